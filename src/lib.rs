@@ -1,0 +1,1 @@
+//! Actor movement replication for `bevy_replicon` and Rapier.

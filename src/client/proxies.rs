@@ -1,0 +1,93 @@
+//! A client's copies of the server's actors, from their spawn to the end of the connection.
+
+use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::*};
+use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
+
+use super::{
+    on_rep::Follower,
+    receive::{Inbox, SnapshotStats},
+    timeline::Timeline,
+    track::Track,
+};
+use crate::{
+    ActorClock, NetActor, NetRole, PhysicsTarget, clock::slew::ServerClock, gather::Gathered,
+    protocol::Spawn, wire::ActorId,
+};
+
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Proxies {
+    entities: HashMap<ActorId, Entity>,
+    ids: EntityHashMap<ActorId>,
+    arrived: Vec<Entity>,
+}
+
+impl Proxies {
+    pub fn get(&self, id: ActorId) -> Option<Entity> {
+        self.entities.get(&id).copied()
+    }
+}
+
+pub(super) fn note_spawn(
+    add: On<Add, Spawn>,
+    mut proxies: ResMut<Proxies>,
+    remote: Query<(), With<Remote>>,
+) {
+    if remote.contains(add.entity) {
+        proxies.arrived.push(add.entity);
+    }
+}
+
+pub(super) fn adopt(mut commands: Commands, mut proxies: ResMut<Proxies>, spawns: Query<&Spawn>) {
+    for actor in std::mem::take(&mut proxies.arrived) {
+        let Ok(spawn) = spawns.get(actor) else {
+            continue;
+        };
+        proxies.entities.insert(spawn.id, actor);
+        proxies.ids.insert(actor, spawn.id);
+        let track = Track::new((*spawn.state).clone());
+        commands
+            .entity(actor)
+            .insert((NetRole::SimulatedProxy, track, Follower::default()))
+            .insert_if_new(NetActor::default());
+    }
+}
+
+pub(super) fn forget(
+    remove: On<Remove, Spawn>,
+    mut commands: Commands,
+    mut proxies: ResMut<Proxies>,
+) {
+    if let Some(id) = proxies.ids.remove(&remove.entity) {
+        if proxies.get(id) == Some(remove.entity) {
+            proxies.entities.remove(&id);
+        }
+        commands
+            .entity(remove.entity)
+            .try_remove::<(Track, Follower, PhysicsTarget)>();
+    }
+}
+
+/// Despawns the server's actors. Level actors were this peer's own, and are handed back to it.
+pub(super) fn clear_session(
+    mut commands: Commands,
+    mut clock: ResMut<ActorClock>,
+    actors: Query<(Entity, Option<&Follower>, Has<Signature>), (With<Spawn>, With<Remote>)>,
+) {
+    for (actor, follower, _) in actors.iter().filter(|&(.., from_level)| from_level) {
+        let mut actor = commands.entity(actor);
+        actor
+            .try_remove::<(Spawn, Remote, ConfirmHistory)>()
+            .try_insert((NetRole::Authority, Gathered::default()));
+        if let Some(body) = follower.and_then(|follower| follower.own_body) {
+            actor.try_insert(body);
+        }
+    }
+    for (actor, ..) in actors.iter().filter(|&(.., from_level)| !from_level) {
+        commands.entity(actor).try_despawn();
+    }
+    clock.round_trip = default();
+    commands.insert_resource(Inbox::default());
+    commands.insert_resource(Timeline::default());
+    commands.insert_resource(ServerClock::default());
+    commands.insert_resource(SnapshotStats::default());
+}

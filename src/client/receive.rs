@@ -1,0 +1,199 @@
+//! Reads snapshots into tracks, and acknowledges them.
+
+use std::time::Duration;
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_replicon::{client::ServerUpdateTick, prelude::*};
+use smallvec::SmallVec;
+
+use super::{on_rep::Follower, proxies::Proxies, timeline::Timeline, track::Track};
+use crate::{
+    Tick,
+    clock::slew::ServerClock,
+    problems::ActorProblems,
+    protocol::{Channels, SnapshotBytes},
+    wire::{
+        ActorId, Stamp,
+        ack::{Ack, MAX_MISSING, Window},
+        snapshot::{Header, Sequence, Snapshot},
+    },
+};
+
+/// What a client has measured of its connection to the server.
+#[derive(Resource, Reflect, Debug, Clone, Copy, Default)]
+#[reflect(Resource)]
+#[non_exhaustive]
+pub struct SnapshotStats {
+    /// To the server and back, waiting for frames included.
+    pub round_trip: Duration,
+    /// The round trip's mean deviation.
+    pub jitter: Duration,
+    /// The share of recent snapshots that never came, from 0 to 1.
+    pub loss: f32,
+    /// Snapshots received on this connection.
+    pub snapshots: u64,
+    /// Actor states in them.
+    pub records: u64,
+    /// Their size, without the transport's headers.
+    pub bytes: u64,
+}
+
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Inbox {
+    window: Option<Window>,
+    /// A snapshot that claims completeness, while some that it depends on are still to come.
+    claim: Option<(Sequence, u16, Tick)>,
+    missing: SmallVec<[ActorId; 4]>,
+    unacknowledged: bool,
+    /// Snapshots expected and received, both fading.
+    tally: Vec2,
+}
+
+#[derive(SystemParam)]
+pub(super) struct Receiver<'w, 's> {
+    inbox: ResMut<'w, Inbox>,
+    timeline: ResMut<'w, Timeline>,
+    stats: ResMut<'w, SnapshotStats>,
+    clock: ResMut<'w, ServerClock>,
+    proxies: Res<'w, Proxies>,
+    problems: Res<'w, ActorProblems>,
+    fixed: Res<'w, Time<Fixed>>,
+    real: Res<'w, Time<Real>>,
+    actors: Query<'w, 's, (&'static mut Track, &'static mut Follower)>,
+}
+
+pub(super) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
+    for SnapshotBytes(bytes) in snapshots.drain() {
+        match Snapshot::read(&bytes) {
+            Ok(snapshot) => receiver.take(&snapshot, bytes.len()),
+            Err(_) => receiver.problems.report("malformed snapshot", || {
+                "the server sent a malformed snapshot, which was dropped. Use a transport that checks its packets.".into()
+            }),
+        }
+    }
+}
+
+impl Receiver<'_, '_> {
+    fn take(&mut self, snapshot: &Snapshot, bytes: usize) {
+        let header = &snapshot.header;
+        // After a long blackout the numbers may have gone half way round, and look old.
+        let lost_touch = self
+            .timeline
+            .heard
+            .is_some_and(|(at, _)| self.real.elapsed() > at + Duration::from_secs(2));
+        let before = self
+            .inbox
+            .window
+            .filter(|window| !lost_touch || header.sequence.since(window.newest) > 0);
+        let ahead = before.map_or(1, |window| header.sequence.since(window.newest));
+        let mut window = before.unwrap_or(Window::new(header.sequence));
+        if before.is_some() && !window.insert(header.sequence) {
+            return;
+        }
+        (self.inbox.window, self.inbox.unacknowledged) = (Some(window), true);
+        self.count(snapshot, bytes, ahead);
+        if ahead > 0 {
+            self.keep_time(header, snapshot.records.is_empty());
+        }
+
+        // A record departs from its path within the last round, or within those that went missing.
+        let span = i32::from(header.interval.max(1)) * ahead.clamp(1, 3);
+        for (id, record) in &snapshot.records {
+            let Some((mut track, mut follower)) = self
+                .proxies
+                .get(*id)
+                .and_then(|actor| self.actors.get_mut(actor).ok())
+            else {
+                continue;
+            };
+            let baseline = record.baseline().map(|tick| track.at_tick(tick));
+            if matches!(baseline, Some(None)) {
+                if record.tick.since(track.newest().tick) > 0 {
+                    self.inbox.miss(*id, header.sequence);
+                }
+                continue;
+            }
+            let state = record.resolve(baseline.flatten(), header.step);
+            follower.news |= track.insert(state, record.tick - span);
+        }
+
+        if let Some(count) = header.complete_with.filter(|_| ahead > 0) {
+            self.inbox.claim = Some((header.sequence, count, header.tick));
+        }
+        if let Some((.., tick)) = self
+            .inbox
+            .claim
+            .take_if(|&mut (sequence, count, _)| window.has_run(sequence, count))
+        {
+            self.timeline.confirmed = Some(tick);
+        }
+    }
+
+    fn count(&mut self, snapshot: &Snapshot, bytes: usize, ahead: i32) {
+        self.inbox.tally = self.inbox.tally * 0.99 + Vec2::new(ahead.clamp(0, 100) as f32, 1.0);
+        self.stats.loss = (1.0 - self.inbox.tally.y / self.inbox.tally.x).clamp(0.0, 1.0);
+        self.stats.snapshots += 1;
+        self.stats.records += snapshot.records.len() as u64;
+        self.stats.bytes += bytes as u64;
+    }
+
+    fn keep_time(&mut self, header: &Header, empty: bool) {
+        let (now, step) = (self.real.elapsed(), self.fixed.timestep());
+        if step.abs_diff(header.step) > Duration::from_micros(2) {
+            self.problems.report("server step", || {
+                format!(
+                    "the server's fixed step is {:?}, but this client's is {step:?}, so their physics cannot agree. \
+                     Give both the same `Time<Fixed>`.",
+                    header.step
+                )
+            });
+        }
+        let server_time = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
+        let estimate = &mut self.clock.estimate;
+        // A trip that spans a stall of our own says nothing of the link.
+        let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
+        if self.real.delta() < Duration::from_millis(500) {
+            estimate.observe(
+                now,
+                server_time,
+                round_trip.filter(|&time| time < Duration::from_secs(2)),
+            );
+        }
+        (self.stats.round_trip, self.stats.jitter) = (estimate.round_trip(), estimate.jitter());
+        self.timeline.interval = header.interval.max(1);
+        self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
+        self.timeline.heard = Some((now, empty));
+    }
+}
+
+impl Inbox {
+    /// Asks for the actor afresh. The request may be lost, so its snapshot counts as lost too.
+    fn miss(&mut self, id: ActorId, sequence: Sequence) {
+        if self.missing.len() < MAX_MISSING && !self.missing.contains(&id) {
+            self.missing.push(id);
+        }
+        self.window
+            .iter_mut()
+            .for_each(|window| window.remove(sequence));
+    }
+}
+
+pub(super) fn acknowledge(
+    mut inbox: ResMut<Inbox>,
+    mut messages: ResMut<ClientMessages>,
+    (stats, channels): (Res<SnapshotStats>, Res<Channels>),
+    (update_tick, real): (Res<ServerUpdateTick>, Res<Time<Real>>),
+) {
+    if let (true, Some(window)) = (std::mem::take(&mut inbox.unacknowledged), inbox.window) {
+        let ack = Ack {
+            window,
+            update_tick: update_tick.get(),
+            sent_at: Stamp::at(real.elapsed()),
+            round_trip: stats.round_trip,
+            jitter: stats.jitter,
+            tolerance: None,
+            missing: std::mem::take(&mut inbox.missing),
+        };
+        messages.send(channels.acks, ack.to_bytes());
+    }
+}

@@ -1,0 +1,121 @@
+//! The states that a client has received for one actor.
+
+use std::collections::VecDeque;
+
+use bevy::{math::DVec3, prelude::*};
+
+use super::timeline::Moment;
+use crate::{
+    RigidBodyState, Tick,
+    movement::path::hermite,
+    wire::{record::KEPT_STATES, state::Packed},
+};
+
+#[derive(Debug)]
+struct Known {
+    state: Packed,
+    /// Up to this tick the actor kept to the path of the state before.
+    departs: Tick,
+}
+
+/// Oldest first, and never empty.
+#[derive(Component, Debug)]
+pub(crate) struct Track {
+    states: VecDeque<Known>,
+}
+
+impl Track {
+    pub fn new(first: Packed) -> Self {
+        Self {
+            states: [Known {
+                departs: first.tick,
+                state: first,
+            }]
+            .into(),
+        }
+    }
+
+    pub fn newest(&self) -> &Packed {
+        &self.states[self.states.len() - 1].state
+    }
+
+    pub fn at_tick(&self, tick: Tick) -> Option<&Packed> {
+        self.states
+            .iter()
+            .rev()
+            .map(|known| &known.state)
+            .find(|state| state.tick == tick)
+    }
+
+    /// Returns whether the state was kept. One that is known, or older than all others, is not.
+    pub fn insert(&mut self, state: Packed, departs: Tick) -> bool {
+        let Some(before) = self
+            .states
+            .iter()
+            .rposition(|known| state.tick.since(known.state.tick) >= 0)
+        else {
+            return false;
+        };
+        if self.states[before].state.tick == state.tick {
+            return false;
+        }
+        self.states.insert(before + 1, Known { state, departs });
+        if self.states.len() > KEPT_STATES {
+            self.states.pop_front();
+        }
+        true
+    }
+
+    /// The state at a moment among those received, with the one that it follows from.
+    pub fn interpolate(
+        &self,
+        moment: Moment,
+        step: f32,
+        origin: DVec3,
+    ) -> (RigidBodyState, &Packed) {
+        let index = self
+            .states
+            .iter()
+            .rposition(|known| moment.since(known.state.tick) >= 0.0);
+        let from = &self.states[index.unwrap_or(0)].state;
+        let path = from.path(origin);
+        let Some(index) = index else {
+            return (path.start, from);
+        };
+        let continuous = |next: &&Known| {
+            next.state.head.teleports == from.head.teleports
+                && next.state.head.same_space(&from.head)
+        };
+        if let Some(next) = self.states.get(index + 1).filter(continuous) {
+            let departs = next.departs.later(from.tick);
+            if moment.since(departs) > 0.0 {
+                let span = next.state.tick.since(departs) as f32;
+                let start = path.at(departs.since(from.tick) as f32 * step);
+                return (
+                    hermite(
+                        &start,
+                        &next.state.unpack(origin),
+                        span * step,
+                        moment.since(departs) / span,
+                    ),
+                    from,
+                );
+            }
+        }
+        (path.at(moment.since(from.tick) * step), from)
+    }
+
+    /// The state at a moment on the newest state's implied path.
+    pub fn extrapolate(
+        &self,
+        moment: Moment,
+        step: f32,
+        origin: DVec3,
+    ) -> (RigidBodyState, &Packed) {
+        let newest = self.newest();
+        (
+            newest.path(origin).at(moment.since(newest.tick) * step),
+            newest,
+        )
+    }
+}

@@ -1,0 +1,91 @@
+//! Brings a client's actors to where the server has them.
+
+#[cfg(feature = "client")]
+pub(crate) mod path;
+#[cfg(feature = "client")]
+pub(crate) mod rest;
+pub(crate) mod steer;
+#[cfg(feature = "client")]
+mod steering;
+
+use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{RigidBodyState, Setting, SettingError, Tick};
+
+#[cfg(feature = "client")]
+pub(crate) fn plugin(app: &mut App) {
+    use bevy_replicon::prelude::ClientState;
+
+    let connected = || in_state(ClientState::Connected);
+    app.add_systems(FixedPreUpdate, path::walk.run_if(connected()))
+        .add_systems(
+            FixedUpdate,
+            (steering::steer.run_if(connected()), rest::keep_rest)
+                .chain()
+                .in_set(crate::ActorSystems::Correct),
+        );
+}
+
+/// How a client follows the server's actors. Override it for one actor with
+/// [`ActorOverride`](crate::ActorOverride).
+#[derive(
+    Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash,
+)]
+#[reflect(Resource)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Correction {
+    /// Unreal's default: a corrective velocity, and a hard snap when stuck. Actors are about half a
+    /// round trip behind. Tune it with [`SteerSettings`](crate::SteerSettings).
+    #[default]
+    Steer,
+}
+
+impl Setting for Correction {
+    fn validate(&self) -> Result<(), SettingError> {
+        Ok(())
+    }
+}
+
+/// The server's state that a client's simulating body is being brought to.
+#[derive(Component, Reflect, Debug, Clone, Copy)]
+#[reflect(Component)]
+#[non_exhaustive]
+pub struct PhysicsTarget {
+    /// The latest received state or, while the server stays silent, where that state leads.
+    pub state: RigidBodyState,
+    /// The server's tick for that state.
+    pub tick: Tick,
+    /// The client's tick when it was set.
+    pub arrived: Tick,
+    /// Whether steering has reached it.
+    pub(crate) restored: bool,
+    #[reflect(ignore)]
+    pub(crate) progress: steer::Progress,
+}
+
+impl PhysicsTarget {
+    pub(crate) fn new(state: RigidBodyState, tick: Tick, arrived: Tick) -> Self {
+        Self {
+            state,
+            tick,
+            arrived,
+            restored: false,
+            progress: steer::Progress::at(state.position),
+        }
+    }
+
+    pub(crate) fn renew(&mut self, state: RigidBodyState, tick: Tick, arrived: Tick) {
+        // Unreal drops a target once it is reached, so the next one starts afresh.
+        let progress = if self.restored {
+            steer::Progress::at(state.position)
+        } else {
+            self.progress
+        };
+        *self = Self {
+            progress,
+            ..Self::new(state, tick, arrived)
+        };
+    }
+}

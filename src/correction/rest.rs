@@ -1,0 +1,291 @@
+//! The rule of rest: a body that sleeps on the server is still, and at the server's pose.
+//!
+//! Rapier wakes whatever is moved, and its neighbours. So a body is put back over two steps: held
+//! in place with its axes locked on the first, and sent to sleep on the second.
+
+use std::time::Duration;
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy_rapier3d::{
+    prelude::*,
+    rapier::geometry::{ColliderSet, NarrowPhase},
+};
+
+use crate::{
+    ActorClock, PhysicsTarget, RigidBodyState, Tick,
+    client::{
+        on_rep::{Follow, Follower},
+        timeline::Timeline,
+    },
+    physics::{self, RawBody, RigidBodyHandle},
+    smoothing::Smoother,
+};
+
+/// The longest that a disturbed body simulates freely.
+const MAX_FREEDOM: Duration = Duration::from_secs(1);
+/// The time allowed for the server's body to feel the same cause.
+const GRACE: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Rest {
+    /// When something on this client disturbed the body.
+    disturbed: Option<Tick>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Leave,
+    Wake,
+    Sleep,
+    PutBack,
+}
+
+/// The ticks that bound a disturbed body's freedom.
+struct Patience {
+    now: Tick,
+    /// The server is known to have had the body asleep up to here.
+    confirmed: Option<Tick>,
+    grace: i32,
+    most: i32,
+}
+
+impl Rest {
+    fn judge(
+        &mut self,
+        asleep: bool,
+        in_place: bool,
+        pushed: impl FnOnce() -> bool,
+        patience: &Patience,
+    ) -> Verdict {
+        if asleep && in_place {
+            self.disturbed = None;
+            return Verdict::Leave;
+        }
+        let free = match self.disturbed {
+            Some(since) => {
+                let refuted = patience
+                    .confirmed
+                    .is_some_and(|tick| tick.since(since) >= patience.grace);
+                !refuted && (0..patience.most).contains(&patience.now.since(since))
+            }
+            None => pushed(),
+        };
+        self.disturbed = free.then(|| self.disturbed.unwrap_or(patience.now));
+        match (free, in_place) {
+            (true, _) if asleep => Verdict::Wake,
+            (true, _) => Verdict::Leave,
+            (false, true) => Verdict::Sleep,
+            (false, false) => Verdict::PutBack,
+        }
+    }
+}
+
+fn is_in_place(body: &RawBody, rest: &RigidBodyState) -> bool {
+    // Far from the origin, `f32` is coarser than the allowance.
+    let allowance = 0.002f32.max(rest.position.abs().max_element() * 2.0 * f32::EPSILON);
+    body.translation().distance_squared(rest.position) <= allowance * allowance
+        && (*body.rotation() * rest.rotation.inverse())
+            .xyz()
+            .length_squared()
+            <= 0.001 * 0.001
+}
+
+/// The bodies near this one, each with whether they touch.
+fn neighbours<'a>(
+    body: &'a RawBody,
+    colliders: &'a ColliderSet,
+    contacts: &'a NarrowPhase,
+) -> impl Iterator<Item = (RigidBodyHandle, bool)> + 'a {
+    body.colliders().iter().flat_map(move |&own| {
+        contacts.contact_pairs_with(own).filter_map(move |pair| {
+            let other = if pair.collider1 == own {
+                pair.collider2
+            } else {
+                pair.collider1
+            };
+            Some((
+                colliders.get(other)?.parent()?,
+                pair.has_any_active_contact(),
+            ))
+        })
+    })
+}
+
+pub(super) fn keep_rest(
+    mut held: Local<EntityHashSet>,
+    context: Single<
+        (
+            &mut RapierRigidBodySet,
+            &RapierContextColliders,
+            &RapierContextSimulation,
+            &RapierConfiguration,
+        ),
+        With<DefaultRapierContext>,
+    >,
+    mut actors: Query<(Entity, &RapierRigidBodyHandle, &mut Follower, &mut Smoother)>,
+    targets: Query<&PhysicsTarget>,
+    locks: Query<(&RapierRigidBodyHandle, Option<&LockedAxes>)>,
+    (timeline, clock, time): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
+) {
+    let (mut set, colliders, simulation, config) = context.into_inner();
+    let (bodies, colliders, contacts) = (
+        &mut set.bodies,
+        &colliders.colliders,
+        &simulation.narrow_phase,
+    );
+    let rest_of = |actor| {
+        targets
+            .get(actor)
+            .ok()
+            .map(|target| &target.state)
+            .filter(|state| state.asleep)
+    };
+    for actor in held.drain() {
+        if let Ok((handle, own_locks)) = locks.get(actor)
+            && let Some(body) = bodies.get_mut(handle.0)
+        {
+            body.set_locked_axes(own_locks.copied().unwrap_or_default().into(), false);
+            if rest_of(actor).is_some() && !body.is_moving() {
+                body.sleep();
+            }
+        }
+    }
+
+    let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()).ceil() as i32;
+    let patience = Patience {
+        now: clock.tick(),
+        confirmed: timeline.confirmed,
+        grace: ticks(GRACE + clock.round_trip() / 2),
+        most: ticks(MAX_FREEDOM),
+    };
+    // A body whose floor is missing has fallen for one step, which is no push.
+    let fall = config.gravity.length() * time.delta_secs() * 1.5 + 0.05;
+    let mut to_hold = Vec::new();
+    for (actor, handle, mut follower, _) in &mut actors {
+        let (Follow::Body(_), Some(rest)) = (follower.follow, rest_of(actor)) else {
+            follower.rest = Rest::default();
+            continue;
+        };
+        let Some(body) = physics::body_of(bodies, actor, handle) else {
+            continue;
+        };
+        let is_stirring = |other: RigidBodyHandle| {
+            let other = &bodies[other];
+            other.is_moving()
+                && physics::entity_of(other.user_data)
+                    .and_then(rest_of)
+                    .is_none()
+        };
+        let pushed = || {
+            body.linvel().length() > fall
+                || body.angvel().length() > 1.0
+                || neighbours(body, colliders, contacts)
+                    .any(|(other, touching)| touching && is_stirring(other))
+        };
+        let verdict = match std::mem::take(&mut follower.fresh) {
+            true => Verdict::PutBack,
+            false => follower.rest.judge(
+                body.is_sleeping(),
+                is_in_place(body, rest),
+                pushed,
+                &patience,
+            ),
+        };
+        match verdict {
+            Verdict::Leave => {}
+            Verdict::Wake => bodies[handle.0].wake_up(true),
+            Verdict::Sleep => bodies[handle.0].sleep(),
+            Verdict::PutBack => to_hold.push((actor, true)),
+        }
+    }
+
+    // Those that the move will wake are held too, or they would slump and wake it in turn.
+    held.extend(to_hold.iter().map(|&(actor, _)| actor));
+    while let Some((actor, moved)) = to_hold.pop() {
+        let (Ok((_, handle, _, mut smoother)), Some(rest)) =
+            (actors.get_mut(actor), rest_of(actor))
+        else {
+            continue;
+        };
+        let handle = handle.0;
+        let body = &mut bodies[handle];
+        if moved {
+            body.set_position(rest.pose(), true);
+            smoother.jump_to(rest.pose());
+        }
+        body.set_linvel(Vec3::ZERO, false);
+        body.set_angvel(Vec3::ZERO, false);
+        body.set_locked_axes(LockedAxes::all().into(), false);
+        for (other, _) in neighbours(&bodies[handle], colliders, contacts)
+            .filter(|&(_, touching)| touching || moved)
+        {
+            if let Some(other) = physics::entity_of(bodies[other].user_data)
+                .filter(|&other| rest_of(other).is_some())
+                && actors
+                    .get(other)
+                    .is_ok_and(|(_, _, follower, _)| follower.rest.disturbed.is_none())
+                && held.insert(other)
+            {
+                to_hold.push((other, false));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(now: u32, confirmed: u32) -> Patience {
+        Patience {
+            now: Tick::new(now),
+            confirmed: Some(Tick::new(confirmed)),
+            grace: 9,
+            most: 60,
+        }
+    }
+
+    #[test]
+    fn a_pushed_body_is_free_until_the_server_could_have_felt_the_push() {
+        let mut rest = Rest::default();
+        assert_eq!(
+            rest.judge(false, true, || true, &at(100, 97)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || false, &at(111, 108)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || true, &at(112, 109)),
+            Verdict::PutBack
+        );
+    }
+
+    #[test]
+    fn with_no_word_from_the_server_it_is_free_for_a_second() {
+        let mut rest = Rest {
+            disturbed: Some(Tick::new(100)),
+        };
+        assert_eq!(
+            rest.judge(false, false, || true, &at(159, 90)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || true, &at(160, 90)),
+            Verdict::PutBack
+        );
+    }
+
+    #[test]
+    fn a_body_that_merely_woke_goes_back_to_sleep() {
+        assert_eq!(
+            Rest::default().judge(false, true, || false, &at(100, 97)),
+            Verdict::Sleep
+        );
+        assert_eq!(
+            Rest::default().judge(true, false, || false, &at(100, 97)),
+            Verdict::PutBack
+        );
+    }
+}

@@ -1,0 +1,293 @@
+//! One step of steering a body to its target, as Unreal does by default.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    RigidBodyState,
+    movement::{path::Path, turn_between, turned},
+    settings::{Setting, SettingError, check, seconds, up_to},
+};
+
+/// Tunes [`Correction::Steer`](crate::Correction::Steer). The defaults are Unreal's, in metres.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct SteerSettings {
+    /// The share of the one-way delay by which the aim leads the target. Up to 2.
+    pub ping_extrapolation: f32,
+    /// The longest one-way delay that counts towards that. Up to 2 s.
+    #[serde(with = "seconds")]
+    pub ping_limit: Duration,
+    /// The error that each metre from the aim counts for.
+    pub error_per_metre: f32,
+    /// The error that each radian from the aim counts for.
+    pub error_per_radian: f32,
+    /// Below this error the body is left alone.
+    pub max_restored_error: f32,
+    /// Whether to snap rather than ever blend.
+    pub always_snap: bool,
+    /// A body further from the aim than this many metres snaps.
+    pub snap_distance: f32,
+    /// A body that has been stuck for longer than this snaps. Up to 60 s.
+    #[serde(with = "seconds")]
+    pub stuck_seconds: Duration,
+    /// A body may be stuck if it gains fewer metres than this in a step.
+    pub stuck_progress: f32,
+    /// It is stuck if the dot product of this gap and the last also exceeds this, in square metres.
+    pub stuck_similarity: f32,
+    /// The added velocity is the gap times this, times the step.
+    pub linear_gain: f32,
+    /// The added angular velocity is the turn times this, times the step.
+    pub angular_gain: f32,
+    /// The share of the gap that the position closes on each step. Up to 1.
+    pub position_lerp: f32,
+    /// The share of the turn that the rotation closes on each step. Up to 1.
+    pub angle_lerp: f32,
+}
+
+impl Default for SteerSettings {
+    fn default() -> Self {
+        Self {
+            ping_extrapolation: 0.1,
+            ping_limit: Duration::from_millis(100),
+            error_per_metre: 100.0,
+            error_per_radian: 57.3,
+            max_restored_error: 1.0,
+            always_snap: false,
+            snap_distance: 4.0,
+            stuck_seconds: Duration::from_millis(500),
+            stuck_progress: 0.15,
+            stuck_similarity: 0.01,
+            linear_gain: 100.0,
+            angular_gain: 10.0,
+            position_lerp: 0.0,
+            angle_lerp: 0.4,
+        }
+    }
+}
+
+impl Setting for SteerSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        const ANY: std::ops::RangeInclusive<f32> = 0.0..=100_000.0;
+        check!(self, ping_extrapolation in 0.0..=2.0, ping_limit in up_to(2), error_per_metre in ANY,
+            error_per_radian in ANY, max_restored_error in ANY, snap_distance in ANY, stuck_seconds in up_to(60),
+            stuck_progress in ANY, stuck_similarity in ANY, linear_gain in ANY, angular_gain in ANY,
+            position_lerp in 0.0..=1.0, angle_lerp in 0.0..=1.0)
+    }
+}
+
+/// What steering remembers from one step to the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Progress {
+    position: Vec3,
+    aim: Vec3,
+    stuck: Duration,
+}
+
+impl Progress {
+    pub fn at(position: Vec3) -> Self {
+        Self {
+            position,
+            aim: position,
+            stuck: Duration::ZERO,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Steering {
+    /// Near enough.
+    Restored,
+    /// Take this state outright.
+    Snap(RigidBodyState),
+    /// Take this state as a part of ordinary motion.
+    Blend(RigidBodyState),
+}
+
+impl SteerSettings {
+    pub(crate) fn aim(&self, target: &RigidBodyState, one_way: Duration) -> RigidBodyState {
+        Path {
+            start: *target,
+            ..default()
+        }
+        .at(one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation)
+    }
+
+    pub(crate) fn steer(
+        &self,
+        body: &RigidBodyState,
+        aim: &RigidBodyState,
+        progress: &mut Progress,
+        step: Duration,
+    ) -> Steering {
+        let (gap, turn) = (
+            aim.position - body.position,
+            turn_between(body.rotation, aim.rotation),
+        );
+        let before = std::mem::replace(
+            progress,
+            Progress {
+                position: body.position,
+                aim: aim.position,
+                stuck: Duration::ZERO,
+            },
+        );
+        if gap.length() * self.error_per_metre + turn.length() * self.error_per_radian
+            < self.max_restored_error
+        {
+            return Steering::Restored;
+        }
+
+        let earlier = before.aim - before.position;
+        let gained = (body.position - before.position).dot(earlier.normalize_or_zero());
+        let stuck = match gained < self.stuck_progress && gap.dot(earlier) > self.stuck_similarity {
+            true => before.stuck + step,
+            false => before.stuck.saturating_sub(step),
+        };
+        if gap.length() > self.snap_distance || stuck > self.stuck_seconds || self.always_snap {
+            return Steering::Snap(*aim);
+        }
+
+        progress.stuck = stuck;
+        let dt = step.as_secs_f32();
+        Steering::Blend(RigidBodyState {
+            position: body.position + gap * self.position_lerp,
+            rotation: turned(body.rotation, turn * self.angle_lerp),
+            linear_velocity: aim.linear_velocity + gap * self.linear_gain * dt,
+            angular_velocity: aim.angular_velocity + turn * self.angular_gain * dt,
+            asleep: false,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEP: Duration = Duration::from_millis(20);
+
+    fn at(x: f32, yaw: f32) -> RigidBodyState {
+        RigidBodyState {
+            position: Vec3::X * x,
+            rotation: Quat::from_rotation_y(yaw),
+            ..default()
+        }
+    }
+
+    fn first_step(settings: SteerSettings, aim: RigidBodyState) -> Steering {
+        settings.steer(&at(0.0, 0.0), &aim, &mut Progress::at(aim.position), STEP)
+    }
+
+    #[test]
+    fn the_aim_leads_by_a_tenth_of_the_limited_ping() {
+        let target = RigidBodyState {
+            linear_velocity: Vec3::X * 10.0,
+            angular_velocity: Vec3::Y * 2.0,
+            ..at(1.0, 0.0)
+        };
+        for (ping, x, yaw) in [(50, 1.05, 0.01), (400, 1.1, 0.02)] {
+            let aim = SteerSettings::default().aim(&target, Duration::from_millis(ping));
+            assert!((aim.position.x - x).abs() < 1e-6);
+            assert!(aim.rotation.abs_diff_eq(Quat::from_rotation_y(yaw), 1e-6));
+        }
+    }
+
+    #[test]
+    fn a_centimetre_or_a_degree_in_all_is_the_edge_of_restored() {
+        assert_eq!(
+            first_step(default(), at(0.005, 0.4f32.to_radians())),
+            Steering::Restored
+        );
+        assert!(matches!(
+            first_step(default(), at(0.005, 0.6f32.to_radians())),
+            Steering::Blend(_)
+        ));
+    }
+
+    #[test]
+    fn blending_adds_the_gap_to_the_velocity_and_closes_part_of_it() {
+        let aim = RigidBodyState {
+            linear_velocity: Vec3::Z,
+            ..at(0.5, 1.0)
+        };
+        let Steering::Blend(state) = first_step(
+            SteerSettings {
+                position_lerp: 0.2,
+                ..default()
+            },
+            aim,
+        ) else {
+            panic!("should blend");
+        };
+        let expected = RigidBodyState {
+            linear_velocity: Vec3::new(1.0, 0.0, 1.0),
+            angular_velocity: Vec3::Y * 0.2,
+            ..at(0.1, 0.4)
+        };
+        assert!(state.error(&expected, 1.0) < 1e-5, "{state:?}");
+    }
+
+    #[test]
+    fn a_turn_takes_the_short_way() {
+        let Steering::Blend(state) = first_step(default(), at(0.0, std::f32::consts::TAU - 0.5))
+        else {
+            panic!("should blend");
+        };
+        assert!((state.angular_velocity.y + 0.1).abs() < 1e-5);
+    }
+
+    #[test]
+    fn a_far_body_snaps_and_so_does_any_when_told_to() {
+        assert_eq!(
+            first_step(default(), at(4.1, 0.0)),
+            Steering::Snap(at(4.1, 0.0))
+        );
+        assert!(matches!(
+            first_step(default(), at(3.9, 0.0)),
+            Steering::Blend(_)
+        ));
+        assert_eq!(
+            first_step(
+                SteerSettings {
+                    always_snap: true,
+                    ..default()
+                },
+                at(0.1, 0.0)
+            ),
+            Steering::Snap(at(0.1, 0.0))
+        );
+    }
+
+    #[test]
+    fn a_stuck_body_snaps_after_half_a_second() {
+        let (aim, settings) = (at(0.2, 0.0), SteerSettings::default());
+        let mut progress = Progress::at(aim.position);
+        let steps = (1..).find(|_| {
+            matches!(
+                settings.steer(&at(0.0, 0.0), &aim, &mut progress, STEP),
+                Steering::Snap(_)
+            )
+        });
+        // The first step has no earlier gap. The 26 after it make 0.52 s.
+        assert_eq!(steps, Some(27));
+        assert_eq!(progress.stuck, Duration::ZERO);
+    }
+
+    #[test]
+    fn progress_or_a_small_gap_takes_time_off() {
+        let settings = SteerSettings::default();
+        let stuck = |aim: f32| Progress {
+            position: Vec3::ZERO,
+            aim: Vec3::X * aim,
+            stuck: STEP * 3,
+        };
+        for (body, aim, left) in [(0.2, 1.0, 2), (0.1, 1.0, 4), (0.0, 0.09, 2)] {
+            let mut progress = stuck(aim);
+            settings.steer(&at(body, 0.0), &at(aim, 0.0), &mut progress, STEP);
+            assert_eq!(progress.stuck, STEP * left);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Applies [`Correction::Steer`] to a client's bodies.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+use super::steer::{SteerSettings, Steering};
+use crate::{
+    ActorClock, ActorOverride, Correction, PhysicsTarget,
+    client::{
+        on_rep::{Follow, Follower},
+        timeline::Timeline,
+        track::Track,
+    },
+    movement::origin::WorldOrigin,
+    physics,
+    problems::ActorProblems,
+    settings::or_shared,
+    smoothing::Smoother,
+};
+
+pub(super) fn steer(
+    mut commands: Commands,
+    mut context: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    mut actors: Query<(
+        Entity,
+        &Track,
+        &RapierRigidBodyHandle,
+        &mut Follower,
+        &mut PhysicsTarget,
+        &mut Smoother,
+        Option<&ActorOverride<SteerSettings>>,
+    )>,
+    (settings, timeline, origin): (Res<SteerSettings>, Res<Timeline>, Res<WorldOrigin>),
+    (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
+) {
+    // The bodies are as the previous step left them.
+    let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
+    for (actor, track, handle, mut follower, mut target, mut smoother, own) in &mut actors {
+        if follower.follow != Follow::Body(Correction::Steer) || target.state.asleep {
+            continue;
+        }
+        // Silence stands for the state on the implied path.
+        let age = moment.since(target.tick).floor() as i32;
+        if age >= timeline.interval.max(1).into() {
+            let (newest, tick) = (track.newest(), target.tick + age);
+            let implied = newest
+                .path(origin.0)
+                .at(tick.since(newest.tick) as f32 * time.delta_secs());
+            target.renew(implied, tick, clock.tick());
+        }
+        if !target.state.is_sound() {
+            problems.report("bad target", || {
+                format!("the `PhysicsTarget` of {actor} was not finite, or its rotation not of unit length, and was dropped. Leave it to the crate.")
+            });
+            commands.entity(actor).remove::<PhysicsTarget>();
+            continue;
+        }
+        let Some(body) =
+            physics::body_of(&context.bodies, actor, handle).filter(|_| !target.restored)
+        else {
+            continue;
+        };
+        let settings = or_shared(own, &settings);
+        let aim = settings.aim(&target.state, clock.round_trip() / 2);
+        let steering = match std::mem::take(&mut follower.fresh) {
+            true => Steering::Snap(aim),
+            false => settings.steer(
+                &physics::state_of(body),
+                &aim,
+                &mut target.progress,
+                time.delta(),
+            ),
+        };
+        match steering {
+            // A sleeping body would never set off by itself.
+            Steering::Restored if body.is_sleeping() => {
+                physics::set_state(&mut context.bodies[handle.0], &aim)
+            }
+            Steering::Restored => target.restored = true,
+            Steering::Blend(state) => physics::set_state(&mut context.bodies[handle.0], &state),
+            Steering::Snap(state) => {
+                physics::set_state(&mut context.bodies[handle.0], &state);
+                smoother.jump_to(state.pose());
+            }
+        }
+    }
+}

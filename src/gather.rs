@@ -1,0 +1,297 @@
+//! Reads each actor's movement on the authority.
+
+mod pace;
+
+use std::time::Duration;
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::*;
+
+use self::pace::Pace;
+use crate::{
+    ActorClock, ActorSystems, NetActor, ReplicatedMovement, RigidBodyState, Setting, Tick,
+    actor::moved::Moved,
+    hierarchy::{Hierarchy, Transforms},
+    movement::{Pose, origin::WorldOrigin},
+    physics::{self, Physics, RawBody},
+    problems::ActorProblems,
+    wire::{
+        quantize::MAX_DISTANCE,
+        state::{HUNDREDTHS, Head, Mode},
+    },
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    let authority = || in_state(ClientState::Disconnected);
+    app.init_resource::<Stirring>()
+        .add_systems(
+            FixedPostUpdate,
+            after_step.in_set(Gather).run_if(authority()),
+        )
+        .add_systems(PostUpdate, after_frame.in_set(Gather).run_if(authority()))
+        .configure_sets(FixedPostUpdate, Gather.in_set(ActorSystems::PreReplication))
+        .configure_sets(PostUpdate, Gather.in_set(ActorSystems::PreReplication));
+}
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Gather;
+
+/// What was gathered beside [`ReplicatedMovement`].
+#[derive(Component, Debug, Default)]
+pub(crate) struct Gathered {
+    /// All but the frame's id, which only a server has.
+    pub head: Head,
+    pub falling: bool,
+    /// How far the actor extends from its origin.
+    pub reach: f32,
+    /// Whether it has been gathered at all.
+    pub ready: bool,
+    teleports: u8,
+    pace: Pace,
+    stirring: bool,
+}
+
+impl Gathered {
+    pub fn note_teleport(&mut self) {
+        self.teleports = self.teleports.wrapping_add(1);
+        self.pace.forget_place();
+    }
+}
+
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Stirring {
+    /// The actors to gather after the next step.
+    next: Vec<Entity>,
+    /// Those gathered after the latest one.
+    pub latest: Vec<Entity>,
+}
+
+impl Stirring {
+    fn add(&mut self, actor: Entity, gathered: &mut Gathered) {
+        if !std::mem::replace(&mut gathered.stirring, true) {
+            self.next.push(actor);
+        }
+    }
+}
+
+fn after_step(
+    mut stirring: ResMut<Stirring>,
+    moved: Res<Moved>,
+    edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
+    mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
+    sources: Sources,
+) {
+    let stirring = &mut *stirring;
+    moved
+        .actors
+        .iter()
+        .copied()
+        .chain(&edited)
+        .for_each(|actor| {
+            if let Ok((mut gathered, _)) = actors.get_mut(actor) {
+                stirring.add(actor, &mut gathered);
+            }
+        });
+    stirring.latest.clone_from(&stirring.next);
+    stirring.next.retain(|&actor| {
+        let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
+            return false;
+        };
+        sources.gather(actor, &mut gathered, &mut movement);
+        gathered.stirring = !movement.asleep;
+        gathered.stirring
+    });
+}
+
+/// Gathers new actors in time for their spawn, and times what the game moves between steps.
+fn after_frame(
+    mut stirring: ResMut<Stirring>,
+    moved: Res<Moved>,
+    mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
+    sources: Sources,
+) {
+    for &actor in &moved.actors {
+        let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
+            continue;
+        };
+        if !gathered.ready {
+            sources.gather(actor, &mut gathered, &mut movement);
+            stirring.add(actor, &mut gathered);
+        }
+    }
+    let now = sources.time.elapsed() + sources.time.overstep();
+    for &actor in moved.actors.iter().chain(&stirring.latest) {
+        if let Ok((mut gathered, movement)) = actors.get_mut(actor)
+            && !movement.replicate_physics
+        {
+            gathered.pace.after_frame(sources.shown(actor), now);
+        }
+    }
+}
+
+#[derive(SystemParam)]
+struct Sources<'w, 's> {
+    clock: Res<'w, ActorClock>,
+    time: Res<'w, Time<Fixed>>,
+    origin: Res<'w, WorldOrigin>,
+    problems: Res<'w, ActorProblems>,
+    physics: Physics<'w, 's>,
+    hierarchy: Hierarchy<'w, 's>,
+    transforms: Transforms<'w, 's>,
+    actors: Query<
+        'w,
+        's,
+        (
+            &'static NetActor,
+            &'static Transform,
+            Option<&'static RigidBody>,
+            Option<&'static RapierRigidBodyHandle>,
+            Option<&'static Velocity>,
+        ),
+    >,
+}
+
+impl Sources<'_, '_> {
+    fn shown(&self, actor: Entity) -> Pose {
+        self.hierarchy.world_pose(actor, &self.transforms)
+    }
+
+    fn gather(
+        &self,
+        actor: Entity,
+        gathered: &mut Gathered,
+        movement: &mut Mut<ReplicatedMovement>,
+    ) {
+        let Ok((settings, transform, kind, handle, velocity)) = self.actors.get(actor) else {
+            return;
+        };
+        let (tick, first) = (
+            self.clock.tick(),
+            !std::mem::replace(&mut gathered.ready, true),
+        );
+        if let Err(error) = settings.precision.validate() {
+            self.problems.report("precision", || {
+                format!("in the `Precision` of {actor}, {error}. The nearest valid value is used.")
+            });
+        }
+        if !settings.replicate_movement && !first {
+            if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off {
+                **movement = frozen(movement, tick);
+            }
+            return;
+        }
+
+        let context = self.physics.get();
+        let body = context
+            .zip(handle)
+            .and_then(|((bodies, ..), handle)| physics::body_of(bodies, actor, handle));
+        let simulates = kind == Some(&RigidBody::Dynamic)
+            && (handle.is_none() || body.is_some_and(RawBody::is_enabled));
+        let mut state = match body {
+            Some(body) if simulates => physics::state_of(body),
+            // Rapier has yet to make the body.
+            None if simulates => RigidBodyState {
+                asleep: false,
+                ..RigidBodyState::still(self.shown(actor))
+            },
+            _ => {
+                let shown = self.shown(actor);
+                let stepped = body
+                    .filter(|body| body.is_kinematic())
+                    .map_or(shown, |body| *body.position());
+                gathered
+                    .pace
+                    .after_step(shown, stepped, self.time.elapsed())
+            }
+        };
+        if let (None, Some(velocity)) = (
+            body,
+            velocity.filter(|&&velocity| velocity != Velocity::zero()),
+        ) {
+            (state.linear_velocity, state.angular_velocity, state.asleep) =
+                (velocity.linear, velocity.angular, false);
+        }
+        if !self.is_sendable(actor, &state, transform.scale) {
+            gathered.falling = false;
+            **movement = frozen(movement, tick);
+            return;
+        }
+
+        let head = &mut gathered.head;
+        (head.grid, head.scale, head.teleports) = (
+            settings.precision.grid(),
+            transform.scale,
+            gathered.teleports,
+        );
+        head.mode = if simulates {
+            Mode::Physics
+        } else {
+            Mode::Plain
+        };
+        gathered.falling = false;
+        if let Some(((_, colliders, gravity), body)) = context.zip(body) {
+            if gathered.reach == 0.0 || movement.asleep {
+                gathered.reach = physics::reach_of(body, colliders);
+            }
+            if simulates {
+                let gravity = gravity * body.gravity_scale();
+                head.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
+                head.damping = HUNDREDTHS
+                    .pack(Vec3::new(body.linear_damping(), body.angular_damping(), 0.0).as_dvec3());
+                let undamped =
+                    state.linear_velocity * (1.0 + body.linear_damping() * self.time.delta_secs());
+                gathered.falling = is_falling(
+                    movement.linear_velocity,
+                    undamped,
+                    gravity,
+                    self.time.timestep(),
+                );
+            }
+        }
+        if !settings.replicate_movement {
+            head.mode = Mode::Off;
+            state = RigidBodyState::still(state.pose());
+        }
+        **movement = ReplicatedMovement::new(state, simulates, tick, None);
+    }
+
+    fn is_sendable(&self, actor: Entity, state: &RigidBodyState, scale: Vec3) -> bool {
+        if !state.is_sound() || !scale.is_finite() {
+            self.problems.report("not finite", || {
+                format!(
+                    "actor {actor} has a pose or velocity that is not finite, so clients keep it where it last was. \
+                     Look for a division by zero, or a zero vector being normalized, in what moves it."
+                )
+            });
+            return false;
+        }
+        let in_range = (state.position.as_dvec3() + self.origin.0)
+            .abs()
+            .max_element()
+            <= MAX_DISTANCE;
+        if !in_range {
+            self.problems.report("out of range", || {
+                format!(
+                    "actor {actor} is more than {MAX_DISTANCE} m from zero, so clients keep it where it last was. \
+                     Despawn what falls out of the world, or teleport it back."
+                )
+            });
+        }
+        in_range
+    }
+}
+
+fn frozen(movement: &ReplicatedMovement, tick: Tick) -> ReplicatedMovement {
+    let still = RigidBodyState::still(movement.state().pose());
+    ReplicatedMovement::new(still, movement.replicate_physics, tick, movement.frame)
+}
+
+/// Whether gravity alone will act on a body whose velocity just went from `before` to `after`.
+fn is_falling(before: Vec3, after: Vec3, gravity: Vec3, step: Duration) -> bool {
+    let pull = gravity * step.as_secs_f32();
+    let other = (after - before - pull).length();
+    // One that was just knocked upwards is in the air, though this step did not show it.
+    let thrown = other > 4.0 * pull.length() && after.dot(-gravity.normalize_or_zero()) > 0.5;
+    other < 0.4 * pull.length() || thrown
+}

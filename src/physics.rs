@@ -1,0 +1,94 @@
+//! Reaching Rapier's own bodies.
+
+use bevy::{ecs::system::SystemParam, prelude::*, transform::components::TransformTreeChanged};
+pub(crate) use bevy_rapier3d::rapier::dynamics::{
+    RigidBody as RawBody, RigidBodyHandle, RigidBodySet,
+};
+use bevy_rapier3d::{prelude::*, rapier::geometry::ColliderSet};
+
+use crate::{RigidBodyState, hierarchy::MAX_DEPTH};
+
+/// The default Rapier context, for reading.
+#[derive(SystemParam)]
+pub(crate) struct Physics<'w, 's> {
+    context: Query<
+        'w,
+        's,
+        (
+            &'static RapierRigidBodySet,
+            &'static RapierContextColliders,
+            &'static RapierConfiguration,
+        ),
+        With<DefaultRapierContext>,
+    >,
+}
+
+impl Physics<'_, '_> {
+    pub fn get(&self) -> Option<(&RigidBodySet, &ColliderSet, Vec3)> {
+        let (bodies, colliders, config) = self.context.single().ok()?;
+        Some((&bodies.bodies, &colliders.colliders, config.gravity))
+    }
+}
+
+/// An entity's body, unless its handle belongs to another context.
+pub(crate) fn body_of<'a>(
+    bodies: &'a RigidBodySet,
+    entity: Entity,
+    handle: &RapierRigidBodyHandle,
+) -> Option<&'a RawBody> {
+    bodies
+        .get(handle.0)
+        .filter(|body| entity_of(body.user_data) == Some(entity))
+}
+
+/// The entity that Rapier's plugin stored in a body or collider.
+pub(crate) fn entity_of(user_data: u128) -> Option<Entity> {
+    Entity::try_from_bits(user_data as u64)
+}
+
+pub(crate) fn state_of(body: &RawBody) -> RigidBodyState {
+    RigidBodyState {
+        position: body.translation(),
+        rotation: *body.rotation(),
+        linear_velocity: body.linvel(),
+        angular_velocity: body.angvel(),
+        asleep: body.is_sleeping(),
+    }
+}
+
+/// Sets the pose and velocities, and wakes the body.
+pub(crate) fn set_state(body: &mut RawBody, state: &RigidBodyState) {
+    body.set_position(state.pose(), true);
+    body.set_linvel(state.linear_velocity, true);
+    body.set_angvel(state.angular_velocity, true);
+}
+
+/// How far a body's colliders extend from its origin.
+pub(crate) fn reach_of(body: &RawBody, colliders: &ColliderSet) -> f32 {
+    let reaches = body.colliders().iter().filter_map(|&handle| {
+        let collider = colliders.get(handle)?;
+        let sphere = collider
+            .shape()
+            .compute_bounding_sphere(collider.position_wrt_parent()?);
+        Some(sphere.center.length() + sphere.radius)
+    });
+    reaches.fold(0.0, f32::max).min(1000.0)
+}
+
+/// Rapier propagates transforms without first marking which trees changed, so Bevy skips them and
+/// a write to a resting body with children is lost. This marks them.
+pub(crate) fn mark_changed_trees(
+    changed: Query<Entity, (Changed<Transform>, Or<(With<Children>, With<ChildOf>)>)>,
+    mut trees: Query<(&mut TransformTreeChanged, Option<&ChildOf>)>,
+) {
+    changed.iter().for_each(|mut entity| {
+        for _ in 0..MAX_DEPTH {
+            let Ok((mut tree, child_of)) = trees.get_mut(entity) else {
+                break;
+            };
+            tree.set_changed();
+            let Some(child_of) = child_of else { break };
+            entity = child_of.parent();
+        }
+    });
+}

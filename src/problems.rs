@@ -1,0 +1,62 @@
+//! Telling the game's developer about a mistake, once.
+
+use std::{
+    sync::{Mutex, OnceLock, PoisonError},
+    time::Duration,
+};
+
+use bevy::{platform::collections::HashMap, prelude::*};
+
+/// A kind of problem is logged again only after it has been absent for this long.
+const QUIET: Duration = Duration::from_secs(10);
+const KEPT: usize = 64;
+
+/// The first 64 messages that the crate logged about a wrong set-up or bad data.
+///
+/// A game's tests can assert that there are none.
+#[derive(Resource)]
+pub struct ActorProblems {
+    now: Duration,
+    // Both are shared, so that reporting never orders one system after another.
+    last_seen: Mutex<HashMap<&'static str, Duration>>,
+    messages: [OnceLock<String>; KEPT],
+}
+
+impl Default for ActorProblems {
+    fn default() -> Self {
+        Self {
+            now: Duration::ZERO,
+            last_seen: default(),
+            messages: [const { OnceLock::new() }; KEPT],
+        }
+    }
+}
+
+impl ActorProblems {
+    /// The messages, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.messages
+            .iter()
+            .map_while(OnceLock::get)
+            .map(String::as_str)
+    }
+
+    pub(crate) fn report(&self, kind: &'static str, message: impl FnOnce() -> String) {
+        let mut last_seen = self
+            .last_seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let before = last_seen.insert(kind, self.now);
+        if before.is_none_or(|before| self.now.saturating_sub(before) > QUIET) {
+            let message = message();
+            warn!("{message}");
+            if let Some(free) = self.messages.iter().find(|slot| slot.get().is_none()) {
+                free.get_or_init(|| message);
+            }
+        }
+    }
+}
+
+pub(crate) fn keep_time(mut problems: ResMut<ActorProblems>, time: Res<Time<Real>>) {
+    problems.now = time.elapsed();
+}

@@ -1,0 +1,102 @@
+//! What the crate registers with replicon.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::{
+    bytes::{Buf, Bytes},
+    prelude::*,
+    shared::replication::registry::ctx::{SerializeCtx, WriteCtx},
+};
+
+use crate::{
+    Tick,
+    wire::{
+        self, ActorId,
+        bits::{BitReader, BitWriter},
+        record::{self, Record},
+        state::Packed,
+    },
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.world_mut()
+        .resource_mut::<ProtocolHasher>()
+        .add_custom(("bevy_replicon_actors wire", wire::VERSION));
+    let known = app.world().resource::<RepliconChannels>();
+    let channels = Channels {
+        snapshots: known.server_channels().len(),
+        acks: known.client_channels().len(),
+    };
+    app.insert_resource(channels)
+        .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
+            Ok(SnapshotBytes(bytes.split_off(0)))
+        })
+        .make_message_independent::<SnapshotBytes>()
+        .add_client_message_with::<AckBytes>(Channel::Unreliable, never_sent, |_, bytes| {
+            Ok(AckBytes(bytes.split_off(0)))
+        })
+        .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once));
+}
+
+/// Our messages are written straight to these channels, and read back through replicon.
+#[derive(Resource, Debug, Clone, Copy)]
+pub(crate) struct Channels {
+    pub snapshots: usize,
+    pub acks: usize,
+}
+
+#[derive(Message)]
+pub(crate) struct SnapshotBytes(pub Bytes);
+
+#[derive(Message)]
+pub(crate) struct AckBytes(pub Bytes);
+
+fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {
+    Err("actor messages are written straight to their channel".into())
+}
+
+/// An actor's id and latest packed state, which replicon sends once, with the spawn.
+///
+/// It is an actor's only replicated component, because replicon visits each of those for each
+/// client on each of its ticks.
+#[derive(Component, Debug, Clone)]
+pub(crate) struct Spawn {
+    pub id: ActorId,
+    pub state: Arc<Packed>,
+}
+
+/// The actors that replicon has just sent to at least one client.
+#[derive(Debug, Default)]
+pub(crate) struct Appeared(pub Vec<ActorId>);
+
+fn write_spawn(context: &mut SerializeCtx, spawn: &Spawn, message: &mut Vec<u8>) -> Result<()> {
+    context
+        .storage
+        .global
+        .get_or_default::<Appeared>()
+        .0
+        .push(spawn.id);
+    let mut out = BitWriter::default();
+    spawn.id.write(&mut out);
+    out.bits(spawn.state.tick.get(), 32);
+    record::write(
+        &mut out,
+        &spawn.state,
+        None,
+        spawn.state.tick,
+        Duration::ZERO,
+    );
+    message.extend(out.to_bytes());
+    Ok(())
+}
+
+fn read_spawn(_: &mut WriteCtx, message: &mut Bytes) -> Result<Spawn> {
+    let mut input = BitReader::new(message);
+    let id = ActorId::read(&mut input)?;
+    let tick = Tick::new(input.bits(32)?);
+    let state = Arc::new(Record::read(&mut input, tick)?.resolve(None, Duration::ZERO));
+    let used = input.bytes_read();
+    message.advance(used);
+    Ok(Spawn { id, state })
+}

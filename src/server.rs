@@ -1,0 +1,102 @@
+//! Sends gathered movement to clients.
+
+mod ledger;
+mod recipient;
+mod roster;
+mod round;
+mod send;
+pub(crate) mod visibility;
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ActorSystems,
+    gather::Gather,
+    protocol::Channels,
+    settings::{Setting, SettingError, add_setting, check, seconds},
+};
+
+/// Sends actors' movement to each authorized client.
+#[derive(Default)]
+pub struct ActorServerPlugin;
+
+impl Plugin for ActorServerPlugin {
+    fn build(&self, app: &mut App) {
+        add_setting::<SendSettings>(app);
+        if !app.world().contains_resource::<Channels>() {
+            return;
+        }
+        let running = || in_state(ServerState::Running);
+        app.init_resource::<roster::Roster>()
+            .init_resource::<send::Cadence>()
+            .init_resource::<visibility::Hiding>()
+            .add_observer(recipient::welcome)
+            .add_observer(roster::strike_off)
+            .add_observer(roster::retire)
+            .add_systems(
+                PreUpdate,
+                recipient::receive_acks
+                    .after(ServerSystems::Receive)
+                    .run_if(running()),
+            )
+            .add_systems(
+                FixedPostUpdate,
+                (
+                    send::keep_cadence,
+                    roster::pack,
+                    send::send_round.run_if(send::round_is_due),
+                )
+                    .chain()
+                    .after(ActorSystems::PreReplication)
+                    .run_if(running()),
+            )
+            .add_systems(
+                PostUpdate,
+                (
+                    roster::enlist
+                        .after(Gather)
+                        .in_set(ActorSystems::PreReplication),
+                    visibility::note_appearances
+                        .after(ServerSystems::Send)
+                        .before(ServerSystems::SendPackets),
+                )
+                    .run_if(running()),
+            )
+            .add_systems(OnExit(ServerState::Running), roster::dismiss_all);
+    }
+}
+
+/// When the server sends an actor's state.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct SendSettings {
+    /// Rounds of snapshots a second, from 4 to 240, and at most one for each fixed step.
+    pub rate: f32,
+    /// An actor is sent once it is this many metres off the path that its last state implies,
+    /// counting velocity and rotation too. Zero sends every change. Up to 1.
+    pub tolerance: f32,
+    /// A moving actor is sent at least this often regardless. Up to 2 s.
+    #[serde(with = "seconds")]
+    pub refresh: Duration,
+}
+
+impl Default for SendSettings {
+    fn default() -> Self {
+        Self {
+            rate: 20.0,
+            tolerance: 0.04,
+            refresh: Duration::from_secs(1),
+        }
+    }
+}
+
+impl Setting for SendSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, rate in 4.0..=240.0, tolerance in 0.0..=1.0, refresh in crate::settings::up_to(2))
+    }
+}

@@ -1,0 +1,107 @@
+//! One authorized client, as the server sees it.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::{ledger::Ledger, round::Scratch};
+use crate::{
+    problems::ActorProblems,
+    protocol::AckBytes,
+    wire::{Stamp, ack::Ack},
+};
+
+/// An honest client sends one acknowledgement a frame at most. Any beyond this are dropped.
+const MAX_ACKS_PER_FRAME: u8 = 16;
+
+#[derive(Component, Debug)]
+pub(super) struct Recipient {
+    pub ledger: Ledger,
+    pub scratch: Scratch,
+    pub joined: Duration,
+    pub last_snapshot: Option<Duration>,
+    /// Whether the last snapshot held any records.
+    pub spoke_last: bool,
+    /// Where the slow search for missed changes of visibility has got to.
+    pub sweep: u32,
+    /// The client's latest stamp, and when it arrived.
+    pub stamp: Option<(Stamp, Duration)>,
+    pub round_trip: Duration,
+    pub jitter: Duration,
+    /// The tolerance that the client asked for, in metres.
+    pub tolerance: Option<f32>,
+    acks_this_frame: u8,
+}
+
+impl Recipient {
+    pub fn new(now: Duration) -> Self {
+        Self {
+            ledger: default(),
+            scratch: default(),
+            joined: now,
+            last_snapshot: None,
+            spoke_last: false,
+            sweep: 0,
+            stamp: None,
+            round_trip: Duration::from_millis(250),
+            jitter: Duration::ZERO,
+            tolerance: None,
+            acks_this_frame: 0,
+        }
+    }
+
+    pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {
+        // Nobody has a snapshot that is yet to be sent.
+        if self.ledger.next.since(ack.window.newest) <= 0 {
+            return;
+        }
+        self.ledger.acknowledge(ack);
+        self.stamp = Some((ack.sent_at, now));
+        self.tolerance = ack
+            .tolerance
+            .map(|millimetres| f32::from(millimetres) / 1000.0);
+        if !ack.round_trip.is_zero() {
+            (self.round_trip, self.jitter) = (ack.round_trip, ack.jitter);
+        }
+    }
+}
+
+pub(super) fn welcome(
+    add: On<Add, AuthorizedClient>,
+    mut commands: Commands,
+    time: Res<Time<Real>>,
+) {
+    commands
+        .entity(add.entity)
+        .try_insert(Recipient::new(time.elapsed()));
+}
+
+pub(super) fn receive_acks(
+    mut acks: MessageReader<FromClient<AckBytes>>,
+    mut recipients: Query<&mut Recipient, With<AuthorizedClient>>,
+    time: Res<Time<Real>>,
+    problems: Res<ActorProblems>,
+) {
+    recipients
+        .iter_mut()
+        .for_each(|mut recipient| recipient.acks_this_frame = 0);
+    for FromClient { client_id, message } in acks.read() {
+        let Some(mut recipient) = client_id
+            .entity()
+            .and_then(|client| recipients.get_mut(client).ok())
+        else {
+            continue;
+        };
+        if recipient.acks_this_frame == MAX_ACKS_PER_FRAME {
+            continue;
+        }
+        recipient.acks_this_frame += 1;
+        match Ack::read(&message.0) {
+            Ok(ack) => recipient.acknowledge(&ack, time.elapsed()),
+            Err(_) => problems.report("malformed ack", || {
+                format!("client {client_id} sent a malformed acknowledgement, which was dropped. If it keeps on, disconnect it.")
+            }),
+        }
+    }
+}

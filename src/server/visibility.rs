@@ -1,0 +1,72 @@
+//! Keeps snapshots in line with what replicon shows each client.
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy_replicon::{
+    prelude::*,
+    server::{
+        server_tick::ServerTick,
+        visibility::{
+            client_visibility::ClientVisibility, filters_mask::FilterBit, registry::FilterRegistry,
+        },
+    },
+    shared::backend::channels::ServerChannel,
+};
+
+use super::{recipient::Recipient, roster::Roster};
+use crate::{problems::ActorProblems, protocol::Appeared};
+
+/// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Hiding {
+    component_only: Vec<FilterBit>,
+}
+
+impl Hiding {
+    pub(super) fn shows(&self, visibility: &ClientVisibility, actor: Entity) -> bool {
+        visibility
+            .get(actor)
+            .iter()
+            .all(|bit| self.component_only.contains(&bit))
+    }
+}
+
+pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
+    match world.get_resource::<FilterRegistry>().and_then(FilterRegistry::get_bit::<F>) {
+        Some(bit) => world.get_resource_or_init::<Hiding>().component_only.push(bit),
+        None => world.get_resource_or_init::<ActorProblems>().report("unknown filter", || {
+            format!("`keep_movement_visible` was ignored for `{}`. Call `add_visibility_filter` first.", ShortName::of::<F>())
+        }),
+    }
+}
+
+pub(super) fn note_appearances(
+    mut updated: Local<EntityHashSet>,
+    mut storage: ResMut<ReplicationStorage>,
+    mut clients: Query<(Entity, &mut Recipient, &ClientVisibility)>,
+    (roster, hiding): (Res<Roster>, Res<Hiding>),
+    (messages, tick): (Res<ServerMessages>, Res<ServerTick>),
+) {
+    let appeared = &mut storage.global.get_or_default::<Appeared>().0;
+    if appeared.is_empty() {
+        return;
+    }
+    updated.clear();
+    let updates = messages
+        .iter_sent()
+        .filter(|&(_, channel, _)| channel == usize::from(ServerChannel::Updates));
+    updated.extend(updates.map(|(client, ..)| client));
+    for (_, mut recipient, visibility) in clients
+        .iter_mut()
+        .filter(|(client, ..)| updated.contains(client))
+    {
+        for &id in appeared.iter() {
+            if let Some(entry) = roster
+                .get(id)
+                .filter(|entry| hiding.shows(visibility, entry.entity))
+            {
+                recipient.ledger.appear(id, &entry.state, **tick);
+            }
+        }
+    }
+    appeared.clear();
+}

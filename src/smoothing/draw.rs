@@ -1,0 +1,184 @@
+//! The systems that apply each [`Smoother`].
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+use super::{DrawnPose, SmoothedMesh, Smoother, SmoothingSettings};
+use crate::{
+    ActorOverride, NetActor,
+    actor::moved::Moved,
+    hierarchy::{self, Hierarchy, Transforms},
+    movement::{Pose, pose_of, with_pose},
+    settings::or_shared,
+};
+
+/// The meshes that carry an offset: each with the game's transform, and what was made of it.
+#[derive(Resource, Default)]
+pub(super) struct Offsets(Vec<(Entity, Transform, Transform)>);
+
+pub(super) fn remove_offsets(mut offsets: ResMut<Offsets>, mut meshes: Query<&mut Transform>) {
+    for (mesh, base, written) in offsets.0.drain(..) {
+        if let Ok(mut transform) = meshes.get_mut(mesh)
+            && *transform == written
+        {
+            *transform = base;
+        }
+    }
+}
+
+/// An actor's own pose, and the parent that it is relative to.
+fn own_pose(
+    actor: Entity,
+    hierarchy: &Hierarchy,
+    transforms: &Transforms,
+) -> (Pose, Option<Entity>) {
+    let local = transforms.get(actor).map(pose_of).unwrap_or_default();
+    match hierarchy.parent(actor) {
+        None => (local, None),
+        Some(parent) if hierarchy.carrier(actor).is_some() => (local, Some(parent)),
+        Some(_) => (hierarchy.world_pose(actor, transforms), None),
+    }
+}
+
+pub(super) fn record_step(
+    moved: Res<Moved>,
+    hierarchy: Hierarchy,
+    transforms: Transforms,
+    mut smoothers: Query<&mut Smoother>,
+) {
+    for &actor in &moved.actors {
+        if let Ok(mut smoother) = smoothers.get_mut(actor) {
+            let (pose, space) = own_pose(actor, &hierarchy, &transforms);
+            smoother.record_step(pose, space, moved.step);
+        }
+    }
+}
+
+pub(super) fn draw(
+    mut active: Local<Vec<Entity>>,
+    mut offsets: ResMut<Offsets>,
+    (moved, settings): (Res<Moved>, Res<SmoothingSettings>),
+    (fixed, frame): (Res<Time<Fixed>>, Res<Time<Virtual>>),
+    hierarchy: Hierarchy,
+    mut transforms: Query<&'static mut Transform>,
+    mut actors: Query<(
+        &mut Smoother,
+        &mut DrawnPose,
+        Option<&ActorOverride<SmoothingSettings>>,
+    )>,
+    children: Query<&Children>,
+    meshes: Query<
+        (),
+        (
+            With<SmoothedMesh>,
+            Without<Collider>,
+            Without<RigidBody>,
+            Without<NetActor>,
+        ),
+    >,
+) {
+    for &actor in &moved.actors {
+        if let Ok((mut smoother, ..)) = actors.get_mut(actor) {
+            let (pose, space) = own_pose(actor, &hierarchy, &transforms.as_readonly());
+            smoother.record_frame(pose, space);
+            if !std::mem::replace(&mut smoother.listed, true) {
+                active.push(actor);
+            }
+        }
+    }
+    // A carried actor is drawn from its carrier, so carriers go first.
+    active.sort_by_cached_key(|&actor| hierarchy.ancestors(actor).count());
+
+    for &actor in &active {
+        let transforms = transforms.as_readonly();
+        let space = hierarchy.carrier(actor).and_then(|carrier| {
+            let drawn = actors.get(carrier).ok()?.1;
+            let scale = (hierarchy.space(carrier, None, &transforms)
+                * *transforms.get(carrier).ok()?)
+            .scale();
+            let carrier_drawn = Transform {
+                translation: drawn.translation,
+                rotation: drawn.rotation,
+                scale,
+            };
+            Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
+        });
+        let Ok((mut smoother, mut drawn, own)) = actors.get_mut(actor) else {
+            continue;
+        };
+        let settings = or_shared(own, &settings);
+        let share = if settings.enabled {
+            fixed.overstep_fraction()
+        } else {
+            1.0
+        };
+        if std::mem::take(&mut smoother.moved_house) {
+            let onward = drawn.translation + smoother.drawn_velocity * frame.delta_secs();
+            let onward = Pose::from_parts(onward, drawn.rotation);
+            smoother.hold_at(
+                space.map_or(onward, |space| hierarchy::into(&space, onward)),
+                moved.step,
+                share,
+            );
+        }
+        smoother.fade(settings, frame.delta());
+        let pose = smoother.drawn(moved.step, share);
+        let pose = space.map_or(pose, |space| hierarchy::out_of(&space, pose));
+        let travelled = pose.translation - drawn.translation;
+        smoother.drawn_velocity = if drawn.is_added() {
+            Vec3::ZERO
+        } else {
+            travelled / frame.delta_secs().max(1e-6)
+        };
+        drawn.set_if_neq(DrawnPose {
+            translation: pose.translation,
+            rotation: pose.rotation,
+        });
+    }
+
+    active.retain(|&actor| {
+        let Ok((mut smoother, drawn, _)) = actors.get_mut(actor) else {
+            return false;
+        };
+        let Ok(&local) = transforms.get(actor) else {
+            return false;
+        };
+        let shown = match hierarchy.parent(actor) {
+            Some(_) => (hierarchy.space(actor, None, &transforms.as_readonly()) * local)
+                .compute_transform(),
+            None => local,
+        };
+        let drawn = Pose::from_parts(drawn.translation, drawn.rotation);
+        if drawn != pose_of(&shown) {
+            let offset = pose_of(&shown).inv_mul(&drawn);
+            for &mesh in children
+                .get(actor)
+                .into_iter()
+                .flatten()
+                .filter(|&&child| meshes.contains(child))
+            {
+                if let Ok(mut transform) = transforms.get_mut(mesh) {
+                    let base = *transform;
+                    *transform = offset_by(&base, offset, shown.scale);
+                    offsets.0.push((mesh, base, *transform));
+                }
+            }
+        }
+        smoother.listed = !smoother.is_complete(moved.step) || hierarchy.carrier(actor).is_some();
+        if !smoother.listed {
+            smoother.drawn_velocity = Vec3::ZERO;
+        }
+        smoother.listed
+    });
+}
+
+/// Applies an unscaled offset to the child of a parent with this scale.
+fn offset_by(base: &Transform, offset: Pose, scale: Vec3) -> Transform {
+    let translation = offset.transform_point(base.translation * scale) / scale;
+    let pose = Pose::from_parts(translation, offset.rotation * base.rotation);
+    if pose.is_finite() {
+        with_pose(base, pose)
+    } else {
+        *base
+    }
+}

@@ -1,0 +1,169 @@
+//! One actor's drawn pose: between its last two steps, plus an offset that hides jumps.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+
+use super::SmoothingSettings;
+use crate::movement::{Pose, turn_between, turned};
+
+/// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
+const NEGLIGIBLE: f32 = 1e-4;
+
+/// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
+#[derive(Component, Debug, Default)]
+pub(crate) struct Smoother {
+    previous: Pose,
+    current: Pose,
+    /// The fixed step that led from `previous` to `current`.
+    step: u64,
+    offset: Vec3,
+    turn: Vec3,
+    /// The parent that the poses are relative to, once there are any.
+    space: Option<Option<Entity>>,
+    /// Set when the space changed, until the offset has been worked out anew.
+    pub(super) moved_house: bool,
+    /// How fast the drawn pose moved in the last frame, in the world.
+    pub(super) drawn_velocity: Vec3,
+    pub(super) listed: bool,
+}
+
+impl Smoother {
+    pub fn cut_to(&mut self, pose: Pose, space: Option<Entity>) {
+        *self = Self {
+            previous: pose,
+            current: pose,
+            space: Some(space),
+            listed: self.listed,
+            ..default()
+        };
+    }
+
+    /// Moves the actor to `pose` as of the latest step, and leaves the mesh where it is.
+    pub fn jump_to(&mut self, pose: Pose) {
+        let (shift, turn) = (
+            pose.translation - self.current.translation,
+            pose.rotation * self.current.rotation.inverse(),
+        );
+        self.previous.translation += shift;
+        self.previous.rotation = (turn * self.previous.rotation).normalize();
+        self.offset -= shift;
+        self.turn = turn_between(pose.rotation, turned(self.current.rotation, self.turn));
+        self.current = pose;
+    }
+
+    pub(super) fn record_step(&mut self, pose: Pose, space: Option<Entity>, step: u64) {
+        self.enter(space, pose);
+        (self.previous, self.current, self.step) = (self.current, pose, step);
+    }
+
+    /// What the game moves between steps is already smooth, and is drawn where it is.
+    pub(super) fn record_frame(&mut self, pose: Pose, space: Option<Entity>) {
+        self.enter(space, pose);
+        let near = pose
+            .translation
+            .abs_diff_eq(self.current.translation, NEGLIGIBLE)
+            && pose.rotation.abs_diff_eq(self.current.rotation, NEGLIGIBLE);
+        if !near {
+            (self.previous, self.current) = (pose, pose);
+        }
+    }
+
+    fn enter(&mut self, space: Option<Entity>, pose: Pose) {
+        if self.space != Some(space) {
+            self.moved_house = self.space.replace(space).is_some();
+            (self.previous, self.current) = (pose, pose);
+        }
+    }
+
+    /// Sets the offset so that the actor is drawn at `pose`.
+    pub(super) fn hold_at(&mut self, pose: Pose, step: u64, share: f32) {
+        let base = self.between_steps(step, share);
+        self.offset = pose.translation - base.translation;
+        self.turn = turn_between(base.rotation, pose.rotation);
+    }
+
+    pub(super) fn fade(&mut self, settings: &SmoothingSettings, frame: Duration) {
+        let length = self.offset.length();
+        if !settings.enabled
+            || length > settings.snap_distance
+            || !length.is_finite()
+            || !self.turn.is_finite()
+        {
+            (self.offset, self.turn) = default();
+        }
+        self.offset = decayed(
+            self.offset.clamp_length_max(settings.max_offset),
+            settings.location_time,
+            frame,
+        );
+        self.turn = decayed(self.turn, settings.rotation_time, frame);
+    }
+
+    /// The pose to draw when `share` of a step has passed since `step`.
+    pub(super) fn drawn(&self, step: u64, share: f32) -> Pose {
+        let base = self.between_steps(step, share);
+        Pose::from_parts(
+            base.translation + self.offset,
+            turned(base.rotation, self.turn),
+        )
+    }
+
+    fn between_steps(&self, step: u64, share: f32) -> Pose {
+        if step != self.step || share >= 1.0 || self.previous == self.current {
+            return self.current;
+        }
+        Pose::from_parts(
+            self.previous
+                .translation
+                .lerp(self.current.translation, share),
+            self.previous.rotation.lerp(self.current.rotation, share),
+        )
+    }
+
+    /// Whether the mesh sits on the actor, and will until the actor moves.
+    pub(super) fn is_complete(&self, step: u64) -> bool {
+        step != self.step && self.offset == Vec3::ZERO && self.turn == Vec3::ZERO
+    }
+}
+
+fn decayed(offset: Vec3, time_constant: Duration, frame: Duration) -> Vec3 {
+    if time_constant.is_zero() || offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
+        return Vec3::ZERO;
+    }
+    offset * (-frame.div_duration_f32(time_constant)).exp()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(x: f32) -> Pose {
+        Pose::from_translation(Vec3::X * x)
+    }
+
+    fn moving() -> Smoother {
+        let mut smoother = Smoother::default();
+        smoother.record_step(at(1.0), None, 1);
+        smoother.record_step(at(2.0), None, 2);
+        smoother
+    }
+
+    #[test]
+    fn a_jump_leaves_the_mesh_and_then_fades() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        assert_eq!(smoother.drawn(2, 0.25), at(1.25));
+
+        smoother.fade(&default(), Duration::from_millis(60));
+        assert!((smoother.drawn(2, 0.25).translation.x - (2.25 - 0.367_88)).abs() < 1e-4);
+    }
+
+    #[test]
+    fn a_cut_draws_nothing_in_between() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        smoother.cut_to(at(2.5), None);
+        assert_eq!(smoother.drawn(2, 0.25), at(2.5));
+    }
+}

@@ -1,0 +1,124 @@
+//! What a client tells the server about the snapshots that it has.
+
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{
+    ActorId, Decoded, Stamp,
+    bits::{BitReader, BitWriter},
+    snapshot::{Sequence, WINDOW},
+};
+
+/// The most actors that one acknowledgement can ask to have sent afresh.
+pub(crate) const MAX_MISSING: usize = 64;
+/// The longest round trip or jitter that a client can report.
+const MAX_DELAY: Duration = Duration::from_secs(2);
+
+/// The newest snapshot received, and which of those before it were.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Window {
+    pub newest: Sequence,
+    /// Bit `n` stands for the snapshot `n` before the newest.
+    received: u128,
+}
+
+impl Window {
+    pub fn new(first: Sequence) -> Self {
+        Self {
+            newest: first,
+            received: 1,
+        }
+    }
+
+    /// Returns false for a duplicate, and for a snapshot too old to tell.
+    pub fn insert(&mut self, sequence: Sequence) -> bool {
+        let ahead = sequence.since(self.newest);
+        if ahead > 0 {
+            self.received = self.received.unbounded_shl(ahead as u32);
+            self.newest = sequence;
+        }
+        let before = self.received;
+        self.received |= self.bit(sequence);
+        self.received != before
+    }
+
+    pub fn remove(&mut self, sequence: Sequence) {
+        self.received &= !self.bit(sequence);
+    }
+
+    pub fn contains(&self, sequence: Sequence) -> bool {
+        self.received & self.bit(sequence) != 0
+    }
+
+    /// Whether `sequence` and the `count` snapshots before it were all received.
+    pub fn has_run(&self, sequence: Sequence, count: u16) -> bool {
+        count < WINDOW && (0..=count).all(|n| self.contains(Sequence(sequence.0.wrapping_sub(n))))
+    }
+
+    fn bit(&self, sequence: Sequence) -> u128 {
+        1u128.unbounded_shl(self.newest.since(sequence) as u32)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Ack {
+    pub window: Window,
+    /// The client's `ServerUpdateTick`, which tells which spawns it has.
+    pub update_tick: u32,
+    pub sent_at: Stamp,
+    pub round_trip: Duration,
+    pub jitter: Duration,
+    /// A tighter tolerance than the server's, in millimetres.
+    pub tolerance: Option<u16>,
+    /// Actors whose records named a baseline that the client does not have.
+    pub missing: SmallVec<[ActorId; 4]>,
+}
+
+impl Ack {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut out = BitWriter::default();
+        out.bits(self.window.newest.0.into(), 16);
+        for shift in (0..WINDOW).step_by(16) {
+            let lost = !(self.window.received >> shift) as u16;
+            if out.flag(lost != 0) {
+                out.bits(lost.into(), 16);
+            }
+        }
+        out.bits(self.update_tick, 32);
+        out.bits(self.sent_at.0.into(), 16);
+        for delay in [self.round_trip, self.jitter] {
+            out.number(delay.min(MAX_DELAY).as_millis() as u32, 6);
+        }
+        out.flag(self.tolerance.is_some());
+        self.tolerance.inspect(|&mm| out.number(mm.into(), 4));
+        out.number(self.missing.len() as u32, 0);
+        self.missing.iter().for_each(|id| id.write(&mut out));
+        out.to_bytes()
+    }
+
+    pub fn read(bytes: &[u8]) -> Decoded<Self> {
+        let mut input = BitReader::new(bytes);
+        let newest = Sequence(input.bits(16)? as u16);
+        let mut received = u128::MAX;
+        for shift in (0..WINDOW).step_by(16) {
+            received ^= u128::from(input.option(|input| input.bits(16))?.unwrap_or(0)) << shift;
+        }
+        let delay = |input: &mut BitReader| {
+            let millis = input.number_to(6, MAX_DELAY.as_millis() as u32)?;
+            Ok(Duration::from_millis(millis.into()))
+        };
+        let ack = Self {
+            window: Window { newest, received },
+            update_tick: input.bits(32)?,
+            sent_at: Stamp(input.bits(16)? as u16),
+            round_trip: delay(&mut input)?,
+            jitter: delay(&mut input)?,
+            tolerance: input.option(|input| Ok(input.number_to(4, u16::MAX.into())? as u16))?,
+            missing: (0..input.number_to(0, MAX_MISSING as u32)?)
+                .map(|_| ActorId::read(&mut input))
+                .collect::<Decoded<_>>()?,
+        };
+        input.finish().map(|()| ack)
+    }
+}

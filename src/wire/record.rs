@@ -1,0 +1,302 @@
+//! One actor's state, as its difference from what a baseline predicts.
+//!
+//! A record parses without its baseline, so one for an unknown actor can be skipped.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::math::{DVec3, IVec3, Vec3};
+use smallvec::SmallVec;
+
+use super::{
+    ActorId, Decoded, Malformed,
+    bits::{BitReader, BitWriter},
+    quantize::{self, Grid, SmallestThree, Step, Xyzw},
+    state::{Extra, HUNDREDTHS, Head, MAX_EXTRA, MAX_SOCKET, Mode, Packed},
+};
+use crate::clock::Tick;
+
+/// How many states of an actor a client keeps. A baseline is among the latest of them.
+pub(crate) const KEPT_STATES: usize = 32;
+
+/// Writes `state` into a message stamped `now`. Without a baseline the record stands alone.
+pub(crate) fn write(
+    out: &mut BitWriter,
+    state: &Packed,
+    baseline: Option<&Packed>,
+    now: Tick,
+    step: Duration,
+) {
+    let blank = Packed::default();
+    let age = baseline.map_or(0, |baseline| state.tick.since(baseline.tick).max(0));
+    let baseline = baseline.filter(|_| age > 0).unwrap_or(&blank);
+    out.number(age as u32, 3);
+    out.flag(state.falling);
+    // One bit covers the usual case: a state of this very tick, awake, with nothing else new.
+    let (new_head, new_extra) = (state.head != baseline.head, state.extra != baseline.extra);
+    if out.flag(state.tick != now || state.asleep || new_head || new_extra) {
+        out.number(now.since(state.tick) as u32, 0);
+        out.flag(state.asleep);
+        if out.flag(new_head) {
+            write_head(out, &state.head, &baseline.head);
+        }
+        if out.flag(new_extra) {
+            write_extra(out, &state.extra, &baseline.extra);
+        }
+    }
+
+    let guess = Guess::new(baseline, &state.head, age as u32, step, state.falling);
+    if !state.asleep {
+        out.vector(state.linear.wrapping_sub(guess.linear()));
+        out.vector(state.angular.wrapping_sub(guess.angular()));
+    }
+    out.vector(state.location.wrapping_sub(guess.location(state.linear)));
+    let (largest, turned) = (state.rotation.largest, guess.rotation(state.angular));
+    if out.flag(largest != quantize::largest_of(turned)) {
+        out.bits(largest.into(), 2);
+    }
+    let expected = SmallestThree::without(largest, turned, state.head.grid.rotation_bits);
+    out.vector(state.rotation.rest.wrapping_sub(expected.rest));
+}
+
+/// A parsed record, not yet added to its baseline.
+#[derive(Debug, Default)]
+pub(crate) struct Record {
+    pub tick: Tick,
+    baseline_age: u32,
+    asleep: bool,
+    falling: bool,
+    head: Option<Box<HeadChanges>>,
+    extra: Option<SmallVec<[Option<u8>; 16]>>,
+    linear: IVec3,
+    angular: IVec3,
+    location: IVec3,
+    largest: Option<u8>,
+    rotation: IVec3,
+}
+
+impl Record {
+    pub fn read(input: &mut BitReader, now: Tick) -> Decoded<Self> {
+        let mut record = Self {
+            tick: now,
+            baseline_age: input.number_to(3, i32::MAX as u32)?,
+            falling: input.flag()?,
+            ..Self::default()
+        };
+        if input.flag()? {
+            record.tick = now - input.number(0)? as i32;
+            record.asleep = input.flag()?;
+            record.head = input.option(HeadChanges::read)?.map(Box::new);
+            record.extra = input.option(|input| {
+                let len = input.number_to(3, MAX_EXTRA as u32)?;
+                let byte = |_| input.option(|input| Ok(input.bits(8)? as u8));
+                (0..len).map(byte).collect()
+            })?;
+        }
+        if !record.asleep {
+            record.linear = input.vector()?;
+            record.angular = input.vector()?;
+        }
+        record.location = input.vector()?;
+        record.largest = input.option(|input| Ok(input.bits(2)? as u8))?;
+        record.rotation = input.vector()?;
+        Ok(record)
+    }
+
+    /// The tick of the state that this record needs, if any.
+    pub fn baseline(&self) -> Option<Tick> {
+        (self.baseline_age > 0).then(|| self.tick - self.baseline_age as i32)
+    }
+
+    pub fn resolve(&self, baseline: Option<&Packed>, step: Duration) -> Packed {
+        let blank = Packed::default();
+        let baseline = baseline.unwrap_or(&blank);
+        let head = match &self.head {
+            Some(changes) => changes.applied_to(&baseline.head),
+            None => baseline.head.clone(),
+        };
+        let guess = Guess::new(baseline, &head, self.baseline_age, step, self.falling);
+        let (linear, angular) = match self.asleep {
+            true => (IVec3::ZERO, IVec3::ZERO),
+            false => (
+                self.linear.wrapping_add(guess.linear()),
+                self.angular.wrapping_add(guess.angular()),
+            ),
+        };
+        let turned = guess.rotation(angular);
+        let largest = self.largest.unwrap_or(quantize::largest_of(turned));
+        let mut rotation = SmallestThree::without(largest, turned, head.grid.rotation_bits);
+        rotation.rest = rotation.rest.wrapping_add(self.rotation);
+        let old_byte = |i: usize| baseline.extra.get(i).copied().unwrap_or(0);
+        Packed {
+            tick: self.tick,
+            asleep: self.asleep,
+            falling: self.falling,
+            location: self.location.wrapping_add(guess.location(linear)),
+            rotation,
+            linear,
+            angular,
+            extra: match &self.extra {
+                Some(bytes) => (0..bytes.len())
+                    .map(|i| bytes[i].unwrap_or(old_byte(i)))
+                    .collect(),
+                None => baseline.extra.clone(),
+            },
+            head,
+        }
+    }
+}
+
+/// What a baseline says about a later state. Velocities come first, since they improve the rest.
+struct Guess {
+    grid: Grid,
+    seconds: f64,
+    location: DVec3,
+    rotation: Xyzw,
+    linear: DVec3,
+    angular: DVec3,
+    gravity: DVec3,
+    damping: DVec3,
+}
+
+impl Guess {
+    /// Beyond this, velocities say nothing about where a body is.
+    const MAX_SECONDS: f64 = 2.0;
+
+    fn new(baseline: &Packed, head: &Head, age: u32, step: Duration, falling: bool) -> Self {
+        let old = baseline.head.grid;
+        let seconds = f64::from(age) * step.as_micros() as f64 / 1e6;
+        let useful = !baseline.asleep && seconds <= Self::MAX_SECONDS;
+        Self {
+            grid: head.grid,
+            seconds: if useful { seconds } else { 0.0 },
+            location: baseline.exact_location(),
+            rotation: baseline.rotation.parts(old.rotation_bits),
+            linear: old.linear.unpack(baseline.linear),
+            angular: old.angular.unpack(baseline.angular),
+            gravity: HUNDREDTHS.unpack(head.gravity) * f64::from(falling && baseline.falling),
+            damping: HUNDREDTHS.unpack(head.damping).max(DVec3::ZERO),
+        }
+    }
+
+    fn linear(&self) -> IVec3 {
+        let undamped = self.linear + self.gravity * self.seconds;
+        self.grid
+            .linear
+            .pack(undamped / (1.0 + self.damping.x * self.seconds))
+    }
+
+    fn angular(&self) -> IVec3 {
+        self.grid
+            .angular
+            .pack(self.angular / (1.0 + self.damping.y * self.seconds))
+    }
+
+    fn location(&self, linear: IVec3) -> IVec3 {
+        let mean = (self.linear + self.grid.linear.unpack(linear)) / 2.0;
+        self.grid.location.pack(self.location + mean * self.seconds)
+    }
+
+    fn rotation(&self, angular: IVec3) -> Xyzw {
+        let mean = (self.angular + self.grid.angular.unpack(angular)) / 2.0;
+        quantize::turned(self.rotation, mean * self.seconds)
+    }
+}
+
+fn write_extra(out: &mut BitWriter, extra: &Extra, baseline: &Extra) {
+    out.number(extra.len() as u32, 3);
+    for (i, &byte) in extra.iter().enumerate() {
+        if out.flag(byte != baseline.get(i).copied().unwrap_or(0)) {
+            out.bits(byte.into(), 8);
+        }
+    }
+}
+
+fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
+    if out.flag(head.grid != old.grid) {
+        for step in [head.grid.location, head.grid.linear, head.grid.angular] {
+            out.bits(step.0.into(), 4);
+        }
+        out.bits(
+            (head.grid.rotation_bits - Grid::ROTATION_BITS.start()).into(),
+            4,
+        );
+    }
+    out.number(head.mode as u32, 0);
+    out.number(head.teleports.wrapping_sub(old.teleports).into(), 0);
+    out.flag(head.frame.is_some());
+    head.frame.inspect(|frame| frame.write(out));
+    if out.flag(head.socket != old.socket) {
+        out.blob(head.socket.as_deref().unwrap_or("").as_bytes());
+    }
+    if out.flag(head.scale != old.scale) {
+        head.scale
+            .to_array()
+            .into_iter()
+            .for_each(|v| out.bits(v.to_bits(), 32));
+    }
+    out.vector(head.gravity.wrapping_sub(old.gravity));
+    out.vector(head.damping.wrapping_sub(old.damping));
+}
+
+#[derive(Debug)]
+struct HeadChanges {
+    grid: Option<Grid>,
+    mode: Mode,
+    teleports: u8,
+    frame: Option<ActorId>,
+    socket: Option<Option<Arc<str>>>,
+    scale: Option<Vec3>,
+    gravity: IVec3,
+    damping: IVec3,
+}
+
+impl HeadChanges {
+    fn read(input: &mut BitReader) -> Decoded<Self> {
+        Ok(Self {
+            grid: input.option(read_grid)?,
+            mode: *Mode::ALL.get(input.number(0)? as usize).ok_or(Malformed)?,
+            teleports: input.number_to(0, u8::MAX.into())? as u8,
+            frame: input.option(ActorId::read)?,
+            socket: input.option(|input| {
+                let name = String::from_utf8(input.blob(MAX_SOCKET)?).map_err(|_| Malformed)?;
+                Ok((!name.is_empty()).then(|| name.into()))
+            })?,
+            scale: input.option(|input| {
+                let mut part = || input.bits(32).map(f32::from_bits);
+                Some(Vec3::new(part()?, part()?, part()?))
+                    .filter(|v| v.is_finite())
+                    .ok_or(Malformed)
+            })?,
+            gravity: input.vector()?,
+            damping: input.vector()?,
+        })
+    }
+
+    fn applied_to(&self, old: &Head) -> Head {
+        Head {
+            grid: self.grid.unwrap_or(old.grid),
+            mode: self.mode,
+            teleports: old.teleports.wrapping_add(self.teleports),
+            frame: self.frame,
+            socket: self.socket.as_ref().unwrap_or(&old.socket).clone(),
+            scale: self.scale.unwrap_or(old.scale),
+            gravity: old.gravity.wrapping_add(self.gravity),
+            damping: old.damping.wrapping_add(self.damping),
+        }
+    }
+}
+
+fn read_grid(input: &mut BitReader) -> Decoded<Grid> {
+    let mut step = || {
+        let index = input.bits(4)? as u8;
+        (usize::from(index) < Step::SIZES.len())
+            .then_some(Step(index))
+            .ok_or(Malformed)
+    };
+    Ok(Grid {
+        location: step()?,
+        linear: step()?,
+        angular: step()?,
+        rotation_bits: input.bits(4)? as u8 + Grid::ROTATION_BITS.start(),
+    })
+}

@@ -1,0 +1,140 @@
+//! A datagram of records.
+
+use std::{ops::Range, time::Duration};
+
+use super::{
+    ActorId, Decoded, Malformed, Stamp,
+    bits::{self, BitReader, BitWriter},
+    record::Record,
+};
+use crate::clock::Tick;
+
+/// Keeps a snapshot inside one datagram, with room for the transport's headers.
+pub(crate) const MAX_BYTES: usize = 1140;
+/// No header is longer, with its count of records.
+pub(crate) const MAX_HEADER_BYTES: usize = 26;
+/// How many earlier snapshots an acknowledgement covers, and so a header can ask about.
+pub(crate) const WINDOW: u16 = 128;
+/// The longest silence between snapshots.
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(250);
+
+const GAP_ORDER: u32 = 2;
+
+/// A snapshot's number. It wraps.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Sequence(pub u16);
+
+impl Sequence {
+    pub fn since(self, earlier: Self) -> i32 {
+        (self.0.wrapping_sub(earlier.0) as i16).into()
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Header {
+    pub sequence: Sequence,
+    pub tick: Tick,
+    /// The server's fixed step, in whole microseconds.
+    pub step: Duration,
+    /// How far the server's frame was past the tick.
+    pub overstep: Duration,
+    /// Ticks between rounds of snapshots.
+    pub interval: u8,
+    /// The client's latest stamp, plus the time that the server has held it.
+    pub echo: Option<Stamp>,
+    /// How far a body may leave its implied path unannounced, in millimetres.
+    pub tolerance: u16,
+    /// Set if nothing due was left out: how many snapshots before this one the client must also
+    /// have, before silence about an actor means that it is on its path.
+    pub complete_with: Option<u16>,
+}
+
+impl Header {
+    fn write(&self, out: &mut BitWriter) {
+        out.bits(self.sequence.0.into(), 16);
+        out.bits(self.tick.get(), 32);
+        out.number(self.step.as_micros() as u32, 15);
+        out.number(Stamp::units(self.overstep).min(u16::MAX.into()), 4);
+        out.number(self.interval.into(), 2);
+        out.flag(self.echo.is_some());
+        self.echo.inspect(|echo| out.bits(echo.0.into(), 16));
+        out.number(self.tolerance.into(), 6);
+        out.flag(self.complete_with.is_some());
+        self.complete_with
+            .inspect(|&count| out.number(count.into(), 2));
+    }
+
+    fn read(input: &mut BitReader) -> Decoded<Self> {
+        let short =
+            |input: &mut BitReader, order| Ok(input.number_to(order, u16::MAX.into())? as u16);
+        Ok(Self {
+            sequence: Sequence(input.bits(16)? as u16),
+            tick: Tick::new(input.bits(32)?),
+            step: Duration::from_micros(input.number(15)?.into()),
+            overstep: Stamp::UNIT * short(input, 4)?.into(),
+            interval: input.number_to(2, u8::MAX.into())? as u8,
+            echo: input.option(|input| Ok(Stamp(input.bits(16)? as u16)))?,
+            tolerance: short(input, 6)?,
+            complete_with: input.option(|input| short(input, 2))?,
+        })
+    }
+}
+
+/// The bits that naming an actor takes after a lower id, or first in a snapshot.
+pub(crate) fn id_len(previous: Option<ActorId>, id: ActorId) -> usize {
+    bits::number_len(
+        gap(previous.filter(|&previous| previous < id), id),
+        GAP_ORDER,
+    )
+}
+
+fn gap(previous: Option<ActorId>, id: ActorId) -> u32 {
+    id.0 - previous.map_or(0, |previous| previous.0 + 1)
+}
+
+/// Joins records that were written into `pool`. Their ids must rise.
+pub(crate) fn write(
+    out: &mut BitWriter,
+    header: &Header,
+    pool: &BitWriter,
+    records: impl ExactSizeIterator<Item = (ActorId, Range<usize>)>,
+) {
+    header.write(out);
+    out.number(records.len() as u32, 2);
+    let mut previous = None;
+    for (id, bits) in records {
+        out.number(gap(previous.replace(id), id), GAP_ORDER);
+        out.copy(pool, bits);
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Snapshot {
+    pub header: Header,
+    pub records: Vec<(ActorId, Record)>,
+}
+
+impl Snapshot {
+    pub fn read(bytes: &[u8]) -> Decoded<Self> {
+        if bytes.len() > MAX_BYTES {
+            return Err(Malformed);
+        }
+        let mut input = BitReader::new(bytes);
+        let header = Header::read(&mut input)?;
+        let (mut records, mut next) = (Vec::new(), 0);
+        for _ in 0..input.number(2)? {
+            let id = next + input.number_to(GAP_ORDER, ActorId::LIMIT)?;
+            if id >= ActorId::LIMIT {
+                return Err(Malformed);
+            }
+            records.push((ActorId(id), Record::read(&mut input, header.tick)?));
+            next = id + 1;
+        }
+        input.finish()?;
+        Ok(Self { header, records })
+    }
+}

@@ -1,0 +1,167 @@
+//! An actor's state as it travels: whole numbers that mean the same on every peer.
+
+use std::sync::Arc;
+
+use bevy::math::{DVec3, IVec3, Vec3};
+use smallvec::SmallVec;
+
+use super::{
+    ActorId,
+    quantize::{Grid, SmallestThree, Step},
+};
+use crate::{
+    clock::Tick,
+    movement::{RigidBodyState, path::Path},
+};
+
+/// The most bytes that can ride beside a pose.
+pub(crate) const MAX_EXTRA: usize = 255;
+/// The longest socket name, in bytes.
+pub(crate) const MAX_SOCKET: usize = 64;
+/// The step of gravity and damping: a hundredth.
+pub(crate) const HUNDREDTHS: Step = Step(6);
+
+pub(crate) type Extra = SmallVec<[u8; 16]>;
+
+/// What moves an actor.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    #[default]
+    Physics,
+    /// The game, through its `Transform` or a kinematic body.
+    Plain,
+    /// Its frame.
+    Attached,
+    /// Its frame, of whose body it is a part.
+    Welded,
+    /// Nothing that is replicated.
+    Off,
+}
+
+impl Mode {
+    pub const ALL: [Self; 5] = [
+        Self::Physics,
+        Self::Plain,
+        Self::Attached,
+        Self::Welded,
+        Self::Off,
+    ];
+
+    pub fn is_attached(self) -> bool {
+        matches!(self, Self::Attached | Self::Welded)
+    }
+}
+
+/// What seldom changes, but must change together with the pose.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Head {
+    pub grid: Grid,
+    pub mode: Mode,
+    pub teleports: u8,
+    /// The actor that the pose is relative to.
+    pub frame: Option<ActorId>,
+    pub socket: Option<Arc<str>>,
+    pub scale: Vec3,
+    /// In [`HUNDREDTHS`].
+    pub gravity: IVec3,
+    /// Linear in x and angular in y, in [`HUNDREDTHS`].
+    pub damping: IVec3,
+}
+
+impl Default for Head {
+    fn default() -> Self {
+        Self {
+            grid: Grid::default(),
+            mode: Mode::default(),
+            teleports: 0,
+            frame: None,
+            socket: None,
+            scale: Vec3::ONE,
+            gravity: IVec3::ZERO,
+            damping: IVec3::ZERO,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Packed {
+    pub tick: Tick,
+    pub head: Head,
+    pub asleep: bool,
+    /// Whether gravity alone acts on it.
+    pub falling: bool,
+    pub location: IVec3,
+    pub rotation: SmallestThree,
+    pub linear: IVec3,
+    pub angular: IVec3,
+    pub extra: Extra,
+}
+
+impl Packed {
+    /// Rounds a state of a peer whose origin is `origin`.
+    pub fn new(tick: Tick, head: Head, state: &RigidBodyState, origin: DVec3) -> Self {
+        let grid = head.grid;
+        let moving = f64::from(!state.asleep);
+        Self {
+            tick,
+            asleep: state.asleep,
+            falling: false,
+            location: grid
+                .location
+                .pack(state.position.as_dvec3() + head.zero(origin)),
+            rotation: SmallestThree::pack(state.rotation, grid.rotation_bits),
+            linear: grid.linear.pack(state.linear_velocity.as_dvec3() * moving),
+            angular: grid
+                .angular
+                .pack(state.angular_velocity.as_dvec3() * moving),
+            extra: Extra::new(),
+            head,
+        }
+    }
+
+    pub fn exact_location(&self) -> DVec3 {
+        self.head.grid.location.unpack(self.location)
+    }
+
+    pub fn unpack(&self, origin: DVec3) -> RigidBodyState {
+        let grid = self.head.grid;
+        RigidBodyState {
+            position: (self.exact_location() - self.head.zero(origin)).as_vec3(),
+            rotation: self.rotation.unpack(grid.rotation_bits),
+            linear_velocity: grid.linear.unpack(self.linear).as_vec3(),
+            angular_velocity: grid.angular.unpack(self.angular).as_vec3(),
+            asleep: self.asleep,
+        }
+    }
+
+    /// Where the actor goes if nothing disturbs it.
+    pub fn path(&self, origin: DVec3) -> Path {
+        let damping = HUNDREDTHS
+            .unpack(self.head.damping)
+            .as_vec3()
+            .max(Vec3::ZERO);
+        Path {
+            start: self.unpack(origin),
+            acceleration: HUNDREDTHS.unpack(self.head.gravity).as_vec3() * f32::from(self.falling),
+            linear_damping: damping.x,
+            angular_damping: damping.y,
+        }
+    }
+}
+
+impl Head {
+    /// Whether poses under the two heads are relative to the same thing.
+    pub fn same_space(&self, other: &Self) -> bool {
+        (self.frame, &self.socket, self.mode.is_attached())
+            == (other.frame, &other.socket, other.mode.is_attached())
+    }
+
+    /// Origins shift the world, but not a pose within a frame.
+    fn zero(&self, origin: DVec3) -> DVec3 {
+        if self.frame.is_some() {
+            DVec3::ZERO
+        } else {
+            origin
+        }
+    }
+}

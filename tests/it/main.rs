@@ -1,0 +1,7 @@
+//! Every integration test, in one binary because each binary is slow to link.
+
+mod bodies;
+mod connections;
+mod plain;
+mod setup;
+mod support;

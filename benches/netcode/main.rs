@@ -1,0 +1,53 @@
+//! Measures error, roughness, bandwidth and cost, and holds each against its target.
+//!
+//! `docs/performance.md` describes the method.
+
+mod contender;
+mod recording;
+mod report;
+mod rows;
+mod runs;
+mod scene;
+mod session;
+
+use clap::{CommandFactory, Parser, error::ErrorKind};
+
+use rows::ROWS;
+use runs::Runs;
+
+/// Measures the crate against plain replicon.
+#[derive(Parser)]
+struct Arguments {
+    /// Runs only the rows whose names start with one of these.
+    rows: Vec<String>,
+    /// Cargo passes this to every benchmark.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() {
+    let wanted = Arguments::parse().rows;
+    if let Some(unknown) = wanted
+        .iter()
+        .find(|name| !ROWS.iter().any(|row| row.answers_to(name)))
+    {
+        let names: Vec<_> = ROWS.iter().map(|row| row.name).collect();
+        let message = format!("no row is named `{unknown}`; try {}", names.join(", "));
+        Arguments::command()
+            .error(ErrorKind::InvalidValue, message)
+            .exit();
+    }
+
+    let mut runs = Runs::default();
+    if wanted.is_empty() {
+        rows::survey(&mut runs);
+    }
+    let results: Vec<_> = ROWS
+        .iter()
+        .filter(|row| wanted.is_empty() || wanted.iter().any(|name| row.answers_to(name)))
+        .map(|row| (row.name, (row.measure)(&mut runs)))
+        .collect();
+
+    report::print_runs(&runs);
+    report::print_checks(&results);
+}

@@ -1,0 +1,88 @@
+//! The targets. A row is a function from runs to checks, listed in [`ROWS`].
+
+use std::time::Duration;
+
+use bevy_replicon_actors::testing::STEP;
+
+use crate::{
+    contender::Contender,
+    recording::Recording,
+    report::{Check, Target},
+    runs::{MEASURED_TICKS, Runs, WARM_UP_TICKS},
+    scene::Scene,
+    session::{Network, Session, Setup, WATCHER},
+};
+
+pub const ROWS: &[Row] = &[
+    Row {
+        name: "Steer",
+        measure: steer,
+    },
+    Row {
+        name: "Rest",
+        measure: rest,
+    },
+];
+
+pub struct Row {
+    pub name: &'static str,
+    pub measure: fn(&mut Runs) -> Vec<Check>,
+}
+
+impl Row {
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name.to_lowercase().starts_with(&name.to_lowercase())
+    }
+}
+
+/// Measures every contender on every link, whether or not a target needs it.
+pub fn survey(runs: &mut Runs) {
+    for scene in [Scene::Arena, Scene::Cubes] {
+        for network in [Network::Perfect, Network::Typical, Network::Bad] {
+            for contender in [Contender::Plain, Contender::Steer] {
+                runs.get(Setup::new(scene, contender).on(network));
+            }
+        }
+    }
+}
+
+fn steer(runs: &mut Runs) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for scene in [Scene::Arena, Scene::Cubes] {
+        let plain = runs.get(Setup::new(scene, Contender::Plain));
+        let steer = runs.get(Setup::new(scene, Contender::Steer));
+        let error = steer.error.mean_cm / plain.error.mean_cm;
+        let bytes = steer.kbit_per_second / plain.kbit_per_second;
+        checks.extend([
+            Check::new(scene, "error, of Plain's", error, Target::AtMost(1.25)),
+            Check::new(scene, "roughness", steer.roughness, Target::AtMost(1.5)),
+            Check::new(scene, "bytes, of Plain's", bytes, Target::AtMost(0.6)),
+        ]);
+    }
+    checks
+}
+
+fn rest(_: &mut Runs) -> Vec<Check> {
+    let scene = Scene::Arena;
+    let mut session = Session::new(Setup::new(scene, Contender::Steer));
+    session.run_for(STEP * (WARM_UP_TICKS + MEASURED_TICKS));
+    session.come_to_rest();
+    // The client has yet to hear of the last body to fall asleep.
+    session.run_for(Duration::from_secs(1));
+
+    let before = session.downstream(WATCHER);
+    let mut recording = Recording::default();
+    for _ in 0..MEASURED_TICKS {
+        session.step();
+        recording.push(session.sample());
+    }
+
+    let error = recording.worst_error_mm();
+    let moved = recording.meshes_that_moved() as f64;
+    let bandwidth = (session.downstream(WATCHER) - before).kbit_per_second(STEP * MEASURED_TICKS);
+    vec![
+        Check::new(scene, "worst error, mm", error, Target::Under(5.0)),
+        Check::new(scene, "meshes that move", moved, Target::AtMost(0.0)),
+        Check::new(scene, "kbit/s", bandwidth, Target::AtMost(3.0)),
+    ]
+}

@@ -1,0 +1,84 @@
+//! Measuring a set-up, once however many rows ask for it.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use bevy_replicon_actors::testing::{Peer, STEP};
+
+use crate::{
+    recording::{Error, LEAD_IN, Recording},
+    session::{Session, Setup, WATCHER},
+};
+
+pub const WARM_UP_TICKS: u32 = 4 * 60;
+pub const MEASURED_TICKS: u32 = 20 * 60;
+
+#[derive(Clone, Copy)]
+pub struct Figures {
+    /// Against the server's present. Drawing between fixed steps may trail it by up to a tick.
+    pub error: Error,
+    pub roughness: f64,
+    pub kbit_per_second: f64,
+    /// The client's frame time over that of the scene offline.
+    pub client_cost: f64,
+    /// The server's frame time less that of the scene offline.
+    pub server_cost_ms: f64,
+}
+
+#[derive(Default)]
+pub struct Runs(BTreeMap<Setup, Figures>);
+
+impl Runs {
+    pub fn get(&mut self, setup: Setup) -> Figures {
+        *self.0.entry(setup).or_insert_with(|| measure(setup))
+    }
+
+    /// All that have been measured.
+    pub fn iter(&self) -> impl Iterator<Item = (&Setup, &Figures)> {
+        self.0.iter()
+    }
+}
+
+fn measure(setup: Setup) -> Figures {
+    eprintln!("measuring {setup:?}");
+    let peers = [Peer::Server, Peer::Client(WATCHER)];
+    let mut session = Session::new(setup);
+    let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
+    let mut recording = Recording::default();
+
+    for ticks_left in (0..WARM_UP_TICKS as usize).rev() {
+        session.step();
+        offline.iter_mut().for_each(|app| app.update());
+        if ticks_left < LEAD_IN {
+            recording.push(session.sample());
+        }
+    }
+
+    let traffic_before = session.downstream(WATCHER);
+    let busy_before = peers.map(|peer| session.busy(peer));
+    let mut offline_busy = [Duration::ZERO; 2];
+    for _ in 0..MEASURED_TICKS {
+        session.step();
+        // In turn with the session, so that whatever else the machine does slows both alike.
+        for (app, busy) in offline.iter_mut().zip(&mut offline_busy) {
+            let start = Instant::now();
+            app.update();
+            *busy += start.elapsed();
+        }
+        recording.push(session.sample());
+    }
+
+    let frame_ms = |busy: Duration| busy.as_secs_f64() * 1000.0 / f64::from(MEASURED_TICKS);
+    let [server, client] = [0, 1].map(|i| frame_ms(session.busy(peers[i]) - busy_before[i]));
+    let [server_offline, client_offline] = offline_busy.map(frame_ms);
+    let traffic = session.downstream(WATCHER) - traffic_before;
+    Figures {
+        error: recording.error_within(1),
+        roughness: recording.roughness(),
+        kbit_per_second: traffic.kbit_per_second(STEP * MEASURED_TICKS),
+        client_cost: client / client_offline,
+        server_cost_ms: server - server_offline,
+    }
+}

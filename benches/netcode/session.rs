@@ -1,0 +1,101 @@
+//! A scene running on a server and a client.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+use bevy_replicon_actors::testing::{Link, Peer, TestNet};
+
+use crate::{
+    contender::Contender,
+    recording::Sample,
+    scene::{Bodies, Scene, Script},
+};
+
+const LINK_SEED: u64 = 1;
+
+/// The client that is measured.
+pub const WATCHER: usize = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Network {
+    Perfect,
+    Typical,
+    Bad,
+}
+
+/// All that tells one run from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Setup {
+    pub scene: Scene,
+    pub network: Network,
+    pub contender: Contender,
+}
+
+impl Setup {
+    /// On the typical link.
+    pub fn new(scene: Scene, contender: Contender) -> Self {
+        Self {
+            scene,
+            network: Network::Typical,
+            contender,
+        }
+    }
+
+    pub fn on(self, network: Network) -> Self {
+        Self { network, ..self }
+    }
+}
+
+#[derive(Deref, DerefMut)]
+pub struct Session(TestNet);
+
+impl Session {
+    pub fn new(setup: Setup) -> Self {
+        let link = match setup.network {
+            Network::Perfect => Link::PERFECT,
+            Network::Typical => Link::TYPICAL,
+            Network::Bad => Link::BAD,
+        };
+        let mut net = TestNet::new(link, LINK_SEED, move |app, peer| {
+            setup.contender.build(app, peer, setup.scene);
+        });
+        net.add_client();
+        Self(net)
+    }
+
+    /// Each body on the server, and where the watcher draws it, at this moment.
+    pub fn sample(&self) -> Vec<Sample> {
+        let server = self.world(Peer::Server);
+        let client = self.world(Peer::Client(WATCHER));
+        let sample = |&body: &Entity| {
+            let copy = self.on_client(WATCHER, body);
+            let copy = copy.expect("every body should arrive during the warm-up");
+            let mesh = client.get::<Children>(copy).map_or(copy, |kids| kids[0]);
+            let drawn = client.get::<GlobalTransform>(mesh).unwrap();
+            Sample {
+                truth: server.get::<Transform>(body).unwrap().translation,
+                speed: server.get::<Velocity>(body).unwrap().linear.length(),
+                drawn: drawn.translation(),
+                drawn_rotation: drawn.rotation(),
+            }
+        };
+        server.resource::<Bodies>().iter().map(sample).collect()
+    }
+
+    /// Stops the script, and runs until every body sleeps on the server.
+    pub fn come_to_rest(&mut self) {
+        self.server().world_mut().remove_resource::<Script>();
+        let deadline = self.now() + Duration::from_secs(300);
+        while !self.is_asleep() {
+            assert!(self.now() < deadline, "the scene never fell asleep");
+            self.step();
+        }
+    }
+
+    fn is_asleep(&self) -> bool {
+        let server = self.world(Peer::Server);
+        let mut bodies = server.resource::<Bodies>().iter();
+        bodies.all(|&body| server.get::<Sleeping>(body).unwrap().sleeping)
+    }
+}

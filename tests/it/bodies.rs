@@ -320,13 +320,17 @@ fn the_hosts_frame_rate_does_not_change_the_states_sent(correction: Correction) 
         };
         game.spawn_with(Prop::Crate, Vec3::Y * 3.0, throw);
         game.run(4.0);
-        [SERVER, CLIENT].map(|peer| game.world(peer).resource::<States>().0.clone())
+        let received = game.world(CLIENT).resource::<States>().0.clone();
+        // Each host must have reached the last tick that the other sent.
+        game.run(0.1);
+        [game.world(SERVER).resource::<States>().0.clone(), received]
     });
 
     // Sends fall on other ticks, but what is said about a tick is the same.
     for ([gathered, _], [_, received]) in [(&slow, &fast), (&fast, &slow)] {
         assert!(received.len() > 5);
-        for (tick, &[location, velocity]) in received {
+        // The fast host has a frame before its first step, and spawns the actor at tick 0.
+        for (tick, &[location, velocity]) in received.range(1..) {
             assert_near(location, gathered[tick][0], Precision::DEFAULT.location);
             assert_near(
                 velocity,

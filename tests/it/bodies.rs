@@ -309,6 +309,8 @@ fn the_hosts_frame_rate_does_not_change_the_states_sent(correction: Correction) 
     let [slow, fast] = [30.0, 144.0].map(|hertz| {
         let mut game = Game::unjoined(Link::PERFECT, correction);
         game.add_client();
+        // Rounding depends on the order in which Rapier meets colliders, so the floor goes first.
+        game.run(0.5);
         game.set_frame_rate(SERVER, hertz);
         for peer in [SERVER, CLIENT] {
             let app = game.app(peer);
@@ -329,8 +331,8 @@ fn the_hosts_frame_rate_does_not_change_the_states_sent(correction: Correction) 
     // Sends fall on other ticks, but what is said about a tick is the same.
     for ([gathered, _], [_, received]) in [(&slow, &fast), (&fast, &slow)] {
         assert!(received.len() > 5);
-        // The fast host has a frame before its first step, and spawns the actor at tick 0.
-        for (tick, &[location, velocity]) in received.range(1..) {
+        // The first state is the spawn, which the fast host sends before it has stepped the body.
+        for (tick, &[location, velocity]) in received.iter().skip(1) {
             assert_near(location, gathered[tick][0], Precision::DEFAULT.location);
             assert_near(
                 velocity,
@@ -339,7 +341,7 @@ fn the_hosts_frame_rate_does_not_change_the_states_sent(correction: Correction) 
             );
         }
     }
-    assert!(slow[0].iter().take(100).eq(fast[0].iter().take(100)));
+    assert!(slow[0].iter().take(120).eq(fast[0].iter().take(120)));
 }
 
 fn meshes_move_evenly_at_any_frame_rate(correction: Correction) {

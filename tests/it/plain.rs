@@ -65,6 +65,25 @@ fn the_gaps_between_plain_updates_do_not_show() {
 }
 
 #[test]
+fn one_lost_heartbeat_does_not_halt_an_actor_on_a_straight_path() {
+    let mut game = Game::new(Link::PERFECT);
+    let actor = game.spawn_with(Prop::Marker, Vec3::Y, Glide(WALK));
+    game.run(2.0);
+    game.take_trail(CLIENT, actor);
+
+    // One of these outages takes a heartbeat that follows another.
+    for _ in 0..4 {
+        game.set_link(0, Link::DEAD);
+        game.run(0.2);
+        game.set_link(0, Link::PERFECT);
+        game.run(1.1);
+    }
+
+    assert!(game.downstream(0).lost > 0);
+    assert_even(&game.take_trail(CLIENT, actor).drawn, WALK / 60.0, 0.25);
+}
+
+#[test]
 fn the_game_is_handed_a_plain_actors_velocity() {
     #[derive(Component)]
     struct Heard(Vec3);

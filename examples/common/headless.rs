@@ -1,0 +1,119 @@
+//! Runs peers with no window, in real time.
+
+use std::{
+    net::SocketAddr,
+    thread,
+    time::{Duration, Instant},
+};
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::{
+    Game,
+    config::Config,
+    peer::{self, STEPS_PER_SECOND},
+    report::Report,
+    transport,
+};
+
+/// How long a combined run lasts unless told otherwise.
+pub const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
+
+/// Runs a server and a client in turn, so that they can be compared on every frame.
+pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Report, String> {
+    let (socket, address) = transport::bind(transport::FREE_PORT)?;
+    let mut server = start::<G>(config, |app| transport::listen(app, socket))?;
+    let mut client = start::<G>(config, |app| transport::connect(app, address, config.link))?;
+
+    let mut report = Report::new(config.link);
+    each_frame(Some(length), || {
+        server.update();
+        client.update();
+        report.read_client(client.world_mut());
+        report.compare(server.world_mut(), client.world());
+        transport::still_open(client.world())
+    })?;
+    report.checked()
+}
+
+pub fn server<G: Game>(
+    config: &Config<G::Scene>,
+    address: SocketAddr,
+    length: Option<Duration>,
+) -> Result<(), String> {
+    let (socket, address) = transport::bind(address)?;
+    let mut server = start::<G>(config, |app| {
+        transport::announce(app, address);
+        transport::listen(app, socket)
+    })?;
+
+    each_frame(length, || {
+        server.update();
+        Ok(true)
+    })?;
+    hang_up(server);
+    Ok(())
+}
+
+/// Runs a client until its time is up or the server closes.
+pub fn client<G: Game>(
+    config: &Config<G::Scene>,
+    server: SocketAddr,
+    length: Option<Duration>,
+) -> Result<Report, String> {
+    let mut client = start::<G>(config, |app| {
+        app.add_systems(OnEnter(ClientState::Connected), move || {
+            println!("Connected to {server}.")
+        });
+        transport::connect(app, server, config.link)
+    })?;
+
+    let mut report = Report::new(config.link);
+    each_frame(length, || {
+        client.update();
+        let open = transport::still_open(client.world())?;
+        if open {
+            report.read_client(client.world_mut());
+        } else {
+            println!("The server closed the connection.");
+        }
+        Ok(open)
+    })?;
+    transport::answered(client.world())?;
+    hang_up(client);
+    report.checked()
+}
+
+fn start<G: Game>(
+    config: &Config<G::Scene>,
+    open: impl FnOnce(&mut App) -> Result<(), String>,
+) -> Result<App, String> {
+    let mut app = peer::headless::<G>(config);
+    open(&mut app)?;
+    app.finish();
+    app.cleanup();
+    Ok(app)
+}
+
+/// Gives the transport a last frame, in which it tells the other side.
+fn hang_up(mut app: App) {
+    app.world_mut().write_message(AppExit::Success);
+    app.update();
+}
+
+/// Calls `frame` at the rate of the physics, while it returns true and there is time left.
+fn each_frame(
+    length: Option<Duration>,
+    mut frame: impl FnMut() -> Result<bool, String>,
+) -> Result<(), String> {
+    let period = Duration::from_secs_f64(1.0 / STEPS_PER_SECOND);
+    let started = Instant::now();
+    let mut due = started;
+    while length.is_none_or(|length| started.elapsed() < length) && frame()? {
+        let now = Instant::now();
+        due = now.max(due + period);
+        thread::sleep(due - now);
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What every example game shares: flags, the settings file, the transport, windows and the
+//! headless report. A game implements [`Game`] and calls [`run`].
+
+mod cli;
+pub mod config;
+pub mod headless;
+pub mod peer;
+pub mod report;
+pub mod transport;
+#[cfg(feature = "demo")]
+pub mod view;
+#[cfg(feature = "demo")]
+mod windowed;
+
+use std::process::ExitCode;
+
+use bevy::{
+    log::{DEFAULT_FILTER, Level, LogPlugin},
+    prelude::*,
+};
+use serde::de::DeserializeOwned;
+
+use cli::{Cli, Mode};
+use config::Config;
+
+/// The parts in which one game differs from another.
+pub trait Game: 'static {
+    /// The example's name, as given to `cargo run --example`.
+    const NAME: &str;
+    /// One line for `--help`.
+    const ABOUT: &str;
+    /// The text of the built-in settings file.
+    const CONFIG: &str;
+
+    /// The `[scene]` table of the settings file. Every peer has it as a resource.
+    type Scene: Resource + DeserializeOwned + Clone;
+
+    /// Adds the game to any peer. Replicon, Rapier and `ActorPlugins` are already there.
+    fn rules(app: &mut App);
+
+    /// Adds meshes and controls to a peer with a window, which has a camera, lights and a HUD.
+    #[cfg(feature = "demo")]
+    fn view(app: &mut App);
+}
+
+/// Runs the game as the command line asks.
+pub fn run<G: Game>() -> ExitCode {
+    let cli = Cli::parse_for::<G>();
+
+    // The logger is global, and one process may hold several apps.
+    App::new().add_plugins(LogPlugin {
+        level: Level::WARN,
+        // How a connection ended is reported once, by `transport`.
+        filter: format!("{DEFAULT_FILTER},renetcode=off"),
+        ..default()
+    });
+
+    launch::<G>(&cli).unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
+    let mut config = Config::load(cli.config.as_deref(), G::CONFIG)?;
+    if let Some(preset) = cli.link {
+        config.link = preset.link();
+    }
+
+    #[cfg(feature = "demo")]
+    if !cli.headless {
+        if windowed::has_display() {
+            return windowed::run::<G>(cli, &config);
+        }
+        println!("There is no display (DISPLAY is not set), so this run is headless.");
+    }
+    #[cfg(not(feature = "demo"))]
+    if !cli.headless {
+        println!(
+            "For windows, run: cargo run --example {} --features demo",
+            G::NAME
+        );
+    }
+
+    match &cli.mode {
+        None => {
+            let length = cli.seconds.unwrap_or(headless::DEFAULT_LENGTH);
+            println!(
+                "Running a server and a client over UDP for {} s.",
+                length.as_secs_f32()
+            );
+            print!("{}", headless::both::<G>(&config, length)?);
+        }
+        Some(Mode::Server { address, port }) => {
+            headless::server::<G>(&config, (*address, *port).into(), cli.seconds)?;
+        }
+        Some(Mode::Client { address, port, .. }) => {
+            let server = transport::resolve(address, *port)?;
+            print!("{}", headless::client::<G>(&config, server, cli.seconds)?);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

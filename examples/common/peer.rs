@@ -1,0 +1,38 @@
+//! The plugins that a server and a client both have.
+
+use std::time::Duration;
+
+use bevy::{prelude::*, state::app::StatesPlugin};
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::*;
+use bevy_replicon_actors::prelude::*;
+use bevy_replicon_renet::RepliconRenetPlugins;
+
+use super::{Game, config::Config};
+
+pub const STEPS_PER_SECOND: f64 = 60.0;
+/// Bevy drops the time beyond this, and its default would put a slow window into slow motion.
+const LONGEST_FRAME: Duration = Duration::from_secs(2);
+
+/// The game with no window, ready to listen or connect.
+pub fn headless<G: Game>(config: &Config<G::Scene>) -> App {
+    let mut app = App::new();
+    app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin));
+    add_game::<G>(&mut app, config);
+    app.add_plugins(RepliconRenetPlugins);
+    app
+}
+
+/// Adds everything but Bevy's own plugins and a transport.
+pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
+    app.insert_resource(Time::<Fixed>::from_hz(STEPS_PER_SECOND))
+        .insert_resource(Time::<Virtual>::from_max_delta(LONGEST_FRAME))
+        .insert_resource(config.scene.clone())
+        .add_plugins((
+            RepliconPlugins,
+            RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
+            ActorPlugins,
+        ));
+    config.actors.insert_into(app);
+    G::rules(app);
+}

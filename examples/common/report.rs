@@ -1,0 +1,197 @@
+//! What a headless run measures and prints.
+
+use std::{
+    fmt::{self, Display, Formatter},
+    time::Duration,
+};
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::RigidBody;
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
+use bevy_replicon_actors::{
+    prelude::*,
+    testing::{Conditioner, Link},
+};
+
+/// A body slower than this, in metres a second, does not count as moving.
+const MOVING: f32 = 0.1;
+
+pub struct Report {
+    link: Link,
+    elapsed: Duration,
+    round_trip: Duration,
+    bytes_down: u64,
+    bytes_up: u64,
+    /// Actor states that came in snapshots, so not counting those that actors spawned with.
+    pub states: u64,
+    pub client_actors: usize,
+    /// Known only if the server ran in this process, as are the errors.
+    pub server_actors: Option<usize>,
+    pub moving: Errors,
+    pub sleeping: Errors,
+}
+
+impl Report {
+    pub fn new(link: Link) -> Self {
+        Self {
+            link,
+            elapsed: Duration::ZERO,
+            round_trip: Duration::ZERO,
+            bytes_down: 0,
+            bytes_up: 0,
+            states: 0,
+            client_actors: 0,
+            server_actors: None,
+            moving: default(),
+            sleeping: default(),
+        }
+    }
+
+    /// Takes the client's totals so far.
+    pub fn read_client(&mut self, client: &mut World) {
+        self.client_actors = count_actors(client);
+        self.elapsed = client.resource::<Time<Real>>().elapsed();
+        let stats = client.resource::<SnapshotStats>();
+        self.round_trip = stats.round_trip;
+        self.states = stats.records;
+        let conditioner = client.resource::<Conditioner>();
+        self.bytes_down = conditioner.received().bytes;
+        self.bytes_up = conditioner.sent().bytes;
+    }
+
+    /// Measures how far the client draws each body from where the server has it at this moment.
+    pub fn compare(&mut self, server: &mut World, client: &World) {
+        self.server_actors = Some(count_actors(server));
+        let copies = client.resource::<ServerEntityMap>().to_client();
+        let mut bodies = server.query::<(Entity, &RigidBody, &Transform, &ReplicatedMovement)>();
+        for (entity, body, truth, movement) in bodies.iter(server) {
+            let copy = copies.get(&entity);
+            let Some(drawn) = copy.and_then(|&copy| client.get::<DrawnPose>(copy)) else {
+                continue;
+            };
+            let error = drawn.translation.distance(truth.translation);
+            if *body == RigidBody::Dynamic && movement.asleep {
+                self.sleeping.add(error);
+            } else if movement.linear_velocity.length() > MOVING {
+                self.moving.add(error);
+            }
+        }
+    }
+
+    /// Fails if the run showed nothing.
+    pub fn checked(self) -> Result<Self, String> {
+        if self.client_actors > 0 {
+            return Ok(self);
+        }
+        Err("nothing replicated; check the scene and the link, or allow more --seconds".into())
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "actors     {} on the client", self.client_actors)?;
+        if let Some(actors) = self.server_actors {
+            write!(f, ", {actors} on the server")?;
+        }
+        writeln!(f, "; {} states received", self.states)?;
+        writeln!(
+            f,
+            "link       {}; round trip {} ms",
+            describe(self.link),
+            self.round_trip.as_millis()
+        )?;
+        writeln!(
+            f,
+            "bandwidth  {:.1} kbit/s down, {:.1} kbit/s up",
+            kbit_per_second(self.bytes_down, self.elapsed),
+            kbit_per_second(self.bytes_up, self.elapsed)
+        )?;
+        if self.server_actors.is_some() {
+            writeln!(f, "error      moving bodies: {}", self.moving)?;
+            writeln!(f, "           sleeping bodies: {}", self.sleeping)?;
+        }
+        Ok(())
+    }
+}
+
+pub fn kbit_per_second(bytes: u64, time: Duration) -> f64 {
+    bytes as f64 * 8.0 / 1000.0 / time.as_secs_f64().max(f64::EPSILON)
+}
+
+pub fn describe(link: Link) -> String {
+    format!(
+        "{}-{} ms, {:.0}% loss",
+        link.delay.as_millis(),
+        (link.delay + link.jitter).as_millis(),
+        link.loss * 100.0
+    )
+}
+
+fn count_actors(world: &mut World) -> usize {
+    world.query::<&NetActor>().iter(world).count()
+}
+
+/// Distances, counted by the millimetre so that a long run needs no more memory than a short one.
+#[derive(Default)]
+pub struct Errors {
+    counts: Vec<u64>,
+    samples: u64,
+    sum: f64,
+}
+
+impl Errors {
+    /// Anything further shares the last count.
+    const MAX_MILLIMETRES: usize = 100_000;
+
+    fn add(&mut self, metres: f32) {
+        let index = ((metres * 1000.0).round() as usize).min(Self::MAX_MILLIMETRES);
+        self.counts.resize(self.counts.len().max(index + 1), 0);
+        self.counts[index] += 1;
+        self.samples += 1;
+        self.sum += f64::from(metres);
+    }
+
+    /// The distance in metres that `share` of the samples do not exceed, if there are any.
+    pub fn quantile(&self, share: f64) -> Option<f64> {
+        let mut seen = 0;
+        let index = self.counts.iter().position(|count| {
+            seen += count;
+            seen as f64 >= share * self.samples as f64
+        })?;
+        Some(index as f64 / 1000.0)
+    }
+}
+
+impl Display for Errors {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Some((median, worst)) = self.quantile(0.5).zip(self.quantile(0.99)) else {
+            return write!(f, "none seen");
+        };
+        write!(
+            f,
+            "mean {:.1} cm, median {:.1} cm, 99th percentile {:.1} cm",
+            100.0 * self.sum / self.samples as f64,
+            100.0 * median,
+            100.0 * worst
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_summarised_in_centimetres() {
+        let mut errors = Errors::default();
+        assert_eq!(errors.to_string(), "none seen");
+
+        for metres in [0.01, 0.02, 0.09] {
+            errors.add(metres);
+        }
+        assert_eq!(
+            errors.to_string(),
+            "mean 4.0 cm, median 2.0 cm, 99th percentile 9.0 cm"
+        );
+    }
+}

@@ -1,0 +1,42 @@
+//! What every game's window has: a camera, light, a HUD, and keys that show the netcode at work.
+
+mod camera;
+mod hud;
+mod inspect;
+pub mod meshes;
+mod stage;
+
+use bevy::prelude::*;
+
+pub use camera::Pointer;
+pub use hud::KeyHelpExt;
+
+pub(super) fn plugin(app: &mut App) {
+    app.add_plugins((hud::plugin, camera::plugin, stage::plugin));
+    if *app.world().resource::<Side>() == Side::Client {
+        app.add_plugins(inspect::plugin);
+    }
+}
+
+/// Which peer this window shows.
+#[derive(Resource, Clone, Copy, PartialEq)]
+pub enum Side {
+    Server,
+    Client,
+}
+
+impl Side {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Server => "server",
+            Self::Client => "client",
+        }
+    }
+}
+
+/// How much drawing may cost.
+#[derive(Resource, Clone, Copy, PartialEq)]
+pub enum Look {
+    Full,
+    Cheap,
+}

@@ -3,6 +3,7 @@
 pub(crate) mod on_rep;
 pub(crate) mod proxies;
 pub(crate) mod receive;
+pub(crate) mod reparent;
 pub(crate) mod timeline;
 pub(crate) mod track;
 
@@ -33,7 +34,10 @@ impl Plugin for ActorClientPlugin {
                 proxies::adopt,
                 receive::receive,
                 on_rep::choose_follow,
+                reparent::reparent,
+                on_rep::keep_body_types,
                 on_rep::route,
+                crate::joints::rebuild::rebuild,
             )
                 .chain()
                 .in_set(ActorSystems::OnRep)

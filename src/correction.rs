@@ -18,13 +18,19 @@ pub(crate) fn plugin(app: &mut App) {
     use bevy_replicon::prelude::ClientState;
 
     let connected = || in_state(ClientState::Connected);
-    app.add_systems(FixedPreUpdate, path::walk.run_if(connected()))
-        .add_systems(
-            FixedUpdate,
-            (steering::steer.run_if(connected()), rest::keep_rest)
-                .chain()
-                .in_set(crate::ActorSystems::Correct),
-        );
+    app.add_systems(
+        FixedPreUpdate,
+        (crate::client::reparent::reparent, path::walk)
+            .chain()
+            .before(crate::frames::Seat)
+            .run_if(connected()),
+    )
+    .add_systems(
+        FixedUpdate,
+        (steering::steer.run_if(connected()), rest::keep_rest)
+            .chain()
+            .in_set(crate::ActorSystems::Correct),
+    );
 }
 
 /// How a client follows the server's actors. Override it for one actor with
@@ -74,6 +80,11 @@ impl PhysicsTarget {
             restored: false,
             progress: steer::Progress::at(state.position),
         }
+    }
+
+    pub(crate) fn shift(&mut self, by: Vec3) {
+        self.state.position += by;
+        self.progress.shift(by);
     }
 
     pub(crate) fn renew(&mut self, state: RigidBodyState, tick: Tick, arrived: Tick) {

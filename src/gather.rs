@@ -2,23 +2,24 @@
 
 mod pace;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
 use self::pace::Pace;
 use crate::{
-    ActorClock, ActorSystems, NetActor, ReplicatedMovement, RigidBodyState, Setting, Tick,
+    ActorClock, ActorSystems, Attachment, NetActor, ReplicatedMovement, RigidBodyState, Setting,
+    Tick,
     actor::moved::Moved,
-    hierarchy::{Hierarchy, Transforms},
-    movement::{Pose, origin::WorldOrigin},
+    hierarchy::{self, Hierarchy, Transforms},
+    movement::{Pose, origin::WorldOrigin, pose_of},
     physics::{self, Physics, RawBody},
     problems::ActorProblems,
     wire::{
         quantize::MAX_DISTANCE,
-        state::{HUNDREDTHS, Head, Mode},
+        state::{HUNDREDTHS, Head, MAX_SOCKET, Mode},
     },
 };
 
@@ -53,6 +54,23 @@ pub(crate) struct Gathered {
 }
 
 impl Gathered {
+    pub fn shift(&mut self, by: Vec3) {
+        self.pace.shift(by);
+    }
+
+    fn restate(
+        &mut self,
+        settings: &NetActor,
+        transform: &Transform,
+        mode: Mode,
+        socket: Option<Arc<str>>,
+    ) {
+        let head = &mut self.head;
+        (head.grid, head.scale, head.teleports) =
+            (settings.precision.grid(), transform.scale, self.teleports);
+        (head.mode, head.socket, self.falling) = (mode, socket, false);
+    }
+
     pub fn note_teleport(&mut self) {
         self.teleports = self.teleports.wrapping_add(1);
         self.pace.forget_place();
@@ -125,9 +143,25 @@ fn after_frame(
         if let Ok((mut gathered, movement)) = actors.get_mut(actor)
             && !movement.replicate_physics
         {
-            gathered.pace.after_frame(sources.shown(actor), now);
+            let carried = sources.carried(actor);
+            if carried.as_ref().map(|carried| carried.parent)
+                == movement.frame.filter(|_| gathered.head.mode.is_attached())
+            {
+                gathered.pace.after_frame(
+                    carried.map_or_else(|| sources.shown(actor), |carried| carried.pose),
+                    now,
+                );
+            }
         }
     }
+}
+
+/// An actor's place on the actor that carries it.
+struct Carried {
+    parent: Entity,
+    socket: Option<Arc<str>>,
+    mode: Mode,
+    pose: Pose,
 }
 
 #[derive(SystemParam)]
@@ -139,6 +173,7 @@ struct Sources<'w, 's> {
     physics: Physics<'w, 's>,
     hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
+    names: Query<'w, 's, &'static Name>,
     actors: Query<
         'w,
         's,
@@ -148,6 +183,7 @@ struct Sources<'w, 's> {
             Option<&'static RigidBody>,
             Option<&'static RapierRigidBodyHandle>,
             Option<&'static Velocity>,
+            Option<&'static Attachment>,
         ),
     >,
 }
@@ -157,13 +193,48 @@ impl Sources<'_, '_> {
         self.hierarchy.world_pose(actor, &self.transforms)
     }
 
+    fn carried(&self, actor: Entity) -> Option<Carried> {
+        let parent = self.hierarchy.carrier(actor)?;
+        let (_, transform, .., attachment) = self.actors.get(actor).ok()?;
+        let mut carried = Carried {
+            parent,
+            socket: None,
+            mode: Mode::Attached,
+            pose: pose_of(transform),
+        };
+        if let Some(attachment) = attachment {
+            carried.socket.clone_from(&attachment.socket);
+            carried.mode = if attachment.welded {
+                Mode::Welded
+            } else {
+                Mode::Attached
+            };
+        } else if let Some(seat) = self.hierarchy.parent(actor).filter(|&seat| seat != parent) {
+            match self
+                .names
+                .get(seat)
+                .ok()
+                .filter(|name| (1..=MAX_SOCKET).contains(&name.len()))
+            {
+                Some(name) => carried.socket = Some(name.as_str().into()),
+                None => {
+                    carried.pose = hierarchy::out_of(
+                        &self.hierarchy.space(actor, Some(parent), &self.transforms),
+                        carried.pose,
+                    )
+                }
+            }
+        }
+        Some(carried)
+    }
+
     fn gather(
         &self,
         actor: Entity,
         gathered: &mut Gathered,
         movement: &mut Mut<ReplicatedMovement>,
     ) {
-        let Ok((settings, transform, kind, handle, velocity)) = self.actors.get(actor) else {
+        let Ok((settings, transform, kind, handle, velocity, _)) = self.actors.get(actor) else {
             return;
         };
         let (tick, first) = (
@@ -175,7 +246,32 @@ impl Sources<'_, '_> {
                 format!("in the `Precision` of {actor}, {error}. The nearest valid value is used.")
             });
         }
-        if !settings.replicate_movement && !first {
+        let carried = self.carried(actor);
+        let was = gathered
+            .head
+            .mode
+            .is_attached()
+            .then_some((movement.frame, &gathered.head.socket));
+        let new_space = was
+            != carried
+                .as_ref()
+                .map(|carried| (Some(carried.parent), &carried.socket));
+        if new_space {
+            gathered.pace = default();
+        }
+        if let Some(carried) = carried {
+            let state = gathered
+                .pace
+                .after_step(carried.pose, carried.pose, self.time.elapsed());
+            if !self.is_sendable(actor, &state, transform.scale, DVec3::ZERO) {
+                **movement = frozen(movement, tick);
+                return;
+            }
+            gathered.restate(settings, transform, carried.mode, carried.socket);
+            **movement = ReplicatedMovement::new(state, false, tick, Some(carried.parent));
+            return;
+        }
+        if !settings.replicate_movement && !first && !new_space {
             if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off {
                 **movement = frozen(movement, tick);
             }
@@ -212,24 +308,23 @@ impl Sources<'_, '_> {
             (state.linear_velocity, state.angular_velocity, state.asleep) =
                 (velocity.linear, velocity.angular, false);
         }
-        if !self.is_sendable(actor, &state, transform.scale) {
+        if !self.is_sendable(actor, &state, transform.scale, self.origin.0) {
             gathered.falling = false;
             **movement = frozen(movement, tick);
             return;
         }
 
-        let head = &mut gathered.head;
-        (head.grid, head.scale, head.teleports) = (
-            settings.precision.grid(),
-            transform.scale,
-            gathered.teleports,
+        gathered.restate(
+            settings,
+            transform,
+            if simulates {
+                Mode::Physics
+            } else {
+                Mode::Plain
+            },
+            None,
         );
-        head.mode = if simulates {
-            Mode::Physics
-        } else {
-            Mode::Plain
-        };
-        gathered.falling = false;
+        let head = &mut gathered.head;
         if let Some(((_, colliders, gravity), body)) = context.zip(body) {
             if gathered.reach == 0.0 || movement.asleep {
                 gathered.reach = physics::reach_of(body, colliders);
@@ -256,7 +351,13 @@ impl Sources<'_, '_> {
         **movement = ReplicatedMovement::new(state, simulates, tick, None);
     }
 
-    fn is_sendable(&self, actor: Entity, state: &RigidBodyState, scale: Vec3) -> bool {
+    fn is_sendable(
+        &self,
+        actor: Entity,
+        state: &RigidBodyState,
+        scale: Vec3,
+        origin: DVec3,
+    ) -> bool {
         if !state.is_sound() || !scale.is_finite() {
             self.problems.report("not finite", || {
                 format!(
@@ -266,10 +367,7 @@ impl Sources<'_, '_> {
             });
             return false;
         }
-        let in_range = (state.position.as_dvec3() + self.origin.0)
-            .abs()
-            .max_element()
-            <= MAX_DISTANCE;
+        let in_range = (state.position.as_dvec3() + origin).abs().max_element() <= MAX_DISTANCE;
         if !in_range {
             self.problems.report("out of range", || {
                 format!(

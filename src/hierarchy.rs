@@ -1,11 +1,14 @@
 //! World poses as they are now. `GlobalTransform` is a step or a frame old.
 
-use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy::{
+    ecs::system::{SystemParam, SystemState},
+    prelude::*,
+};
 use bevy_rapier3d::prelude::*;
 
 use crate::{
     NetActor,
-    movement::{Pose, pose_of},
+    movement::{Pose, pose_of, with_pose},
 };
 
 /// The deepest hierarchy that is followed, which also ends any cycle.
@@ -49,6 +52,16 @@ impl Hierarchy<'_, '_> {
             .fold(GlobalTransform::IDENTITY, |inner, &outer| outer * inner)
     }
 
+    /// The entity's transform in the world, without any shear.
+    pub fn world_transform(&self, entity: Entity, transforms: &Transforms) -> Transform {
+        let local = transforms.get(entity).copied().unwrap_or_default();
+        if self.parent(entity).is_none() {
+            return local;
+        }
+        let space = self.space(entity, None, transforms);
+        with_pose(&local, out_of(&space, pose_of(&local))).with_scale((space * local).scale())
+    }
+
     pub fn world_pose(&self, entity: Entity, transforms: &Transforms) -> Pose {
         let local = transforms.get(entity).map(pose_of).unwrap_or_default();
         match self.parent(entity) {
@@ -71,4 +84,31 @@ pub(crate) fn into(space: &GlobalTransform, pose: Pose) -> Pose {
         space.affine().inverse().transform_point3(pose.translation),
         rotation,
     )
+}
+
+/// Reads the hierarchy from a command.
+pub(crate) fn with_hierarchy<T>(
+    world: &mut World,
+    read: impl FnOnce(&Hierarchy, &Transforms) -> T,
+) -> T {
+    with_param::<(Hierarchy, Transforms), _>(world, |(hierarchy, transforms)| {
+        read(&hierarchy, &transforms)
+    })
+}
+
+#[derive(Resource)]
+struct Cached<P: SystemParam + 'static>(SystemState<P>);
+
+/// Lends system parameters to a command. They must be of kinds that cannot fail, such as queries.
+pub(crate) fn with_param<P: SystemParam + 'static, T>(
+    world: &mut World,
+    run: impl FnOnce(P::Item<'_, '_>) -> T,
+) -> T {
+    if !world.contains_resource::<Cached<P>>() {
+        let state = SystemState::new(world);
+        world.insert_resource(Cached::<P>(state));
+    }
+    world.resource_scope(|world, mut cached: Mut<Cached<P>>| {
+        run(cached.0.get_mut(world).expect("queries are always valid"))
+    })
 }

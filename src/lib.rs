@@ -1,4 +1,5 @@
 #![doc = include_str!("../docs/guide/start.md")]
+#![doc = include_str!("../docs/guide/frames.md")]
 // Each side uses only its half of the wire format and of the shared helpers.
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 
@@ -7,8 +8,10 @@ mod actor;
 mod client;
 mod clock;
 mod correction;
+mod frames;
 mod gather;
 mod hierarchy;
+mod joints;
 mod movement;
 mod physics;
 mod placer;
@@ -37,7 +40,13 @@ pub mod prelude {
         actor::{NetActor, NetRole, commands::ActorCommandsExt},
         clock::{ActorClock, Tick},
         correction::{Correction, PhysicsTarget, steer::SteerSettings},
-        movement::{ReplicatedMovement, RigidBodyState, precision::Precision},
+        frames::{AttachPose, Attachment, AwaitingParent},
+        joints::Bones,
+        movement::{
+            ReplicatedMovement, RigidBodyState,
+            origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
+            precision::Precision,
+        },
         plugins::{ActorAppExt, ActorPlugins, ActorSharedPlugin, ActorSystems},
         problems::ActorProblems,
         settings::{ActorOverride, Setting, SettingError},

@@ -41,6 +41,25 @@ pub(crate) fn body_of<'a>(
         .filter(|body| entity_of(body.user_data) == Some(entity))
 }
 
+/// Reads an entity's body from a command.
+pub(crate) fn read_body<T>(
+    world: &World,
+    entity: Entity,
+    read: impl FnOnce(&RawBody) -> T,
+) -> Option<T> {
+    let set = world.get::<RapierRigidBodySet>(world.get::<RapierContextEntityLink>(entity)?.0)?;
+    body_of(&set.bodies, entity, world.get(entity)?).map(read)
+}
+
+/// The bodies that joints tie to this one.
+pub(crate) fn jointed_to(
+    body: RigidBodyHandle,
+    joints: &RapierContextJoints,
+) -> impl Iterator<Item = RigidBodyHandle> {
+    let attached = joints.impulse_joints.attached_joints(body);
+    attached.map(move |(first, second, ..)| if first == body { second } else { first })
+}
+
 /// The entity that Rapier's plugin stored in a body or collider.
 pub(crate) fn entity_of(user_data: u128) -> Option<Entity> {
     Entity::try_from_bits(user_data as u64)

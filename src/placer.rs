@@ -74,6 +74,11 @@ impl Placer<'_, '_> {
 
     fn set(&mut self, actor: Entity, own: Pose) {
         self.move_to(actor, own);
+        self.sync_body(actor);
+    }
+
+    /// Puts the body where the `Transform` is, with no sweep.
+    pub fn sync_body(&mut self, actor: Entity) {
         // The actor is looked at again even if it is where it was.
         if let Ok(mut transform) = self.transforms.get_mut(actor) {
             transform.set_changed();

@@ -7,8 +7,8 @@ use bevy_replicon::prelude::*;
 use crate::{
     ActorClock, ActorSmoothingPlugin, Correction, NetActor, SteerSettings,
     actor::moved::{self, FindMoved, Moved},
-    clock, gather,
-    movement::origin::WorldOrigin,
+    clock, frames, gather,
+    movement::origin,
     physics,
     problems::{self, ActorProblems},
     protocol,
@@ -59,7 +59,6 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<SteerSettings>(app);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
-            .init_resource::<WorldOrigin>()
             .init_resource::<Moved>()
             .add_observer(moved::touch::<Add, NetActor>)
             .add_observer(moved::touch::<Insert, ChildOf>)
@@ -97,7 +96,7 @@ impl Plugin for ActorSharedPlugin {
                 )
                     .chain(),
             )
-            .add_plugins(setup::plugin);
+            .add_plugins((setup::plugin, origin::plugin, frames::plugin));
         #[cfg(feature = "server")]
         app.configure_sets(
             PostUpdate,

@@ -36,7 +36,8 @@ pub(crate) fn plugin(app: &mut App) {
         .add_client_message_with::<AckBytes>(Channel::Unreliable, never_sent, |_, bytes| {
             Ok(AckBytes(bytes.split_off(0)))
         })
-        .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once));
+        .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
+        .replicate::<crate::joints::Joints>();
 }
 
 /// Our messages are written straight to these channels, and read back through replicon.

@@ -1,5 +1,6 @@
 //! Sends gathered movement to clients.
 
+mod jointed;
 mod ledger;
 mod recipient;
 mod roster;
@@ -57,7 +58,8 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 PostUpdate,
                 (
-                    roster::enlist
+                    (roster::enlist, jointed::mirror_joints)
+                        .chain()
                         .after(Gather)
                         .in_set(ActorSystems::PreReplication),
                     visibility::note_appearances

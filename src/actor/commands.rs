@@ -1,8 +1,13 @@
 //! What the authority can do to an actor.
 
-use bevy::{ecs::system::RunSystemOnce, prelude::*};
+use bevy::prelude::*;
 
-use crate::{NetRole, gather::Gathered, movement::Pose, placer::Placer, problems::ActorProblems};
+use bevy_rapier3d::prelude::Velocity;
+
+use crate::{
+    AttachPose, NetRole, frames::commands as frames, gather::Gathered, hierarchy::with_param,
+    movement::Pose, placer::Placer, problems::ActorProblems,
+};
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
 pub trait ActorCommandsExt: sealed::Sealed {
@@ -12,6 +17,45 @@ pub trait ActorCommandsExt: sealed::Sealed {
         self.on_authority("teleport", move |world, actor| {
             teleport(world, actor, Pose::from_parts(translation, rotation))
         })
+    }
+
+    /// Makes the actor move with `parent`, another actor. Its `Transform` becomes relative, and may
+    /// still change. Its body turns kinematic, or is switched off while a dynamic body carries it.
+    fn attach(&mut self, parent: Entity, pose: AttachPose) -> &mut Self {
+        self.on_authority("attach", move |world, actor| {
+            frames::attach(world, actor, parent, None, pose, false);
+        })
+    }
+
+    /// Like [`attach`](Self::attach), but to the descendant of `parent` with this `Name`, of up to
+    /// 64 bytes. On a peer that lacks it, the actor rides on `parent` itself until it appears.
+    fn attach_to_socket(
+        &mut self,
+        parent: Entity,
+        socket: impl Into<String>,
+        pose: AttachPose,
+    ) -> &mut Self {
+        let socket = Some(socket.into());
+        self.on_authority("attach", move |world, actor| {
+            frames::attach(world, actor, parent, socket, pose, false);
+        })
+    }
+
+    /// Lets the actor go where it is in the world. It gets its own body back, with this velocity.
+    fn detach(&mut self, velocity: Velocity) -> &mut Self {
+        self.on_authority("detach", move |world, actor| {
+            frames::detach(world, actor, velocity)
+        })
+    }
+
+    /// Makes the actor's colliders and mass a part of `root`'s body, where they are.
+    fn weld(&mut self, root: Entity) -> &mut Self {
+        self.on_authority("weld", move |world, actor| frames::weld(world, actor, root))
+    }
+
+    /// Gives a welded actor its own body back, with the velocity of its point on the whole.
+    fn unweld(&mut self) -> &mut Self {
+        self.on_authority("unweld", frames::unweld)
     }
 }
 
@@ -61,22 +105,18 @@ impl sealed::Sealed for EntityWorldMut<'_> {
 }
 
 fn teleport(world: &mut World, actor: Entity, pose: Pose) {
-    let _ = world.run_system_once(
-        move |mut placer: Placer,
-              mut actors: Query<&mut Gathered>,
-              problems: Res<ActorProblems>| {
-            let rotation = Vec4::from(pose.rotation)
-                .try_normalize()
-                .map(Quat::from_vec4);
-            let (Some(rotation), true) = (rotation, pose.is_finite()) else {
-                return problems.report("teleport", || {
-                    format!("`teleport` was ignored for {actor}: give it a finite pose.")
-                });
-            };
-            placer.cut_to_world(actor, Pose::from_parts(pose.translation, rotation));
-            if let Ok(mut gathered) = actors.get_mut(actor) {
-                gathered.note_teleport();
-            }
-        },
-    );
+    let rotation = Vec4::from(pose.rotation)
+        .try_normalize()
+        .map(Quat::from_vec4);
+    let (Some(rotation), true) = (rotation, pose.is_finite()) else {
+        return world.resource::<ActorProblems>().report("teleport", || {
+            format!("`teleport` was ignored for {actor}: give it a finite pose.")
+        });
+    };
+    with_param::<Placer, _>(world, |mut placer| {
+        placer.cut_to_world(actor, Pose::from_parts(pose.translation, rotation))
+    });
+    if let Some(mut gathered) = world.get_mut::<Gathered>(actor) {
+        gathered.note_teleport();
+    }
 }

@@ -5,8 +5,8 @@ use bevy_rapier3d::prelude::*;
 
 use super::{proxies::Proxies, track::Track};
 use crate::{
-    ActorOverride, Correction, NetActor, PhysicsTarget, Precision, ReplicatedMovement,
-    correction::path::PathWalker, settings::or_shared, wire::state::Mode,
+    ActorOverride, Attachment, AwaitingParent, Correction, NetActor, PhysicsTarget, Precision,
+    ReplicatedMovement, correction::path::PathWalker, settings::or_shared, wire::state::Mode,
 };
 
 /// The velocity hook: a state arrived for a plain actor, and the client has placed it.
@@ -88,27 +88,36 @@ pub(super) fn choose_follow(
     mut actors: Query<(
         &Track,
         &mut Follower,
-        Option<&mut RigidBody>,
+        Has<RigidBody>,
+        Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
     actors
         .iter_mut()
-        .for_each(|(track, mut follower, body, own)| {
-            let newest = track.newest();
+        .for_each(|(track, mut follower, has_body, attachment, own)| {
+            // A welded actor gets its body back when it is let go.
+            let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
             let follow = Follow::choose(
-                newest.head.mode,
+                track.newest().head.mode,
                 *or_shared(own, &correction),
-                body.is_some(),
+                has_body,
             );
             if follow != follower.follow {
                 (follower.follow, follower.news, follower.fresh) = (follow, true, true);
             }
-            if let Some(mut body) = body {
-                let (current, wanted) = (*body, follow.body_type(*body, !newest.asleep));
-                if body.set_if_neq(wanted) {
-                    follower.own_body.get_or_insert(current);
-                }
+        });
+}
+
+pub(super) fn keep_body_types(
+    mut actors: Query<(&Track, &mut Follower, &mut RigidBody), Without<Attachment>>,
+) {
+    actors
+        .iter_mut()
+        .for_each(|(track, mut follower, mut body)| {
+            let current = *body;
+            if body.set_if_neq(follower.follow.body_type(current, !track.newest().asleep)) {
+                follower.own_body.get_or_insert(current);
             }
         });
 }
@@ -116,14 +125,17 @@ pub(super) fn choose_follow(
 pub(super) fn route(
     mut commands: Commands,
     mut walker: PathWalker,
-    mut actors: Query<(
-        Entity,
-        &Track,
-        &mut Follower,
-        &mut NetActor,
-        &mut ReplicatedMovement,
-        Option<&mut PhysicsTarget>,
-    )>,
+    mut actors: Query<
+        (
+            Entity,
+            &Track,
+            &mut Follower,
+            &mut NetActor,
+            &mut ReplicatedMovement,
+            Option<&mut PhysicsTarget>,
+        ),
+        Without<AwaitingParent>,
+    >,
     proxies: Res<Proxies>,
 ) {
     for (actor, track, mut follower, mut settings, mut movement, target) in &mut actors {

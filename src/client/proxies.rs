@@ -10,8 +10,8 @@ use super::{
     track::Track,
 };
 use crate::{
-    ActorClock, NetActor, NetRole, PhysicsTarget, clock::slew::ServerClock, gather::Gathered,
-    protocol::Spawn, wire::ActorId,
+    ActorClock, AwaitingParent, NetActor, NetRole, PhysicsTarget, clock::slew::ServerClock,
+    gather::Gathered, joints::Joints, protocol::Spawn, wire::ActorId,
 };
 
 #[derive(Resource, Debug, Default)]
@@ -38,7 +38,7 @@ pub(super) fn note_spawn(
 }
 
 pub(super) fn adopt(mut commands: Commands, mut proxies: ResMut<Proxies>, spawns: Query<&Spawn>) {
-    for actor in std::mem::take(&mut proxies.arrived) {
+    for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
         let Ok(spawn) = spawns.get(actor) else {
             continue;
         };
@@ -76,7 +76,7 @@ pub(super) fn clear_session(
     for (actor, follower, _) in actors.iter().filter(|&(.., from_level)| from_level) {
         let mut actor = commands.entity(actor);
         actor
-            .try_remove::<(Spawn, Remote, ConfirmHistory)>()
+            .try_remove::<(Spawn, Remote, ConfirmHistory, AwaitingParent, Joints)>()
             .try_insert((NetRole::Authority, Gathered::default()));
         if let Some(body) = follower.and_then(|follower| follower.own_body) {
             actor.try_insert(body);

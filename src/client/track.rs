@@ -6,7 +6,7 @@ use bevy::{math::DVec3, prelude::*};
 
 use super::timeline::Moment;
 use crate::{
-    RigidBodyState, Tick,
+    Correction, RigidBodyState, Tick,
     movement::path::hermite,
     wire::{record::KEPT_STATES, state::Packed},
 };
@@ -64,6 +64,13 @@ impl Track {
             self.states.pop_front();
         }
         true
+    }
+
+    /// The received state that a correction goes by at this moment.
+    pub fn source(&self, correction: Correction, _moment: Moment) -> &Packed {
+        match correction {
+            Correction::Steer => self.newest(),
+        }
     }
 
     /// The state at a moment among those received, with the one that it follows from.

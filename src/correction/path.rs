@@ -3,7 +3,7 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use crate::{
-    ActorClock, Correction,
+    ActorClock, AwaitingParent, Correction,
     client::{
         on_rep::{Follow, Follower},
         timeline::{Moment, Timeline},
@@ -77,7 +77,10 @@ impl PathWalker<'_, '_> {
     }
 }
 
-pub(super) fn walk(mut walker: PathWalker, mut actors: Query<(Entity, &Track, &mut Follower)>) {
+pub(super) fn walk(
+    mut walker: PathWalker,
+    mut actors: Query<(Entity, &Track, &mut Follower), Without<AwaitingParent>>,
+) {
     for (actor, track, mut follower) in &mut actors {
         if let Follow::Path(correction) = follower.follow {
             walker.advance(actor, track, &mut follower, correction);

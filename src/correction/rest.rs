@@ -117,6 +117,7 @@ pub(super) fn keep_rest(
         (
             &mut RapierRigidBodySet,
             &RapierContextColliders,
+            &RapierContextJoints,
             &RapierContextSimulation,
             &RapierConfiguration,
         ),
@@ -127,7 +128,7 @@ pub(super) fn keep_rest(
     locks: Query<(&RapierRigidBodyHandle, Option<&LockedAxes>)>,
     (timeline, clock, time): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
 ) {
-    let (mut set, colliders, simulation, config) = context.into_inner();
+    let (mut set, colliders, joints, simulation, config) = context.into_inner();
     let (bodies, colliders, contacts) = (
         &mut set.bodies,
         &colliders.colliders,
@@ -181,6 +182,7 @@ pub(super) fn keep_rest(
                 || body.angvel().length() > 1.0
                 || neighbours(body, colliders, contacts)
                     .any(|(other, touching)| touching && is_stirring(other))
+                || physics::jointed_to(handle.0, joints).any(is_stirring)
         };
         let verdict = match std::mem::take(&mut follower.fresh) {
             true => Verdict::PutBack,
@@ -216,8 +218,11 @@ pub(super) fn keep_rest(
         body.set_linvel(Vec3::ZERO, false);
         body.set_angvel(Vec3::ZERO, false);
         body.set_locked_axes(LockedAxes::all().into(), false);
-        for (other, _) in neighbours(&bodies[handle], colliders, contacts)
-            .filter(|&(_, touching)| touching || moved)
+        let near = neighbours(&bodies[handle], colliders, contacts)
+            .filter(|&(_, touching)| touching || moved);
+        for other in near
+            .map(|(other, _)| other)
+            .chain(physics::jointed_to(handle, joints))
         {
             if let Some(other) = physics::entity_of(bodies[other].user_data)
                 .filter(|&other| rest_of(other).is_some())

@@ -88,6 +88,11 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
+    pub fn shift(&mut self, by: Vec3) {
+        self.position += by;
+        self.aim += by;
+    }
+
     pub fn at(position: Vec3) -> Self {
         Self {
             position,
@@ -108,6 +113,20 @@ pub(crate) enum Steering {
 }
 
 impl SteerSettings {
+    /// Setting a jointed body's pose would tear its joints, so the same pull acts through its
+    /// velocities, which the solver keeps within them.
+    pub(crate) fn for_jointed(&self, step: Duration) -> Self {
+        let as_gain = |lerp: f32| lerp / step.as_secs_f32().powi(2) / 4.0;
+        Self {
+            linear_gain: self.linear_gain
+                + as_gain(self.position_lerp).max(as_gain(self.angle_lerp)),
+            angular_gain: self.angular_gain + as_gain(self.angle_lerp),
+            position_lerp: 0.0,
+            angle_lerp: 0.0,
+            ..*self
+        }
+    }
+
     pub(crate) fn aim(&self, target: &RigidBodyState, one_way: Duration) -> RigidBodyState {
         Path {
             start: *target,

@@ -1,6 +1,6 @@
 //! Applies [`Correction::Steer`] to a client's bodies.
 
-use bevy::prelude::*;
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::steer::{SteerSettings, Steering};
@@ -20,7 +20,7 @@ use crate::{
 
 pub(super) fn steer(
     mut commands: Commands,
-    mut context: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    context: Single<(&mut RapierRigidBodySet, &RapierContextJoints), With<DefaultRapierContext>>,
     mut actors: Query<(
         Entity,
         &Track,
@@ -33,9 +33,11 @@ pub(super) fn steer(
     (settings, timeline, origin): (Res<SteerSettings>, Res<Timeline>, Res<WorldOrigin>),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
 ) {
+    let (mut context, joints) = context.into_inner();
+    let mut snapped = Vec::new();
     // The bodies are as the previous step left them.
     let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
-    for (actor, track, handle, mut follower, mut target, mut smoother, own) in &mut actors {
+    for (actor, track, handle, mut follower, mut target, _, own) in &mut actors {
         if follower.follow != Follow::Body(Correction::Steer) || target.state.asleep {
             continue;
         }
@@ -60,7 +62,13 @@ pub(super) fn steer(
         else {
             continue;
         };
+        let jointed = physics::jointed_to(handle.0, joints).next().is_some();
         let settings = or_shared(own, &settings);
+        let settings = if jointed {
+            &settings.for_jointed(time.delta())
+        } else {
+            settings
+        };
         let aim = settings.aim(&target.state, clock.round_trip() / 2);
         let steering = match std::mem::take(&mut follower.fresh) {
             true => Steering::Snap(aim),
@@ -78,10 +86,22 @@ pub(super) fn steer(
             }
             Steering::Restored => target.restored = true,
             Steering::Blend(state) => physics::set_state(&mut context.bodies[handle.0], &state),
-            Steering::Snap(state) => {
-                physics::set_state(&mut context.bodies[handle.0], &state);
-                smoother.jump_to(state.pose());
-            }
+            Steering::Snap(_) => snapped.push(handle.0),
+        }
+    }
+
+    // Jointed bodies snap as one.
+    let mut done = EntityHashSet::new();
+    while let Some(handle) = snapped.pop() {
+        if let Some(actor) =
+            physics::entity_of(context.bodies[handle].user_data).filter(|&actor| done.insert(actor))
+            && let Ok((.., follower, target, mut smoother, own)) = actors.get_mut(actor)
+            && follower.follow == Follow::Body(Correction::Steer)
+        {
+            let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
+            physics::set_state(&mut context.bodies[handle], &aim);
+            smoother.jump_to(aim.pose());
+            snapped.extend(physics::jointed_to(handle, joints));
         }
     }
 }

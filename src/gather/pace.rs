@@ -27,6 +27,11 @@ impl Pace {
         self.at = None;
     }
 
+    pub fn shift(&mut self, by: Vec3) {
+        self.shown.translation += by;
+        self.state.position += by;
+    }
+
     /// `stepped` is where the physics has the actor, which may trail its transform by a step.
     pub fn after_step(&mut self, shown: Pose, stepped: Pose, now: Duration) -> RigidBodyState {
         if let Some(at) = self

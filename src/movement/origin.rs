@@ -1,6 +1,166 @@
+//! Each peer's own origin, and shifting it.
+
 use bevy::{math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use crate::{
+    DrawnPose, PhysicsTarget, ReplicatedMovement, gather::Gathered, physics::RigidBodyHandle,
+    problems::ActorProblems, smoothing::Smoother,
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<WorldOrigin>()
+        .init_resource::<Woken>()
+        .add_systems(
+            FixedUpdate,
+            sleep_again
+                .after(PhysicsSet::StepSimulation)
+                .before(PhysicsSet::Writeback),
+        );
+}
 
 /// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
+///
+/// Insert it to choose where a peer starts. Once anything is spawned, change it with
+/// [`ShiftOrigin`].
 #[derive(Resource, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[reflect(Resource)]
-pub(crate) struct WorldOrigin(pub(crate) DVec3);
+pub struct WorldOrigin(pub(crate) DVec3);
+
+impl WorldOrigin {
+    /// An origin this many metres from the shared zero.
+    pub fn new(origin: DVec3) -> Self {
+        Self(origin)
+    }
+
+    /// A point of this peer's, measured from the shared zero.
+    pub fn to_shared(self, local: Vec3) -> DVec3 {
+        self.0 + local.as_dvec3()
+    }
+
+    /// A shared point in this peer's coordinates.
+    pub fn to_local(self, shared: DVec3) -> Vec3 {
+        (shared - self.0).as_vec3()
+    }
+}
+
+/// A command that makes this local point the peer's new origin.
+///
+/// Every entity without a parent moves the other way, bodies and all, unless it has
+/// [`IgnoreOriginShift`]. Nothing moves on any other peer. [`OriginShifted`] follows.
+#[derive(Debug, Clone, Copy)]
+pub struct ShiftOrigin(pub Vec3);
+
+/// Keeps an entity that is not in the world, such as a camera for the interface, where it is.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[reflect(Component)]
+pub struct IgnoreOriginShift;
+
+/// This peer's origin has shifted. Subtract [`by`](Self::by) from any positions that you keep.
+#[derive(Event, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct OriginShifted {
+    /// The new origin, in the old coordinates.
+    pub by: Vec3,
+}
+
+impl Command for ShiftOrigin {
+    type Out = ();
+
+    fn apply(self, world: &mut World) {
+        if !self.0.is_finite() {
+            return world
+                .get_resource_or_init::<ActorProblems>()
+                .report("origin", || {
+                    "`ShiftOrigin` was ignored: give it a finite point.".into()
+                });
+        }
+        world.get_resource_or_init::<WorldOrigin>().0 += self.0.as_dvec3();
+        let _ = world.run_system_cached_with(shift_entities, self.0);
+        let _ = world.run_system_cached_with(shift_physics, self.0);
+        world.trigger(OriginShifted { by: self.0 });
+    }
+}
+
+fn shift_entities(
+    In(by): In<Vec3>,
+    mut roots: Query<(Entity, &mut Transform), (Without<ChildOf>, Without<IgnoreOriginShift>)>,
+    mut globals: Query<&mut GlobalTransform>,
+    children: Query<&Children>,
+    mut actors: Query<(
+        &mut Smoother,
+        &mut DrawnPose,
+        &mut Gathered,
+        &mut ReplicatedMovement,
+        Option<&mut PhysicsTarget>,
+    )>,
+) {
+    for (root, mut transform) in &mut roots {
+        transform.translation -= by;
+        for entity in children.iter_descendants(root).chain([root]) {
+            if let Ok(mut global) = globals.get_mut(entity) {
+                *global = Transform::from_translation(-by) * *global;
+            }
+        }
+    }
+    for (mut smoother, mut drawn, mut gathered, mut movement, target) in &mut actors {
+        smoother.shift(-by);
+        drawn.translation -= by;
+        if movement.frame.is_none() {
+            gathered.shift(-by);
+            movement.location -= by;
+        }
+        target.into_iter().for_each(|mut target| target.shift(-by));
+    }
+}
+
+/// Bodies that slept until a shift moved them.
+#[derive(Resource, Default)]
+struct Woken(Vec<RigidBodyHandle>);
+
+fn shift_physics(
+    In(by): In<Vec3>,
+    mut woken: ResMut<Woken>,
+    mut contexts: Query<(
+        &mut RapierRigidBodySet,
+        &mut RapierContextColliders,
+        &mut RapierContextSimulation,
+        Has<DefaultRapierContext>,
+    )>,
+) {
+    for (mut set, mut colliders, mut simulation, is_default) in &mut contexts {
+        for (handle, body) in set.bodies.iter_mut() {
+            woken
+                .0
+                .extend((is_default && body.is_sleeping()).then_some(handle));
+            body.set_position(body.position().append_translation(-by), false);
+        }
+        // Scene queries before the next step must find things where they now are.
+        let simulation = &mut *simulation;
+        for (handle, collider) in colliders.colliders.iter_mut() {
+            collider.set_translation(collider.translation() - by);
+            if collider.is_enabled() {
+                simulation.broad_phase.set_aabb(
+                    &simulation.integration_parameters,
+                    handle,
+                    collider.compute_collision_aabb(0.01),
+                );
+            }
+        }
+    }
+}
+
+fn sleep_again(
+    mut woken: ResMut<Woken>,
+    mut set: Query<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+) {
+    for handle in woken.0.drain(..) {
+        if let Ok(mut set) = set.single_mut()
+            && let Some(body) = set.bodies.get_mut(handle)
+            // Any faster, and something else has woken it too.
+            && body.linvel().length() + body.angvel().length() < 0.1
+        {
+            body.sleep();
+        }
+    }
+}

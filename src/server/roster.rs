@@ -27,6 +27,8 @@ pub(super) struct Entry {
     pub reach: f32,
     /// Whether it is in [`Roster::changed`].
     pub changed: bool,
+    /// Its place in [`Roster::groups`], if joints tie it to other bodies.
+    pub group: Option<u32>,
 }
 
 #[derive(Resource, Debug, Default)]
@@ -36,6 +38,10 @@ pub(super) struct Roster {
     freed: VecDeque<(ActorId, Duration)>,
     /// The actors gathered since the last round.
     pub changed: Vec<ActorId>,
+    /// Bodies that are sent together.
+    pub groups: Vec<Vec<ActorId>>,
+    /// Counts ids given and taken back.
+    pub comings_and_goings: u64,
 }
 
 impl Roster {
@@ -69,13 +75,28 @@ impl Roster {
             None => return None,
         };
         self.ids.insert(entity, id);
+        self.comings_and_goings += 1;
         self.entries[id.index()] = Some(Entry {
             entity,
             state: default(),
             reach: 0.0,
             changed: false,
+            group: None,
         });
         Some(id)
+    }
+
+    pub fn regroup(&mut self, groups: Vec<Vec<ActorId>>) {
+        let old = std::mem::replace(&mut self.groups, groups);
+        let leaving = old.iter().flatten().map(|id| (id, None));
+        let joining = (0..)
+            .zip(&self.groups)
+            .flat_map(|(group, members)| members.iter().map(move |id| (id, Some(group))));
+        for (id, group) in leaving.chain(joining) {
+            if let Some(entry) = &mut self.entries[id.index()] {
+                entry.group = group;
+            }
+        }
     }
 
     pub fn mark_changed(&mut self, id: ActorId) {
@@ -176,6 +197,7 @@ pub(super) fn strike_off(
 ) {
     if let Some(id) = roster.ids.remove(&remove.entity) {
         roster.entries[id.index()] = None;
+        roster.comings_and_goings += 1;
         roster.freed.push_back((id, time.elapsed()));
         recipients
             .iter_mut()

@@ -39,6 +39,8 @@ pub(super) struct Round<'a> {
 struct Due {
     id: ActorId,
     priority: f32,
+    /// Records with the same key travel in one snapshot: a group's lowest id, or the actor's own.
+    key: ActorId,
     /// Its record in [`Scratch::pool`].
     bits: Range<usize>,
 }
@@ -48,6 +50,8 @@ struct Due {
 pub(super) struct Scratch {
     candidates: Vec<ActorId>,
     due: Vec<Due>,
+    /// Each group that is due, with its priority.
+    groups: Vec<(u32, f32)>,
     pool: BitWriter,
     out: BitWriter,
     /// The finished snapshots.
@@ -120,13 +124,40 @@ impl Round<'_> {
             };
             match self.priority(link, entry, tolerance) {
                 None => link.waiting_since = None,
-                Some(priority) if is_visible(entry.entity) => scratch.due.push(Due {
-                    id,
-                    priority,
-                    bits: 0..0,
-                }),
+                Some(priority) if is_visible(entry.entity) => match entry.group {
+                    Some(group) => scratch.groups.push((group, priority)),
+                    None => scratch.due.push(Due {
+                        id,
+                        priority,
+                        key: id,
+                        bits: 0..0,
+                    }),
+                },
                 Some(_) => ledger.forget(id),
             }
+        }
+
+        // When one jointed body is due, all are.
+        scratch
+            .groups
+            .sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        scratch.groups.dedup_by_key(|&mut (group, _)| group);
+        for (group, priority) in scratch.groups.drain(..) {
+            let members = &self.roster.groups[group as usize];
+            let shown = |&id: &ActorId| {
+                ledger.link(id).is_some()
+                    && self
+                        .roster
+                        .get(id)
+                        .is_some_and(|entry| is_visible(entry.entity))
+            };
+            let due = members.iter().copied().filter(shown);
+            scratch.due.extend(due.map(|id| Due {
+                id,
+                priority,
+                key: members[0],
+                bits: 0..0,
+            }));
         }
     }
 
@@ -165,34 +196,38 @@ impl Round<'_> {
             ledger, scratch, ..
         } = recipient;
         scratch.pool.clear();
+        scratch.due.sort_unstable_by(|a, b| {
+            b.priority
+                .total_cmp(&a.priority)
+                .then((a.key, a.id).cmp(&(b.key, b.id)))
+        });
+        let mut taken = 0;
+        for unit in scratch.due.chunk_by_mut(|a, b| a.key == b.key) {
+            let mut bits = 0;
+            for due in unit.iter_mut() {
+                let start = scratch.pool.len();
+                if let (Some(entry), Some(link)) = (self.roster.get(due.id), ledger.link(due.id)) {
+                    record::write(
+                        &mut scratch.pool,
+                        &entry.state,
+                        link.baseline(),
+                        self.header.tick,
+                        self.header.step,
+                    );
+                }
+                due.bits = start..scratch.pool.len();
+                bits += due.bits.len() + snapshot::id_len(None, due.id);
+            }
+            let Some(left) = room.checked_sub(bits) else {
+                break;
+            };
+            (room, taken) = (left, taken + unit.len());
+        }
+        let complete = taken == scratch.due.len();
         scratch
             .due
-            .sort_unstable_by(|a, b| b.priority.total_cmp(&a.priority).then(a.id.cmp(&b.id)));
-        let mut complete = true;
-        scratch.due.retain_mut(|due| {
-            if let (true, Some(entry), Some(link)) =
-                (complete, self.roster.get(due.id), ledger.link(due.id))
-            {
-                let start = scratch.pool.len();
-                record::write(
-                    &mut scratch.pool,
-                    &entry.state,
-                    link.baseline(),
-                    self.header.tick,
-                    self.header.step,
-                );
-                due.bits = start..scratch.pool.len();
-                if let Some(left) =
-                    room.checked_sub(due.bits.len() + snapshot::id_len(None, due.id))
-                {
-                    room = left;
-                    return true;
-                }
-            }
-            complete = false;
-            ledger.defer(due.id);
-            false
-        });
+            .drain(taken..)
+            .for_each(|due| ledger.defer(due.id));
         complete
     }
 
@@ -210,10 +245,11 @@ impl Round<'_> {
         let Recipient {
             ledger, scratch, ..
         } = recipient;
-        scratch.due.sort_unstable_by_key(|due| due.id);
-        let mut rest = &scratch.due[..];
+        scratch.due.sort_unstable_by_key(|due| (due.key, due.id));
+        let mut rest = &mut scratch.due[..];
         loop {
-            let (these, later) = rest.split_at(fitting(rest));
+            let (these, later) = rest.split_at_mut(fitting(rest));
+            these.sort_unstable_by_key(|due| due.id);
             let header = Header {
                 sequence: ledger.next,
                 echo: recipient
@@ -247,14 +283,26 @@ impl Round<'_> {
     }
 }
 
-/// How many of these records fit in one snapshot.
+/// How many of these records fit in one snapshot. A group is split only if it fills one alone.
 fn fitting(records: &[Due]) -> usize {
     let (mut used, mut previous) = (0, None);
     let overflows = |due: &Due| {
-        used += due.bits.len() + snapshot::id_len(previous.replace(due.id), due.id);
+        // A group's later members may land anywhere among the others.
+        let after = if due.id == due.key {
+            previous.replace(due.id)
+        } else {
+            None
+        };
+        used += due.bits.len() + snapshot::id_len(after, due.id);
         used > ROOM
     };
-    records.iter().position(overflows).unwrap_or(records.len())
+    let Some(count) = records.iter().position(overflows) else {
+        return records.len();
+    };
+    records[..count]
+        .iter()
+        .rposition(|due| due.key != records[count].key)
+        .map_or(count, |last| last + 1)
 }
 
 /// Whether two states differ by more than rounding on a boundary can explain.

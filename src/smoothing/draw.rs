@@ -112,7 +112,8 @@ pub(super) fn draw(
         } else {
             1.0
         };
-        if std::mem::take(&mut smoother.moved_house) {
+        if smoother.coasting > 0 {
+            smoother.coasting -= 1;
             let onward = drawn.translation + smoother.drawn_velocity * frame.delta_secs();
             let onward = Pose::from_parts(onward, drawn.rotation);
             smoother.hold_at(

@@ -21,8 +21,8 @@ pub(crate) struct Smoother {
     turn: Vec3,
     /// The parent that the poses are relative to, once there are any.
     space: Option<Option<Entity>>,
-    /// Set when the space changed, until the offset has been worked out anew.
-    pub(super) moved_house: bool,
+    /// For how many more frames the drawn pose coasts, while a new space gains a past to draw from.
+    pub(super) coasting: u8,
     /// How fast the drawn pose moved in the last frame, in the world.
     pub(super) drawn_velocity: Vec3,
     pub(super) listed: bool,
@@ -52,6 +52,13 @@ impl Smoother {
         self.current = pose;
     }
 
+    pub fn shift(&mut self, by: Vec3) {
+        if self.space == Some(None) {
+            self.previous.translation += by;
+            self.current.translation += by;
+        }
+    }
+
     pub(super) fn record_step(&mut self, pose: Pose, space: Option<Entity>, step: u64) {
         self.enter(space, pose);
         (self.previous, self.current, self.step) = (self.current, pose, step);
@@ -71,7 +78,11 @@ impl Smoother {
 
     fn enter(&mut self, space: Option<Entity>, pose: Pose) {
         if self.space != Some(space) {
-            self.moved_house = self.space.replace(space).is_some();
+            self.coasting = if self.space.replace(space).is_some() {
+                2
+            } else {
+                0
+            };
             (self.previous, self.current) = (pose, pose);
         }
     }
@@ -123,7 +134,10 @@ impl Smoother {
 
     /// Whether the mesh sits on the actor, and will until the actor moves.
     pub(super) fn is_complete(&self, step: u64) -> bool {
-        step != self.step && self.offset == Vec3::ZERO && self.turn == Vec3::ZERO
+        step != self.step
+            && self.coasting == 0
+            && self.offset == Vec3::ZERO
+            && self.turn == Vec3::ZERO
     }
 }
 

@@ -48,10 +48,6 @@ impl BitWriter {
         self.bits(shifted as u32, width);
     }
 
-    pub fn signed(&mut self, value: i32, order: u32) {
-        self.number(zigzag(value), order);
-    }
-
     /// Three numbers of about one size, which is written once.
     pub fn vector(&mut self, vector: IVec3) {
         let parts = vector.to_array().map(zigzag);
@@ -144,10 +140,6 @@ impl<'a> BitReader<'a> {
         Some(self.number(order)?)
             .filter(|&n| n <= most)
             .ok_or(Malformed)
-    }
-
-    pub fn signed(&mut self, order: u32) -> Decoded<i32> {
-        self.number(order).map(unzigzag)
     }
 
     pub fn vector(&mut self) -> Decoded<IVec3> {

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod connections;
+mod frames;
 mod plain;
 mod setup;
 mod support;

@@ -4,6 +4,7 @@
 //! systems then bring the hierarchy and the bodies in line with it on every peer.
 
 pub(crate) mod commands;
+mod motion;
 mod parented;
 pub(crate) mod seat;
 

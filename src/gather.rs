@@ -278,6 +278,8 @@ impl Sources<'_, '_> {
             return;
         }
 
+        // Clients may lack its parent, so its size is sent as it is in the world.
+        let transform = &self.hierarchy.world_transform(actor, &self.transforms);
         let context = self.physics.get();
         let body = context
             .zip(handle)

@@ -40,6 +40,22 @@ impl Placer<'_, '_> {
         }
     }
 
+    /// Sets its own scale, which like its own pose is in the world unless it is carried.
+    pub fn resize(&mut self, actor: Entity, mut scale: Vec3) {
+        let Ok(rotation) = self.transforms.get(actor).map(|local| local.rotation) else {
+            return;
+        };
+        if self.hierarchy.parent(actor).is_some() && self.hierarchy.carrier(actor).is_none() {
+            scale /= (self.space(actor) * Transform::from_rotation(rotation)).scale();
+        }
+        if let Ok(mut transform) = self.transforms.get_mut(actor)
+            && transform.scale != scale
+            && scale.is_finite()
+        {
+            transform.scale = scale;
+        }
+    }
+
     /// Moves with no sweep, while the mesh glides after.
     pub fn jump_to(&mut self, actor: Entity, own: Pose) {
         self.set(actor, own);

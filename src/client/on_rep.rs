@@ -156,11 +156,7 @@ pub(super) fn route(
             precision: Precision::of(head.grid),
             replicate_movement: head.mode != Mode::Off,
         });
-        if let Ok(mut transform) = walker.placer.transforms.get_mut(actor)
-            && transform.scale != head.scale
-        {
-            transform.scale = head.scale;
-        }
+        walker.placer.resize(actor, head.scale);
 
         match follower.follow {
             Follow::Body(_) => {

@@ -3,12 +3,11 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::{AttachPose, Attachment, seat};
+use super::{AttachPose, Attachment, motion::Motion, seat};
 use crate::{
     NetActor,
     hierarchy::{self, with_hierarchy, with_param},
     movement::{Pose, pose_of, with_pose},
-    physics::{self, RawBody},
     placer::Placer,
     problems::ActorProblems,
     wire::state::MAX_SOCKET,
@@ -79,22 +78,18 @@ pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
 }
 
 pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
-    let momentum = |body: &RawBody| (body.mass(), body.linvel(), body.angvel());
-    let whole = seat::lineage(world, root).find(|&entity| world.get::<RigidBody>(entity).is_some());
-    let before = [whole, Some(piece)].map(|entity| physics::read_body(world, entity?, momentum));
-    if attach(world, piece, root, None, AttachPose::KeepWorld, true)
-        && let (
-            Some(whole),
-            [
-                Some((mass, linear, angular)),
-                Some((piece_mass, piece_linear, _)),
-            ],
-        ) = (whole, before)
-        && world.get::<RigidBody>(whole) == Some(&RigidBody::Dynamic)
-        && mass + piece_mass > 0.0
+    // A piece of another whole leaves that first, with its share of the momentum.
+    if !seat::lineage(world, root).any(|above| above == piece)
+        && world.get::<NetActor>(root).is_some()
     {
-        let linear = linear.lerp(piece_linear, piece_mass / (mass + piece_mass));
-        world.entity_mut(whole).insert(Velocity { linear, angular });
+        unweld(world, piece);
+    }
+    let whole = body_above(world, root);
+    let before = [whole, Some(piece)].map(|body| Some(Motion::of(world, body?)));
+    if attach(world, piece, root, None, AttachPose::KeepWorld, true)
+        && let (Some(whole), [Some(own), Some(added)]) = (whole, before)
+    {
+        set_free_velocity(world, whole, own.joined_by(&added));
     }
 }
 
@@ -105,16 +100,24 @@ pub(crate) fn unweld(world: &mut World, piece: Entity) {
     {
         return;
     }
-    let point = with_hierarchy(world, |hierarchy, transforms| {
-        hierarchy.world_pose(piece, transforms)
-    })
-    .translation;
-    let whole =
-        seat::lineage(world, piece).find(|&entity| world.get::<RigidBody>(entity).is_some());
-    let at_point = |body: &RawBody| Velocity {
-        linear: body.velocity_at_point(point),
-        angular: body.angvel(),
+    let Some(whole) = body_above(world, piece) else {
+        return detach(world, piece, Velocity::zero());
     };
-    let velocity = whole.and_then(|whole| physics::read_body(world, whole, at_point));
-    detach(world, piece, velocity.unwrap_or_default());
+    let before = Motion::of(world, whole);
+    let velocity = before.velocity_at(Motion::of(world, piece).centre);
+    detach(world, piece, velocity);
+    // What remains has a new centre of mass.
+    let velocity = before.velocity_at(Motion::of(world, whole).centre);
+    set_free_velocity(world, whole, velocity);
+}
+
+/// The body that an entity's colliders belong to.
+fn body_above(world: &World, entity: Entity) -> Option<Entity> {
+    seat::lineage(world, entity).find(|&entity| world.get::<RigidBody>(entity).is_some())
+}
+
+fn set_free_velocity(world: &mut World, body: Entity, velocity: Velocity) {
+    if world.get::<RigidBody>(body) == Some(&RigidBody::Dynamic) {
+        world.entity_mut(body).insert(velocity);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{Attachment, PATIENCE};
+use super::{Attachment, PATIENCE, motion::collider_mass};
 use crate::{
     NetActor, NetRole,
     hierarchy::{MAX_DEPTH, with_hierarchy},
@@ -82,7 +82,11 @@ pub(crate) fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Ent
 }
 
 /// The entity's descendants, but none in a branch that `skip` accepts.
-fn descendants(world: &World, entity: Entity, skip: impl Fn(Entity) -> bool) -> Vec<Entity> {
+pub(super) fn descendants(
+    world: &World,
+    entity: Entity,
+    skip: impl Fn(Entity) -> bool,
+) -> Vec<Entity> {
     let mut found = vec![entity];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
@@ -214,15 +218,7 @@ fn fold_mass_into_collider(entity: &mut EntityWorldMut) -> Option<ColliderMassPr
         .get::<ColliderMassProperties>()
         .copied()
         .unwrap_or_default();
-    let mass = match own {
-        ColliderMassProperties::Density(density) => entity
-            .get::<Collider>()?
-            .raw
-            .mass_properties(density)
-            .mass(),
-        ColliderMassProperties::Mass(mass) => mass,
-        ColliderMassProperties::MassProperties(properties) => properties.mass,
-    };
+    let (mass, _) = collider_mass(entity.get()?, own);
     entity.insert(ColliderMassProperties::Mass(mass + added));
     Some(own)
 }

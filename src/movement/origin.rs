@@ -9,14 +9,12 @@ use crate::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.init_resource::<WorldOrigin>()
-        .init_resource::<Woken>()
-        .add_systems(
-            FixedUpdate,
-            sleep_again
-                .after(PhysicsSet::StepSimulation)
-                .before(PhysicsSet::Writeback),
-        );
+    app.init_resource::<WorldOrigin>().add_systems(
+        FixedUpdate,
+        settle
+            .after(PhysicsSet::StepSimulation)
+            .before(PhysicsSet::Writeback),
+    );
 }
 
 /// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
@@ -114,29 +112,37 @@ fn shift_entities(
     }
 }
 
-/// Bodies that slept until a shift moved them.
-#[derive(Resource, Default)]
-struct Woken(Vec<RigidBodyHandle>);
+/// What a shift changed in a Rapier context, to be put back after its next step.
+#[derive(Component)]
+struct Unsettled {
+    sleepers: Vec<RigidBodyHandle>,
+    recycled_contacts: bool,
+}
 
 fn shift_physics(
     In(by): In<Vec3>,
-    mut woken: ResMut<Woken>,
+    mut commands: Commands,
     mut contexts: Query<(
+        Entity,
         &mut RapierRigidBodySet,
         &mut RapierContextColliders,
         &mut RapierContextSimulation,
-        Has<DefaultRapierContext>,
     )>,
 ) {
-    for (mut set, mut colliders, mut simulation, is_default) in &mut contexts {
+    for (context, mut set, mut colliders, mut simulation) in &mut contexts {
+        let simulation = &mut *simulation;
+        let mut sleepers = Vec::new();
         for (handle, body) in set.bodies.iter_mut() {
-            woken
-                .0
-                .extend((is_default && body.is_sleeping()).then_some(handle));
+            sleepers.extend(body.is_sleeping().then_some(handle));
             body.set_position(body.position().append_translation(-by), false);
         }
+        // Rapier keeps its contacts with fixed bodies in world coordinates, so none may be reused.
+        let recycling = &mut simulation.integration_parameters.contact_recycling;
+        commands.entity(context).insert_if_new(Unsettled {
+            sleepers,
+            recycled_contacts: std::mem::take(recycling),
+        });
         // Scene queries before the next step must find things where they now are.
-        let simulation = &mut *simulation;
         for (handle, collider) in colliders.colliders.iter_mut() {
             collider.set_translation(collider.translation() - by);
             if collider.is_enabled() {
@@ -150,17 +156,29 @@ fn shift_physics(
     }
 }
 
-fn sleep_again(
-    mut woken: ResMut<Woken>,
-    mut set: Query<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+fn settle(
+    mut commands: Commands,
+    mut contexts: Query<(
+        Entity,
+        &Unsettled,
+        &RapierConfiguration,
+        &mut RapierRigidBodySet,
+        &mut RapierContextSimulation,
+    )>,
 ) {
-    for handle in woken.0.drain(..) {
-        if let Ok(mut set) = set.single_mut()
-            && let Some(body) = set.bodies.get_mut(handle)
-            // Any faster, and something else has woken it too.
-            && body.linvel().length() + body.angvel().length() < 0.1
-        {
-            body.sleep();
+    for (context, unsettled, config, mut set, mut simulation) in &mut contexts {
+        if !config.physics_pipeline_active {
+            continue;
+        }
+        commands.entity(context).remove::<Unsettled>();
+        simulation.integration_parameters.contact_recycling = unsettled.recycled_contacts;
+        for &handle in &unsettled.sleepers {
+            if let Some(body) = set.bodies.get_mut(handle)
+                // Any faster, and something else has woken it too.
+                && body.linvel().length() + body.angvel().length() < 0.1
+            {
+                body.sleep();
+            }
         }
     }
 }

@@ -114,7 +114,7 @@ pub(super) fn draw(
         };
         if smoother.coasting > 0 {
             smoother.coasting -= 1;
-            let onward = drawn.translation + smoother.drawn_velocity * frame.delta_secs();
+            let onward = drawn.translation + smoother.drawn_velocity() * frame.delta_secs();
             let onward = Pose::from_parts(onward, drawn.rotation);
             smoother.hold_at(
                 space.map_or(onward, |space| hierarchy::into(&space, onward)),
@@ -126,11 +126,7 @@ pub(super) fn draw(
         let pose = smoother.drawn(moved.step, share);
         let pose = space.map_or(pose, |space| hierarchy::out_of(&space, pose));
         let travelled = pose.translation - drawn.translation;
-        smoother.drawn_velocity = if drawn.is_added() {
-            Vec3::ZERO
-        } else {
-            travelled / frame.delta_secs().max(1e-6)
-        };
+        smoother.note_drawn_velocity(travelled / frame.delta_secs().max(1e-6));
         drawn.set_if_neq(DrawnPose {
             translation: pose.translation,
             rotation: pose.rotation,
@@ -167,7 +163,7 @@ pub(super) fn draw(
         }
         smoother.listed = !smoother.is_complete(moved.step) || hierarchy.carrier(actor).is_some();
         if !smoother.listed {
-            smoother.drawn_velocity = Vec3::ZERO;
+            smoother.note_drawn_velocity(Vec3::ZERO);
         }
         smoother.listed
     });

@@ -23,8 +23,8 @@ pub(crate) struct Smoother {
     space: Option<Option<Entity>>,
     /// For how many more frames the drawn pose coasts, while a new space gains a past to draw from.
     pub(super) coasting: u8,
-    /// How fast the drawn pose moved in the last frame, in the world.
-    pub(super) drawn_velocity: Vec3,
+    /// How fast the drawn pose moved in each of the last two frames, in the world.
+    drawn_velocities: [Vec3; 2],
     pub(super) listed: bool,
 }
 
@@ -84,6 +84,20 @@ impl Smoother {
                 0
             };
             (self.previous, self.current) = (pose, pose);
+        }
+    }
+
+    pub(super) fn note_drawn_velocity(&mut self, velocity: Vec3) {
+        self.drawn_velocities = [self.drawn_velocities[1], velocity];
+    }
+
+    /// The slower of the last two frames, since a single leap is no velocity.
+    pub(super) fn drawn_velocity(&self) -> Vec3 {
+        let [older, newer] = self.drawn_velocities;
+        if older.length_squared() < newer.length_squared() {
+            older
+        } else {
+            newer
         }
     }
 

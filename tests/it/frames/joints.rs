@@ -94,9 +94,10 @@ fn a_swinging_chain_holds_together_and_settles(correction: Correction) {
         game.shove(SERVER, link, vec3(1.2, 0.0, 0.4) * (depth as f32 + 0.5));
     }
 
+    game.watch(0.7, |game| assert_drawn_together(game, CLIENT, &pins));
+    assert!(game.mesh(CLIENT, above).translation.x > 1.5);
+
     assert_hold_and_settle(&mut game, &links, &pins);
-    let swung = game.take_trail(CLIENT, above).drawn;
-    assert!(swung.iter().any(|pose| pose.translation.x > 1.5));
 }
 
 /// A standing figure, with its torso first.

@@ -89,6 +89,13 @@ fn a_shift_disturbs_nothing_that_rests(correction: Correction) {
             for (&actor, &place) in actors.iter().zip(&places) {
                 for peer in PEERS {
                     let strayed = drawn(game, peer, actor) - place;
+                    if strayed.length() > 0.002 {
+                        println!(
+                            "{peer:?} {:?} {actor} {strayed} {}",
+                            game.now(),
+                            game.is_asleep(peer, actors[0])
+                        );
+                    }
                     assert_near(strayed.as_vec3(), Vec3::ZERO, MATCH_METRES);
                 }
             }
@@ -163,4 +170,25 @@ fn the_game_is_told_of_a_shift_and_can_keep_an_entity_out_of_it() {
     assert_eq!(places, [-SHIFT, Vec3::ZERO]);
     assert_eq!(world.resource::<Told>().0, SHIFT);
     game.assert_messages(CLIENT, &["finite"]);
+}
+
+#[test]
+fn a_shift_does_not_change_the_course_of_bodies_in_contact() {
+    let slide = |by: Vec3| {
+        let mut game = Game::new(Link::TYPICAL);
+        let crates = game.spawn_stacks(1, 2);
+        game.run(0.3);
+        for &actor in &crates {
+            game.shove(SERVER, actor, Vec3::X);
+        }
+        game.run(0.1);
+        shift(&mut game, SERVER, by);
+        game.settle(&crates);
+        drawn(&game, SERVER, crates[1]).as_vec3()
+    };
+
+    let unshifted = slide(Vec3::ZERO);
+    for by in [SHIFT, -SHIFT] {
+        assert_near(slide(by), unshifted, MATCH_METRES);
+    }
 }

@@ -137,3 +137,21 @@ fn mass_added_to_a_piece_counts_in_the_whole() {
     game.run(0.5);
     assert!((game.body(SERVER, piece).mass() - 5.0).abs() < 0.01);
 }
+
+#[test]
+fn a_whole_that_is_kicked_and_shattered_in_one_frame_keeps_each_points_velocity() {
+    let mut game = Game::new(Link::TYPICAL);
+    let row: [_; 3] = welded_row(&mut game, 20.0);
+    game.run(0.3);
+
+    let (linear, angular) = (Vec3::Y * 3.0, Vec3::Y * 2.0);
+    game.actor_mut(SERVER, row[0])
+        .insert(Velocity { linear, angular });
+    game.actor_mut(SERVER, row[1]).unweld();
+    game.actor_mut(SERVER, row[2]).unweld();
+    game.step();
+
+    for (actor, z) in row.into_iter().zip([3.0, 0.0, -3.0]) {
+        assert_near(game.body(SERVER, actor).linvel(), linear.with_z(z), 0.2);
+    }
+}

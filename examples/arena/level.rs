@@ -6,6 +6,7 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
+    contraptions::mount_turret,
     net::actor,
     prop::{Motion, Prop, Shape},
     scene::{ArenaScene, Launcher, Stack},
@@ -88,14 +89,18 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
         };
         let rotation = Quat::from_rotation_y(block.turn) * Quat::from_rotation_z(block.tilt);
         let pose = Transform::from_translation(block.at).with_rotation(rotation);
-        commands
+        let entity = commands
             .spawn(actor(prop, pose))
-            .insert_if(Velocity::angular(Vec3::Y * block.spin), || spins);
+            .insert_if(Velocity::angular(Vec3::Y * block.spin), || spins)
+            .id();
+        if let Some(at) = block.turret {
+            mount_turret(&mut commands, entity, at);
+        }
     }
 
     for stack in &scene.stacks {
         let size = Vec3::splat(stack.size);
-        let prop = loose(Shape::Box { size }, 1.0, stack.colour);
+        let prop = Prop::loose(Shape::Box { size }, 1.0, stack.colour);
         for pose in crate_poses(stack) {
             let rebuild = Some(Timer::new(stack.rebuild_every, TimerMode::Repeating));
             commands.spawn((actor(prop, pose), Home { pose, rebuild }));
@@ -104,7 +109,7 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
 
     for ball in &scene.balls {
         let radius = ball.radius;
-        let prop = loose(Shape::Ball { radius }, 1.0, ball.colour);
+        let prop = Prop::loose(Shape::Ball { radius }, 1.0, ball.colour);
         let (pose, rebuild) = (Transform::from_translation(ball.at), None);
         commands.spawn((actor(prop, pose), Home { pose, rebuild }));
     }
@@ -114,14 +119,6 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
             launcher: launcher.clone(),
             reload: Timer::new(launcher.every, TimerMode::Repeating),
         });
-    }
-}
-
-fn loose(shape: Shape, density: f32, colour: [u8; 3]) -> Prop {
-    Prop {
-        shape,
-        motion: Motion::Loose { density },
-        colour,
     }
 }
 
@@ -161,7 +158,7 @@ fn launch(
         let radius = launcher.radius;
         commands.spawn((
             actor(
-                loose(Shape::Ball { radius }, SHOT_DENSITY, launcher.colour),
+                Prop::loose(Shape::Ball { radius }, SHOT_DENSITY, launcher.colour),
                 Transform::from_translation(launcher.at),
             ),
             Velocity::linear(velocity),

@@ -1,11 +1,15 @@
 //! A physics playground: the server simulates it, and clients watch and kick things.
 //!
-//! `net.rs` holds all of its networking. The rest is what an offline game would have too.
+//! `net.rs` holds its networking, and `contraptions.rs` its attachments, joints and welds. The rest
+//! is what an offline game would have too.
 
 #[path = "../common/mod.rs"]
 mod common;
+mod contraptions;
 mod level;
 mod net;
+#[cfg(feature = "demo")]
+mod origin;
 mod prop;
 mod scene;
 #[cfg(test)]
@@ -31,11 +35,16 @@ impl common::Game for Arena {
     type Scene = scene::ArenaScene;
 
     fn rules(app: &mut App) {
-        app.add_plugins((net::plugin, prop::plugin, level::plugin));
+        app.add_plugins((
+            net::plugin,
+            prop::plugin,
+            level::plugin,
+            contraptions::plugin,
+        ));
     }
 
     #[cfg(feature = "demo")]
     fn view(app: &mut App) {
-        app.add_plugins(view::plugin);
+        app.add_plugins((view::plugin, origin::plugin));
     }
 }

@@ -1,4 +1,4 @@
-//! All of the arena's networking.
+//! The arena's networking.
 
 use bevy::{ecs::entity::MapEntities, prelude::*};
 use bevy_rapier3d::prelude::*;
@@ -34,12 +34,25 @@ pub struct Kick {
 }
 
 /// A client chooses the body and the heading, and never the strength.
-fn kick(kick: On<FromClient<Kick>>, mut bodies: Query<(&Prop, &mut Velocity)>) {
-    if let Ok((prop, mut velocity)) = bodies.get_mut(kick.body)
+fn kick(
+    kick: On<FromClient<Kick>>,
+    mut commands: Commands,
+    mut bodies: Query<(&Prop, &mut Velocity)>,
+    pieces: Query<(Entity, &Attachment)>,
+) {
+    let welds = pieces.iter().filter(|(_, held)| held.is_welded());
+    // A welded piece has no body of its own, so the whole takes the kick.
+    let weld = welds.clone().find(|&(piece, _)| piece == kick.body);
+    let whole = weld.map_or(kick.body, |(_, held)| held.parent());
+
+    if let Ok((prop, mut velocity)) = bodies.get_mut(whole)
         && matches!(prop.motion, Motion::Loose { .. })
     {
         let heading = kick.direction.with_y(0.0).normalize_or_zero();
         velocity.linear = heading * KICK_SPEED.x + Vec3::Y * KICK_SPEED.y;
         velocity.angular = Vec3::Y.cross(heading) * KICK_SPIN;
+        for (piece, _) in welds.filter(|(_, held)| held.parent() == whole) {
+            commands.entity(piece).unweld();
+        }
     }
 }

@@ -16,6 +16,16 @@ pub struct Prop {
     pub colour: [u8; 3],
 }
 
+impl Prop {
+    pub fn loose(shape: Shape, density: f32, colour: [u8; 3]) -> Self {
+        Self {
+            shape,
+            motion: Motion::Loose { density },
+            colour,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
 pub enum Shape {
     Box {

@@ -22,6 +22,12 @@ pub struct ArenaScene {
     pub balls: Vec<Ball>,
     #[serde(default, rename = "launcher")]
     pub launchers: Vec<Launcher>,
+    #[serde(default, rename = "chain")]
+    pub chains: Vec<Chain>,
+    #[serde(default, rename = "ragdoll")]
+    pub ragdolls: Vec<Exhibit>,
+    #[serde(default, rename = "arch")]
+    pub arches: Vec<Exhibit>,
 }
 
 #[derive(Deserialize, Clone)]
@@ -37,6 +43,8 @@ pub struct Block {
     pub tilt: f32,
     #[serde(default, deserialize_with = "spin")]
     pub spin: f32,
+    #[serde(default, deserialize_with = "some_point")]
+    pub turret: Option<Vec3>,
     #[serde(deserialize_with = "colour")]
     pub colour: [u8; 3],
 }
@@ -90,6 +98,37 @@ pub struct Launcher {
     pub colour: [u8; 3],
 }
 
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct Chain {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
+    #[serde(deserialize_with = "links")]
+    pub links: usize,
+    #[serde(deserialize_with = "colour")]
+    pub colour: [u8; 3],
+}
+
+/// A ragdoll or an arch.
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct Exhibit {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
+    #[serde(default, deserialize_with = "angle")]
+    pub turn: f32,
+    #[serde(deserialize_with = "period")]
+    pub rebuild_every: Duration,
+    #[serde(deserialize_with = "colour")]
+    pub colour: [u8; 3],
+}
+
+impl Exhibit {
+    pub fn pose(&self) -> Transform {
+        Transform::from_translation(self.at).with_rotation(Quat::from_rotation_y(self.turn))
+    }
+}
+
 fn checked_length<E: Error>(metres: f32) -> Result<f32, E> {
     within(metres, 0.05..=500.0, "a length in metres")
 }
@@ -106,6 +145,10 @@ fn point<'de, D: Deserializer<'de>>(input: D) -> Result<Vec3, D::Error> {
     vector(input, |metres| {
         within(metres, -500.0..=500.0, "a coordinate in metres")
     })
+}
+
+fn some_point<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec3>, D::Error> {
+    point(input).map(Some)
 }
 
 fn vector<'de, D: Deserializer<'de>>(
@@ -137,6 +180,10 @@ fn rows<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u32>, D::Error> {
     rows.into_iter()
         .map(|crates| within(crates, 1..=30, "the number of crates in a row"))
         .collect()
+}
+
+fn links<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {
+    within(usize::deserialize(input)?, 1..=30, "the number of links")
 }
 
 fn colour<'de, D: Deserializer<'de>>(input: D) -> Result<[u8; 3], D::Error> {

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
-    testing::{Link, TestNet},
+    testing::{Link, Peer, TestNet},
 };
 
 use crate::{
@@ -100,12 +100,7 @@ fn a_settings_file_of_version_0_1_still_loads() {
 
 /// A server and a client whose only crate has come to rest, and that crate on each.
 fn resting_crate() -> (TestNet, Entity, Entity) {
-    let config = parse(&format!("{BARE_FLOOR}{ONE_CRATE}")).unwrap();
-    let mut net = TestNet::new(Link::TYPICAL, 1, move |app, _| {
-        peer::add_game::<Arena>(app, &config);
-    });
-    net.add_client();
-    net.run_for(Duration::from_secs(4));
+    let mut net = play(&format!("{BARE_FLOOR}{ONE_CRATE}"));
 
     let world = net.server().world_mut();
     let (body, _) = world
@@ -149,6 +144,55 @@ fn a_kick_with_no_finite_direction_goes_straight_up() {
 
     let place = drawn(net.server(), body);
     assert!(place.xz().length() < 0.05 && place.y > 2.0, "{place}");
+}
+
+/// A server and a client that have run this scene for four seconds.
+fn play(scene: &str) -> TestNet {
+    let config = parse(scene).unwrap();
+    let mut net = TestNet::new(Link::TYPICAL, 1, move |app, _| {
+        peer::add_game::<Arena>(app, &config);
+    });
+    net.add_client();
+    net.run_for(Duration::from_secs(4));
+    net
+}
+
+fn welded_pieces(app: &mut App) -> Vec<Entity> {
+    let world = app.world_mut();
+    let mut pieces = world.query::<(Entity, &Attachment)>();
+    let welded = pieces.iter(world).filter(|(_, held)| held.is_welded());
+    welded.map(|(piece, _)| piece).collect()
+}
+
+#[test]
+fn kicking_any_brick_breaks_the_arch_until_it_is_rebuilt() {
+    let arch = "[[scene.arch]]\nat = [0, 0, 0]\nrebuild_every = 6\ncolour = \"#ffffff\"";
+    let mut net = play(&format!("{BARE_FLOOR}{arch}"));
+    let bricks = welded_pieces(net.client(0));
+    assert_eq!(bricks.len(), 10);
+
+    net.client(0).world_mut().client_trigger(Kick {
+        body: bricks[3],
+        direction: Vec3::Z,
+    });
+    net.run_for(Duration::from_secs(1));
+    assert_eq!(welded_pieces(net.client(0)), []);
+
+    net.run_for(Duration::from_secs(2));
+    assert_eq!(welded_pieces(net.client(0)).len(), 10);
+}
+
+#[test]
+fn the_built_in_scene_outlasts_its_rebuilds_and_a_shift_with_no_problems() {
+    let mut net = play(Arena::CONFIG);
+
+    ShiftOrigin(Vec3::X * 1000.0).apply(net.client(0).world_mut());
+    net.run_for(Duration::from_secs(30));
+
+    for peer in [Peer::Server, Peer::Client(0)] {
+        let problems = net.world(peer).resource::<ActorProblems>();
+        assert_eq!(problems.iter().next(), None);
+    }
 }
 
 #[test]

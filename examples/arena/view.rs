@@ -99,7 +99,10 @@ fn show_sleep(
 ) {
     for (child_of, paint, mut material) in &mut meshes {
         let asleep = actors.get(child_of.parent()).is_ok_and(|(prop, movement)| {
-            movement.asleep && matches!(prop.motion, Motion::Loose { .. })
+            // A welded piece is always still, relative to the whole.
+            let whole = movement.frame.and_then(|whole| actors.get(whole).ok());
+            whole.map_or(movement, |(_, whole)| whole).asleep
+                && matches!(prop.motion, Motion::Loose { .. })
         });
         let wanted = if asleep { &paint.asleep } else { &paint.awake };
         if material.0 != *wanted {

@@ -69,6 +69,10 @@ impl Report {
             let Some(drawn) = copy.and_then(|&copy| client.get::<DrawnPose>(copy)) else {
                 continue;
             };
+            // A carried body's `Transform` is relative.
+            if movement.frame.is_some() {
+                continue;
+            }
             let error = drawn.translation.distance(truth.translation);
             if *body == RigidBody::Dynamic && movement.asleep {
                 self.sleeping.add(error);

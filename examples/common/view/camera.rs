@@ -6,13 +6,15 @@ use bevy::{
     core_pipeline::tonemapping::Tonemapping,
     ecs::system::SystemParam,
     input::mouse::{AccumulatedMouseScroll, MouseScrollUnit},
+    math::DVec3,
     prelude::*,
 };
 use bevy_replicon_actors::prelude::*;
 
 use super::{KeyHelpExt, Look};
 
-const FOCUS: Vec3 = Vec3::new(0.0, -1.8, 0.0);
+/// From the zero that all peers share.
+const FOCUS: DVec3 = DVec3::new(0.0, -1.8, 0.0);
 const FIRST_YAW: f32 = 0.35;
 const RADIANS_PER_SECOND: f64 = 0.04;
 const RADIANS_PER_PIXEL: f32 = 0.005;
@@ -93,6 +95,7 @@ fn steer(
 fn place(
     clock: Res<ActorClock>,
     fixed: Res<Time<Fixed>>,
+    origin: Res<WorldOrigin>,
     camera: Single<(&mut Orbit, &mut Transform)>,
 ) {
     let (mut orbit, mut transform) = camera.into_inner();
@@ -103,5 +106,5 @@ fn place(
         orbit.yaw = FIRST_YAW + (seconds * RADIANS_PER_SECOND % TAU) as f32;
     }
     transform.rotation = Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
-    transform.translation = FOCUS + transform.back() * orbit.distance;
+    transform.translation = origin.to_local(FOCUS) + transform.back() * orbit.distance;
 }

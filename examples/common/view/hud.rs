@@ -135,6 +135,7 @@ fn read_client(
     stats: Res<SnapshotStats>,
     conditioner: Res<Conditioner>,
     smoothing: Res<SmoothingSettings>,
+    origin: Res<WorldOrigin>,
     time: Res<Time<Real>>,
     actors: Query<(), With<NetActor>>,
     mut last: Local<(u64, Duration)>,
@@ -155,6 +156,7 @@ fn read_client(
         ("received", format!("{rate:.0} kbit/s")),
         ("link", describe(conditioner.link)),
         ("smoothing", smoothing.into()),
+        ("origin", format!("{:.0}", origin.to_shared(Vec3::ZERO))),
     ];
 }
 

@@ -43,7 +43,7 @@ fn read_keys(
 
 fn draw_ghosts(mut gizmos: Gizmos, actors: Query<(&ReplicatedMovement, &RigidBody, &Collider)>) {
     for (received, body, collider) in &actors {
-        if *body == RigidBody::Fixed {
+        if *body == RigidBody::Fixed || received.frame.is_some() {
             continue;
         }
         let pose = Transform::from_translation(received.location).with_rotation(received.rotation);

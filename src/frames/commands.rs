@@ -7,6 +7,7 @@ use super::{AttachPose, Attachment, motion::Motion, seat};
 use crate::{
     NetActor,
     hierarchy::{self, with_hierarchy, with_param},
+    joints::AllJoints,
     movement::{Pose, pose_of, with_pose},
     placer::Placer,
     problems::ActorProblems,
@@ -78,6 +79,16 @@ pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
 }
 
 pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
+    // Rapier drops a body's joints with it, and unwelding would not bring them back.
+    if with_param::<AllJoints, _>(world, |joints| {
+        joints
+            .iter()
+            .any(|(_, first, second, _)| first == piece || second == piece)
+    }) {
+        return world.resource::<ActorProblems>().report("weld", || {
+            format!("{piece} was not welded, since it has a joint. Remove the joint, or weld {root} into {piece} instead.")
+        });
+    }
     // A piece of another whole leaves that first, with its share of the momentum.
     if !seat::lineage(world, root).any(|above| above == piece)
         && world.get::<NetActor>(root).is_some()

@@ -18,6 +18,7 @@ under_each_correction!(
     a_body_under_a_rotated_scaled_parent_neither_drifts_nor_changes_size,
     a_late_joiner_draws_an_attachment_in_place_from_its_first_frame,
     an_actor_is_handed_from_one_parent_to_another,
+    a_rider_teleports_with_its_parent,
     a_moving_body_flips_between_dynamic_and_kinematic,
     a_moving_bodys_replication_is_switched_off_and_on,
 );
@@ -254,6 +255,32 @@ fn an_actor_is_handed_from_one_parent_to_another(correction: Correction) {
     }
     game.actor_mut(SERVER, baton).detach(Velocity::zero());
     assert_eq!(*game.get::<RigidBody>(SERVER, baton), RigidBody::Dynamic);
+}
+
+fn a_rider_teleports_with_its_parent(correction: Correction) {
+    let mut game = Game::correcting(Link::TYPICAL, correction);
+    let cart = game.spawn(Prop::Paddle, Vec3::Y * 3.0);
+    let rider = game.spawn_attached(Prop::Crate, cart, Vec3::Y * -2.5);
+    let beside = vec3(20.99, 0.5, 0.0);
+    let bystanders = PEERS.map(|peer| (peer, game.spawn_local(peer, Prop::Crate, beside)));
+    game.run(1.0);
+
+    game.actor_mut(SERVER, cart)
+        .teleport(vec3(20.0, 3.0, 0.0), Quat::IDENTITY);
+    game.run(2.0);
+
+    game.assert_drawn_alike(CLIENT, rider);
+    for (peer, bystander) in bystanders {
+        let at = game.world(peer).get::<Transform>(bystander).unwrap();
+        assert_near(at.translation, beside, 0.1);
+        for drawn in game.take_trail(peer, rider).drawn {
+            let x = drawn.translation.x;
+            assert!(
+                x.abs().min((x - 20.0).abs()) < 0.01,
+                "{peer:?} drew it at {x}"
+            );
+        }
+    }
 }
 
 fn a_moving_body_flips_between_dynamic_and_kinematic(correction: Correction) {

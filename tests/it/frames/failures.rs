@@ -201,3 +201,28 @@ fn a_client_cannot_attach() {
     game.assert_quiet_for(1.0, &[actor]);
     game.assert_messages(CLIENT, &["Call it on the server"]);
 }
+
+#[test]
+fn reconnecting_leaves_nothing_attached_or_jointed_behind() {
+    let mut game = Game::new(Link::TYPICAL);
+    let wall = game.spawn_local(SERVER, Prop::Paddle, Vec3::Y * 5.0);
+    let rope = ImpulseJoint::new(wall, RopeJointBuilder::new(3.0));
+    let root = game.spawn_with(Prop::Crate, Vec3::Y * 2.0, rope);
+    let flag = game.spawn_attached(Prop::Crate, root, Vec3::X * 2.0);
+    let piece = game.spawn(Prop::Crate, Vec3::Y);
+    game.actor_mut(SERVER, piece).weld(root);
+    game.run(1.0);
+    let entities = game.count::<Transform>(CLIENT);
+
+    game.disconnect(0);
+    game.run(0.5);
+    assert_eq!(game.count::<RigidBody>(CLIENT), 1, "only the floor is left");
+    game.connect(0);
+    game.settle(&[root]);
+    game.run(1.0);
+
+    assert_eq!(game.count::<Transform>(CLIENT), entities);
+    for actor in [root, flag, piece] {
+        game.assert_drawn_alike(CLIENT, actor);
+    }
+}

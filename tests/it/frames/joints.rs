@@ -13,6 +13,8 @@ use crate::support::*;
 under_each_correction!(
     a_swinging_chain_holds_together_and_settles,
     a_ragdoll_that_is_knocked_over_holds_together_and_settles,
+    a_ragdoll_stays_whole_while_it_is_corrected_after_an_outage,
+    a_multibody_joint_holds_on_the_client,
     a_joint_is_made_and_broken_on_every_peer,
     a_body_hangs_from_an_anchor_that_is_no_actor,
 );
@@ -128,6 +130,60 @@ fn a_ragdoll_that_is_knocked_over_holds_together_and_settles(correction: Correct
 
     assert_hold_and_settle(&mut game, &bones, &pins);
     assert!(game.position(bones[1]).y < 1.5);
+}
+
+fn a_ragdoll_stays_whole_while_it_is_corrected_after_an_outage(correction: Correction) {
+    let mut game = Game::correcting(Link::TYPICAL, correction);
+    let (bones, pins) = ragdoll(&mut game);
+    game.run(0.5);
+
+    game.set_link(0, Link::DEAD);
+    game.shove(SERVER, bones[0], vec3(0.0, 25.0, 25.0));
+    game.run(1.5);
+    game.set_link(0, Link::TYPICAL);
+    assert!(
+        game.mesh(CLIENT, bones[0])
+            .translation
+            .distance(game.position(bones[0]))
+            > 4.0
+    );
+
+    game.watch(3.0, |game| assert_drawn_together(game, CLIENT, &pins));
+    game.settle(&bones);
+    game.assert_all_match(&bones);
+}
+
+fn a_multibody_joint_holds_on_the_client(correction: Correction) {
+    let mut game = Game::correcting(Link::TYPICAL, correction);
+    let hook = game.spawn_with(Prop::Paddle, Vec3::Y * 8.0, RigidBody::Fixed);
+    let string = vec3(-1.0, 2.0, 0.0);
+    let hinge = RevoluteJointBuilder::new(Vec3::Z).local_anchor2(string);
+    let joint = MultibodyJoint::new(hook, hinge.into());
+    let bob = game.spawn_with(Prop::Crate, Vec3::Y * 8.0 - string, joint);
+    game.run(1.0);
+
+    let pins = [Pin([(hook, Vec3::ZERO), (bob, string)])];
+    game.watch(3.0, |game| assert_drawn_together(game, CLIENT, &pins));
+
+    assert_eq!(joint_count(&mut game, CLIENT), 1);
+    assert_near(game.mesh(CLIENT, bob).translation, game.position(bob), 0.6);
+}
+
+#[test]
+fn jointed_bodies_arrive_from_one_tick() {
+    let mut game = Game::new(Link::BAD);
+    let (bones, _) = ragdoll(&mut game);
+    game.run(1.0);
+    game.shove(SERVER, bones[5], Vec3::Y * 10.0);
+    let records = game.stats().records;
+
+    game.watch(8.0, |game| {
+        let tick = |&bone: &Entity| game.get::<ReplicatedMovement>(CLIENT, bone).tick;
+        let ticks: Vec<_> = bones.iter().map(tick).collect();
+        assert_eq!(ticks, [ticks[0]; 6]);
+    });
+
+    assert!(game.stats().records > records + 60);
 }
 
 #[test]

@@ -155,3 +155,17 @@ fn a_whole_that_is_kicked_and_shattered_in_one_frame_keeps_each_points_velocity(
         assert_near(game.body(SERVER, actor).linvel(), linear.with_z(z), 0.2);
     }
 }
+
+#[test]
+fn a_jointed_piece_is_not_welded() {
+    let mut game = Game::new(Link::TYPICAL);
+    let root = game.spawn_resting_crate();
+    let rope = ImpulseJoint::new(root, RopeJointBuilder::new(3.0));
+    let piece = game.spawn_with(Prop::Crate, vec3(1.5, 0.5, 0.0), rope);
+
+    game.actor_mut(SERVER, piece).weld(root);
+    game.run(1.0);
+
+    assert_made_of(&game, SERVER, root, 1);
+    game.assert_messages(SERVER, &["it has a joint"]);
+}

@@ -1,6 +1,7 @@
 //! Draws actors moving evenly, whatever their bodies do.
 
 mod draw;
+mod pins;
 mod smoother;
 
 use std::time::Duration;

@@ -3,11 +3,12 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::{DrawnPose, SmoothedMesh, Smoother, SmoothingSettings};
+use super::{DrawnPose, SmoothedMesh, Smoother, SmoothingSettings, pins::Pins};
 use crate::{
-    ActorOverride, NetActor,
+    ActorOverride, NetActor, NetRole,
     actor::moved::Moved,
     hierarchy::{self, Hierarchy, Transforms},
+    joints::AllJoints,
     movement::{Pose, pose_of, with_pose},
     settings::or_shared,
 };
@@ -56,6 +57,9 @@ pub(super) fn record_step(
 
 pub(super) fn draw(
     mut active: Local<Vec<Entity>>,
+    mut pins: Local<Pins>,
+    joints: AllJoints,
+    roles: Query<&NetRole>,
     mut offsets: ResMut<Offsets>,
     (moved, settings): (Res<Moved>, Res<SmoothingSettings>),
     (fixed, frame): (Res<Time<Fixed>>, Res<Time<Virtual>>),
@@ -86,8 +90,16 @@ pub(super) fn draw(
             }
         }
     }
-    // A carried actor is drawn from its carrier, so carriers go first.
-    active.sort_by_cached_key(|&actor| hierarchy.ancestors(actor).count());
+    if active.is_empty() {
+        return;
+    }
+    pins.refresh(&joints, |actor| {
+        roles
+            .get(actor)
+            .is_ok_and(|&role| role != NetRole::Authority)
+    });
+    // An actor is drawn from what carries it or what it hangs from, so those go first.
+    active.sort_by_cached_key(|&actor| pins.lineage(actor, &joints).count());
 
     for &actor in &active {
         let transforms = transforms.as_readonly();
@@ -102,6 +114,13 @@ pub(super) fn draw(
                 scale,
             };
             Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
+        });
+        let pin = pins.get(&actor).map(|pin| {
+            let leader = match actors.get(pin.leader) {
+                Ok((_, drawn, _)) => Pose::from_parts(drawn.translation, drawn.rotation),
+                Err(_) => hierarchy.world_pose(pin.leader, &transforms),
+            };
+            (pin, leader)
         });
         let Ok((mut smoother, mut drawn, own)) = actors.get_mut(actor) else {
             continue;
@@ -124,7 +143,14 @@ pub(super) fn draw(
         }
         smoother.fade(settings, frame.delta());
         let pose = smoother.drawn(moved.step, share);
-        let pose = space.map_or(pose, |space| hierarchy::out_of(&space, pose));
+        let mut pose = space.map_or(pose, |space| hierarchy::out_of(&space, pose));
+        // At rest it is shown as the server has it, even if that is stretched.
+        if let Some((pin, leader)) = pin
+            && settings.enabled
+            && !smoother.is_complete(moved.step)
+        {
+            pose.translation = pin.hold(leader, pose);
+        }
         let travelled = pose.translation - drawn.translation;
         smoother.note_drawn_velocity(travelled / frame.delta_secs().max(1e-6));
         drawn.set_if_neq(DrawnPose {

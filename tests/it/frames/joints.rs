@@ -139,7 +139,7 @@ fn a_ragdoll_stays_whole_while_it_is_corrected_after_an_outage(correction: Corre
 
     game.set_link(0, Link::DEAD);
     game.shove(SERVER, bones[0], vec3(0.0, 25.0, 25.0));
-    game.run(1.5);
+    game.watch(1.5, |game| assert_drawn_together(game, CLIENT, &pins));
     game.set_link(0, Link::TYPICAL);
     assert!(
         game.mesh(CLIENT, bones[0])

@@ -1,5 +1,7 @@
 //! Receives the server's movement.
 
+mod control;
+pub(crate) mod follower;
 pub(crate) mod on_rep;
 pub(crate) mod proxies;
 pub(crate) mod receive;
@@ -13,7 +15,9 @@ use bevy_replicon::prelude::*;
 use crate::{
     ActorSystems,
     clock::slew::{self, ServerClock},
+    control::Control,
     correction,
+    payload::Unpack,
     protocol::Channels,
     settings::CheckSettings,
 };
@@ -33,10 +37,12 @@ impl Plugin for ActorClientPlugin {
             (
                 proxies::adopt,
                 receive::receive,
-                on_rep::choose_follow,
+                control::learn_roles,
+                follower::choose_follow,
                 reparent::reparent,
-                on_rep::keep_body_types,
+                follower::keep_body_types,
                 on_rep::route,
+                on_rep::show_slots,
                 crate::joints::rebuild::rebuild,
             )
                 .chain()
@@ -45,6 +51,7 @@ impl Plugin for ActorClientPlugin {
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
             .init_resource::<receive::Inbox>()
+            .init_resource::<control::Outbox>()
             .init_resource::<timeline::Timeline>()
             .add_observer(proxies::note_spawn)
             .add_observer(proxies::forget)
@@ -55,7 +62,15 @@ impl Plugin for ActorClientPlugin {
                     .after(CheckSettings)
                     .run_if(connected()),
             )
-            .add_systems(PreUpdate, on_rep())
+            .configure_sets(PreUpdate, Unpack.in_set(ActorSystems::OnRep))
+            .add_systems(PreUpdate, on_rep().before(Unpack))
+            .add_systems(
+                FixedUpdate,
+                control::queue
+                    .after(Control::Sample)
+                    .before(Control::Reconcile)
+                    .run_if(connected()),
+            )
             // Replicon also receives on connecting, which is after `PreUpdate`.
             .configure_sets(
                 OnEnter(ClientState::Connected),
@@ -88,7 +103,9 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 PostUpdate,
-                receive::acknowledge
+                (receive::acknowledge, control::send)
+                    .chain()
+                    .after(CheckSettings)
                     .before(ClientSystems::Send)
                     .run_if(connected()),
             )

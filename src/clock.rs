@@ -62,6 +62,8 @@ impl Sub<i32> for Tick {
 pub struct ActorClock {
     pub(crate) tick: Tick,
     pub(crate) round_trip: Duration,
+    /// The ticks between a client's updates.
+    pub(crate) interval: u8,
 }
 
 impl ActorClock {

@@ -1,9 +1,16 @@
 //! Brings a client's actors to where the server has them.
 
 #[cfg(feature = "client")]
+pub(crate) mod history;
+#[cfg(feature = "client")]
 pub(crate) mod path;
 #[cfg(feature = "client")]
+pub(crate) mod predict;
+#[cfg(feature = "client")]
 pub(crate) mod rest;
+#[cfg(feature = "client")]
+pub(crate) mod riding;
+pub(crate) mod settings;
 pub(crate) mod steer;
 #[cfg(feature = "client")]
 mod steering;
@@ -17,20 +24,41 @@ use crate::{RigidBodyState, Setting, SettingError, Tick};
 pub(crate) fn plugin(app: &mut App) {
     use bevy_replicon::prelude::ClientState;
 
+    use crate::{
+        actor::moved::FindMoved, client::reparent::reparent, control::Control, frames::Seat,
+    };
+
     let connected = || in_state(ClientState::Connected);
-    app.add_systems(
-        FixedPreUpdate,
-        (crate::client::reparent::reparent, path::walk)
-            .chain()
-            .before(crate::frames::Seat)
-            .run_if(connected()),
-    )
-    .add_systems(
-        FixedUpdate,
-        (steering::steer.run_if(connected()), rest::keep_rest)
-            .chain()
-            .in_set(crate::ActorSystems::Correct),
+    let has_seeds = |seeds: Res<predict::Seeds>| !seeds.0.is_empty();
+    let correct = (
+        riding::carry,
+        steering::steer,
+        predict::find_seeds,
+        predict::predict.run_if(has_seeds),
+        rest::keep_rest,
     );
+    app.init_resource::<rest::Held>()
+        .init_resource::<predict::Seeds>()
+        .init_resource::<predict::Effort>()
+        .add_observer(history::shift)
+        .add_systems(First, predict::begin_frame)
+        .add_systems(
+            FixedPreUpdate,
+            (reparent, path::walk)
+                .chain()
+                .before(Seat)
+                .run_if(connected()),
+        )
+        .add_systems(
+            FixedUpdate,
+            (rest::release, correct.chain().run_if(connected()))
+                .chain()
+                .in_set(Control::Reconcile),
+        )
+        .add_systems(
+            FixedPostUpdate,
+            history::record.after(FindMoved).run_if(connected()),
+        );
 }
 
 /// How a client follows the server's actors. Override it for one actor with
@@ -44,8 +72,14 @@ pub(crate) fn plugin(app: &mut App) {
 pub enum Correction {
     /// Unreal's default: a corrective velocity, and a hard snap when stuck. Actors are about half a
     /// round trip behind. Tune it with [`SteerSettings`](crate::SteerSettings).
-    #[default]
     Steer,
+    /// A kinematic body on a curve between received states, behind by a delay that adapts to the
+    /// link. For scenery that must never be guessed.
+    Interpolate,
+    /// Each received state is replayed through Rapier to the client's present. For anything that a
+    /// player touches. Tune it with [`PredictSettings`](crate::PredictSettings).
+    #[default]
+    Predict,
 }
 
 impl Setting for Correction {

@@ -1,6 +1,7 @@
 //! Reads each actor's movement on the authority.
 
 mod pace;
+mod riders;
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,15 +11,17 @@ use bevy_replicon::prelude::*;
 
 use self::pace::Pace;
 use crate::{
-    ActorClock, ActorSystems, Attachment, NetActor, ReplicatedMovement, RigidBodyState, Setting,
-    Tick,
+    ActorClock, ActorSystems, Attachment, CharacterMotion, NetActor, ReplicatedMovement,
+    RigidBodyState, Setting, Tick,
     actor::moved::Moved,
+    control::input::Sampled,
     hierarchy::{self, Hierarchy, Transforms},
     movement::{Pose, origin::WorldOrigin, pose_of},
     physics::{self, Physics, RawBody},
     problems::ActorProblems,
     wire::{
         quantize::MAX_DISTANCE,
+        slots::Slots,
         state::{HUNDREDTHS, Head, MAX_SOCKET, Mode},
     },
 };
@@ -28,7 +31,10 @@ pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Stirring>()
         .add_systems(
             FixedPostUpdate,
-            after_step.in_set(Gather).run_if(authority()),
+            (after_step, riders::restate)
+                .chain()
+                .in_set(Gather)
+                .run_if(authority()),
         )
         .add_systems(PostUpdate, after_frame.in_set(Gather).run_if(authority()))
         .configure_sets(FixedPostUpdate, Gather.in_set(ActorSystems::PreReplication))
@@ -44,6 +50,9 @@ pub(crate) struct Gathered {
     /// All but the frame's id, which only a server has.
     pub head: Head,
     pub falling: bool,
+    pub extra: Slots,
+    /// Whether rules move it, so that no path says where it will go.
+    pub ruled: bool,
     /// How far the actor extends from its origin.
     pub reach: f32,
     /// Whether it has been gathered at all.
@@ -83,10 +92,26 @@ pub(crate) struct Stirring {
     next: Vec<Entity>,
     /// Those gathered after the latest one.
     pub latest: Vec<Entity>,
+    /// The plain actors among them.
+    plain: Vec<Entity>,
 }
 
 impl Stirring {
-    fn add(&mut self, actor: Entity, gathered: &mut Gathered) {
+    /// Returns false if the value does not fit.
+    pub fn set_slot(
+        &mut self,
+        actor: Entity,
+        gathered: &mut Gathered,
+        slot: u8,
+        value: Option<&[u8]>,
+    ) -> bool {
+        if gathered.extra.get(slot) != value {
+            self.add(actor, gathered);
+        }
+        gathered.extra.set(slot, value)
+    }
+
+    pub fn add(&mut self, actor: Entity, gathered: &mut Gathered) {
         if !std::mem::replace(&mut gathered.stirring, true) {
             self.next.push(actor);
         }
@@ -112,11 +137,15 @@ fn after_step(
             }
         });
     stirring.latest.clone_from(&stirring.next);
+    stirring.plain.clear();
     stirring.next.retain(|&actor| {
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             return false;
         };
         sources.gather(actor, &mut gathered, &mut movement);
+        if gathered.head.mode == Mode::Plain {
+            stirring.plain.push(actor);
+        }
         gathered.stirring = !movement.asleep;
         gathered.stirring
     });
@@ -174,6 +203,8 @@ struct Sources<'w, 's> {
     hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
     names: Query<'w, 's, &'static Name>,
+    ruled:
+        Query<'w, 's, Option<&'static CharacterMotion>, Or<(With<CharacterMotion>, With<Sampled>)>>,
     actors: Query<
         'w,
         's,
@@ -272,7 +303,9 @@ impl Sources<'_, '_> {
             return;
         }
         if !settings.replicate_movement && !first && !new_space {
-            if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off {
+            if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off
+                || !gathered.extra.0.is_empty()
+            {
                 **movement = frozen(movement, tick);
             }
             return;
@@ -303,6 +336,17 @@ impl Sources<'_, '_> {
                     .after_step(shown, stepped, self.time.elapsed())
             }
         };
+        let ruled = self.ruled.get(actor).ok();
+        gathered.ruled = ruled.is_some();
+        if let Some(motion) = ruled.flatten() {
+            let at_ease = motion.velocity == Vec3::ZERO && motion.acceleration == Vec3::ZERO;
+            let pose = body.map_or_else(|| self.shown(actor), |body| *body.position());
+            state = RigidBodyState {
+                linear_velocity: motion.velocity,
+                asleep: at_ease,
+                ..RigidBodyState::still(pose)
+            };
+        }
         if let (None, Some(velocity)) = (
             body,
             velocity.filter(|&&velocity| velocity != Velocity::zero()),

@@ -4,20 +4,25 @@
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 
 mod actor;
+mod app_ext;
+mod character;
 #[cfg(feature = "client")]
 mod client;
 mod clock;
+mod control;
 mod correction;
 mod frames;
 mod gather;
 mod hierarchy;
 mod joints;
 mod movement;
+mod payload;
 mod physics;
 mod placer;
 mod plugins;
 mod problems;
 mod protocol;
+pub mod quantize;
 #[cfg(feature = "server")]
 mod server;
 mod settings;
@@ -38,8 +43,25 @@ pub mod prelude {
     pub use crate::server::{ActorServerPlugin, SendSettings};
     pub use crate::{
         actor::{NetActor, NetRole, commands::ActorCommandsExt},
+        app_ext::ActorAppExt,
+        character::{
+            Character, CharacterSettings,
+            acceleration::ReplicatedAcceleration,
+            input::CharacterInput,
+            motion::{CharacterMotion, MovementMode},
+        },
         clock::{ActorClock, Tick},
-        correction::{Correction, PhysicsTarget, steer::SteerSettings},
+        control::{
+            ControlledBy, LocallyControlled,
+            context::MoveContext,
+            input::ActorInput,
+            rules::{MovementRules, SharedForce},
+        },
+        correction::{
+            Correction, PhysicsTarget,
+            settings::{InterpolateSettings, PredictSettings, ReceiveSettings},
+            steer::SteerSettings,
+        },
         frames::{AttachPose, Attachment, AwaitingParent},
         joints::Bones,
         movement::{
@@ -47,10 +69,12 @@ pub mod prelude {
             origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
             precision::Precision,
         },
-        plugins::{ActorAppExt, ActorPlugins, ActorSharedPlugin, ActorSystems},
+        plugins::{ActorPlugins, ActorSharedPlugin, ActorSystems},
         problems::ActorProblems,
         settings::{ActorOverride, Setting, SettingError},
-        smoothing::{ActorSmoothingPlugin, DrawnPose, SmoothedMesh, SmoothingSettings},
+        smoothing::{
+            ActorSmoothingPlugin, DrawnPose, SmoothedMesh, SmoothingMode, SmoothingSettings,
+        },
     };
 }
 

@@ -107,6 +107,44 @@ impl RigidBodyState {
         Pose::from_parts(self.position, self.rotation)
     }
 
+    /// Onward at the same velocities.
+    pub(crate) fn ahead(&self, seconds: f32) -> Self {
+        path::Path {
+            start: *self,
+            ..default()
+        }
+        .at(seconds)
+    }
+
+    /// This state as seen from a moving frame.
+    pub(crate) fn within(&self, frame: &Self) -> Self {
+        let (arm, back) = (self.position - frame.position, frame.rotation.inverse());
+        Self {
+            position: back * arm,
+            rotation: (back * self.rotation).normalize(),
+            linear_velocity: back
+                * (self.linear_velocity
+                    - frame.linear_velocity
+                    - frame.angular_velocity.cross(arm)),
+            angular_velocity: back * (self.angular_velocity - frame.angular_velocity),
+            asleep: self.asleep && frame.asleep,
+        }
+    }
+
+    /// Undoes [`within`](Self::within).
+    pub(crate) fn out_of(&self, frame: &Self) -> Self {
+        let arm = frame.rotation * self.position;
+        Self {
+            position: frame.position + arm,
+            rotation: (frame.rotation * self.rotation).normalize(),
+            linear_velocity: frame.rotation * self.linear_velocity
+                + frame.linear_velocity
+                + frame.angular_velocity.cross(arm),
+            angular_velocity: frame.rotation * self.angular_velocity + frame.angular_velocity,
+            asleep: self.asleep && frame.asleep,
+        }
+    }
+
     /// Whether every value is finite, and the rotation near unit length.
     pub(crate) fn is_sound(&self) -> bool {
         self.position.is_finite()

@@ -4,9 +4,15 @@ use bevy::{ecs::system::SystemParam, prelude::*, transform::components::Transfor
 pub(crate) use bevy_rapier3d::rapier::dynamics::{
     RigidBody as RawBody, RigidBodyHandle, RigidBodySet,
 };
-use bevy_rapier3d::{prelude::*, rapier::geometry::ColliderSet};
+use bevy_rapier3d::{
+    prelude::*,
+    rapier::{
+        dynamics::RigidBodyType,
+        geometry::{ColliderSet, NarrowPhase},
+    },
+};
 
-use crate::{RigidBodyState, hierarchy::MAX_DEPTH};
+use crate::{RigidBodyState, hierarchy::MAX_DEPTH, movement::Pose};
 
 /// The default Rapier context, for reading.
 #[derive(SystemParam)]
@@ -110,4 +116,39 @@ pub(crate) fn mark_changed_trees(
             entity = child_of.parent();
         }
     });
+}
+
+/// The bodies near this one, each with whether they touch.
+pub(crate) fn neighbours<'a>(
+    body: &'a RawBody,
+    colliders: &'a ColliderSet,
+    contacts: &'a NarrowPhase,
+) -> impl Iterator<Item = (RigidBodyHandle, bool)> + 'a {
+    body.colliders().iter().flat_map(move |&own| {
+        contacts.contact_pairs_with(own).filter_map(move |pair| {
+            let other = if pair.collider1 == own {
+                pair.collider2
+            } else {
+                pair.collider1
+            };
+            Some((
+                colliders.get(other)?.parent()?,
+                pair.has_any_active_contact(),
+            ))
+        })
+    })
+}
+
+/// How a body will move in the coming step, as a transform of the world.
+pub(crate) fn coming_motion(body: &RawBody, dt: f32) -> Pose {
+    let next = match body.body_type() {
+        RigidBodyType::KinematicPositionBased => *body.next_position(),
+        _ if body.is_moving() => body.predict_position_using_velocity(dt),
+        _ => *body.position(),
+    };
+    if next == *body.position() {
+        Pose::IDENTITY
+    } else {
+        next * body.position().inverse()
+    }
 }

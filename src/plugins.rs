@@ -5,11 +5,12 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
 use crate::{
-    ActorClock, ActorSmoothingPlugin, Correction, NetActor, SteerSettings,
+    ActorClock, ActorSmoothingPlugin, CharacterSettings, Correction, InterpolateSettings, NetActor,
+    PredictSettings, ReceiveSettings, SteerSettings,
     actor::moved::{self, FindMoved, Moved},
-    clock, frames, gather,
+    character, clock, control, frames, gather,
     movement::origin,
-    physics,
+    payload, physics,
     problems::{self, ActorProblems},
     protocol,
     settings::{CheckSettings, add_setting},
@@ -57,6 +58,10 @@ impl Plugin for ActorSharedPlugin {
     fn build(&self, app: &mut App) {
         add_setting::<Correction>(app);
         add_setting::<SteerSettings>(app);
+        add_setting::<PredictSettings>(app);
+        add_setting::<InterpolateSettings>(app);
+        add_setting::<ReceiveSettings>(app);
+        add_setting::<CharacterSettings>(app);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
             .init_resource::<Moved>()
@@ -104,29 +109,17 @@ impl Plugin for ActorSharedPlugin {
         );
 
         if app.is_plugin_added::<RepliconSharedPlugin>() {
-            app.add_plugins((protocol::plugin, gather::plugin));
+            app.add_plugins((
+                protocol::plugin,
+                gather::plugin,
+                payload::plugin,
+                control::plugin,
+                character::plugin,
+            ));
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {
                 "`ActorPlugins` was added before `RepliconPlugins`, or without it, so nothing replicates. Add it after.".into()
             });
         }
-    }
-}
-
-/// Registers a game's own types with the crate.
-pub trait ActorAppExt {
-    /// Declares that a replicon visibility filter hides only components, not whole entities.
-    ///
-    /// Replicon does not tell, so without this an actor's movement is withheld from any client
-    /// for which the filter hides something. Call it after `add_visibility_filter`.
-    #[cfg(feature = "server")]
-    fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self;
-}
-
-impl ActorAppExt for App {
-    #[cfg(feature = "server")]
-    fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
-        crate::server::visibility::declare_component_only::<F>(self.world_mut());
-        self
     }
 }

@@ -26,15 +26,15 @@ pub(crate) fn plugin(app: &mut App) {
     let known = app.world().resource::<RepliconChannels>();
     let channels = Channels {
         snapshots: known.server_channels().len(),
-        acks: known.client_channels().len(),
+        upstream: known.client_channels().len(),
     };
     app.insert_resource(channels)
         .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
             Ok(SnapshotBytes(bytes.split_off(0)))
         })
         .make_message_independent::<SnapshotBytes>()
-        .add_client_message_with::<AckBytes>(Channel::Unreliable, never_sent, |_, bytes| {
-            Ok(AckBytes(bytes.split_off(0)))
+        .add_client_message_with::<UpstreamBytes>(Channel::Unreliable, never_sent, |_, bytes| {
+            Ok(UpstreamBytes(bytes.split_off(0)))
         })
         .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
         .replicate::<crate::joints::Joints>();
@@ -44,14 +44,14 @@ pub(crate) fn plugin(app: &mut App) {
 #[derive(Resource, Debug, Clone, Copy)]
 pub(crate) struct Channels {
     pub snapshots: usize,
-    pub acks: usize,
+    pub upstream: usize,
 }
 
 #[derive(Message)]
 pub(crate) struct SnapshotBytes(pub Bytes);
 
 #[derive(Message)]
-pub(crate) struct AckBytes(pub Bytes);
+pub(crate) struct UpstreamBytes(pub Bytes);
 
 fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {
     Err("actor messages are written straight to their channel".into())

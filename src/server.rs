@@ -1,5 +1,6 @@
 //! Sends gathered movement to clients.
 
+mod control;
 mod jointed;
 mod ledger;
 mod recipient;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ActorSystems,
+    control::input::ApplyArrived,
     gather::Gather,
     protocol::Channels,
     settings::{Setting, SettingError, add_setting, check, seconds},
@@ -38,9 +40,17 @@ impl Plugin for ActorServerPlugin {
             .add_observer(recipient::welcome)
             .add_observer(roster::strike_off)
             .add_observer(roster::retire)
+            .add_observer(control::vacate)
+            .add_systems(
+                FixedPreUpdate,
+                (control::assign, control::hand_out)
+                    .chain()
+                    .before(ApplyArrived)
+                    .run_if(running()),
+            )
             .add_systems(
                 PreUpdate,
-                recipient::receive_acks
+                recipient::receive
                     .after(ServerSystems::Receive)
                     .run_if(running()),
             )

@@ -54,6 +54,20 @@ pub struct DrawnPose {
     pub rotation: Quat,
 }
 
+/// How the offset that hides a correction fades.
+#[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SmoothingMode {
+    /// Corrections show. Fixed steps are still hidden.
+    Disabled,
+    /// At a steady rate, over the time between updates.
+    Linear,
+    /// By the time constants.
+    #[default]
+    Exponential,
+}
+
 /// How a mesh catches up after its actor was corrected.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[reflect(Resource)]
@@ -61,6 +75,8 @@ pub struct DrawnPose {
 pub struct SmoothingSettings {
     /// When false, meshes sit on their actors, and show every step and correction.
     pub enabled: bool,
+    /// How an offset fades.
+    pub mode: SmoothingMode,
     /// The time constant of the location. Shorter is truer, and longer is smoother. Up to 2 s.
     #[serde(with = "seconds")]
     pub location_time: Duration,
@@ -77,6 +93,7 @@ impl Default for SmoothingSettings {
     fn default() -> Self {
         Self {
             enabled: true,
+            mode: SmoothingMode::Exponential,
             location_time: Duration::from_millis(60),
             rotation_time: Duration::from_millis(60),
             max_offset: 8.0,

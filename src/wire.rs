@@ -2,8 +2,11 @@
 
 pub(crate) mod ack;
 pub(crate) mod bits;
+pub(crate) mod codec;
+pub(crate) mod inputs;
 pub(crate) mod quantize;
 pub(crate) mod record;
+pub(crate) mod slots;
 pub(crate) mod snapshot;
 pub(crate) mod state;
 

@@ -16,6 +16,10 @@ pub enum Contender {
     Plain,
     /// This crate with `Correction::Steer`, and default settings otherwise.
     Steer,
+    /// The same with `Correction::Interpolate`.
+    Interpolate,
+    /// The same with `Correction::Predict`.
+    Predict,
 }
 
 impl Contender {
@@ -56,6 +60,8 @@ impl Contender {
         match self {
             Self::Plain => None,
             Self::Steer => Some(Correction::Steer),
+            Self::Interpolate => Some(Correction::Interpolate),
+            Self::Predict => Some(Correction::Predict),
         }
     }
 }

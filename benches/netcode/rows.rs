@@ -39,7 +39,12 @@ impl Row {
 pub fn survey(runs: &mut Runs) {
     for scene in [Scene::Arena, Scene::Cubes] {
         for network in [Network::Perfect, Network::Typical, Network::Bad] {
-            for contender in [Contender::Plain, Contender::Steer] {
+            for contender in [
+                Contender::Plain,
+                Contender::Steer,
+                Contender::Interpolate,
+                Contender::Predict,
+            ] {
                 runs.get(Setup::new(scene, contender).on(network));
             }
         }

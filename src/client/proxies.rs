@@ -4,14 +4,16 @@ use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::{
-    on_rep::Follower,
+    control::Outbox,
+    follower::Follower,
     receive::{Inbox, SnapshotStats},
     timeline::Timeline,
     track::Track,
 };
 use crate::{
-    ActorClock, AwaitingParent, NetActor, NetRole, PhysicsTarget, clock::slew::ServerClock,
-    gather::Gathered, joints::Joints, protocol::Spawn, wire::ActorId,
+    ActorClock, AwaitingParent, LocallyControlled, NetActor, NetRole, PhysicsTarget,
+    clock::slew::ServerClock, correction::history::History, gather::Gathered, joints::Joints,
+    payload::Received, protocol::Spawn, wire::ActorId,
 };
 
 #[derive(Resource, Debug, Default)]
@@ -61,9 +63,14 @@ pub(super) fn forget(
         if proxies.get(id) == Some(remove.entity) {
             proxies.entities.remove(&id);
         }
-        commands
-            .entity(remove.entity)
-            .try_remove::<(Track, Follower, PhysicsTarget)>();
+        commands.entity(remove.entity).try_remove::<(
+            Track,
+            Follower,
+            History,
+            Received,
+            LocallyControlled,
+            PhysicsTarget,
+        )>();
     }
 }
 
@@ -87,6 +94,7 @@ pub(super) fn clear_session(
     }
     clock.round_trip = default();
     commands.insert_resource(Inbox::default());
+    commands.insert_resource(Outbox::default());
     commands.insert_resource(Timeline::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());

@@ -6,9 +6,11 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 use smallvec::SmallVec;
 
-use super::{on_rep::Follower, proxies::Proxies, timeline::Timeline, track::Track};
+use super::{
+    control::Outbox, follower::Follower, proxies::Proxies, timeline::Timeline, track::Track,
+};
 use crate::{
-    Tick,
+    Correction, InterpolateSettings, ReceiveSettings, Tick,
     clock::slew::ServerClock,
     problems::ActorProblems,
     protocol::{Channels, SnapshotBytes},
@@ -52,6 +54,7 @@ pub(crate) struct Inbox {
 #[derive(SystemParam)]
 pub(super) struct Receiver<'w, 's> {
     inbox: ResMut<'w, Inbox>,
+    outbox: ResMut<'w, Outbox>,
     timeline: ResMut<'w, Timeline>,
     stats: ResMut<'w, SnapshotStats>,
     clock: ResMut<'w, ServerClock>,
@@ -152,17 +155,19 @@ impl Receiver<'_, '_> {
         let estimate = &mut self.clock.estimate;
         // A trip that spans a stall of our own says nothing of the link.
         let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
-        if self.real.delta() < Duration::from_millis(500) {
-            estimate.observe(
-                now,
-                server_time,
-                round_trip.filter(|&time| time < Duration::from_secs(2)),
-            );
-        }
+        let usable = |&time: &Duration| {
+            time < Duration::from_secs(2) && self.real.delta() < Duration::from_secs(1)
+        };
+        estimate.observe(now, server_time, round_trip.filter(usable));
+        let slow = (estimate.slow_down(), estimate.slow_up());
         (self.stats.round_trip, self.stats.jitter) = (estimate.round_trip(), estimate.jitter());
         self.timeline.interval = header.interval.max(1);
         self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
-        self.timeline.heard = Some((now, empty));
+        (self.clock.slow_down, self.clock.slow_up) = slow;
+        (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
+        if let Some((number, acknowledged)) = header.control {
+            (self.outbox.number, self.outbox.acknowledged) = (Some(number), acknowledged);
+        }
     }
 }
 
@@ -182,8 +187,24 @@ pub(super) fn acknowledge(
     mut inbox: ResMut<Inbox>,
     mut messages: ResMut<ClientMessages>,
     (stats, channels): (Res<SnapshotStats>, Res<Channels>),
-    (update_tick, real): (Res<ServerUpdateTick>, Res<Time<Real>>),
+    (update_tick, real, outbox): (Res<ServerUpdateTick>, Res<Time<Real>>, Res<Outbox>),
+    (correction, interpolate, receive): (
+        Res<Correction>,
+        Res<InterpolateSettings>,
+        Res<ReceiveSettings>,
+    ),
 ) {
+    // It can share the next input's datagram.
+    if outbox.is_controlling() && !outbox.unsent {
+        return;
+    }
+    let for_interpolating =
+        (*correction == Correction::Interpolate).then_some(interpolate.tolerance);
+    let tolerance = receive
+        .tolerance
+        .into_iter()
+        .chain(for_interpolating)
+        .reduce(f32::min);
     if let (true, Some(window)) = (std::mem::take(&mut inbox.unacknowledged), inbox.window) {
         let ack = Ack {
             window,
@@ -191,9 +212,9 @@ pub(super) fn acknowledge(
             sent_at: Stamp::at(real.elapsed()),
             round_trip: stats.round_trip,
             jitter: stats.jitter,
-            tolerance: None,
+            tolerance: tolerance.map(|metres| (metres * 1000.0) as u16),
             missing: std::mem::take(&mut inbox.missing),
         };
-        messages.send(channels.acks, ack.to_bytes());
+        messages.send(channels.upstream, ack.to_bytes());
     }
 }

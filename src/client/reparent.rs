@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bevy::prelude::*;
 
 use super::{
-    on_rep::{Follow, Follower},
+    follower::{Follow, Follower},
     proxies::Proxies,
     timeline::Timeline,
     track::Track,
@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Far below anything that a camera sees or a body touches.
-const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+pub(super) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
 pub(crate) fn reparent(
     mut commands: Commands,

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::{ActorClock, Correction, Tick, clock::slew::ServerClock, wire::snapshot::HEARTBEAT};
-
-/// How long paths are followed past the time at which a snapshot was expected.
-const MAX_EXTRAPOLATION: Duration = Duration::from_millis(200);
+use super::receive::SnapshotStats;
+use crate::{
+    ActorClock, Correction, InterpolateSettings, ReceiveSettings, Tick, clock::slew::ServerClock,
+    wire::snapshot::HEARTBEAT,
+};
 
 /// A time between ticks.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -22,14 +23,16 @@ impl Moment {
         self.tick.since(tick) as f32 - self.behind
     }
 
-    pub fn after(self, other: Self) -> f32 {
-        self.since(other.tick) + other.behind
-    }
-
-    pub fn earlier(self, ticks: f32) -> Self {
-        Self {
-            behind: self.behind + ticks,
-            ..self
+    /// Where a step to this moment starts: at `shown`, unless the timeline has leapt since.
+    pub fn step_from(self, shown: Self) -> Self {
+        let advance = self.since(shown.tick) + shown.behind;
+        if (-0.5..1.5).contains(&advance) {
+            shown
+        } else {
+            Self {
+                behind: self.behind + 1.0,
+                ..self
+            }
         }
     }
 }
@@ -44,16 +47,28 @@ pub(crate) struct Timeline {
     pub confirmed: Option<Tick>,
     /// When the newest snapshot arrived, and whether it was empty.
     pub heard: Option<(Duration, bool)>,
+    /// The tick of that snapshot.
+    pub newest: Tick,
+    /// How many ticks of silence may follow it.
+    silence: i32,
     /// These three are in ticks.
+    interpolation_delay: f32,
     arrival_delay: f32,
     starved: f32,
 }
 
 impl Timeline {
+    /// Whether the server would by now have said so, had an actor left its path before that tick.
+    pub fn vouches_for(&self, tick: Tick) -> bool {
+        tick.since(self.newest) <= self.silence
+    }
+
     /// The moment that a correction shows on this tick.
     pub fn moment(&self, correction: Correction, tick: Tick) -> Moment {
         let delay = match correction {
             Correction::Steer => self.arrival_delay,
+            Correction::Interpolate => self.interpolation_delay,
+            Correction::Predict => 0.0,
         };
         Moment {
             tick,
@@ -64,26 +79,33 @@ impl Timeline {
 
 pub(crate) fn advance(
     mut timeline: ResMut<Timeline>,
-    server: Res<ServerClock>,
-    clock: Res<ActorClock>,
+    (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
+    (interpolate, receive): (Res<InterpolateSettings>, Res<ReceiveSettings>),
     (fixed, real): (Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
-    let step = fixed.timestep();
-    let arrival =
-        (server.ahead + clock.round_trip().as_secs_f64() / 2.0) as f32 / step.as_secs_f32();
-    timeline.arrival_delay = eased(
-        timeline.arrival_delay,
-        arrival,
-        server.estimate.is_settled(),
-    );
-    let overdue = timeline.heard.is_some_and(|(at, empty)| {
-        let expected = if empty {
-            HEARTBEAT
-        } else {
-            step * timeline.interval.into()
-        };
-        real.elapsed() > at + expected + MAX_EXTRAPOLATION
-    });
+    let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
+    let ticks = |seconds: f64| (seconds / step.as_secs_f64()) as f32;
+    let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
+    timeline.arrival_delay = eased(timeline.arrival_delay, arrival, settled);
+    // The next state must be in hand before it is needed, and on a lossy link the one after.
+    let rounds = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
+    let buffer = f32::from(timeline.interval) * rounds - 1.0;
+    let needed =
+        ticks(server.ahead + server.slow_down + interpolate.extra_delay.as_secs_f64()) + buffer;
+    timeline.interpolation_delay = eased(timeline.interpolation_delay, needed, settled);
+
+    clock.interval = timeline.interval;
+    let Some((heard, empty)) = timeline.heard else {
+        return;
+    };
+    // One lost heartbeat must not halt everything.
+    let expected = if empty {
+        HEARTBEAT * 2
+    } else {
+        step * timeline.interval.into()
+    };
+    timeline.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(timeline.interval);
+    let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;
     timeline.starved = if overdue { timeline.starved + 1.0 } else { 0.0 };
 }
 

@@ -22,11 +22,14 @@ struct Known {
 #[derive(Component, Debug)]
 pub(crate) struct Track {
     states: VecDeque<Known>,
+    /// A copy, so that a pass over all actors follows no pointers.
+    newest: Packed,
 }
 
 impl Track {
     pub fn new(first: Packed) -> Self {
         Self {
+            newest: first.clone(),
             states: [Known {
                 departs: first.tick,
                 state: first,
@@ -36,7 +39,7 @@ impl Track {
     }
 
     pub fn newest(&self) -> &Packed {
-        &self.states[self.states.len() - 1].state
+        &self.newest
     }
 
     pub fn at_tick(&self, tick: Tick) -> Option<&Packed> {
@@ -59,6 +62,9 @@ impl Track {
         if self.states[before].state.tick == state.tick {
             return false;
         }
+        if before + 1 == self.states.len() {
+            self.newest.clone_from(&state);
+        }
         self.states.insert(before + 1, Known { state, departs });
         if self.states.len() > KEPT_STATES {
             self.states.pop_front();
@@ -66,20 +72,46 @@ impl Track {
         true
     }
 
+    /// The latest state up to that tick, or else the oldest.
+    pub fn until(&self, tick: Tick) -> &Packed {
+        if tick.since(self.newest.tick) >= 0 {
+            return &self.newest;
+        }
+        &self
+            .states
+            .iter()
+            .rfind(|known| tick.since(known.state.tick) >= 0)
+            .unwrap_or(&self.states[0])
+            .state
+    }
+
     /// The received state that a correction goes by at this moment.
-    pub fn source(&self, correction: Correction, _moment: Moment) -> &Packed {
+    pub fn source(&self, correction: Correction, moment: Moment) -> &Packed {
         match correction {
-            Correction::Steer => self.newest(),
+            Correction::Interpolate => self.until(moment.tick - moment.behind.ceil() as i32),
+            Correction::Steer | Correction::Predict => self.until(moment.tick + 1),
         }
     }
 
-    /// The state at a moment among those received, with the one that it follows from.
-    pub fn interpolate(
+    /// The state that a correction shows at this moment, with the one that it follows from.
+    pub fn sample(
         &self,
+        correction: Correction,
         moment: Moment,
         step: f32,
         origin: DVec3,
     ) -> (RigidBodyState, &Packed) {
+        if correction == Correction::Interpolate {
+            return self.interpolate(moment, step, origin);
+        }
+        let source = self.source(correction, moment);
+        (
+            source.path(origin).at(moment.since(source.tick) * step),
+            source,
+        )
+    }
+
+    fn interpolate(&self, moment: Moment, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {
         let index = self
             .states
             .iter()
@@ -110,19 +142,5 @@ impl Track {
             }
         }
         (path.at(moment.since(from.tick) * step), from)
-    }
-
-    /// The state at a moment on the newest state's implied path.
-    pub fn extrapolate(
-        &self,
-        moment: Moment,
-        step: f32,
-        origin: DVec3,
-    ) -> (RigidBodyState, &Packed) {
-        let newest = self.newest();
-        (
-            newest.path(origin).at(moment.since(newest.tick) * step),
-            newest,
-        )
     }
 }

@@ -33,7 +33,14 @@ impl Estimate {
     pub fn observe(&mut self, now: Duration, server_time: f64, round_trip: Option<Duration>) {
         let down = now.as_secs_f64() - server_time;
         let Some(round_trip) = round_trip.map(|time| time.as_secs_f64()) else {
-            self.offset.get_or_insert(-down);
+            // One leg alone can only show that the estimate is far out.
+            if self
+                .offset
+                .is_none_or(|offset| !(-SLACK..1.0).contains(&(down + offset)))
+            {
+                self.samples.clear();
+                self.offset = Some(self.round_trip.min(1.0) / 2.0 - down);
+            }
             return;
         };
         let up = round_trip - down;
@@ -44,6 +51,10 @@ impl Estimate {
         {
             self.samples.clear();
         }
+        let since_last = self
+            .samples
+            .back()
+            .map_or(0.0, |last| (now - last.at).as_secs_f64());
         self.samples.push_back(Sample { at: now, down, up });
         while self.samples.len() > *SAMPLES.end()
             || self.samples.len() > *SAMPLES.start() && now - self.samples[0].at > WINDOW
@@ -54,7 +65,7 @@ impl Estimate {
         self.offset = Some((least(|s| s.up) - least(|s| s.down)) / 2.0);
 
         self.trips = self.trips.saturating_add(1);
-        let weight = (1.0 / f64::from(self.trips)).max(0.08);
+        let weight = (1.0 / f64::from(self.trips)).max(since_last.clamp(0.08, 0.5));
         self.round_trip += (round_trip - self.round_trip) * weight;
         self.jitter += ((round_trip - self.round_trip).abs() - self.jitter) * weight;
     }
@@ -80,6 +91,11 @@ impl Estimate {
     /// The seconds within which nine in ten recent snapshots arrived.
     pub fn slow_down(&self) -> f64 {
         self.ninth_decile(|sample, offset| sample.down + offset)
+    }
+
+    /// The seconds within which nine in ten recent acknowledgements arrived.
+    pub fn slow_up(&self) -> f64 {
+        self.ninth_decile(|sample, offset| sample.up - offset)
     }
 
     fn ninth_decile(&self, leg: fn(&Sample, f64) -> f64) -> f64 {

@@ -21,6 +21,9 @@ pub(crate) struct ServerClock {
     pub lead: f64,
     /// How far ahead of it the clock in fact runs.
     pub ahead: f64,
+    /// The estimate's slow trips each way, in seconds, worked out once for each sample.
+    pub slow_down: f64,
+    pub slow_up: f64,
     /// The frame's real virtual time, while a shorter one stands in for it.
     withheld: Option<Time<Virtual>>,
 }

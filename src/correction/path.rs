@@ -2,24 +2,22 @@
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
+use super::riding::Frames;
 use crate::{
-    ActorClock, AwaitingParent, Correction,
+    AwaitingParent, CharacterMotion, Correction, Tick,
     client::{
-        on_rep::{Follow, Follower},
-        timeline::{Moment, Timeline},
+        follower::{Follow, Follower},
+        timeline::Moment,
         track::Track,
     },
-    movement::origin::WorldOrigin,
     placer::Placer,
 };
 
 #[derive(SystemParam)]
 pub(crate) struct PathWalker<'w, 's> {
     pub placer: Placer<'w, 's>,
-    pub clock: Res<'w, ActorClock>,
-    pub origin: Res<'w, WorldOrigin>,
-    timeline: Res<'w, Timeline>,
-    time: Res<'w, Time<Fixed>>,
+    pub frames: Frames<'w, 's>,
+    characters: Query<'w, 's, &'static mut CharacterMotion>,
 }
 
 impl PathWalker<'_, '_> {
@@ -31,11 +29,13 @@ impl PathWalker<'_, '_> {
         follower: &mut Follower,
         correction: Correction,
     ) {
+        let tick = self.frames.clock.tick();
         self.show(
             actor,
             track,
             follower,
-            self.timeline.moment(correction, self.clock.tick()),
+            correction,
+            (tick, self.frames.timeline.moment(correction, tick)),
             false,
         );
     }
@@ -48,12 +48,19 @@ impl PathWalker<'_, '_> {
         correction: Correction,
     ) {
         let Some(shown) = follower.shown else { return };
-        let moment = self.timeline.moment(correction, self.clock.tick());
-        // When the timeline leaps, only the last tick of the way is motion.
-        if !(-0.5..1.5).contains(&moment.after(shown)) {
-            self.show(actor, track, follower, moment.earlier(1.0), false);
+        let tick = self.frames.clock.tick();
+        let moment = self.frames.timeline.moment(correction, tick);
+        // When the timeline leaps or the frame is corrected, only the last tick of the way is motion.
+        let from = moment.step_from(shown);
+        if from != shown
+            || follower
+                .ride
+                .as_ref()
+                .is_some_and(|ride| self.frames.revised(ride).is_some())
+        {
+            self.show(actor, track, follower, correction, (tick - 1, from), false);
         }
-        self.show(actor, track, follower, moment, true);
+        self.show(actor, track, follower, correction, (tick, moment), true);
     }
 
     fn show(
@@ -61,18 +68,39 @@ impl PathWalker<'_, '_> {
         actor: Entity,
         track: &Track,
         follower: &mut Follower,
-        moment: Moment,
+        correction: Correction,
+        (tick, moment): (Tick, Moment),
         sweep: bool,
     ) {
-        let (state, source) =
-            track.extrapolate(moment, self.time.timestep().as_secs_f32(), self.origin.0);
-        follower.shown = (!source.asleep || source.tick != track.newest().tick).then_some(moment);
+        let (own, source) = self.frames.sample(track, correction, moment);
+        let ride = self
+            .frames
+            .ridden(&source.head)
+            .and_then(|frame| self.frames.at(frame, tick));
+        follower.shown = (!source.asleep || source.tick != track.newest().tick || ride.is_some())
+            .then_some(moment);
+        let Some(state) = self.frames.to_world(own, &source.head, tick) else {
+            return;
+        };
+        if let Ok(mut motion) = self.characters.get_mut(actor) {
+            motion.velocity =
+                ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
+            motion.base = ride.map(|ride| ride.frame);
+        }
+        let same_frame =
+            ride.map(|ride| ride.frame) == follower.ride.as_ref().map(|ride| ride.frame);
+        follower.ride = ride.map(Box::new);
+
         if follower.teleports.replace(source.head.teleports) != Some(source.head.teleports) {
             self.placer.cut_to(actor, state.pose());
-        } else if sweep {
-            self.placer.move_to(actor, state.pose());
-        } else {
+        } else if !sweep {
             self.placer.jump_to(actor, state.pose());
+        } else {
+            if !same_frame {
+                self.placer
+                    .jump_to(actor, state.ahead(-self.frames.step()).pose());
+            }
+            self.placer.move_to(actor, state.pose());
         }
     }
 }
@@ -81,9 +109,9 @@ pub(super) fn walk(
     mut walker: PathWalker,
     mut actors: Query<(Entity, &Track, &mut Follower), Without<AwaitingParent>>,
 ) {
-    for (actor, track, mut follower) in &mut actors {
+    actors.iter_mut().for_each(|(actor, track, mut follower)| {
         if let Follow::Path(correction) = follower.follow {
             walker.advance(actor, track, &mut follower, correction);
         }
-    }
+    });
 }

@@ -6,18 +6,15 @@
 use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
-use bevy_rapier3d::{
-    prelude::*,
-    rapier::geometry::{ColliderSet, NarrowPhase},
-};
+use bevy_rapier3d::prelude::*;
 
 use crate::{
     ActorClock, PhysicsTarget, RigidBodyState, Tick,
     client::{
-        on_rep::{Follow, Follower},
+        follower::{Follow, Follower},
         timeline::Timeline,
     },
-    physics::{self, RawBody, RigidBodyHandle},
+    physics::{self, RawBody, RigidBodyHandle, neighbours},
     smoothing::Smoother,
 };
 
@@ -90,29 +87,41 @@ fn is_in_place(body: &RawBody, rest: &RigidBodyState) -> bool {
             <= 0.001 * 0.001
 }
 
-/// The bodies near this one, each with whether they touch.
-fn neighbours<'a>(
-    body: &'a RawBody,
-    colliders: &'a ColliderSet,
-    contacts: &'a NarrowPhase,
-) -> impl Iterator<Item = (RigidBodyHandle, bool)> + 'a {
-    body.colliders().iter().flat_map(move |&own| {
-        contacts.contact_pairs_with(own).filter_map(move |pair| {
-            let other = if pair.collider1 == own {
-                pair.collider2
-            } else {
-                pair.collider1
-            };
-            Some((
-                colliders.get(other)?.parent()?,
-                pair.has_any_active_contact(),
-            ))
-        })
-    })
+/// The bodies whose axes were locked for the previous step.
+#[derive(Resource, Default, Deref, DerefMut)]
+pub(super) struct Held(EntityHashSet);
+
+pub(super) fn release(
+    mut held: ResMut<Held>,
+    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    actors: Query<(
+        &RapierRigidBodyHandle,
+        Option<&LockedAxes>,
+        Option<&PhysicsTarget>,
+    )>,
+) {
+    for (handle, own_locks, target) in actors.iter_many(held.drain()) {
+        if let Some(body) = set.bodies.get_mut(handle.0) {
+            body.set_locked_axes(own_locks.copied().unwrap_or_default().into(), false);
+            if target.is_some_and(|target| target.state.asleep) && !body.is_moving() {
+                body.sleep();
+            }
+        }
+    }
+}
+
+/// Frees resting bodies that prediction itself has set moving, however gently.
+pub(crate) fn note_pushed(world: &mut World, actors: &[Entity]) {
+    let now = world.resource::<ActorClock>().tick();
+    for &actor in actors {
+        if let Some(mut follower) = world.get_mut::<Follower>(actor) {
+            follower.rest.disturbed.get_or_insert(now);
+        }
+    }
 }
 
 pub(super) fn keep_rest(
-    mut held: Local<EntityHashSet>,
+    mut held: ResMut<Held>,
     context: Single<
         (
             &mut RapierRigidBodySet,
@@ -125,7 +134,7 @@ pub(super) fn keep_rest(
     >,
     mut actors: Query<(Entity, &RapierRigidBodyHandle, &mut Follower, &mut Smoother)>,
     targets: Query<&PhysicsTarget>,
-    locks: Query<(&RapierRigidBodyHandle, Option<&LockedAxes>)>,
+
     (timeline, clock, time): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
 ) {
     let (mut set, colliders, joints, simulation, config) = context.into_inner();
@@ -141,17 +150,6 @@ pub(super) fn keep_rest(
             .map(|target| &target.state)
             .filter(|state| state.asleep)
     };
-    for actor in held.drain() {
-        if let Ok((handle, own_locks)) = locks.get(actor)
-            && let Some(body) = bodies.get_mut(handle.0)
-        {
-            body.set_locked_axes(own_locks.copied().unwrap_or_default().into(), false);
-            if rest_of(actor).is_some() && !body.is_moving() {
-                body.sleep();
-            }
-        }
-    }
-
     let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()).ceil() as i32;
     let patience = Patience {
         now: clock.tick(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     RigidBodyState,
-    movement::{path::Path, turn_between, turned},
+    movement::{turn_between, turned},
     settings::{Setting, SettingError, check, seconds, up_to},
 };
 
@@ -128,11 +128,7 @@ impl SteerSettings {
     }
 
     pub(crate) fn aim(&self, target: &RigidBodyState, one_way: Duration) -> RigidBodyState {
-        Path {
-            start: *target,
-            ..default()
-        }
-        .at(one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation)
+        target.ahead(one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation)
     }
 
     pub(crate) fn steer(

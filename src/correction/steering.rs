@@ -3,15 +3,16 @@
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::steer::{SteerSettings, Steering};
+use super::{
+    riding::Frames,
+    steer::{SteerSettings, Steering},
+};
 use crate::{
     ActorClock, ActorOverride, Correction, PhysicsTarget,
     client::{
-        on_rep::{Follow, Follower},
-        timeline::Timeline,
+        follower::{Follow, Follower},
         track::Track,
     },
-    movement::origin::WorldOrigin,
     physics,
     problems::ActorProblems,
     settings::or_shared,
@@ -30,25 +31,47 @@ pub(super) fn steer(
         &mut Smoother,
         Option<&ActorOverride<SteerSettings>>,
     )>,
-    (settings, timeline, origin): (Res<SteerSettings>, Res<Timeline>, Res<WorldOrigin>),
+    (settings, frames): (Res<SteerSettings>, Frames),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
 ) {
     let (mut context, joints) = context.into_inner();
+    let timeline = &frames.timeline;
     let mut snapped = Vec::new();
     // The bodies are as the previous step left them.
     let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
     for (actor, track, handle, mut follower, mut target, _, own) in &mut actors {
-        if follower.follow != Follow::Body(Correction::Steer) || target.state.asleep {
+        if follower.follow != Follow::Body(Correction::Steer) {
             continue;
         }
-        // Silence stands for the state on the implied path.
+        // On a long frame several states arrive at once, and each waits for its own step.
+        let source = if follower.fresh {
+            track.newest()
+        } else {
+            track.until(clock.tick())
+        };
+        let is_new = follower.checked.replace(source.tick) != Some(source.tick);
         let age = moment.since(target.tick).floor() as i32;
-        if age >= timeline.interval.max(1).into() {
-            let (newest, tick) = (track.newest(), target.tick + age);
-            let implied = newest
-                .path(origin.0)
-                .at(tick.since(newest.tick) as f32 * time.delta_secs());
-            target.renew(implied, tick, clock.tick());
+        // Silence stands for the state on the implied path. A rider's goes stale with its frame.
+        let is_stale = !source.asleep
+            && (age >= timeline.interval.max(1).into() || source.head.frame.is_some());
+        if is_new || is_stale {
+            let tick = if is_stale {
+                (target.tick + age).later(source.tick)
+            } else {
+                source.tick
+            };
+            let implied = source
+                .path(frames.origin.0)
+                .at(tick.since(source.tick) as f32 * time.delta_secs());
+            let seen_at = clock.tick() - 1;
+            if let Some(state) = frames.to_world(implied, &source.head, seen_at) {
+                target.renew(state, tick, clock.tick());
+            }
+            // With no word from the server, the client's physics knows better than a parabola.
+            target.restored = !timeline.vouches_for(tick) && !follower.fresh;
+        }
+        if target.state.asleep {
+            continue;
         }
         if !target.state.is_sound() {
             problems.report("bad target", || {

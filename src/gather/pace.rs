@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 use crate::{
     RigidBodyState,
-    movement::{Pose, path::Path, turn_between},
+    movement::{Pose, turn_between},
 };
 
 #[derive(Debug, Default)]
@@ -38,11 +38,9 @@ impl Pace {
             .at
             .filter(|_| self.moves_between_steps && shown == self.shown)
         {
-            let path = Path {
-                start: self.state,
-                ..default()
-            };
-            return path.at((now.as_secs_f64() - at.as_secs_f64()) as f32);
+            return self
+                .state
+                .ahead((now.as_secs_f64() - at.as_secs_f64()) as f32);
         }
         (self.shown, self.moves_between_steps) = (shown, false);
         self.measure(stepped, now);

@@ -5,19 +5,21 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{ledger::Ledger, round::Scratch};
+use super::{control::Controller, ledger::Ledger, round::Scratch};
 use crate::{
+    ActorClock,
     problems::ActorProblems,
-    protocol::AckBytes,
-    wire::{Stamp, ack::Ack},
+    protocol::UpstreamBytes,
+    wire::{Stamp, ack::Ack, inputs::Upstream},
 };
 
-/// An honest client sends one acknowledgement a frame at most. Any beyond this are dropped.
-const MAX_ACKS_PER_FRAME: u8 = 16;
+/// An honest client sends two messages a frame at most. Any beyond this are dropped.
+const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 #[derive(Component, Debug)]
 pub(super) struct Recipient {
     pub ledger: Ledger,
+    pub control: Controller,
     pub scratch: Scratch,
     pub joined: Duration,
     pub last_snapshot: Option<Duration>,
@@ -31,12 +33,16 @@ pub(super) struct Recipient {
     pub jitter: Duration,
     /// The tolerance that the client asked for, in metres.
     pub tolerance: Option<f32>,
-    acks_this_frame: u8,
+    messages_this_frame: u8,
 }
 
 impl Recipient {
-    pub fn new(now: Duration) -> Self {
+    pub fn new(number: u32, now: Duration) -> Self {
         Self {
+            control: Controller {
+                number,
+                ..default()
+            },
             ledger: default(),
             scratch: default(),
             joined: now,
@@ -47,7 +53,7 @@ impl Recipient {
             round_trip: Duration::from_millis(250),
             jitter: Duration::ZERO,
             tolerance: None,
-            acks_this_frame: 0,
+            messages_this_frame: 0,
         }
     }
 
@@ -70,37 +76,39 @@ impl Recipient {
 pub(super) fn welcome(
     add: On<Add, AuthorizedClient>,
     mut commands: Commands,
+    mut count: Local<u32>,
     time: Res<Time<Real>>,
 ) {
+    *count = count.checked_add(1).unwrap_or(1);
     commands
         .entity(add.entity)
-        .try_insert(Recipient::new(time.elapsed()));
+        .try_insert(Recipient::new(*count, time.elapsed()));
 }
 
-pub(super) fn receive_acks(
-    mut acks: MessageReader<FromClient<AckBytes>>,
+pub(super) fn receive(
+    clock: Res<ActorClock>,
+    mut messages: MessageReader<FromClient<UpstreamBytes>>,
     mut recipients: Query<&mut Recipient, With<AuthorizedClient>>,
     time: Res<Time<Real>>,
     problems: Res<ActorProblems>,
 ) {
     recipients
         .iter_mut()
-        .for_each(|mut recipient| recipient.acks_this_frame = 0);
-    for FromClient { client_id, message } in acks.read() {
+        .for_each(|mut recipient| recipient.messages_this_frame = 0);
+    for FromClient { client_id, message } in messages.read() {
         let Some(mut recipient) = client_id
             .entity()
             .and_then(|client| recipients.get_mut(client).ok())
         else {
             continue;
         };
-        if recipient.acks_this_frame == MAX_ACKS_PER_FRAME {
+        if recipient.messages_this_frame == MAX_MESSAGES_PER_FRAME {
             continue;
         }
-        recipient.acks_this_frame += 1;
-        match Ack::read(&message.0) {
-            Ok(ack) => recipient.acknowledge(&ack, time.elapsed()),
+        recipient.messages_this_frame += 1;
+        match Upstream::read(&message.0) { Ok(Upstream::Inputs(inputs)) => recipient.control.receive(inputs, clock.tick()), Ok(Upstream::Ack(ack)) => recipient.acknowledge(&ack, time.elapsed()),
             Err(_) => problems.report("malformed ack", || {
-                format!("client {client_id} sent a malformed acknowledgement, which was dropped. If it keeps on, disconnect it.")
+                format!("client {client_id} sent a malformed message, which was dropped. If it keeps on, disconnect it.")
             }),
         }
     }

@@ -25,6 +25,7 @@ pub(super) struct Entry {
     pub entity: Entity,
     pub state: Arc<Packed>,
     pub reach: f32,
+    pub ruled: bool,
     /// Whether it is in [`Roster::changed`].
     pub changed: bool,
     /// Its place in [`Roster::groups`], if joints tie it to other bodies.
@@ -80,6 +81,7 @@ impl Roster {
             entity,
             state: default(),
             reach: 0.0,
+            ruled: false,
             changed: false,
             group: None,
         });
@@ -129,10 +131,12 @@ impl Roster {
         };
         let state = Arc::new(Packed {
             falling: gathered.falling && !movement.asleep,
+            extra: gathered.extra.clone(),
             ..Packed::new(movement.tick, head, &movement.state(), origin)
         });
         if let Some(entry) = self.get_mut(id) {
-            (entry.state, entry.reach) = (state.clone(), gathered.reach);
+            (entry.state, entry.reach, entry.ruled) =
+                (state.clone(), gathered.reach, gathered.ruled);
         }
         state
     }

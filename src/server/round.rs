@@ -177,8 +177,15 @@ impl Round<'_> {
         let stale = age >= self.settings.refresh.as_secs_f32() && has_moved(sent, state);
         let news =
             sent.head != state.head || sent.extra != state.extra || sent.asleep != state.asleep;
+        // A pose within a frame flickers with rounding, so there only a real move counts.
+        let exact = state.asleep && state.head.frame.is_none();
         let resettled =
-            state.asleep && (sent.location != state.location || sent.rotation != state.rotation);
+            exact && (sent.location != state.location || sent.rotation != state.rotation);
+        let tolerance = if entry.ruled || state.asleep {
+            -1.0
+        } else {
+            tolerance
+        };
         if !(link.owed || news || resettled || stale || error > tolerance && has_moved(sent, state))
         {
             return None;
@@ -235,6 +242,7 @@ impl Round<'_> {
     fn has_something_to_say(&self, recipient: &Recipient) -> bool {
         !recipient.scratch.due.is_empty()
             || recipient.spoke_last
+            || !recipient.control.seats.is_empty()
             || self.now < recipient.joined + GREETING
             || recipient
                 .last_snapshot
@@ -260,6 +268,8 @@ impl Round<'_> {
                 tolerance: (tolerance * 1000.0).ceil() as u16,
                 complete_with: (complete && later.is_empty())
                     .then(|| ledger.unsettled().min(WINDOW)),
+                control: (!recipient.control.seats.is_empty())
+                    .then_some((recipient.control.number, recipient.control.newest)),
                 ..self.header
             };
             scratch.out.clear();

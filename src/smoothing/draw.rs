@@ -2,10 +2,11 @@
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::ClientId;
 
 use super::{DrawnPose, SmoothedMesh, Smoother, SmoothingSettings, pins::Pins};
 use crate::{
-    ActorOverride, NetActor, NetRole,
+    ActorClock, ActorOverride, Character, CharacterSettings, ControlledBy, NetActor, NetRole,
     actor::moved::Moved,
     hierarchy::{self, Hierarchy, Transforms},
     joints::AllJoints,
@@ -46,11 +47,16 @@ pub(super) fn record_step(
     hierarchy: Hierarchy,
     transforms: Transforms,
     mut smoothers: Query<&mut Smoother>,
+    players: Query<&ControlledBy, With<Character>>,
 ) {
     for &actor in &moved.actors {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = own_pose(actor, &hierarchy, &transforms);
             smoother.record_step(pose, space, moved.step);
+            // A remote player's input reaches a listen server unevenly.
+            if players.get(actor).is_ok_and(|by| by.0 != ClientId::Server) {
+                smoother.soften();
+            }
         }
     }
 }
@@ -61,7 +67,9 @@ pub(super) fn draw(
     joints: AllJoints,
     roles: Query<&NetRole>,
     mut offsets: ResMut<Offsets>,
-    (moved, settings): (Res<Moved>, Res<SmoothingSettings>),
+    (moved, clock): (Res<Moved>, Res<ActorClock>),
+    (settings, character_settings): (Res<SmoothingSettings>, Res<CharacterSettings>),
+    characters: Query<&NetRole, With<Character>>,
     (fixed, frame): (Res<Time<Fixed>>, Res<Time<Virtual>>),
     hierarchy: Hierarchy,
     mut transforms: Query<&'static mut Transform>,
@@ -125,7 +133,11 @@ pub(super) fn draw(
         let Ok((mut smoother, mut drawn, own)) = actors.get_mut(actor) else {
             continue;
         };
-        let settings = or_shared(own, &settings);
+        let for_character = |role: &NetRole| {
+            character_settings.smoothing(settings.enabled, *role == NetRole::Authority)
+        };
+        let shared = characters.get(actor).map_or(*settings, for_character);
+        let settings = or_shared(own, &shared);
         let share = if settings.enabled {
             fixed.overstep_fraction()
         } else {
@@ -141,7 +153,11 @@ pub(super) fn draw(
                 share,
             );
         }
-        smoother.fade(settings, frame.delta());
+        smoother.fade(
+            settings,
+            frame.delta(),
+            fixed.timestep() * clock.interval.max(1).into(),
+        );
         let pose = smoother.drawn(moved.step, share);
         let mut pose = space.map_or(pose, |space| hierarchy::out_of(&space, pose));
         // At rest it is shown as the server has it, even if that is stretched.

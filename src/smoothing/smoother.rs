@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::SmoothingSettings;
+use super::{SmoothingMode, SmoothingSettings};
 use crate::movement::{Pose, turn_between, turned};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;
+/// How long fading stays slow after a change of correction.
+const GENTLE: Duration = Duration::from_secs(1);
 
 /// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
 #[derive(Component, Debug, Default)]
@@ -26,6 +28,12 @@ pub(crate) struct Smoother {
     /// How fast the drawn pose moved in each of the last two frames, in the world.
     drawn_velocities: [Vec3; 2],
     pub(super) listed: bool,
+    /// The time since the last jump.
+    fading_for: Duration,
+    /// For how much longer the offset fades slowly.
+    gentle_for: Duration,
+    /// How far the previous step went, and turned.
+    stride: (Vec3, Vec3),
 }
 
 impl Smoother {
@@ -48,6 +56,7 @@ impl Smoother {
         self.previous.translation += shift;
         self.previous.rotation = (turn * self.previous.rotation).normalize();
         self.offset -= shift;
+        self.fading_for = Duration::ZERO;
         self.turn = turn_between(pose.rotation, turned(self.current.rotation, self.turn));
         self.current = pose;
     }
@@ -108,7 +117,32 @@ impl Smoother {
         self.turn = turn_between(base.rotation, pose.rotation);
     }
 
-    pub(super) fn fade(&mut self, settings: &SmoothingSettings, frame: Duration) {
+    /// The coming jump is from one timeline to another, which may be far.
+    pub fn go_gently(&mut self) {
+        self.gentle_for = GENTLE;
+    }
+
+    /// Treats as a jump whatever of the latest step the one before did not foretell.
+    pub(super) fn soften(&mut self) {
+        let stride = (
+            self.current.translation - self.previous.translation,
+            turn_between(self.previous.rotation, self.current.rotation),
+        );
+        let (before, current) = (std::mem::replace(&mut self.stride, stride), self.current);
+        self.current = Pose::from_parts(
+            self.previous.translation + before.0,
+            turned(self.previous.rotation, before.1),
+        );
+        self.jump_to(current);
+    }
+
+    /// `updates` is the time between updates.
+    pub(super) fn fade(
+        &mut self,
+        settings: &SmoothingSettings,
+        frame: Duration,
+        updates: Duration,
+    ) {
         let length = self.offset.length();
         if !settings.enabled
             || length > settings.snap_distance
@@ -117,12 +151,29 @@ impl Smoother {
         {
             (self.offset, self.turn) = default();
         }
-        self.offset = decayed(
+        let slowness = 1.0 + 5.0 * self.gentle_for.div_duration_f32(GENTLE);
+        let left = updates.saturating_sub(self.fading_for);
+        let kept = |time_constant: Duration| match settings.mode {
+            SmoothingMode::Exponential if !time_constant.is_zero() => {
+                (-frame.div_duration_f32(time_constant) / slowness).exp()
+            }
+            SmoothingMode::Linear if left > frame => 1.0 - frame.div_duration_f32(left),
+            _ => 0.0,
+        };
+        let faded = |offset: Vec3, kept| {
+            if offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
+                Vec3::ZERO
+            } else {
+                offset * kept
+            }
+        };
+        self.offset = faded(
             self.offset.clamp_length_max(settings.max_offset),
-            settings.location_time,
-            frame,
+            kept(settings.location_time),
         );
-        self.turn = decayed(self.turn, settings.rotation_time, frame);
+        self.turn = faded(self.turn, kept(settings.rotation_time));
+        self.fading_for += frame;
+        self.gentle_for = self.gentle_for.saturating_sub(frame);
     }
 
     /// The pose to draw when `share` of a step has passed since `step`.
@@ -155,13 +206,6 @@ impl Smoother {
     }
 }
 
-fn decayed(offset: Vec3, time_constant: Duration, frame: Duration) -> Vec3 {
-    if time_constant.is_zero() || offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
-        return Vec3::ZERO;
-    }
-    offset * (-frame.div_duration_f32(time_constant)).exp()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,8 +227,56 @@ mod tests {
         smoother.jump_to(at(3.0));
         assert_eq!(smoother.drawn(2, 0.25), at(1.25));
 
-        smoother.fade(&default(), Duration::from_millis(60));
+        smoother.fade(&default(), Duration::from_millis(60), Duration::ZERO);
         assert!((smoother.drawn(2, 0.25).translation.x - (2.25 - 0.367_88)).abs() < 1e-4);
+    }
+
+    /// A character's offset after a jump of `metres`, on each of three frames of 20 ms.
+    fn offsets(mode: SmoothingMode, on_authority: bool, metres: f32) -> [f32; 3] {
+        let settings = crate::CharacterSettings {
+            smoothing: mode,
+            ..default()
+        }
+        .smoothing(true, on_authority);
+        let mut smoother = moving();
+        smoother.jump_to(at(2.0 - metres));
+        [(); 3].map(|()| {
+            smoother.fade(
+                &settings,
+                Duration::from_millis(20),
+                Duration::from_millis(50),
+            );
+            (smoother.offset.x * 1000.0).round() / 1000.0
+        })
+    }
+
+    #[test]
+    fn each_mode_fades_as_worked_out_by_hand() {
+        assert_eq!(offsets(SmoothingMode::Disabled, false, 1.0), [0.0; 3]);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 1.0), [0.6, 0.2, 0.0]);
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, false, 1.0),
+            [0.819, 0.67, 0.549]
+        );
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, true, 1.0),
+            [0.607, 0.368, 0.223]
+        );
+    }
+
+    #[test]
+    fn a_long_offset_is_shortened_and_a_longer_one_dropped() {
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.8)[0], 1.536);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.9)[0], 0.0);
+    }
+
+    #[test]
+    fn smoothing_ends_once_the_offset_is_gone() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        assert!(!smoother.is_complete(3));
+        (0..60).for_each(|_| smoother.fade(&default(), Duration::from_millis(20), Duration::ZERO));
+        assert!(smoother.is_complete(3) && !smoother.is_complete(2));
     }
 
     #[test]

@@ -78,6 +78,7 @@ pub(crate) struct Ack {
 impl Ack {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = BitWriter::default();
+        out.flag(false);
         out.bits(self.window.newest.0.into(), 16);
         for shift in (0..WINDOW).step_by(16) {
             let lost = !(self.window.received >> shift) as u16;
@@ -97,8 +98,7 @@ impl Ack {
         out.to_bytes()
     }
 
-    pub fn read(bytes: &[u8]) -> Decoded<Self> {
-        let mut input = BitReader::new(bytes);
+    pub(super) fn read(input: &mut BitReader) -> Decoded<Self> {
         let newest = Sequence(input.bits(16)? as u16);
         let mut received = u128::MAX;
         for shift in (0..WINDOW).step_by(16) {
@@ -108,17 +108,16 @@ impl Ack {
             let millis = input.number_to(6, MAX_DELAY.as_millis() as u32)?;
             Ok(Duration::from_millis(millis.into()))
         };
-        let ack = Self {
+        Ok(Self {
             window: Window { newest, received },
             update_tick: input.bits(32)?,
             sent_at: Stamp(input.bits(16)? as u16),
-            round_trip: delay(&mut input)?,
-            jitter: delay(&mut input)?,
+            round_trip: delay(input)?,
+            jitter: delay(input)?,
             tolerance: input.option(|input| Ok(input.number_to(4, u16::MAX.into())? as u16))?,
             missing: (0..input.number_to(0, MAX_MISSING as u32)?)
-                .map(|_| ActorId::read(&mut input))
+                .map(|_| ActorId::read(input))
                 .collect::<Decoded<_>>()?,
-        };
-        input.finish().map(|()| ack)
+        })
     }
 }

@@ -5,13 +5,13 @@
 use std::{sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
-use smallvec::SmallVec;
 
 use super::{
     ActorId, Decoded, Malformed,
     bits::{BitReader, BitWriter},
     quantize::{self, Grid, SmallestThree, Step, Xyzw},
-    state::{Extra, HUNDREDTHS, Head, MAX_EXTRA, MAX_SOCKET, Mode, Packed},
+    slots::{SlotChanges, Slots},
+    state::{HUNDREDTHS, Head, MAX_SOCKET, Mode, Packed},
 };
 use crate::clock::Tick;
 
@@ -40,7 +40,7 @@ pub(crate) fn write(
             write_head(out, &state.head, &baseline.head);
         }
         if out.flag(new_extra) {
-            write_extra(out, &state.extra, &baseline.extra);
+            state.extra.write_changes(out, &baseline.extra);
         }
     }
 
@@ -66,7 +66,7 @@ pub(crate) struct Record {
     asleep: bool,
     falling: bool,
     head: Option<Box<HeadChanges>>,
-    extra: Option<SmallVec<[Option<u8>; 16]>>,
+    extra: Option<SlotChanges>,
     linear: IVec3,
     angular: IVec3,
     location: IVec3,
@@ -86,11 +86,7 @@ impl Record {
             record.tick = now - input.number(0)? as i32;
             record.asleep = input.flag()?;
             record.head = input.option(HeadChanges::read)?.map(Box::new);
-            record.extra = input.option(|input| {
-                let len = input.number_to(3, MAX_EXTRA as u32)?;
-                let byte = |_| input.option(|input| Ok(input.bits(8)? as u8));
-                (0..len).map(byte).collect()
-            })?;
+            record.extra = input.option(|input| SlotChanges::read(input, Slots::MAX_BYTES))?;
         }
         if !record.asleep {
             record.linear = input.vector()?;
@@ -126,7 +122,7 @@ impl Record {
         let largest = self.largest.unwrap_or(quantize::largest_of(turned));
         let mut rotation = SmallestThree::without(largest, turned, head.grid.rotation_bits);
         rotation.rest = rotation.rest.wrapping_add(self.rotation);
-        let old_byte = |i: usize| baseline.extra.get(i).copied().unwrap_or(0);
+
         Packed {
             tick: self.tick,
             asleep: self.asleep,
@@ -136,9 +132,7 @@ impl Record {
             linear,
             angular,
             extra: match &self.extra {
-                Some(bytes) => (0..bytes.len())
-                    .map(|i| bytes[i].unwrap_or(old_byte(i)))
-                    .collect(),
+                Some(changes) => changes.applied_to(&baseline.extra),
                 None => baseline.extra.clone(),
             },
             head,
@@ -202,15 +196,6 @@ impl Guess {
     }
 }
 
-fn write_extra(out: &mut BitWriter, extra: &Extra, baseline: &Extra) {
-    out.number(extra.len() as u32, 3);
-    for (i, &byte) in extra.iter().enumerate() {
-        if out.flag(byte != baseline.get(i).copied().unwrap_or(0)) {
-            out.bits(byte.into(), 8);
-        }
-    }
-}
-
 fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
     if out.flag(head.grid != old.grid) {
         for step in [head.grid.location, head.grid.linear, head.grid.angular] {
@@ -223,6 +208,7 @@ fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
     }
     out.number(head.mode as u32, 0);
     out.number(head.teleports.wrapping_sub(old.teleports).into(), 0);
+    out.number(head.controller, 0);
     out.flag(head.frame.is_some());
     head.frame.inspect(|frame| frame.write(out));
     if out.flag(head.socket != old.socket) {
@@ -243,6 +229,7 @@ struct HeadChanges {
     grid: Option<Grid>,
     mode: Mode,
     teleports: u8,
+    controller: u32,
     frame: Option<ActorId>,
     socket: Option<Option<Arc<str>>>,
     scale: Option<Vec3>,
@@ -256,6 +243,7 @@ impl HeadChanges {
             grid: input.option(read_grid)?,
             mode: *Mode::ALL.get(input.number(0)? as usize).ok_or(Malformed)?,
             teleports: input.number_to(0, u8::MAX.into())? as u8,
+            controller: input.number(0)?,
             frame: input.option(ActorId::read)?,
             socket: input.option(|input| {
                 let name = String::from_utf8(input.blob(MAX_SOCKET)?).map_err(|_| Malformed)?;
@@ -277,6 +265,7 @@ impl HeadChanges {
             grid: self.grid.unwrap_or(old.grid),
             mode: self.mode,
             teleports: old.teleports.wrapping_add(self.teleports),
+            controller: self.controller,
             frame: self.frame,
             socket: self.socket.as_ref().unwrap_or(&old.socket).clone(),
             scale: self.scale.unwrap_or(old.scale),

@@ -3,25 +3,21 @@
 use std::sync::Arc;
 
 use bevy::math::{DVec3, IVec3, Vec3};
-use smallvec::SmallVec;
 
 use super::{
     ActorId,
     quantize::{Grid, SmallestThree, Step},
+    slots::Slots,
 };
 use crate::{
     clock::Tick,
     movement::{RigidBodyState, path::Path},
 };
 
-/// The most bytes that can ride beside a pose.
-pub(crate) const MAX_EXTRA: usize = 255;
 /// The longest socket name, in bytes.
 pub(crate) const MAX_SOCKET: usize = 64;
 /// The step of gravity and damping: a hundredth.
 pub(crate) const HUNDREDTHS: Step = Step(6);
-
-pub(crate) type Extra = SmallVec<[u8; 16]>;
 
 /// What moves an actor.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -58,6 +54,8 @@ pub(crate) struct Head {
     pub grid: Grid,
     pub mode: Mode,
     pub teleports: u8,
+    /// The number of the client that controls it, or zero.
+    pub controller: u32,
     /// The actor that the pose is relative to.
     pub frame: Option<ActorId>,
     pub socket: Option<Arc<str>>,
@@ -74,6 +72,7 @@ impl Default for Head {
             grid: Grid::default(),
             mode: Mode::default(),
             teleports: 0,
+            controller: 0,
             frame: None,
             socket: None,
             scale: Vec3::ONE,
@@ -94,7 +93,7 @@ pub(crate) struct Packed {
     pub rotation: SmallestThree,
     pub linear: IVec3,
     pub angular: IVec3,
-    pub extra: Extra,
+    pub extra: Slots,
 }
 
 impl Packed {
@@ -114,7 +113,7 @@ impl Packed {
             angular: grid
                 .angular
                 .pack(state.angular_velocity.as_dvec3() * moving),
-            extra: Extra::new(),
+            extra: Slots::default(),
             head,
         }
     }

@@ -7,8 +7,10 @@ use super::{
     ActorId, Stamp,
     ack::{Ack, Window},
     bits::{BitReader, BitWriter, number_len},
+    inputs::{Inputs, Upstream},
     quantize::{Grid, MAX_DISTANCE, SmallestThree, Step},
     record::{self, Record},
+    slots::Slots,
     snapshot::{self, Header, Sequence, Snapshot},
     state::{Head, Mode, Packed},
 };
@@ -32,13 +34,13 @@ fn vector() -> impl Strategy<Value = IVec3> {
 prop_compose! {
     fn head()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Grid::ROTATION_BITS, mode in 0..5usize,
-        teleports: u8, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
+        teleports: u8, controller: u32, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(),
     ) -> Head {
         let [location, linear, angular] = steps.map(Step);
         Head {
             grid: Grid { location, rotation_bits, linear, angular },
-            mode: Mode::ALL[mode], teleports, frame: frame.map(ActorId),
+            mode: Mode::ALL[mode], teleports, controller, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
         }
     }
@@ -54,7 +56,7 @@ prop_compose! {
         Packed {
             tick: Tick::default(), rotation: SmallestThree::pack(rotation, head.grid.rotation_bits),
             head, asleep, falling, location, linear: linear * moving, angular: angular * moving,
-            extra: extra.into(),
+            extra: Slots(extra.into()),
         }
     }
 }
@@ -119,7 +121,7 @@ proptest! {
     fn any_bytes_decode_to_an_error_or_a_finite_state(
         bytes in prop::collection::vec(any::<u8>(), 0..200), baseline in packed(),
     ) {
-        let _ = Ack::read(&bytes);
+        let _ = Upstream::read(&bytes);
         let _ = Snapshot::read(&bytes);
         if let Ok(record) = Record::read(&mut BitReader::new(&bytes), Tick::new(9)) {
             let path = record.resolve(Some(&baseline), STEP).path(DVec3::ZERO);
@@ -188,7 +190,7 @@ fn a_window_tells_received_from_lost_across_the_wrap() {
         tolerance: Some(10),
         missing: [ActorId(3)].into_iter().collect(),
     };
-    assert_eq!(Ack::read(&ack.to_bytes()), Ok(ack));
+    assert_eq!(Upstream::read(&ack.to_bytes()), Ok(Upstream::Ack(ack)));
 }
 
 #[test]
@@ -199,10 +201,31 @@ fn the_longest_header_fits_its_allowance() {
         interval: u8::MAX,
         echo: Some(Stamp(0)),
         tolerance: 1000,
+        control: Some((u32::MAX, Some(Sequence(0)))),
         complete_with: Some(snapshot::WINDOW),
         ..Header::default()
     };
     let mut out = BitWriter::default();
     snapshot::write(&mut out, &header, &BitWriter::default(), [].into_iter());
     assert!(out.len() + number_len(2000, 2) <= snapshot::MAX_HEADER_BYTES * 8);
+}
+
+#[test]
+fn repeated_inputs_cost_a_bit_each_and_too_many_lose_the_oldest() {
+    let frame = |byte| Slots([byte; 100].into_iter().collect());
+    let inputs = |frames| Inputs {
+        newest: Sequence(5),
+        tick: Tick::new(9),
+        actors: vec![(ActorId(1), frames)],
+    };
+    let (one, same) = (inputs(vec![frame(1)]), inputs(vec![frame(1); 9]));
+    assert!(same.to_bytes().len() <= one.to_bytes().len() + 2);
+    assert_eq!(Upstream::read(&same.to_bytes()), Ok(Upstream::Inputs(same)));
+
+    let all_different = inputs((1..=64).map(frame).collect());
+    let newest = inputs((57..=64).map(frame).collect());
+    assert_eq!(
+        Upstream::read(&all_different.to_bytes()),
+        Ok(Upstream::Inputs(newest))
+    );
 }

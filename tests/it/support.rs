@@ -25,6 +25,8 @@ pub const MATCH_DEGREES: f32 = 0.5;
 macro_rules! under_each_correction {
     ($($test:ident),+ $(,)?) => {
         $crate::support::under_each_correction!(@module steer, Steer, $($test),+);
+        $crate::support::under_each_correction!(@module interpolate, Interpolate, $($test),+);
+        $crate::support::under_each_correction!(@module predict, Predict, $($test),+);
     };
     (@module $module:ident, $correction:ident, $($test:ident),+) => {
         mod $module {

@@ -1,0 +1,86 @@
+//! Registering a game's own types.
+
+use bevy::{
+    ecs::{
+        component::Mutable,
+        system::{ReadOnlySystemParam, SystemParamItem},
+    },
+    prelude::*,
+};
+use bevy_rapier3d::prelude::BevyPhysicsHooks;
+use bevy_replicon::prelude::VisibilityFilter;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    ActorInput, MovementRules, SharedForce,
+    control::{input, rules},
+    payload,
+};
+
+mod sealed {
+    pub trait Sealed {
+        fn app(&mut self) -> &mut bevy::app::App;
+    }
+}
+
+impl sealed::Sealed for App {
+    fn app(&mut self) -> &mut App {
+        self
+    }
+}
+
+impl ActorAppExt for App {}
+
+/// Registers a game's own types. Call these after adding `ActorPlugins`, in the same order on
+/// every peer.
+pub trait ActorAppExt: sealed::Sealed {
+    /// Sends this input from the client that controls an actor. Rules register their own input.
+    fn add_actor_input<I: ActorInput>(&mut self) -> &mut Self {
+        input::register::<I>(self.app());
+        self
+    }
+
+    /// Runs these rules for each actor that has the component, and replicates it as their state.
+    fn add_movement_rules<R: MovementRules>(&mut self) -> &mut Self {
+        rules::register_rules::<R>(self.app());
+        self
+    }
+
+    /// Applies this force to each actor that has the component.
+    fn add_shared_force<F: SharedForce>(&mut self) -> &mut Self {
+        rules::register_force::<F>(self.app());
+        self
+    }
+
+    /// Carries a small component in its actor's record, so that it changes on the same tick as the
+    /// pose. It takes up to 64 bytes and names no entities; see [`quantize`](crate::quantize).
+    /// A client may miss a value that soon changes again.
+    fn replicate_with_movement<C>(&mut self) -> &mut Self
+    where
+        C: Component<Mutability = Mutable> + Serialize + DeserializeOwned,
+    {
+        payload::carry::<C, false>(self.app());
+        self
+    }
+
+    /// Has replays use the game's physics hooks: the type that `RapierPhysicsPlugin` was given.
+    fn add_replay_hooks<H>(&mut self) -> &mut Self
+    where
+        H: ReadOnlySystemParam + 'static,
+        for<'w, 's> SystemParamItem<'w, 's, H>: BevyPhysicsHooks,
+    {
+        #[cfg(feature = "client")]
+        crate::correction::predict::hooks::register::<H>(self.app().world_mut());
+        self
+    }
+
+    /// Declares that a replicon visibility filter hides only components, not whole entities.
+    ///
+    /// Replicon does not tell, so without this an actor's movement is withheld from any client
+    /// for which the filter hides something. Call it after `add_visibility_filter`.
+    fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
+        #[cfg(feature = "server")]
+        crate::server::visibility::declare_component_only::<F>(self.app().world_mut());
+        self
+    }
+}

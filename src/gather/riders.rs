@@ -1,0 +1,105 @@
+//! Restates what rides a moving plain actor relative to it, so that it is still while it stays put.
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{Gathered, Stirring};
+use crate::{CharacterMotion, ReplicatedMovement, RigidBodyState, physics, wire::state::Mode};
+
+/// A body starts to ride below the first of these speeds against its frame, and stops above the second.
+const SPEEDS: (f32, f32) = (0.5, 3.0);
+
+pub(super) fn restate(
+    mut found: Local<EntityHashMap<Entity>>,
+    stirring: Res<Stirring>,
+    context: Single<
+        (
+            &RapierRigidBodySet,
+            &RapierContextColliders,
+            &RapierContextSimulation,
+        ),
+        With<DefaultRapierContext>,
+    >,
+    mut actors: Query<(
+        &mut Gathered,
+        &mut ReplicatedMovement,
+        Option<&RapierRigidBodyHandle>,
+        Option<&CharacterMotion>,
+    )>,
+) {
+    let (bodies, colliders, contacts) = (
+        &context.0.bodies,
+        &context.1.colliders,
+        &context.2.narrow_phase,
+    );
+    let frame_state = |actor| {
+        let (gathered, movement, _, motion) = actors.get(actor).ok()?;
+        (gathered.head.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
+    };
+
+    // Riders are found from the frames outwards, through whatever they are stacked on.
+    let before = std::mem::take(&mut *found);
+    let mut riders = Vec::new();
+    for &frame in &stirring.plain {
+        if let Ok((_, movement, _, Some(motion))) = actors.get(frame) {
+            riders.extend(
+                motion
+                    .base
+                    .and_then(|base| Some((frame, base, frame_state(base)?, movement.state()))),
+            );
+        }
+        let Some(moving) = frame_state(frame).filter(|state| !state.asleep) else {
+            continue;
+        };
+        let mut open: Vec<_> = actors
+            .get(frame)
+            .ok()
+            .and_then(|(.., handle, _)| physics::body_of(bodies, frame, handle?))
+            .into_iter()
+            .collect();
+        while let Some(below) = open.pop() {
+            for (above, _) in
+                physics::neighbours(below, colliders, contacts).filter(|&(_, touching)| touching)
+            {
+                if let Some(rider) = physics::entity_of(bodies[above].user_data)
+                    .filter(|rider| !found.contains_key(rider))
+                    && let Ok((gathered, movement, ..)) = actors.get(rider)
+                    && gathered.head.mode == Mode::Physics
+                    && gathered.stirring
+                    && movement.frame.is_none()
+                    && movement.state().within(&moving).linear_velocity.length()
+                        < if before.get(&rider) == Some(&frame) {
+                            SPEEDS.1
+                        } else {
+                            SPEEDS.0
+                        }
+                {
+                    found.insert(rider, frame);
+                    riders.push((rider, frame, moving, movement.state()));
+                    open.push(&bodies[above]);
+                }
+            }
+        }
+    }
+
+    for (rider, frame, frame_state, world) in riders {
+        let Ok((mut gathered, mut movement, _, motion)) = actors.get_mut(rider) else {
+            continue;
+        };
+        let state = match motion {
+            // A character's velocity is already that against the ground.
+            Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
+            None => world.within(&frame_state),
+        };
+        gathered.falling = false;
+        *movement = ReplicatedMovement::new(
+            RigidBodyState {
+                asleep: world.asleep,
+                ..state
+            },
+            movement.replicate_physics,
+            movement.tick,
+            Some(frame),
+        );
+    }
+}

@@ -1,0 +1,218 @@
+//! Ties actors to the clients that control them, and feeds them one input a tick.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::recipient::Recipient;
+use crate::{
+    ActorClock, ControlledBy, Tick,
+    control::input::Arrived,
+    gather::{Gathered, Stirring},
+    problems::ActorProblems,
+    protocol::Spawn,
+    wire::{
+        ActorId,
+        inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
+        slots::Slots,
+        snapshot::Sequence,
+    },
+};
+
+/// How long a missing input is taken to be the same as the last.
+const REPEAT: Duration = Duration::from_millis(250);
+
+/// One actor's inputs that have yet to fall due.
+#[derive(Debug)]
+pub(super) struct Seat {
+    pub actor: Entity,
+    pub id: ActorId,
+    waiting: VecDeque<(Tick, Slots)>,
+    silence: Duration,
+}
+
+/// One client's control.
+#[derive(Debug, Default)]
+pub(super) struct Controller {
+    /// Names the client in records. Never zero.
+    pub number: u32,
+    pub seats: Vec<Seat>,
+    /// The newest input received.
+    pub newest: Option<Sequence>,
+    /// Inputs received, and those of them that came after their tick.
+    pub received: u64,
+    pub late: u64,
+}
+
+impl Controller {
+    /// `now` is the latest tick that has been simulated.
+    pub fn receive(&mut self, inputs: Inputs, now: Tick) {
+        let new = self
+            .newest
+            .map_or(MAX_TICKS as i32, |newest| inputs.newest.since(newest));
+        // Anything further back than a message can hold is no duplicate: the numbers have wrapped.
+        if (-8 * MAX_TICKS as i32..=0).contains(&new) {
+            return;
+        }
+        self.newest = Some(inputs.newest);
+        // A client whose clock runs away gains nothing: its inputs count from now.
+        let newest = if inputs.tick.since(now) > MAX_TICKS as i32 {
+            now + 1
+        } else {
+            inputs.tick
+        };
+        for (id, frames) in inputs.actors {
+            let Some(seat) = self.seats.iter_mut().find(|seat| seat.id == id) else {
+                continue;
+            };
+            let count = frames.len().min(new.unsigned_abs() as usize);
+            let skipped = frames.len() - count;
+            for (frame, before) in frames
+                .into_iter()
+                .skip(skipped)
+                .zip((0..count as i32).rev())
+            {
+                let tick = newest - before;
+                self.received += 1;
+                self.late += u64::from(tick.since(now) <= 0);
+                // If the client's clock went back, what it sent before is due no later than this.
+                seat.waiting
+                    .iter_mut()
+                    .rev()
+                    .take_while(|(old, _)| old.since(tick) > 0)
+                    .for_each(|(old, _)| *old = tick);
+                if seat.waiting.len() == 2 * MAX_TICKS {
+                    seat.waiting.pop_front();
+                }
+                seat.waiting.push_back((tick, frame));
+            }
+        }
+    }
+}
+
+/// Brings each client's seats in line with [`ControlledBy`].
+pub(super) fn assign(
+    mut commands: Commands,
+    mut stirring: ResMut<Stirring>,
+    mut clients: Query<(Entity, Option<&mut Recipient>), With<ConnectedClient>>,
+    controlled: Query<(Entity, &ControlledBy, &Spawn)>,
+    mut gathered: Query<&mut Gathered>,
+    problems: Res<ActorProblems>,
+) {
+    let mut note = |actor, number| {
+        if let Ok(mut gathered) = gathered.get_mut(actor) {
+            gathered.head.controller = number;
+            stirring.add(actor, &mut gathered);
+        }
+    };
+    for (client, recipient) in &mut clients {
+        let Some(mut recipient) = recipient else {
+            continue;
+        };
+        recipient.control.seats.retain(|seat| {
+            let kept = controlled.get(seat.actor).is_ok_and(|(_, by, spawn)| {
+                by.0 == ClientId::Client(client) && spawn.id == seat.id
+            });
+            if !kept {
+                note(seat.actor, 0);
+                commands.entity(seat.actor).try_remove::<Arrived>();
+            }
+            kept
+        });
+    }
+    for (actor, by, spawn) in &controlled {
+        let ClientId::Client(client) = by.0 else {
+            continue;
+        };
+        let control = match clients.get_mut(client) {
+            Ok((_, Some(recipient))) => &mut recipient.into_inner().control,
+            // It is yet to be authorized.
+            Ok((_, None)) => continue,
+            Err(_) => {
+                note(actor, 0);
+                commands.entity(actor).remove::<(ControlledBy, Arrived)>();
+                continue;
+            }
+        };
+        if control.seats.iter().any(|seat| seat.actor == actor) {
+            continue;
+        }
+        if control.seats.len() == MAX_CONTROLLED {
+            problems.report("too many controlled", || {
+                format!("client {client} already controls {MAX_CONTROLLED} actors, so it does not control {actor}. Take one back first.")
+            });
+            continue;
+        }
+        control.seats.push(Seat {
+            actor,
+            id: spawn.id,
+            waiting: default(),
+            silence: default(),
+        });
+        note(actor, control.number);
+        commands.entity(actor).insert(Arrived::default());
+    }
+}
+
+/// A client's actors go to nobody when it leaves, or is no longer authorized.
+pub(super) fn vacate(
+    remove: On<Remove, Recipient>,
+    mut commands: Commands,
+    mut stirring: ResMut<Stirring>,
+    recipients: Query<&Recipient>,
+    mut actors: Query<(&mut Gathered, Option<&ControlledBy>)>,
+) {
+    for seat in recipients
+        .get(remove.entity)
+        .iter()
+        .flat_map(|recipient| &recipient.control.seats)
+    {
+        let Ok((mut gathered, by)) = actors.get_mut(seat.actor) else {
+            continue;
+        };
+        gathered.head.controller = 0;
+        stirring.add(seat.actor, &mut gathered);
+        let (mut actor, leaver) = (
+            commands.entity(seat.actor),
+            ControlledBy(ClientId::Client(remove.entity)),
+        );
+        actor.try_remove::<Arrived>();
+        if by == Some(&leaver) {
+            // The game's own observer may hand it on first.
+            actor.queue_silenced(move |mut actor: EntityWorldMut| {
+                if actor.get() == Some(&leaver) {
+                    actor.remove::<ControlledBy>();
+                }
+            });
+        }
+    }
+}
+
+pub(super) fn hand_out(
+    mut recipients: Query<&mut Recipient>,
+    mut actors: Query<&mut Arrived>,
+    clock: Res<ActorClock>,
+    time: Res<Time<Fixed>>,
+) {
+    for mut recipient in &mut recipients {
+        for seat in &mut recipient.control.seats {
+            let Ok(mut arrived) = actors.get_mut(seat.actor) else {
+                continue;
+            };
+            arrived.due.clear();
+            while let Some((_, frame)) = seat
+                .waiting
+                .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
+            {
+                arrived.due.push(frame);
+            }
+            seat.silence = if arrived.due.is_empty() {
+                seat.silence + time.delta()
+            } else {
+                Duration::ZERO
+            };
+            arrived.silent = seat.silence > REPEAT;
+        }
+    }
+}

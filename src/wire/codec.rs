@@ -1,0 +1,27 @@
+//! A game's own serde types, as bytes. Only this module knows bincode.
+
+use bincode::config;
+use serde::{Serialize, de::DeserializeOwned};
+use smallvec::SmallVec;
+
+/// The most bytes that one input, or one value in a record, may take.
+pub(crate) const MAX_VALUE: usize = 64;
+/// bincode counts the memory that decoding claims, which is more than the bytes that it reads.
+const MAX_CLAIM: usize = MAX_VALUE * 64;
+
+pub(crate) type Value = SmallVec<[u8; MAX_VALUE]>;
+
+/// `None` if it is too large.
+pub(crate) fn encode<T: Serialize>(value: &T) -> Option<Value> {
+    let mut bytes = Value::from_buf([0; MAX_VALUE]);
+    let len = bincode::serde::encode_into_slice(value, &mut bytes, config::standard()).ok()?;
+    bytes.truncate(len);
+    Some(bytes)
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let (value, used) =
+        bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>())
+            .ok()?;
+    (used == bytes.len() && used <= MAX_VALUE).then_some(value)
+}

@@ -1,0 +1,96 @@
+//! A client's unacknowledged inputs, each written as its difference from the one before.
+
+use super::{
+    ActorId, Decoded, Malformed,
+    ack::Ack,
+    bits::{BitReader, BitWriter},
+    slots::{SlotChanges, Slots},
+    snapshot::{MAX_BYTES, Sequence},
+};
+use crate::clock::Tick;
+
+/// The most actors that one client may control.
+pub(crate) const MAX_CONTROLLED: usize = 8;
+/// The most ticks of input in a message, and in the server's buffer.
+pub(crate) const MAX_TICKS: usize = 64;
+/// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
+pub(crate) const MAX_FRAME: usize = 110;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Inputs {
+    /// Counts the client's steps. Unlike its tick, it never leaps, so it tells what is new.
+    pub newest: Sequence,
+    pub tick: Tick,
+    /// Each actor's inputs on consecutive steps, up to the newest.
+    pub actors: Vec<(ActorId, Vec<Slots>)>,
+}
+
+impl Inputs {
+    /// Leaves out the oldest inputs if they do not all fit in a datagram.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut most = MAX_TICKS;
+        loop {
+            let mut out = BitWriter::default();
+            out.flag(true);
+            out.bits(self.newest.0.into(), 16);
+            out.bits(self.tick.get(), 32);
+            out.number(self.actors.len() as u32, 1);
+            for (id, frames) in &self.actors {
+                let frames = &frames[frames.len().saturating_sub(most)..];
+                id.write(&mut out);
+                out.number(frames.len() as u32, 3);
+                frames.iter().fold(&Slots::default(), |before, frame| {
+                    if out.flag(frame != before) {
+                        frame.write_changes(&mut out, before);
+                    }
+                    frame
+                });
+            }
+            if out.len() <= MAX_BYTES * 8 || most == 1 {
+                return out.to_bytes();
+            }
+            most /= 2;
+        }
+    }
+
+    fn read(input: &mut BitReader) -> Decoded<Self> {
+        let (newest, tick) = (Sequence(input.bits(16)? as u16), Tick::new(input.bits(32)?));
+        let mut actors = Vec::new();
+        for _ in 0..input.number_to(1, MAX_CONTROLLED as u32)? {
+            let (id, mut frames, mut frame) = (ActorId::read(input)?, Vec::new(), Slots::default());
+            for _ in 0..input.number_to(3, MAX_TICKS as u32)? {
+                if let Some(changes) = input.option(|input| SlotChanges::read(input, MAX_FRAME))? {
+                    frame = changes.applied_to(&frame);
+                }
+                frames.push(frame.clone());
+            }
+            actors.push((id, frames));
+        }
+        Ok(Self {
+            newest,
+            tick,
+            actors,
+        })
+    }
+}
+
+/// Both kinds of a client's message share a channel, and so a datagram. The first bit tells them apart.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Upstream {
+    Ack(Ack),
+    Inputs(Inputs),
+}
+
+impl Upstream {
+    pub fn read(bytes: &[u8]) -> Decoded<Self> {
+        if bytes.len() > MAX_BYTES {
+            return Err(Malformed);
+        }
+        let mut input = BitReader::new(bytes);
+        let message = match input.flag()? {
+            true => Self::Inputs(Inputs::read(&mut input)?),
+            false => Self::Ack(Ack::read(&mut input)?),
+        };
+        input.finish().map(|()| message)
+    }
+}

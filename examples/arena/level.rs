@@ -1,15 +1,19 @@
 //! The server builds the scene and keeps it lively. Clients know nothing of this script.
 
+use std::f64::consts::TAU;
+
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
+    car::{self, Car},
+    carry::Portable,
     contraptions::mount_turret,
     net::actor,
     prop::{Motion, Prop, Shape},
-    scene::{ArenaScene, Launcher, Stack},
+    scene::{ArenaScene, Launcher, Lift, Stack},
 };
 
 const FLOOR_COLOUR: [u8; 3] = [62, 82, 132];
@@ -18,6 +22,8 @@ const WALL_HEIGHT: f32 = 0.9;
 const WALL_THICKNESS: f32 = 0.5;
 /// Heavy enough to topple a stack.
 const SHOT_DENSITY: f32 = 7.0;
+/// The widest thing that a player can pick up, in metres.
+const ARMFUL: f32 = 1.4;
 /// A body below this height has fallen off.
 const ABYSS: f32 = -8.0;
 
@@ -25,8 +31,9 @@ pub fn plugin(app: &mut App) {
     app.add_systems(OnEnter(ServerState::Running), (build_floor, build_scene))
         .add_systems(
             FixedUpdate,
-            (launch, expire, send_home)
+            (launch, expire, send_home, run_lifts)
                 .chain()
+                .before(PhysicsSet::SyncBackend)
                 .run_if(in_state(ServerState::Running)),
         );
 }
@@ -45,9 +52,25 @@ struct Lifetime(Timer);
 
 /// Where a body returns to when it falls off, or when its stack is rebuilt.
 #[derive(Component)]
-struct Home {
+pub struct Home {
     pose: Transform,
     rebuild: Option<Timer>,
+}
+
+impl Home {
+    pub fn at(pose: Transform) -> Self {
+        Self {
+            pose,
+            rebuild: None,
+        }
+    }
+}
+
+/// A lift's lowest height, and how long it has run.
+#[derive(Component)]
+struct Shaft {
+    bottom: f32,
+    seconds: f64,
 }
 
 fn build_floor(mut commands: Commands, scene: Res<ArenaScene>) {
@@ -81,18 +104,24 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
     commands.insert_resource(Random(fastrand::Rng::with_seed(scene.seed)));
 
     for block in &scene.blocks {
-        let spins = block.spin != 0.0;
+        let moves = block.spin != 0.0 || block.lift.is_some();
         let prop = Prop {
             shape: Shape::Box { size: block.size },
-            motion: if spins { Motion::Driven } else { Motion::Fixed },
+            motion: if moves { Motion::Driven } else { Motion::Fixed },
             colour: block.colour,
         };
         let rotation = Quat::from_rotation_y(block.turn) * Quat::from_rotation_z(block.tilt);
         let pose = Transform::from_translation(block.at).with_rotation(rotation);
         let entity = commands
             .spawn(actor(prop, pose))
-            .insert_if(Velocity::angular(Vec3::Y * block.spin), || spins)
+            .insert_if(Velocity::angular(Vec3::Y * block.spin), || moves)
             .id();
+        if let Some(lift) = block.lift {
+            let (bottom, seconds) = (block.at.y, 0.0);
+            commands
+                .entity(entity)
+                .insert((lift, Shaft { bottom, seconds }));
+        }
         if let Some(at) = block.turret {
             mount_turret(&mut commands, entity, at);
         }
@@ -103,15 +132,30 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
         let prop = Prop::loose(Shape::Box { size }, 1.0, stack.colour);
         for pose in crate_poses(stack) {
             let rebuild = Some(Timer::new(stack.rebuild_every, TimerMode::Repeating));
-            commands.spawn((actor(prop, pose), Home { pose, rebuild }));
+            commands
+                .spawn((actor(prop, pose), Home { pose, rebuild }))
+                .insert_if(Portable, || stack.size <= ARMFUL);
         }
     }
 
     for ball in &scene.balls {
         let radius = ball.radius;
         let prop = Prop::loose(Shape::Ball { radius }, 1.0, ball.colour);
-        let (pose, rebuild) = (Transform::from_translation(ball.at), None);
-        commands.spawn((actor(prop, pose), Home { pose, rebuild }));
+        let pose = Transform::from_translation(ball.at);
+        commands
+            .spawn((actor(prop, pose), Home::at(pose)))
+            .insert_if(Portable, || 2.0 * radius <= ARMFUL);
+    }
+
+    for parked in &scene.cars {
+        let prop = Prop::loose(
+            Shape::Box { size: car::CHASSIS },
+            car::DENSITY,
+            parked.colour,
+        );
+        let pose = Transform::from_translation(parked.at)
+            .with_rotation(Quat::from_rotation_y(parked.turn));
+        commands.spawn((actor(prop, pose), Car::default(), Home::at(pose)));
     }
 
     for launcher in &scene.launchers {
@@ -156,21 +200,34 @@ fn launch(
         let velocity = (target - launcher.at) / flight - physics.gravity * flight / 2.0;
 
         let radius = launcher.radius;
-        commands.spawn((
-            actor(
-                Prop::loose(Shape::Ball { radius }, SHOT_DENSITY, launcher.colour),
-                Transform::from_translation(launcher.at),
-            ),
-            Velocity::linear(velocity),
-            Lifetime(Timer::new(launcher.lifetime, TimerMode::Once)),
-        ));
+        commands
+            .spawn((
+                actor(
+                    Prop::loose(Shape::Ball { radius }, SHOT_DENSITY, launcher.colour),
+                    Transform::from_translation(launcher.at),
+                ),
+                Velocity::linear(velocity),
+                Lifetime(Timer::new(launcher.lifetime, TimerMode::Once)),
+            ))
+            .insert_if(Portable, || 2.0 * radius <= ARMFUL);
+    }
+}
+
+fn run_lifts(time: Res<Time>, mut lifts: Query<(&Lift, &mut Shaft, &Transform, &mut Velocity)>) {
+    for (lift, mut shaft, pose, mut velocity) in &mut lifts {
+        shaft.seconds += time.delta_secs_f64();
+        let phase = TAU * shaft.seconds / lift.every.as_secs_f64();
+        // Cutting off the wave's crests leaves time to step on and off.
+        let share = (0.5 - 0.65 * phase.cos()).clamp(0.0, 1.0) as f32;
+        let height = shaft.bottom + lift.rise * share * share * (3.0 - 2.0 * share);
+        velocity.linear.y = (height - pose.translation.y) / time.delta_secs();
     }
 }
 
 fn expire(
     mut commands: Commands,
     time: Res<Time>,
-    mut shots: Query<(Entity, &Transform, &mut Lifetime)>,
+    mut shots: Query<(Entity, &Transform, &mut Lifetime), Without<Attachment>>,
 ) {
     for (shot, pose, mut lifetime) in &mut shots {
         if lifetime.0.tick(time.delta()).is_finished() || pose.translation.y < ABYSS {
@@ -182,9 +239,9 @@ fn expire(
 fn send_home(
     mut commands: Commands,
     time: Res<Time>,
-    mut bodies: Query<(Entity, &Transform, &mut Velocity, &mut Home)>,
+    mut bodies: Query<(Entity, &Transform, Option<&mut Velocity>, &mut Home), Without<Attachment>>,
 ) {
-    for (body, pose, mut velocity, mut home) in &mut bodies {
+    for (body, pose, velocity, mut home) in &mut bodies {
         let due = home
             .rebuild
             .as_mut()
@@ -192,7 +249,9 @@ fn send_home(
         // A crate that has stayed put is left asleep.
         let displaced = pose.translation.distance(home.pose.translation) > 0.03;
         if (due && displaced) || pose.translation.y < ABYSS {
-            *velocity = Velocity::zero();
+            if let Some(mut velocity) = velocity {
+                *velocity = Velocity::zero();
+            }
             // Clients show a teleport as a jump, where a plain move would glide.
             commands
                 .entity(body)

@@ -1,16 +1,23 @@
-//! A physics playground: the server simulates it, and clients watch and kick things.
+//! A physics playground for several players, who run, throw, drive and kick things.
 //!
-//! `net.rs` holds its networking, and `contraptions.rs` its attachments, joints and welds. The rest
-//! is what an offline game would have too.
+//! `net.rs` replicates its props, and `contraptions.rs` has its attachments, joints and welds.
+//! `runner.rs` and `car.rs` are movement rules, and `driver.rs` hands control between the two.
 
+mod bots;
+mod car;
+mod carry;
 #[path = "../common/mod.rs"]
 mod common;
 mod contraptions;
+mod driver;
+#[cfg(feature = "demo")]
+mod keys;
 mod level;
 mod net;
 #[cfg(feature = "demo")]
 mod origin;
 mod prop;
+mod runner;
 mod scene;
 #[cfg(test)]
 mod tests;
@@ -29,7 +36,8 @@ struct Arena;
 
 impl common::Game for Arena {
     const NAME: &str = "arena";
-    const ABOUT: &str = "Rigid bodies on a server, replicated to its clients over UDP";
+    const ABOUT: &str =
+        "Bodies, characters and a car on a server, replicated to its clients over UDP";
     const CONFIG: &str = include_str!("../../assets/arena.toml");
 
     type Scene = scene::ArenaScene;
@@ -40,11 +48,20 @@ impl common::Game for Arena {
             prop::plugin,
             level::plugin,
             contraptions::plugin,
+            runner::plugin,
+            carry::plugin,
+            car::plugin,
+            driver::plugin,
+            bots::plugin,
         ));
+    }
+
+    fn player(player: common::players::Player, scene: &Self::Scene) -> impl Bundle + use<> {
+        runner::runner(player, scene)
     }
 
     #[cfg(feature = "demo")]
     fn view(app: &mut App) {
-        app.add_plugins((view::plugin, origin::plugin));
+        app.add_plugins((keys::plugin, view::plugin, origin::plugin));
     }
 }

@@ -28,6 +28,8 @@ pub struct ArenaScene {
     pub ragdolls: Vec<Exhibit>,
     #[serde(default, rename = "arch")]
     pub arches: Vec<Exhibit>,
+    #[serde(default, rename = "car")]
+    pub cars: Vec<ParkedCar>,
 }
 
 #[derive(Deserialize, Clone)]
@@ -45,6 +47,27 @@ pub struct Block {
     pub spin: f32,
     #[serde(default, deserialize_with = "some_point")]
     pub turret: Option<Vec3>,
+    pub lift: Option<Lift>,
+    #[serde(deserialize_with = "colour")]
+    pub colour: [u8; 3],
+}
+
+#[derive(Component, Deserialize, Clone, Copy)]
+#[serde(deny_unknown_fields)]
+pub struct Lift {
+    #[serde(deserialize_with = "length")]
+    pub rise: f32,
+    #[serde(deserialize_with = "period")]
+    pub every: Duration,
+}
+
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct ParkedCar {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
+    #[serde(default, deserialize_with = "angle")]
+    pub turn: f32,
     #[serde(deserialize_with = "colour")]
     pub colour: [u8; 3],
 }

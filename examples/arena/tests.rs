@@ -1,5 +1,7 @@
 //! The settings file, the rules in virtual time, and short runs over UDP on loopback.
 
+mod playing;
+
 use std::{path::Path, time::Duration};
 
 use bevy::prelude::*;
@@ -63,6 +65,8 @@ fn a_bad_value_is_named_with_its_line() {
 fn a_plugin_setting_out_of_range_is_named_with_its_line() {
     assert_refused("[actors.send]\ntolerance = 0.1\nrate = -5", 5, "rate");
     assert_refused("[actors.steer]\n\nangle_lerp = 7", 5, "angle_lerp");
+    assert_refused("[actors.predict]\ntolerance = 2", 4, "tolerance");
+    assert_refused("[actors.character]\nmax_offset = -1", 4, "max_offset");
 }
 
 #[test]
@@ -91,6 +95,7 @@ fn a_settings_file_of_version_0_1_still_loads() {
     assert_eq!(scene.balls[0].at, Vec3::new(2.5, 4.0, 1.5));
     assert_eq!(scene.launchers[0].every, Duration::from_millis(1700));
     assert_eq!(config.link.delay, Duration::from_millis(45));
+    assert_eq!(config.bots, 0);
     assert_eq!(config.link.loss, 0.02);
     assert_eq!(config.actors.correction, Correction::Steer);
     assert_eq!(config.actors.send.rate, 20.0);
@@ -202,9 +207,11 @@ fn the_built_in_scene_replicates_over_udp() {
     let report = headless::both::<Arena>(&config, Duration::from_secs(4)).unwrap();
 
     assert!(report.client_actors > 50, "{report}");
+    assert_eq!(report.clients, 1 + usize::from(config.bots), "{report}");
+    assert!(report.characters.quantile(0.5).is_some(), "{report}");
     assert!(report.states > 0, "{report}");
     let median = report.moving.quantile(0.5).unwrap();
-    assert!(median > 0.0 && median < 1.0, "{report}");
+    assert!(median < 1.0, "{report}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
+    car::{self, Car},
     common::view::{KeyHelpExt, Pointer, meshes},
     net::Kick,
     prop::{Motion, Prop, Shape},
@@ -13,13 +14,16 @@ use crate::{
 
 /// Sleeping bodies fade towards this.
 const SLEEP_TINT: Color = Color::srgb(0.7, 0.73, 0.82);
+const WHEEL_RADIUS: f32 = 0.4;
+/// How far the springs hold the chassis above the axles.
+const AXLE_DROP: f32 = 0.21;
 const TILE_METRES: f32 = 2.0;
 
 pub fn plugin(app: &mut App) {
     app.key_help("click", "kick (pale = asleep)")
         .init_resource::<Wardrobe>()
         .add_observer(add_mesh)
-        .add_systems(Update, (show_sleep, click_to_kick));
+        .add_systems(Update, (add_wheels, show_sleep, click_to_kick));
 }
 
 /// Props that look alike share their assets, and so are drawn together.
@@ -82,6 +86,28 @@ fn add_mesh(
         ));
 }
 
+fn add_wheels(
+    mut commands: Commands,
+    cars: Query<&Children, Added<Car>>,
+    bodywork: Query<Entity, With<Paint>>,
+    mut meshes: ResMut<Assets<Mesh>>,
+    mut materials: ResMut<Assets<StandardMaterial>>,
+) {
+    for chassis in cars.iter().flat_map(|parts| bodywork.iter_many(parts)) {
+        let dark = MeshMaterial3d(materials.add(Color::srgb(0.07, 0.08, 0.13)));
+        let tyre = Mesh3d(meshes.add(Cylinder::new(WHEEL_RADIUS, 0.35)));
+        let mut chassis = commands.entity(chassis);
+        for wheel in car::WHEELS {
+            let pose = Transform::from_translation(wheel - Vec3::Y * AXLE_DROP)
+                .with_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::X));
+            chassis.with_child((tyre.clone(), dark.clone(), pose));
+        }
+        let windscreen = Mesh3d(meshes.add(meshes::bevelled_box(vec3(1.5, 0.6, 0.12))));
+        let pose = Transform::from_xyz(0.0, 0.5, -0.55).with_rotation(Quat::from_rotation_x(0.5));
+        chassis.with_child((windscreen, dark, pose));
+    }
+}
+
 fn mesh_of(shape: Shape) -> Mesh {
     match shape {
         Shape::Box { size } => meshes::bevelled_box(size),
@@ -116,7 +142,7 @@ fn click_to_kick(
     mut commands: Commands,
     buttons: Res<ButtonInput<MouseButton>>,
     pointer: Pointer,
-    bodies: Query<(Entity, &Collider, &DrawnPose)>,
+    bodies: Query<(Entity, &Collider, &DrawnPose), With<Prop>>,
 ) {
     if !buttons.just_pressed(MouseButton::Left) {
         return;

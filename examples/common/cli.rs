@@ -8,7 +8,10 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use super::{Game, config::LinkPreset};
+use super::{
+    Game,
+    config::{LinkPreset, MAX_BOTS},
+};
 
 const DEFAULT_PORT: u16 = 5740;
 
@@ -29,6 +32,10 @@ pub struct Cli {
     /// Give the client this simulated link instead of the one in the settings
     #[arg(long, global = true)]
     pub link: Option<LinkPreset>,
+
+    /// Add this many bots instead of the number in the settings
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_BOTS)))]
+    pub bots: Option<u8>,
 
     /// Open no window
     #[arg(long, global = true)]

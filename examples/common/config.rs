@@ -11,10 +11,14 @@ use serde::{
 };
 use toml::de::DeTable;
 
+pub const MAX_BOTS: u8 = 32;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config<S> {
     pub scene: S,
+    #[serde(default, deserialize_with = "bots")]
+    pub bots: u8,
     #[serde(default = "perfect", deserialize_with = "link")]
     pub link: Link,
     #[serde(default)]
@@ -64,14 +68,22 @@ pub struct ActorSettings {
     pub correction: Correction,
     pub send: SendSettings,
     pub steer: SteerSettings,
+    pub predict: PredictSettings,
+    pub interpolate: InterpolateSettings,
+    pub receive: ReceiveSettings,
+    pub character: CharacterSettings,
     pub smoothing: SmoothingSettings,
 }
 
 impl ActorSettings {
-    fn validate(&self) -> [(&str, Result<(), SettingError>); 3] {
+    fn validate(&self) -> [(&str, Result<(), SettingError>); 7] {
         [
             ("send", self.send.validate()),
             ("steer", self.steer.validate()),
+            ("predict", self.predict.validate()),
+            ("interpolate", self.interpolate.validate()),
+            ("receive", self.receive.validate()),
+            ("character", self.character.validate()),
             ("smoothing", self.smoothing.validate()),
         ]
     }
@@ -80,6 +92,10 @@ impl ActorSettings {
         app.insert_resource(self.correction)
             .insert_resource(self.send)
             .insert_resource(self.steer)
+            .insert_resource(self.predict)
+            .insert_resource(self.interpolate)
+            .insert_resource(self.receive)
+            .insert_resource(self.character)
             .insert_resource(self.smoothing);
     }
 }
@@ -115,6 +131,10 @@ impl LinkPreset {
             Self::Bad => Link::BAD,
         }
     }
+}
+
+fn bots<'de, D: Deserializer<'de>>(input: D) -> Result<u8, D::Error> {
+    within(u8::deserialize(input)?, 0..=MAX_BOTS, "the number of bots")
 }
 
 fn perfect() -> Link {

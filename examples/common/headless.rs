@@ -8,11 +8,13 @@ use std::{
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
+use bevy_replicon_actors::testing::Link;
 
 use super::{
     Game,
     config::Config,
     peer::{self, STEPS_PER_SECOND},
+    players::{self, HomeTeam},
     report::Report,
     transport,
 };
@@ -20,16 +22,22 @@ use super::{
 /// How long a combined run lasts unless told otherwise.
 pub const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
 
-/// Runs a server and a client in turn, so that they can be compared on every frame.
+/// Runs a server and a client in turn, so that they can be compared on every frame. Each bot is a
+/// further client, with a connection of its own.
 pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Report, String> {
     let (socket, address) = transport::bind(transport::FREE_PORT)?;
     let mut server = start::<G>(config, |app| transport::listen(app, socket))?;
-    let mut client = start::<G>(config, |app| transport::connect(app, address, config.link))?;
+    let join = || start::<G>(config, |app| connect_bot(app, address, config.link));
+    let mut client = join()?;
+    let mut bots = (0..config.bots)
+        .map(|_| join())
+        .collect::<Result<Vec<_>, _>>()?;
 
     let mut report = Report::new(config.link);
     each_frame(Some(length), || {
         server.update();
         client.update();
+        bots.iter_mut().for_each(App::update);
         report.read_client(client.world_mut());
         report.compare(server.world_mut(), client.world());
         transport::still_open(client.world())
@@ -44,6 +52,10 @@ pub fn server<G: Game>(
 ) -> Result<(), String> {
     let (socket, address) = transport::bind(address)?;
     let mut server = start::<G>(config, |app| {
+        app.insert_resource(HomeTeam {
+            host: false,
+            bots: config.bots,
+        });
         transport::announce(app, address);
         transport::listen(app, socket)
     })?;
@@ -66,7 +78,7 @@ pub fn client<G: Game>(
         app.add_systems(OnEnter(ClientState::Connected), move || {
             println!("Connected to {server}.")
         });
-        transport::connect(app, server, config.link)
+        connect_bot(app, server, config.link)
     })?;
 
     let mut report = Report::new(config.link);
@@ -83,6 +95,11 @@ pub fn client<G: Game>(
     transport::answered(client.world())?;
     hang_up(client);
     report.checked()
+}
+
+/// With no window there are no keys, so a bot plays.
+fn connect_bot(app: &mut App, server: SocketAddr, link: Link) -> Result<(), String> {
+    transport::connect(app.add_plugins(players::autopilot), server, link)
 }
 
 fn start<G: Game>(

@@ -1,10 +1,11 @@
-//! What every example game shares: flags, the settings file, the transport, windows and the
-//! headless report. A game implements [`Game`] and calls [`run`].
+//! What every example game shares: flags, the settings file, the transport, players and bots,
+//! windows and the headless report. A game implements [`Game`] and calls [`run`].
 
 mod cli;
 pub mod config;
 pub mod headless;
 pub mod peer;
+pub mod players;
 pub mod report;
 pub mod transport;
 #[cfg(feature = "demo")]
@@ -22,6 +23,7 @@ use serde::de::DeserializeOwned;
 
 use cli::{Cli, Mode};
 use config::Config;
+use players::Player;
 
 /// The parts in which one game differs from another.
 pub trait Game: 'static {
@@ -38,7 +40,11 @@ pub trait Game: 'static {
     /// Adds the game to any peer. Replicon, Rapier and `ActorPlugins` are already there.
     fn rules(app: &mut App);
 
-    /// Adds meshes and controls to a peer with a window, which has a camera, lights and a HUD.
+    /// The actor that the server spawns for a player who joins, or for a [`players::Bot`].
+    fn player(player: Player, scene: &Self::Scene) -> impl Bundle + use<Self>;
+
+    /// Adds meshes and controls to a peer with a window. That already has lights, a HUD, a camera
+    /// that follows the player, and a character's mesh and keys.
     #[cfg(feature = "demo")]
     fn view(app: &mut App);
 }
@@ -66,6 +72,7 @@ fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
     if let Some(preset) = cli.link {
         config.link = preset.link();
     }
+    config.bots = cli.bots.unwrap_or(config.bots);
 
     #[cfg(feature = "demo")]
     if !cli.headless {
@@ -86,7 +93,8 @@ fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
         None => {
             let length = cli.seconds.unwrap_or(headless::DEFAULT_LENGTH);
             println!(
-                "Running a server and a client over UDP for {} s.",
+                "Running a server, a client and {} more for bots over UDP for {} s.",
+                config.bots,
                 length.as_secs_f32()
             );
             print!("{}", headless::both::<G>(&config, length)?);

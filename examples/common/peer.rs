@@ -8,7 +8,7 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use bevy_replicon_renet::RepliconRenetPlugins;
 
-use super::{Game, config::Config};
+use super::{Game, config::Config, players};
 
 pub const STEPS_PER_SECOND: f64 = 60.0;
 /// Bevy drops the time beyond this, and its default would put a slow window into slow motion.
@@ -32,6 +32,7 @@ pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
             RepliconPlugins,
             RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
             ActorPlugins,
+            players::plugin::<G>,
         ));
     config.actors.insert_into(app);
     G::rules(app);

@@ -1,17 +1,20 @@
 //! What a headless run measures and prints.
 
 use std::{
+    collections::VecDeque,
     fmt::{self, Display, Formatter},
     time::Duration,
 };
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
-use bevy_replicon::shared::server_entity_map::ServerEntityMap;
+use bevy_replicon::{prelude::AuthorizedClient, shared::server_entity_map::ServerEntityMap};
 use bevy_replicon_actors::{
     prelude::*,
     testing::{Conditioner, Link},
 };
+
+use super::peer::STEPS_PER_SECOND;
 
 /// A body slower than this, in metres a second, does not count as moving.
 const MOVING: f32 = 0.1;
@@ -29,6 +32,18 @@ pub struct Report {
     pub server_actors: Option<usize>,
     pub moving: Errors,
     pub sleeping: Errors,
+    /// Other players' characters, while they move.
+    pub characters: Errors,
+    /// Players who are connected, as against bots on the server.
+    pub clients: usize,
+    /// A client runs ahead, so what it drew waits here for the server to reach that moment.
+    drawn: VecDeque<Drawn>,
+}
+
+/// One frame of the client: when it was, in ticks, and where each of the server's actors was drawn.
+struct Drawn {
+    ticks: f64,
+    places: Vec<(Entity, Vec3)>,
 }
 
 impl Report {
@@ -44,6 +59,9 @@ impl Report {
             server_actors: None,
             moving: default(),
             sleeping: default(),
+            characters: default(),
+            clients: 0,
+            drawn: default(),
         }
     }
 
@@ -59,25 +77,43 @@ impl Report {
         self.bytes_up = conditioner.sent().bytes;
     }
 
-    /// Measures how far the client draws each body from where the server has it at this moment.
+    /// Measures how far the client draws each actor from where the server does on the same tick.
     pub fn compare(&mut self, server: &mut World, client: &World) {
         self.server_actors = Some(count_actors(server));
-        let copies = client.resource::<ServerEntityMap>().to_client();
-        let mut bodies = server.query::<(Entity, &RigidBody, &Transform, &ReplicatedMovement)>();
-        for (entity, body, truth, movement) in bodies.iter(server) {
-            let copy = copies.get(&entity);
-            let Some(drawn) = copy.and_then(|&copy| client.get::<DrawnPose>(copy)) else {
-                continue;
-            };
-            // A carried body's `Transform` is relative.
-            if movement.frame.is_some() {
-                continue;
-            }
-            let error = drawn.translation.distance(truth.translation);
-            if *body == RigidBody::Dynamic && movement.asleep {
-                self.sleeping.add(error);
-            } else if movement.linear_velocity.length() > MOVING {
-                self.moving.add(error);
+        self.clients = server.query::<&AuthorizedClient>().iter(server).count();
+        let copies = client.resource::<ServerEntityMap>().to_client().iter();
+        let places = copies
+            .filter(|&(_, &copy)| client.get::<LocallyControlled>(copy).is_none())
+            .filter_map(|(&actor, &copy)| Some((actor, client.get::<DrawnPose>(copy)?.translation)))
+            .collect();
+        self.drawn.push_back(Drawn {
+            ticks: ticks(client),
+            places,
+        });
+
+        let now = ticks(server);
+        let mut bodies =
+            server.query::<(&RigidBody, &DrawnPose, &ReplicatedMovement, Has<Character>)>();
+        while let Some(frame) = self.drawn.pop_front_if(|frame| frame.ticks < now + 0.5) {
+            // The two peers' frames fall at different points of a step.
+            let apart = ((frame.ticks - now).max(-1.0) / STEPS_PER_SECOND) as f32;
+            for (actor, drawn) in frame.places {
+                let Ok((body, truth, movement, walks)) = bodies.get(server, actor) else {
+                    continue;
+                };
+                // A carried body's velocity is relative.
+                if movement.frame.is_some() {
+                    continue;
+                }
+                let error = drawn.distance(truth.translation + movement.linear_velocity * apart);
+                let moves = movement.linear_velocity.length() > MOVING;
+                if *body == RigidBody::Dynamic && movement.asleep {
+                    self.sleeping.add(error);
+                } else if moves && walks {
+                    self.characters.add(error);
+                } else if moves {
+                    self.moving.add(error);
+                }
             }
         }
     }
@@ -113,6 +149,8 @@ impl Display for Report {
         if self.server_actors.is_some() {
             writeln!(f, "error      moving bodies: {}", self.moving)?;
             writeln!(f, "           sleeping bodies: {}", self.sleeping)?;
+            writeln!(f, "           other players: {}", self.characters)?;
+            writeln!(f, "clients    {}", self.clients)?;
         }
         Ok(())
     }
@@ -129,6 +167,11 @@ pub fn describe(link: Link) -> String {
         (link.delay + link.jitter).as_millis(),
         link.loss * 100.0
     )
+}
+
+fn ticks(world: &World) -> f64 {
+    f64::from(world.resource::<ActorClock>().tick().get())
+        + world.resource::<Time<Fixed>>().overstep_fraction_f64()
 }
 
 fn count_actors(world: &mut World) -> usize {

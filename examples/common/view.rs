@@ -1,6 +1,8 @@
 //! What every game's window has: a camera, light, a HUD, and keys that show the netcode at work.
 
 mod camera;
+mod controls;
+mod figure;
 mod hud;
 mod inspect;
 pub mod meshes;
@@ -9,10 +11,17 @@ mod stage;
 use bevy::prelude::*;
 
 pub use camera::Pointer;
+pub use controls::{ReadControls, wasd};
 pub use hud::KeyHelpExt;
 
 pub(super) fn plugin(app: &mut App) {
-    app.add_plugins((hud::plugin, camera::plugin, stage::plugin));
+    app.add_plugins((
+        hud::plugin,
+        controls::plugin,
+        camera::plugin,
+        stage::plugin,
+        figure::plugin,
+    ));
     if *app.world().resource::<Side>() == Side::Client {
         app.add_plugins(inspect::plugin);
     }

@@ -16,7 +16,9 @@ use super::{
     Game,
     cli::{Cli, Mode},
     config::Config,
-    peer, transport,
+    peer,
+    players::HomeTeam,
+    transport,
     view::{self, Look, Side},
 };
 
@@ -120,6 +122,10 @@ fn window<G: Game>(cli: &Cli, config: &Config<G::Scene>, side: Side) -> App {
         // Only one window has the focus, and both must keep up.
         .insert_resource(WinitSettings::continuous())
         .insert_resource(if cli.cheap { Look::Cheap } else { Look::Full })
+        .insert_resource(HomeTeam {
+            host: true,
+            bots: config.bots,
+        })
         .insert_resource(side);
     peer::add_game::<G>(&mut app, config);
     app.add_plugins((RepliconRenetPlugins, view::plugin));

@@ -1,6 +1,4 @@
-//! A camera that orbits the scene, by itself or by hand.
-
-use std::f64::consts::TAU;
+//! A camera that follows the player, or shows the whole scene.
 
 use bevy::{
     core_pipeline::tonemapping::Tonemapping,
@@ -15,17 +13,28 @@ use super::{KeyHelpExt, Look};
 
 /// From the zero that all peers share.
 const FOCUS: DVec3 = DVec3::new(0.0, -1.8, 0.0);
-const FIRST_YAW: f32 = 0.35;
-const RADIANS_PER_SECOND: f64 = 0.04;
+/// How many times further away the overview is.
+const OVERVIEW: f32 = 4.0;
+/// Metres above the player's centre.
+const HEADROOM: f32 = 1.0;
+/// How quickly the camera swings behind a vehicle, and glides to a new actor.
+const CATCH_UP_PER_SECOND: f32 = 4.0;
+const RADIANS_PER_SECOND: f32 = 2.0;
 const RADIANS_PER_PIXEL: f32 = 0.005;
 const PIXELS_PER_NOTCH: f32 = 40.0;
 
 pub(super) fn plugin(app: &mut App) {
-    app.key_help("right drag", "look around")
+    app.key_help("arrows", "look (or right drag)")
         .key_help("wheel", "zoom")
-        .key_help("O", "orbit on/off")
+        .key_help("O", "overview on/off")
         .add_systems(Startup, spawn)
-        .add_systems(Update, (steer, place).chain());
+        .add_systems(Update, steer)
+        .add_systems(
+            PostUpdate,
+            place
+                .after(ActorSystems::Smooth)
+                .before(TransformSystems::Propagate),
+        );
 }
 
 /// The ray under the mouse.
@@ -44,11 +53,14 @@ impl Pointer<'_, '_> {
 }
 
 #[derive(Component)]
-struct Orbit {
-    yaw: f32,
-    pitch: f32,
+pub(super) struct Orbit {
+    pub yaw: f32,
+    pub pitch: f32,
     distance: f32,
-    automatic: bool,
+    overview: bool,
+    followed: Option<Entity>,
+    /// What is left of the jump from the last actor that was followed.
+    glide: Vec3,
 }
 
 fn spawn(mut commands: Commands, look: Res<Look>) {
@@ -61,50 +73,76 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
             Look::Cheap => Msaa::Off,
         },
         Orbit {
-            yaw: FIRST_YAW,
-            pitch: 0.58,
-            distance: 29.0,
-            automatic: true,
+            yaw: 0.0,
+            pitch: 0.45,
+            distance: 10.0,
+            overview: false,
+            followed: None,
+            glide: Vec3::ZERO,
         },
     ));
 }
 
 fn steer(
+    time: Res<Time>,
     keys: Res<ButtonInput<KeyCode>>,
     buttons: Res<ButtonInput<MouseButton>>,
     scroll: Res<AccumulatedMouseScroll>,
     mut moves: MessageReader<CursorMoved>,
     mut orbit: Single<&mut Orbit>,
 ) {
-    orbit.automatic ^= keys.just_pressed(KeyCode::KeyO);
+    orbit.overview ^= keys.just_pressed(KeyCode::KeyO);
 
+    let held = |key| f32::from(keys.pressed(key));
+    let arrows = Vec2::new(
+        held(KeyCode::ArrowRight) - held(KeyCode::ArrowLeft),
+        held(KeyCode::ArrowDown) - held(KeyCode::ArrowUp),
+    );
+    let mut turn = arrows * RADIANS_PER_SECOND * time.delta_secs();
     let drag: Vec2 = moves.read().filter_map(|moved| moved.delta).sum();
     if buttons.pressed(MouseButton::Right) {
-        orbit.automatic = false;
-        orbit.yaw -= drag.x * RADIANS_PER_PIXEL;
-        orbit.pitch = (orbit.pitch + drag.y * RADIANS_PER_PIXEL).clamp(0.08, 1.5);
+        turn += drag * RADIANS_PER_PIXEL;
     }
+    orbit.yaw = wrapped(orbit.yaw - turn.x);
+    orbit.pitch = (orbit.pitch + turn.y).clamp(0.08, 1.5);
 
     let notches = match scroll.unit {
         MouseScrollUnit::Line => scroll.delta.y,
         MouseScrollUnit::Pixel => scroll.delta.y / PIXELS_PER_NOTCH,
     };
-    orbit.distance = (orbit.distance * 0.9_f32.powf(notches)).clamp(6.0, 150.0);
+    orbit.distance = (orbit.distance * 0.9_f32.powf(notches)).clamp(3.0, 40.0);
 }
 
+/// Follows the drawn pose, in which fixed steps and corrections are already hidden.
 fn place(
-    clock: Res<ActorClock>,
-    fixed: Res<Time<Fixed>>,
+    time: Res<Time>,
     origin: Res<WorldOrigin>,
+    own: Query<(Entity, &DrawnPose, Has<Character>), With<LocallyControlled>>,
+    poses: Query<&DrawnPose>,
     camera: Single<(&mut Orbit, &mut Transform)>,
 ) {
     let (mut orbit, mut transform) = camera.into_inner();
-    if orbit.automatic {
-        // Turning by the shared clock gives every window the same view.
-        let ticks = f64::from(clock.tick().get()) + fixed.overstep_fraction_f64();
-        let seconds = ticks * fixed.timestep().as_secs_f64();
-        orbit.yaw = FIRST_YAW + (seconds * RADIANS_PER_SECOND % TAU) as f32;
+    let catch_up = 1.0 - (-CATCH_UP_PER_SECOND * time.delta_secs()).exp();
+    let followed = |orbit: &Orbit| Some(poses.get(orbit.followed?).ok()?.translation);
+    if let Some((actor, drawn, walks)) = own.iter().next() {
+        let jump = followed(&orbit).map_or(Vec3::ZERO, |last| last - drawn.translation);
+        orbit.glide = (orbit.glide + jump) * (1.0 - catch_up);
+        orbit.followed = Some(actor);
+        if !walks {
+            let heading = drawn.rotation.to_euler(EulerRot::YXZ).0;
+            orbit.yaw += wrapped(heading - orbit.yaw) * catch_up;
+        }
     }
+
+    let (focus, distance) = match followed(&orbit).filter(|_| !orbit.overview) {
+        Some(at) => (at + orbit.glide + Vec3::Y * HEADROOM, orbit.distance),
+        None => (origin.to_local(FOCUS), orbit.distance * OVERVIEW),
+    };
     transform.rotation = Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
-    transform.translation = origin.to_local(FOCUS) + transform.back() * orbit.distance;
+    transform.translation = focus + transform.back() * distance;
+}
+
+/// The same angle, within half a turn of zero.
+fn wrapped(radians: f32) -> f32 {
+    Rot2::radians(radians).as_radians()
 }

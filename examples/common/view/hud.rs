@@ -134,6 +134,7 @@ fn read_client(
     state: Res<State<ClientState>>,
     stats: Res<SnapshotStats>,
     conditioner: Res<Conditioner>,
+    correction: Res<Correction>,
     smoothing: Res<SmoothingSettings>,
     origin: Res<WorldOrigin>,
     time: Res<Time<Real>>,
@@ -155,6 +156,7 @@ fn read_client(
         ("loss", format!("{:.1}%", stats.loss * 100.0)),
         ("received", format!("{rate:.0} kbit/s")),
         ("link", describe(conditioner.link)),
+        ("correction", format!("{:?}", *correction)),
         ("smoothing", smoothing.into()),
         ("origin", format!("{:.0}", origin.to_shared(Vec3::ZERO))),
     ];

@@ -11,6 +11,7 @@ const GHOST: Color = Color::srgba(1.0, 1.0, 1.0, 0.8);
 
 pub(super) fn plugin(app: &mut App) {
     app.key_help("1 2 3", "link: perfect/typical/bad")
+        .key_help("C", "next correction")
         .key_help("M", "smoothing on/off")
         .key_help("G", "ghosts: last received pose")
         .init_resource::<Ghosts>()
@@ -26,6 +27,7 @@ struct Ghosts(bool);
 fn read_keys(
     keys: Res<ButtonInput<KeyCode>>,
     mut conditioner: ResMut<Conditioner>,
+    mut correction: ResMut<Correction>,
     mut smoothing: ResMut<SmoothingSettings>,
     mut ghosts: ResMut<Ghosts>,
 ) {
@@ -34,6 +36,13 @@ fn read_keys(
             KeyCode::Digit1 => conditioner.link = LinkPreset::Perfect.link(),
             KeyCode::Digit2 => conditioner.link = LinkPreset::Typical.link(),
             KeyCode::Digit3 => conditioner.link = LinkPreset::Bad.link(),
+            KeyCode::KeyC => {
+                *correction = match *correction {
+                    Correction::Predict => Correction::Interpolate,
+                    Correction::Interpolate => Correction::Steer,
+                    _ => Correction::Predict,
+                }
+            }
             KeyCode::KeyM => smoothing.enabled ^= true,
             KeyCode::KeyG => ghosts.0 ^= true,
             _ => {}

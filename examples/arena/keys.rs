@@ -1,0 +1,33 @@
+//! The arena's own keys. Presses are only ever set: the plugin clears each once it is applied.
+
+use bevy::prelude::*;
+use bevy_replicon_actors::prelude::*;
+
+use crate::{
+    car::CarInput,
+    common::view::{KeyHelpExt, ReadControls, wasd},
+    runner::Actions,
+};
+
+pub fn plugin(app: &mut App) {
+    app.key_help("shift", "dash")
+        .key_help("E", "pick up, throw")
+        .key_help("F", "enter, leave the car")
+        .add_systems(PreUpdate, (act, drive).in_set(ReadControls));
+}
+
+fn act(
+    keys: Res<ButtonInput<KeyCode>>,
+    mut actions: Single<&mut Actions, With<LocallyControlled>>,
+) {
+    actions.dash |= keys.any_just_pressed([KeyCode::ShiftLeft, KeyCode::ShiftRight]);
+    actions.grab |= keys.just_pressed(KeyCode::KeyE);
+    actions.enter_car |= keys.just_pressed(KeyCode::KeyF);
+}
+
+fn drive(keys: Res<ButtonInput<KeyCode>>, mut car: Single<&mut CarInput, With<LocallyControlled>>) {
+    let way = wasd(&keys);
+    (car.steer, car.throttle) = (way.x as i8, way.y as i8);
+    car.hop |= keys.just_pressed(KeyCode::Space);
+    car.leave |= keys.just_pressed(KeyCode::KeyF);
+}

@@ -177,7 +177,9 @@ impl Effects {
         let mut stirred = Vec::new();
         if let Some(state) = &self.body {
             let body = &mut bodies[self.handle];
-            if body.is_dynamic() {
+            if body.is_dynamic() && state.asleep && !body.is_sleeping() {
+                body.sleep();
+            } else if body.is_dynamic() {
                 physics::set_state(body, state);
                 stirred.extend(physics::entity_of(body.user_data));
             } else {

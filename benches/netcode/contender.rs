@@ -20,6 +20,8 @@ pub enum Contender {
     Interpolate,
     /// The same with `Correction::Predict`.
     Predict,
+    /// `Predict` on a client that controls an actor, and so runs ahead of the server.
+    Ahead,
 }
 
 impl Contender {
@@ -61,7 +63,7 @@ impl Contender {
             Self::Plain => None,
             Self::Steer => Some(Correction::Steer),
             Self::Interpolate => Some(Correction::Interpolate),
-            Self::Predict => Some(Correction::Predict),
+            Self::Predict | Self::Ahead => Some(Correction::Predict),
         }
     }
 }

@@ -41,6 +41,18 @@ impl Recording {
             .unwrap()
     }
 
+    /// Pairs what each frame drew with the server's bodies that many frames later, and drops the
+    /// frames after the last lead.
+    pub fn look_ahead(&mut self, leads: &[usize]) {
+        for (now, lead) in leads.iter().enumerate() {
+            for body in 0..self[now].len() {
+                let Sample { truth, speed, .. } = self[now + lead][body];
+                (self[now][body].truth, self[now][body].speed) = (truth, speed);
+            }
+        }
+        self.truncate(leads.len());
+    }
+
     fn error_at(&self, half_ticks: usize) -> Error {
         let mut errors = Vec::new();
         for now in LEAD_IN..self.len() {

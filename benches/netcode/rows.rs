@@ -22,6 +22,18 @@ pub const ROWS: &[Row] = &[
         name: "Rest",
         measure: rest,
     },
+    Row {
+        name: "Predict",
+        measure: predict,
+    },
+    Row {
+        name: "Interpolate",
+        measure: interpolate,
+    },
+    Row {
+        name: "Bytes",
+        measure: bytes,
+    },
 ];
 
 pub struct Row {
@@ -90,4 +102,76 @@ fn rest(_: &mut Runs) -> Vec<Check> {
         Check::new(scene, "meshes that move", moved, Target::AtMost(0.0)),
         Check::new(scene, "kbit/s", bandwidth, Target::AtMost(3.0)),
     ]
+}
+
+fn predict(runs: &mut Runs) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for scene in [Scene::Arena, Scene::Cubes] {
+        let mut error = |network| {
+            let [plain, predict] = [Contender::Plain, Contender::Predict]
+                .map(|contender| runs.get(Setup::new(scene, contender).on(network)));
+            predict.error.mean_cm / plain.error.mean_cm
+        };
+        let (typical, bad) = (error(Network::Typical), error(Network::Bad));
+        let predict = runs.get(Setup::new(scene, Contender::Predict));
+        checks.extend([
+            Check::new(
+                scene,
+                "error, of Plain's",
+                typical,
+                Target::AtMost(1.0 / 6.0),
+            ),
+            Check::new(
+                scene,
+                "error, of Plain's, on `bad`",
+                bad,
+                Target::AtMost(0.25),
+            ),
+            Check::new(scene, "roughness", predict.roughness, Target::AtMost(1.5)),
+        ]);
+        if scene == Scene::Cubes {
+            checks.push(Check::new(
+                scene,
+                "client cost",
+                predict.client_cost,
+                Target::AtMost(2.0),
+            ));
+        }
+        // It has no target, and is shown among the figures.
+        runs.get(Setup::new(scene, Contender::Ahead));
+    }
+    checks
+}
+
+fn interpolate(runs: &mut Runs) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (scene, most_cm) in [(Scene::Arena, 0.6), (Scene::Cubes, 1.5)] {
+        let run = runs.get(Setup::new(scene, Contender::Interpolate));
+        let delay = run.delayed_error.shift_ticks * STEP.as_secs_f64() * 1000.0;
+        checks.extend([
+            Check::new(scene, "delay, ms", delay, Target::AtMost(120.0)),
+            Check::new(
+                scene,
+                "error at that delay, cm",
+                run.delayed_error.mean_cm,
+                Target::AtMost(most_cm),
+            ),
+            Check::new(scene, "roughness", run.roughness, Target::AtMost(1.2)),
+        ]);
+    }
+    checks
+}
+
+fn bytes(runs: &mut Runs) -> Vec<Check> {
+    let check = |scene| {
+        let [plain, predict] = [Contender::Plain, Contender::Predict]
+            .map(|contender| runs.get(Setup::new(scene, contender)));
+        Check::new(
+            scene,
+            "bytes, of Plain's",
+            predict.kbit_per_second / plain.kbit_per_second,
+            Target::AtMost(1.0 / 7.0),
+        )
+    };
+    [Scene::Arena, Scene::Cubes].map(check).into()
 }

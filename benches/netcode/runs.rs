@@ -8,17 +8,21 @@ use std::{
 use bevy_replicon_actors::testing::{Peer, STEP};
 
 use crate::{
+    contender::Contender,
     recording::{Error, LEAD_IN, Recording},
     session::{Session, Setup, WATCHER},
 };
 
 pub const WARM_UP_TICKS: u32 = 4 * 60;
 pub const MEASURED_TICKS: u32 = 20 * 60;
+const MAX_LEAD: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Figures {
     /// Against the server's present. Drawing between fixed steps may trail it by up to a tick.
     pub error: Error,
+    /// Against the server at whatever delay fits best.
+    pub delayed_error: Error,
     pub roughness: f64,
     pub kbit_per_second: f64,
     /// The client's frame time over that of the scene offline.
@@ -47,12 +51,19 @@ fn measure(setup: Setup) -> Figures {
     let mut session = Session::new(setup);
     let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
     let mut recording = Recording::default();
+    let mut leads = Vec::new();
+    let mut record = |session: &Session| {
+        recording.push(session.sample());
+        if setup.contender == Contender::Ahead {
+            leads.push((session.lead().max(0) as usize).min(MAX_LEAD));
+        }
+    };
 
     for ticks_left in (0..WARM_UP_TICKS as usize).rev() {
         session.step();
         offline.iter_mut().for_each(|app| app.update());
         if ticks_left < LEAD_IN {
-            recording.push(session.sample());
+            record(&session);
         }
     }
 
@@ -67,16 +78,25 @@ fn measure(setup: Setup) -> Figures {
             app.update();
             *busy += start.elapsed();
         }
-        recording.push(session.sample());
+        record(&session);
     }
 
     let frame_ms = |busy: Duration| busy.as_secs_f64() * 1000.0 / f64::from(MEASURED_TICKS);
     let [server, client] = [0, 1].map(|i| frame_ms(session.busy(peers[i]) - busy_before[i]));
     let [server_offline, client_offline] = offline_busy.map(frame_ms);
     let traffic = session.downstream(WATCHER) - traffic_before;
+    let roughness = recording.roughness();
+    if setup.contender == Contender::Ahead {
+        for _ in 0..MAX_LEAD {
+            session.step();
+            recording.push(session.sample());
+        }
+        recording.look_ahead(&leads);
+    }
     Figures {
         error: recording.error_within(1),
-        roughness: recording.roughness(),
+        delayed_error: recording.error_within(LEAD_IN - 1),
+        roughness,
         kbit_per_second: traffic.kbit_per_second(STEP * MEASURED_TICKS),
         client_cost: client / client_offline,
         server_cost_ms: server - server_offline,

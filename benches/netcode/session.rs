@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
-use bevy_replicon_actors::testing::{Link, Peer, TestNet};
+use bevy_replicon::prelude::ClientId;
+use bevy_replicon_actors::{
+    prelude::*,
+    testing::{Link, Peer, TestNet},
+};
 
 use crate::{
     contender::Contender,
@@ -60,7 +64,11 @@ impl Session {
         let mut net = TestNet::new(link, LINK_SEED, move |app, peer| {
             setup.contender.build(app, peer, setup.scene);
         });
-        net.add_client();
+        let client = net.add_client();
+        if setup.contender == Contender::Ahead {
+            let owner = ControlledBy(ClientId::Client(net.client_entity(client)));
+            net.server().world_mut().spawn((NetActor::default(), owner));
+        }
         Self(net)
     }
 
@@ -81,6 +89,12 @@ impl Session {
             }
         };
         server.resource::<Bodies>().iter().map(sample).collect()
+    }
+
+    /// How many ticks the watcher's latest step is ahead of the server's.
+    pub fn lead(&self) -> i32 {
+        let tick = |peer| self.world(peer).resource::<ActorClock>().tick();
+        tick(Peer::Client(WATCHER)).since(tick(Peer::Server))
     }
 
     /// Stops the script, and runs until every body sleeps on the server.

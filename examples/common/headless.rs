@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
 };
@@ -23,24 +24,35 @@ use super::{
 pub const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
 
 /// Runs a server and a client in turn, so that they can be compared on every frame. Each bot is a
-/// further client, with a connection of its own.
+/// further client, with a connection and a thread of its own.
 pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Report, String> {
     let (socket, address) = transport::bind(transport::FREE_PORT)?;
     let mut server = start::<G>(config, |app| transport::listen(app, socket))?;
     let join = || start::<G>(config, |app| connect_bot(app, address, config.link));
     let mut client = join()?;
-    let mut bots = (0..config.bots)
-        .map(|_| join())
-        .collect::<Result<Vec<_>, _>>()?;
 
     let mut report = Report::new(config.link);
-    each_frame(Some(length), || {
-        server.update();
-        client.update();
-        bots.iter_mut().for_each(App::update);
-        report.read_client(client.world_mut());
-        report.compare(server.world_mut(), client.world());
-        transport::still_open(client.world())
+    let running = AtomicBool::new(true);
+    let play = || {
+        let mut bot = join()?;
+        each_frame(Some(length), || {
+            bot.update();
+            Ok(running.load(Ordering::Relaxed) && transport::still_open(bot.world())?)
+        })
+    };
+    thread::scope(|scope| {
+        let bots: Vec<_> = (0..config.bots).map(|_| scope.spawn(play)).collect();
+        let result = each_frame(Some(length), || {
+            server.update();
+            client.update();
+            report.read_client(client.world_mut());
+            report.compare(server.world_mut(), client.world());
+            transport::still_open(client.world())
+        });
+        running.store(false, Ordering::Relaxed);
+        bots.into_iter().fold(result, |result, bot| {
+            result.and(bot.join().unwrap_or(Err("a bot panicked".into())))
+        })
     })?;
     report.checked()
 }

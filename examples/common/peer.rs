@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy::{prelude::*, state::app::StatesPlugin};
+use bevy::{ecs::schedule::SingleThreadedExecutor, prelude::*, state::app::StatesPlugin};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
@@ -36,4 +36,9 @@ pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
         ));
     config.actors.insert_into(app);
     G::rules(app);
+
+    // These systems are many and small, so handing them to other threads costs more than it saves.
+    for (_, schedule) in app.world_mut().resource_mut::<Schedules>().iter_mut() {
+        schedule.set_executor(SingleThreadedExecutor::new());
+    }
 }

@@ -34,7 +34,7 @@ pub struct Report {
     pub sleeping: Errors,
     /// Other players' characters, while they move.
     pub characters: Errors,
-    /// Players who are connected, as against bots on the server.
+    /// Connections to the server.
     pub clients: usize,
     /// A client runs ahead, so what it drew waits here for the server to reach that moment.
     drawn: VecDeque<Drawn>,
@@ -131,7 +131,7 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "actors     {} on the client", self.client_actors)?;
         if let Some(actors) = self.server_actors {
-            write!(f, ", {actors} on the server")?;
+            write!(f, ", {actors} on the server; {} connected", self.clients)?;
         }
         writeln!(f, "; {} states received", self.states)?;
         writeln!(
@@ -150,7 +150,6 @@ impl Display for Report {
             writeln!(f, "error      moving bodies: {}", self.moving)?;
             writeln!(f, "           sleeping bodies: {}", self.sleeping)?;
             writeln!(f, "           other players: {}", self.characters)?;
-            writeln!(f, "clients    {}", self.clients)?;
         }
         Ok(())
     }

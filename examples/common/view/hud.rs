@@ -153,6 +153,7 @@ fn read_client(
     figures.0 = vec![
         ("actors", actors.count().to_string()),
         ("round trip", format!("{} ms", stats.round_trip.as_millis())),
+        ("frame", format!("{} ms", time.delta().as_millis())),
         ("loss", format!("{:.1}%", stats.loss * 100.0)),
         ("received", format!("{rate:.0} kbit/s")),
         ("link", describe(conditioner.link)),

@@ -4,6 +4,7 @@
 
 mod game;
 mod props;
+mod walkers;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use bevy_replicon_actors::testing::Peer;
 
 pub use game::Game;
 pub use props::{Glide, Orbit, Prop, Trail, add_game, add_props, mesh_of, rapier};
+pub use walkers::{STANDING, add_block};
 
 pub const SERVER: Peer = Peer::Server;
 /// The first client to join.

@@ -1,0 +1,103 @@
+//! Characters on ground that moves.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::*;
+use bevy_replicon_actors::{
+    prelude::*,
+    testing::{Link, Peer},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::support::*;
+
+under_each_correction!(a_player_stands_and_jumps_on_a_turning_rising_deck);
+
+const WATCHER: Peer = Peer::Client(1);
+
+#[derive(Component, Serialize, Deserialize)]
+struct Deck;
+
+#[derive(Component)]
+struct Turning(f32);
+
+fn turn(time: Res<Time>, mut decks: Query<(&mut Transform, &Turning)>) {
+    for (mut deck, turning) in &mut decks {
+        deck.rotate_y(turning.0 * time.delta_secs());
+    }
+}
+
+/// A player who stands 3 m from the middle of a deck, and a second client.
+fn on_deck(correction: Correction) -> (Game, Entity, Entity) {
+    let mut game = Game::with(Link::TYPICAL, move |app, _| {
+        app.insert_resource(correction)
+            .replicate::<Deck>()
+            .add_systems(FixedUpdate, turn.before(ActorSystems::Correct))
+            .add_observer(|add: On<Add, Deck>, mut commands: Commands| {
+                commands.entity(add.entity).insert((
+                    RigidBody::KinematicPositionBased,
+                    Collider::cuboid(6.0, 0.25, 6.0),
+                ));
+            });
+    });
+    game.join();
+    let deck = game.spawn_with(Prop::Marker, Vec3::Y, Deck);
+    let player = game.spawn_walker(vec3(3.0, 1.25, 0.0), ());
+    game.possess(CLIENT, player);
+    (game, deck, player)
+}
+
+fn drawn_on(game: &Game, peer: Peer, deck: Entity, player: Entity) -> Vec3 {
+    let deck = game.mesh(peer, deck);
+    deck.rotation.inverse() * (game.mesh(peer, player).translation - deck.translation)
+}
+
+#[track_caller]
+fn assert_stays(game: &mut Game, deck: Entity, player: Entity, place: Vec3) {
+    for _ in 0..300 {
+        game.step();
+        for peer in [SERVER, CLIENT, WATCHER] {
+            let at = drawn_on(game, peer, deck, player);
+            assert!(at.distance(place) < 0.02, "{peer:?}: {at}, not {place}");
+        }
+    }
+}
+
+fn a_player_stands_and_jumps_on_a_turning_rising_deck(correction: Correction) {
+    let (mut game, deck, player) = on_deck(correction);
+    let place = drawn_on(&game, SERVER, deck, player);
+    game.actor_mut(SERVER, deck)
+        .insert((Turning(0.5), Glide(Vec3::Y * 0.5)));
+    game.run(1.5);
+    assert_stays(&mut game, deck, player, place);
+    assert_eq!(game.motion(SERVER, player).base, Some(deck));
+
+    game.jump(CLIENT, player);
+    game.run(0.6);
+    assert!(drawn_on(&game, SERVER, deck, player).y > place.y + 1.0);
+    game.run(2.0);
+
+    // It leaves along the tangent, with the deck's speed.
+    let landed = drawn_on(&game, SERVER, deck, player);
+    assert_near(landed, place, 0.6);
+    assert_stays(&mut game, deck, player, landed);
+}
+
+#[test]
+fn a_player_walks_across_a_sinking_deck_and_off_it_with_its_speed() {
+    let (mut game, deck, player) = on_deck(Correction::Predict);
+    game.actor_mut(SERVER, deck).insert(Glide(Vec3::Y * 3.0));
+    game.run(3.0);
+    game.actor_mut(SERVER, deck)
+        .insert(Glide(vec3(0.0, -1.0, 4.0)));
+    game.run(1.0);
+
+    game.walk(CLIENT, player, Vec3::X);
+    game.run_until(2.0, "it steps off", |game| {
+        game.motion(SERVER, player).mode == MovementMode::Falling
+    });
+
+    assert!(game.position(player).x > 6.0, "{}", game.position(player));
+    let velocity = game.motion(SERVER, player).velocity;
+    assert_near(velocity, vec3(6.0, -1.0, 4.0), 0.5);
+}

@@ -1,6 +1,8 @@
 //! Capsules that walk.
 
 pub(crate) mod acceleration;
+#[cfg(feature = "client")]
+pub(crate) mod barriers;
 pub(crate) mod input;
 pub(crate) mod motion;
 mod walk;
@@ -8,7 +10,7 @@ mod walk;
 use std::time::Duration;
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
+use bevy_rapier3d::{parry::shape::Capsule, prelude::*};
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -113,6 +115,10 @@ impl Character {
     /// From the centre to the centre of either round end.
     fn half_spine(&self) -> f32 {
         self.height / 2.0 - self.radius
+    }
+
+    pub(crate) fn capsule(&self) -> Capsule {
+        Capsule::new_y(self.half_spine(), self.radius)
     }
 }
 

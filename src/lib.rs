@@ -1,5 +1,6 @@
 #![doc = include_str!("../docs/guide/start.md")]
 #![doc = include_str!("../docs/guide/frames.md")]
+#![doc = include_str!("../docs/guide/characters.md")]
 // Each side uses only its half of the wire format and of the shared helpers.
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 

@@ -68,7 +68,7 @@ impl Contender {
     }
 }
 
-fn add_replicon_at_20_hz(app: &mut App) {
+pub fn add_replicon_at_20_hz(app: &mut App) {
     let every_third_step = |mut steps: Local<u32>| {
         *steps += 1;
         steps.is_multiple_of(3)

@@ -3,9 +3,12 @@
 //! `docs/performance.md` describes the method.
 
 mod contender;
+mod owner;
+mod push;
 mod recording;
 mod report;
 mod rows;
+mod runners;
 mod runs;
 mod scene;
 mod session;

@@ -1,6 +1,8 @@
 //! Printing the results, as Markdown tables that also read well in a terminal.
 
-use crate::{runs::Runs, scene::Scene};
+use std::fmt::Debug;
+
+use crate::runs::Runs;
 
 #[derive(Clone, Copy)]
 pub enum Target {
@@ -10,16 +12,16 @@ pub enum Target {
 
 /// A figure, and what it should be.
 pub struct Check {
-    scene: Scene,
+    scene: String,
     figure: &'static str,
     value: f64,
     target: Target,
 }
 
 impl Check {
-    pub fn new(scene: Scene, figure: &'static str, value: f64, target: Target) -> Self {
+    pub fn new(scene: impl Debug, figure: &'static str, value: f64, target: Target) -> Self {
         Self {
-            scene,
+            scene: format!("{scene:?}"),
             figure,
             value,
             target,
@@ -69,7 +71,7 @@ pub fn print_checks(rows: &[(&str, Vec<Check>)]) {
             };
             lines.push([
                 row.to_string(),
-                format!("{:?}", check.scene),
+                check.scene.clone(),
                 check.figure.into(),
                 short(check.value).to_string(),
                 target,

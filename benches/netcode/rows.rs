@@ -34,6 +34,18 @@ pub const ROWS: &[Row] = &[
         name: "Bytes",
         measure: bytes,
     },
+    Row {
+        name: "Runners, watcher",
+        measure: crate::runners::watcher,
+    },
+    Row {
+        name: "Runners, owner",
+        measure: crate::runners::owner,
+    },
+    Row {
+        name: "Push",
+        measure: crate::push::push,
+    },
 ];
 
 pub struct Row {

@@ -8,10 +8,8 @@ use bevy_rapier3d::{
     parry::query::{Ray, ShapeCastOptions},
     prelude::CollisionGroups,
     rapier::{
-        control::{
-            CharacterAutostep, CharacterCollision, CharacterLength, KinematicCharacterController,
-        },
-        geometry::{Ball, Capsule, Collider, ColliderHandle},
+        control::{CharacterCollision, CharacterLength, KinematicCharacterController},
+        geometry::{Ball, Collider, ColliderHandle},
         pipeline::{QueryFilter, QueryPipeline},
     },
 };
@@ -28,8 +26,15 @@ use crate::{
 const SKIN: f32 = 0.01;
 /// Its gap from the ground. More than the skin, so that level ground is never an obstacle.
 const HOVER: f32 = 0.02;
+/// Differences in height below this are put down to inexact casts.
+const STILL: f32 = 0.003;
+
+/// Where a move ended, and what it met.
+type Swept = (Vec3, Vec<CharacterCollision>);
 
 struct Ground<'a> {
+    /// The height of the point that bears the capsule.
+    height: f32,
     /// How far the capsule is above its hovering height.
     gap: f32,
     normal: Vec3,
@@ -106,7 +111,7 @@ impl<'a> MoveContext<'a> {
     fn simulate(&mut self, character: &Character, wish: Vec3, jump: bool, queries: &QueryPipeline) {
         let dt = self.step.as_secs_f32();
         // Asked to go nowhere, the controller steps out of whatever has moved into the capsule.
-        self.slide(character, Vec3::ZERO, queries);
+        self.slide(character, Vec3::ZERO, None, queries);
         let mut ground = None;
         if self.motion.mode == MovementMode::Walking {
             ground = self.find_ground(character, character.step_height, queries);
@@ -130,7 +135,7 @@ impl<'a> MoveContext<'a> {
             travel.y = -ground.normal.xz().dot(travel.xz()) / ground.normal.y;
         }
         if travel != Vec3::ZERO {
-            self.slide(character, travel, queries);
+            self.slide(character, travel, ground.as_ref(), queries);
         }
 
         let reached = match self.motion.mode {
@@ -173,10 +178,10 @@ impl<'a> MoveContext<'a> {
     fn ride(&mut self, character: &Character, ground: Option<&Ground>) {
         let body = ground.and_then(|ground| ground.body);
         self.motion.base = body.and_then(|body| physics::entity_of(body.user_data));
-        // Casts are not exact, and a character at rest must not tremble.
+        // A character at rest must not tremble.
         self.body.position.y -= ground
             .map(|ground| ground.gap)
-            .filter(|gap| gap.abs() > 0.003)
+            .filter(|gap| gap.abs() > STILL)
             .unwrap_or(0.0);
         let motion = body.map_or(Pose::IDENTITY, |body| {
             physics::coming_motion(body, self.step.as_secs_f32())
@@ -206,48 +211,78 @@ impl<'a> MoveContext<'a> {
         }
     }
 
-    fn slide(&mut self, character: &Character, travel: Vec3, queries: &QueryPipeline) {
-        let climbs = self.motion.mode == MovementMode::Walking && character.step_height > 0.0;
+    fn slide(
+        &mut self,
+        character: &Character,
+        travel: Vec3,
+        ground: Option<&Ground>,
+        queries: &QueryPipeline,
+    ) {
+        let start = self.body.position;
+        let (end, hits) = self.sweep(character, start, travel, queries);
+        let obstacle = hits
+            .iter()
+            .map(|hit| hit.hit.normal1)
+            .find(|normal| normal.y < character.max_slope.cos());
+        let stepped = ground.zip(obstacle).and_then(|(ground, normal)| {
+            // A slow capsule would only graze the edge of a high step, so it gets a foothold.
+            let foothold = -normal.with_y(0.0) * (SKIN + 0.05 * character.radius);
+            [travel, travel + foothold]
+                .into_iter()
+                .find_map(|travel| self.step_up(character, travel, ground, queries))
+        });
+        let progress = |end: Vec3| (end - start).xz().dot(travel.xz());
+        let (end, hits) = stepped
+            .filter(|(above, _)| progress(*above) > progress(end))
+            .unwrap_or((end, hits));
+        self.body.position = end;
+        hits.iter().for_each(|hit| self.collide(character, hit));
+    }
+
+    /// Goes up, along and down on to higher ground. Rapier's own stepping refuses steep stairs.
+    fn step_up(
+        &self,
+        character: &Character,
+        travel: Vec3,
+        from: &Ground,
+        queries: &QueryPipeline,
+    ) -> Option<Swept> {
+        let start = self.body.position;
+        let (raised, _) = self.sweep(character, start, Vec3::Y * character.step_height, queries);
+        let (over, hits) = self.sweep(character, raised, travel.with_y(0.0), queries);
+        let ground = self.ground_below(over, character, raised.y - start.y, queries)?;
+        let end = over - Vec3::Y * ground.gap;
+        (ground.height - from.height <= character.step_height + STILL
+            && ground.height > from.height - STILL
+            && end.y > start.y)
+            .then_some((end, hits))
+    }
+
+    fn sweep(
+        &self,
+        character: &Character,
+        from: Vec3,
+        travel: Vec3,
+        queries: &QueryPipeline,
+    ) -> Swept {
         let controller = KinematicCharacterController {
             offset: CharacterLength::Absolute(SKIN),
-            autostep: climbs.then_some(CharacterAutostep {
-                max_height: CharacterLength::Absolute(character.step_height),
-                min_width: CharacterLength::Absolute(character.radius * 0.75),
-                include_dynamic_bodies: true,
-            }),
             max_slope_climb_angle: character.max_slope,
             min_slope_slide_angle: character.max_slope,
             snap_to_ground: None,
             ..default()
         };
-        let (shape, pose) = (
-            Capsule::new_y(character.half_spine(), character.radius),
-            Pose::from_translation(self.body.position),
-        );
+        let (dt, pose) = (self.step.as_secs_f32(), Pose::from_translation(from));
         let mut hits = Vec::new();
-        let moved = controller
-            .move_shape(
-                self.step.as_secs_f32(),
-                queries,
-                &shape,
-                &pose,
-                travel,
-                |hit| hits.push(hit),
-            )
-            .translation;
-        self.body.position += moved;
-        hits.iter()
-            .for_each(|hit| self.collide(character, hit, travel, moved));
+        let moved =
+            controller.move_shape(dt, queries, &character.capsule(), &pose, travel, |hit| {
+                hits.push(hit)
+            });
+        (from + moved.translation, hits)
     }
 
     /// Shares momentum with a dynamic body, and loses it to anything else that stopped the capsule.
-    fn collide(
-        &mut self,
-        character: &Character,
-        hit: &CharacterCollision,
-        travel: Vec3,
-        moved: Vec3,
-    ) {
+    fn collide(&mut self, character: &Character, hit: &CharacterCollision) {
         let normal = hit.hit.normal1;
         let is_floor = normal.y >= character.max_slope.cos();
         let away = if self.motion.mode == MovementMode::Walking {
@@ -255,8 +290,7 @@ impl<'a> MoveContext<'a> {
         } else {
             normal
         };
-        let stepped_up = self.motion.mode == MovementMode::Walking && moved.y > travel.y + SKIN;
-        if is_floor && self.motion.mode != MovementMode::Flying || stepped_up {
+        if is_floor && self.motion.mode != MovementMode::Flying {
             return;
         }
         let handle = self.stage.colliders[hit.handle].parent();
@@ -291,7 +325,17 @@ impl<'a> MoveContext<'a> {
         reach: f32,
         queries: &QueryPipeline,
     ) -> Option<Ground<'a>> {
-        let foot = Pose::from_translation(self.body.position - Vec3::Y * character.half_spine());
+        self.ground_below(self.body.position, character, reach, queries)
+    }
+
+    fn ground_below(
+        &self,
+        centre: Vec3,
+        character: &Character,
+        reach: f32,
+        queries: &QueryPipeline,
+    ) -> Option<Ground<'a>> {
+        let foot = Pose::from_translation(centre - Vec3::Y * character.half_spine());
         let options = ShapeCastOptions {
             max_time_of_impact: reach + 2.0 * HOVER,
             stop_at_penetration: false,
@@ -318,7 +362,10 @@ impl<'a> MoveContext<'a> {
             physics::entity_of(body.user_data)
                 .is_some_and(|entity| self.world().get::<Character>(entity).is_some())
         };
-        (normal.y >= character.max_slope.cos() && hit.normal1.y > 0.2).then(|| Ground {
+        // Brushing an edge is no landing, but one who walks down stairs brushes each.
+        let bears = self.motion.mode == MovementMode::Walking || hit.normal1.y > 0.2;
+        (normal.y >= character.max_slope.cos() && bears).then(|| Ground {
+            height: hit.witness1.y,
             gap: hit.time_of_impact - HOVER,
             normal,
             body: body.filter(|body| !body.is_fixed() && !is_character(body)),

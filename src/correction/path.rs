@@ -5,6 +5,7 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use super::riding::Frames;
 use crate::{
     AwaitingParent, CharacterMotion, Correction, Tick,
+    character::barriers::Barriers,
     client::{
         follower::{Follow, Follower},
         timeline::Moment,
@@ -18,6 +19,7 @@ pub(crate) struct PathWalker<'w, 's> {
     pub placer: Placer<'w, 's>,
     pub frames: Frames<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
+    barriers: Barriers<'w, 's>,
 }
 
 impl PathWalker<'_, '_> {
@@ -79,13 +81,20 @@ impl PathWalker<'_, '_> {
             .and_then(|frame| self.frames.at(frame, tick));
         follower.shown = (!source.asleep || source.tick != track.newest().tick || ride.is_some())
             .then_some(moment);
-        let Some(state) = self.frames.to_world(own, &source.head, tick) else {
+        let Some(mut state) = self.frames.to_world(own, &source.head, tick) else {
             return;
         };
         if let Ok(mut motion) = self.characters.get_mut(actor) {
             motion.velocity =
                 ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
             motion.base = ride.map(|ride| ride.frame);
+            if source.tick == track.newest().tick && source.head.frame.is_none() && !source.asleep {
+                let known = source.unpack(self.frames.origin.0).position;
+                state.position = self
+                    .barriers
+                    .stop(actor, known, state.position)
+                    .unwrap_or(state.position);
+            }
         }
         let same_frame =
             ride.map(|ride| ride.frame) == follower.ride.as_ref().map(|ride| ride.frame);

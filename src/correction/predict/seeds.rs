@@ -149,11 +149,15 @@ pub(crate) fn find_seeds(
                 && journal.is_some()
                 && extras_differ(track, follower.checked, source);
             let on_a_still_path = source.linear == IVec3::ZERO && !source.falling;
-            let allowed = if is_new || on_a_still_path {
-                settings.tolerance
-            } else {
-                frames.timeline.tolerance * SILENT_MARGIN + settings.tolerance
-            };
+            let allowed =
+                if is_new && source.asleep && character.is_some() && source.head.frame.is_none() {
+                    // Nothing more will be sent, so any error would stay.
+                    0.0
+                } else if is_new || on_a_still_path {
+                    settings.tolerance
+                } else {
+                    frames.timeline.tolerance * SILENT_MARGIN + settings.tolerance
+                };
             let fresh = std::mem::take(&mut follower.fresh);
             follower.checked = Some(source.tick);
             if error <= allowed && !fresh && !new_input {

@@ -57,7 +57,11 @@ fn motion_can_be_read_on_every_peer(correction: Correction) {
 fn a_proxy_stops_outside_a_wall_in_an_outage_and_recovers(correction: Correction) {
     let mut game = Game::with(Link::TYPICAL, move |app, _| {
         app.insert_resource(correction);
-        add_block(app, vec3(0.2, 6.0, 6.0), Transform::from_xyz(20.1, 0.0, 0.0));
+        add_block(
+            app,
+            vec3(0.2, 6.0, 6.0),
+            Transform::from_xyz(20.1, 0.0, 0.0),
+        );
     });
     let dasher = Character {
         max_speed: 20.0,
@@ -67,7 +71,9 @@ fn a_proxy_stops_outside_a_wall_in_an_outage_and_recovers(correction: Correction
     let [blocked, free] = [0.0, 10.0].map(|z| game.spawn_walker(Vec3::Z * z, dasher));
     game.walk(SERVER, blocked, Vec3::X);
     game.walk(SERVER, free, Vec3::X);
-    game.run_until(2.0, "the wall is near", |game| game.position(blocked).x > 17.0);
+    game.run_until(2.0, "the wall is near", |game| {
+        game.position(blocked).x > 17.0
+    });
 
     game.set_link(0, Link::DEAD);
     game.run(2.0);
@@ -139,7 +145,12 @@ fn a_value_of_the_game_changes_on_the_same_frame_as_the_pose() {
         .insert((Lean(-5), Transform::from_xyz(3.0, 0.0, 0.0)));
     for _ in 0..90 {
         game.step();
-        let moved = game.get::<ReplicatedMovement>(CLIENT, actor).state().position.x > 1.0;
+        let moved = game
+            .get::<ReplicatedMovement>(CLIENT, actor)
+            .state()
+            .position
+            .x
+            > 1.0;
         assert_eq!(game.get::<Lean>(CLIENT, actor).0 == -5, moved);
     }
     assert_eq!(game.get::<Lean>(CLIENT, actor), &Lean(-5));
@@ -155,15 +166,20 @@ fn a_listen_server_smooths_a_remote_player_and_not_its_own() {
     let [host, guest] = [0.0, 5.0].map(|z| game.spawn_walker(Vec3::Z * z, ()));
     game.possess(SERVER, host);
     game.possess(CLIENT, guest);
-    game.walk(SERVER, host, Vec3::X);
-    game.walk(CLIENT, guest, Vec3::X);
-    game.run(1.5);
+    for actor in [host, guest] {
+        game.edit::<CharacterMotion>(SERVER, actor, |motion| motion.launch(Vec3::X * 12.0));
+    }
+    game.run(2.0 / 60.0);
 
-    let trails = |actor| game.position(actor).x - game.mesh(SERVER, actor).translation.x;
-    assert!(trails(host) < 0.101, "{}", trails(host));
-    assert!((0.15..0.45).contains(&trails(guest)), "{}", trails(guest));
+    let drawn = |actor| game.mesh(SERVER, actor).translation.x;
+    assert_eq!(game.position(host).x, game.position(guest).x);
+    assert!(
+        drawn(host) > 0.19 && drawn(guest) < drawn(host) - 0.05,
+        "{}, {}",
+        drawn(host),
+        drawn(guest)
+    );
 
-    game.walk(CLIENT, guest, Vec3::ZERO);
     game.run(1.5);
     game.assert_matches_on(SERVER, guest);
 }

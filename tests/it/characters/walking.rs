@@ -139,6 +139,41 @@ fn a_character_climbs_a_gentle_slope_and_stands_on_it() {
 }
 
 #[test]
+fn a_character_crosses_hills_of_triangles_without_leaving_the_ground() {
+    let mut game = Game::with(Link::TYPICAL, |app, _| {
+        let hill = |i: u16| 1.0 + (f32::from(i / 41) * 0.6).sin() * (f32::from(i % 41) * 0.5).cos();
+        let hills = Collider::heightfield(
+            (0..41 * 41).map(hill).collect(),
+            41,
+            41,
+            vec3(60.0, 1.0, 60.0),
+        );
+        app.world_mut().spawn((hills, Transform::default()));
+    });
+    let bot = game.spawn_walker(vec3(-20.0, 2.5, -10.0), ());
+
+    walk_on_the_ground(&mut game, bot, vec3(0.8, 0.0, 0.6), 360);
+    walk_on_the_ground(&mut game, bot, Vec3::ZERO, 150);
+
+    assert_near(game.position(bot).with_y(0.0), vec3(8.8, 0.0, 11.6), 1.0);
+    game.assert_matches(bot);
+    game.assert_quiet_for(1.0, &[bot]);
+}
+
+#[test]
+fn a_ceiling_cuts_a_jump_short() {
+    let (mut game, bot) = level(vec![(
+        vec3(8.0, 1.0, 8.0),
+        Transform::from_xyz(0.0, 2.7, 0.0),
+    )]);
+    game.jump(SERVER, bot);
+    game.run(0.1);
+    assert!((1.2..1.3).contains(&game.position(bot).y));
+    game.run(0.35);
+    assert_eq!(game.motion(SERVER, bot).mode, MovementMode::Walking);
+}
+
+#[test]
 fn a_steep_slope_is_not_climbed_and_is_slid_down() {
     let (mut game, bot) = level(vec![ramp(60.0)]);
     game.walk(SERVER, bot, Vec3::X);

@@ -36,7 +36,10 @@ fn inputs_for_the_actor_of_another_player_are_ignored() {
     game.walk(cheat, victim, Vec3::X);
     let (before, sent) = (game.position(victim), game.upstream(1));
     game.run(2.0);
-    assert!((game.upstream(1) - sent).bytes > 120 * 55, "the cheat sent inputs");
+    assert!(
+        (game.upstream(1) - sent).bytes > 120 * 55,
+        "the cheat sent inputs"
+    );
     assert_eq!(game.position(victim), before);
 }
 
@@ -65,7 +68,12 @@ fn damaged_inputs_are_checked_by_the_server() {
     game.actor_mut(SERVER, player).remove::<Dash>();
     let seen = Rc::new(RefCell::new(0));
     let (count, mut rng) = (seen.clone(), fastrand::Rng::with_seed(1));
-    let ours = game.world(SERVER).resource::<bevy_replicon::prelude::RepliconChannels>().client_channels().len() - 1;
+    let ours = game
+        .world(SERVER)
+        .resource::<bevy_replicon::prelude::RepliconChannels>()
+        .client_channels()
+        .len()
+        - 1;
     game.tamper(0, Direction::Up, move |channel, message| {
         let mut bytes = message.to_vec();
         if channel == ours {

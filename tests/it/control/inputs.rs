@@ -63,15 +63,28 @@ fn host_client_and_offline_player_cover_the_same_distance() {
     });
     let start = Transform::from_xyz(0.0, STANDING, 0.0);
     let owner = ControlledBy(bevy_replicon::prelude::ClientId::Server);
-    let player = offline.world_mut().spawn((Character::default(), start, owner)).id();
+    let player = offline
+        .world_mut()
+        .spawn((Character::default(), start, owner))
+        .id();
     (0..60).for_each(|_| offline.update());
-    assert!(offline.world().entity(player).contains::<LocallyControlled>());
+    assert!(
+        offline
+            .world()
+            .entity(player)
+            .contains::<LocallyControlled>()
+    );
     offline.add_systems(FixedUpdate, script());
     (0..300).for_each(|_| offline.update());
 
-    let alone = offline.world().get::<Transform>(player).unwrap().translation;
+    let alone = offline
+        .world()
+        .get::<Transform>(player)
+        .unwrap()
+        .translation;
     assert!(alone.xz().length() > 5.0);
-    ends.into_iter().for_each(|end| assert_near(end, alone, 0.005));
+    ends.into_iter()
+        .for_each(|end| assert_near(end, alone, 0.005));
 }
 
 #[test]
@@ -114,7 +127,11 @@ fn a_missing_input_is_repeated_briefly_and_then_the_character_stops() {
 #[test]
 fn the_lead_follows_the_link_so_that_input_arrives_just_in_time() {
     let (mut game, player) = playing(Link::TYPICAL);
-    for (link, leads) in [(Link::TYPICAL, 3..=7), (Link::BAD, 8..=14), (Link::TYPICAL, 3..=7)] {
+    for (link, leads) in [
+        (Link::TYPICAL, 3..=7),
+        (Link::BAD, 8..=14),
+        (Link::TYPICAL, 3..=7),
+    ] {
         game.set_link(0, link);
         game.run(15.0);
         let tick = |game: &Game, peer| game.world(peer).resource::<ActorClock>().tick();

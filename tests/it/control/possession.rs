@@ -16,7 +16,10 @@ fn assert_controller(game: &Game, actor: Entity, controller: Option<Peer>) {
             _ => NetRole::SimulatedProxy,
         };
         assert_eq!(*game.get::<NetRole>(peer, actor), role);
-        assert_eq!(game.actor(peer, actor).contains::<LocallyControlled>(), is_ours);
+        assert_eq!(
+            game.actor(peer, actor).contains::<LocallyControlled>(),
+            is_ours
+        );
     }
 }
 
@@ -24,7 +27,12 @@ fn assert_controller(game: &Game, actor: Entity, controller: Option<Peer>) {
 fn a_character_is_handed_on_and_taken_back_and_obeys_only_its_player() {
     let (mut game, actor) = playing(Link::TYPICAL);
     game.join();
-    let turns = [(CLIENT, Vec3::X), (SECOND, Vec3::Z), (SERVER, Vec3::NEG_X), (CLIENT, Vec3::NEG_Z)];
+    let turns = [
+        (CLIENT, Vec3::X),
+        (SECOND, Vec3::Z),
+        (SERVER, Vec3::NEG_X),
+        (CLIENT, Vec3::NEG_Z),
+    ];
     for (peer, way) in turns {
         game.possess(peer, actor);
         assert_controller(&game, actor, Some(peer));
@@ -97,10 +105,17 @@ fn a_plain_actor_is_left_to_the_client_that_controls_it() {
 
     game.actor_mut(SERVER, actor).insert(Glide(Vec3::X));
     game.run(2.0);
-    assert!(game.get::<ReplicatedMovement>(CLIENT, actor).state().position.x > 0.0);
+    assert!(
+        game.get::<ReplicatedMovement>(CLIENT, actor)
+            .state()
+            .position
+            .x
+            > 0.0
+    );
     assert_eq!(game.capsule(CLIENT, actor), Vec3::ZERO);
 
-    game.actor_mut(SERVER, actor).remove::<(Glide, ControlledBy)>();
+    game.actor_mut(SERVER, actor)
+        .remove::<(Glide, ControlledBy)>();
     game.run(2.0);
     game.assert_matches(actor);
 }

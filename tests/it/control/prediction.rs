@@ -8,7 +8,11 @@ fn the_owner_moves_at_once_and_takes_the_path_that_the_server_will(correction: C
     let mut game = Game::with(Link::TYPICAL, move |app, _| {
         app.insert_resource(correction);
         add_rules(app);
-        add_block(app, vec3(2.0, 0.5, 40.0), Transform::from_xyz(4.0, 0.0, 0.0));
+        add_block(
+            app,
+            vec3(2.0, 0.5, 40.0),
+            Transform::from_xyz(4.0, 0.0, 0.0),
+        );
     });
     let player = game.spawn_walker(Vec3::ZERO, Dash::default());
     game.possess(CLIENT, player);
@@ -43,7 +47,9 @@ fn a_launch_by_the_server_corrects_the_owner_and_the_mesh_hides_it() {
 
     let trail = game.take_trail(CLIENT, player);
     let longest = |poses: &[Transform]| {
-        let strides = poses.windows(2).map(|pair| pair[0].translation.distance(pair[1].translation));
+        let strides = poses
+            .windows(2)
+            .map(|pair| pair[0].translation.distance(pair[1].translation));
         strides.fold(0.0, f32::max)
     };
     assert!(longest(&trail.stepped) > 0.6);
@@ -66,7 +72,8 @@ fn the_state_of_rules_is_corrected_with_the_pose() {
     assert_near(game.position(player), Vec3::Y * STANDING, 0.005);
     game.assert_matches(player);
     let ready_on = |peer| {
-        game.world(peer).resource::<ActorClock>().tick() + game.get::<Dash>(peer, player).cooldown.into()
+        game.world(peer).resource::<ActorClock>().tick()
+            + game.get::<Dash>(peer, player).cooldown.into()
     };
     assert_eq!(ready_on(CLIENT), ready_on(SERVER));
     assert_eq!(ready_on(watcher), ready_on(SERVER));
@@ -110,7 +117,9 @@ fn a_player_pushes_a_crate_at_once_and_both_end_where_the_server_has_them() {
     game.settle(&[load]);
 
     game.walk(CLIENT, player, Vec3::X);
-    game.run_until(1.0, "the client's crate moves", |game| game.capsule(CLIENT, load).x > 2.05);
+    game.run_until(1.0, "the client's crate moves", |game| {
+        game.capsule(CLIENT, load).x > 2.05
+    });
     assert!(game.position(load).x < 2.01);
 
     game.run(1.0);

@@ -24,8 +24,9 @@ const ENGINE: f32 = 13.0;
 /// Metres a second.
 const TOP_SPEED: f32 = 14.0;
 const HOP_SPEED: f32 = 5.0;
-/// Below this many metres or radians a second, an idle car is parked.
-const STILL: f32 = 0.02;
+/// Below this many metres or radians a second, an idle car is parked. Even at rest it ends each step
+/// sinking a little, as the springs push once and gravity pulls throughout.
+const STILL: f32 = 0.1;
 /// Radians.
 const STEERING_LOCK: f32 = 0.55;
 const HOP_COOLDOWN_STEPS: u8 = 75;

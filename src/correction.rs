@@ -32,6 +32,7 @@ pub(crate) fn plugin(app: &mut App) {
     let has_seeds = |seeds: Res<predict::Seeds>| !seeds.0.is_empty();
     let correct = (
         riding::carry,
+        riding::rest_frames,
         steering::steer,
         predict::find_seeds,
         predict::predict.run_if(has_seeds),

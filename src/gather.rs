@@ -31,7 +31,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Stirring>()
         .add_systems(
             FixedPostUpdate,
-            (after_step, riders::restate)
+            (after_step, riders::restate, riders::rest_frames)
                 .chain()
                 .in_set(Gather)
                 .run_if(authority()),

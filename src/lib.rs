@@ -1,4 +1,5 @@
 #![doc = include_str!("../docs/guide/start.md")]
+#![doc = include_str!("../docs/guide/corrections.md")]
 #![doc = include_str!("../docs/guide/frames.md")]
 #![doc = include_str!("../docs/guide/characters.md")]
 // Each side uses only its half of the wire format and of the shared helpers.

@@ -152,3 +152,18 @@ pub(crate) fn coming_motion(body: &RawBody, dt: f32) -> Pose {
         next * body.position().inverse()
     }
 }
+
+/// Has Rapier work a body's contacts out anew on the next step.
+///
+/// It otherwise keeps their lever arms, in the world, until the pair has turned by 11°. On a turning
+/// deck that makes a body creep outwards by centimetres a second.
+pub(crate) fn refresh_contacts(body: &RawBody, colliders: &mut ColliderSet) {
+    for &handle in body.colliders() {
+        if let Some(collider) = colliders.get_mut(handle) {
+            // Of the changes that it looks for, this is the cheapest.
+            let groups = collider.solver_groups();
+            collider.set_solver_groups(groups.with_filter(!groups.filter));
+            collider.set_solver_groups(groups);
+        }
+    }
+}

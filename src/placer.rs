@@ -24,6 +24,10 @@ impl Placer<'_, '_> {
             .world_pose(entity, &self.transforms.as_readonly())
     }
 
+    pub fn bodies(&self) -> Option<&RapierRigidBodySet> {
+        self.context.single().ok()
+    }
+
     /// Moves to an own pose as ordinary motion: a kinematic body sweeps there on the next step.
     pub fn move_to(&mut self, actor: Entity, own: Pose) {
         let in_world =

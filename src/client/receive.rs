@@ -94,13 +94,14 @@ impl Receiver<'_, '_> {
             return;
         }
         (self.inbox.window, self.inbox.unacknowledged) = (Some(window), true);
+        let span = self
+            .timeline
+            .doubt(header.tick, header.interval, ahead == 1);
         self.count(snapshot, bytes, ahead);
         if ahead > 0 {
             self.keep_time(header, snapshot.records.is_empty());
         }
 
-        // A record departs from its path within the last round, or within those that went missing.
-        let span = i32::from(header.interval.max(1)) * ahead.clamp(1, 3);
         for (id, record) in &snapshot.records {
             let Some((mut track, mut follower)) = self
                 .proxies
@@ -164,6 +165,7 @@ impl Receiver<'_, '_> {
         self.timeline.interval = header.interval.max(1);
         self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
         (self.clock.slow_down, self.clock.slow_up) = slow;
+        self.timeline.was_quiet = self.timeline.heard.is_some_and(|(_, empty)| empty);
         (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
         if let Some((number, acknowledged)) = header.control {
             (self.outbox.number, self.outbox.acknowledged) = (Some(number), acknowledged);

@@ -10,6 +10,9 @@ use crate::{
     wire::snapshot::HEARTBEAT,
 };
 
+/// In rounds. A curve over any longer a gap swings wide.
+const MAX_DOUBT: i32 = 8;
+
 /// A time between ticks.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Moment {
@@ -47,6 +50,8 @@ pub(crate) struct Timeline {
     pub confirmed: Option<Tick>,
     /// When the newest snapshot arrived, and whether it was empty.
     pub heard: Option<(Duration, bool)>,
+    /// Whether the one before it was empty.
+    pub was_quiet: bool,
     /// The tick of that snapshot.
     pub newest: Tick,
     /// How many ticks of silence may follow it.
@@ -61,6 +66,18 @@ impl Timeline {
     /// Whether the server would by now have said so, had an actor left its path before that tick.
     pub fn vouches_for(&self, tick: Tick) -> bool {
         tick.since(self.newest) <= self.silence
+    }
+
+    /// For how many ticks the actors in a new snapshot may have been off their paths: one round,
+    /// unless a snapshot has gone missing, whose news this one may be repeating.
+    pub fn doubt(&self, tick: Tick, interval: u8, is_next: bool) -> i32 {
+        let round = i32::from(interval.max(1));
+        match self.confirmed {
+            Some(confirmed) if !is_next || confirmed != self.newest => {
+                tick.since(confirmed).clamp(round, round * MAX_DOUBT)
+            }
+            _ => round,
+        }
     }
 
     /// The moment that a correction shows on this tick.
@@ -98,11 +115,13 @@ pub(crate) fn advance(
     let Some((heard, empty)) = timeline.heard else {
         return;
     };
-    // One lost heartbeat must not halt everything.
-    let expected = if empty {
-        HEARTBEAT * 2
-    } else {
-        step * timeline.interval.into()
+    // One lost heartbeat must not halt everything, and nor must the loss of the empty snapshot that
+    // follows a lone record.
+    let round = step * timeline.interval.into();
+    let expected = match (empty, timeline.was_quiet) {
+        (true, _) => HEARTBEAT * 2,
+        (false, true) => round + HEARTBEAT,
+        (false, false) => round,
     };
     timeline.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(timeline.interval);
     let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;

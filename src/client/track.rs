@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bevy::{math::DVec3, prelude::*};
 
-use super::timeline::Moment;
+use super::timeline::{Moment, Timeline};
 use crate::{
     Correction, RigidBodyState, Tick,
     movement::path::hermite,
@@ -109,6 +109,21 @@ impl Track {
             source.path(origin).at(moment.since(source.tick) * step),
             source,
         )
+    }
+
+    /// Whether interpolation lacks news of this moment, which is late or was lost.
+    pub fn is_guess(&self, moment: Moment, timeline: &Timeline) -> bool {
+        if moment.since(self.newest.tick) >= 0.0 {
+            return !self.newest.asleep
+                && timeline
+                    .confirmed
+                    .is_none_or(|tick| moment.since(tick) > 0.0);
+        }
+        let ahead = self.states.iter().rev();
+        ahead
+            .take_while(|next| moment.since(next.state.tick) < 0.0)
+            .last()
+            .is_some_and(|next| next.state.tick.since(next.departs) > timeline.interval.into())
     }
 
     fn interpolate(&self, moment: Moment, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {

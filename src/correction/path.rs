@@ -1,6 +1,14 @@
 //! Moves actors that do not simulate along their tracks.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::{
+    parry::{
+        query::{DefaultQueryDispatcher, ShapeCastOptions},
+        shape::Ball,
+    },
+    prelude::{DefaultRapierContext, RapierContextColliders, RapierContextSimulation},
+    rapier::{geometry::Collider, pipeline::QueryFilter},
+};
 
 use super::riding::Frames;
 use crate::{
@@ -11,8 +19,13 @@ use crate::{
         timeline::Moment,
         track::Track,
     },
+    movement::Pose,
     placer::Placer,
+    wire::state::Mode,
 };
+
+/// The share of a body's thickness that is kept out of scenery. A resting body sinks in a little.
+const CORE: f32 = 0.95;
 
 #[derive(SystemParam)]
 pub(crate) struct PathWalker<'w, 's> {
@@ -20,6 +33,15 @@ pub(crate) struct PathWalker<'w, 's> {
     pub frames: Frames<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
     barriers: Barriers<'w, 's>,
+    context: Query<
+        'w,
+        's,
+        (
+            &'static RapierContextSimulation,
+            &'static RapierContextColliders,
+        ),
+        With<DefaultRapierContext>,
+    >,
 }
 
 impl PathWalker<'_, '_> {
@@ -84,6 +106,14 @@ impl PathWalker<'_, '_> {
         let Some(mut state) = self.frames.to_world(own, &source.head, tick) else {
             return;
         };
+        if source.head.mode == Mode::Physics
+            && follower.teleports == Some(source.head.teleports)
+            && track.is_guess(moment, &self.frames.timeline)
+        {
+            state.position += self
+                .way_out_of_scenery(actor, state.pose())
+                .unwrap_or_default();
+        }
         if let Ok(mut motion) = self.characters.get_mut(actor) {
             motion.velocity =
                 ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
@@ -111,6 +141,46 @@ impl PathWalker<'_, '_> {
             }
             self.placer.move_to(actor, state.pose());
         }
+    }
+
+    /// A guessed path knows of no floor. If the body's core would hit scenery on its way to `pose`,
+    /// this is the shift that keeps it on the near side.
+    fn way_out_of_scenery(&self, actor: Entity, pose: Pose) -> Option<Vec3> {
+        let (simulation, colliders) = self.context.single().ok()?;
+        let (set, colliders) = (self.placer.bodies()?, &colliders.colliders);
+        let body = set.bodies.get(*set.entity2body().get(&actor)?)?;
+        // What the game's hooks would let through is not known here.
+        let is_solid =
+            |collider: &Collider| !collider.is_sensor() && collider.active_hooks().is_empty();
+        let own = body
+            .colliders()
+            .iter()
+            .filter_map(|&handle| colliders.get(handle))
+            .find(|own| is_solid(own))?;
+        let centre = own
+            .position_wrt_parent()?
+            .transform_point(own.shape().compute_local_aabb().center());
+        let from = self.placer.world_pose(actor).transform_point(centre);
+        let way = pose.transform_point(centre) - from;
+
+        let blocks = |_, other: &Collider| is_solid(other);
+        let filter = QueryFilter::only_fixed()
+            .groups(own.collision_groups())
+            .predicate(&blocks);
+        let scenery = simulation.broad_phase.as_query_pipeline(
+            &DefaultQueryDispatcher,
+            &set.bodies,
+            colliders,
+            filter,
+        );
+        let core = Ball::new(own.shape().ccd_thickness() * CORE);
+        let options = ShapeCastOptions {
+            stop_at_penetration: false,
+            ..ShapeCastOptions::with_max_time_of_impact(1.0)
+        };
+        let (_, hit) = scenery.cast_shape(&Pose::from_translation(from), way, &core, options)?;
+        let depth = -way.dot(hit.normal1) * (1.0 - hit.time_of_impact);
+        Some(hit.normal1 * depth.max(0.0)).filter(|shift| shift.is_finite())
     }
 }
 

@@ -101,17 +101,28 @@ impl Frames<'_, '_> {
 /// When a frame is corrected, whatever simulates on it moves with it.
 pub(super) fn carry(
     frames: Frames,
-    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    context: Single<
+        (&mut RapierRigidBodySet, &mut RapierContextColliders),
+        With<DefaultRapierContext>,
+    >,
     mut riders: Query<(Entity, &Follower, &RapierRigidBodyHandle, &mut Smoother)>,
 ) {
+    let (mut set, mut colliders) = context.into_inner();
     riders
         .iter_mut()
         .for_each(|(actor, follower, handle, mut smoother)| {
-            if let (Some(ride), Follow::Body(_) | Follow::Character) =
+            let (Some(ride), Follow::Body(_) | Follow::Character) =
                 (&follower.ride, follower.follow)
-                && let Some(revised) = frames.revised(ride)
-                && let Some(body) = physics::body_of(&set.bodies, actor, handle)
-            {
+            else {
+                return;
+            };
+            let Some(body) = physics::body_of(&set.bodies, actor, handle) else {
+                return;
+            };
+            if ride.state.angular_velocity != Vec3::ZERO {
+                physics::refresh_contacts(body, &mut colliders.colliders);
+            }
+            if let Some(revised) = frames.revised(ride) {
                 let mut state = physics::state_of(body).within(&ride.state).out_of(&revised);
                 if follower.follow == Follow::Character {
                     state.rotation = *body.rotation();
@@ -120,6 +131,31 @@ pub(super) fn carry(
                 smoother.jump_to(state.pose());
             }
         });
+}
+
+/// As on the server, a frame that has stopped is sent to sleep. The velocity that rounding leaves it
+/// would keep disturbing its cargo.
+pub(super) fn rest_frames(
+    context: Single<
+        (&mut RapierRigidBodySet, &RapierContextSimulation),
+        With<DefaultRapierContext>,
+    >,
+    followers: Query<&Follower>,
+) {
+    let (mut set, simulation) = context.into_inner();
+    for handle in simulation.islands.active_bodies() {
+        if let Some(body) = set.bodies.get(handle)
+            && body.is_kinematic()
+            && body.is_moving()
+            && body.position() == body.next_position()
+            && let Some(Ok(follower)) =
+                physics::entity_of(body.user_data).map(|actor| followers.get(actor))
+            && matches!(follower.follow, Follow::Path(_))
+            && follower.shown.is_none()
+        {
+            set.bodies[handle].sleep();
+        }
+    }
 }
 
 /// What a simulated actor rides after this step: a character knows, and a body is told.

@@ -19,6 +19,10 @@ use crate::{
     smoothing::Smoother,
 };
 
+/// A rider that stays put is set down in its place from this many metres away, since friction
+/// would cancel so small a corrective velocity.
+const SETTLING: std::ops::Range<f32> = 0.008..0.1;
+
 pub(super) fn steer(
     mut commands: Commands,
     context: Single<(&mut RapierRigidBodySet, &RapierContextJoints), With<DefaultRapierContext>>,
@@ -39,7 +43,7 @@ pub(super) fn steer(
     let mut snapped = Vec::new();
     // The bodies are as the previous step left them.
     let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
-    for (actor, track, handle, mut follower, mut target, _, own) in &mut actors {
+    for (actor, track, handle, mut follower, mut target, mut smoother, own) in &mut actors {
         if follower.follow != Follow::Body(Correction::Steer) {
             continue;
         }
@@ -86,6 +90,15 @@ pub(super) fn steer(
             continue;
         };
         let jointed = physics::jointed_to(handle.0, joints).next().is_some();
+        let stays_put = source.head.frame.is_some() && (source.linear, source.angular) == default();
+        let gap = body.translation().distance(target.state.position);
+        if stays_put && !jointed && !follower.fresh && gap < SETTLING.end {
+            if SETTLING.contains(&gap) {
+                physics::set_state(&mut context.bodies[handle.0], &target.state);
+                smoother.jump_to(target.state.pose());
+            }
+            continue;
+        }
         let settings = or_shared(own, &settings);
         let settings = if jointed {
             &settings.for_jointed(time.delta())

@@ -9,13 +9,29 @@ use crate::{CharacterMotion, ReplicatedMovement, RigidBodyState, physics, wire::
 /// A body starts to ride below the first of these speeds against its frame, and stops above the second.
 const SPEEDS: (f32, f32) = (0.5, 3.0);
 
+/// Metres and radians a second against its frame, below which a rider stays put.
+const STILL: f32 = 0.04;
+
+/// The solver leaves a little velocity that goes nowhere, and clients would carry it on.
+fn steadied(mut state: RigidBodyState) -> RigidBodyState {
+    if state
+        .linear_velocity
+        .length()
+        .max(state.angular_velocity.length())
+        < STILL
+    {
+        (state.linear_velocity, state.angular_velocity) = (Vec3::ZERO, Vec3::ZERO);
+    }
+    state
+}
+
 pub(super) fn restate(
     mut found: Local<EntityHashMap<Entity>>,
     stirring: Res<Stirring>,
     context: Single<
         (
             &RapierRigidBodySet,
-            &RapierContextColliders,
+            &mut RapierContextColliders,
             &RapierContextSimulation,
         ),
         With<DefaultRapierContext>,
@@ -27,10 +43,11 @@ pub(super) fn restate(
         Option<&CharacterMotion>,
     )>,
 ) {
+    let (set, mut colliders, simulation) = context.into_inner();
     let (bodies, colliders, contacts) = (
-        &context.0.bodies,
-        &context.1.colliders,
-        &context.2.narrow_phase,
+        &set.bodies,
+        &mut colliders.colliders,
+        &simulation.narrow_phase,
     );
     let frame_state = |actor| {
         let (gathered, movement, _, motion) = actors.get(actor).ok()?;
@@ -83,13 +100,18 @@ pub(super) fn restate(
     }
 
     for (rider, frame, frame_state, world) in riders {
-        let Ok((mut gathered, mut movement, _, motion)) = actors.get_mut(rider) else {
+        let Ok((mut gathered, mut movement, handle, motion)) = actors.get_mut(rider) else {
             continue;
         };
+        if frame_state.angular_velocity != Vec3::ZERO
+            && let Some(body) = handle.and_then(|handle| physics::body_of(bodies, rider, handle))
+        {
+            physics::refresh_contacts(body, colliders);
+        }
         let state = match motion {
             // A character's velocity is already that against the ground.
             Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
-            None => world.within(&frame_state),
+            None => steadied(world.within(&frame_state)),
         };
         gathered.falling = false;
         *movement = ReplicatedMovement::new(
@@ -101,5 +123,21 @@ pub(super) fn restate(
             movement.tick,
             Some(frame),
         );
+    }
+}
+
+/// Rapier works out a turned kinematic body's velocity as not quite zero, so neither it nor its
+/// cargo would ever fall asleep.
+pub(super) fn rest_frames(
+    stirring: Res<Stirring>,
+    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    frames: Query<(Entity, &ReplicatedMovement, &RapierRigidBodyHandle), Without<CharacterMotion>>,
+) {
+    for (frame, movement, handle) in frames.iter_many(&stirring.plain) {
+        let is_restless = |body: &physics::RawBody| body.is_kinematic() && body.is_moving();
+        if movement.asleep && physics::body_of(&set.bodies, frame, handle).is_some_and(is_restless)
+        {
+            set.bodies[handle.0].sleep();
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! An actor is always named by its entity on the server, whichever peer is asked about it.
 
+mod accuracy;
 mod game;
 mod props;
 mod walkers;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon_actors::testing::Peer;
 
+pub use accuracy::{SLOW, assert_no_jump};
 pub use game::Game;
 pub use props::{Glide, Orbit, Prop, Trail, add_game, add_props, mesh_of, rapier};
 pub use walkers::{STANDING, add_block};

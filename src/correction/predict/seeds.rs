@@ -75,10 +75,9 @@ pub(crate) fn find_seeds(
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
     actors.iter_mut().for_each(
         |(actor, track, mut follower, history, handle, &role, mut journal, character)| {
-            // A sleeping body is left to the rule of rest.
-            if !follower.follow.predicts()
-                || track.newest().asleep && follower.follow != Follow::Character
-            {
+            // A sleeping body is left to the rule of rest, all but the state of its rules.
+            let rests = track.newest().asleep && follower.follow != Follow::Character;
+            if !follower.follow.predicts() || rests && (journal.is_none() || follower.fresh) {
                 return;
             }
             // On a quick link a state may be ahead of the client, and then waits its turn.
@@ -130,7 +129,16 @@ pub(crate) fn find_seeds(
                 .as_ref()
                 .and_then(|journal| journal.at(tick))
                 .map(|step| &step.mind);
+            let same_mind = mind
+                .as_ref()
+                .zip(had_mind)
+                .is_none_or(|(mind, had)| mind.state == had.state);
+            if rests && same_mind {
+                follower.checked = Some(source.tick);
+                return;
+            }
             let error = match (had, &mind, had_mind) {
+                _ if rests => f32::MAX,
                 (Some(had), Some(mind), Some(had_mind)) if character.is_some() => {
                     character_error(&state, mind, &had, had_mind, owned)
                 }

@@ -63,6 +63,15 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
+    /// Lets the server [`announce`](crate::ActorCommandsExt::announce) this event. It is sent
+    /// reliably, and entities in it are not translated.
+    fn add_actor_event<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
+        &mut self,
+    ) -> &mut Self {
+        crate::drawn::events::register::<E>(self.app());
+        self
+    }
+
     /// Has replays use the game's physics hooks: the type that `RapierPhysicsPlugin` was given.
     fn add_replay_hooks<H>(&mut self) -> &mut Self
     where

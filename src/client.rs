@@ -8,16 +8,20 @@ pub(crate) mod receive;
 pub(crate) mod reparent;
 pub(crate) mod timeline;
 pub(crate) mod track;
+mod view;
+mod walls;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use crate::{
-    ActorSystems,
+    ActorSystems, LocallyControlled,
     clock::slew::{self, ServerClock},
-    control::Control,
+    control::{Control, input::NotePresses},
     correction,
+    drawn::{Due, departure},
     payload::Unpack,
+    predicted_spawn::pending,
     protocol::Channels,
     settings::CheckSettings,
 };
@@ -35,8 +39,11 @@ impl Plugin for ActorClientPlugin {
         let connected = || in_state(ClientState::Connected);
         let on_rep = || {
             (
+                departure::stay,
                 proxies::adopt,
                 receive::receive,
+                pending::resolve,
+                walls::limit_paths,
                 control::learn_roles,
                 follower::choose_follow,
                 reparent::reparent,
@@ -55,6 +62,20 @@ impl Plugin for ActorClientPlugin {
             .init_resource::<timeline::Timeline>()
             .add_observer(proxies::note_spawn)
             .add_observer(proxies::forget)
+            .add_observer(pending::expect)
+            .add_observer(pending::leave_stand_in)
+            .init_resource::<view::Viewing>()
+            .add_systems(Startup, departure::intercept_despawns)
+            .add_systems(
+                RunFixedMainLoop,
+                (
+                    proxies::announce_appearances
+                        .before(Due::Events)
+                        .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
+                    departure::depart.in_set(Due::Despawns),
+                )
+                    .run_if(connected()),
+            )
             .configure_sets(
                 PreUpdate,
                 ActorSystems::OnRep
@@ -66,7 +87,8 @@ impl Plugin for ActorClientPlugin {
             .add_systems(PreUpdate, on_rep().before(Unpack))
             .add_systems(
                 FixedUpdate,
-                control::queue
+                (view::stamp_inputs, control::queue)
+                    .chain()
                     .after(Control::Sample)
                     .before(Control::Reconcile)
                     .run_if(connected()),
@@ -103,7 +125,12 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 PostUpdate,
-                (receive::acknowledge, control::send)
+                (
+                    view::note_frame.after(NotePresses),
+                    view::send_overrides.run_if(any_with_component::<LocallyControlled>),
+                    receive::acknowledge,
+                    control::send,
+                )
                     .chain()
                     .after(CheckSettings)
                     .before(ClientSystems::Send)
@@ -111,7 +138,9 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 OnExit(ClientState::Connected),
-                proxies::clear_session.after(ClientSystems::Reset),
+                (pending::abandon, proxies::clear_session)
+                    .chain()
+                    .after(ClientSystems::Reset),
             )
             .add_plugins(correction::plugin);
     }

@@ -51,6 +51,8 @@ pub(crate) struct Gathered {
     pub head: Head,
     pub falling: bool,
     pub extra: Slots,
+    /// Where lag compensation last saw it.
+    pub last_mark: Option<crate::rewind::trail::Mark>,
     /// Whether rules move it, so that no path says where it will go.
     pub ruled: bool,
     /// How far the actor extends from its origin.
@@ -272,9 +274,9 @@ impl Sources<'_, '_> {
             self.clock.tick(),
             !std::mem::replace(&mut gathered.ready, true),
         );
-        if let Err(error) = settings.precision.validate() {
+        if let Err(error) = settings.validate() {
             self.problems.report("precision", || {
-                format!("in the `Precision` of {actor}, {error}. The nearest valid value is used.")
+                format!("in the `NetActor` of {actor}, {error}. The nearest valid value is used.")
             });
         }
         let carried = self.carried(actor);

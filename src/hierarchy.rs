@@ -99,7 +99,7 @@ pub(crate) fn with_hierarchy<T>(
 #[derive(Resource)]
 struct Cached<P: SystemParam + 'static>(SystemState<P>);
 
-/// Lends system parameters to a command. They must be of kinds that cannot fail, such as queries.
+/// Lends system parameters to a command. Any resources among them must exist.
 pub(crate) fn with_param<P: SystemParam + 'static, T>(
     world: &mut World,
     run: impl FnOnce(P::Item<'_, '_>) -> T,
@@ -109,6 +109,9 @@ pub(crate) fn with_param<P: SystemParam + 'static, T>(
         world.insert_resource(Cached::<P>(state));
     }
     world.resource_scope(|world, mut cached: Mut<Cached<P>>| {
-        run(cached.0.get_mut(world).expect("queries are always valid"))
+        run(cached
+            .0
+            .get_mut(world)
+            .expect("the caller has checked the resources"))
     })
 }

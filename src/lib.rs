@@ -13,6 +13,7 @@ mod client;
 mod clock;
 mod control;
 mod correction;
+mod drawn;
 mod frames;
 mod gather;
 mod hierarchy;
@@ -22,9 +23,11 @@ mod payload;
 mod physics;
 mod placer;
 mod plugins;
+mod predicted_spawn;
 mod problems;
 mod protocol;
 pub mod quantize;
+mod rewind;
 #[cfg(feature = "server")]
 mod server;
 mod settings;
@@ -42,9 +45,13 @@ pub mod prelude {
     #[cfg(feature = "client")]
     pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, receive::SnapshotStats};
     #[cfg(feature = "server")]
-    pub use crate::server::{ActorServerPlugin, SendSettings};
+    pub use crate::server::{
+        ActorServerPlugin, SendSettings,
+        budget::BudgetSettings,
+        relevancy::{RelevancySettings, Viewer},
+    };
     pub use crate::{
-        actor::{NetActor, NetRole, commands::ActorCommandsExt},
+        actor::{NetActor, NetRole, Relevancy, commands::ActorCommandsExt},
         app_ext::ActorAppExt,
         character::{
             Character, CharacterSettings,
@@ -64,6 +71,7 @@ pub mod prelude {
             settings::{InterpolateSettings, PredictSettings, ReceiveSettings},
             steer::SteerSettings,
         },
+        drawn::{ActorAppeared, DrawnTime, TickTime, events::ActorEvent},
         frames::{AttachPose, Attachment, AwaitingParent},
         joints::Bones,
         movement::{
@@ -72,7 +80,9 @@ pub mod prelude {
             precision::Precision,
         },
         plugins::{ActorPlugins, ActorSharedPlugin, ActorSystems},
+        predicted_spawn::PredictedSpawn,
         problems::ActorProblems,
+        rewind::{Rewind, RewindHit, RewindSettings, Rewound},
         settings::{ActorOverride, Setting, SettingError},
         smoothing::{
             ActorSmoothingPlugin, DrawnPose, SmoothedMesh, SmoothingMode, SmoothingSettings,

@@ -48,7 +48,8 @@ pub(crate) fn claim_slot<T: 'static>(app: &mut App) -> Option<u8> {
     }
     let slot = u8::try_from(registered.0.len())
         .ok()
-        .and_then(|count| count.checked_add(FIRST_SLOT));
+        .filter(|&count| count < 250)
+        .map(|count| count + FIRST_SLOT);
     registered.0.push(TypeId::of::<T>());
     let (Some(slot), Some(mut hasher)) = (slot, world.get_resource_mut::<ProtocolHasher>()) else {
         world.get_resource_or_init::<ActorProblems>().report("plugin order", || {

@@ -8,11 +8,11 @@ use crate::{
     ActorClock, ActorSmoothingPlugin, CharacterSettings, Correction, InterpolateSettings, NetActor,
     PredictSettings, ReceiveSettings, SteerSettings,
     actor::moved::{self, FindMoved, Moved},
-    character, clock, control, frames, gather,
+    character, clock, control, drawn, frames, gather,
     movement::origin,
     payload, physics,
     problems::{self, ActorProblems},
-    protocol,
+    protocol, rewind,
     settings::{CheckSettings, add_setting},
     setup,
 };
@@ -115,6 +115,8 @@ impl Plugin for ActorSharedPlugin {
                 payload::plugin,
                 control::plugin,
                 character::plugin,
+                drawn::plugin,
+                rewind::plugin,
             ));
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {

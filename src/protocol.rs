@@ -27,6 +27,7 @@ pub(crate) fn plugin(app: &mut App) {
     let channels = Channels {
         snapshots: known.server_channels().len(),
         upstream: known.client_channels().len(),
+        overrides: known.client_channels().len() + 1,
     };
     app.insert_resource(channels)
         .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
@@ -35,6 +36,9 @@ pub(crate) fn plugin(app: &mut App) {
         .make_message_independent::<SnapshotBytes>()
         .add_client_message_with::<UpstreamBytes>(Channel::Unreliable, never_sent, |_, bytes| {
             Ok(UpstreamBytes(bytes.split_off(0)))
+        })
+        .add_client_message_with::<OverrideBytes>(Channel::Ordered, never_sent, |_, bytes| {
+            Ok(OverrideBytes(bytes.split_off(0)))
         })
         .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
         .replicate::<crate::joints::Joints>();
@@ -45,6 +49,7 @@ pub(crate) fn plugin(app: &mut App) {
 pub(crate) struct Channels {
     pub snapshots: usize,
     pub upstream: usize,
+    pub overrides: usize,
 }
 
 #[derive(Message)]
@@ -52,6 +57,9 @@ pub(crate) struct SnapshotBytes(pub Bytes);
 
 #[derive(Message)]
 pub(crate) struct UpstreamBytes(pub Bytes);
+
+#[derive(Message)]
+pub(crate) struct OverrideBytes(pub Bytes);
 
 fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {
     Err("actor messages are written straight to their channel".into())

@@ -1,9 +1,17 @@
 //! Sends gathered movement to clients.
 
+mod atlas;
+pub(crate) mod budget;
+mod congestion;
 mod control;
+mod enrol;
+mod interest;
 mod jointed;
 mod ledger;
+mod metering;
+mod priority;
 mod recipient;
+pub(crate) mod relevancy;
 mod roster;
 mod round;
 mod send;
@@ -12,7 +20,7 @@ pub(crate) mod visibility;
 use std::time::Duration;
 
 use bevy::prelude::*;
-use bevy_replicon::prelude::*;
+use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -20,7 +28,7 @@ use crate::{
     control::input::ApplyArrived,
     gather::Gather,
     protocol::Channels,
-    settings::{Setting, SettingError, add_setting, check, seconds},
+    settings::{CheckSettings, Setting, SettingError, add_setting, check, seconds},
 };
 
 /// Sends actors' movement to each authorized client.
@@ -30,17 +38,21 @@ pub struct ActorServerPlugin;
 impl Plugin for ActorServerPlugin {
     fn build(&self, app: &mut App) {
         add_setting::<SendSettings>(app);
+        add_setting::<budget::BudgetSettings>(app);
+        add_setting::<relevancy::RelevancySettings>(app);
         if !app.world().contains_resource::<Channels>() {
             return;
         }
         let running = || in_state(ServerState::Running);
         app.init_resource::<roster::Roster>()
             .init_resource::<send::Cadence>()
+            .init_resource::<relevancy::RelevancyBit>()
             .init_resource::<visibility::Hiding>()
             .add_observer(recipient::welcome)
-            .add_observer(roster::strike_off)
-            .add_observer(roster::retire)
+            .add_observer(enrol::dismiss)
+            .add_observer(enrol::retire)
             .add_observer(control::vacate)
+            .add_observer(crate::predicted_spawn::offer)
             .add_systems(
                 FixedPreUpdate,
                 (control::assign, control::hand_out)
@@ -50,7 +62,14 @@ impl Plugin for ActorServerPlugin {
             )
             .add_systems(
                 PreUpdate,
-                recipient::receive
+                (
+                    recipient::receive,
+                    control::receive_overrides,
+                    metering::refill,
+                    enrol::forget_the_gone,
+                )
+                    .chain()
+                    .after(CheckSettings)
                     .after(ServerSystems::Receive)
                     .run_if(running()),
             )
@@ -58,7 +77,7 @@ impl Plugin for ActorServerPlugin {
                 FixedPostUpdate,
                 (
                     send::keep_cadence,
-                    roster::pack,
+                    enrol::pack,
                     send::send_round.run_if(send::round_is_due),
                 )
                     .chain()
@@ -68,17 +87,24 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 PostUpdate,
                 (
-                    (roster::enlist, jointed::mirror_joints)
+                    (enrol::enlist, jointed::mirror_joints)
                         .chain()
                         .after(Gather)
                         .in_set(ActorSystems::PreReplication),
-                    visibility::note_appearances
+                    (relevancy::find_viewers, relevancy::show_relevant)
+                        .chain()
+                        .after(ActorSystems::PreReplication)
+                        .after(ServerSystems::IncrementTick)
+                        .before(ServerSystems::Send)
+                        .run_if(resource_changed::<ServerTick>),
+                    (visibility::note_appearances, metering::meter_others)
+                        .chain()
                         .after(ServerSystems::Send)
                         .before(ServerSystems::SendPackets),
                 )
                     .run_if(running()),
             )
-            .add_systems(OnExit(ServerState::Running), roster::dismiss_all);
+            .add_systems(OnExit(ServerState::Running), enrol::dismiss_all);
     }
 }
 
@@ -101,7 +127,7 @@ impl Default for SendSettings {
     fn default() -> Self {
         Self {
             rate: 20.0,
-            tolerance: 0.04,
+            tolerance: 0.03,
             refresh: Duration::from_secs(1),
         }
     }

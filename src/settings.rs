@@ -76,7 +76,8 @@ pub(crate) mod seconds {
 /// Replaces a settings resource for one actor, on this peer only.
 ///
 /// It works for [`Correction`](crate::Correction), [`SteerSettings`](crate::SteerSettings) and
-/// [`SmoothingSettings`](crate::SmoothingSettings).
+/// [`SmoothingSettings`](crate::SmoothingSettings). On a client's entity on the server, it works
+/// for `BudgetSettings`.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Deref, DerefMut)]
 pub struct ActorOverride<S: Send + Sync + 'static>(pub S);
 

@@ -9,6 +9,7 @@ pub(crate) mod record;
 pub(crate) mod slots;
 pub(crate) mod snapshot;
 pub(crate) mod state;
+pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
 pub(crate) const VERSION: u32 = 1;

@@ -4,6 +4,8 @@ use bevy::prelude::*;
 
 use bevy_rapier3d::prelude::Velocity;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{
     AttachPose, NetRole, frames::commands as frames, gather::Gathered, hierarchy::with_param,
     movement::Pose, placer::Placer, problems::ActorProblems,
@@ -16,6 +18,18 @@ pub trait ActorCommandsExt: sealed::Sealed {
     fn teleport(&mut self, translation: Vec3, rotation: Quat) -> &mut Self {
         self.on_authority("teleport", move |world, actor| {
             teleport(world, actor, Pose::from_parts(translation, rotation))
+        })
+    }
+
+    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) here at once, and on each client that has the
+    /// actor when it draws the actor at this tick, or at once if that has passed. It precedes a
+    /// despawn of the same tick.
+    fn announce<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
+        &mut self,
+        event: E,
+    ) -> &mut Self {
+        self.on_authority("announce", move |world, actor| {
+            crate::drawn::events::announce(world, actor, event)
         })
     }
 

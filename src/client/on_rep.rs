@@ -54,10 +54,12 @@ pub(super) fn route(
                     newest.tick,
                     frame,
                 ));
-                settings.set_if_neq(NetActor {
+                let mirrored = NetActor {
                     precision: Precision::of(head.grid),
                     replicate_movement: head.mode != Mode::Off,
-                });
+                    ..*settings
+                };
+                settings.set_if_neq(mirrored);
                 walker.placer.resize(actor, head.scale);
                 // What it rides on has not arrived, so its place is unknown for now.
                 let Some(state) = walker.frames.to_world(state, head, newest.tick) else {

@@ -9,11 +9,19 @@ use super::{
     receive::{Inbox, SnapshotStats},
     timeline::Timeline,
     track::Track,
+    view::Viewing,
 };
 use crate::{
-    ActorClock, AwaitingParent, LocallyControlled, NetActor, NetRole, PhysicsTarget,
-    clock::slew::ServerClock, correction::history::History, gather::Gathered, joints::Joints,
-    payload::Received, protocol::Spawn, wire::ActorId,
+    ActorAppeared, ActorClock, AwaitingParent, LocallyControlled, NetActor, NetRole, PhysicsTarget,
+    clock::slew::ServerClock,
+    correction::history::History,
+    drawn::departure::Leaving,
+    gather::Gathered,
+    joints::Joints,
+    payload::Received,
+    predicted_spawn::pending::{Pending, Spent},
+    protocol::Spawn,
+    wire::ActorId,
 };
 
 #[derive(Resource, Debug, Default)]
@@ -39,18 +47,44 @@ pub(super) fn note_spawn(
     }
 }
 
-pub(super) fn adopt(mut commands: Commands, mut proxies: ResMut<Proxies>, spawns: Query<&Spawn>) {
+pub(super) fn adopt(
+    mut commands: Commands,
+    mut proxies: ResMut<Proxies>,
+    spawns: Query<(&Spawn, Has<Pending>, Has<Spent>)>,
+) {
     for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
-        let Ok(spawn) = spawns.get(actor) else {
+        let Ok((spawn, predicted, false)) = spawns.get(actor) else {
             continue;
         };
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
+        // A predicted spawn is already on its way, and is corrected rather than placed.
+        let follower = Follower {
+            teleports: predicted.then_some(spawn.state.head.teleports),
+            ..default()
+        };
         let track = Track::new((*spawn.state).clone());
         commands
             .entity(actor)
-            .insert((NetRole::SimulatedProxy, track, Follower::default()))
+            .insert((NetRole::SimulatedProxy, track, follower, Unseen))
             .insert_if_new(NetActor::default());
+    }
+}
+
+/// An actor that has yet to be put in its place.
+#[derive(Component)]
+pub(super) struct Unseen;
+
+pub(super) fn announce_appearances(
+    mut commands: Commands,
+    actors: Query<(Entity, &Follower), With<Unseen>>,
+) {
+    for (entity, _) in actors
+        .iter()
+        .filter(|(_, follower)| follower.teleports.is_some())
+    {
+        commands.entity(entity).remove::<Unseen>();
+        commands.trigger(ActorAppeared { entity });
     }
 }
 
@@ -65,6 +99,8 @@ pub(super) fn forget(
         }
         commands.entity(remove.entity).try_remove::<(
             Track,
+            Unseen,
+            Leaving,
             Follower,
             History,
             Received,
@@ -95,6 +131,7 @@ pub(super) fn clear_session(
     clock.round_trip = default();
     commands.insert_resource(Inbox::default());
     commands.insert_resource(Outbox::default());
+    commands.insert_resource(Viewing::default());
     commands.insert_resource(Timeline::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());

@@ -42,6 +42,19 @@ impl Track {
         &self.newest
     }
 
+    pub fn limit_newest(&mut self, seconds: Option<f32>) {
+        self.newest.blocked_after = seconds;
+        self.states
+            .back_mut()
+            .into_iter()
+            .for_each(|known| known.state.blocked_after = seconds);
+    }
+
+    /// Whether the moment is before all that is known.
+    pub fn starts_after(&self, moment: Moment) -> bool {
+        moment.since(self.states[0].state.tick) < 0.0
+    }
+
     pub fn at_tick(&self, tick: Tick) -> Option<&Packed> {
         self.states
             .iter()

@@ -17,6 +17,7 @@ use crate::{
         codec::{self, MAX_VALUE, Value},
         inputs::MAX_FRAME,
         slots::Slots,
+        view::VIEW_SLOT,
     },
 };
 
@@ -58,6 +59,10 @@ pub(crate) struct Sampled {
     pub outgoing: Slots,
     /// The same without presses, for other clients to predict from.
     pub held: Slots,
+    /// Whether this step's input holds a press.
+    pub pressed: bool,
+    /// Whether a press has been made since, and waits for the next step.
+    pub press_waiting: bool,
 }
 
 /// A remote player's inputs, on the server.
@@ -78,6 +83,9 @@ const MAX_OWED: usize = 16;
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ApplyArrived;
 
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct NotePresses;
+
 pub(crate) fn register<I: ActorInput>(app: &mut App) {
     if payload::claim_slot::<I>(app).is_none() {
         return;
@@ -96,6 +104,12 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
             .ambiguous_with(Control::Sample),
     )
     .add_systems(FixedLast, clear_presses::<I>)
+    .add_systems(
+        PostUpdate,
+        note_presses::<I>
+            .in_set(NotePresses)
+            .ambiguous_with(NotePresses),
+    )
     .add_systems(
         PreUpdate,
         follow_others::<I>.in_set(Unpack).ambiguous_with(Unpack),
@@ -147,11 +161,17 @@ fn sample<I: ActorInput>(
 ) {
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
+        sampled.pressed |= is_ours && has_press(input);
         let mut put = |frame: fn(&mut Sampled) -> &mut Slots, value: Option<Value>| {
             let frame = frame(&mut sampled);
             let fits = value.is_some()
                 && frame.set(slot.0, value.as_deref())
-                && frame.0.len() <= MAX_FRAME;
+                && frame
+                    .iter()
+                    .filter(|&(slot, _)| slot != VIEW_SLOT)
+                    .map(|(_, bytes)| bytes.len() + 2)
+                    .sum::<usize>()
+                    <= MAX_FRAME;
             if !fits {
                 frame.set(slot.0, None);
                 problems.report("bad input", || {
@@ -181,6 +201,16 @@ fn sample<I: ActorInput>(
                 input.and_then(|input| codec::encode(&without_presses(input))),
             ),
         }
+    }
+}
+
+fn has_press<I: ActorInput>(input: &I) -> bool {
+    input.clone().presses().into_iter().any(|press| *press)
+}
+
+fn note_presses<I: ActorInput>(mut actors: Query<(&I, &mut Sampled), With<LocallyControlled>>) {
+    for (input, mut sampled) in &mut actors {
+        sampled.press_waiting |= has_press(input);
     }
 }
 

@@ -16,6 +16,7 @@ use crate::{
     character::barriers::Barriers,
     client::{
         follower::{Follow, Follower},
+        reparent::WAITING_ROOM,
         timeline::Moment,
         track::Track,
     },
@@ -96,6 +97,15 @@ impl PathWalker<'_, '_> {
         (tick, moment): (Tick, Moment),
         sweep: bool,
     ) {
+        if correction == Correction::Interpolate
+            && follower.teleports.is_none()
+            && track.starts_after(moment)
+        {
+            follower.shown = Some(moment);
+            return self
+                .placer
+                .cut_to_world(actor, Pose::from_translation(WAITING_ROOM));
+        }
         let (own, source) = self.frames.sample(track, correction, moment);
         let ride = self
             .frames

@@ -11,6 +11,8 @@ pub(crate) struct Path {
     pub acceleration: Vec3,
     pub linear_damping: f32,
     pub angular_damping: f32,
+    /// The seconds after which it stops.
+    pub limit: Option<f32>,
 }
 
 impl Path {
@@ -21,6 +23,12 @@ impl Path {
         let start = &self.start;
         if start.asleep || seconds == 0.0 {
             return *start;
+        }
+        if let Some(limit) = self.limit.filter(|&limit| seconds > limit) {
+            return RigidBodyState {
+                asleep: false,
+                ..RigidBodyState::still(self.at(limit).pose())
+            };
         }
         let t = seconds.clamp(-Self::MAX_SECONDS, Self::MAX_SECONDS);
         let kept = |damping: f32| (-damping * t.max(0.0)).exp();
@@ -63,7 +71,12 @@ pub(crate) fn hermite(
         )
     };
     RigidBodyState {
-        position: from.position + curve(span, from.linear_velocity, to.linear_velocity),
+        // After a violent change of speed the cubic would overshoot, through whatever was hit.
+        position: from.position
+            + match from.linear_velocity.distance(to.linear_velocity) * seconds > 0.75 {
+                true => span * s,
+                false => curve(span, from.linear_velocity, to.linear_velocity),
+            },
         rotation,
         linear_velocity: from.linear_velocity.lerp(to.linear_velocity, s),
         angular_velocity: from.angular_velocity.lerp(to.angular_velocity, s),

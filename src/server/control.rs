@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use bevy::prelude::*;
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::recipient::Recipient;
@@ -11,12 +11,14 @@ use crate::{
     control::input::Arrived,
     gather::{Gathered, Stirring},
     problems::ActorProblems,
-    protocol::Spawn,
+    protocol::{OverrideBytes, Spawn},
+    rewind::{Overrides, Sight},
     wire::{
         ActorId,
         inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
         slots::Slots,
         snapshot::Sequence,
+        view::{self, VIEW_SLOT, View},
     },
 };
 
@@ -151,7 +153,9 @@ pub(super) fn assign(
             silence: default(),
         });
         note(actor, control.number);
-        commands.entity(actor).insert(Arrived::default());
+        commands
+            .entity(actor)
+            .insert((Arrived::default(), Sight::default()));
     }
 }
 
@@ -191,20 +195,27 @@ pub(super) fn vacate(
 
 pub(super) fn hand_out(
     mut recipients: Query<&mut Recipient>,
-    mut actors: Query<&mut Arrived>,
+    mut actors: Query<(&mut Arrived, &mut Sight)>,
     clock: Res<ActorClock>,
     time: Res<Time<Fixed>>,
 ) {
     for mut recipient in &mut recipients {
         for seat in &mut recipient.control.seats {
-            let Ok(mut arrived) = actors.get_mut(seat.actor) else {
+            let Ok((mut arrived, mut sight)) = actors.get_mut(seat.actor) else {
                 continue;
             };
             arrived.due.clear();
-            while let Some((_, frame)) = seat
+            sight.late = 0;
+            while let Some((tick, frame)) = seat
                 .waiting
                 .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
             {
+                if let Some(view) = frame.get(VIEW_SLOT).and_then(View::read) {
+                    *sight = Sight {
+                        usual: Some(view),
+                        late: clock.tick().since(tick),
+                    };
+                }
                 arrived.due.push(frame);
             }
             seat.silence = if arrived.due.is_empty() {
@@ -213,6 +224,32 @@ pub(super) fn hand_out(
                 Duration::ZERO
             };
             arrived.silent = seat.silence > REPEAT;
+        }
+    }
+}
+
+/// Only each client's last list counts, so a flood of them costs one.
+pub(super) fn receive_overrides(
+    mut commands: Commands,
+    mut messages: MessageReader<FromClient<OverrideBytes>>,
+    clients: Query<(), With<Recipient>>,
+    problems: Res<ActorProblems>,
+) {
+    let latest: EntityHashMap<_> = messages
+        .read()
+        .filter_map(|from| Some((from.client_id.entity()?, &from.message.0)))
+        .collect();
+    for (client, bytes) in latest
+        .into_iter()
+        .filter(|&(client, _)| clients.contains(client))
+    {
+        match view::read_overrides(bytes) {
+            Ok(list) => drop(
+                commands
+                    .entity(client)
+                    .try_insert(Overrides(list.into_iter().collect())),
+            ),
+            Err(_) => super::recipient::report_malformed(&problems, client),
         }
     }
 }

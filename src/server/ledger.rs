@@ -95,6 +95,10 @@ impl Ledger {
         self.links.get_mut(&id)
     }
 
+    pub fn spawns_held(&self) -> Option<RepliconTick> {
+        self.spawns_held
+    }
+
     pub fn forget(&mut self, id: ActorId) {
         self.links.remove(&id);
     }

@@ -5,7 +5,10 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{control::Controller, ledger::Ledger, round::Scratch};
+use super::{
+    budget::Meter, congestion::Congestion, control::Controller, interest::Interest, ledger::Ledger,
+    round::Scratch,
+};
 use crate::{
     ActorClock,
     problems::ActorProblems,
@@ -19,6 +22,9 @@ const MAX_MESSAGES_PER_FRAME: u8 = 128;
 #[derive(Component, Debug)]
 pub(super) struct Recipient {
     pub ledger: Ledger,
+    pub interest: Interest,
+    pub meter: Meter,
+    pub congestion: Congestion,
     pub control: Controller,
     pub scratch: Scratch,
     pub joined: Duration,
@@ -29,7 +35,8 @@ pub(super) struct Recipient {
     pub sweep: u32,
     /// The client's latest stamp, and when it arrived.
     pub stamp: Option<(Stamp, Duration)>,
-    pub round_trip: Duration,
+    /// As the client reports it, once it has.
+    pub round_trip: Option<Duration>,
     pub jitter: Duration,
     /// The tolerance that the client asked for, in metres.
     pub tolerance: Option<f32>,
@@ -44,13 +51,16 @@ impl Recipient {
                 ..default()
             },
             ledger: default(),
+            interest: default(),
+            meter: default(),
+            congestion: default(),
             scratch: default(),
             joined: now,
             last_snapshot: None,
             spoke_last: false,
             sweep: 0,
             stamp: None,
-            round_trip: Duration::from_millis(250),
+            round_trip: None,
             jitter: Duration::ZERO,
             tolerance: None,
             messages_this_frame: 0,
@@ -62,13 +72,14 @@ impl Recipient {
         if self.ledger.next.since(ack.window.newest) <= 0 {
             return;
         }
-        self.ledger.acknowledge(ack);
+        let (arrived, lost) = self.ledger.acknowledge(ack);
+        self.congestion.count(arrived, lost);
         self.stamp = Some((ack.sent_at, now));
         self.tolerance = ack
             .tolerance
             .map(|millimetres| f32::from(millimetres) / 1000.0);
         if !ack.round_trip.is_zero() {
-            (self.round_trip, self.jitter) = (ack.round_trip, ack.jitter);
+            (self.round_trip, self.jitter) = (Some(ack.round_trip), ack.jitter);
         }
     }
 }
@@ -106,10 +117,16 @@ pub(super) fn receive(
             continue;
         }
         recipient.messages_this_frame += 1;
-        match Upstream::read(&message.0) { Ok(Upstream::Inputs(inputs)) => recipient.control.receive(inputs, clock.tick()), Ok(Upstream::Ack(ack)) => recipient.acknowledge(&ack, time.elapsed()),
-            Err(_) => problems.report("malformed ack", || {
-                format!("client {client_id} sent a malformed message, which was dropped. If it keeps on, disconnect it.")
-            }),
+        match Upstream::read(&message.0) {
+            Ok(Upstream::Inputs(inputs)) => recipient.control.receive(inputs, clock.tick()),
+            Ok(Upstream::Ack(ack)) => recipient.acknowledge(&ack, time.elapsed()),
+            Err(_) => report_malformed(&problems, client_id),
         }
     }
+}
+
+pub(super) fn report_malformed(problems: &ActorProblems, client: impl std::fmt::Display) {
+    problems.report("malformed message", || {
+        format!("client {client} sent a malformed message, which was dropped. If it keeps on, disconnect it.")
+    });
 }

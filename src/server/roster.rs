@@ -1,44 +1,71 @@
 //! Every actor's id and latest packed state. A state is rounded once, and shared by all clients.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use bevy::{ecs::entity::EntityHashMap, math::DVec3, prelude::*};
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::{recipient::Recipient, send::Cadence};
+use super::{
+    atlas::{Atlas, Place},
+    priority::Departure,
+};
 use crate::{
-    NetActor, ReplicatedMovement,
-    gather::{Gathered, Stirring},
-    movement::origin::WorldOrigin,
-    problems::ActorProblems,
-    protocol::Spawn,
-    wire::{
-        ActorId,
-        state::{Head, Packed},
-    },
+    Tick,
+    hierarchy::MAX_DEPTH,
+    wire::{ActorId, state::Packed},
 };
 
 /// An id is reused only after any client still connected has surely seen its actor despawn.
-const QUARANTINE: Duration = Duration::from_secs(30);
+pub(super) const QUARANTINE: Duration = Duration::from_secs(30);
+/// How long a despawned actor's last state is still sent.
+const FAREWELL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Entry {
     pub entity: Entity,
     pub state: Arc<Packed>,
     pub reach: f32,
+    pub weight: f32,
     pub ruled: bool,
     /// Whether it is in [`Roster::changed`].
     pub changed: bool,
     /// Its place in [`Roster::groups`], if joints tie it to other bodies.
     pub group: Option<u32>,
+    /// Against the states of these ticks. Most clients were last sent the same one.
+    departures: [OnceLock<(Tick, Departure)>; 2],
+}
+
+impl Entry {
+    pub fn set_state(&mut self, state: Arc<Packed>) {
+        (self.state, self.departures) = (state, default());
+    }
+
+    pub fn departure_from(&self, sent: &Packed, measure: impl Fn() -> Departure) -> Departure {
+        let mut known = self
+            .departures
+            .iter()
+            .map(|slot| slot.get_or_init(|| (sent.tick, measure())));
+        known
+            .find(|(tick, _)| *tick == sent.tick)
+            .map_or_else(&measure, |&(_, departure)| departure)
+    }
 }
 
 #[derive(Resource, Debug, Default)]
 pub(super) struct Roster {
     entries: Vec<Option<Entry>>,
     ids: EntityHashMap<ActorId>,
+    /// Despawned actors that still have an entry, and then ids that wait to be reused.
+    leaving: VecDeque<(ActorId, Duration)>,
     freed: VecDeque<(ActorId, Duration)>,
+    pub atlas: Atlas,
     /// The actors gathered since the last round.
     pub changed: Vec<ActorId>,
+    /// Those that relevancy has yet to look at.
+    pub newcomers: Vec<ActorId>,
     /// Bodies that are sent together.
     pub groups: Vec<Vec<ActorId>>,
     /// Counts ids given and taken back.
@@ -63,6 +90,41 @@ impl Roster {
         self.entries.len() as u32
     }
 
+    pub fn living(&self) -> impl Iterator<Item = (ActorId, &Entry)> {
+        (0..self.span())
+            .map(ActorId)
+            .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.state.head.gone)?)))
+    }
+
+    /// The free actor that this one is, or is carried by.
+    pub fn root_of(&self, id: ActorId) -> Option<(ActorId, &Place)> {
+        let with_place = |id| Some((id, self.atlas.get(id)?));
+        std::iter::successors(with_place(id), |(_, place)| with_place(place.parent?))
+            .take(MAX_DEPTH)
+            .last()
+    }
+
+    /// The actors that a client needs along with this one.
+    pub fn companions(&self, id: ActorId) -> impl Iterator<Item = ActorId> {
+        let entry = self.get(id);
+        let frame = entry.and_then(|entry| entry.state.head.frame);
+        // Each member of a group names the first, which names them all.
+        let group = entry
+            .and_then(|entry| entry.group)
+            .map_or(&[][..], |group| &self.groups[group as usize]);
+        let group = if group.first() == Some(&id) {
+            group
+        } else {
+            &group[..group.len().min(1)]
+        };
+        self.atlas
+            .attached_to(id)
+            .iter()
+            .chain(group)
+            .copied()
+            .chain(frame)
+    }
+
     pub fn admit(&mut self, entity: Entity, now: Duration) -> Option<ActorId> {
         let id = match self
             .freed
@@ -76,15 +138,46 @@ impl Roster {
             None => return None,
         };
         self.ids.insert(entity, id);
+        self.newcomers.push(id);
         self.comings_and_goings += 1;
         self.entries[id.index()] = Some(Entry {
             entity,
             state: default(),
             reach: 0.0,
+            weight: 1.0,
             ruled: false,
             changed: false,
             group: None,
+            departures: default(),
         });
+        Some(id)
+    }
+
+    /// Keeps the actor's entry for a little longer, with the state that `last` makes of its latest.
+    pub fn dismiss(
+        &mut self,
+        actor: Entity,
+        now: Duration,
+        last: impl FnOnce(&Packed) -> Packed,
+    ) -> Option<ActorId> {
+        let id = self.ids.remove(&actor)?;
+        let entry = self.get_mut(id)?;
+        entry.set_state(Arc::new(last(&entry.state)));
+        entry.group = None;
+        self.atlas.set(id, None);
+        self.mark_changed(id);
+        self.leaving.push_back((id, now));
+        self.comings_and_goings += 1;
+        Some(id)
+    }
+
+    /// Takes the next id whose actor has been gone long enough to be forgotten.
+    pub fn next_forgotten(&mut self, now: Duration) -> Option<ActorId> {
+        let (id, since) = self
+            .leaving
+            .pop_front_if(|(_, since)| now >= *since + FAREWELL)?;
+        self.entries[id.index()] = None;
+        self.freed.push_back((id, since));
         Some(id)
     }
 
@@ -116,105 +209,5 @@ impl Roster {
                 entry.changed = false;
             }
         }
-    }
-
-    fn store(
-        &mut self,
-        id: ActorId,
-        gathered: &Gathered,
-        movement: &ReplicatedMovement,
-        origin: DVec3,
-    ) -> Arc<Packed> {
-        let head = Head {
-            frame: movement.frame.and_then(|frame| self.id_of(frame)),
-            ..gathered.head.clone()
-        };
-        let state = Arc::new(Packed {
-            falling: gathered.falling && !movement.asleep,
-            extra: gathered.extra.clone(),
-            ..Packed::new(movement.tick, head, &movement.state(), origin)
-        });
-        if let Some(entry) = self.get_mut(id) {
-            (entry.state, entry.reach, entry.ruled) =
-                (state.clone(), gathered.reach, gathered.ruled);
-        }
-        state
-    }
-}
-
-/// Gives new actors an id and a first state.
-pub(super) fn enlist(
-    mut commands: Commands,
-    mut roster: ResMut<Roster>,
-    new: Query<(Entity, &Gathered, &ReplicatedMovement), (With<NetActor>, Without<Spawn>)>,
-    (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
-) {
-    // All get their ids first, since one may be another's frame.
-    for (actor, ..) in new.iter().filter(|(_, gathered, _)| gathered.ready) {
-        if roster.admit(actor, time.elapsed()).is_none() {
-            problems.report("too many actors", || {
-                format!(
-                    "more than {} actors exist or were despawned in the last {QUARANTINE:?}, so new ones wait \
-                     to replicate. Spawn fewer, or reuse them.",
-                    ActorId::LIMIT
-                )
-            });
-            break;
-        }
-    }
-    for (actor, gathered, movement) in &new {
-        if let Some(id) = roster.id_of(actor) {
-            let state = roster.store(id, gathered, movement, origin.0);
-            commands.entity(actor).try_insert(Spawn { id, state });
-        }
-    }
-}
-
-/// Notes what each step gathered, and rounds it when a round is due.
-pub(super) fn pack(
-    mut roster: ResMut<Roster>,
-    (stirring, cadence, origin): (Res<Stirring>, Res<Cadence>, Res<WorldOrigin>),
-    mut actors: Query<(&Gathered, &ReplicatedMovement, &mut Spawn)>,
-) {
-    for (.., spawn) in actors.iter_many(&stirring.latest) {
-        roster.mark_changed(spawn.id);
-    }
-    if !cadence.due {
-        return;
-    }
-    for index in 0..roster.changed.len() {
-        let id = roster.changed[index];
-        if let Some((gathered, movement, mut spawn)) = roster.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
-            // Deltas name a state by its tick, so a tick has only one.
-            && movement.tick != spawn.state.tick
-        {
-            spawn.state = roster.store(id, gathered, movement, origin.0);
-        }
-    }
-}
-
-pub(super) fn strike_off(
-    remove: On<Remove, Spawn>,
-    mut roster: ResMut<Roster>,
-    mut recipients: Query<&mut Recipient>,
-    time: Res<Time<Real>>,
-) {
-    if let Some(id) = roster.ids.remove(&remove.entity) {
-        roster.entries[id.index()] = None;
-        roster.comings_and_goings += 1;
-        roster.freed.push_back((id, time.elapsed()));
-        recipients
-            .iter_mut()
-            .for_each(|mut recipient| recipient.ledger.forget(id));
-    }
-}
-
-pub(super) fn retire(remove: On<Remove, NetActor>, mut commands: Commands) {
-    commands.entity(remove.entity).try_remove::<Spawn>();
-}
-
-pub(super) fn dismiss_all(mut commands: Commands, mut roster: ResMut<Roster>) {
-    for &actor in std::mem::take(&mut *roster).ids.keys() {
-        commands.entity(actor).try_remove::<Spawn>();
     }
 }

@@ -2,11 +2,12 @@
 
 use std::{ops::Range, time::Duration};
 
-use bevy::{math::DVec3, prelude::*};
+use bevy::prelude::*;
 
 use super::{
     SendSettings,
-    ledger::Link,
+    budget::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
+    priority::{Departure, priority},
     recipient::Recipient,
     roster::{Entry, Roster},
 };
@@ -15,14 +16,17 @@ use crate::wire::{
     bits::BitWriter,
     record,
     snapshot::{self, HEARTBEAT, Header, WINDOW},
-    state::Packed,
 };
 
 /// Transports drop what exceeds their own limit for a frame: 60,000 bytes in renet's case.
-const MAX_SNAPSHOTS: usize = 40;
+const MAX_SNAPSHOTS: usize = 36;
+/// The bits for records in one snapshot, and the most bytes that it costs beside them.
 const ROOM: usize = (snapshot::MAX_BYTES - snapshot::MAX_HEADER_BYTES) * 8;
+const OVERHEAD: usize = snapshot::MAX_HEADER_BYTES + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD;
+/// When there is more to say than fits, a snapshot waits until it is mostly records.
+const WORTHWHILE: usize = 4 * OVERHEAD;
 /// How many actors each round checks for a change of visibility that came with no spawn.
-const SWEEP: u32 = 32;
+const SWEEP: u32 = 16;
 /// A new client gets every round for this long, to set its clock by.
 const GREETING: Duration = Duration::from_millis(750);
 
@@ -59,36 +63,37 @@ pub(super) struct Scratch {
 }
 
 impl Round<'_> {
-    pub fn run(&self, recipient: &mut Recipient, is_visible: impl Fn(Entity) -> bool) {
-        let patience =
-            recipient.round_trip + recipient.jitter * 4 + self.interval() + self.header.step * 2;
-        recipient.ledger.expire(self.now.saturating_sub(patience));
+    /// `game_shows` tells whether replicon's visibility lets the client have an actor.
+    pub fn run(&self, recipient: &mut Recipient, game_shows: impl Fn(Entity) -> bool) {
+        let interval = self.header.step * self.header.interval.into();
+        let patience = recipient.round_trip.unwrap_or(HEARTBEAT)
+            + recipient.jitter * 4
+            + interval
+            + self.header.step * 2;
+        let lost = recipient.ledger.expire(self.now.saturating_sub(patience));
+        recipient.congestion.count(0, lost);
         let tolerance = self
             .settings
             .tolerance
             .min(recipient.tolerance.unwrap_or(f32::MAX));
-        self.sweep(recipient, &is_visible);
-        self.find_due(recipient, tolerance, &is_visible);
-        let complete = self.encode(recipient, MAX_SNAPSHOTS * ROOM * 9 / 10);
-        if self.has_something_to_say(recipient) {
+        self.sweep(recipient, &game_shows);
+        self.find_due(recipient, tolerance, &game_shows);
+        let complete = self.encode(recipient);
+        if self.should_speak(recipient, complete) {
             self.write(recipient, tolerance, complete);
         }
     }
 
-    fn interval(&self) -> Duration {
-        self.header.step * self.header.interval.into()
-    }
-
-    fn sweep(&self, recipient: &mut Recipient, is_visible: impl Fn(Entity) -> bool) {
+    fn sweep(&self, recipient: &mut Recipient, game_shows: impl Fn(Entity) -> bool) {
         for _ in 0..SWEEP.min(self.roster.span()) {
             recipient.sweep = (recipient.sweep + 1) % self.roster.span();
             let id = ActorId(recipient.sweep);
-            let Some(entry) = self.roster.get(id) else {
+            let Some(entry) = self.roster.get(id).filter(|entry| !entry.state.head.gone) else {
                 continue;
             };
             match (
                 recipient.ledger.link(id).is_some(),
-                is_visible(entry.entity),
+                recipient.interest.shows(id) && game_shows(entry.entity),
             ) {
                 (true, false) => recipient.ledger.forget(id),
                 (false, true) => recipient.ledger.adopt(id, &entry.state),
@@ -101,11 +106,16 @@ impl Round<'_> {
         &self,
         recipient: &mut Recipient,
         tolerance: f32,
-        is_visible: impl Fn(Entity) -> bool,
+        game_shows: impl Fn(Entity) -> bool,
     ) {
         let Recipient {
-            ledger, scratch, ..
+            ledger,
+            scratch,
+            interest,
+            control,
+            ..
         } = recipient;
+        let step = self.header.step.as_secs_f32();
         scratch.candidates.clear();
         ledger.take_backlog(&mut scratch.candidates);
         scratch
@@ -113,27 +123,53 @@ impl Round<'_> {
             .retain(|&id| self.roster.get(id).is_some_and(|entry| !entry.changed));
         scratch.due.clear();
         for &id in self.roster.changed.iter().chain(&scratch.candidates) {
-            let Some(entry) = self.roster.get(id) else {
-                continue;
-            };
             let Some(link) = ledger.link(id) else {
-                if is_visible(entry.entity) {
+                if let Some(entry) = interest.shows(id).then(|| self.roster.get(id)).flatten()
+                    && !entry.state.head.gone
+                    && game_shows(entry.entity)
+                {
                     ledger.adopt(id, &entry.state);
                 }
                 continue;
             };
-            match self.priority(link, entry, tolerance) {
-                None => link.waiting_since = None,
-                Some(priority) if is_visible(entry.entity) => match entry.group {
-                    Some(group) => scratch.groups.push((group, priority)),
-                    None => scratch.due.push(Due {
-                        id,
-                        priority,
-                        key: id,
-                        bits: 0..0,
-                    }),
-                },
-                Some(_) => ledger.forget(id),
+            let Some(entry) = self.roster.get(id) else {
+                continue;
+            };
+            let departure = entry.departure_from(&link.sent, || {
+                Departure::between(&link.sent, entry, step, self.settings)
+            });
+            if !link.owed && !departure.is_due(tolerance) {
+                link.waiting_since = None;
+                continue;
+            }
+            let waited = self
+                .header
+                .tick
+                .since(*link.waiting_since.get_or_insert(self.header.tick))
+                as f32
+                * step;
+            if !game_shows(entry.entity) {
+                ledger.forget(id);
+                continue;
+            }
+            let distance = self
+                .roster
+                .root_of(id)
+                .map_or(0.0, |(_, place)| interest.distance(place));
+            let is_theirs = entry.state.head.controller == control.number;
+            let priority = if is_theirs {
+                f32::INFINITY
+            } else {
+                priority(departure.error, waited, distance, entry.weight)
+            };
+            match entry.group {
+                Some(group) => scratch.groups.push((group, priority)),
+                None => scratch.due.push(Due {
+                    id,
+                    priority,
+                    key: id,
+                    bits: 0..0,
+                }),
             }
         }
 
@@ -144,12 +180,9 @@ impl Round<'_> {
         scratch.groups.dedup_by_key(|&mut (group, _)| group);
         for (group, priority) in scratch.groups.drain(..) {
             let members = &self.roster.groups[group as usize];
+            let is_member = |entry: &Entry| entry.group == Some(group) && game_shows(entry.entity);
             let shown = |&id: &ActorId| {
-                ledger.link(id).is_some()
-                    && self
-                        .roster
-                        .get(id)
-                        .is_some_and(|entry| is_visible(entry.entity))
+                ledger.link(id).is_some() && self.roster.get(id).is_some_and(is_member)
             };
             let due = members.iter().copied().filter(shown);
             scratch.due.extend(due.map(|id| Due {
@@ -161,98 +194,97 @@ impl Round<'_> {
         }
     }
 
-    /// How much the actor needs sending, if it does.
-    fn priority(&self, link: &mut Link, entry: &Entry, tolerance: f32) -> Option<f32> {
-        let (sent, state) = (&*link.sent, &*entry.state);
-        let age = self.header.step.as_secs_f32() * state.tick.since(sent.tick) as f32;
-        let origin = if state.head.frame.is_none() {
-            state.exact_location()
-        } else {
-            DVec3::ZERO
-        };
-        let error = sent
-            .path(origin)
-            .at(age)
-            .error(&state.unpack(origin), entry.reach.max(0.3));
-        let stale = age >= self.settings.refresh.as_secs_f32() && has_moved(sent, state);
-        let news =
-            sent.head != state.head || sent.extra != state.extra || sent.asleep != state.asleep;
-        // A pose within a frame flickers with rounding, so there only a real move counts.
-        let exact = state.asleep && state.head.frame.is_none();
-        let resettled =
-            exact && (sent.location != state.location || sent.rotation != state.rotation);
-        let tolerance = if entry.ruled || state.asleep {
-            -1.0
-        } else {
-            tolerance
-        };
-        if !(link.owed || news || resettled || stale || error > tolerance && has_moved(sent, state))
-        {
-            return None;
-        }
-        let waited = self
-            .header
-            .tick
-            .since(*link.waiting_since.get_or_insert(self.header.tick));
-        Some((error.min(2.0) + 0.05) * (1.0 + waited as f32))
-    }
-
-    /// Writes the most urgent records that fit in `room` bits. Returns whether all did.
-    fn encode(&self, recipient: &mut Recipient, mut room: usize) -> bool {
+    /// Writes the most urgent records that the budget has room for. Returns whether that is all.
+    fn encode(&self, recipient: &mut Recipient) -> bool {
+        let heartbeat = self.is_silent_for(recipient, HEARTBEAT);
         let Recipient {
-            ledger, scratch, ..
+            ledger,
+            scratch,
+            meter,
+            ..
         } = recipient;
+        let bytes = meter
+            .for_snapshots()
+            .min(MAX_SNAPSHOTS * snapshot::MAX_BYTES);
+        // Keeping groups whole can leave snapshots part empty, and so make more of them.
+        let per_snapshot = if scratch.due.iter().any(|due| due.key != due.id) {
+            ROOM / 16
+        } else {
+            ROOM / 9
+        };
+        let mut room = bytes.saturating_sub(bytes.div_ceil(per_snapshot) * OVERHEAD) * 8;
         scratch.pool.clear();
         scratch.due.sort_unstable_by(|a, b| {
             b.priority
                 .total_cmp(&a.priority)
                 .then((a.key, a.id).cmp(&(b.key, b.id)))
         });
-        let mut taken = 0;
-        for unit in scratch.due.chunk_by_mut(|a, b| a.key == b.key) {
-            let mut bits = 0;
-            for due in unit.iter_mut() {
-                let start = scratch.pool.len();
-                if let (Some(entry), Some(link)) = (self.roster.get(due.id), ledger.link(due.id)) {
-                    record::write(
-                        &mut scratch.pool,
-                        &entry.state,
-                        link.baseline(),
-                        self.header.tick,
-                        self.header.step,
-                    );
-                }
-                due.bits = start..scratch.pool.len();
-                bits += due.bits.len() + snapshot::id_len(None, due.id);
+        let mut fitted = 0;
+        for due in &mut scratch.due {
+            let start = scratch.pool.len();
+            if let (Some(entry), Some(link)) = (self.roster.get(due.id), ledger.link(due.id)) {
+                record::write(
+                    &mut scratch.pool,
+                    &entry.state,
+                    link.baseline(),
+                    self.header.tick,
+                    self.header.step,
+                );
             }
-            let Some(left) = room.checked_sub(bits) else {
+            due.bits = start..scratch.pool.len();
+            let Some(left) = room.checked_sub(due.bits.len() + snapshot::id_len(None, due.id))
+            else {
                 break;
             };
-            (room, taken) = (left, taken + unit.len());
+            (room, fitted) = (left, fitted + 1);
         }
-        let complete = taken == scratch.due.len();
+        if fitted == scratch.due.len() {
+            return true;
+        }
+
+        let is_urgent = heartbeat || scratch.due[0].priority.is_infinite();
+        let taken = match whole_groups(&scratch.due, fitted) {
+            _ if bytes < WORTHWHILE && !is_urgent && !meter.is_full() => 0,
+            // A group that no amount of waiting would fit is sent in parts.
+            0 if meter.is_full() => fitted,
+            whole => whole,
+        };
         scratch
             .due
             .drain(taken..)
             .for_each(|due| ledger.defer(due.id));
-        complete
+        false
     }
 
-    /// An empty snapshot follows the last with records, so that the client expects the silence.
-    fn has_something_to_say(&self, recipient: &Recipient) -> bool {
-        !recipient.scratch.due.is_empty()
-            || recipient.spoke_last
+    fn is_silent_for(&self, recipient: &Recipient, time: Duration) -> bool {
+        recipient
+            .last_snapshot
+            .is_none_or(|last| self.now + self.header.step / 2 >= last + time)
+    }
+
+    fn should_speak(&self, recipient: &Recipient, complete: bool) -> bool {
+        // An empty snapshot follows the last with records, so that the client expects the silence.
+        let has_reason = recipient.spoke_last
             || !recipient.control.seats.is_empty()
-            || self.now < recipient.joined + GREETING
-            || recipient
-                .last_snapshot
-                .is_none_or(|last| self.now + self.header.step / 2 >= last + HEARTBEAT)
+            || recipient.interest.is_streaming()
+            || self.now < recipient.joined + GREETING;
+        !recipient.scratch.due.is_empty()
+            || has_reason && complete && recipient.meter.for_snapshots() >= WORTHWHILE
+            || self.is_silent_for(recipient, HEARTBEAT) && recipient.meter.headroom() >= OVERHEAD
+            // Even if the game's own traffic takes the whole budget, the clock must be kept.
+            || self.is_silent_for(recipient, 8 * HEARTBEAT)
     }
 
     fn write(&self, recipient: &mut Recipient, tolerance: f32, complete: bool) {
         let Recipient {
-            ledger, scratch, ..
+            ledger,
+            scratch,
+            meter,
+            control,
+            stamp,
+            ..
         } = recipient;
+        let held = stamp.map(|(stamp, arrived)| (stamp, self.now - arrived));
         scratch.due.sort_unstable_by_key(|due| (due.key, due.id));
         let mut rest = &mut scratch.due[..];
         loop {
@@ -260,16 +292,13 @@ impl Round<'_> {
             these.sort_unstable_by_key(|due| due.id);
             let header = Header {
                 sequence: ledger.next,
-                echo: recipient
-                    .stamp
-                    .map(|(stamp, arrived)| (stamp, self.now - arrived))
+                echo: held
                     .filter(|&(_, held)| held < Duration::from_secs(1))
                     .map(|(stamp, held)| stamp.after(held)),
                 tolerance: (tolerance * 1000.0).ceil() as u16,
                 complete_with: (complete && later.is_empty())
                     .then(|| ledger.unsettled().min(WINDOW)),
-                control: (!recipient.control.seats.is_empty())
-                    .then_some((recipient.control.number, recipient.control.newest)),
+                control: (!control.seats.is_empty()).then_some((control.number, control.newest)),
                 ..self.header
             };
             scratch.out.clear();
@@ -279,11 +308,16 @@ impl Round<'_> {
                 &scratch.pool,
                 these.iter().map(|due| (due.id, due.bits.clone())),
             );
-            scratch.outbox.push(scratch.out.to_bytes());
-            let states = these
-                .iter()
-                .filter_map(|due| Some((due.id, &self.roster.get(due.id)?.state)));
-            ledger.dispatch(header.tick, self.now, states);
+            let bytes = scratch.out.to_bytes();
+            meter.spend(self.now, bytes.len() + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD);
+            scratch.outbox.push(bytes);
+            ledger.dispatch(
+                header.tick,
+                self.now,
+                these
+                    .iter()
+                    .filter_map(|due| Some((due.id, &self.roster.get(due.id)?.state))),
+            );
             rest = later;
             if rest.is_empty() {
                 break;
@@ -291,6 +325,14 @@ impl Round<'_> {
         }
         (recipient.last_snapshot, recipient.spoke_last) = (Some(self.now), !scratch.due.is_empty());
     }
+}
+
+/// How many of the first `count` records can be taken without splitting a group.
+fn whole_groups(records: &[Due], count: usize) -> usize {
+    records[..count]
+        .iter()
+        .rposition(|due| due.key != records[count].key)
+        .map_or(0, |last| last + 1)
 }
 
 /// How many of these records fit in one snapshot. A group is split only if it fills one alone.
@@ -309,26 +351,7 @@ fn fitting(records: &[Due]) -> usize {
     let Some(count) = records.iter().position(overflows) else {
         return records.len();
     };
-    records[..count]
-        .iter()
-        .rposition(|due| due.key != records[count].key)
-        .map_or(count, |last| last + 1)
-}
-
-/// Whether two states differ by more than rounding on a boundary can explain.
-fn has_moved(sent: &Packed, state: &Packed) -> bool {
-    let apart = |a: IVec3, b: IVec3| {
-        a.saturating_sub(b)
-            .to_array()
-            .iter()
-            .any(|step| step.unsigned_abs() > 1)
-    };
-    let turned = sent.rotation.largest != state.rotation.largest
-        || apart(sent.rotation.rest, state.rotation.rest);
-    turned
-        || sent.falling
-        || apart(sent.location, state.location)
-        || [sent.linear, sent.angular, state.linear, state.angular]
-            .into_iter()
-            .any(|rate| apart(rate, IVec3::ZERO))
+    Some(whole_groups(records, count))
+        .filter(|&whole| whole > 0)
+        .unwrap_or(count)
 }

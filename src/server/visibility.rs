@@ -13,7 +13,7 @@ use bevy_replicon::{
 };
 
 use super::{recipient::Recipient, roster::Roster};
-use crate::{problems::ActorProblems, protocol::Appeared};
+use crate::{hierarchy::with_param, problems::ActorProblems, protocol::Appeared};
 
 /// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
 #[derive(Resource, Debug, Default)]
@@ -69,4 +69,24 @@ pub(super) fn note_appearances(
         }
     }
     appeared.clear();
+}
+
+/// The clients that have the actor, or will if it is new.
+pub(crate) fn audience(world: &mut World, actor: Entity) -> Vec<Entity> {
+    if !world.contains_resource::<Roster>() {
+        return Vec::new();
+    }
+    with_param::<
+        (
+            Res<Hiding>,
+            Query<(Entity, &ClientVisibility), With<Recipient>>,
+        ),
+        _,
+    >(world, |(hiding, clients)| {
+        clients
+            .iter()
+            .filter(|(_, visibility)| hiding.shows(visibility, actor))
+            .map(|(client, _)| client)
+            .collect()
+    })
 }

@@ -15,6 +15,8 @@ pub(crate) const MAX_CONTROLLED: usize = 8;
 pub(crate) const MAX_TICKS: usize = 64;
 /// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
 pub(crate) const MAX_FRAME: usize = 110;
+/// The same with room for a view.
+const MAX_STAMPED_FRAME: usize = MAX_FRAME + 9;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Inputs {
@@ -59,7 +61,9 @@ impl Inputs {
         for _ in 0..input.number_to(1, MAX_CONTROLLED as u32)? {
             let (id, mut frames, mut frame) = (ActorId::read(input)?, Vec::new(), Slots::default());
             for _ in 0..input.number_to(3, MAX_TICKS as u32)? {
-                if let Some(changes) = input.option(|input| SlotChanges::read(input, MAX_FRAME))? {
+                if let Some(changes) =
+                    input.option(|input| SlotChanges::read(input, MAX_STAMPED_FRAME))?
+                {
                     frame = changes.applied_to(&frame);
                 }
                 frames.push(frame.clone());

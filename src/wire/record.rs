@@ -125,6 +125,7 @@ impl Record {
 
         Packed {
             tick: self.tick,
+            blocked_after: None,
             asleep: self.asleep,
             falling: self.falling,
             location: self.location.wrapping_add(guess.location(linear)),
@@ -209,6 +210,7 @@ fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
     out.number(head.mode as u32, 0);
     out.number(head.teleports.wrapping_sub(old.teleports).into(), 0);
     out.number(head.controller, 0);
+    out.flag(head.gone);
     out.flag(head.frame.is_some());
     head.frame.inspect(|frame| frame.write(out));
     if out.flag(head.socket != old.socket) {
@@ -230,6 +232,7 @@ struct HeadChanges {
     mode: Mode,
     teleports: u8,
     controller: u32,
+    gone: bool,
     frame: Option<ActorId>,
     socket: Option<Option<Arc<str>>>,
     scale: Option<Vec3>,
@@ -244,6 +247,7 @@ impl HeadChanges {
             mode: *Mode::ALL.get(input.number(0)? as usize).ok_or(Malformed)?,
             teleports: input.number_to(0, u8::MAX.into())? as u8,
             controller: input.number(0)?,
+            gone: input.flag()?,
             frame: input.option(ActorId::read)?,
             socket: input.option(|input| {
                 let name = String::from_utf8(input.blob(MAX_SOCKET)?).map_err(|_| Malformed)?;
@@ -266,6 +270,7 @@ impl HeadChanges {
             mode: self.mode,
             teleports: old.teleports.wrapping_add(self.teleports),
             controller: self.controller,
+            gone: self.gone,
             frame: self.frame,
             socket: self.socket.as_ref().unwrap_or(&old.socket).clone(),
             scale: self.scale.unwrap_or(old.scale),

@@ -56,6 +56,8 @@ pub(crate) struct Head {
     pub teleports: u8,
     /// The number of the client that controls it, or zero.
     pub controller: u32,
+    /// Set on the last state of an actor that was despawned.
+    pub gone: bool,
     /// The actor that the pose is relative to.
     pub frame: Option<ActorId>,
     pub socket: Option<Arc<str>>,
@@ -73,6 +75,7 @@ impl Default for Head {
             mode: Mode::default(),
             teleports: 0,
             controller: 0,
+            gone: false,
             frame: None,
             socket: None,
             scale: Vec3::ONE,
@@ -94,6 +97,8 @@ pub(crate) struct Packed {
     pub linear: IVec3,
     pub angular: IVec3,
     pub extra: Slots,
+    /// Not sent: the seconds after which a client finds a wall in the implied path.
+    pub blocked_after: Option<f32>,
 }
 
 impl Packed {
@@ -114,6 +119,7 @@ impl Packed {
                 .angular
                 .pack(state.angular_velocity.as_dvec3() * moving),
             extra: Slots::default(),
+            blocked_after: None,
             head,
         }
     }
@@ -144,6 +150,7 @@ impl Packed {
             acceleration: HUNDREDTHS.unpack(self.head.gravity).as_vec3() * f32::from(self.falling),
             linear_damping: damping.x,
             angular_damping: damping.y,
+            limit: self.blocked_after,
         }
     }
 }

@@ -34,13 +34,13 @@ fn vector() -> impl Strategy<Value = IVec3> {
 prop_compose! {
     fn head()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Grid::ROTATION_BITS, mode in 0..5usize,
-        teleports: u8, controller: u32, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
+        teleports: u8, controller: u32, gone: bool, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(),
     ) -> Head {
         let [location, linear, angular] = steps.map(Step);
         Head {
             grid: Grid { location, rotation_bits, linear, angular },
-            mode: Mode::ALL[mode], teleports, controller, frame: frame.map(ActorId),
+            mode: Mode::ALL[mode], teleports, controller, gone, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
         }
     }
@@ -56,7 +56,7 @@ prop_compose! {
         Packed {
             tick: Tick::default(), rotation: SmallestThree::pack(rotation, head.grid.rotation_bits),
             head, asleep, falling, location, linear: linear * moving, angular: angular * moving,
-            extra: Slots(extra.into()),
+            extra: Slots(extra.into()), blocked_after: None,
         }
     }
 }

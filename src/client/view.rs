@@ -1,0 +1,87 @@
+//! Tells the server at which ticks this client draws, so that it can rewind to them.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::timeline::Timeline;
+use crate::{
+    ActorClock, ActorOverride, CharacterSettings, Correction, LocallyControlled, Tick,
+    control::input::Sampled,
+    protocol::{Channels, Spawn},
+    wire::{
+        ActorId,
+        view::{self, MAX_OVERRIDES, VIEW_SLOT, View},
+    },
+};
+
+/// Without a press, a view goes with one input in this many.
+const EVERY: u32 = 20;
+const OVERRIDES_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Viewing {
+    /// The frame last drawn, with its tick.
+    drawn: (Tick, View),
+    /// The frame that was on screen at a press which is yet to be sampled.
+    at_press: Option<(Tick, View)>,
+    overrides: Vec<(ActorId, Correction)>,
+    overrides_checked: Duration,
+}
+
+pub(super) fn note_frame(
+    mut viewing: ResMut<Viewing>,
+    controlled: Query<&Sampled, With<LocallyControlled>>,
+    (timeline, clock, fixed): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
+    (correction, characters): (Res<Correction>, Res<CharacterSettings>),
+) {
+    // A press made during this frame was aimed at the one before.
+    if controlled.iter().any(|sampled| sampled.press_waiting) {
+        viewing.at_press = viewing.at_press.or(Some(viewing.drawn));
+    }
+    let lag = |correction| {
+        timeline.moment(correction, clock.tick()).behind + 1.0 - fixed.overstep_fraction()
+    };
+    viewing.drawn = (
+        clock.tick(),
+        View::new(*correction, !characters.simulate_to_present, lag),
+    );
+}
+
+pub(super) fn stamp_inputs(
+    mut viewing: ResMut<Viewing>,
+    mut controlled: Query<&mut Sampled, With<LocallyControlled>>,
+    clock: Res<ActorClock>,
+) {
+    let (tick, view) = viewing.at_press.take().unwrap_or(viewing.drawn);
+    let bytes = view.later(clock.tick().since(tick)).to_bytes();
+    for mut sampled in &mut controlled {
+        let wanted =
+            std::mem::take(&mut sampled.pressed) || clock.tick().get().is_multiple_of(EVERY);
+        sampled.press_waiting = false;
+        sampled.outgoing.set(VIEW_SLOT, wanted.then_some(&bytes));
+    }
+}
+
+pub(super) fn send_overrides(
+    mut viewing: ResMut<Viewing>,
+    mut messages: ResMut<ClientMessages>,
+    actors: Query<(&Spawn, &ActorOverride<Correction>)>,
+    (correction, channels, time): (Res<Correction>, Res<Channels>, Res<Time<Real>>),
+) {
+    if time.elapsed() < viewing.overrides_checked + OVERRIDES_INTERVAL {
+        return;
+    }
+    viewing.overrides_checked = time.elapsed();
+    let different = actors.iter().filter(|(_, own)| own.0 != *correction);
+    let mut overrides: Vec<_> = different
+        .map(|(spawn, own)| (spawn.id, own.0))
+        .take(MAX_OVERRIDES)
+        .collect();
+    overrides.sort_unstable_by_key(|&(id, _)| id);
+    if overrides != viewing.overrides {
+        messages.send(channels.overrides, view::write_overrides(&overrides));
+        viewing.overrides = overrides;
+    }
+}

@@ -1,0 +1,73 @@
+//! Stops a fast body's implied path at the first wall, until the server's silence says otherwise.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+use super::{follower::Follower, timeline::Timeline, track::Track};
+use crate::{WorldOrigin, movement::path::Path, wire::state::Mode};
+
+/// Slower bodies go too short a way between snapshots to come out on the other side.
+const FAST: f32 = 15.0;
+/// The path is cast in straight pieces of this many seconds.
+const PIECE: f32 = 0.25;
+/// How far short of the wall the centre stops, in metres.
+const STAND_OFF: f32 = 0.15;
+
+pub(super) fn limit_paths(
+    mut actors: Query<(&mut Track, &Follower, Option<&CollisionGroups>), Without<Sensor>>,
+    context: ReadRapierContext,
+    (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
+) {
+    let Ok(context) = context.single() else {
+        return;
+    };
+    actors
+        .iter_mut()
+        .filter(|(track, follower, _)| follower.news || track.newest().blocked_after.is_some())
+        .for_each(|(mut track, _, groups)| {
+            let newest = track.newest();
+            let silent_for = timeline.confirmed.map_or(0.0, |tick| {
+                tick.since(newest.tick) as f32 * time.timestep().as_secs_f32()
+            });
+            let limit = match newest.blocked_after {
+                Some(limit) if silent_for <= limit + 0.05 => return,
+                _ if newest.head.mode != Mode::Physics
+                    || newest.head.frame.is_some()
+                    || newest.linear == IVec3::ZERO =>
+                {
+                    return;
+                }
+                _ => {
+                    let filter = QueryFilter {
+                        groups: groups.copied(),
+                        ..QueryFilter::only_fixed().exclude_sensors()
+                    };
+                    let path = Path {
+                        limit: None,
+                        ..newest.path(origin.0)
+                    };
+                    first_wall(&path, silent_for.max(0.0), |from, way| {
+                        context
+                            .cast_ray(from, way, 1.0, false, filter)
+                            .map(|(_, share)| share)
+                    })
+                }
+            };
+            track.limit_newest(limit);
+        });
+}
+
+/// The seconds after which the path, followed on from `start`, is about to meet a wall.
+fn first_wall(path: &Path, start: f32, cast: impl Fn(Vec3, Vec3) -> Option<f32>) -> Option<f32> {
+    if path.start.linear_velocity.length() < FAST {
+        return None;
+    }
+    (0..8)
+        .map(|piece| start + piece as f32 * PIECE)
+        .find_map(|seconds| {
+            let from = path.at(seconds).position;
+            let way = path.at(seconds + PIECE).position - from;
+            let share = cast(from, way.try_normalize().map(|_| way)?)?;
+            Some((seconds + (share - STAND_OFF / way.length()) * PIECE).max(0.0))
+        })
+}

@@ -1,0 +1,87 @@
+//! Holds a despawn back until its actor is drawn at that tick.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::shared::replication::registry::{
+    DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
+};
+
+use super::DrawnTime;
+use crate::{
+    ActorClock, Correction, Tick,
+    client::{timeline::Timeline, track::Track},
+    protocol::Spawn,
+    wire::state::Packed,
+};
+
+/// No actor outstays its despawn by longer, even if the timeline has stalled.
+const MAX_STAY: Duration = Duration::from_secs(1);
+
+/// The server has despawned this actor, or hidden it.
+#[derive(Component)]
+pub(crate) struct Leaving {
+    /// About when. The actor's last record tells exactly, if it arrives.
+    tick: Tick,
+    since: Duration,
+    spawned_with: Arc<Packed>,
+}
+
+/// How replicon despawned before, which still serves for anything but an actor.
+#[derive(Resource)]
+struct UsualDespawn(DespawnFn);
+
+pub(crate) fn intercept_despawns(world: &mut World) {
+    let usual = std::mem::replace(
+        &mut world.resource_mut::<ReplicationRegistry>().despawn,
+        despawn,
+    );
+    world.insert_resource(UsualDespawn(usual));
+}
+
+fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
+    let (true, Some(spawn)) = (entity.contains::<Track>(), entity.get::<Spawn>()) else {
+        return (entity.resource::<UsualDespawn>().0)(context, entity);
+    };
+    let sent = entity
+        .resource::<Timeline>()
+        .moment(Correction::Steer, entity.resource::<ActorClock>().tick());
+    let leaving = Leaving {
+        spawned_with: spawn.state.clone(),
+        tick: sent.tick - sent.behind as i32,
+        since: entity.resource::<Time<Real>>().elapsed(),
+    };
+    entity.insert(leaving);
+}
+
+pub(crate) fn depart(
+    mut commands: Commands,
+    actors: Query<(Entity, &Leaving, Option<&Track>)>,
+    drawn: DrawnTime,
+    time: Res<Time<Real>>,
+) {
+    for (actor, leaving, track) in &actors {
+        let last = track.map(Track::newest).filter(|last| last.head.gone);
+        if drawn
+            .of(actor)
+            .since(last.map_or(leaving.tick, |last| last.tick))
+            >= 0.0
+            || time.elapsed() > leaving.since + MAX_STAY
+        {
+            commands.entity(actor).try_despawn();
+        }
+    }
+}
+
+/// An actor that is shown again before it has left is written over by replicon, not spawned.
+pub(crate) fn stay(mut commands: Commands, actors: Query<(Entity, &Spawn, &Leaving)>) {
+    for (actor, spawn, _) in actors
+        .iter()
+        .filter(|(_, spawn, leaving)| !Arc::ptr_eq(&spawn.state, &leaving.spawned_with))
+    {
+        commands
+            .entity(actor)
+            .remove::<(Leaving, Spawn)>()
+            .insert(spawn.clone());
+    }
+}

@@ -1,0 +1,147 @@
+//! How many bytes one client may be sent.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::settings::{Setting, SettingError, check};
+
+/// What a transport adds to each datagram, and to each message in it.
+pub(super) const DATAGRAM_OVERHEAD: usize = 55;
+pub(super) const MESSAGE_OVERHEAD: usize = 1;
+pub(super) const DATAGRAM: usize = 1200;
+
+/// A little over a second, so that no way of placing a second on the frames finds more.
+const WINDOW: Duration = Duration::from_millis(1020);
+/// The rest is left for what the transport sends again.
+const USABLE: f32 = 0.95;
+/// The most of the rate that spawns take, so that what has arrived keeps moving.
+const SPAWN_SHARE: f32 = 0.6;
+/// How many seconds of unused rate can be saved up.
+const BURST: f32 = 0.1;
+
+/// The bandwidth from the server to each client. Put an [`ActorOverride`](crate::ActorOverride) on
+/// a client's entity to give it its own.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct BudgetSettings {
+    /// The most kilobits in any second, headers included, from 8 to 100,000. Snapshots and actors'
+    /// spawns get what the game's other traffic through replicon leaves.
+    pub kbit_per_second: f32,
+    /// Whether to send less while heavy loss or a growing delay shows that the link is full.
+    pub back_off: bool,
+}
+
+impl Default for BudgetSettings {
+    fn default() -> Self {
+        Self {
+            kbit_per_second: 1000.0,
+            back_off: true,
+        }
+    }
+}
+
+impl Setting for BudgetSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, kbit_per_second in 8.0..=100_000.0)
+    }
+}
+
+impl BudgetSettings {
+    pub(super) fn bytes_per_second(&self) -> f32 {
+        self.kbit_per_second * 125.0
+    }
+}
+
+/// A sliding window makes the budget hard, and buckets spread it evenly. All are in bytes.
+#[derive(Debug, Default)]
+pub(super) struct Meter {
+    spent: VecDeque<(Duration, u32)>,
+    in_window: u32,
+    budget: f32,
+    tokens: f32,
+    spawn_tokens: f32,
+    refilled: Option<Duration>,
+    is_full: bool,
+}
+
+impl Meter {
+    /// `limit` is the rate that the link is thought to bear.
+    pub fn refill(&mut self, now: Duration, budget: f32, limit: f32) {
+        let seconds = self
+            .refilled
+            .replace(now)
+            .map_or(1.0, |last| (now - last).as_secs_f32());
+        let rate = limit.min(budget * USABLE);
+        let most = (rate * BURST).max(DATAGRAM as f32).min(budget / 2.0);
+        self.budget = budget;
+        self.tokens = (self.tokens + rate * seconds).clamp(-rate, most);
+        self.spawn_tokens = (self.spawn_tokens + rate * SPAWN_SHARE * seconds).clamp(-rate, most);
+        self.is_full = self.tokens == most;
+        while let Some((_, bytes)) = self.spent.pop_front_if(|&mut (at, _)| now >= at + WINDOW) {
+            self.in_window -= bytes;
+        }
+    }
+
+    pub fn spend(&mut self, now: Duration, bytes: usize) {
+        self.spent.push_back((now, bytes as u32));
+        self.in_window += bytes as u32;
+        self.tokens -= bytes as f32;
+    }
+
+    /// Beside [`spend`](Self::spend).
+    pub fn count_as_spawns(&mut self, bytes: usize) {
+        self.spawn_tokens -= bytes as f32;
+    }
+
+    /// The bytes sent in the last second.
+    pub fn recent(&self) -> f32 {
+        self.in_window as f32 / WINDOW.as_secs_f32()
+    }
+
+    /// What the budget itself has left, however unevenly it would be spent.
+    pub fn headroom(&self) -> usize {
+        (self.budget - self.in_window as f32) as usize
+    }
+
+    pub fn for_snapshots(&self) -> usize {
+        self.headroom().min(self.tokens as usize)
+    }
+
+    pub fn for_spawns(&self) -> usize {
+        (self.headroom() * 4 / 5).min(self.spawn_tokens as usize)
+    }
+
+    /// Whether waiting would bring no more room.
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_greedy_sender_gets_most_of_the_budget_in_every_second_and_never_more() {
+        let mut meter = Meter::default();
+        let sent: Vec<_> = (0..200)
+            .map(|round| {
+                let now = Duration::from_millis(round * 50);
+                meter.refill(now, 10_000.0, f32::MAX);
+                meter.spend(now, 100);
+                let bytes = meter.for_snapshots();
+                meter.spend(now, bytes);
+                bytes + 100
+            })
+            .collect();
+        for second in sent.windows(20) {
+            assert!(
+                (8_500..=10_100).contains(&second.iter().sum::<usize>()),
+                "{second:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Which actors one client has, and which it gets next.
+
+use std::{collections::VecDeque, time::Duration};
+
+use bevy::{math::DVec3, platform::collections::HashSet};
+use bevy_replicon::prelude::RepliconTick;
+
+use super::{atlas::Place, relevancy::RelevancySettings, roster::Roster};
+use crate::{Relevancy, wire::ActorId};
+
+const REVIEW: Duration = Duration::from_millis(200);
+/// More new actors than this at once are worth sorting by distance.
+const FEW: usize = 32;
+/// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
+const MAX_IN_FLIGHT: usize = 64 * 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct Interest {
+    /// From the shared zero. With none, everything is relevant.
+    pub viewers: Vec<DVec3>,
+    shown: HashSet<ActorId>,
+    /// Relevant but not yet shown, first to last.
+    queue: VecDeque<ActorId>,
+    /// When all was last reviewed, and from where.
+    reviewed: Option<(Duration, Vec<DVec3>)>,
+    /// The bytes that a spawn has lately taken, once any has been seen.
+    spawn_bytes: Option<usize>,
+    /// Those let in for the update that replicon is now writing.
+    admitted: usize,
+    in_flight: VecDeque<(RepliconTick, usize)>,
+}
+
+impl Interest {
+    pub fn has_begun(&self) -> bool {
+        self.reviewed.is_some()
+    }
+
+    pub fn shows(&self, id: ActorId) -> bool {
+        self.shown.contains(&id)
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    pub fn forget(&mut self, id: ActorId) {
+        self.shown.remove(&id);
+    }
+
+    /// From the nearest viewer to the actor's edge, in metres. Zero with no viewers.
+    pub fn distance(&self, place: &Place) -> f32 {
+        let nearest = self
+            .viewers
+            .iter()
+            .map(|viewer| viewer.distance_squared(place.position))
+            .reduce(f64::min);
+        nearest.map_or(0.0, |squared| {
+            (squared.sqrt() as f32 - place.reach).max(0.0)
+        })
+    }
+
+    fn is_in_range(&self, id: ActorId, place: &Place, settings: &RelevancySettings) -> bool {
+        let range = match place.relevancy {
+            Relevancy::Default => settings.range,
+            Relevancy::Range(range) => range,
+            Relevancy::Always => return true,
+        };
+        let distance = self.distance(place);
+        distance <= range.max(0.0)
+            || distance <= range * (1.0 + settings.hysteresis) && self.shows(id)
+    }
+
+    /// Takes in new actors and moved viewers. Calls `hide` for each actor that is no longer relevant.
+    pub fn update(
+        &mut self,
+        roster: &Roster,
+        settings: &RelevancySettings,
+        now: Duration,
+        hide: impl FnMut(ActorId),
+    ) {
+        let leapt = |then: &[DVec3]| {
+            let far = f64::from(settings.range * settings.hysteresis).max(5.0);
+            then.len() != self.viewers.len()
+                || then
+                    .iter()
+                    .zip(&self.viewers)
+                    .any(|(a, b)| a.distance(*b) > far)
+        };
+        let is_due = |at: Duration| {
+            !self.viewers.is_empty() && (now >= at + REVIEW || roster.newcomers.len() > FEW)
+        };
+        if self
+            .reviewed
+            .as_ref()
+            .is_none_or(|(at, from)| leapt(from) || is_due(*at))
+        {
+            self.reviewed = Some((now, self.viewers.clone()));
+            return self.review(roster, settings, hide);
+        }
+        if self.viewers.is_empty() {
+            return self.queue.extend(&roster.newcomers);
+        }
+        // A rocket must not wait behind the scenery.
+        for &id in roster.newcomers.iter().rev() {
+            if roster.root_of(id).is_some_and(|(root, place)| {
+                self.shows(root) || self.is_in_range(root, place, settings)
+            }) {
+                self.queue.push_front(id);
+            }
+        }
+    }
+
+    fn review(
+        &mut self,
+        roster: &Roster,
+        settings: &RelevancySettings,
+        mut hide: impl FnMut(ActorId),
+    ) {
+        self.queue.clear();
+        if self.viewers.is_empty() {
+            return self.queue.extend(
+                roster
+                    .living()
+                    .map(|(id, _)| id)
+                    .filter(|id| !self.shown.contains(id)),
+            );
+        }
+
+        let (mut wanted, mut missing, mut open) = (
+            HashSet::with_capacity(self.shown.len()),
+            Vec::new(),
+            Vec::new(),
+        );
+        for &viewer in &self.viewers {
+            roster
+                .atlas
+                .around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
+                    let Some(place) = roster
+                        .atlas
+                        .get(id)
+                        .filter(|place| self.is_in_range(id, place, settings))
+                    else {
+                        return;
+                    };
+                    open.push(id);
+                    while let Some(id) = open.pop() {
+                        if wanted.insert(id) {
+                            open.extend(roster.companions(id));
+                            missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
+                        }
+                    }
+                });
+        }
+        missing.sort_by(|a, b| a.0.total_cmp(&b.0));
+        self.queue.extend(missing.into_iter().map(|(_, id)| id));
+        // One that has just been despawned has its last state still to send.
+        let is_gone = |id| roster.atlas.get(id).is_none();
+        self.shown
+            .extract_if(|&id| !wanted.contains(&id) && !is_gone(id))
+            .for_each(&mut hide);
+    }
+
+    /// Shows as many waiting actors as `room` bytes allow. `show` returns whether that costs a spawn.
+    pub fn admit(
+        &mut self,
+        room: usize,
+        held: Option<RepliconTick>,
+        mut show: impl FnMut(ActorId) -> Option<bool>,
+    ) {
+        const FIRST_GUESS: usize = 150;
+        self.in_flight
+            .retain(|&(tick, _)| held.is_none_or(|held| held.is_older(tick)));
+        let room = room.min(
+            MAX_IN_FLIGHT.saturating_sub(self.in_flight.iter().map(|&(_, bytes)| bytes).sum()),
+        );
+        // A spawn larger than the room that can be saved up must still get through.
+        let each = self
+            .spawn_bytes
+            .unwrap_or(FIRST_GUESS)
+            .clamp(1, room.max(FIRST_GUESS * 2));
+        self.admitted = 0;
+        while (self.admitted + 1) * each <= room
+            && let Some(id) = self.queue.pop_front()
+        {
+            if let Some(costs) = show(id) {
+                self.shown.insert(id);
+                self.admitted += usize::from(costs);
+            }
+        }
+    }
+
+    /// Learns from the update that replicon wrote. Returns whether it held any of our spawns.
+    pub fn note_update(&mut self, tick: RepliconTick, bytes: usize) -> bool {
+        let Some(each) = bytes.checked_div(std::mem::take(&mut self.admitted)) else {
+            return false;
+        };
+        self.spawn_bytes = Some(
+            self.spawn_bytes
+                .map_or(each, |old| each.max((old + each) / 2)),
+        );
+        self.in_flight.push_back((tick, bytes));
+        true
+    }
+}

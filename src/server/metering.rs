@@ -1,0 +1,74 @@
+//! Counts against each client's budget whatever replicon and the game send it.
+
+use bevy::prelude::*;
+use bevy_replicon::{
+    prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
+};
+
+use super::{
+    budget::{BudgetSettings, DATAGRAM, DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
+    recipient::Recipient,
+};
+use crate::{ActorOverride, protocol::Channels, settings::or_shared};
+
+pub(super) fn refill(
+    mut clients: Query<(&mut Recipient, Option<&ActorOverride<BudgetSettings>>)>,
+    settings: Res<BudgetSettings>,
+    time: Res<Time<Real>>,
+) {
+    for (mut recipient, own) in &mut clients {
+        let (settings, now) = (or_shared(own, &settings), time.elapsed());
+        let Recipient {
+            meter,
+            congestion,
+            round_trip,
+            ..
+        } = &mut *recipient;
+        congestion.review(
+            now,
+            *round_trip,
+            meter.recent(),
+            settings.bytes_per_second(),
+        );
+        meter.refill(
+            now,
+            settings.bytes_per_second(),
+            if settings.back_off {
+                congestion.limit
+            } else {
+                f32::MAX
+            },
+        );
+    }
+}
+
+pub(super) fn meter_others(
+    mut sent: Local<Vec<(Entity, usize, usize)>>,
+    mut recipients: Query<&mut Recipient>,
+    (messages, channels): (Res<ServerMessages>, Res<Channels>),
+    (tick, time): (Res<ServerTick>, Res<Time<Real>>),
+) {
+    sent.clear();
+    let others = messages
+        .iter_sent()
+        .filter(|&(_, channel, _)| channel != channels.snapshots);
+    sent.extend(
+        others
+            .map(|(client, channel, message)| (client, channel, message.len() + MESSAGE_OVERHEAD)),
+    );
+    sent.sort_unstable();
+    // Each channel fills datagrams of its own.
+    for channel in sent.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let Ok(mut recipient) = recipients.get_mut(channel[0].0) else {
+            continue;
+        };
+        let payload: usize = channel.iter().map(|&(.., bytes)| bytes).sum();
+        let bytes = payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD;
+        recipient.meter.spend(time.elapsed(), bytes);
+        if channel[0].1 == usize::from(ServerChannel::Updates)
+            && recipient.interest.note_update(**tick, bytes)
+        {
+            recipient.meter.count_as_spawns(bytes);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Whether an actor needs sending to a client, and how badly.
+
+use bevy::{math::DVec3, prelude::*};
+
+use super::{SendSettings, roster::Entry};
+use crate::wire::state::Packed;
+
+/// At this many metres from a viewer, an actor is half as urgent.
+const NEAR: f32 = 20.0;
+
+/// How a state stands against one that was sent earlier. It is the same for every client that was
+/// sent that one.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Departure {
+    /// In metres.
+    pub error: f32,
+    /// Whether it is due whatever the tolerance.
+    forced: bool,
+    moved: bool,
+}
+
+impl Departure {
+    pub fn between(sent: &Packed, entry: &Entry, step: f32, settings: &SendSettings) -> Self {
+        let state = &*entry.state;
+        let age = step * state.tick.since(sent.tick) as f32;
+        let origin = if state.head.frame.is_none() {
+            state.exact_location()
+        } else {
+            DVec3::ZERO
+        };
+        let moved = has_moved(sent, state);
+        let news =
+            sent.head != state.head || sent.extra != state.extra || sent.asleep != state.asleep;
+        // A pose within a frame flickers with rounding, so there only a real move counts.
+        let resettled = state.asleep
+            && state.head.frame.is_none()
+            && (sent.location, sent.rotation) != (state.location, state.rotation);
+        let has_no_path = entry.ruled || state.asleep;
+        Self {
+            error: sent
+                .path(origin)
+                .at(age)
+                .error(&state.unpack(origin), entry.reach.max(0.3)),
+            forced: news
+                || resettled
+                || moved && (has_no_path || age >= settings.refresh.as_secs_f32()),
+            moved,
+        }
+    }
+
+    pub fn is_due(&self, tolerance: f32) -> bool {
+        self.forced || self.moved && self.error > tolerance
+    }
+}
+
+/// Waiting raises any priority without bound, and every other factor is bounded, so nothing starves.
+pub(super) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f32) -> f32 {
+    let nearness = (NEAR / (NEAR + distance)).max(0.1);
+    (error.min(1.0) + 0.05) * (1.0 + 20.0 * seconds_waited) * nearness * weight
+}
+
+/// Whether two states differ by more than rounding on a boundary can explain.
+fn has_moved(sent: &Packed, state: &Packed) -> bool {
+    let apart = |a: IVec3, b: IVec3| {
+        a.saturating_sub(b)
+            .to_array()
+            .iter()
+            .any(|step| step.unsigned_abs() > 1)
+    };
+    sent.falling
+        || sent.rotation.largest != state.rotation.largest
+        || apart(sent.rotation.rest, state.rotation.rest)
+        || apart(sent.location, state.location)
+        || [sent.linear, sent.angular, state.linear, state.angular]
+            .into_iter()
+            .any(|rate| apart(rate, IVec3::ZERO))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn priority_grows_with_error_waiting_nearness_and_weight() {
+        let base = priority(0.1, 0.1, 30.0, 1.0);
+        for higher in [
+            priority(0.2, 0.1, 30.0, 1.0),
+            priority(0.1, 0.2, 30.0, 1.0),
+            priority(0.1, 0.1, 10.0, 1.0),
+            priority(0.1, 0.1, 30.0, 2.0),
+        ] {
+            assert!(higher > base);
+        }
+    }
+
+    #[test]
+    fn the_least_urgent_overtakes_the_most_by_waiting() {
+        assert!(priority(0.0, 11.0, 1e6, 1.0) > priority(1e6, 0.0, 0.0, 1.0));
+    }
+}

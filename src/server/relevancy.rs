@@ -1,0 +1,152 @@
+//! Shows each client the actors near its viewers, as fast as its budget allows.
+
+use bevy::prelude::*;
+use bevy_replicon::{
+    prelude::*,
+    server::visibility::{
+        client_visibility::ClientVisibility, filters_mask::FilterBit, registry::FilterRegistry,
+    },
+    shared::replication::registry::ReplicationRegistry,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{recipient::Recipient, roster::Roster, visibility::Hiding};
+use crate::{
+    ControlledBy, WorldOrigin,
+    hierarchy::{Hierarchy, Transforms},
+    settings::{Setting, SettingError, check},
+};
+
+/// How near to a client's viewers an actor must be for that client to have it.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct RelevancySettings {
+    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces it.
+    pub range: f32,
+    /// An actor that a client has stays until it is this share of the range further off. Up to 1.
+    pub hysteresis: f32,
+}
+
+impl Default for RelevancySettings {
+    fn default() -> Self {
+        Self {
+            range: 150.0,
+            hysteresis: 0.1,
+        }
+    }
+}
+
+impl Setting for RelevancySettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, range in 0.0..=1e6, hysteresis in 0.0..=1.0)
+    }
+}
+
+/// Makes an entity on the server a point from which this client sees, beside the actors that it
+/// controls. A client with neither gets everything.
+#[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq, Deref)]
+#[reflect(Component)]
+#[require(Transform)]
+pub struct Viewer(pub ClientId);
+
+/// The bit of replicon's visibility with which actors are held back.
+#[derive(Resource)]
+pub(super) struct RelevancyBit(FilterBit);
+
+impl FromWorld for RelevancyBit {
+    fn from_world(world: &mut World) -> Self {
+        world.resource_scope(|world, mut filters: Mut<FilterRegistry>| {
+            world.resource_scope(|world, mut registry: Mut<ReplicationRegistry>| {
+                Self(filters.register_scope::<Entity>(
+                    world,
+                    &mut registry,
+                    ScopeLifetime::WhileVisible,
+                ))
+            })
+        })
+    }
+}
+
+pub(super) fn find_viewers(
+    mut recipients: Query<&mut Recipient>,
+    viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>)>,
+    hierarchy: Hierarchy,
+    transforms: Transforms,
+    origin: Res<WorldOrigin>,
+) {
+    recipients
+        .iter_mut()
+        .for_each(|mut recipient| recipient.interest.viewers.clear());
+    for (entity, (viewer, controller)) in &viewers {
+        let position = origin.to_shared(hierarchy.world_pose(entity, &transforms).translation);
+        for client in [viewer.map(|viewer| viewer.0), controller.map(|by| by.0)]
+            .into_iter()
+            .flatten()
+        {
+            if let Some(mut recipient) = client
+                .entity()
+                .and_then(|client| recipients.get_mut(client).ok())
+            {
+                // A viewer that is nowhere must not open up the whole world.
+                recipient.interest.viewers.push(if position.is_finite() {
+                    position
+                } else {
+                    default()
+                });
+            }
+        }
+    }
+}
+
+/// Runs only just before replicon sends. If it hid an actor any earlier, and the game then
+/// despawned that, the client would never be told.
+pub(super) fn show_relevant(
+    mut roster: ResMut<Roster>,
+    mut clients: Query<(&mut Recipient, &mut ClientVisibility)>,
+    (settings, bit, hiding, time): (
+        Res<RelevancySettings>,
+        Res<RelevancyBit>,
+        Res<Hiding>,
+        Res<Time<Real>>,
+    ),
+) {
+    let serve = |(mut recipient, mut visibility): (Mut<Recipient>, Mut<ClientVisibility>)| {
+        let Recipient {
+            interest,
+            ledger,
+            meter,
+            ..
+        } = &mut *recipient;
+        let entity_of = |id| {
+            roster
+                .get(id)
+                .filter(|entry| !entry.state.head.gone)
+                .map(|entry| entry.entity)
+        };
+        // To replicon everything starts visible.
+        if interest.has_begun() {
+            roster
+                .newcomers
+                .iter()
+                .filter_map(|&id| entity_of(id))
+                .for_each(|actor| visibility.set(actor, bit.0, false));
+        } else {
+            roster
+                .living()
+                .for_each(|(_, entry)| visibility.set(entry.entity, bit.0, false));
+        }
+        interest.update(&roster, &settings, time.elapsed(), |id| {
+            entity_of(id).inspect(|&actor| visibility.set(actor, bit.0, false));
+            ledger.forget(id);
+        });
+        interest.admit(meter.for_spawns(), ledger.spawns_held(), |id| {
+            let actor = entity_of(id)?;
+            visibility.set(actor, bit.0, true);
+            Some(hiding.shows(&visibility, actor))
+        });
+    };
+    // On most ticks there is too little to do to be worth other threads.
+    clients.iter_mut().for_each(serve);
+    roster.newcomers.clear();
+}

@@ -148,7 +148,7 @@ impl Delays<'_, '_> {
 }
 
 /// A client has begun to draw an actor. Under `Interpolate` that is some time after it arrived,
-/// and until then it waits out of sight.
+/// and until then its `SmoothedMesh` is shrunk to nothing.
 #[derive(EntityEvent, Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct ActorAppeared {

@@ -80,6 +80,13 @@ impl Placer<'_, '_> {
         }
     }
 
+    /// Hides or shows the actor's meshes.
+    pub fn veil(&mut self, actor: Entity, veiled: bool) {
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.veiled = veiled;
+        }
+    }
+
     pub fn cut_to_world(&mut self, actor: Entity, pose: Pose) {
         match self.hierarchy.carrier(actor) {
             Some(_) => self.cut_to(actor, hierarchy::into(&self.space(actor), pose)),

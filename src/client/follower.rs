@@ -151,6 +151,7 @@ pub(super) fn choose_follow(
                 is_character,
             );
             if follow != follower.follow {
+                smoother.veiled = false;
                 let timeline = |follow| match follow {
                     Follow::Path(correction) | Follow::Body(correction) => Some(correction),
                     Follow::Character => Some(Correction::Predict),

@@ -21,6 +21,7 @@ use crate::{
     payload::Received,
     predicted_spawn::pending::{Pending, Spent},
     protocol::Spawn,
+    smoothing::Smoother,
     wire::ActorId,
 };
 
@@ -77,11 +78,11 @@ pub(super) struct Unseen;
 
 pub(super) fn announce_appearances(
     mut commands: Commands,
-    actors: Query<(Entity, &Follower), With<Unseen>>,
+    actors: Query<(Entity, &Follower, &Smoother), With<Unseen>>,
 ) {
-    for (entity, _) in actors
+    for (entity, ..) in actors
         .iter()
-        .filter(|(_, follower)| follower.teleports.is_some())
+        .filter(|(_, follower, smoother)| follower.teleports.is_some() && !smoother.veiled)
     {
         commands.entity(entity).remove::<Unseen>();
         commands.trigger(ActorAppeared { entity });

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Far below anything that a camera sees or a body touches.
-pub(crate) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+pub(super) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
 pub(crate) fn reparent(
     mut commands: Commands,

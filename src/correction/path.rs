@@ -16,11 +16,9 @@ use crate::{
     character::barriers::Barriers,
     client::{
         follower::{Follow, Follower},
-        reparent::WAITING_ROOM,
         timeline::Moment,
         track::Track,
     },
-    movement::Pose,
     placer::Placer,
     wire::state::Mode,
 };
@@ -97,15 +95,6 @@ impl PathWalker<'_, '_> {
         (tick, moment): (Tick, Moment),
         sweep: bool,
     ) {
-        if correction == Correction::Interpolate
-            && follower.teleports.is_none()
-            && track.starts_after(moment)
-        {
-            follower.shown = Some(moment);
-            return self
-                .placer
-                .cut_to_world(actor, Pose::from_translation(WAITING_ROOM));
-        }
         let (own, source) = self.frames.sample(track, correction, moment);
         let ride = self
             .frames
@@ -140,6 +129,11 @@ impl PathWalker<'_, '_> {
             ride.map(|ride| ride.frame) == follower.ride.as_ref().map(|ride| ride.frame);
         follower.ride = ride.map(Box::new);
 
+        let is_early = correction == Correction::Interpolate
+            && self.frames.timeline.heard.is_some()
+            && track.starts_after(moment);
+        follower.shown = follower.shown.or(is_early.then_some(moment));
+        self.placer.veil(actor, is_early);
         if follower.teleports.replace(source.head.teleports) != Some(source.head.teleports) {
             self.placer.cut_to(actor, state.pose());
         } else if !sweep {

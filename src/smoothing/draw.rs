@@ -14,6 +14,9 @@ use crate::{
     settings::or_shared,
 };
 
+/// The scale of a hidden mesh. The crate has no renderer, and so no `Visibility`.
+const VEILED: f32 = 1e-5;
+
 /// The meshes that carry an offset: each with the game's transform, and what was made of it.
 #[derive(Resource, Default)]
 pub(super) struct Offsets(Vec<(Entity, Transform, Transform)>);
@@ -188,7 +191,7 @@ pub(super) fn draw(
             None => local,
         };
         let drawn = Pose::from_parts(drawn.translation, drawn.rotation);
-        if drawn != pose_of(&shown) {
+        if drawn != pose_of(&shown) || smoother.veiled {
             let offset = pose_of(&shown).inv_mul(&drawn);
             for &mesh in children
                 .get(actor)
@@ -199,6 +202,7 @@ pub(super) fn draw(
                 if let Ok(mut transform) = transforms.get_mut(mesh) {
                     let base = *transform;
                     *transform = offset_by(&base, offset, shown.scale);
+                    transform.scale *= if smoother.veiled { VEILED } else { 1.0 };
                     offsets.0.push((mesh, base, *transform));
                 }
             }

@@ -28,6 +28,8 @@ pub(crate) struct Smoother {
     /// How fast the drawn pose moved in each of the last two frames, in the world.
     drawn_velocities: [Vec3; 2],
     pub(super) listed: bool,
+    /// Set while the actor is drawn at a time before it was spawned.
+    pub veiled: bool,
     /// The time since the last jump.
     fading_for: Duration,
     /// For how much longer the offset fades slowly.
@@ -43,6 +45,7 @@ impl Smoother {
             current: pose,
             space: Some(space),
             listed: self.listed,
+            veiled: self.veiled,
             ..default()
         };
     }
@@ -201,6 +204,7 @@ impl Smoother {
     pub(super) fn is_complete(&self, step: u64) -> bool {
         step != self.step
             && self.coasting == 0
+            && !self.veiled
             && self.offset == Vec3::ZERO
             && self.turn == Vec3::ZERO
     }

@@ -68,12 +68,14 @@ fn damaged_inputs_are_checked_by_the_server() {
     game.actor_mut(SERVER, player).remove::<Dash>();
     let seen = Rc::new(RefCell::new(0));
     let (count, mut rng) = (seen.clone(), fastrand::Rng::with_seed(1));
-    let ours = game
+    let channels = game
         .world(SERVER)
         .resource::<bevy_replicon::prelude::RepliconChannels>()
-        .client_channels()
-        .len()
-        - 1;
+        .client_channels();
+    let ours = channels
+        .iter()
+        .position(|&kind| kind == bevy_replicon::prelude::Channel::Unreliable)
+        .unwrap();
     game.tamper(0, Direction::Up, move |channel, message| {
         let mut bytes = message.to_vec();
         if channel == ours {

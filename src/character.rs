@@ -33,6 +33,7 @@ pub(crate) fn plugin(app: &mut App) {
             .run_if(in_state(ClientState::Disconnected))
     };
     app.replicate::<Character>()
+        .add_observer(motion::halt)
         .add_systems(FixedPreUpdate, fit_capsules)
         .add_systems(FixedPostUpdate, pack())
         .add_systems(PostUpdate, pack())

@@ -4,7 +4,7 @@ use bevy::prelude::*;
 
 use super::{Character, CharacterSettings};
 use crate::{
-    ReplicatedAcceleration,
+    Attachment, ReplicatedAcceleration,
     gather::{Gathered, Stirring},
     payload::{MOTION_SLOT, Received, SlotOf},
     quantize::{pack_fine_angle, unpack_fine_angle},
@@ -60,6 +60,14 @@ impl CharacterMotion {
         self.velocity += velocity;
     }
 
+    /// Takes it off its ground, with this velocity in the world.
+    pub(crate) fn let_go(&mut self, velocity: Vec3) {
+        self.velocity = velocity;
+        if self.mode == MovementMode::Walking {
+            self.mode = MovementMode::Falling;
+        }
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
         self.velocity.is_finite()
             && self.acceleration.is_finite()
@@ -102,6 +110,13 @@ impl CharacterMotion {
         self.acceleration = packed.unwrap_or_default().unpack(character.acceleration);
         self.coasts = packed.is_none();
         self
+    }
+}
+
+/// An attached character runs no rules, so it would otherwise seem to run for ever.
+pub(super) fn halt(add: On<Add, Attachment>, mut characters: Query<&mut CharacterMotion>) {
+    if let Ok(mut motion) = characters.get_mut(add.entity) {
+        (motion.velocity, motion.acceleration, motion.base) = default();
     }
 }
 

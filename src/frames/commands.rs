@@ -73,7 +73,9 @@ pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
     seat::unseat(world, actor);
     // Its kinematic body may be a step behind, or switched off and further.
     with_param::<Placer, _>(world, |mut placer| placer.sync_body(actor));
-    if world.get::<RigidBody>(actor).is_some() {
+    if let Some(mut motion) = world.get_mut::<crate::CharacterMotion>(actor) {
+        motion.let_go(velocity.linear);
+    } else if world.get::<RigidBody>(actor).is_some() {
         world.entity_mut(actor).insert(velocity);
     }
 }

@@ -101,3 +101,71 @@ fn a_player_walks_across_a_sinking_deck_and_off_it_with_its_speed() {
     let velocity = game.motion(SERVER, player).velocity;
     assert_near(velocity, vec3(6.0, -1.0, 4.0), 0.5);
 }
+
+#[test]
+fn a_moving_wall_shoves_a_standing_player_along() {
+    let mut game = Game::new(Link::TYPICAL);
+    let player = game.spawn_walker(Vec3::ZERO, ());
+    game.possess(CLIENT, player);
+    let wall = game.spawn_with(Prop::Paddle, vec3(-3.0, 0.9, 0.0), Glide(Vec3::X * 2.0));
+    game.run(3.0);
+    game.actor_mut(SERVER, wall).remove::<Glide>();
+    game.run(2.0);
+
+    assert_near(game.position(player), vec3(3.9, STANDING, 0.0), 0.1);
+    game.assert_all_match(&[player, wall]);
+}
+
+#[test]
+fn a_player_is_carried_by_a_dynamic_body() {
+    let mut game = Game::new(Link::TYPICAL);
+    let raft = game.spawn(Prop::Crate, Vec3::Y * 0.5);
+    let player = game.spawn_walker(Vec3::Y, ());
+    game.possess(CLIENT, player);
+
+    game.shove(SERVER, raft, Vec3::X * 4.0);
+    game.settle(&[raft]);
+    game.run(1.0);
+
+    assert!(game.position(raft).x > 1.0);
+    assert_near(
+        game.position(player),
+        game.position(raft) + Vec3::Y * (0.5 + STANDING),
+        0.1,
+    );
+    game.assert_all_match(&[player, raft]);
+}
+
+#[test]
+fn a_player_rides_attached_and_leaves_with_the_velocity_given() {
+    let mut game = Game::new(Link::TYPICAL);
+    let player = game.spawn_walker(Vec3::ZERO, ());
+    game.possess(CLIENT, player);
+    game.walk(CLIENT, player, Vec3::Z);
+    game.run(0.5);
+    let cart = game.spawn_with(Prop::Marker, Vec3::Y * 6.0, Glide(Vec3::X * 2.0));
+    game.actor_mut(SERVER, player)
+        .attach(cart, AttachPose::Snap);
+    game.run(2.0);
+    let [seat, rider] = [cart, player].map(|actor| game.mesh(CLIENT, actor).translation);
+    assert_near(rider, seat, 0.005);
+    for peer in [SERVER, CLIENT] {
+        assert_eq!(game.motion(peer, player).velocity, Vec3::ZERO);
+    }
+
+    game.walk(CLIENT, player, Vec3::ZERO);
+    game.run(0.5);
+    game.actor_mut(SERVER, player)
+        .detach(Velocity::linear(Vec3::NEG_Z * 5.0));
+    game.run(0.5);
+    for peer in [SERVER, CLIENT] {
+        assert_near(
+            game.motion(peer, player).velocity.with_y(0.0),
+            Vec3::NEG_Z * 5.0,
+            0.1,
+        );
+    }
+    game.run(2.5);
+    assert!((game.position(player).y - STANDING).abs() < 0.005);
+    game.assert_matches(player);
+}

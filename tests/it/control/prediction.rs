@@ -128,3 +128,74 @@ fn a_player_pushes_a_crate_at_once_and_both_end_where_the_server_has_them() {
     game.run(1.0);
     game.assert_all_match(&[player, load]);
 }
+
+#[test]
+fn a_teleported_player_is_drawn_nowhere_in_between() {
+    let (mut game, player) = playing(Link::TYPICAL);
+    game.walk(CLIENT, player, Vec3::X);
+    game.run(1.0);
+    game.take_trail(CLIENT, player);
+
+    game.actor_mut(SERVER, player)
+        .teleport(vec3(5.0, STANDING, 2.0), Quat::IDENTITY);
+    game.run(1.0);
+
+    for drawn in game.take_trail(CLIENT, player).drawn {
+        let z = drawn.translation.z;
+        assert!(z.abs() < 0.01 || (z - 2.0).abs() < 0.01, "drawn at {z}");
+    }
+    assert!(game.mesh(CLIENT, player).translation.z > 1.9);
+}
+
+#[test]
+fn a_player_runs_on_evenly_as_each_peer_shifts_its_origin() {
+    let (mut game, player) = playing(Link::TYPICAL);
+    game.walk(CLIENT, player, Vec3::X);
+    game.run(1.0);
+    for (peer, by) in [(SERVER, Vec3::Z * 100.0), (CLIENT, Vec3::X * 50.0)] {
+        ShiftOrigin(by).apply(game.app(peer).world_mut());
+        game.take_trail(CLIENT, player);
+        game.run(1.0);
+        assert_even(&game.take_trail(CLIENT, player).drawn, Vec3::X * 0.1, 0.1);
+    }
+}
+
+/// Floats 2 m above whatever a ray finds, in a mode of the game's own.
+#[derive(Component, Serialize, Deserialize)]
+struct Hover;
+
+impl MovementRules for Hover {
+    type Input = CharacterInput;
+
+    fn step(&mut self, _: &CharacterInput, context: &mut MoveContext) {
+        let below = context
+            .scene()
+            .cast_ray(context.body.position, Vec3::NEG_Y, 2.5, true);
+        let height = below.map_or(2.5, |(_, distance)| distance);
+        context.motion.mode = MovementMode::Custom(7);
+        context.motion.velocity = vec3(2.0, (2.0 - height) * 10.0, 0.0);
+        context.walk();
+    }
+}
+
+#[test]
+fn rules_query_the_scene_alike_on_every_peer_and_in_replays() {
+    let mut game = Game::with(Link::TYPICAL, |app, _| {
+        app.add_movement_rules::<Hover>();
+        add_block(
+            app,
+            vec3(20.0, 2.0, 20.0),
+            Transform::from_xyz(22.0, 0.0, 0.0),
+        );
+    });
+    let watcher = game.join();
+    let player = game.spawn_walker(Vec3::ZERO, Hover);
+    game.possess(CLIENT, player);
+    for height in [2.0, 3.0] {
+        for peer in [SERVER, CLIENT, watcher] {
+            assert!((game.mesh(peer, player).translation.y - height).abs() < 0.02);
+            assert_eq!(game.motion(peer, player).mode, MovementMode::Custom(7));
+        }
+        game.run(4.0);
+    }
+}

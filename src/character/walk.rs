@@ -171,7 +171,7 @@ impl<'a> MoveContext<'a> {
         let (dt, at) = (self.step.as_secs_f32(), self.body.position);
         let body = ground.and_then(|ground| ground.body);
         body.map_or(Vec3::ZERO, |body| {
-            (physics::coming_motion(body, dt).transform_point(at) - at) / dt
+            (carry_of(body, dt).transform_point(at) - at) / dt
         })
     }
 
@@ -184,7 +184,7 @@ impl<'a> MoveContext<'a> {
             .filter(|gap| gap.abs() > STILL)
             .unwrap_or(0.0);
         let motion = body.map_or(Pose::IDENTITY, |body| {
-            physics::coming_motion(body, self.step.as_secs_f32())
+            carry_of(body, self.step.as_secs_f32())
         });
         if motion != Pose::IDENTITY {
             // The capsule stays upright, so it is its lower end that a tilting deck holds.
@@ -370,6 +370,18 @@ impl<'a> MoveContext<'a> {
             normal,
             body: body.filter(|body| !body.is_fixed() && !is_character(body)),
         })
+    }
+}
+
+/// How the ground will carry a capsule in the coming step.
+fn carry_of(ground: &RawBody, dt: f32) -> Pose {
+    // Following the solver's tremors would keep waking the body.
+    let trembles =
+        ground.is_dynamic() && ground.linvel().length() + ground.angvel().length() < 0.02;
+    if trembles {
+        Pose::IDENTITY
+    } else {
+        physics::coming_motion(ground, dt)
     }
 }
 

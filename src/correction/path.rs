@@ -19,6 +19,7 @@ use crate::{
         timeline::Moment,
         track::Track,
     },
+    movement::Pose,
     placer::Placer,
     wire::state::Mode,
 };

@@ -58,6 +58,11 @@ impl Plugin for ActorClientPlugin {
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
             .init_resource::<receive::Inbox>()
+            .init_resource::<receive::ServerReport>()
+            .add_systems(
+                Last,
+                crate::diagnostics::mismatch::watch.run_if(connected()),
+            )
             .init_resource::<control::Outbox>()
             .init_resource::<timeline::Timeline>()
             .add_observer(proxies::note_spawn)

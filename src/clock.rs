@@ -33,6 +33,10 @@ impl Tick {
         self.0.wrapping_sub(other.0) as i32
     }
 
+    pub(crate) fn earlier(self, other: Self) -> Self {
+        if self.since(other) <= 0 { self } else { other }
+    }
+
     pub(crate) fn later(self, other: Self) -> Self {
         if self.since(other) >= 0 { self } else { other }
     }

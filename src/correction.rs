@@ -29,13 +29,14 @@ pub(crate) fn plugin(app: &mut App) {
     };
 
     let connected = || in_state(ClientState::Connected);
-    let has_seeds = |seeds: Res<predict::Seeds>| !seeds.0.is_empty();
+    let has_seeds = |seeds: Res<predict::Seeds>| !seeds.list.is_empty();
     let correct = (
         riding::carry,
         riding::rest_frames,
         steering::steer,
         predict::find_seeds,
         predict::predict.run_if(has_seeds),
+        predict::drift::pull,
         rest::keep_rest,
     );
     app.init_resource::<rest::Held>()

@@ -22,7 +22,7 @@ use crate::{
     wire::{
         quantize::MAX_DISTANCE,
         slots::Slots,
-        state::{HUNDREDTHS, Head, MAX_SOCKET, Mode},
+        state::{HUNDREDTHS, Head, MAX_SOCKET, Mode, mass_code},
     },
 };
 
@@ -379,6 +379,7 @@ impl Sources<'_, '_> {
             }
             if simulates {
                 let gravity = gravity * body.gravity_scale();
+                head.mass = mass_code(body.mass());
                 head.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
                 head.damping = HUNDREDTHS
                     .pack(Vec3::new(body.linear_damping(), body.angular_damping(), 0.0).as_dvec3());

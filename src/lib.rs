@@ -2,6 +2,8 @@
 #![doc = include_str!("../docs/guide/corrections.md")]
 #![doc = include_str!("../docs/guide/frames.md")]
 #![doc = include_str!("../docs/guide/characters.md")]
+#![doc = include_str!("../docs/guide/scale.md")]
+#![doc = include_str!("../docs/guide/diagnostics.md")]
 // Each side uses only its half of the wire format and of the shared helpers.
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 
@@ -13,6 +15,7 @@ mod client;
 mod clock;
 mod control;
 mod correction;
+mod diagnostics;
 mod drawn;
 mod frames;
 mod gather;
@@ -45,6 +48,8 @@ pub mod prelude {
     #[cfg(feature = "client")]
     pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, receive::SnapshotStats};
     #[cfg(feature = "server")]
+    pub use crate::diagnostics::server::ClientDiagnostics;
+    #[cfg(feature = "server")]
     pub use crate::server::{
         ActorServerPlugin, SendSettings,
         budget::BudgetSettings,
@@ -70,6 +75,11 @@ pub mod prelude {
             Correction, PhysicsTarget,
             settings::{InterpolateSettings, PredictSettings, ReceiveSettings},
             steer::SteerSettings,
+        },
+        diagnostics::{
+            ActorDiagnosticsPlugin,
+            corrections::{ActorCorrected, CorrectionReason},
+            costs::ActorRanking,
         },
         drawn::{ActorAppeared, DrawnTime, TickTime, events::ActorEvent},
         frames::{AttachPose, Attachment, AwaitingParent},

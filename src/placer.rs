@@ -4,6 +4,7 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use crate::{
+    CorrectionReason,
     hierarchy::{self, Hierarchy},
     movement::{Pose, pose_of, with_pose},
     smoothing::Smoother,
@@ -64,7 +65,7 @@ impl Placer<'_, '_> {
     pub fn jump_to(&mut self, actor: Entity, own: Pose) {
         self.set(actor, own);
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
-            smoother.jump_to(own);
+            smoother.correct_to(own, CorrectionReason::NewPath);
         }
     }
 

@@ -64,6 +64,7 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<CharacterSettings>(app);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
+            .add_message::<crate::ActorCorrected>()
             .init_resource::<Moved>()
             .add_observer(moved::touch::<Add, NetActor>)
             .add_observer(moved::touch::<Insert, ChildOf>)

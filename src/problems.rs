@@ -41,6 +41,18 @@ impl ActorProblems {
             .map(String::as_str)
     }
 
+    /// For a problem that comes and goes, but has one cause.
+    pub(crate) fn report_once(&self, kind: &'static str, message: impl FnOnce() -> String) {
+        if !self
+            .last_seen
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .contains_key(kind)
+        {
+            self.report(kind, message);
+        }
+    }
+
     pub(crate) fn report(&self, kind: &'static str, message: impl FnOnce() -> String) {
         let mut last_seen = self
             .last_seen

@@ -23,6 +23,28 @@ pub(crate) fn plugin(app: &mut App) {
     app.world_mut()
         .resource_mut::<ProtocolHasher>()
         .add_custom(("bevy_replicon_actors wire", wire::VERSION));
+    #[cfg(feature = "client")]
+    app.configure_sets(
+        PreUpdate,
+        Tap.after(ClientSystems::ReceivePackets)
+            .before(ClientSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        Tap.after(ClientSystems::Send)
+            .before(ClientSystems::SendPackets),
+    );
+    #[cfg(feature = "server")]
+    app.configure_sets(
+        PreUpdate,
+        Tap.after(ServerSystems::ReceivePackets)
+            .before(ServerSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        Tap.after(ServerSystems::Send)
+            .before(ServerSystems::SendPackets),
+    );
     let known = app.world().resource::<RepliconChannels>();
     let channels = Channels {
         snapshots: known.server_channels().len(),
@@ -42,6 +64,21 @@ pub(crate) fn plugin(app: &mut App) {
         })
         .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
         .replicate::<crate::joints::Joints>();
+}
+
+/// Where messages can be counted: those that replicon is about to read, or has written.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Tap;
+
+/// What a transport adds to each datagram, and to each message in it, and how much one holds.
+pub(crate) const DATAGRAM_OVERHEAD: usize = 55;
+pub(crate) const MESSAGE_OVERHEAD: usize = 1;
+pub(crate) const DATAGRAM: usize = 1200;
+
+/// The bytes that one channel's messages of one frame take, headers included.
+pub(crate) fn on_the_wire(sizes: impl Iterator<Item = usize>) -> usize {
+    let payload: usize = sizes.map(|bytes| bytes + MESSAGE_OVERHEAD).sum();
+    payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD
 }
 
 /// Our messages are written straight to these channels, and read back through replicon.

@@ -10,7 +10,7 @@ mod jointed;
 mod ledger;
 mod metering;
 mod priority;
-mod recipient;
+pub(crate) mod recipient;
 pub(crate) mod relevancy;
 mod roster;
 mod round;
@@ -27,7 +27,7 @@ use crate::{
     ActorSystems,
     control::input::ApplyArrived,
     gather::Gather,
-    protocol::Channels,
+    protocol::{Channels, Tap},
     settings::{CheckSettings, Setting, SettingError, add_setting, check, seconds},
 };
 
@@ -99,8 +99,7 @@ impl Plugin for ActorServerPlugin {
                         .run_if(resource_changed::<ServerTick>),
                     (visibility::note_appearances, metering::meter_others)
                         .chain()
-                        .after(ServerSystems::Send)
-                        .before(ServerSystems::SendPackets),
+                        .in_set(Tap),
                 )
                     .run_if(running()),
             )
@@ -138,3 +137,6 @@ impl Setting for SendSettings {
         check!(self, rate in 4.0..=240.0, tolerance in 0.0..=1.0, refresh in crate::settings::up_to(2))
     }
 }
+
+#[cfg(all(test, feature = "client"))]
+mod tests;

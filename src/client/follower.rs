@@ -7,7 +7,7 @@ use super::{timeline::Moment, track::Track};
 use crate::{
     ActorClock, ActorOverride, Attachment, Character, CharacterSettings, Correction, NetRole, Tick,
     control::drive::Turn,
-    correction::{history::History, rest::Rest, riding::Ride},
+    correction::{history::History, predict::drift::Drift, rest::Rest, riding::Ride},
     settings::or_shared,
     smoothing::Smoother,
     wire::state::Mode,
@@ -83,6 +83,7 @@ pub(crate) struct Follower {
     pub shown: Option<Moment>,
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
+    pub drift: Drift,
     /// The type that the game gave the body, if it was changed.
     pub own_body: Option<RigidBody>,
 }
@@ -99,6 +100,7 @@ impl Default for Follower {
             shown: None,
             ride: None,
             rest: default(),
+            drift: default(),
             own_body: None,
         }
     }

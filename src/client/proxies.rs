@@ -6,7 +6,7 @@ use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 use super::{
     control::Outbox,
     follower::Follower,
-    receive::{Inbox, SnapshotStats},
+    receive::{Inbox, ServerReport, SnapshotStats},
     timeline::Timeline,
     track::Track,
     view::Viewing,
@@ -131,6 +131,7 @@ pub(super) fn clear_session(
     }
     clock.round_trip = default();
     commands.insert_resource(Inbox::default());
+    commands.insert_resource(ServerReport::default());
     commands.insert_resource(Outbox::default());
     commands.insert_resource(Viewing::default());
     commands.insert_resource(Timeline::default());

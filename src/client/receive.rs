@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Correction, InterpolateSettings, ReceiveSettings, Tick,
     clock::slew::ServerClock,
+    diagnostics::costs::Costs,
     problems::ActorProblems,
     protocol::{Channels, SnapshotBytes},
     wire::{
@@ -40,6 +41,15 @@ pub struct SnapshotStats {
     pub bytes: u64,
 }
 
+/// What the server says of this client, for diagnostics.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct ServerReport {
+    pub budget_used: f32,
+    /// Since this was last taken.
+    pub late_inputs: u32,
+    late_count: Option<u8>,
+}
+
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Inbox {
     window: Option<Window>,
@@ -54,6 +64,8 @@ pub(crate) struct Inbox {
 #[derive(SystemParam)]
 pub(super) struct Receiver<'w, 's> {
     inbox: ResMut<'w, Inbox>,
+    report: ResMut<'w, ServerReport>,
+    costs: Option<ResMut<'w, Costs>>,
     outbox: ResMut<'w, Outbox>,
     timeline: ResMut<'w, Timeline>,
     stats: ResMut<'w, SnapshotStats>,
@@ -110,14 +122,15 @@ impl Receiver<'_, '_> {
             else {
                 continue;
             };
-            let baseline = record.baseline().map(|tick| track.at_tick(tick));
-            if matches!(baseline, Some(None)) {
+            if let (Some(costs), Some(actor)) = (&mut self.costs, self.proxies.get(*id)) {
+                costs.add_record(actor, record.bits);
+            }
+            let Some(state) = track.decode(record, header.step) else {
                 if record.tick.since(track.newest().tick) > 0 {
                     self.inbox.miss(*id, header.sequence);
                 }
                 continue;
-            }
-            let state = record.resolve(baseline.flatten(), header.step);
+            };
             follower.news |= track.insert(state, record.tick - span);
         }
 
@@ -167,8 +180,14 @@ impl Receiver<'_, '_> {
         (self.clock.slow_down, self.clock.slow_up) = slow;
         self.timeline.was_quiet = self.timeline.heard.is_some_and(|(_, empty)| empty);
         (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
-        if let Some((number, acknowledged)) = header.control {
-            (self.outbox.number, self.outbox.acknowledged) = (Some(number), acknowledged);
+        self.report.budget_used = f32::from(header.budget_used) / 100.0;
+        if let Some(control) = header.control {
+            (self.outbox.number, self.outbox.acknowledged) = (Some(control.number), control.newest);
+            let before = self.report.late_count.replace(control.late).unwrap_or(0);
+            self.report.late_inputs = self
+                .report
+                .late_inputs
+                .saturating_add(control.late.wrapping_sub(before).into());
         }
     }
 }

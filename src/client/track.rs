@@ -1,6 +1,6 @@
 //! The states that a client has received for one actor.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
 
@@ -8,7 +8,10 @@ use super::timeline::{Moment, Timeline};
 use crate::{
     Correction, RigidBodyState, Tick,
     movement::path::hermite,
-    wire::{record::KEPT_STATES, state::Packed},
+    wire::{
+        record::{KEPT_STATES, Record},
+        state::Packed,
+    },
 };
 
 #[derive(Debug)]
@@ -61,6 +64,16 @@ impl Track {
             .rev()
             .map(|known| &known.state)
             .find(|state| state.tick == tick)
+    }
+
+    /// `None` if the record's baseline is not here.
+    pub fn decode(&self, record: &Record, step: Duration) -> Option<Packed> {
+        let baseline = record
+            .baseline()
+            .map(|tick| self.at_tick(tick).ok_or(()))
+            .transpose()
+            .ok()?;
+        Some(record.resolve(baseline, step))
     }
 
     /// Returns whether the state was kept. One that is known, or older than all others, is not.

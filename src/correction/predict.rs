@@ -5,6 +5,7 @@
 //! has its error added to its present state.
 
 mod cast;
+pub(crate) mod drift;
 mod flight;
 pub(crate) mod hooks;
 mod replay;
@@ -20,7 +21,7 @@ pub(super) use self::seeds::{Seeds, find_seeds};
 use self::{cast::Cast, replay::Sandbox, seeds::Seed};
 use super::{history::History, rest, riding::Frames};
 use crate::{
-    Attachment, PredictSettings, RigidBodyState, Tick,
+    Attachment, CorrectionReason, PredictSettings, RigidBodyState, Tick,
     client::{follower::Follower, track::Track},
     control::{
         context::Raised,
@@ -61,6 +62,14 @@ pub(super) struct Live<'w, 's> {
     >,
 }
 
+impl Live<'_, '_> {
+    fn pull_on(&self, actor: Entity) -> Vec3 {
+        self.actors
+            .get(actor)
+            .map_or(Vec3::ZERO, |(_, follower, ..)| follower.drift.pull)
+    }
+}
+
 /// The default Rapier context.
 #[derive(Clone, Copy)]
 struct Scene<'a> {
@@ -77,6 +86,7 @@ struct Scene<'a> {
 
 /// An actor's new past, up to the present.
 struct Outcome {
+    reason: CorrectionReason,
     actor: Entity,
     handle: RigidBodyHandle,
     from: Tick,
@@ -104,7 +114,7 @@ pub(super) fn predict(
     live: &mut SystemState<Live>,
     mut sandbox: Local<Sandbox>,
 ) {
-    let mut seeds = std::mem::take(&mut world.resource_mut::<Seeds>().0);
+    let mut seeds = std::mem::take(&mut world.resource_mut::<Seeds>().list);
     let Ok(view) = live.get(world) else { return };
     let Ok((context, simulation, set, colliders, joints, config)) = view.context.single() else {
         return;
@@ -130,6 +140,15 @@ pub(super) fn predict(
     let (cast, mut outcomes) = plan(scene, &view, &seeds, budget);
     let (body_steps, ticks) = (cast.cost(), cast.ticks());
     outcomes.extend(sandbox.replay(scene, &view, &cast, settings.tolerance));
+
+    for seed in seeds.iter().filter(|seed| seed.fresh) {
+        let restarted = outcomes
+            .iter_mut()
+            .find(|outcome| outcome.actor == seed.actor);
+        restarted
+            .into_iter()
+            .for_each(|outcome| outcome.reason = CorrectionReason::Restarted);
+    }
 
     // Each state is kept within the frame that the actor rides, as that frame was then.
     let pasts: Vec<Vec<_>> = (outcomes.iter())
@@ -182,6 +201,7 @@ fn apply(
     events: &mut Vec<Raised>,
 ) {
     let Outcome {
+        reason,
         actor,
         handle,
         from,
@@ -194,7 +214,7 @@ fn apply(
     }
     let mut entity = world.entity_mut(actor);
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
-        smoother.jump_to(now.pose());
+        smoother.correct_to(now.pose(), reason);
     }
     if let Some(mut history) = entity.get_mut::<History>() {
         for ((i, state), frame) in (0..).zip(states).zip(frames) {

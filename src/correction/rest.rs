@@ -9,7 +9,7 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use crate::{
-    ActorClock, PhysicsTarget, RigidBodyState, Tick,
+    ActorClock, CorrectionReason, PhysicsTarget, RigidBodyState, Tick,
     client::{
         follower::{Follow, Follower},
         timeline::Timeline,
@@ -211,7 +211,7 @@ pub(super) fn keep_rest(
         let body = &mut bodies[handle];
         if moved {
             body.set_position(rest.pose(), true);
-            smoother.jump_to(rest.pose());
+            smoother.correct_to(rest.pose(), CorrectionReason::Rest);
         }
         body.set_linvel(Vec3::ZERO, false);
         body.set_angvel(Vec3::ZERO, false);

@@ -4,7 +4,8 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use crate::{
-    ActorClock, ActorOverride, CharacterMotion, Correction, RigidBodyState, Tick, WorldOrigin,
+    ActorClock, ActorOverride, CharacterMotion, Correction, CorrectionReason, RigidBodyState, Tick,
+    WorldOrigin,
     client::{
         follower::{Follow, Follower},
         proxies::Proxies,
@@ -128,7 +129,7 @@ pub(super) fn carry(
                     state.rotation = *body.rotation();
                 }
                 physics::set_state(&mut set.bodies[handle.0], &state);
-                smoother.jump_to(state.pose());
+                smoother.correct_to(state.pose(), CorrectionReason::Carried);
             }
         });
 }

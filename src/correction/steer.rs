@@ -6,7 +6,7 @@ use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    RigidBodyState,
+    CorrectionReason, RigidBodyState,
     movement::{turn_between, turned},
     settings::{Setting, SettingError, check, seconds, up_to},
 };
@@ -106,8 +106,8 @@ impl Progress {
 pub(crate) enum Steering {
     /// Near enough.
     Restored,
-    /// Take this state outright.
-    Snap(RigidBodyState),
+    /// Take the aim outright.
+    Snap(CorrectionReason),
     /// Take this state as a part of ordinary motion.
     Blend(RigidBodyState),
 }
@@ -162,8 +162,13 @@ impl SteerSettings {
             true => before.stuck + step,
             false => before.stuck.saturating_sub(step),
         };
-        if gap.length() > self.snap_distance || stuck > self.stuck_seconds || self.always_snap {
-            return Steering::Snap(*aim);
+        let reasons = [
+            (self.always_snap, CorrectionReason::AlwaysSnap),
+            (gap.length() > self.snap_distance, CorrectionReason::TooFar),
+            (stuck > self.stuck_seconds, CorrectionReason::Stuck),
+        ];
+        if let Some((_, reason)) = reasons.into_iter().find(|&(holds, _)| holds) {
+            return Steering::Snap(reason);
         }
 
         progress.stuck = stuck;
@@ -258,7 +263,7 @@ mod tests {
     fn a_far_body_snaps_and_so_does_any_when_told_to() {
         assert_eq!(
             first_step(default(), at(4.1, 0.0)),
-            Steering::Snap(at(4.1, 0.0))
+            Steering::Snap(CorrectionReason::TooFar)
         );
         assert!(matches!(
             first_step(default(), at(3.9, 0.0)),
@@ -272,7 +277,7 @@ mod tests {
                 },
                 at(0.1, 0.0)
             ),
-            Steering::Snap(at(0.1, 0.0))
+            Steering::Snap(CorrectionReason::AlwaysSnap)
         );
     }
 
@@ -283,7 +288,7 @@ mod tests {
         let steps = (1..).find(|_| {
             matches!(
                 settings.steer(&at(0.0, 0.0), &aim, &mut progress, STEP),
-                Steering::Snap(_)
+                Steering::Snap(CorrectionReason::Stuck)
             )
         });
         // The first step has no earlier gap. The 26 after it make 0.52 s.

@@ -1,5 +1,7 @@
 //! Applies [`Correction::Steer`] to a client's bodies.
 
+use std::collections::VecDeque;
+
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
@@ -8,7 +10,7 @@ use super::{
     steer::{SteerSettings, Steering},
 };
 use crate::{
-    ActorClock, ActorOverride, Correction, PhysicsTarget,
+    ActorClock, ActorOverride, Correction, CorrectionReason, PhysicsTarget,
     client::{
         follower::{Follow, Follower},
         track::Track,
@@ -40,7 +42,7 @@ pub(super) fn steer(
 ) {
     let (mut context, joints) = context.into_inner();
     let timeline = &frames.timeline;
-    let mut snapped = Vec::new();
+    let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
     let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
     for (actor, track, handle, mut follower, mut target, mut smoother, own) in &mut actors {
@@ -95,7 +97,7 @@ pub(super) fn steer(
         if stays_put && !jointed && !follower.fresh && gap < SETTLING.end {
             if SETTLING.contains(&gap) {
                 physics::set_state(&mut context.bodies[handle.0], &target.state);
-                smoother.jump_to(target.state.pose());
+                smoother.correct_to(target.state.pose(), CorrectionReason::Rest);
             }
             continue;
         }
@@ -107,7 +109,7 @@ pub(super) fn steer(
         };
         let aim = settings.aim(&target.state, clock.round_trip() / 2);
         let steering = match std::mem::take(&mut follower.fresh) {
-            true => Steering::Snap(aim),
+            true => Steering::Snap(CorrectionReason::Restarted),
             false => settings.steer(
                 &physics::state_of(body),
                 &aim,
@@ -121,14 +123,19 @@ pub(super) fn steer(
                 physics::set_state(&mut context.bodies[handle.0], &aim)
             }
             Steering::Restored => target.restored = true,
-            Steering::Blend(state) => physics::set_state(&mut context.bodies[handle.0], &state),
-            Steering::Snap(_) => snapped.push(handle.0),
+            Steering::Blend(state) => {
+                if is_new {
+                    smoother.note_correction(aim.pose(), CorrectionReason::Steered);
+                }
+                physics::set_state(&mut context.bodies[handle.0], &state);
+            }
+            Steering::Snap(reason) => snapped.push_back((handle.0, reason)),
         }
     }
 
     // Jointed bodies snap as one.
     let mut done = EntityHashSet::new();
-    while let Some(handle) = snapped.pop() {
+    while let Some((handle, reason)) = snapped.pop_front() {
         if let Some(actor) =
             physics::entity_of(context.bodies[handle].user_data).filter(|&actor| done.insert(actor))
             && let Ok((.., follower, target, mut smoother, own)) = actors.get_mut(actor)
@@ -136,8 +143,10 @@ pub(super) fn steer(
         {
             let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
             physics::set_state(&mut context.bodies[handle], &aim);
-            smoother.jump_to(aim.pose());
-            snapped.extend(physics::jointed_to(handle, joints));
+            smoother.correct_to(aim.pose(), reason);
+            snapped.extend(
+                physics::jointed_to(handle, joints).map(|other| (other, CorrectionReason::Jointed)),
+            );
         }
     }
 }

@@ -5,12 +5,10 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::settings::{Setting, SettingError, check};
-
-/// What a transport adds to each datagram, and to each message in it.
-pub(super) const DATAGRAM_OVERHEAD: usize = 55;
-pub(super) const MESSAGE_OVERHEAD: usize = 1;
-pub(super) const DATAGRAM: usize = 1200;
+use crate::{
+    protocol::DATAGRAM,
+    settings::{Setting, SettingError, check},
+};
 
 /// A little over a second, so that no way of placing a second on the frames finds more.
 const WINDOW: Duration = Duration::from_millis(1020);
@@ -57,7 +55,8 @@ impl BudgetSettings {
 
 /// A sliding window makes the budget hard, and buckets spread it evenly. All are in bytes.
 #[derive(Debug, Default)]
-pub(super) struct Meter {
+pub(crate) struct Meter {
+    total: u64,
     spent: VecDeque<(Duration, u32)>,
     in_window: u32,
     budget: f32,
@@ -88,6 +87,7 @@ impl Meter {
     pub fn spend(&mut self, now: Duration, bytes: usize) {
         self.spent.push_back((now, bytes as u32));
         self.in_window += bytes as u32;
+        self.total += bytes as u64;
         self.tokens -= bytes as f32;
     }
 
@@ -99,6 +99,14 @@ impl Meter {
     /// The bytes sent in the last second.
     pub fn recent(&self) -> f32 {
         self.in_window as f32 / WINDOW.as_secs_f32()
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    pub fn share_used(&self) -> f32 {
+        (self.recent() / self.budget.max(1.0)).min(1.0)
     }
 
     /// What the budget itself has left, however unevenly it would be spent.

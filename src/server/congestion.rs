@@ -18,8 +18,7 @@ const REVIEW: Duration = Duration::from_millis(250);
 pub(super) struct Congestion {
     /// In bytes a second.
     pub limit: f32,
-    /// The share of snapshots lost, when enough were last counted.
-    pub loss: f32,
+
     arrived: u32,
     lost: u32,
     round_trips: VecDeque<(Duration, Duration)>,
@@ -32,7 +31,7 @@ impl Default for Congestion {
     fn default() -> Self {
         Self {
             limit: f32::MAX,
-            loss: 0.0,
+
             arrived: 0,
             lost: 0,
             round_trips: VecDeque::new(),
@@ -66,15 +65,15 @@ impl Congestion {
             .zip(least)
             .is_some_and(|(time, least)| time > least + QUEUE);
         let counted = self.arrived + self.lost >= ENOUGH_SNAPSHOTS;
+        let losing = counted && self.lost as f32 > (self.arrived + self.lost) as f32 * HEAVY_LOSS;
         if counted {
-            self.loss = self.lost as f32 / (self.arrived + self.lost) as f32;
             (self.arrived, self.lost) = (0, 0);
         }
 
         if now < self.hold_until {
             return;
         }
-        if queueing || counted && self.loss > HEAVY_LOSS {
+        if queueing || losing {
             self.limit = (self.limit.min(sending) * 0.7).max(FLOOR.min(budget / 2.0));
             self.hold_until = now + REVIEW * 2 + round_trip.unwrap_or_default();
         } else {

@@ -27,7 +27,7 @@ const REPEAT: Duration = Duration::from_millis(250);
 
 /// One actor's inputs that have yet to fall due.
 #[derive(Debug)]
-pub(super) struct Seat {
+pub(crate) struct Seat {
     pub actor: Entity,
     pub id: ActorId,
     waiting: VecDeque<(Tick, Slots)>,
@@ -36,14 +36,15 @@ pub(super) struct Seat {
 
 /// One client's control.
 #[derive(Debug, Default)]
-pub(super) struct Controller {
+pub(crate) struct Controller {
     /// Names the client in records. Never zero.
     pub number: u32,
     pub seats: Vec<Seat>,
     /// The newest input received.
     pub newest: Option<Sequence>,
-    /// Inputs received, and those of them that came after their tick.
-    pub received: u64,
+    /// By how many ticks inputs have lately been ahead of the server when they came.
+    pub early: f32,
+    /// How many came after their tick.
     pub late: u64,
 }
 
@@ -64,6 +65,7 @@ impl Controller {
         } else {
             inputs.tick
         };
+        self.early += ((newest.since(now + 1).max(-(MAX_TICKS as i32))) as f32 - self.early) * 0.05;
         for (id, frames) in inputs.actors {
             let Some(seat) = self.seats.iter_mut().find(|seat| seat.id == id) else {
                 continue;
@@ -76,7 +78,7 @@ impl Controller {
                 .zip((0..count as i32).rev())
             {
                 let tick = newest - before;
-                self.received += 1;
+
                 self.late += u64::from(tick.since(now) <= 0);
                 // If the client's clock went back, what it sent before is due no later than this.
                 seat.waiting

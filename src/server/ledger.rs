@@ -85,6 +85,8 @@ pub(super) struct Ledger {
     flights: VecDeque<Flight>,
     spare: Vec<Vec<Carried>>,
     pub next: Sequence,
+    /// How many snapshots have been sent, up to two windows' worth.
+    pub sent: u16,
     /// The client's update tick in its previous acknowledgement. Whatever it acknowledges for the
     /// first time now, it read with at least those spawns in hand.
     spawns_held: Option<RepliconTick>,
@@ -183,6 +185,7 @@ impl Ledger {
             });
         }
         self.next = self.next.next();
+        self.sent = (self.sent + 1).min(2 * WINDOW);
     }
 
     /// Returns how many snapshots with records it shows to have arrived, and to have been lost.

@@ -5,11 +5,12 @@ use bevy_replicon::{
     prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
 };
 
-use super::{
-    budget::{BudgetSettings, DATAGRAM, DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
-    recipient::Recipient,
+use super::{budget::BudgetSettings, recipient::Recipient};
+use crate::{
+    ActorOverride,
+    protocol::{Channels, on_the_wire},
+    settings::or_shared,
 };
-use crate::{ActorOverride, protocol::Channels, settings::or_shared};
 
 pub(super) fn refill(
     mut clients: Query<(&mut Recipient, Option<&ActorOverride<BudgetSettings>>)>,
@@ -52,18 +53,14 @@ pub(super) fn meter_others(
     let others = messages
         .iter_sent()
         .filter(|&(_, channel, _)| channel != channels.snapshots);
-    sent.extend(
-        others
-            .map(|(client, channel, message)| (client, channel, message.len() + MESSAGE_OVERHEAD)),
-    );
+    sent.extend(others.map(|(client, channel, message)| (client, channel, message.len())));
     sent.sort_unstable();
     // Each channel fills datagrams of its own.
     for channel in sent.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
         let Ok(mut recipient) = recipients.get_mut(channel[0].0) else {
             continue;
         };
-        let payload: usize = channel.iter().map(|&(.., bytes)| bytes).sum();
-        let bytes = payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD;
+        let bytes = on_the_wire(channel.iter().map(|&(.., bytes)| bytes));
         recipient.meter.spend(time.elapsed(), bytes);
         if channel[0].1 == usize::from(ServerChannel::Updates)
             && recipient.interest.note_update(**tick, bytes)

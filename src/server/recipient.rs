@@ -20,13 +20,13 @@ use crate::{
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 #[derive(Component, Debug)]
-pub(super) struct Recipient {
-    pub ledger: Ledger,
-    pub interest: Interest,
+pub(crate) struct Recipient {
+    pub(super) ledger: Ledger,
+    pub(super) interest: Interest,
     pub meter: Meter,
-    pub congestion: Congestion,
+    pub(super) congestion: Congestion,
     pub control: Controller,
-    pub scratch: Scratch,
+    pub(super) scratch: Scratch,
     pub joined: Duration,
     pub last_snapshot: Option<Duration>,
     /// Whether the last snapshot held any records.
@@ -38,6 +38,8 @@ pub(super) struct Recipient {
     /// As the client reports it, once it has.
     pub round_trip: Option<Duration>,
     pub jitter: Duration,
+    /// The share of snapshots lost, as acknowledgements show it.
+    pub loss: f32,
     /// The tolerance that the client asked for, in metres.
     pub tolerance: Option<f32>,
     messages_this_frame: u8,
@@ -62,6 +64,7 @@ impl Recipient {
             stamp: None,
             round_trip: None,
             jitter: Duration::ZERO,
+            loss: 0.0,
             tolerance: None,
             messages_this_frame: 0,
         }
@@ -74,6 +77,9 @@ impl Recipient {
         }
         let (arrived, lost) = self.ledger.acknowledge(ack);
         self.congestion.count(arrived, lost);
+        self.loss = ack
+            .window
+            .loss(i32::from(self.ledger.sent) + 1 - self.ledger.next.since(ack.window.newest));
         self.stamp = Some((ack.sent_at, now));
         self.tolerance = ack
             .tolerance

@@ -6,16 +6,16 @@ use bevy::prelude::*;
 
 use super::{
     SendSettings,
-    budget::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
     priority::{Departure, priority},
     recipient::Recipient,
     roster::{Entry, Roster},
 };
+use crate::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 use crate::wire::{
     ActorId,
     bits::BitWriter,
     record,
-    snapshot::{self, HEARTBEAT, Header, WINDOW},
+    snapshot::{self, Control, HEARTBEAT, Header, WINDOW},
 };
 
 /// Transports drop what exceeds their own limit for a frame: 60,000 bytes in renet's case.
@@ -60,6 +60,13 @@ pub(super) struct Scratch {
     out: BitWriter,
     /// The finished snapshots.
     pub outbox: Vec<Vec<u8>>,
+}
+
+impl Scratch {
+    /// The records of the latest round, each with its bits.
+    pub fn records(&self) -> impl Iterator<Item = (ActorId, usize)> {
+        self.due.iter().map(|due| (due.id, due.bits.len()))
+    }
 }
 
 impl Round<'_> {
@@ -298,7 +305,12 @@ impl Round<'_> {
                 tolerance: (tolerance * 1000.0).ceil() as u16,
                 complete_with: (complete && later.is_empty())
                     .then(|| ledger.unsettled().min(WINDOW)),
-                control: (!control.seats.is_empty()).then_some((control.number, control.newest)),
+                control: (!control.seats.is_empty()).then_some(Control {
+                    number: control.number,
+                    newest: control.newest,
+                    late: control.late as u8,
+                }),
+                budget_used: (meter.share_used() * 100.0).round() as u8,
                 ..self.header
             };
             scratch.out.clear();

@@ -8,7 +8,7 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::{SendSettings, recipient::Recipient, roster::Roster, round::Round, visibility::Hiding};
-use crate::{ActorClock, protocol::Channels, wire::snapshot::Header};
+use crate::{ActorClock, diagnostics::costs::Costs, protocol::Channels, wire::snapshot::Header};
 
 #[derive(Resource, Debug, Default)]
 pub(super) struct Cadence {
@@ -38,6 +38,7 @@ pub(super) fn round_is_due(cadence: Res<Cadence>) -> bool {
 pub(super) fn send_round(
     mut roster: ResMut<Roster>,
     mut messages: ResMut<ServerMessages>,
+    mut costs: Option<ResMut<Costs>>,
     mut clients: Query<(Entity, &mut Recipient, &ClientVisibility), With<AuthorizedClient>>,
     (settings, hiding, channels): (Res<SendSettings>, Res<Hiding>, Res<Channels>),
     (clock, fixed, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
@@ -62,6 +63,13 @@ pub(super) fn send_round(
             round.run(&mut recipient, |actor| hiding.shows(visibility, actor));
         });
     for (client, mut recipient, _) in &mut clients {
+        if let Some(costs) = &mut costs {
+            let records = recipient
+                .scratch
+                .records()
+                .filter_map(|(id, bits)| Some((roster.get(id)?.entity, bits)));
+            records.for_each(|(actor, bits)| costs.add_record(actor, bits));
+        }
         for snapshot in recipient.scratch.outbox.drain(..) {
             messages.send(client, channels.snapshots, snapshot);
         }

@@ -6,7 +6,8 @@ use bevy_replicon::prelude::ClientId;
 
 use super::{DrawnPose, SmoothedMesh, Smoother, SmoothingSettings, pins::Pins};
 use crate::{
-    ActorClock, ActorOverride, Character, CharacterSettings, ControlledBy, NetActor, NetRole,
+    ActorClock, ActorCorrected, ActorOverride, Character, CharacterSettings, ControlledBy,
+    NetActor, NetRole,
     actor::moved::Moved,
     hierarchy::{self, Hierarchy, Transforms},
     joints::AllJoints,
@@ -69,7 +70,7 @@ pub(super) fn draw(
     mut pins: Local<Pins>,
     joints: AllJoints,
     roles: Query<&NetRole>,
-    mut offsets: ResMut<Offsets>,
+    (mut offsets, mut corrections): (ResMut<Offsets>, MessageWriter<ActorCorrected>),
     (moved, clock): (Res<Moved>, Res<ActorClock>),
     (settings, character_settings): (Res<SmoothingSettings>, Res<CharacterSettings>),
     characters: Query<&NetRole, With<Character>>,
@@ -155,6 +156,18 @@ pub(super) fn draw(
                 moved.step,
                 share,
             );
+        }
+        if let Some((reason, distance, angle)) = smoother.corrected.take()
+            && roles.get(actor) != Ok(&NetRole::Authority)
+        {
+            let snapped = reason.is_snap() || smoother.is_too_far(settings);
+            corrections.write(ActorCorrected {
+                entity: actor,
+                reason,
+                distance,
+                angle,
+                snapped,
+            });
         }
         smoother.fade(
             settings,

@@ -5,7 +5,10 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::{SmoothingMode, SmoothingSettings};
-use crate::movement::{Pose, turn_between, turned};
+use crate::{
+    CorrectionReason,
+    movement::{Pose, turn_between, turned},
+};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;
@@ -28,6 +31,8 @@ pub(crate) struct Smoother {
     /// How fast the drawn pose moved in each of the last two frames, in the world.
     drawn_velocities: [Vec3; 2],
     pub(super) listed: bool,
+    /// This frame's corrections: the reason for the largest, and their distance and angle.
+    pub(super) corrected: Option<(CorrectionReason, f32, f32)>,
     /// Set while the actor is drawn at a time before it was spawned.
     pub veiled: bool,
     /// The time since the last jump.
@@ -40,7 +45,9 @@ pub(crate) struct Smoother {
 
 impl Smoother {
     pub fn cut_to(&mut self, pose: Pose, space: Option<Entity>) {
+        self.note_correction(pose, CorrectionReason::Teleported);
         *self = Self {
+            corrected: self.corrected,
             previous: pose,
             current: pose,
             space: Some(space),
@@ -48,6 +55,31 @@ impl Smoother {
             veiled: self.veiled,
             ..default()
         };
+    }
+
+    /// Notes, for the game to hear of, that the actor belongs at `pose`.
+    pub fn note_correction(&mut self, pose: Pose, reason: CorrectionReason) {
+        let (distance, angle) = (
+            pose.translation.distance(self.current.translation),
+            turn_between(self.current.rotation, pose.rotation).length(),
+        );
+        if self.space.is_none() || distance + angle < 10.0 * NEGLIGIBLE {
+            return;
+        }
+        let (earlier, metres, radians) = self.corrected.unwrap_or((reason, 0.0, 0.0));
+        let stands =
+            metres > distance && !reason.is_snap() || earlier == CorrectionReason::Teleported;
+        self.corrected = Some((
+            if stands { earlier } else { reason },
+            metres + distance,
+            radians + angle,
+        ));
+    }
+
+    /// A [`jump_to`](Self::jump_to) that the game hears of.
+    pub fn correct_to(&mut self, pose: Pose, reason: CorrectionReason) {
+        self.note_correction(pose, reason);
+        self.jump_to(pose);
     }
 
     /// Moves the actor to `pose` as of the latest step, and leaves the mesh where it is.
@@ -137,6 +169,10 @@ impl Smoother {
             turned(self.previous.rotation, before.1),
         );
         self.jump_to(current);
+    }
+
+    pub(super) fn is_too_far(&self, settings: &SmoothingSettings) -> bool {
+        self.offset.length() > settings.snap_distance
     }
 
     /// `updates` is the time between updates.

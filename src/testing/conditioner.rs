@@ -8,6 +8,7 @@ use super::{
     Link, Traffic,
     pipe::{Addressed, Pipe},
 };
+use crate::protocol::Tap;
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.
 ///
@@ -37,6 +38,7 @@ impl Plugin for ConditionerPlugin {
                         .before(ServerSystems::Receive)
                         .run_if(on_server()),
                 )
+                    .before(Tap)
                     .chain(),
             )
             .add_systems(
@@ -51,6 +53,7 @@ impl Plugin for ConditionerPlugin {
                         .before(ServerSystems::SendPackets)
                         .run_if(on_server()),
                 )
+                    .after(Tap)
                     .chain(),
             );
     }

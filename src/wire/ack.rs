@@ -56,6 +56,12 @@ impl Window {
         count < WINDOW && (0..=count).all(|n| self.contains(Sequence(sequence.0.wrapping_sub(n))))
     }
 
+    /// The share lost of the last `count` snapshots, or of as many as the window holds.
+    pub fn loss(&self, count: i32) -> f32 {
+        let count = count.clamp(1, WINDOW.into()) as u32;
+        1.0 - (self.received << (u128::BITS - count)).count_ones() as f32 / count as f32
+    }
+
     fn bit(&self, sequence: Sequence) -> u128 {
         1u128.unbounded_shl(self.newest.since(sequence) as u32)
     }

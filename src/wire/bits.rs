@@ -156,6 +156,10 @@ impl<'a> BitReader<'a> {
         (0..len).map(|_| Ok(self.bits(8)? as u8)).collect()
     }
 
+    pub fn bits_read(&self) -> usize {
+        self.at
+    }
+
     /// How many whole or partial bytes have been read.
     pub fn bytes_read(&self) -> usize {
         self.at.div_ceil(8)

@@ -62,6 +62,8 @@ pub(crate) fn write(
 #[derive(Debug, Default)]
 pub(crate) struct Record {
     pub tick: Tick,
+    /// Its length on the wire.
+    pub bits: usize,
     baseline_age: u32,
     asleep: bool,
     falling: bool,
@@ -76,6 +78,7 @@ pub(crate) struct Record {
 
 impl Record {
     pub fn read(input: &mut BitReader, now: Tick) -> Decoded<Self> {
+        let start = input.bits_read();
         let mut record = Self {
             tick: now,
             baseline_age: input.number_to(3, i32::MAX as u32)?,
@@ -95,6 +98,7 @@ impl Record {
         record.location = input.vector()?;
         record.largest = input.option(|input| Ok(input.bits(2)? as u8))?;
         record.rotation = input.vector()?;
+        record.bits = input.bits_read() - start;
         Ok(record)
     }
 
@@ -224,6 +228,9 @@ fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
     }
     out.vector(head.gravity.wrapping_sub(old.gravity));
     out.vector(head.damping.wrapping_sub(old.damping));
+    if out.flag(head.mass != old.mass) {
+        out.number(head.mass.into(), 9);
+    }
 }
 
 #[derive(Debug)]
@@ -238,6 +245,7 @@ struct HeadChanges {
     scale: Option<Vec3>,
     gravity: IVec3,
     damping: IVec3,
+    mass: Option<u16>,
 }
 
 impl HeadChanges {
@@ -261,6 +269,7 @@ impl HeadChanges {
             })?,
             gravity: input.vector()?,
             damping: input.vector()?,
+            mass: input.option(|input| Ok(input.number_to(9, u16::MAX.into())? as u16))?,
         })
     }
 
@@ -276,6 +285,7 @@ impl HeadChanges {
             scale: self.scale.unwrap_or(old.scale),
             gravity: old.gravity.wrapping_add(self.gravity),
             damping: old.damping.wrapping_add(self.damping),
+            mass: self.mass.unwrap_or(old.mass),
         }
     }
 }

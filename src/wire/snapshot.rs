@@ -12,7 +12,7 @@ use crate::clock::Tick;
 /// Keeps a snapshot inside one datagram, with room for the transport's headers.
 pub(crate) const MAX_BYTES: usize = 1140;
 /// No header is longer, with its count of records.
-pub(crate) const MAX_HEADER_BYTES: usize = 37;
+pub(crate) const MAX_HEADER_BYTES: usize = 39;
 /// How many earlier snapshots an acknowledgement covers, and so a header can ask about.
 pub(crate) const WINDOW: u16 = 128;
 /// The longest silence between snapshots.
@@ -51,8 +51,20 @@ pub(crate) struct Header {
     /// Set if nothing due was left out: how many snapshots before this one the client must also
     /// have, before silence about an actor means that it is on its path.
     pub complete_with: Option<u16>,
-    /// For a client that controls something: its number in records, and its newest input received.
-    pub control: Option<(u32, Option<Sequence>)>,
+    /// For a client that controls something.
+    pub control: Option<Control>,
+    /// The share of the client's budget that the last second used, in hundredths.
+    pub budget_used: u8,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Control {
+    /// How records name the client.
+    pub number: u32,
+    /// Its newest input received.
+    pub newest: Option<Sequence>,
+    /// Counts its late inputs, and wraps.
+    pub late: u8,
 }
 
 impl Header {
@@ -65,10 +77,12 @@ impl Header {
         out.flag(self.echo.is_some());
         self.echo.inspect(|echo| out.bits(echo.0.into(), 16));
         out.number(self.tolerance.into(), 6);
-        if let (true, Some((number, input))) = (out.flag(self.control.is_some()), self.control) {
-            out.number(number, 2);
-            out.flag(input.is_some());
-            input.inspect(|input| out.bits(input.0.into(), 16));
+        out.number(self.budget_used.min(100).into(), 2);
+        if let (true, Some(control)) = (out.flag(self.control.is_some()), self.control) {
+            out.number(control.number, 2);
+            out.flag(control.newest.is_some());
+            control.newest.inspect(|input| out.bits(input.0.into(), 16));
+            out.bits(control.late.into(), 8);
         }
         out.flag(self.complete_with.is_some());
         self.complete_with
@@ -86,11 +100,13 @@ impl Header {
             interval: input.number_to(2, u8::MAX.into())? as u8,
             echo: input.option(|input| Ok(Stamp(input.bits(16)? as u16)))?,
             tolerance: short(input, 6)?,
+            budget_used: input.number_to(2, 100)? as u8,
             control: input.option(|input| {
-                Ok((
-                    input.number(2)?,
-                    input.option(|input| Ok(Sequence(input.bits(16)? as u16)))?,
-                ))
+                Ok(Control {
+                    number: input.number(2)?,
+                    newest: input.option(|input| Ok(Sequence(input.bits(16)? as u16)))?,
+                    late: input.bits(8)? as u8,
+                })
             })?,
             complete_with: input.option(|input| short(input, 2))?,
         })

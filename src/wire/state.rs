@@ -19,6 +19,23 @@ pub(crate) const MAX_SOCKET: usize = 64;
 /// The step of gravity and damping: a hundredth.
 pub(crate) const HUNDREDTHS: Step = Step(6);
 
+/// A mass in steps of about 4%, with 1 kg at 256. Zero stands for none.
+pub(crate) fn mass_code(kilograms: f32) -> u16 {
+    if kilograms > 0.0 {
+        (kilograms.log2() * 16.0 + 256.0).round().max(1.0) as u16
+    } else {
+        0
+    }
+}
+
+pub(crate) fn mass_of_code(code: u16) -> f32 {
+    if code == 0 {
+        0.0
+    } else {
+        ((f32::from(code) - 256.0) / 16.0).exp2()
+    }
+}
+
 /// What moves an actor.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -66,6 +83,8 @@ pub(crate) struct Head {
     pub gravity: IVec3,
     /// Linear in x and angular in y, in [`HUNDREDTHS`].
     pub damping: IVec3,
+    /// See [`mass_code`]. Clients only compare it with their own.
+    pub mass: u16,
 }
 
 impl Default for Head {
@@ -81,6 +100,7 @@ impl Default for Head {
             scale: Vec3::ONE,
             gravity: IVec3::ZERO,
             damping: IVec3::ZERO,
+            mass: 0,
         }
     }
 }

@@ -34,13 +34,13 @@ fn vector() -> impl Strategy<Value = IVec3> {
 prop_compose! {
     fn head()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Grid::ROTATION_BITS, mode in 0..5usize,
-        teleports: u8, controller: u32, gone: bool, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
+        teleports: u8, controller: u32, gone: bool, mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(),
     ) -> Head {
         let [location, linear, angular] = steps.map(Step);
         Head {
             grid: Grid { location, rotation_bits, linear, angular },
-            mode: Mode::ALL[mode], teleports, controller, gone, frame: frame.map(ActorId),
+            mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
         }
     }
@@ -201,7 +201,12 @@ fn the_longest_header_fits_its_allowance() {
         interval: u8::MAX,
         echo: Some(Stamp(0)),
         tolerance: 1000,
-        control: Some((u32::MAX, Some(Sequence(0)))),
+        control: Some(snapshot::Control {
+            number: u32::MAX,
+            newest: Some(Sequence(0)),
+            late: 0,
+        }),
+        budget_used: 100,
         complete_with: Some(snapshot::WINDOW),
         ..Header::default()
     };

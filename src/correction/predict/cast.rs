@@ -163,12 +163,9 @@ impl Cast {
             .ok()
             .filter(|(_, follower, ..)| follower.follow.predicts())?;
         // The client's past is known to be right at the last state checked, which may be later.
-        let tick = tick.later(track.until(scene.present).tick);
-        let tick = if tick.since(scene.present) > 0 {
-            scene.present
-        } else {
-            tick
-        };
+        let tick = tick
+            .later(track.until(scene.present).tick)
+            .earlier(scene.present);
         let newest = track.newest();
         let state = match newest.asleep && follower.follow != Follow::Character && !has_rules {
             true => newest.unpack(live.frames.origin.0),

@@ -4,7 +4,7 @@ use bevy::prelude::*;
 
 use super::{Live, Outcome, Scene, cast, seeds::Seed};
 use crate::{
-    RigidBodyState,
+    CorrectionReason, RigidBodyState,
     control::journal::Step,
     movement::{turn_between, turned},
     physics::{self, RawBody},
@@ -26,7 +26,8 @@ pub(super) fn fly(scene: Scene, live: &Live, seed: &Seed) -> Option<Outcome> {
         .simulation
         .integration_parameters
         .num_solver_iterations as f32;
-    let acceleration = scene.gravity * body.gravity_scale()
+    let acceleration = live.pull_on(seed.actor)
+        + scene.gravity * body.gravity_scale()
         + body.user_force() * body.mass_properties().effective_inv_mass;
     let step = |state: RigidBodyState, _| RigidBodyState {
         // Rapier's solver takes several semi-implicit steps, and damps after them.
@@ -49,6 +50,7 @@ pub(super) fn fly(scene: Scene, live: &Live, seed: &Seed) -> Option<Outcome> {
         .next()
         .is_none();
     is_clear.then_some(Outcome {
+        reason: CorrectionReason::Mispredicted,
         actor: seed.actor,
         handle: seed.handle,
         from: seed.tick,
@@ -107,6 +109,7 @@ pub(super) fn add_error(scene: Scene, live: &Live, seed: &Seed) -> Outcome {
         )
     });
     Outcome {
+        reason: CorrectionReason::OverBudget,
         actor: seed.actor,
         handle: seed.handle,
         from: seed.tick,

@@ -12,10 +12,11 @@ use bevy_rapier3d::rapier::{
 use super::{
     Live, Outcome, Scene,
     cast::{Cast, Player},
+    drift,
     hooks::{ReplayHooks, with_hooks},
 };
 use crate::{
-    NetRole, RigidBodyState, Tick,
+    CorrectionReason, NetRole, RigidBodyState, Tick,
     client::follower::Follow,
     control::{
         context::{Mind, Stage},
@@ -87,6 +88,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         };
         physics.integration_parameters.dt = live.frames.step() / scene.substeps as f32;
         let outcome = |player: &Player| Outcome {
+            reason: CorrectionReason::Mispredicted,
             actor: player.actor,
             handle: player.handle,
             from: player.tick,
@@ -201,6 +203,16 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             .map(|player| player.handle);
         for handle in self.cast.extras.iter().copied().chain(waiting) {
             self.repeat(handle, tick);
+        }
+        for player in &self.cast.players {
+            let pull = self.live.pull_on(player.actor);
+            if pull != Vec3::ZERO {
+                drift::pull_on(
+                    &mut self.physics.bodies[self.copies[&player.handle]],
+                    pull,
+                    self.live.frames.step(),
+                );
+            }
         }
         self.think(tick);
         for _ in 0..self.scene.substeps {

@@ -1,6 +1,9 @@
 //! Finds the actors for which the server disagrees with the client's history.
 
-use bevy::prelude::*;
+use bevy::{
+    ecs::{query::QueryData, system::SystemParam},
+    prelude::*,
+};
 use bevy_rapier3d::prelude::*;
 
 use crate::{
@@ -37,165 +40,208 @@ pub(crate) struct Seed {
 }
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Seeds(pub Vec<Seed>);
+pub(crate) struct Seeds {
+    pub list: Vec<Seed>,
+    /// The bodies that an unknown force is taken to act on, with its acceleration.
+    pub drifting: Vec<(RigidBodyHandle, Vec3)>,
+}
 
 /// A body on its implied path may be the server's tolerance from it, and so may a true prediction.
 const SILENT_MARGIN: f32 = 1.5;
 
+#[derive(QueryData)]
+#[query_data(mutable)]
+pub(crate) struct Predicted {
+    entity: Entity,
+    track: &'static Track,
+    follower: &'static mut Follower,
+    history: &'static History,
+    handle: &'static RapierRigidBodyHandle,
+    role: &'static NetRole,
+    journal: Option<&'static mut Journal>,
+    character: Option<(&'static Character, &'static CharacterMotion)>,
+}
+
+#[derive(SystemParam)]
+pub(crate) struct Judge<'w, 's> {
+    frames: Frames<'w, 's>,
+    physics: Physics<'w, 's>,
+    settings: Res<'w, PredictSettings>,
+    characters: Res<'w, CharacterSettings>,
+    rulebook: Res<'w, Rulebook>,
+    acceleration: Res<'w, SlotOf<ReplicatedAcceleration>>,
+}
+
+/// What the server says of one tick: in a record, or by its silence.
+struct Claim<'a> {
+    source: &'a Packed,
+    tick: Tick,
+    is_record: bool,
+}
+
 pub(crate) fn find_seeds(
     mut seeds: ResMut<Seeds>,
     mut last_confirmed: Local<Option<Tick>>,
-    frames: Frames,
-    physics: Physics,
-    mut actors: Query<(
-        Entity,
-        &Track,
-        &mut Follower,
-        &History,
-        &RapierRigidBodyHandle,
-        &NetRole,
-        Option<&mut Journal>,
-        Option<(&Character, &CharacterMotion)>,
-    )>,
-    (settings, characters): (Res<PredictSettings>, Res<CharacterSettings>),
-    (rulebook, acceleration): (Res<Rulebook>, Res<SlotOf<ReplicatedAcceleration>>),
+    judge: Judge,
+    mut actors: Query<Predicted>,
 ) {
-    let Some((bodies, colliders, _)) = physics.get() else {
-        return;
-    };
-    let present = frames.clock.tick() - 1;
-    let confirmed = frames.timeline.confirmed.map(|tick| {
-        if tick.since(present) > 0 {
-            present
-        } else {
-            tick
-        }
-    });
+    let present = judge.frames.clock.tick() - 1;
+    let confirmed = judge
+        .frames
+        .timeline
+        .confirmed
+        .map(|tick| tick.earlier(present));
     let newly_confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
-    actors.iter_mut().for_each(
-        |(actor, track, mut follower, history, handle, &role, mut journal, character)| {
-            // A sleeping body is left to the rule of rest, all but the state of its rules.
-            let rests = track.newest().asleep && follower.follow != Follow::Character;
-            if !follower.follow.predicts() || rests && (journal.is_none() || follower.fresh) {
-                return;
-            }
-            // On a quick link a state may be ahead of the client, and then waits its turn.
-            let source = if follower.fresh {
-                track.newest()
-            } else {
-                track.until(present)
-            };
-            let is_new = follower.fresh || follower.checked != Some(source.tick);
-            let is_implied = |&tick: &Tick| {
-                tick.since(source.tick) > 0
-                    && (journal.is_none() || source.asleep || character.is_none())
-            };
-            let Some(tick) = is_new
-                .then_some(source.tick)
-                .or(newly_confirmed.filter(is_implied))
-            else {
-                return;
-            };
-            let tick = tick.later(present - (MAX_REPLAY - 1));
-            let tick = if tick.since(present) > 0 {
-                present
-            } else {
-                tick
-            };
-            let Some(body) =
-                physics::body_of(bodies, actor, handle).filter(|body| body.is_enabled())
-            else {
-                return;
-            };
-            let own = source
-                .path(frames.origin.0)
-                .at(tick.since(source.tick) as f32 * frames.step());
-            let Some(mut state) = frames.to_world(own, &source.head, tick) else {
-                return;
-            };
+    actors.iter_mut().for_each(|mut actor| {
+        // A sleeping body is left to the rule of rest, all but the state of its rules.
+        if !actor.follower.follow.predicts()
+            || actor.rests() && (actor.journal.is_none() || actor.follower.fresh)
+        {
+            actor.follower.drift = default();
+            return;
+        }
+        if let Some(claim) = actor.claim(present, newly_confirmed) {
+            seeds.list.extend(judge.seed(&mut actor, &claim, present));
+        }
+        if actor.follower.drift.pull != Vec3::ZERO {
+            seeds
+                .drifting
+                .push((actor.handle.0, actor.follower.drift.pull));
+        }
+    });
+}
 
-            let owned = role == NetRole::AutonomousProxy;
-            let mind = journal.as_ref().map(|_| Mind {
-                state: rulebook.state_in(&source.extra),
-                motion: character.map_or_else(default, |(character, motion)| CharacterMotion {
+impl<'a> PredictedItem<'a, '_> {
+    fn rests(&self) -> bool {
+        self.track.newest().asleep && self.follower.follow != Follow::Character
+    }
+
+    fn claim(&self, present: Tick, newly_confirmed: Option<Tick>) -> Option<Claim<'a>> {
+        // On a quick link a state may be ahead of the client, and then waits its turn.
+        let source = if self.follower.fresh {
+            self.track.newest()
+        } else {
+            self.track.until(present)
+        };
+        let is_record = self.follower.fresh || self.follower.checked != Some(source.tick);
+        // A moving character has no implied path.
+        let is_implied = |&tick: &Tick| {
+            tick.since(source.tick) > 0 && (source.asleep || self.character.is_none())
+        };
+        let tick = is_record
+            .then_some(source.tick)
+            .or(newly_confirmed.filter(is_implied))?;
+        Some(Claim {
+            source,
+            tick: tick.later(present - (MAX_REPLAY - 1)).earlier(present),
+            is_record,
+        })
+    }
+}
+
+impl Judge<'_, '_> {
+    fn seed(&self, actor: &mut PredictedItem, claim: &Claim, present: Tick) -> Option<Seed> {
+        let (
+            &Claim {
+                source,
+                tick,
+                is_record,
+            },
+            frames,
+        ) = (claim, &self.frames);
+        let (bodies, colliders, _) = self.physics.get()?;
+        let body = physics::body_of(bodies, actor.entity, actor.handle)
+            .filter(|body| body.is_enabled())?;
+        let own = source
+            .path(frames.origin.0)
+            .at(tick.since(source.tick) as f32 * frames.step());
+        let mut state = frames.to_world(own, &source.head, tick)?;
+        let mind = actor.journal.as_ref().map(|_| Mind {
+            state: self.rulebook.state_in(&source.extra),
+            motion: actor
+                .character
+                .map_or_else(default, |(character, motion)| CharacterMotion {
                     velocity: state.rotation * own.rotation.inverse() * own.linear_velocity,
                     base: frames.ridden(&source.head),
-                    ..motion.with_slots(&source.extra, acceleration.0, character)
+                    ..motion.with_slots(&source.extra, self.acceleration.0, character)
                 }),
-            });
-            let had = history.at(tick, &frames);
-            let had_mind = journal
-                .as_ref()
-                .and_then(|journal| journal.at(tick))
-                .map(|step| &step.mind);
-            let same_mind = mind
-                .as_ref()
-                .zip(had_mind)
-                .is_none_or(|(mind, had)| mind.state == had.state);
-            if rests && same_mind {
-                follower.checked = Some(source.tick);
-                return;
-            }
-            let error = match (had, &mind, had_mind) {
-                _ if rests => f32::MAX,
-                (Some(had), Some(mind), Some(had_mind)) if character.is_some() => {
-                    character_error(&state, mind, &had, had_mind, owned)
-                }
-                (Some(_), Some(mind), had_mind)
-                    if character.is_some()
-                        || is_new && had_mind.is_none_or(|had| had.state != mind.state) =>
-                {
-                    f32::MAX
-                }
-                (Some(had), ..) => had.error(&state, physics::reach_of(body, colliders)),
-                (None, ..) => f32::MAX,
-            };
-            // Another player's new input changes the present, though the past may agree.
-            let new_input = is_new
-                && !owned
-                && journal.is_some()
-                && extras_differ(track, follower.checked, source);
-            let on_a_still_path = source.linear == IVec3::ZERO && !source.falling;
-            let allowed =
-                if is_new && source.asleep && character.is_some() && source.head.frame.is_none() {
-                    // Nothing more will be sent, so any error would stay.
-                    0.0
-                } else if is_new || on_a_still_path {
-                    settings.tolerance
-                } else {
-                    frames.timeline.tolerance * SILENT_MARGIN + settings.tolerance
-                };
-            let fresh = std::mem::take(&mut follower.fresh);
-            follower.checked = Some(source.tick);
-            if error <= allowed && !fresh && !new_input {
-                return;
-            }
+        });
 
-            if let Some(journal) = journal.as_mut().filter(|_| owned) {
-                journal.doubt(tick);
+        let owned = *actor.role == NetRole::AutonomousProxy;
+        let had = actor.history.at(tick, frames);
+        let had_mind = actor
+            .journal
+            .as_ref()
+            .and_then(|journal| journal.at(tick))
+            .map(|step| &step.mind);
+        let error = match (had, mind.as_ref().zip(had_mind)) {
+            (_, Some((mind, had_mind))) if actor.rests() && mind.state != had_mind.state => {
+                f32::MAX
             }
-            if character.is_some() {
-                state.rotation = upright(state.rotation);
+            _ if actor.rests() => 0.0,
+            (Some(had), Some((mind, had_mind))) if actor.character.is_some() => {
+                character_error(&state, mind, &had, had_mind, owned)
             }
-            let tick = if character.is_some() && !owned && !characters.simulate_to_present {
-                present
-            } else {
-                tick
-            };
-            let urgency = if owned { f32::INFINITY } else { error };
-            seeds.0.push(Seed {
-                actor,
-                handle: handle.0,
+            (_, Some((mind, had_mind))) if is_record && mind.state != had_mind.state => f32::MAX,
+            (_, None) if actor.character.is_some() || is_record && mind.is_some() => f32::MAX,
+            (had, _) => had.map_or(f32::MAX, |had| {
+                had.error(&state, physics::reach_of(body, colliders))
+            }),
+        };
+        // Another player's new input changes the present, though the past may agree.
+        let is_theirs = is_record && !owned && mind.is_some() && !actor.rests();
+        let new_input = is_theirs && extras_differ(actor.track, actor.follower.checked, source);
+        let fresh = std::mem::take(&mut actor.follower.fresh);
+        actor.follower.checked = Some(source.tick);
+        if error <= self.allowance(claim, actor.character.is_some()) && !fresh && !new_input {
+            return None;
+        }
+
+        match had.filter(|_| mind.is_none() && !fresh) {
+            Some(had) => actor.follower.drift.learn(
                 tick,
-                state,
-                mind,
-                owned,
-                fresh,
-                urgency,
-            });
-        },
-    );
+                state.linear_velocity - had.linear_velocity,
+                frames.step(),
+            ),
+            None => actor.follower.drift = default(),
+        }
+        if let Some(journal) = actor.journal.as_mut().filter(|_| owned) {
+            journal.doubt(tick);
+        }
+        if actor.character.is_some() {
+            state.rotation = upright(state.rotation);
+        }
+        let lags = actor.character.is_some() && !owned && !self.characters.simulate_to_present;
+        Some(Seed {
+            actor: actor.entity,
+            handle: actor.handle.0,
+            tick: if lags { present } else { tick },
+            state,
+            mind,
+            owned,
+            fresh,
+            urgency: if owned { f32::INFINITY } else { error },
+        })
+    }
+
+    /// The error that is left alone.
+    fn allowance(
+        &self,
+        &Claim {
+            source, is_record, ..
+        }: &Claim,
+        is_character: bool,
+    ) -> f32 {
+        if is_record && is_character && source.asleep && source.head.frame.is_none() {
+            // Nothing more will be sent, so any error would stay.
+            0.0
+        } else if is_record || source.linear == IVec3::ZERO && !source.falling {
+            self.settings.tolerance
+        } else {
+            self.frames.timeline.tolerance * SILENT_MARGIN + self.settings.tolerance
+        }
+    }
 }
 
 fn extras_differ(track: &Track, before: Option<Tick>, source: &Packed) -> bool {

@@ -185,7 +185,7 @@ fn a_shared_force_acts_on_every_step_and_in_replays() {
 }
 
 #[test]
-fn a_force_that_only_the_server_knows_draws_no_stall_or_leap() {
+fn a_force_that_only_the_server_knows_is_learnt_and_drawn_smoothly() {
     let mut game = Game::comparing(Link::TYPICAL, |_, _| {});
     let balloon = game.spawn(Prop::Balloon, Vec3::Y * 3.0);
     let wind = ExternalForce {
@@ -201,7 +201,8 @@ fn a_force_that_only_the_server_knows_draws_no_stall_or_leap() {
     let drawn = game.take_trail(CLIENT, balloon).drawn;
     for frames in drawn.windows(3) {
         let [a, b, c] = [0, 1, 2].map(|i| frames[i].translation);
-        assert_near(c - b, b - a, a.distance(b) / 2.0);
+        // The wind alone adds a millimetre to each stride.
+        assert_near(c - b, b - a, 0.008);
     }
 }
 

@@ -1,0 +1,127 @@
+//! A client's figures.
+
+use bevy::{diagnostic::Diagnostics, prelude::*};
+use bevy_replicon::prelude::*;
+
+use super::{
+    ActorDiagnosticsPlugin as Paths, Measure, Period,
+    costs::{self, Costs},
+    millis,
+};
+use crate::{
+    ActorCorrected, CorrectionReason, SnapshotStats,
+    client::receive::ServerReport,
+    clock::slew::ServerClock,
+    correction::predict::Effort,
+    protocol::{Tap, on_the_wire},
+};
+
+pub(super) fn plugin(app: &mut App) {
+    let connected = || resource_exists::<ServerReport>.and_then(in_state(ClientState::Connected));
+    app.init_resource::<Tally>()
+        .add_systems(PreUpdate, count_received.in_set(Tap).run_if(connected()))
+        .add_systems(PostUpdate, count_sent.in_set(Tap).run_if(connected()))
+        .add_systems(
+            Last,
+            (
+                count_work.before(Measure),
+                measure.in_set(Measure).after(costs::fade),
+            )
+                .run_if(connected()),
+        );
+}
+
+/// What has happened in this period.
+#[derive(Resource, Debug, Default)]
+struct Tally {
+    bytes_down: usize,
+    bytes_up: usize,
+    corrections: u32,
+    metres: f32,
+    snaps: u32,
+    replayed: u32,
+}
+
+fn count_received(
+    mut tally: ResMut<Tally>,
+    messages: Res<ClientMessages>,
+    channels: Res<RepliconChannels>,
+) {
+    let of_channel =
+        |channel: usize| on_the_wire(messages.iter_received(channel).map(|message| message.len()));
+    tally.bytes_down += (0..channels.server_channels().len())
+        .map(of_channel)
+        .sum::<usize>();
+}
+
+fn count_sent(
+    mut tally: ResMut<Tally>,
+    messages: Res<ClientMessages>,
+    channels: Res<RepliconChannels>,
+) {
+    let of_channel = |channel| {
+        on_the_wire(
+            messages
+                .iter_sent()
+                .filter(|&(own, _)| own == channel)
+                .map(|(_, message)| message.len()),
+        )
+    };
+    tally.bytes_up += (0..channels.client_channels().len())
+        .map(of_channel)
+        .sum::<usize>();
+}
+
+fn count_work(
+    mut tally: ResMut<Tally>,
+    mut costs: ResMut<Costs>,
+    mut corrections: MessageReader<ActorCorrected>,
+    effort: Res<Effort>,
+) {
+    tally.replayed += effort.ticks;
+    for correction in corrections.read() {
+        tally.snaps += u32::from(correction.snapped);
+        // Neither is an error.
+        if !matches!(
+            correction.reason,
+            CorrectionReason::Teleported | CorrectionReason::Restarted
+        ) {
+            tally.corrections += 1;
+            tally.metres += correction.distance;
+            costs.add_correction(correction.entity, correction.distance);
+        }
+    }
+}
+
+fn measure(
+    mut diagnostics: Diagnostics,
+    mut tally: ResMut<Tally>,
+    mut report: ResMut<ServerReport>,
+    (stats, clock, period): (Res<SnapshotStats>, Res<ServerClock>, Res<Period>),
+) {
+    let tally = std::mem::take(&mut *tally);
+    for (path, value) in [
+        (Paths::ROUND_TRIP, millis(stats.round_trip)),
+        (Paths::JITTER, millis(stats.jitter)),
+        (Paths::LOSS, stats.loss),
+        (Paths::BYTES_DOWN, tally.bytes_down as f32 / period.seconds),
+        (Paths::BYTES_UP, tally.bytes_up as f32 / period.seconds),
+        (Paths::BUDGET_USED, report.budget_used),
+        (Paths::CLOCK_LEAD, clock.ahead as f32 * 1000.0),
+        (
+            Paths::CORRECTION_SIZE,
+            tally.metres / tally.corrections.max(1) as f32,
+        ),
+        (Paths::SNAPS, tally.snaps as f32 / period.seconds),
+        (
+            Paths::REPLAYED_STEPS,
+            tally.replayed as f32 / period.seconds,
+        ),
+        (
+            Paths::LATE_INPUTS,
+            std::mem::take(&mut report.late_inputs) as f32 / period.seconds,
+        ),
+    ] {
+        diagnostics.add_measurement(&path, || value.into());
+    }
+}

@@ -1,0 +1,130 @@
+//! A server's figures, for each client.
+
+use std::time::Duration;
+
+use bevy::{diagnostic::Diagnostics, prelude::*};
+use bevy_replicon::prelude::*;
+
+use super::{ActorDiagnosticsPlugin as Paths, Measure, Period, millis};
+use crate::{
+    protocol::{Tap, on_the_wire},
+    server::recipient::Recipient,
+};
+
+pub(super) fn plugin(app: &mut App) {
+    let running = || resource_exists::<ServerMessages>.and_then(in_state(ServerState::Running));
+    app.add_observer(|add: On<Add, Recipient>, mut commands: Commands| {
+        commands
+            .entity(add.entity)
+            .try_insert((ClientDiagnostics::default(), Tally::default()));
+    })
+    .add_systems(PreUpdate, count_received.in_set(Tap).run_if(running()))
+    .add_systems(Last, measure.in_set(Measure).run_if(running()));
+}
+
+/// One client's figures, on its entity on the server. [`ActorDiagnosticsPlugin`](crate::ActorDiagnosticsPlugin)
+/// adds it, and says what each means.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[reflect(Component)]
+#[non_exhaustive]
+pub struct ClientDiagnostics {
+    /// As the client reports it.
+    pub round_trip: Duration,
+    /// As the client reports it.
+    pub jitter: Duration,
+    /// Zero for a client that controls nothing.
+    pub clock_lead: Duration,
+    /// From 0 to 1.
+    pub loss: f32,
+    /// From 0 to 1.
+    pub budget_used: f32,
+    /// A second.
+    pub bytes_down: f32,
+    /// A second.
+    pub bytes_up: f32,
+    /// A second.
+    pub late_inputs: f32,
+}
+
+#[derive(Component, Debug, Default)]
+struct Tally {
+    bytes_up: usize,
+    /// The totals when the period began.
+    bytes_down_before: u64,
+    late_before: u64,
+}
+
+fn count_received(
+    mut sizes: Local<Vec<(Entity, usize)>>,
+    mut tallies: Query<&mut Tally>,
+    messages: Res<ServerMessages>,
+    channels: Res<RepliconChannels>,
+) {
+    for channel in 0..channels.client_channels().len() {
+        sizes.clear();
+        sizes.extend(
+            messages
+                .iter_received(channel)
+                .map(|(client, message)| (client, message.len())),
+        );
+        sizes.sort_unstable();
+        for own in sizes.chunk_by(|a, b| a.0 == b.0) {
+            if let Ok(mut tally) = tallies.get_mut(own[0].0) {
+                tally.bytes_up += on_the_wire(own.iter().map(|&(_, bytes)| bytes));
+            }
+        }
+    }
+}
+
+fn measure(
+    mut diagnostics: Diagnostics,
+    mut clients: Query<(&Recipient, &mut ClientDiagnostics, &mut Tally)>,
+    period: Res<Period>,
+    fixed: Res<Time<Fixed>>,
+) {
+    for (recipient, mut figures, mut tally) in &mut clients {
+        let (round_trip, control) = (recipient.round_trip.unwrap_or_default(), &recipient.control);
+        // An input's tick is the client's when it left, which was half a round trip ago.
+        let lead = round_trip.as_secs_f32() / 2.0 + control.early * fixed.timestep().as_secs_f32();
+        let now = Tally {
+            bytes_up: 0,
+            bytes_down_before: recipient.meter.total(),
+            late_before: control.late,
+        };
+        *figures = ClientDiagnostics {
+            round_trip,
+            jitter: recipient.jitter,
+            clock_lead: Duration::from_secs_f32(if control.seats.is_empty() {
+                0.0
+            } else {
+                lead.max(0.0)
+            }),
+            loss: recipient.loss,
+            budget_used: recipient.meter.share_used(),
+            bytes_down: (now.bytes_down_before - tally.bytes_down_before) as f32 / period.seconds,
+            bytes_up: tally.bytes_up as f32 / period.seconds,
+            late_inputs: (now.late_before - tally.late_before) as f32 / period.seconds,
+        };
+        *tally = now;
+    }
+
+    let sum = |figure: fn(&ClientDiagnostics) -> f32| {
+        clients
+            .iter()
+            .map(|(_, figures, _)| figure(figures))
+            .sum::<f32>()
+    };
+    let mean = |figure| sum(figure) / clients.iter().len().max(1) as f32;
+    for (path, value) in [
+        (Paths::ROUND_TRIP, mean(|client| millis(client.round_trip))),
+        (Paths::JITTER, mean(|client| millis(client.jitter))),
+        (Paths::LOSS, mean(|client| client.loss)),
+        (Paths::BYTES_DOWN, sum(|client| client.bytes_down)),
+        (Paths::BYTES_UP, sum(|client| client.bytes_up)),
+        (Paths::BUDGET_USED, mean(|client| client.budget_used)),
+        (Paths::CLOCK_LEAD, mean(|client| millis(client.clock_lead))),
+        (Paths::LATE_INPUTS, sum(|client| client.late_inputs)),
+    ] {
+        diagnostics.add_measurement(&path, || value.into());
+    }
+}

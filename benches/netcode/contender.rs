@@ -1,6 +1,8 @@
 //! The ways of replicating a scene that are compared.
 
-use bevy::prelude::*;
+use std::time::Duration;
+
+use bevy::{prelude::*, time::common_conditions::once_after_delay};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::{prelude::*, server::increment_tick};
 use bevy_replicon_actors::{
@@ -22,6 +24,8 @@ pub enum Contender {
     Predict,
     /// `Predict` on a client that controls an actor, and so runs ahead of the server.
     Ahead,
+    /// `Predict` within this many kbit/s.
+    Budget(u16),
 }
 
 impl Contender {
@@ -42,6 +46,9 @@ impl Contender {
         app.add_plugins(ActorPlugins).insert_resource(correction);
         if is_server {
             scene.start(app, NetActor::default());
+            if let Self::Budget(kbit) = self {
+                tighten_budget(app, kbit.into());
+            }
         } else {
             add_meshes(app, SmoothedMesh);
         }
@@ -63,7 +70,7 @@ impl Contender {
             Self::Plain => None,
             Self::Steer => Some(Correction::Steer),
             Self::Interpolate => Some(Correction::Interpolate),
-            Self::Predict | Self::Ahead => Some(Correction::Predict),
+            Self::Predict | Self::Ahead | Self::Budget(_) => Some(Correction::Predict),
         }
     }
 }
@@ -85,13 +92,27 @@ pub fn add_replicon_at_20_hz(app: &mut App) {
     );
 }
 
-fn add_physics(app: &mut App, scene: Scene) {
+/// Halfway through the warm-up, since a small budget would not bring every body in time.
+fn tighten_budget(app: &mut App, kbit: f32) {
+    let tighten = move |mut budget: ResMut<BudgetSettings>| budget.kbit_per_second = kbit;
+    app.add_systems(
+        Update,
+        tighten.run_if(once_after_delay(Duration::from_secs(2))),
+    );
+}
+
+pub fn add_rapier(app: &mut App) {
     app.insert_resource(TimestepMode::Fixed {
         dt: STEP.as_secs_f32(),
         substeps: 1,
     })
-    .add_plugins(RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule())
-    .add_observer(build_body);
+    .add_plugins(RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule());
+}
+
+/// Rapier, the level, and a body for each prop.
+pub fn add_physics(app: &mut App, scene: Scene) {
+    add_rapier(app);
+    app.add_observer(build_body);
     scene.spawn_level(app.world_mut());
 }
 
@@ -101,7 +122,7 @@ fn build_body(add: On<Add, Prop>, props: Query<&Prop>, mut commands: Commands) -
     Ok(())
 }
 
-fn add_meshes(app: &mut App, mesh: impl Bundle + Clone) {
+pub fn add_meshes(app: &mut App, mesh: impl Bundle + Clone) {
     app.add_observer(move |add: On<Add, Prop>, mut commands: Commands| {
         let mesh = (mesh.clone(), Transform::default());
         commands.entity(add.entity).with_child(mesh);

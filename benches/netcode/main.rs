@@ -3,7 +3,11 @@
 //! `docs/performance.md` describes the method.
 
 mod contender;
+mod crowd;
+mod figures;
 mod owner;
+mod plots;
+mod publish;
 mod push;
 mod recording;
 mod report;
@@ -12,6 +16,9 @@ mod runners;
 mod runs;
 mod scene;
 mod session;
+mod table;
+
+use std::error::Error;
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
 
@@ -23,13 +30,20 @@ use runs::Runs;
 struct Arguments {
     /// Runs only the rows whose names start with one of these.
     rows: Vec<String>,
+    /// Runs every row, and rewrites the tables and plots of `docs/performance.md`.
+    #[arg(long, conflicts_with = "rows")]
+    publish: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-fn main() {
-    let wanted = Arguments::parse().rows;
+fn main() -> Result<(), Box<dyn Error>> {
+    let Arguments {
+        rows: wanted,
+        publish,
+        ..
+    } = Arguments::parse();
     if let Some(unknown) = wanted
         .iter()
         .find(|name| !ROWS.iter().any(|row| row.answers_to(name)))
@@ -42,7 +56,7 @@ fn main() {
     }
 
     let mut runs = Runs::default();
-    if wanted.is_empty() {
+    if wanted.is_empty() && !publish {
         rows::survey(&mut runs);
     }
     let results: Vec<_> = ROWS
@@ -51,6 +65,11 @@ fn main() {
         .map(|row| (row.name, (row.measure)(&mut runs)))
         .collect();
 
-    report::print_runs(&runs);
-    report::print_checks(&results);
+    print!("{}", report::runs(&runs, &[]));
+    print!("{}", report::crowds(&runs));
+    print!("{}", report::checks(&results));
+    if publish {
+        publish::publish(&mut runs, &results)?;
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Error and roughness, worked out from recorded positions.
 
 use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
 
 /// Frames recorded ahead of the measured ones, for a time shift to look back into.
 pub const LEAD_IN: usize = 16;
@@ -24,7 +25,7 @@ pub struct Sample {
 #[derive(Default, Deref, DerefMut)]
 pub struct Recording(Vec<Vec<Sample>>);
 
-#[derive(Clone, Copy)]
+#[derive(Serialize, Deserialize, Clone, Copy)]
 pub struct Error {
     pub mean_cm: f64,
     pub p99_cm: f64,

@@ -1,8 +1,13 @@
-//! Printing the results, as Markdown tables that also read well in a terminal.
+//! The results, as tables.
 
 use std::fmt::Debug;
 
-use crate::runs::Runs;
+use crate::{
+    figures::{Figures, StoredRun},
+    runs::Runs,
+    session::Network,
+    table::table,
+};
 
 #[derive(Clone, Copy)]
 pub enum Target {
@@ -29,37 +34,67 @@ impl Check {
     }
 }
 
-pub fn print_runs(runs: &Runs) {
-    let lines = runs.iter().map(|(setup, figures)| {
-        [
-            format!("{:?}", setup.scene),
-            format!("{:?}", setup.network).to_lowercase(),
-            format!("{:?}", setup.contender),
-            format!("{:.2}", figures.error.mean_cm),
-            format!("{:.1}", figures.error.p99_cm),
-            format!("{:.1}", figures.error.shift_ticks),
-            format!("{:.2}", figures.roughness),
-            format!("{:.1}", figures.kbit_per_second),
-            format!("{:.2}", figures.client_cost),
+pub fn runs(runs: &Runs, rivals: &[StoredRun]) -> String {
+    let ours = runs.setups.iter().map(|(setup, figures)| {
+        let method = format!("{:?}", setup.contender);
+        (setup.scene, setup.network, method, figures)
+    });
+    let theirs = rivals.iter().map(|run| {
+        (
+            run.scene,
+            Network::Typical,
+            run.method.clone(),
+            &run.figures,
+        )
+    });
+    let mut all: Vec<_> = ours.chain(theirs).collect();
+    all.sort_by_key(|&(scene, network, ..)| (scene, network));
+
+    let lines = all.into_iter().map(|(scene, network, method, figures)| {
+        let link = format!("{network:?}").to_lowercase();
+        [&[format!("{scene:?}"), link, method][..], &figures.cells()].concat()
+    });
+    table(
+        &[&["Scene", "Link", "Method"][..], &Figures::HEADING].concat(),
+        lines,
+    )
+}
+
+pub fn crowds(runs: &Runs) -> String {
+    let lines = runs.crowds.iter().map(|(crowd, figures)| {
+        let own_ms = crowd.method.uses_actors().then_some(figures.own_ms);
+        let if_any = |value: Option<f64>| value.map_or(String::new(), |v| format!("{v:.2}"));
+        vec![
+            (crowd.ticks / 60).to_string(),
+            crowd.bodies().to_string(),
+            crowd.clients.to_string(),
+            crowd.method.name().into(),
+            (figures.bodies_held / crowd.clients).to_string(),
+            if_any(figures.error_cm),
+            format!("{:.0}", figures.kbit_per_second),
+            format!("{:.2}", figures.frame_ms),
             format!("{:.2}", figures.server_cost_ms),
+            if_any(own_ms),
+            format!("{:.1}", figures.heap_bytes as f64 / 1e6),
         ]
     });
     let heading = [
-        "Scene",
-        "Link",
+        "Seconds",
+        "Bodies",
+        "Clients",
         "Method",
+        "Relevant",
         "Error, cm",
-        "99%, cm",
-        "Shift",
-        "Roughness",
         "kbit/s",
-        "Client cost",
+        "Frame, ms",
         "Server, ms",
+        "Own, ms",
+        "Heap, MB",
     ];
-    print_table(heading, lines.collect());
+    table(&heading, lines)
 }
 
-pub fn print_checks(rows: &[(&str, Vec<Check>)]) {
+pub fn checks(rows: &[(&str, Vec<Check>)]) -> String {
     let mut lines = Vec::new();
     for (row, checks) in rows {
         for check in checks {
@@ -69,7 +104,7 @@ pub fn print_checks(rows: &[(&str, Vec<Check>)]) {
                 }
                 Target::Under(limit) => (format!("under {}", short(limit)), check.value < limit),
             };
-            lines.push([
+            lines.push(vec![
                 row.to_string(),
                 check.scene.clone(),
                 check.figure.into(),
@@ -80,28 +115,10 @@ pub fn print_checks(rows: &[(&str, Vec<Check>)]) {
         }
     }
     let heading = ["Row", "Scene", "Figure", "Measured", "Target", "Result"];
-    print_table(heading, lines);
+    table(&heading, lines)
 }
 
 /// Rounds to three decimals, which print without trailing zeros.
 fn short(value: f64) -> f64 {
     (value * 1000.0).round() / 1000.0
-}
-
-fn print_table<const COLUMNS: usize>(heading: [&str; COLUMNS], lines: Vec<[String; COLUMNS]>) {
-    if lines.is_empty() {
-        return;
-    }
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
-        let cells = lines.iter().map(|line| line[column].len());
-        cells.fold(heading[column].len(), usize::max)
-    });
-    let head = [heading.map(String::from), widths.map(|w| "-".repeat(w))];
-    println!();
-    for line in head.iter().chain(&lines) {
-        for (cell, width) in line.iter().zip(widths) {
-            print!("| {cell:width$} ");
-        }
-        println!("|");
-    }
 }

@@ -46,6 +46,14 @@ pub const ROWS: &[Row] = &[
         name: "Push",
         measure: crate::push::push,
     },
+    Row {
+        name: "Scale",
+        measure: crate::crowd::scale,
+    },
+    Row {
+        name: "Growth",
+        measure: crate::crowd::growth,
+    },
 ];
 
 pub struct Row {

@@ -7,41 +7,35 @@ use std::{
 
 use bevy_replicon_actors::testing::{Peer, STEP};
 
+pub use crate::figures::{MEASURED_TICKS, WARM_UP_TICKS};
 use crate::{
     contender::Contender,
-    recording::{Error, LEAD_IN, Recording},
+    crowd::{self, Crowd, CrowdFigures},
+    figures::Figures,
+    recording::{LEAD_IN, Recording},
     session::{Session, Setup, WATCHER},
 };
 
-pub const WARM_UP_TICKS: u32 = 4 * 60;
-pub const MEASURED_TICKS: u32 = 20 * 60;
 const MAX_LEAD: usize = 32;
 
-#[derive(Clone, Copy)]
-pub struct Figures {
-    /// Against the server's present. Drawing between fixed steps may trail it by up to a tick.
-    pub error: Error,
-    /// Against the server at whatever delay fits best.
-    pub delayed_error: Error,
-    pub roughness: f64,
-    pub kbit_per_second: f64,
-    /// The client's frame time over that of the scene offline.
-    pub client_cost: f64,
-    /// The server's frame time less that of the scene offline.
-    pub server_cost_ms: f64,
-}
-
 #[derive(Default)]
-pub struct Runs(BTreeMap<Setup, Figures>);
+pub struct Runs {
+    pub setups: BTreeMap<Setup, Figures>,
+    pub crowds: BTreeMap<Crowd, CrowdFigures>,
+}
 
 impl Runs {
     pub fn get(&mut self, setup: Setup) -> Figures {
-        *self.0.entry(setup).or_insert_with(|| measure(setup))
+        *self.setups.entry(setup).or_insert_with(|| measure(setup))
     }
 
-    /// All that have been measured.
-    pub fn iter(&self) -> impl Iterator<Item = (&Setup, &Figures)> {
-        self.0.iter()
+    /// Those that are new are measured side by side.
+    pub fn crowds<const N: usize>(&mut self, wanted: [Crowd; N]) -> [CrowdFigures; N] {
+        let mut new = wanted.to_vec();
+        new.retain(|crowd| !self.crowds.contains_key(crowd));
+        let figures = crowd::measure(&new);
+        self.crowds.extend(new.into_iter().zip(figures));
+        wanted.map(|crowd| self.crowds[&crowd])
     }
 }
 

@@ -67,7 +67,7 @@ pub mod prelude {
         clock::{ActorClock, Tick},
         control::{
             ControlledBy, LocallyControlled,
-            context::MoveContext,
+            context::{MoveContext, SurfaceHit},
             input::ActorInput,
             rules::{MovementRules, SharedForce},
         },

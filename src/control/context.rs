@@ -4,7 +4,7 @@ use std::{any::TypeId, time::Duration};
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
-    parry::query::DefaultQueryDispatcher,
+    parry::query::{DefaultQueryDispatcher, Ray},
     prelude::RapierQueryPipeline,
     rapier::{
         geometry::{BroadPhaseBvh, ColliderSet},
@@ -45,6 +45,24 @@ pub(crate) struct Raised {
     pub trigger: Box<dyn FnOnce(&mut World) + Send>,
 }
 
+/// What [`MoveContext::cast_ray`] met.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct SurfaceHit {
+    /// The entity with the collider.
+    pub entity: Entity,
+    /// Metres along the ray.
+    pub distance: f32,
+    /// The surface's normal, in the world.
+    pub normal: Vec3,
+    /// How fast the surface moves at that point, in metres a second.
+    pub velocity: Vec3,
+    /// How fast it turns, in radians a second.
+    pub angular_velocity: Vec3,
+    /// Whether it is scenery: a fixed body, or a collider with no body.
+    pub is_fixed: bool,
+}
+
 /// One step of one actor, as [`MovementRules`](crate::MovementRules) and
 /// [`SharedForce`](crate::SharedForce) see it.
 #[non_exhaustive]
@@ -67,6 +85,8 @@ pub struct MoveContext<'a> {
     pub motion: CharacterMotion,
     /// A character's input, which [`walk`](Self::walk) goes by. Change it first to stun, say.
     pub walk_input: CharacterInput,
+    /// The body before any rules changed it.
+    start: RigidBodyState,
     pub(crate) stage: Stage<'a>,
     pub(crate) handle: RigidBodyHandle,
     pub(crate) pushes: Vec<(RigidBodyHandle, Vec3)>,
@@ -92,6 +112,35 @@ impl<'a> MoveContext<'a> {
         }
     }
 
+    /// The first surface of the [`scene`](Self::scene) within `reach` metres, and how it moves on
+    /// this tick. Wheels and feet that go by that work on a moving deck, in replays too.
+    pub fn cast_ray(&self, origin: Vec3, direction: Dir3, reach: f32) -> Option<SurfaceHit> {
+        let ray = Ray::new(origin, *direction);
+        let (collider, hit) = self.queries().cast_ray_and_get_normal(&ray, reach, true)?;
+        let collider = &self.stage.colliders[collider];
+        let body = collider.parent().map(|body| &self.stage.bodies[body]);
+        let body = body.filter(|body| !body.is_fixed());
+        let (point, dt) = (ray.point_at(hit.time_of_impact), self.step.as_secs_f32());
+        let (velocity, angular_velocity) = match body {
+            None => default(),
+            Some(body) if body.is_dynamic() => (body.velocity_at_point(point), body.angvel()),
+            // Rapier works out a kinematic body's velocity only once it steps.
+            Some(body) => {
+                let motion = physics::coming_motion(body, dt);
+                let travel = motion.transform_point(point) - point;
+                (travel / dt, motion.rotation.to_scaled_axis() / dt)
+            }
+        };
+        Some(SurfaceHit {
+            entity: physics::entity_of(collider.user_data)?,
+            distance: hit.time_of_impact,
+            normal: hit.normal,
+            velocity,
+            angular_velocity,
+            is_fixed: body.is_none(),
+        })
+    }
+
     /// Triggers an event on this peer after the step, once however often the tick is replayed.
     ///
     /// Every peer that runs the rules raises its own. Check the role in the observer before doing
@@ -108,11 +157,12 @@ impl<'a> MoveContext<'a> {
         self.raw().mass()
     }
 
-    /// The velocity of a point of a dynamic body, given in the world.
+    /// The velocity of a point of a dynamic body, given in the world, as the step began. Forces
+    /// applied since do not count, so it does not matter which wheel pushes first.
     pub fn velocity_at(&self, point: Vec3) -> Vec3 {
-        self.body.linear_velocity
+        self.start.linear_velocity
             + self
-                .body
+                .start
                 .angular_velocity
                 .cross(point - self.raw().center_of_mass())
     }
@@ -224,6 +274,7 @@ impl Stage<'_> {
             walk_input: inputs
                 .map(|inputs| input_in(inputs, world))
                 .unwrap_or_default(),
+            start: before,
             stage: self,
             handle,
             pushes: Vec::new(),

@@ -33,6 +33,7 @@ pub(super) fn restate(
             &RapierRigidBodySet,
             &mut RapierContextColliders,
             &RapierContextSimulation,
+            &RapierContextJoints,
         ),
         With<DefaultRapierContext>,
     >,
@@ -43,7 +44,7 @@ pub(super) fn restate(
         Option<&CharacterMotion>,
     )>,
 ) {
-    let (set, mut colliders, simulation) = context.into_inner();
+    let (set, mut colliders, simulation, joints) = context.into_inner();
     let (bodies, colliders, contacts) = (
         &set.bodies,
         &mut colliders.colliders,
@@ -54,7 +55,7 @@ pub(super) fn restate(
         (gathered.head.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
     };
 
-    // Riders are found from the frames outwards, through whatever they are stacked on.
+    // Riders are found from the frames outwards, through whatever they are stacked on or held by.
     let before = std::mem::take(&mut *found);
     let mut riders = Vec::new();
     for &frame in &stirring.plain {
@@ -72,12 +73,14 @@ pub(super) fn restate(
             .get(frame)
             .ok()
             .and_then(|(.., handle, _)| physics::body_of(bodies, frame, handle?))
+            .map(|body| (body, None))
             .into_iter()
             .collect();
-        while let Some(below) = open.pop() {
-            for (above, _) in
-                physics::neighbours(below, colliders, contacts).filter(|&(_, touching)| touching)
-            {
+        while let Some((below, holder)) = open.pop() {
+            let touching = physics::neighbours(below, colliders, contacts)
+                .filter_map(|(above, touching)| touching.then_some(above));
+            let held = holder.map(|holder| physics::jointed_to(holder, joints));
+            for above in touching.chain(held.into_iter().flatten()) {
                 if let Some(rider) = physics::entity_of(bodies[above].user_data)
                     .filter(|rider| !found.contains_key(rider))
                     && let Ok((gathered, movement, ..)) = actors.get(rider)
@@ -93,7 +96,7 @@ pub(super) fn restate(
                 {
                     found.insert(rider, frame);
                     riders.push((rider, frame, moving, movement.state()));
-                    open.push(&bodies[above]);
+                    open.push((&bodies[above], Some(above)));
                 }
             }
         }

@@ -13,7 +13,12 @@ use bevy_replicon_actors::{
 
 use crate::{
     Arena,
-    common::{Game, config::Config, headless, peer, transport},
+    common::{
+        Game,
+        config::Config,
+        harness::{self, all, drawn},
+        headless, peer, transport,
+    },
     net::Kick,
     prop::{Motion, Prop},
     scene::ArenaScene,
@@ -118,10 +123,6 @@ fn resting_crate() -> (TestNet, Entity, Entity) {
     (net, body, copy)
 }
 
-fn drawn(app: &App, actor: Entity) -> Vec3 {
-    app.world().get::<DrawnPose>(actor).unwrap().translation
-}
-
 #[test]
 fn a_kick_from_a_client_moves_the_body_on_both_peers() {
     let (mut net, body, copy) = resting_crate();
@@ -153,13 +154,7 @@ fn a_kick_with_no_finite_direction_goes_straight_up() {
 
 /// A server and a client that have run this scene for four seconds.
 fn play(scene: &str) -> TestNet {
-    let config = parse(scene).unwrap();
-    let mut net = TestNet::new(Link::TYPICAL, 1, move |app, _| {
-        peer::add_game::<Arena>(app, &config);
-    });
-    net.add_client();
-    net.run_for(Duration::from_secs(4));
-    net
+    harness::play::<Arena>(scene, Link::TYPICAL, 1)
 }
 
 fn welded_pieces(app: &mut App) -> Vec<Entity> {
@@ -194,10 +189,7 @@ fn the_built_in_scene_outlasts_its_rebuilds_and_a_shift_with_no_problems() {
     ShiftOrigin(Vec3::X * 1000.0).apply(net.client(0).world_mut());
     net.run_for(Duration::from_secs(30));
 
-    for peer in [Peer::Server, Peer::Client(0)] {
-        let problems = net.world(peer).resource::<ActorProblems>();
-        assert_eq!(problems.iter().next(), None);
-    }
+    harness::assert_no_problems(&net, &[Peer::Server, Peer::Client(0)]);
 }
 
 #[test]

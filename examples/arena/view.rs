@@ -6,17 +6,17 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    car::{self, Car},
-    common::view::{KeyHelpExt, Pointer, meshes},
+    car::Car,
+    common::{
+        view::{KeyHelpExt, Pointer, meshes},
+        wheels::{AXLE_DROP, WHEEL_RADIUS, WHEELS},
+    },
     net::Kick,
     prop::{Motion, Prop, Shape},
 };
 
 /// Sleeping bodies fade towards this.
 const SLEEP_TINT: Color = Color::srgb(0.7, 0.73, 0.82);
-const WHEEL_RADIUS: f32 = 0.4;
-/// How far the springs hold the chassis above the axles.
-const AXLE_DROP: f32 = 0.21;
 const TILE_METRES: f32 = 2.0;
 
 pub fn plugin(app: &mut App) {
@@ -97,7 +97,7 @@ fn add_wheels(
         let dark = MeshMaterial3d(materials.add(Color::srgb(0.07, 0.08, 0.13)));
         let tyre = Mesh3d(meshes.add(Cylinder::new(WHEEL_RADIUS, 0.35)));
         let mut chassis = commands.entity(chassis);
-        for wheel in car::WHEELS {
+        for wheel in WHEELS {
             let pose = Transform::from_translation(wheel - Vec3::Y * AXLE_DROP)
                 .with_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::X));
             chassis.with_child((tyre.clone(), dark.clone(), pose));

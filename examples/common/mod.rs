@@ -1,8 +1,13 @@
 //! What every example game shares: flags, the settings file, the transport, players and bots,
 //! windows and the headless report. A game implements [`Game`] and calls [`run`].
 
+// No one game uses all of it.
+#![allow(dead_code, unused_imports)]
+
 mod cli;
 pub mod config;
+#[cfg(test)]
+pub mod harness;
 pub mod headless;
 pub mod peer;
 pub mod players;
@@ -10,6 +15,7 @@ pub mod report;
 pub mod transport;
 #[cfg(feature = "demo")]
 pub mod view;
+pub mod wheels;
 #[cfg(feature = "demo")]
 mod windowed;
 

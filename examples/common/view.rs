@@ -6,13 +6,17 @@ mod figure;
 mod hud;
 mod inspect;
 pub mod meshes;
+pub mod scoreboard;
 mod stage;
+mod workshop;
 
 use bevy::prelude::*;
 
-pub use camera::Pointer;
+pub use camera::{Orbit, Pointer};
 pub use controls::{ReadControls, wasd};
+pub use figure::player_colour;
 pub use hud::KeyHelpExt;
+pub use workshop::Workshop;
 
 pub(super) fn plugin(app: &mut App) {
     app.add_plugins((

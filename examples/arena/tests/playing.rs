@@ -22,16 +22,9 @@ radius = 1.5
 colour = "#ffffff"
 "##;
 
-fn all<C: Component>(app: &mut App) -> Vec<Entity> {
-    let world = app.world_mut();
-    let mut found = world.query_filtered::<Entity, With<C>>();
-    found.iter(world).collect()
-}
-
 /// Changes the input of whatever the client controls, and lets time pass.
 fn give<I: Component<Mutability = Mutable>>(net: &mut TestNet, change: fn(&mut I), seconds: f32) {
-    let own = all::<LocallyControlled>(net.client(0))[0];
-    change(&mut net.client(0).world_mut().get_mut(own).unwrap());
+    harness::give(net, 0, change);
     net.run_for(Duration::from_secs_f32(seconds));
 }
 

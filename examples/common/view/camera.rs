@@ -53,10 +53,14 @@ impl Pointer<'_, '_> {
 }
 
 #[derive(Component)]
-pub(super) struct Orbit {
+pub struct Orbit {
     pub yaw: f32,
     pub pitch: f32,
-    distance: f32,
+    pub distance: f32,
+    /// Whether it swings behind an actor that is not a character.
+    pub chases: bool,
+    /// The actor that the overview shows, if the scene moves.
+    pub landmark: Option<Entity>,
     overview: bool,
     followed: Option<Entity>,
     /// What is left of the jump from the last actor that was followed.
@@ -76,6 +80,8 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
             yaw: 0.0,
             pitch: 0.45,
             distance: 10.0,
+            chases: true,
+            landmark: None,
             overview: false,
             followed: None,
             glide: Vec3::ZERO,
@@ -128,15 +134,17 @@ fn place(
         let jump = followed(&orbit).map_or(Vec3::ZERO, |last| last - drawn.translation);
         orbit.glide = (orbit.glide + jump) * (1.0 - catch_up);
         orbit.followed = Some(actor);
-        if !walks {
+        if !walks && orbit.chases {
             let heading = drawn.rotation.to_euler(EulerRot::YXZ).0;
             orbit.yaw += wrapped(heading - orbit.yaw) * catch_up;
         }
     }
 
+    let landmark = orbit.landmark.and_then(|actor| poses.get(actor).ok());
+    let centre = landmark.map_or(origin.to_local(FOCUS), |drawn| drawn.translation);
     let (focus, distance) = match followed(&orbit).filter(|_| !orbit.overview) {
         Some(at) => (at + orbit.glide + Vec3::Y * HEADROOM, orbit.distance),
-        None => (origin.to_local(FOCUS), orbit.distance * OVERVIEW),
+        None => (centre, orbit.distance * OVERVIEW),
     };
     transform.rotation = Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
     transform.translation = focus + transform.back() * distance;

@@ -1,0 +1,103 @@
+//! Plays a game in virtual time, for its tests.
+
+use std::time::Duration;
+
+use bevy::{ecs::component::Mutable, prelude::*};
+use bevy_replicon_actors::{
+    prelude::*,
+    testing::{Link, Peer, TestNet},
+};
+
+use super::{Game, config::Config, peer};
+
+/// The peers of a game with two clients.
+pub const PEERS: [Peer; 3] = [Peer::Server, Peer::Client(0), Peer::Client(1)];
+
+/// A server and its clients, who have joined in order, after four seconds of these settings.
+pub fn play<G: Game>(settings: &str, link: Link, clients: u32) -> TestNet {
+    play_with::<G>(settings, link, clients, |_| {})
+}
+
+/// Like [`play`], with something added to every peer.
+pub fn play_with<G: Game>(settings: &str, link: Link, clients: u32, add: fn(&mut App)) -> TestNet {
+    let config = Config::parse("settings", settings).unwrap();
+    let mut net = TestNet::new(link, 1, move |app, _| {
+        peer::add_game::<G>(app, &config);
+        add(app);
+    });
+    for _ in 0..clients {
+        net.add_client();
+        net.run_for(Duration::from_secs(4) / clients);
+    }
+    net
+}
+
+pub fn wait(net: &mut TestNet, seconds: f32) {
+    net.run_for(Duration::from_secs_f32(seconds));
+}
+
+pub fn all<C: Component>(app: &mut App) -> Vec<Entity> {
+    let world = app.world_mut();
+    let mut found = world.query_filtered::<Entity, With<C>>();
+    found.iter(world).collect()
+}
+
+/// The server's actor that a client controls.
+pub fn actor_of(net: &mut TestNet, client: usize) -> Entity {
+    let own = all::<LocallyControlled>(net.client(client)).pop();
+    let mut controlled = all::<ControlledBy>(net.server()).into_iter();
+    let found = controlled.find(|&actor| net.on_client(client, actor) == own);
+    found.unwrap()
+}
+
+/// A component of a peer's copy of one of the server's entities.
+#[track_caller]
+pub fn on<C: Component>(net: &TestNet, peer: Peer, actor: Entity) -> &C {
+    let copy = match peer {
+        Peer::Client(client) => net.on_client(client, actor).unwrap(),
+        _ => actor,
+    };
+    net.world(peer).get(copy).unwrap()
+}
+
+pub fn drawn(app: &App, actor: Entity) -> Vec3 {
+    app.world().get::<DrawnPose>(actor).unwrap().translation
+}
+
+/// Changes the input of whatever a client controls.
+pub fn give<I: Component<Mutability = Mutable>>(
+    net: &mut TestNet,
+    client: usize,
+    change: impl FnOnce(&mut I),
+) {
+    let own = all::<LocallyControlled>(net.client(client))[0];
+    change(&mut net.client(client).world_mut().get_mut(own).unwrap());
+}
+
+#[track_caller]
+pub fn assert_no_problems(net: &TestNet, peers: &[Peer]) {
+    for &peer in peers {
+        let problems = net.world(peer).resource::<ActorProblems>();
+        assert_eq!(problems.iter().next(), None);
+    }
+}
+
+/// Makes two tests of each function that takes a [`Link`].
+macro_rules! on_each_link {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use bevy_replicon_actors::testing::Link;
+
+            #[test]
+            fn typical() {
+                super::$test(Link::TYPICAL);
+            }
+
+            #[test]
+            fn bad() {
+                super::$test(Link::BAD);
+            }
+        }
+    )*};
+}
+pub(crate) use on_each_link;

@@ -38,7 +38,7 @@ pub fn growth(runs: &mut Runs) -> Vec<Check> {
     ] = runs.crowds([
         Crowd::sized(Method::Floor, 1, 16),
         Crowd::sized(Method::Everything, 1, 16),
-        Crowd::sized(Method::Everything, 10, 16),
+        Crowd::sized(Method::Everything, 10, 4),
         Crowd::sized(Method::Everything, 1, 4),
         Crowd::sized(Method::Everything, 1, 40),
         Crowd::sized(Method::InRange, 1, 16),
@@ -49,7 +49,7 @@ pub fn growth(runs: &mut Runs) -> Vec<Check> {
     vec![
         check(
             "own time, 10 times the sleepers",
-            sleepers.own_ms / base.own_ms,
+            sleepers.own_ms / few.own_ms,
             Target::AtMost(2.0),
         ),
         check(

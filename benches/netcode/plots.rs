@@ -98,10 +98,10 @@ pub fn server_cost(file: &Path, runs: &mut Runs) -> Drawn {
             series: series.into(),
         }
     };
-    let bodies = [1, 3, 10].map(|storeys| (storeys, 16));
+    let bodies = [1, 3, 10].map(|storeys| (storeys, 4));
     let clients = [4, 16, 40].map(|clients| (1, clients));
     let panels = [
-        panel("16 clients", "Bodies", bodies, Crowd::bodies),
+        panel("4 clients", "Bodies", bodies, Crowd::bodies),
         panel("4,096 bodies", "Clients", clients, |crowd| crowd.clients),
     ];
     draw(file, "Server cost, ms a frame", &panels)

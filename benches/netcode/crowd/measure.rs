@@ -17,6 +17,7 @@ use super::{
     stopwatch::Stopwatch,
 };
 use crate::{
+    figures::WARM_UP_TICKS,
     recording::{LEAD_IN, Recording, Sample},
     scene::Bodies,
     session::WATCHER,
@@ -69,18 +70,11 @@ pub fn measure(crowds: &[Crowd]) -> Vec<CrowdFigures> {
     let Some(ticks) = crowds.first().map(|crowd| crowd.ticks) else {
         return Vec::new();
     };
-    let nets: Vec<_> = crowds.iter().map(|crowd| crowd.start()).collect();
-    // Joining takes some longer than others, yet all must be timed on the same ticks of the script.
-    let start = nets.iter().map(TestNet::now).max().unwrap() + STEP * LEAD_IN as u32;
-    let mut runs: Vec<_> = crowds
-        .iter()
-        .zip(nets)
-        .map(|(&crowd, net)| Run::new(crowd, net, start))
-        .collect();
+    let mut runs: Vec<_> = crowds.iter().copied().map(Run::warmed_up).collect();
     let sizes: BTreeSet<_> = crowds.iter().map(|crowd| crowd.storeys).collect();
     let mut offline: BTreeMap<_, _> = sizes
         .into_iter()
-        .map(|storeys| (storeys, Offline::new(storeys, start)))
+        .map(|storeys| (storeys, Offline::warmed_up(storeys)))
         .collect();
     for _ in 0..ticks {
         runs.iter_mut().for_each(Run::step);
@@ -98,11 +92,9 @@ fn take_foreign(app: &mut App) -> Duration {
 }
 
 impl Offline {
-    fn new(storeys: usize, start: Duration) -> Self {
+    fn warmed_up(storeys: usize) -> Self {
         let mut app = setup::offline(storeys);
-        while app.world().resource::<Time>().elapsed() < start {
-            app.update();
-        }
+        (0..WARM_UP_TICKS).for_each(|_| app.update());
         take_foreign(&mut app);
         let busy = default();
         Self { app, busy }
@@ -117,19 +109,16 @@ impl Offline {
 }
 
 impl Run {
-    fn new(crowd: Crowd, net: TestNet, start: Duration) -> Self {
+    fn warmed_up(crowd: Crowd) -> Self {
         let mut run = Self {
             crowd,
-            net,
+            net: crowd.start(),
             recording: default(),
             busy: default(),
             traffic_before: default(),
         };
-        while run.net.now() < start {
-            run.step();
-        }
-        let too_early = run.recording.len().saturating_sub(LEAD_IN);
-        run.recording.drain(..too_early);
+        run.net.run_for(STEP * (WARM_UP_TICKS - LEAD_IN as u32));
+        (0..LEAD_IN).for_each(|_| run.step());
         run.busy = default();
         run.traffic_before = run.net.downstream(WATCHER);
         run

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bevy::prelude::*;
+use bevy::{app::FixedMainScheduleOrder, ecs::schedule::ScheduleLabel, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 use bevy_replicon_actors::{
     prelude::*,
@@ -12,12 +12,16 @@ use bevy_replicon_actors::{
 use super::stopwatch;
 use crate::{
     contender::{add_meshes, add_physics, add_rapier, add_replicon_at_20_hz},
-    figures::{MEASURED_TICKS, WARM_UP_TICKS},
-    scene::{Prop, Scene, grid},
+    figures::MEASURED_TICKS,
+    scene::{Prop, Scene, Script, grid},
     session::WATCHER,
 };
 
 const RANGE_METRES: f32 = 50.0;
+/// A frame for each of the server's sends.
+const LISTENER_HERTZ: f64 = 20.0;
+/// Long enough for every body to fall asleep.
+const SETTLING_TICKS: u32 = 150;
 const STOREY_METRES: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,11 +92,11 @@ impl Crowd {
         self.ticks == MEASURED_TICKS && self.method != Method::Floor
     }
 
-    /// A server that has warmed up, and whose clients have all joined.
+    /// A server whose clients have all joined, and whose script is about to begin.
     pub fn start(self) -> TestNet {
         eprintln!("measuring {self:?}");
         let mut net = TestNet::new(Link::TYPICAL, 1, move |app, peer| self.build(app, peer));
-        net.run_for(STEP * WARM_UP_TICKS);
+        net.run_for(STEP * SETTLING_TICKS);
 
         // Joining is not measured, and the largest worlds take long at the default budget.
         net.server().insert_resource(BudgetSettings {
@@ -102,6 +106,9 @@ impl Crowd {
         let places: Vec<_> = grid(4, 100.0, 0.0).collect();
         for &place in places.iter().cycle().take(self.clients) {
             let client = net.add_client();
+            if !self.is_watcher(Peer::Client(client)) {
+                net.set_frame_rate(Peer::Client(client), LISTENER_HERTZ);
+            }
             if self.method == Method::InRange {
                 let viewer = Viewer(ClientId::Client(net.client_entity(client)));
                 let at = Transform::from_translation(place);
@@ -116,13 +123,13 @@ impl Crowd {
             net.run_for(Duration::from_millis(500));
             let held = self.bodies_held(&net);
             joined = match self.method {
-                // Some are always crossing the edge.
-                Method::InRange => held.abs_diff(before) * 100 < held,
+                Method::InRange => held > 0 && held == before,
                 _ => held == self.bodies() * self.clients,
             };
         }
-        net.server().insert_resource(BudgetSettings::default());
-        net.run_for(Duration::from_secs(1));
+        net.server()
+            .insert_resource(BudgetSettings::default())
+            .insert_resource(Script::new(Scene::Crowd));
         net
     }
 
@@ -135,6 +142,10 @@ impl Crowd {
         (0..self.clients).map(|c| map(c).to_client().len()).sum()
     }
 
+    fn is_watcher(self, peer: Peer) -> bool {
+        peer == Peer::Client(WATCHER) && self.is_watched()
+    }
+
     fn build(self, app: &mut App, peer: Peer) {
         add_replicon_at_20_hz(app);
         app.replicate::<Prop>();
@@ -142,33 +153,48 @@ impl Crowd {
             app.replicate::<Transform>();
         }
         let is_server = peer == Peer::Server;
-        if !self.method.uses_actors() {
-            if is_server {
-                add_world(app, self.storeys, Replicated);
+        let is_watcher = self.is_watcher(peer);
+        match self.method.uses_actors() {
+            true if is_server => {
+                app.add_plugins(ActorPlugins)
+                    .insert_resource(RelevancySettings {
+                        range: RANGE_METRES,
+                        ..default()
+                    });
+                add_world(app, self.storeys, NetActor::default());
             }
-            return;
+            true if is_watcher => {
+                app.add_plugins(ActorPlugins);
+                add_physics(app, Scene::Crowd);
+                add_meshes(app, SmoothedMesh);
+            }
+            true => {
+                app.add_plugins(ActorPlugins.build().disable::<ActorSmoothingPlugin>());
+                add_rapier(app);
+            }
+            false if is_server => add_world(app, self.storeys, Replicated),
+            false => {}
         }
-
-        app.add_plugins(ActorPlugins)
-            .insert_resource(RelevancySettings {
-                range: RANGE_METRES,
-                ..default()
-            });
-        if is_server {
-            add_world(app, self.storeys, NetActor::default());
-        } else if peer == Peer::Client(WATCHER) && self.is_watched() {
-            add_physics(app, Scene::Crowd);
-            add_meshes(app, SmoothedMesh);
-        } else {
-            // It decodes and acknowledges like any other, but builds no bodies.
-            add_rapier(app);
+        if !is_server && !is_watcher {
+            only_listen(app);
         }
     }
 }
 
-/// The scene on Rapier alone.
+/// Leaves a client decoding and acknowledging, which is all that the server notices of it.
+/// Simulating and drawing on every client would take most of the benchmark's time.
+fn only_listen(app: &mut App) {
+    let mut fixed = app.world_mut().resource_mut::<FixedMainScheduleOrder>();
+    fixed.labels.retain(|&label| label == FixedFirst.intern());
+    app.configure_sets(PostUpdate, TransformSystems::Propagate.run_if(|| false));
+}
+
+/// The scene on Rapier alone, with its script about to begin.
 pub fn offline(storeys: usize) -> App {
-    offline_app(|app| add_world(app, storeys, ()))
+    let mut app = offline_app(|app| add_world(app, storeys, ()));
+    (0..SETTLING_TICKS).for_each(|_| app.update());
+    app.insert_resource(Script::new(Scene::Crowd));
+    app
 }
 
 fn add_world(app: &mut App, storeys: usize, marker: impl Bundle + Clone) {
@@ -176,6 +202,8 @@ fn add_world(app: &mut App, storeys: usize, marker: impl Bundle + Clone) {
     app.add_plugins(stopwatch::plugin);
     Scene::Crowd.start(app, marker.clone());
     let world = app.world_mut();
+    // Held back, so that however long joining takes, all are measured on the same ticks of it.
+    world.remove_resource::<Script>();
     for storey in 1..storeys {
         let down = Vec3::NEG_Y * STOREY_METRES * storey as f32;
         let mut floor = Scene::Crowd.floor();

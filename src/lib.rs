@@ -4,6 +4,7 @@
 #![doc = include_str!("../docs/guide/characters.md")]
 #![doc = include_str!("../docs/guide/scale.md")]
 #![doc = include_str!("../docs/guide/diagnostics.md")]
+#![cfg_attr(feature = "debug", doc = include_str!("../docs/guide/debug.md"))]
 // Each side uses only its half of the wire format and of the shared helpers.
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 
@@ -15,6 +16,8 @@ mod client;
 mod clock;
 mod control;
 mod correction;
+#[cfg(feature = "debug")]
+mod debug;
 mod diagnostics;
 mod drawn;
 mod frames;
@@ -47,6 +50,8 @@ pub use prelude::*;
 pub mod prelude {
     #[cfg(feature = "client")]
     pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, receive::SnapshotStats};
+    #[cfg(feature = "debug")]
+    pub use crate::debug::{ActorDebugPlugin, DebugKeys, DebugPanel, DebugSettings};
     #[cfg(feature = "server")]
     pub use crate::diagnostics::server::ClientDiagnostics;
     #[cfg(feature = "server")]

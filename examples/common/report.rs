@@ -155,11 +155,11 @@ impl Display for Report {
     }
 }
 
-pub fn kbit_per_second(bytes: u64, time: Duration) -> f64 {
+fn kbit_per_second(bytes: u64, time: Duration) -> f64 {
     bytes as f64 * 8.0 / 1000.0 / time.as_secs_f64().max(f64::EPSILON)
 }
 
-pub fn describe(link: Link) -> String {
+fn describe(link: Link) -> String {
     format!(
         "{}-{} ms, {:.0}% loss",
         link.delay.as_millis(),

@@ -1,16 +1,16 @@
-//! What every game's window has: a camera, light, a HUD, and keys that show the netcode at work.
+//! What every game's window has: a camera, light, a list of keys and the debug overlay.
 
 mod camera;
 mod controls;
 mod figure;
 mod hud;
-mod inspect;
 pub mod meshes;
 pub mod scoreboard;
 mod stage;
 mod workshop;
 
 use bevy::prelude::*;
+use bevy_replicon_actors::prelude::*;
 
 pub use camera::{Orbit, Pointer};
 pub use controls::{ReadControls, wasd};
@@ -25,10 +25,13 @@ pub(super) fn plugin(app: &mut App) {
         camera::plugin,
         stage::plugin,
         figure::plugin,
-    ));
-    if *app.world().resource::<Side>() == Side::Client {
-        app.add_plugins(inspect::plugin);
-    }
+        ActorDebugPlugin,
+    ))
+    .insert_resource(DebugSettings {
+        gizmos: false,
+        ..default()
+    })
+    .key_help("F1 F2", "debug panel, gizmos");
 }
 
 /// Which peer this window shows.

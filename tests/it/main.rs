@@ -4,6 +4,8 @@ mod bodies;
 mod characters;
 mod connections;
 mod control;
+#[cfg(feature = "debug")]
+mod debug;
 mod diagnostics;
 mod driving;
 mod frames;

@@ -1,0 +1,143 @@
+//! Shows each actor's body, its received pose, its mesh's offset and its snaps.
+
+use std::time::Duration;
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+
+use super::{DebugSettings, outline::Outlines, paint::Paint};
+use crate::{
+    ActorCorrected, ActorSystems, Attachment, AwaitingParent, DrawnPose, NetRole,
+    ReplicatedMovement,
+    client::follower::{Follow, Follower},
+    hierarchy,
+    movement::Pose,
+};
+
+const FLASH: Duration = Duration::from_millis(600);
+/// Poses closer than this, in metres and in radians, are drawn as one.
+const SAME: f32 = 0.02;
+/// Lifts an outline off the mesh that has the same shape.
+const LIFT: f32 = -0.003;
+
+/// Hidden by whatever stands in front.
+#[derive(Default, Reflect, GizmoConfigGroup)]
+struct BodyGizmos;
+
+/// Dashed.
+#[derive(Default, Reflect, GizmoConfigGroup)]
+struct ReceivedGizmos;
+
+/// In front of everything, since a mesh's offset is mostly inside the mesh.
+#[derive(Default, Reflect, GizmoConfigGroup)]
+struct MarkGizmos;
+
+pub(super) fn plugin(app: &mut App) {
+    let lines = |width, style, depth_bias| GizmoConfig {
+        line: GizmoLineConfig {
+            width,
+            style,
+            ..default()
+        },
+        depth_bias,
+        ..default()
+    };
+    let dashed = GizmoLineStyle::Dashed {
+        gap_scale: 2.5,
+        line_scale: 3.5,
+    };
+    app.insert_gizmo_config(BodyGizmos, lines(1.5, GizmoLineStyle::Solid, LIFT))
+        .insert_gizmo_config(ReceivedGizmos, lines(1.2, dashed, LIFT))
+        .insert_gizmo_config(MarkGizmos, lines(2.5, GizmoLineStyle::Solid, -1.0))
+        .add_systems(
+            PostUpdate,
+            (draw_actors, draw_snaps)
+                .chain()
+                .after(ActorSystems::Smooth)
+                .run_if(|settings: Res<DebugSettings>| settings.gizmos),
+        );
+}
+
+fn draw_actors(
+    mut bodies: Gizmos<BodyGizmos>,
+    mut ghosts: Gizmos<ReceivedGizmos>,
+    mut marks: Gizmos<MarkGizmos>,
+    outlines: Outlines,
+    actors: Query<
+        (
+            Entity,
+            &NetRole,
+            &ReplicatedMovement,
+            Option<&Follower>,
+            Option<&DrawnPose>,
+            Option<&Attachment>,
+        ),
+        Without<AwaitingParent>,
+    >,
+) {
+    for (actor, &role, movement, follower, drawn, attachment) in &actors {
+        let (outline, body) = (outlines.of(actor), outlines.pose(actor));
+        let follow = follower.map_or(Follow::Nothing, |follower| follower.follow);
+        let paint = Paint::of_body(role, follow, movement.asleep);
+        outline.draw(&mut bodies, body, paint.colour());
+
+        if follow != Follow::Nothing
+            && let Some(received) = received_pose(actor, movement, attachment, &outlines)
+            && (received.translation.distance(body.translation) > SAME
+                || received.rotation.angle_between(body.rotation) > SAME)
+        {
+            let colour = Paint::Received.colour().with_alpha(0.7);
+            outline.draw(&mut ghosts, received, colour);
+            ghosts.line(received.translation, body.translation, colour);
+        }
+
+        if let Some(drawn) = drawn
+            && drawn.translation.distance(body.translation) > SAME
+        {
+            let colour = Paint::MeshOffset.colour();
+            marks.line(body.translation, drawn.translation, colour);
+            marks.cross(drawn.translation, 0.05, colour);
+        }
+    }
+}
+
+/// The received pose in the world, with its frame where this peer has that now.
+fn received_pose(
+    actor: Entity,
+    movement: &ReplicatedMovement,
+    attachment: Option<&Attachment>,
+    outlines: &Outlines,
+) -> Option<Pose> {
+    let pose = movement.state().pose();
+    let Some(frame) = movement.frame else {
+        return Some(pose);
+    };
+    if attachment.is_some_and(|attachment| attachment.parent == frame) {
+        // It may sit in a socket, and shares its parent's scale.
+        let seat = outlines.hierarchy.space(actor, None, &outlines.transforms);
+        return Some(hierarchy::out_of(&seat, pose));
+    }
+    let exists = outlines.transforms.contains(frame);
+    exists.then(|| outlines.pose(frame) * pose)
+}
+
+/// A snapped actor turns red, inside a sphere that grows and fades.
+fn draw_snaps(
+    mut began: Local<EntityHashMap<Duration>>,
+    mut corrections: MessageReader<ActorCorrected>,
+    mut marks: Gizmos<MarkGizmos>,
+    time: Res<Time<Real>>,
+    outlines: Outlines,
+) {
+    let now = time.elapsed();
+    let snaps = corrections.read().filter(|correction| correction.snapped);
+    began.extend(snaps.map(|snap| (snap.entity, now)));
+    began.retain(|&actor, began| now - *began < FLASH && outlines.transforms.contains(actor));
+
+    for (&actor, &began) in began.iter() {
+        let age = (now - began).div_duration_f32(FLASH);
+        let colour = Paint::Snap.colour().with_alpha(1.0 - age);
+        let (outline, body) = (outlines.of(actor), outlines.pose(actor));
+        outline.draw(&mut marks, body, colour);
+        marks.sphere(body.translation, outline.reach() * (1.1 + age), colour);
+    }
+}

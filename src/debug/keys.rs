@@ -1,0 +1,123 @@
+//! The overlay's keys, and the values that each steps through.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+
+use super::DebugSettings;
+use crate::{
+    Correction, SmoothingSettings,
+    testing::{Conditioner, Link},
+};
+
+const PRESETS: [(&str, Link); 3] = [
+    ("perfect", Link::PERFECT),
+    ("typical", Link::TYPICAL),
+    ("bad", Link::BAD),
+];
+const DELAY_MILLIS: [u64; 6] = [0, 25, 50, 100, 150, 250];
+const JITTER_MILLIS: [u64; 5] = [0, 10, 20, 40, 80];
+/// Stops short of a dead link, on which the backend would soon hang up.
+const LOSSES: [f32; 6] = [0.0, 0.02, 0.05, 0.1, 0.25, 0.5];
+
+/// The keys of [`ActorDebugPlugin`](crate::ActorDebugPlugin): `F1` to `F8`, in this order, by
+/// default. `None` leaves a key to the game.
+#[derive(Reflect, Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DebugKeys {
+    /// Opens or closes the panel.
+    pub panel: Option<KeyCode>,
+    /// Shows or hides the gizmos.
+    pub gizmos: Option<KeyCode>,
+    /// Steps through [`Link::PERFECT`], [`Link::TYPICAL`] and [`Link::BAD`].
+    pub link: Option<KeyCode>,
+    /// Raises the delay each way, up to 250 ms and then back to none.
+    pub delay: Option<KeyCode>,
+    /// Raises the jitter, up to 80 ms and then back to none.
+    pub jitter: Option<KeyCode>,
+    /// Raises the loss, up to 50% and then back to none.
+    pub loss: Option<KeyCode>,
+    /// Steps through each [`Correction`].
+    pub correction: Option<KeyCode>,
+    /// Flips [`SmoothingSettings::enabled`].
+    pub smoothing: Option<KeyCode>,
+}
+
+impl Default for DebugKeys {
+    fn default() -> Self {
+        Self {
+            panel: Some(KeyCode::F1),
+            gizmos: Some(KeyCode::F2),
+            link: Some(KeyCode::F3),
+            delay: Some(KeyCode::F4),
+            jitter: Some(KeyCode::F5),
+            loss: Some(KeyCode::F6),
+            correction: Some(KeyCode::F7),
+            smoothing: Some(KeyCode::F8),
+        }
+    }
+}
+
+pub(super) fn obey(
+    input: Res<ButtonInput<KeyCode>>,
+    mut settings: ResMut<DebugSettings>,
+    mut conditioner: ResMut<Conditioner>,
+    mut correction: ResMut<Correction>,
+    smoothing: Option<ResMut<SmoothingSettings>>,
+) {
+    let keys = settings.keys;
+    let pressed = |key: Option<KeyCode>| key.is_some_and(|key| input.just_pressed(key));
+    if pressed(keys.panel) {
+        settings.panel ^= true;
+    }
+    if pressed(keys.gizmos) {
+        settings.gizmos ^= true;
+    }
+
+    let link = &mut conditioner.link;
+    if pressed(keys.link) {
+        let next = preset(*link).map_or(0, |index| (index + 1) % PRESETS.len());
+        *link = PRESETS[next].1;
+    }
+    if pressed(keys.delay) {
+        link.delay = step_up(link.delay, DELAY_MILLIS.map(Duration::from_millis));
+    }
+    if pressed(keys.jitter) {
+        link.jitter = step_up(link.jitter, JITTER_MILLIS.map(Duration::from_millis));
+    }
+    if pressed(keys.loss) {
+        link.loss = step_up(link.loss, LOSSES);
+    }
+
+    if pressed(keys.correction) {
+        *correction = match *correction {
+            Correction::Predict => Correction::Interpolate,
+            Correction::Interpolate => Correction::Steer,
+            Correction::Steer => Correction::Predict,
+        };
+    }
+    if let Some(mut smoothing) = smoothing.filter(|_| pressed(keys.smoothing)) {
+        smoothing.enabled ^= true;
+    }
+}
+
+/// The first step above `value`, or the lowest if there is none.
+fn step_up<T: PartialOrd + Copy, const N: usize>(value: T, steps: [T; N]) -> T {
+    let higher = steps.into_iter().find(|&step| step > value);
+    higher.unwrap_or(steps[0])
+}
+
+fn preset(link: Link) -> Option<usize> {
+    PRESETS.iter().position(|&(_, preset)| preset == link)
+}
+
+pub(super) fn link_name(link: Link) -> &'static str {
+    preset(link).map_or("custom", |index| PRESETS[index].0)
+}
+
+/// What is printed on a key, or a dash for none.
+pub(super) fn key_name(key: Option<KeyCode>) -> String {
+    let name = key.map_or("-".into(), |key| format!("{key:?}"));
+    name.trim_start_matches("Key")
+        .trim_start_matches("Digit")
+        .into()
+}

@@ -1,0 +1,74 @@
+//! What each colour of the gizmos means.
+
+use bevy::prelude::*;
+
+use crate::{Correction, NetRole, client::follower::Follow};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Paint {
+    Authority,
+    Controlled,
+    Predicted,
+    Interpolated,
+    Steered,
+    Asleep,
+    Received,
+    MeshOffset,
+    Snap,
+}
+
+impl Paint {
+    pub const ALL: [Self; 9] = [
+        Self::Authority,
+        Self::Controlled,
+        Self::Asleep,
+        Self::Predicted,
+        Self::Interpolated,
+        Self::Steered,
+        Self::Received,
+        Self::MeshOffset,
+        Self::Snap,
+    ];
+
+    pub fn of_body(role: NetRole, follow: Follow, asleep: bool) -> Self {
+        match (role, follow) {
+            (NetRole::AutonomousProxy, _) => Self::Controlled,
+            _ if asleep => Self::Asleep,
+            (NetRole::Authority, _) | (_, Follow::Nothing) => Self::Authority,
+            (_, Follow::Character) => Self::Predicted,
+            (_, Follow::Path(correction) | Follow::Body(correction)) => match correction {
+                Correction::Predict => Self::Predicted,
+                Correction::Interpolate => Self::Interpolated,
+                Correction::Steer => Self::Steered,
+            },
+        }
+    }
+
+    pub const fn colour(self) -> Color {
+        match self {
+            Self::Authority => Color::srgb(1.0, 0.6, 0.2),
+            Self::Controlled => Color::srgb(0.45, 1.0, 0.35),
+            Self::Predicted => Color::srgb(0.2, 0.9, 1.0),
+            Self::Interpolated => Color::srgb(0.62, 0.5, 1.0),
+            Self::Steered => Color::srgb(1.0, 0.45, 0.85),
+            Self::Asleep => Color::srgb(0.42, 0.46, 0.56),
+            Self::Received => Color::WHITE,
+            Self::MeshOffset => Color::srgb(1.0, 0.92, 0.2),
+            Self::Snap => Color::srgb(1.0, 0.2, 0.2),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Authority => "authority",
+            Self::Controlled => "controlled",
+            Self::Predicted => "predicted",
+            Self::Interpolated => "interpolated",
+            Self::Steered => "steered",
+            Self::Asleep => "asleep",
+            Self::Received => "received",
+            Self::MeshOffset => "mesh offset",
+            Self::Snap => "snap",
+        }
+    }
+}

@@ -81,6 +81,12 @@ impl Placer<'_, '_> {
         }
     }
 
+    pub fn is_veiled(&self, actor: Entity) -> bool {
+        self.smoothers
+            .get(actor)
+            .is_ok_and(|smoother| smoother.veiled)
+    }
+
     /// Hides or shows the actor's meshes.
     pub fn veil(&mut self, actor: Entity, veiled: bool) {
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {

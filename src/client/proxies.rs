@@ -67,7 +67,8 @@ pub(super) fn adopt(
         let track = Track::new((*spawn.state).clone());
         commands
             .entity(actor)
-            .insert((NetRole::SimulatedProxy, track, follower, Unseen))
+            .insert((NetRole::SimulatedProxy, track, follower))
+            .insert_if(Unseen, || !predicted)
             .insert_if_new(NetActor::default());
     }
 }

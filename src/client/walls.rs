@@ -13,8 +13,11 @@ const PIECE: f32 = 0.25;
 /// How far short of the wall the centre stops, in metres.
 const STAND_OFF: f32 = 0.15;
 
+/// A sensor passes through walls, unless its `Ccd` shows it to be a projectile.
+type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
+
 pub(super) fn limit_paths(
-    mut actors: Query<(&mut Track, &Follower, Option<&CollisionGroups>), Without<Sensor>>,
+    mut actors: Query<(&mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
     context: ReadRapierContext,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
 ) {

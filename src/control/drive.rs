@@ -106,10 +106,10 @@ fn turn_of(_world: &World, actor: EntityRef) -> Turn {
     if let Some(follower) = actor.get::<crate::client::follower::Follower>() {
         return follower.turn(_world, actor);
     }
-    if actor.get() == Some(&NetRole::Authority) {
-        Turn::Run
-    } else {
-        Turn::Skip
+    match actor.get() {
+        // The latter is a predicted spawn that the server has yet to take over.
+        Some(NetRole::Authority | NetRole::AutonomousProxy) => Turn::Run,
+        _ => Turn::Skip,
     }
 }
 

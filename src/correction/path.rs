@@ -132,6 +132,7 @@ impl PathWalker<'_, '_> {
 
         let is_early = correction == Correction::Interpolate
             && self.frames.timeline.heard.is_some()
+            && (follower.teleports.is_none() || self.placer.is_veiled(actor))
             && track.starts_after(moment);
         follower.shown = follower.shown.or(is_early.then_some(moment));
         self.placer.veil(actor, is_early);

@@ -40,7 +40,7 @@ pub(crate) fn intercept_despawns(world: &mut World) {
 }
 
 fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
-    let (true, Some(spawn)) = (entity.contains::<Track>(), entity.get::<Spawn>()) else {
+    let Some(spawn) = entity.get::<Spawn>() else {
         return (entity.resource::<UsualDespawn>().0)(context, entity);
     };
     let sent = entity

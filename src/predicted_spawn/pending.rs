@@ -7,7 +7,7 @@ use bevy_replicon::prelude::*;
 
 use super::{LATEST_SLOT, PredictedSpawn};
 use crate::{
-    ActorClock, ActorOverride, Correction, LocallyControlled, NetRole, Tick,
+    ActorAppeared, ActorClock, ActorOverride, Correction, LocallyControlled, NetRole, Tick,
     client::{timeline::Timeline, track::Track},
     protocol::Spawn,
     wire::ActorId,
@@ -67,6 +67,7 @@ pub(crate) fn expect(
             NetRole::AutonomousProxy,
         ))
         .try_insert_if_new(ActorOverride(Correction::Predict));
+    commands.trigger(ActorAppeared { entity: add.entity });
 }
 
 pub(crate) fn leave_stand_in(

@@ -14,4 +14,5 @@ mod plain;
 mod replays;
 mod scale;
 mod setup;
+mod shooting;
 mod support;

@@ -16,6 +16,7 @@ mod runners;
 mod runs;
 mod scene;
 mod session;
+mod shots;
 mod table;
 
 use std::error::Error;

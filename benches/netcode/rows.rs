@@ -47,6 +47,10 @@ pub const ROWS: &[Row] = &[
         measure: crate::push::push,
     },
     Row {
+        name: "Shots",
+        measure: crate::shots::shots,
+    },
+    Row {
         name: "Scale",
         measure: crate::crowd::scale,
     },

@@ -45,6 +45,11 @@ impl Track {
         &self.newest
     }
 
+    /// Whether nothing has been heard since the spawn.
+    pub fn is_new(&self) -> bool {
+        self.states.len() == 1
+    }
+
     pub fn limit_newest(&mut self, seconds: Option<f32>) {
         self.newest.blocked_after = seconds;
         self.states

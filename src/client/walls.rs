@@ -4,7 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{follower::Follower, timeline::Timeline, track::Track};
-use crate::{WorldOrigin, movement::path::Path, wire::state::Mode};
+use crate::{ActorClock, Tick, WorldOrigin, movement::path::Path, wire::state::Mode};
 
 /// Slower bodies go too short a way between snapshots to come out on the other side.
 const FAST: f32 = 15.0;
@@ -20,6 +20,7 @@ pub(super) fn limit_paths(
     mut actors: Query<(&mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
     context: ReadRapierContext,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
+    clock: Res<ActorClock>,
 ) {
     let Ok(context) = context.single() else {
         return;
@@ -27,9 +28,14 @@ pub(super) fn limit_paths(
     actors
         .iter_mut()
         .filter(|(track, follower, _)| follower.news || track.newest().blocked_after.is_some())
-        .for_each(|(mut track, _, groups)| {
+        .for_each(|(mut track, follower, groups)| {
             let newest = track.newest();
-            let silent_for = timeline.confirmed.map_or(0.0, |tick| {
+            // Silence says nothing of an actor until the server knows that its spawn has arrived.
+            let covers_it = |tick: &Tick| {
+                let waited = tick.since(follower.heard) as f32 * time.timestep().as_secs_f32();
+                !track.is_new() || !follower.news && waited > clock.round_trip().as_secs_f32()
+            };
+            let silent_for = timeline.confirmed.filter(covers_it).map_or(0.0, |tick| {
                 tick.since(newest.tick) as f32 * time.timestep().as_secs_f32()
             });
             let limit = match newest.blocked_after {

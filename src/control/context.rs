@@ -148,7 +148,11 @@ impl<'a> MoveContext<'a> {
     pub fn raise<E: for<'t> Event<Trigger<'t>: Default>>(&mut self, event: E) {
         self.events.push(Raised {
             kind: TypeId::of::<E>(),
-            trigger: Box::new(|world| world.trigger(event)),
+            trigger: Box::new(|world| {
+                world.trigger(event);
+                // The next event must see what this one spawned or despawned.
+                world.flush();
+            }),
         });
     }
 

@@ -128,7 +128,12 @@ impl SteerSettings {
     }
 
     pub(crate) fn aim(&self, target: &RigidBodyState, one_way: Duration) -> RigidBodyState {
-        target.ahead(one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation)
+        target.ahead(self.lead(one_way))
+    }
+
+    /// How many seconds ahead of its target a body is aimed.
+    pub(crate) fn lead(&self, one_way: Duration) -> f32 {
+        one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation
     }
 
     pub(crate) fn steer(

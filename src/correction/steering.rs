@@ -66,9 +66,13 @@ pub(super) fn steer(
             } else {
                 source.tick
             };
+            let seconds = tick.since(source.tick) as f32 * time.delta_secs();
+            let aimed = seconds + or_shared(own, &settings).lead(clock.round_trip() / 2);
+            // Aiming ahead of a target that is about to meet a wall would be aiming through it.
+            let is_blocked = source.blocked_after.is_some_and(|limit| aimed > limit);
             let implied = source
                 .path(frames.origin.0)
-                .at(tick.since(source.tick) as f32 * time.delta_secs());
+                .at(if is_blocked { aimed } else { seconds });
             let seen_at = clock.tick() - 1;
             if let Some(state) = frames.to_world(implied, &source.head, seen_at) {
                 target.renew(state, tick, clock.tick());

@@ -7,7 +7,7 @@ mod walls;
 
 use std::time::Duration;
 
-use bevy::prelude::*;
+use bevy::{prelude::*, time::Real};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
@@ -109,6 +109,11 @@ fn add_guns(app: &mut App) {
         .replicate::<Rocket>()
         .add_actor_event::<Bang>()
         .init_resource::<Log>()
+        // A rocket soon leaves the usual range.
+        .insert_resource(RelevancySettings {
+            range: 1e4,
+            ..default()
+        })
         .add_observer(launch)
         .add_observer(build_rocket)
         .add_observer(note_bang)

@@ -190,6 +190,6 @@ fn announcing_an_unregistered_event_is_reported() {
 
     game.actor_mut(SERVER, actor).announce(Bang);
 
-    let problems = format!("{:?}", game.world(SERVER).resource::<ActorProblems>());
-    assert!(problems.contains("add_actor_event"), "{problems}");
+    let problems = game.world(SERVER).resource::<ActorProblems>();
+    assert!(problems.iter().any(|text| text.contains("add_actor_event")));
 }

@@ -13,6 +13,9 @@ use crate::{
 pub enum Target {
     AtMost(f64),
     Under(f64),
+    AtLeast(f64),
+    /// The figure is shown only for comparison.
+    None,
 }
 
 /// A figure, and what it should be.
@@ -99,6 +102,10 @@ pub fn checks(rows: &[(&str, Vec<Check>)]) -> String {
     for (row, checks) in rows {
         for check in checks {
             let (target, met) = match check.target {
+                Target::None => ("none".into(), true),
+                Target::AtLeast(limit) => {
+                    (format!("at least {}", short(limit)), check.value >= limit)
+                }
                 Target::AtMost(limit) => {
                     (format!("at most {}", short(limit)), check.value <= limit)
                 }
@@ -110,7 +117,12 @@ pub fn checks(rows: &[(&str, Vec<Check>)]) -> String {
                 check.figure.into(),
                 short(check.value).to_string(),
                 target,
-                if met { "met" } else { "missed" }.into(),
+                match (check.target, met) {
+                    (Target::None, _) => "",
+                    (_, true) => "met",
+                    (_, false) => "missed",
+                }
+                .into(),
             ]);
         }
     }

@@ -71,8 +71,13 @@ fn judge(
 ) {
     let Fired(shooter, Ray3d { origin, direction }) = *fired;
     let filter = QueryFilter::new().exclude_rigid_body(shooter);
-    let rewound = rewind.seen_by(shooter).cast_ray(origin, direction, RANGE, filter);
-    let live = rapier.single().unwrap().cast_ray(origin, *direction, RANGE, true, filter);
+    let rewound = rewind
+        .seen_by(shooter)
+        .cast_ray(origin, direction, RANGE, filter);
+    let live = rapier
+        .single()
+        .unwrap()
+        .cast_ray(origin, *direction, RANGE, true, filter);
     hits.rewound += u32::from(rewound.is_some_and(|hit| characters.contains(hit.entity)));
     hits.live += u32::from(live.is_some_and(|(entity, _)| characters.contains(entity)));
 }
@@ -117,7 +122,11 @@ pub fn shots(_: &mut Runs) -> Vec<Check> {
         let way = target - body.get::<Transform>().unwrap().translation;
         body.get_mut::<Trigger>().unwrap().0 |= tick.is_multiple_of(TICKS_PER_SHOT);
         body.insert(CharacterInput {
-            movement: if tick % 120 < 60 { Vec3::X } else { Vec3::NEG_X },
+            movement: if tick % 120 < 60 {
+                Vec3::X
+            } else {
+                Vec3::NEG_X
+            },
             yaw: f32::atan2(-way.x, -way.z),
             pitch: f32::atan2(way.y, way.xz().length()),
             jump: false,
@@ -130,7 +139,17 @@ pub fn shots(_: &mut Runs) -> Vec<Check> {
     let hits = net.world(Peer::Server).resource::<Hits>();
     let percent = |hits| 100.0 * f64::from(hits) / f64::from(SHOTS);
     vec![
-        Check::new(Duel, "% that hit, on `bad`", percent(hits.rewound), Target::AtLeast(99.0)),
-        Check::new(Duel, "% that hit without compensation", percent(hits.live), Target::None),
+        Check::new(
+            Duel,
+            "% that hit, on `bad`",
+            percent(hits.rewound),
+            Target::AtLeast(99.0),
+        ),
+        Check::new(
+            Duel,
+            "% that hit without compensation",
+            percent(hits.live),
+            Target::None,
+        ),
     ]
 }

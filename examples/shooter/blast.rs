@@ -61,15 +61,25 @@ fn detonate(
     mut commands: Commands,
     mut foreseen: ResMut<Foreseen>,
     mut victims: Query<
-        (Entity, &Transform, AnyOf<(&mut CharacterMotion, &mut Velocity)>),
+        (
+            Entity,
+            &Transform,
+            AnyOf<(&mut CharacterMotion, &mut Velocity)>,
+        ),
         With<Health>,
     >,
     (roles, clock, rapier): (Query<&NetRole>, Res<ActorClock>, ReadRapierContext),
 ) -> Result {
-    let Detonated { source, at, culprit } = *detonated;
+    let Detonated {
+        source,
+        at,
+        culprit,
+    } = *detonated;
     let blast = Blast { at };
     if roles.get(source) != Ok(&NetRole::Authority) {
-        foreseen.0.retain(|&(tick, _)| clock.tick().since(tick) < FORGET_TICKS);
+        foreseen
+            .0
+            .retain(|&(tick, _)| clock.tick().since(tick) < FORGET_TICKS);
         foreseen.0.push((clock.tick(), blast));
         commands.trigger(blast);
         return Ok(());

@@ -44,7 +44,13 @@ fn roam(
 }
 
 fn fight(
-    mut bots: Query<(Entity, &mut Bot, &Transform, &mut CharacterInput, &mut Triggers)>,
+    mut bots: Query<(
+        Entity,
+        &mut Bot,
+        &Transform,
+        &mut CharacterInput,
+        &mut Triggers,
+    )>,
     targets: Query<(Entity, &DrawnPose, Has<Barrel>), With<Health>>,
     (time, rapier): (Res<Time>, ReadRapierContext),
 ) -> Result {

@@ -44,7 +44,13 @@ struct Fading {
 #[derive(Component)]
 struct Smoking(Option<Vec3>);
 
-fn show(commands: &mut Commands, mesh: &Handle<Mesh>, pose: Transform, colour: Color, seconds: f32) {
+fn show(
+    commands: &mut Commands,
+    mesh: &Handle<Mesh>,
+    pose: Transform,
+    colour: Color,
+    seconds: f32,
+) {
     let mesh = Mesh3d(mesh.clone());
     commands.queue(move |world: &mut World| {
         let material = MeshMaterial3d::<StandardMaterial>(world.add_asset(StandardMaterial {
@@ -52,7 +58,13 @@ fn show(commands: &mut Commands, mesh: &Handle<Mesh>, pose: Transform, colour: C
             ..colour.into()
         }));
         let opacity_per_second = colour.alpha() / seconds;
-        world.spawn((mesh, material, pose, NotShadowCaster, Fading { opacity_per_second }));
+        world.spawn((
+            mesh,
+            material,
+            pose,
+            NotShadowCaster,
+            Fading { opacity_per_second },
+        ));
     });
 }
 
@@ -64,7 +76,13 @@ fn line(from: Vec3, to: Vec3, width: f32) -> Transform {
 
 fn show_tracer(tracer: On<Tracer>, mut commands: Commands, shapes: Res<Shapes>) {
     let colour = Color::srgba(0.5, 1.0, 1.0, 0.9);
-    show(&mut commands, &shapes.bar, line(tracer.from, tracer.to, 0.05), colour, 0.4);
+    show(
+        &mut commands,
+        &shapes.bar,
+        line(tracer.from, tracer.to, 0.05),
+        colour,
+        0.4,
+    );
 }
 
 fn show_blast(blast: On<Blast>, mut commands: Commands, shapes: Res<Shapes>) {
@@ -72,13 +90,18 @@ fn show_blast(blast: On<Blast>, mut commands: Commands, shapes: Res<Shapes>) {
         (0.5, Color::srgba(1.0, 0.95, 0.6, 0.99), 0.45),
         (1.0, Color::srgba(1.0, 0.45, 0.1, 0.6), 0.6),
     ] {
-        let pose = Transform::from_translation(blast.at).with_scale(Vec3::splat(blast::RADIUS * share));
+        let pose =
+            Transform::from_translation(blast.at).with_scale(Vec3::splat(blast::RADIUS * share));
         show(&mut commands, &shapes.ball, pose, colour, seconds);
     }
 }
 
 /// An interpolated rocket arrives some time before it is drawn.
-fn light_rocket(appeared: On<ActorAppeared>, mut commands: Commands, rockets: Query<(), With<Rocket>>) {
+fn light_rocket(
+    appeared: On<ActorAppeared>,
+    mut commands: Commands,
+    rockets: Query<(), With<Rocket>>,
+) {
     if rockets.contains(appeared.entity) {
         commands.entity(appeared.entity).try_insert(Smoking(None));
     }
@@ -90,9 +113,19 @@ fn leave_smoke(
     shapes: Res<Shapes>,
 ) {
     for (pose, mut smoking) in &mut rockets {
-        if let Some(from) = smoking.0.replace(pose.translation).filter(|&from| from != pose.translation) {
+        if let Some(from) = smoking
+            .0
+            .replace(pose.translation)
+            .filter(|&from| from != pose.translation)
+        {
             let colour = Color::srgba(0.95, 0.92, 0.88, 0.6);
-            show(&mut commands, &shapes.bar, line(from, pose.translation, 0.14), colour, 0.8);
+            show(
+                &mut commands,
+                &shapes.bar,
+                line(from, pose.translation, 0.14),
+                colour,
+                0.8,
+            );
         }
     }
 }

@@ -57,7 +57,11 @@ fn hurt(
     mut scores: Query<&mut Score>,
     (scene, clock): (Res<ShooterScene>, Res<ActorClock>),
 ) {
-    let Hurt { entity: victim, damage, culprit } = *hurt;
+    let Hurt {
+        entity: victim,
+        damage,
+        culprit,
+    } = *hurt;
     let Ok((mut health, motion)) = victims.get_mut(victim) else {
         return;
     };
@@ -67,7 +71,9 @@ fn hurt(
     }
     let (Some(mut motion), Ok(mut score)) = (motion, scores.get_mut(victim)) else {
         let steps = FUSE_STEPS;
-        commands.entity(victim).insert_if_new(Fuse { steps, culprit });
+        commands
+            .entity(victim)
+            .insert_if_new(Fuse { steps, culprit });
         return;
     };
 

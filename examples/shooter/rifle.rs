@@ -33,7 +33,9 @@ pub struct Tracer {
 fn shoot(fired: On<RifleFired>, mut commands: Commands, rewind: Rewind, roles: Query<&NetRole>) {
     let RifleFired { shooter, ray } = *fired;
     let solid = QueryFilter::new().exclude_sensors();
-    let hit = rewind.seen_by(shooter).cast_ray(ray.origin, ray.direction, RANGE, solid);
+    let hit = rewind
+        .seen_by(shooter)
+        .cast_ray(ray.origin, ray.direction, RANGE, solid);
     let tracer = Tracer {
         from: ray.origin,
         to: hit.map_or(ray.get_point(RANGE), |hit| hit.point),

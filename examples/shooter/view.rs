@@ -31,11 +31,14 @@ struct Tailor<'w, 's> {
 
 impl Tailor<'_, '_> {
     fn dress(&mut self, actor: Entity, mesh: Mesh, material: impl Into<StandardMaterial>) {
-        self.commands.entity(actor).insert(Visibility::default()).with_child((
-            SmoothedMesh,
-            Mesh3d(self.meshes.add(mesh)),
-            MeshMaterial3d(self.materials.add(material)),
-        ));
+        self.commands
+            .entity(actor)
+            .insert(Visibility::default())
+            .with_child((
+                SmoothedMesh,
+                Mesh3d(self.meshes.add(mesh)),
+                MeshMaterial3d(self.materials.add(material)),
+            ));
     }
 }
 
@@ -48,12 +51,18 @@ fn dress_block(add: On<Add, Block>, blocks: Query<&Block>, mut tailor: Tailor) {
         let top = meshes::chequers(size.x, tiles).translated_by(Vec3::Y * size.y / 2.0);
         tailor.dress(add.entity, top, Color::srgb(0.3, 0.35, 0.46));
     } else {
-        tailor.dress(add.entity, meshes::bevelled_box(size), Color::srgb(0.6, 0.66, 0.78));
+        tailor.dress(
+            add.entity,
+            meshes::bevelled_box(size),
+            Color::srgb(0.6, 0.66, 0.78),
+        );
     }
 }
 
 fn dress_barrel(add: On<Add, Barrel>, mut tailor: Tailor) {
-    let drum = Cylinder::new(BARREL_RADIUS, BARREL_HEIGHT).mesh().segments(8);
+    let drum = Cylinder::new(BARREL_RADIUS, BARREL_HEIGHT)
+        .mesh()
+        .segments(8);
     let banded = meshes::painted(drum.build(), |point| match point.y.abs() < 0.2 {
         true => Color::srgb(1.0, 0.85, 0.2),
         false => Color::srgb(0.85, 0.15, 0.1),

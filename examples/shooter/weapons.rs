@@ -56,7 +56,10 @@ impl MovementRules for Weapons {
             return;
         }
         let view = Dir3::new(context.motion.view()).unwrap_or(Dir3::NEG_Z);
-        let (shooter, ray) = (context.entity, Ray3d::new(context.body.position + EYE, view));
+        let (shooter, ray) = (
+            context.entity,
+            Ray3d::new(context.body.position + EYE, view),
+        );
         if triggers.rocket {
             self.cooldown = ROCKET_COOLDOWN_STEPS;
             self.fire_rocket(ray, context);
@@ -70,11 +73,15 @@ impl MovementRules for Weapons {
 impl Weapons {
     fn fire_rocket(&mut self, ray: Ray3d, context: &mut MoveContext) {
         let shooter = context.entity;
-        let near = context.scene().cast_ray(ray.origin, *ray.direction, POINT_BLANK, true);
+        let near = context
+            .scene()
+            .cast_ray(ray.origin, *ray.direction, POINT_BLANK, true);
         if let Some((_, distance)) = near {
             // The rules throw the shooter themselves, so a rocket jump does not wait for the server.
             let at = ray.get_point(distance - blast::STAND_OFF);
-            context.motion.launch(Blast { at }.push(context.body.position));
+            context
+                .motion
+                .launch(Blast { at }.push(context.body.position));
             context.raise(Detonated {
                 source: shooter,
                 at,

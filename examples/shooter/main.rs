@@ -5,7 +5,6 @@
 
 mod blast;
 mod bots;
-#[allow(dead_code, unused_imports, reason = "no game needs all of it")]
 #[path = "../common/mod.rs"]
 mod common;
 #[cfg(feature = "demo")]

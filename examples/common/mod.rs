@@ -2,7 +2,7 @@
 //! windows and the headless report. A game implements [`Game`] and calls [`run`].
 
 // No one game uses all of it.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 mod cli;
 pub mod config;

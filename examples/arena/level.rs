@@ -23,7 +23,7 @@ const WALL_THICKNESS: f32 = 0.5;
 /// Heavy enough to topple a stack.
 const SHOT_DENSITY: f32 = 7.0;
 /// The widest thing that a player can pick up, in metres.
-const ARMFUL: f32 = 1.4;
+pub const ARMFUL: f32 = 1.4;
 /// A body below this height has fallen off.
 const ABYSS: f32 = -8.0;
 
@@ -39,7 +39,7 @@ pub fn plugin(app: &mut App) {
 }
 
 #[derive(Resource)]
-struct Random(fastrand::Rng);
+pub struct Random(pub fastrand::Rng);
 
 #[derive(Component)]
 struct Cannon {

@@ -9,6 +9,7 @@ mod carry;
 #[path = "../common/mod.rs"]
 mod common;
 mod contraptions;
+mod cubes;
 mod driver;
 #[cfg(feature = "demo")]
 mod keys;
@@ -48,6 +49,7 @@ impl common::Game for Arena {
             prop::plugin,
             level::plugin,
             contraptions::plugin,
+            cubes::plugin,
             runner::plugin,
             carry::plugin,
             car::plugin,

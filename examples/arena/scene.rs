@@ -1,4 +1,4 @@
-//! The `[scene]` table of the settings file, which `assets/arena.toml` explains key by key.
+//! The `[scene]` table of the settings file, which the files in `assets/` explain key by key.
 
 use std::time::Duration;
 
@@ -30,6 +30,10 @@ pub struct ArenaScene {
     pub arches: Vec<Exhibit>,
     #[serde(default, rename = "car")]
     pub cars: Vec<ParkedCar>,
+    #[serde(default, rename = "field")]
+    pub fields: Vec<Field>,
+    #[serde(default, rename = "plough")]
+    pub ploughs: Vec<Plough>,
 }
 
 #[derive(Deserialize, Clone)]
@@ -132,6 +136,38 @@ pub struct Chain {
     pub colour: [u8; 3],
 }
 
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
+    #[serde(deserialize_with = "side")]
+    pub side: u32,
+    #[serde(deserialize_with = "length")]
+    pub spacing: f32,
+    #[serde(deserialize_with = "length")]
+    pub size: f32,
+    #[serde(deserialize_with = "colour")]
+    pub colour: [u8; 3],
+}
+
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct Plough {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
+    #[serde(deserialize_with = "length")]
+    pub size: f32,
+    #[serde(deserialize_with = "length")]
+    pub roam: f32,
+    #[serde(deserialize_with = "length")]
+    pub reach: f32,
+    #[serde(deserialize_with = "period")]
+    pub every: Duration,
+    #[serde(deserialize_with = "colour")]
+    pub colour: [u8; 3],
+}
+
 /// A ragdoll or an arch.
 #[derive(Deserialize, Clone)]
 #[serde(deny_unknown_fields)]
@@ -203,6 +239,10 @@ fn rows<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<u32>, D::Error> {
     rows.into_iter()
         .map(|crates| within(crates, 1..=30, "the number of crates in a row"))
         .collect()
+}
+
+fn side<'de, D: Deserializer<'de>>(input: D) -> Result<u32, D::Error> {
+    within(u32::deserialize(input)?, 1..=100, "the cubes along a side")
 }
 
 fn links<'de, D: Deserializer<'de>>(input: D) -> Result<usize, D::Error> {

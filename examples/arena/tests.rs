@@ -63,6 +63,7 @@ fn a_bad_value_is_named_with_its_line() {
     assert_refused("[[scene.ball]]\nat = [1, 2]", 4, "three numbers");
     assert_refused("[[scene.ball]]\ncolour = \"red\"", 4, "\"red\"");
     assert_refused("[[scene.stack]]\nrows = [4000000000]", 4, "from 1 to 30");
+    assert_refused("[[scene.field]]\nside = 0", 4, "from 1 to 100");
     assert_refused("[actors]\ncorrection = \"guess\"", 4, "`guess`");
 }
 
@@ -70,6 +71,8 @@ fn a_bad_value_is_named_with_its_line() {
 fn a_plugin_setting_out_of_range_is_named_with_its_line() {
     assert_refused("[actors.send]\ntolerance = 0.1\nrate = -5", 5, "rate");
     assert_refused("[actors.steer]\n\nangle_lerp = 7", 5, "angle_lerp");
+    assert_refused("[actors.budget]\nkbit_per_second = 1", 4, "kbit_per_second");
+    assert_refused("[actors.relevancy]\nrange = -1", 4, "range");
     assert_refused("[actors.predict]\ntolerance = 2", 4, "tolerance");
     assert_refused("[actors.character]\nmax_offset = -1", 4, "max_offset");
 }
@@ -190,6 +193,36 @@ fn the_built_in_scene_outlasts_its_rebuilds_and_a_shift_with_no_problems() {
     net.run_for(Duration::from_secs(30));
 
     harness::assert_no_problems(&net, &[Peer::Server, Peer::Client(0)]);
+}
+
+/// The height of each loose cube.
+fn cube_heights(app: &mut App) -> Vec<f32> {
+    let world = app.world_mut();
+    let mut props = world.query::<(&Prop, &Transform)>();
+    let loose = props
+        .iter(world)
+        .filter(|(prop, _)| matches!(prop.motion, Motion::Loose { .. }));
+    loose.map(|(_, pose)| pose.translation.y).collect()
+}
+
+#[test]
+fn the_cubes_file_brings_a_client_901_cubes_with_some_in_the_air() {
+    let mut net = play(include_str!("../../assets/cubes.toml"));
+
+    let heights = cube_heights(net.client(0));
+    assert_eq!(heights.len(), 901);
+    let airborne = heights.iter().filter(|&&height| height > 1.0).count();
+    assert!((10..300).contains(&airborne), "{airborne}");
+}
+
+#[test]
+fn the_files_budget_and_range_reach_the_server() {
+    let tables = "[actors.budget]\nkbit_per_second = 64\n[actors.relevancy]\nrange = 12";
+    let net = play(&format!("{BARE_FLOOR}{tables}"));
+
+    let server = net.world(Peer::Server);
+    assert_eq!(server.resource::<BudgetSettings>().kbit_per_second, 64.0);
+    assert_eq!(server.resource::<RelevancySettings>().range, 12.0);
 }
 
 #[test]

@@ -67,6 +67,8 @@ fn offset_of(text: &str, table: &str, field: &str) -> Option<usize> {
 pub struct ActorSettings {
     pub correction: Correction,
     pub send: SendSettings,
+    pub budget: BudgetSettings,
+    pub relevancy: RelevancySettings,
     pub steer: SteerSettings,
     pub predict: PredictSettings,
     pub interpolate: InterpolateSettings,
@@ -76,9 +78,11 @@ pub struct ActorSettings {
 }
 
 impl ActorSettings {
-    fn validate(&self) -> [(&str, Result<(), SettingError>); 7] {
+    fn validate(&self) -> [(&str, Result<(), SettingError>); 9] {
         [
             ("send", self.send.validate()),
+            ("budget", self.budget.validate()),
+            ("relevancy", self.relevancy.validate()),
             ("steer", self.steer.validate()),
             ("predict", self.predict.validate()),
             ("interpolate", self.interpolate.validate()),
@@ -91,6 +95,8 @@ impl ActorSettings {
     pub fn insert_into(&self, app: &mut App) {
         app.insert_resource(self.correction)
             .insert_resource(self.send)
+            .insert_resource(self.budget)
+            .insert_resource(self.relevancy)
             .insert_resource(self.steer)
             .insert_resource(self.predict)
             .insert_resource(self.interpolate)

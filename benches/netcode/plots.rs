@@ -37,10 +37,7 @@ struct Panel {
 }
 
 pub fn error_against_bandwidth(file: &Path, runs: &mut Runs, rivals: &Stored) -> Drawn {
-    let budgets = [
-        (Scene::Arena, [12, 16, 20, 26]),
-        (Scene::Cubes, [35, 55, 80, 110]),
-    ];
+    let budgets = [(Scene::Arena, [12, 16, 21]), (Scene::Cubes, [40, 65, 95])];
     let point = |figures: Figures| (figures.kbit_per_second, figures.error.mean_cm);
     let panels = budgets.map(|(scene, budgets)| {
         let mut ours = |name: &str, colour, contenders: &[Contender]| {
@@ -98,7 +95,7 @@ pub fn server_cost(file: &Path, runs: &mut Runs) -> Drawn {
             series: series.into(),
         }
     };
-    let bodies = [1, 3, 10].map(|storeys| (storeys, 4));
+    let bodies = [1, 2, 4].map(|storeys| (storeys, 4));
     let clients = [4, 16, 40].map(|clients| (1, clients));
     let panels = [
         panel("4 clients", "Bodies", bodies, Crowd::bodies),

@@ -55,19 +55,18 @@ fn enter(
 fn leave(
     mut commands: Commands,
     cars: Query<(&CarInput, &Transform, &ControlledBy)>,
-    mut drivers: Query<(Entity, &Attachment, &mut CharacterMotion)>,
+    drivers: Query<(Entity, &Attachment), With<Character>>,
 ) {
-    for (driver, seat, mut motion) in &mut drivers {
+    for (driver, seat) in &drivers {
         let Ok((CarInput { leave: true, .. }, car, &player)) = cars.get(seat.parent()) else {
             continue;
         };
         let upright = Quat::from_rotation_y(car.rotation.to_euler(EulerRot::YXZ).0);
-        *motion = CharacterMotion::default();
-        motion.launch(upright * Vec3::new(-LEAP.x, LEAP.y, 0.0));
+        let leap = upright * Vec3::new(-LEAP.x, LEAP.y, 0.0);
         commands.entity(seat.parent()).remove::<ControlledBy>();
         commands
             .entity(driver)
-            .detach(Velocity::zero())
+            .detach(Velocity::linear(leap))
             .teleport(car.translation + Vec3::Y * EXIT_HEIGHT, upright)
             .insert(player);
     }

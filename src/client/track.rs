@@ -19,6 +19,8 @@ struct Known {
     state: Packed,
     /// Up to this tick the actor kept to the path of the state before.
     departs: Tick,
+    /// Whether its path has been searched for walls.
+    searched: bool,
 }
 
 /// Oldest first, and never empty.
@@ -35,6 +37,7 @@ impl Track {
             newest: first.clone(),
             states: [Known {
                 departs: first.tick,
+                searched: false,
                 state: first,
             }]
             .into(),
@@ -52,10 +55,17 @@ impl Track {
 
     pub fn limit_newest(&mut self, seconds: Option<f32>) {
         self.newest.blocked_after = seconds;
-        self.states
-            .back_mut()
-            .into_iter()
-            .for_each(|known| known.state.blocked_after = seconds);
+        if let Some(known) = self.states.back_mut() {
+            (known.state.blocked_after, known.searched) = (seconds, true);
+        }
+    }
+
+    /// Limits the states that a newer one overtook before they could be searched.
+    pub fn limit_overtaken(&mut self, limit: impl Fn(&Packed) -> Option<f32>) {
+        let older = self.states.iter_mut().rev().skip(1);
+        for known in older.filter(|known| !known.searched) {
+            (known.state.blocked_after, known.searched) = (limit(&known.state), true);
+        }
     }
 
     /// Whether the moment is before all that is known.
@@ -96,7 +106,14 @@ impl Track {
         if before + 1 == self.states.len() {
             self.newest.clone_from(&state);
         }
-        self.states.insert(before + 1, Known { state, departs });
+        self.states.insert(
+            before + 1,
+            Known {
+                state,
+                departs,
+                searched: false,
+            },
+        );
         if self.states.len() > KEPT_STATES {
             self.states.pop_front();
         }

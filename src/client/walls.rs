@@ -4,7 +4,11 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{follower::Follower, timeline::Timeline, track::Track};
-use crate::{ActorClock, Tick, WorldOrigin, movement::path::Path, wire::state::Mode};
+use crate::{
+    ActorClock, Tick, WorldOrigin,
+    movement::path::Path,
+    wire::state::{Mode, Packed},
+};
 
 /// Slower bodies go too short a way between snapshots to come out on the other side.
 const FAST: f32 = 15.0;
@@ -38,31 +42,30 @@ pub(super) fn limit_paths(
             let silent_for = timeline.confirmed.filter(covers_it).map_or(0.0, |tick| {
                 tick.since(newest.tick) as f32 * time.timestep().as_secs_f32()
             });
-            let limit = match newest.blocked_after {
-                Some(limit) if silent_for <= limit + 0.05 => return,
-                _ if newest.head.mode != Mode::Physics
-                    || newest.head.frame.is_some()
-                    || newest.linear == IVec3::ZERO =>
-                {
-                    return;
+            let search = |state: &Packed, start: f32| {
+                if state.head.mode != Mode::Physics || state.head.frame.is_some() {
+                    return None;
                 }
-                _ => {
-                    let filter = QueryFilter {
-                        groups: groups.copied(),
-                        ..QueryFilter::only_fixed().exclude_sensors()
-                    };
-                    let path = Path {
-                        limit: None,
-                        ..newest.path(origin.0)
-                    };
-                    first_wall(&path, silent_for.max(0.0), |from, way| {
-                        context
-                            .cast_ray(from, way, 1.0, false, filter)
-                            .map(|(_, share)| share)
-                    })
-                }
+                let filter = QueryFilter {
+                    groups: groups.copied(),
+                    ..QueryFilter::only_fixed().exclude_sensors()
+                };
+                let path = Path {
+                    limit: None,
+                    ..state.path(origin.0)
+                };
+                first_wall(&path, start, |from, way| {
+                    context
+                        .cast_ray(from, way, 1.0, false, filter)
+                        .map(|(_, share)| share)
+                })
             };
+            let limit = newest
+                .blocked_after
+                .filter(|limit| silent_for <= limit + 0.05)
+                .or_else(|| search(newest, silent_for.max(0.0)));
             track.limit_newest(limit);
+            track.limit_overtaken(|state| search(state, 0.0));
         });
 }
 

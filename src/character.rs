@@ -34,7 +34,7 @@ pub(crate) fn plugin(app: &mut App) {
     };
     app.replicate::<Character>()
         .add_observer(motion::halt)
-        .add_systems(FixedPreUpdate, fit_capsules)
+        .add_systems(FixedPreUpdate, fit_capsules.after(crate::frames::Seat))
         .add_systems(FixedPostUpdate, pack())
         .add_systems(PostUpdate, pack())
         .add_systems(

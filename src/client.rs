@@ -67,6 +67,7 @@ impl Plugin for ActorClientPlugin {
             .init_resource::<timeline::Timeline>()
             .add_observer(proxies::note_spawn)
             .add_observer(proxies::forget)
+            .add_observer(crate::protocol::explain_refusal)
             .add_observer(pending::expect)
             .add_observer(pending::leave_stand_in)
             .init_resource::<view::Viewing>()

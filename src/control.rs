@@ -10,12 +10,17 @@ pub(crate) mod rules;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::{ActorSystems, payload::Pack};
+use crate::{ActorSystems, frames::Seat, payload::Pack};
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::Rulebook>()
         .add_observer(take_up)
         .add_observer(give_up)
+        .configure_sets(FixedPreUpdate, input::ApplyArrived.after(Seat))
+        .configure_sets(
+            PostUpdate,
+            input::NotePresses.after(ActorSystems::PreReplication),
+        )
         .add_systems(
             FixedPostUpdate,
             input::share_inputs.in_set(Pack).ambiguous_with(Pack),

@@ -22,6 +22,8 @@ mod debug;
 mod diagnostics;
 mod drawn;
 mod frames;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod gather;
 mod hierarchy;
 mod joints;
@@ -109,3 +111,7 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/security.md")]
+struct Security;

@@ -138,11 +138,28 @@ fn write_spawn(context: &mut SerializeCtx, spawn: &Spawn, message: &mut Vec<u8>)
 }
 
 fn read_spawn(_: &mut WriteCtx, message: &mut Bytes) -> Result<Spawn> {
-    let mut input = BitReader::new(message);
-    let id = ActorId::read(&mut input)?;
-    let tick = Tick::new(input.bits(32)?);
-    let state = Arc::new(Record::read(&mut input, tick)?.resolve(None, Duration::ZERO));
-    let used = input.bytes_read();
+    let (spawn, used) = Spawn::read(message)?;
     message.advance(used);
-    Ok(Spawn { id, state })
+    Ok(spawn)
+}
+
+impl Spawn {
+    /// Also tells how many bytes it took.
+    pub fn read(bytes: &[u8]) -> wire::Decoded<(Self, usize)> {
+        let mut input = BitReader::new(bytes);
+        let id = ActorId::read(&mut input)?;
+        let tick = Tick::new(input.bits(32)?);
+        let state = Arc::new(Record::read(&mut input, tick)?.resolve(None, Duration::ZERO));
+        Ok((Self { id, state }, input.bytes_read()))
+    }
+}
+
+pub(crate) fn explain_refusal(_: On<ProtocolMismatch>, problems: Res<crate::ActorProblems>) {
+    problems.report("protocol", || {
+        format!(
+            "the server refused this client: it has another wire version of `bevy_replicon_actors` than this one's ({}), \
+             or registers other types. Run the same build on both.",
+            wire::VERSION
+        )
+    });
 }

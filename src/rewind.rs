@@ -21,7 +21,13 @@ pub(crate) fn plugin(app: &mut App) {
     let serving = in_state(bevy_replicon::prelude::ServerState::Running);
     app.init_resource::<trail::Trails>()
         .add_observer(trail::shift)
-        .add_systems(FixedPostUpdate, trail::record.after(Gather).run_if(serving));
+        .add_systems(
+            FixedPostUpdate,
+            trail::record
+                .after(Gather)
+                .in_set(crate::ActorSystems::PreReplication)
+                .run_if(serving),
+        );
 }
 
 /// How far the server rewinds for a client.

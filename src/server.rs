@@ -57,6 +57,7 @@ impl Plugin for ActorServerPlugin {
                 FixedPreUpdate,
                 (control::assign, control::hand_out)
                     .chain()
+                    .after(crate::frames::Seat)
                     .before(ApplyArrived)
                     .run_if(running()),
             )
@@ -95,6 +96,7 @@ impl Plugin for ActorServerPlugin {
                         .chain()
                         .after(ActorSystems::PreReplication)
                         .after(ServerSystems::IncrementTick)
+                        .before(ActorSystems::Smooth)
                         .before(ServerSystems::Send)
                         .run_if(resource_changed::<ServerTick>),
                     (visibility::note_appearances, metering::meter_others)

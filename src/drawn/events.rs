@@ -29,7 +29,7 @@ pub struct ActorEvent<E: Send + Sync + 'static> {
 }
 
 #[derive(Message, Serialize, Deserialize)]
-struct Stamped<E> {
+pub(crate) struct Stamped<E> {
     /// The server's entity. Replicon would drop the message if the actor were already gone.
     actor: Entity,
     tick: Tick,

@@ -102,7 +102,8 @@ pub(crate) fn resolve(
             .is_some_and(|tick| tick.since(pending.tick) > ticks(LATE_INPUT));
         let refused =
             has_had_its_chance && owners.get(pending.predicted.owner).is_ok_and(is_behind);
-        let overdue = clock.tick().since(pending.tick).abs() > ticks(clock.round_trip() + PATIENCE);
+        let overdue = clock.tick().since(pending.tick).saturating_abs()
+            > ticks(clock.round_trip() + PATIENCE);
         if taken_over && !spent {
             commands.entity(actor).remove::<(Pending, Signature)>();
         } else if taken_over || refused || overdue {

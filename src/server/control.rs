@@ -49,6 +49,15 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
+    pub fn seat(&mut self, actor: Entity, id: ActorId) {
+        self.seats.push(Seat {
+            actor,
+            id,
+            waiting: default(),
+            silence: default(),
+        });
+    }
+
     /// `now` is the latest tick that has been simulated.
     pub fn receive(&mut self, inputs: Inputs, now: Tick) {
         let new = self
@@ -148,12 +157,7 @@ pub(super) fn assign(
             });
             continue;
         }
-        control.seats.push(Seat {
-            actor,
-            id: spawn.id,
-            waiting: default(),
-            silence: default(),
-        });
+        control.seat(actor, spawn.id);
         note(actor, control.number);
         commands
             .entity(actor)
@@ -253,5 +257,51 @@ pub(super) fn receive_overrides(
             ),
             Err(_) => super::recipient::report_malformed(&problems, client),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inputs(newest: u16, tick: u32, count: usize) -> Inputs {
+        Inputs {
+            newest: Sequence(newest),
+            tick: Tick::new(tick),
+            actors: vec![(ActorId(0), vec![Slots::default(); count])],
+        }
+    }
+
+    fn seated() -> Controller {
+        let mut control = Controller::default();
+        control.seat(Entity::PLACEHOLDER, ActorId(0));
+        control
+    }
+
+    #[test]
+    fn each_input_is_taken_once_as_both_counters_wrap() {
+        let (mut control, now) = (seated(), Tick::new(u32::MAX - 5));
+        for message in [
+            inputs(u16::MAX, u32::MAX, 2),
+            inputs(2, 2, 5),
+            inputs(1, 1, 4),
+        ] {
+            control.receive(message, now);
+        }
+        let ticks = control.seats[0].waiting.iter().map(|(tick, _)| tick.get());
+        assert!(ticks.eq([u32::MAX - 1, u32::MAX, 0, 1, 2]));
+    }
+
+    #[test]
+    fn a_flood_of_inputs_is_not_all_kept() {
+        let mut control = seated();
+        (1..100).for_each(|n| control.receive(inputs(n * 64, 1_000_000, MAX_TICKS), Tick::new(0)));
+        assert_eq!(control.seats[0].waiting.len(), 2 * MAX_TICKS);
+        assert!(
+            control.seats[0]
+                .waiting
+                .iter()
+                .all(|(tick, _)| tick.since(Tick::new(1)) <= 0)
+        );
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 
 /// One actor, as one client knows it.
 #[derive(Debug)]
-pub(super) struct Link {
+pub(crate) struct Link {
     pub sent: Arc<Packed>,
     /// Set when `sent` did not arrive, so that the actor is due whatever it does.
     pub owed: bool,
@@ -78,7 +78,7 @@ struct Flight {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     links: HashMap<ActorId, Link>,
     /// Actors to look at in the next round even if they have not changed.
     backlog: Vec<ActorId>,

@@ -21,7 +21,7 @@ const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 #[derive(Component, Debug)]
 pub(crate) struct Recipient {
-    pub(super) ledger: Ledger,
+    pub ledger: Ledger,
     pub(super) interest: Interest,
     pub meter: Meter,
     pub(super) congestion: Congestion,

@@ -211,3 +211,22 @@ impl Roster {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_run_out_and_come_back_after_their_quarantine() {
+        let mut roster = Roster::default();
+        let [first, late] = [1, 2].map(|index| Entity::from_raw_u32(index).unwrap());
+        let id = roster.admit(first, Duration::ZERO).unwrap();
+        roster.entries.resize_with(ActorId::LIMIT as usize, || None);
+        assert_eq!(roster.admit(late, Duration::ZERO), None);
+
+        roster.dismiss(first, Duration::ZERO, Packed::clone);
+        assert_eq!(roster.next_forgotten(FAREWELL), Some(id));
+        assert_eq!(roster.admit(late, QUARANTINE / 2), None);
+        assert_eq!(roster.admit(late, QUARANTINE), Some(id));
+    }
+}

@@ -1,0 +1,123 @@
+//! What `cargo fuzz` calls: each decoder, and the code that acts on what it decodes.
+//!
+//! The input is a run of messages, each after a byte that gives its length, so that one can lean on
+//! another.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::{math::DVec3, prelude::*};
+use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
+
+use crate::{
+    ActorInput, Character, CharacterInput, CharacterMotion, Correction, Tick,
+    client::{timeline::Moment, track::Track},
+    drawn::events::Stamped,
+    server::recipient::Recipient,
+    wire::{
+        ActorId, codec,
+        inputs::Upstream,
+        snapshot::Snapshot,
+        state::Packed,
+        view::{self, View},
+    },
+};
+
+/// Stands for a game's own type, with all that makes decoding risky.
+type Awkward = (Vec<String>, Option<Box<[f32]>>, Vec<Vec<u64>>, Entity);
+
+fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let (&len, rest) = bytes.split_first()?;
+        let (message, rest) = rest.split_at(rest.len().min(len.into()));
+        bytes = rest;
+        Some(message)
+    })
+}
+
+/// Snapshots and spawns, into a track that is then sampled.
+pub fn snapshots(bytes: &[u8]) {
+    let mut track = Track::new(Packed::default());
+    for message in messages(bytes) {
+        if let Ok((spawn, _)) = crate::protocol::Spawn::read(message) {
+            assert!(spawn.state.unpack(DVec3::ZERO).is_sound());
+        }
+        let Ok(Snapshot { header, records }) = Snapshot::read(message) else {
+            continue;
+        };
+        for state in records
+            .iter()
+            .filter_map(|(_, record)| track.decode(record, header.step))
+            .collect::<Vec<_>>()
+        {
+            CharacterMotion::default().with_slots(&state.extra, 3, &Character::default());
+            track.insert(state, header.tick - 3);
+        }
+        for correction in [Correction::Interpolate, Correction::Predict] {
+            let moment = Moment {
+                tick: header.tick,
+                behind: 1.5,
+            };
+            assert!(
+                track
+                    .sample(correction, moment, 0.016, DVec3::ZERO)
+                    .0
+                    .is_sound()
+            );
+        }
+    }
+}
+
+/// Acknowledgements, against a ledger with snapshots in flight.
+pub fn acknowledgements(bytes: &[u8]) {
+    let mut recipient = Recipient::new(1, Duration::ZERO);
+    recipient
+        .ledger
+        .appear(ActorId(0), &default(), RepliconTick::default());
+    for (round, message) in (1..).zip(messages(bytes)) {
+        let (now, state) = (
+            Duration::from_millis(50) * round,
+            Arc::new(Packed {
+                tick: Tick::new(round),
+                ..default()
+            }),
+        );
+        recipient
+            .ledger
+            .dispatch(state.tick, now, [(ActorId(0), &state)].into_iter());
+        if let Ok(Upstream::Ack(ack)) = Upstream::read(message) {
+            recipient.acknowledge(&ack, now);
+            assert!((0.0..=1.0).contains(&recipient.loss));
+        }
+    }
+}
+
+/// Inputs, the values and views in them, and lists of overrides.
+pub fn inputs(bytes: &[u8]) {
+    let mut recipient = Recipient::new(1, Duration::ZERO);
+    recipient.control.seat(Entity::PLACEHOLDER, ActorId(0));
+    for (round, message) in (1..).zip(messages(bytes)) {
+        let _ = view::read_overrides(message);
+        codec::decode::<Awkward>(message);
+        let Ok(Upstream::Inputs(inputs)) = Upstream::read(message) else {
+            continue;
+        };
+        for (_, value) in inputs
+            .actors
+            .iter()
+            .flat_map(|(_, frames)| frames)
+            .flat_map(|frame| frame.iter())
+        {
+            assert!(View::read(value).is_none_or(|view| view.lag(None, false).is_finite()));
+            assert!(
+                codec::decode::<CharacterInput>(value)
+                    .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)
+            );
+        }
+        recipient.control.receive(inputs, Tick::new(round));
+    }
+}
+
+/// Announced events, which replicon decodes into our envelope.
+pub fn events(bytes: &[u8]) {
+    let _ = postcard_utils::from_buf::<Stamped<Awkward>, _>(&mut Bytes::copy_from_slice(bytes));
+}

@@ -115,7 +115,9 @@ pub(super) fn show_slots(
     actors
         .iter_mut()
         .for_each(|(actor, track, follower, received)| {
-            if received.is_none() && track.newest().extra.0.is_empty() {
+            if received.is_none()
+                && (follower.heard != clock.tick() || track.newest().extra.0.is_empty())
+            {
                 return;
             }
             let source = match follower.follow {

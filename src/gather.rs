@@ -7,7 +7,7 @@ mod sources;
 use std::sync::Arc;
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::RigidBody;
+use bevy_rapier3d::prelude::{RapierContextSimulation, RapierRigidBodySet, RigidBody};
 use bevy_replicon::prelude::*;
 
 use self::{pace::Pace, sources::Sources};
@@ -113,14 +113,24 @@ fn after_step(
     moved: Res<Moved>,
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
+    contexts: Query<(&RapierContextSimulation, &RapierRigidBodySet)>,
     sources: Sources,
 ) {
     let stirring = &mut *stirring;
+    let not_finite = contexts.iter().flat_map(|(simulation, set)| {
+        simulation
+            .pipeline
+            .quarantine()
+            .bodies()
+            .iter()
+            .filter_map(|&body| set.rigid_body_entity(body))
+    });
     moved
         .actors
         .iter()
         .copied()
         .chain(&edited)
+        .chain(not_finite)
         .for_each(|actor| {
             if let Ok((mut gathered, _)) = actors.get_mut(actor) {
                 stirring.add(actor, &mut gathered);

@@ -105,7 +105,8 @@ fn lead(slow_trip: f64, loss: f32, step: f64) -> f64 {
     } else {
         0.0
     };
-    (slow_trip + (1.0 + spare_copies) * step).min((MAX_TICKS - 4) as f64 * step)
+    // The odd half keeps steps away from the edges of frames that come at the same rate.
+    (slow_trip + (1.5 + spare_copies) * step).min((MAX_TICKS - 4) as f64 * step)
 }
 
 pub(super) fn send(

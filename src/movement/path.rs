@@ -59,6 +59,9 @@ pub(crate) fn hermite(
         to.position - from.position,
         turn_between(from.rotation, to.rotation),
     );
+    let steady_span = from.linear_velocity.midpoint(to.linear_velocity) * seconds;
+    let is_violent = from.linear_velocity.distance(to.linear_velocity) * seconds > 0.75
+        && span.distance(steady_span) > 0.05;
     // A fast spin may have gone the long way round, or round and round.
     let spun = from.angular_velocity.midpoint(to.angular_velocity) * seconds;
     let rotation = if spun.length() > 2.0 {
@@ -73,7 +76,7 @@ pub(crate) fn hermite(
     RigidBodyState {
         // After a violent change of speed the cubic would overshoot, through whatever was hit.
         position: from.position
-            + match from.linear_velocity.distance(to.linear_velocity) * seconds > 0.75 {
+            + match is_violent {
                 true => span * s,
                 false => curve(span, from.linear_velocity, to.linear_velocity),
             },

@@ -25,6 +25,8 @@ pub(super) struct Congestion {
     next_review: Duration,
     /// A cut takes a while to show, and nothing changes before it has.
     hold_until: Duration,
+    /// Loss takes longer still to count again, and the limit does not rise meanwhile.
+    recover_after: Duration,
 }
 
 impl Default for Congestion {
@@ -37,6 +39,7 @@ impl Default for Congestion {
             round_trips: VecDeque::new(),
             next_review: Duration::ZERO,
             hold_until: Duration::ZERO,
+            recover_after: Duration::ZERO,
         }
     }
 }
@@ -70,13 +73,16 @@ impl Congestion {
             (self.arrived, self.lost) = (0, 0);
         }
 
+        if losing {
+            self.recover_after = now + REVIEW * 5;
+        }
         if now < self.hold_until {
             return;
         }
         if queueing || losing {
             self.limit = (self.limit.min(sending) * 0.7).max(FLOOR.min(budget / 2.0));
             self.hold_until = now + REVIEW * 2 + round_trip.unwrap_or_default();
-        } else {
+        } else if now >= self.recover_after {
             self.limit = if self.limit < budget {
                 self.limit * 1.2
             } else {

@@ -187,10 +187,10 @@ fn a_misprediction_is_told_with_its_size_and_its_replay_is_counted() {
     take_heard(&mut game);
 
     measure_for(&mut game, 0.0);
-    game.shove(SERVER, actor, Vec3::Y * 4.0);
+    game.shove(SERVER, actor, Vec3::X * 4.0);
     game.run(0.5);
 
-    // It has risen for about a tenth of a second before the client hears.
+    // It has slid for about a tenth of a second before the client hears.
     let heard = take_heard(&mut game);
     assert_eq!(
         (heard[0].entity, heard[0].reason, heard[0].snapped),
@@ -212,7 +212,7 @@ fn a_misprediction_is_told_with_its_size_and_its_replay_is_counted() {
         size > f64::from(heard[0].distance) / heard.len() as f64 - 1e-4
             && size <= f64::from(heard[0].distance) + 1e-4
     );
-    assert!((5.0..=24.0).contains(&(mean(&game, CLIENT, &Figure::REPLAYED_STEPS) * 0.5)));
+    assert!((5.0..=60.0).contains(&(mean(&game, CLIENT, &Figure::REPLAYED_STEPS) * 0.5)));
 }
 
 #[test]

@@ -1,10 +1,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*};
-use bevy_replicon_actors::{
-    prelude::*,
-    testing::{Direction, Link, Peer},
-};
+use bevy_replicon_actors::testing::{Direction, Link, Peer};
 
 use super::{assert_keeps_up, assert_one_problem, problems, spawn_circler};
 use crate::support::{CLIENT, Game, Prop, SERVER, add_game};

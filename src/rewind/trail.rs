@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::RewindSettings;
+use super::{RewindSettings, Sight};
 use crate::{
     ActorClock, OriginShifted, Tick, TickTime,
     actor::moved::Moved,
@@ -59,7 +59,9 @@ pub(crate) struct Trails(pub(super) EntityHashMap<Trail>);
 
 pub(super) fn record(
     mut trails: ResMut<Trails>,
-    mut actors: Query<&mut Gathered>,
+    mut recording: Local<bool>,
+    players: Query<(), With<Sight>>,
+    mut actors: Query<(Entity, &mut Gathered)>,
     hierarchy: Hierarchy,
     transforms: Transforms,
     (moved, clock, settings, time): (
@@ -73,15 +75,29 @@ pub(super) fn record(
         clock.tick(),
         settings.max_rewind.div_duration_f32(time.timestep()).ceil() as i32 + 1,
     );
+    let mark_of = |actor, gathered: &Gathered| Mark {
+        tick,
+        pose: hierarchy.world_pose(actor, &transforms),
+        teleports: gathered.head.teleports,
+    };
+    // Only a remote player's input is ever rewound for.
+    match (
+        std::mem::replace(&mut *recording, !players.is_empty()),
+        *recording,
+    ) {
+        (_, false) => return trails.0.clear(),
+        (false, true) => {
+            for (actor, mut gathered) in &mut actors {
+                gathered.last_mark = Some(mark_of(actor, &gathered));
+            }
+        }
+        (true, true) => {}
+    }
     for &actor in &moved.actors {
-        let Ok(mut gathered) = actors.get_mut(actor) else {
+        let Ok((_, mut gathered)) = actors.get_mut(actor) else {
             continue;
         };
-        let mark = Mark {
-            tick,
-            pose: hierarchy.world_pose(actor, &transforms),
-            teleports: gathered.head.teleports,
-        };
+        let mark = mark_of(actor, &gathered);
         if !mark.pose.is_finite() {
             continue;
         }

@@ -24,9 +24,7 @@ use crate::{RigidBodyState, Setting, SettingError, Tick};
 pub(crate) fn plugin(app: &mut App) {
     use bevy_replicon::prelude::ClientState;
 
-    use crate::{
-        actor::moved::FindMoved, client::reparent::reparent, control::Control, frames::Seat,
-    };
+    use crate::{client::reparent::reparent, control::Control, frames::Seat};
 
     let connected = || in_state(ClientState::Connected);
     let has_seeds = |seeds: Res<predict::Seeds>| !seeds.list.is_empty();
@@ -59,7 +57,9 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             FixedPostUpdate,
-            history::record.after(FindMoved).run_if(connected()),
+            history::record
+                .after(crate::ActorSystems::PreReplication)
+                .run_if(connected()),
         );
 }
 

@@ -63,6 +63,11 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
+    /// Whether paths have halted for want of snapshots.
+    pub fn is_starved(&self) -> bool {
+        self.starved > 0.0
+    }
+
     /// Whether the server would by now have said so, had an actor left its path before that tick.
     pub fn vouches_for(&self, tick: Tick) -> bool {
         tick.since(self.newest) <= self.silence

@@ -57,7 +57,11 @@ impl Frames<'_, '_> {
         let (track, own) = self.tracks.get(frame).ok()?;
         let correction = *or_shared(own, &self.correction);
         let moment = moment(correction);
-        let (state, source) = self.sample(track, correction, moment);
+        let (mut state, source) = self.sample(track, correction, moment);
+        // What rides a halted frame must halt with it.
+        if self.timeline.is_starved() {
+            (state.linear_velocity, state.angular_velocity) = default();
+        }
         (source.head.frame.is_none() && source.head.mode != Mode::Off).then_some(Ride {
             frame,
             moment,

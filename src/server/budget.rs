@@ -114,6 +114,12 @@ impl Meter {
         (self.budget - self.in_window as f32) as usize
     }
 
+    /// The headroom, less a reserve for a client's own actors.
+    pub fn beyond_reserve(&self) -> usize {
+        self.headroom()
+            .saturating_sub((self.budget / 4.0).min(2000.0) as usize)
+    }
+
     pub fn for_snapshots(&self) -> usize {
         self.headroom().min(self.tokens as usize)
     }

@@ -25,6 +25,8 @@ const ROOM: usize = (snapshot::MAX_BYTES - snapshot::MAX_HEADER_BYTES) * 8;
 const OVERHEAD: usize = snapshot::MAX_HEADER_BYTES + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD;
 /// When there is more to say than fits, a snapshot waits until it is mostly records.
 const WORTHWHILE: usize = 4 * OVERHEAD;
+/// The bytes set aside for a record of one of the client's own actors.
+const OWN_RECORD: usize = 40;
 /// How many actors each round checks for a change of visibility that came with no spawn.
 const SWEEP: u32 = 16;
 /// A new client gets every round for this long, to set its clock by.
@@ -208,10 +210,29 @@ impl Round<'_> {
             ledger,
             scratch,
             meter,
+            control,
             ..
         } = recipient;
+        // The rest never take so much that a later round has no room for the client's own actors.
+        let own = scratch
+            .due
+            .iter()
+            .filter(|due| due.priority.is_infinite())
+            .count();
+        let for_own = if own > 0 {
+            (OVERHEAD + own * OWN_RECORD).min(meter.headroom())
+        } else {
+            0
+        };
+        let spare = if control.seats.is_empty() {
+            usize::MAX
+        } else {
+            meter.beyond_reserve()
+        };
         let bytes = meter
             .for_snapshots()
+            .min(spare)
+            .max(for_own)
             .min(MAX_SNAPSHOTS * snapshot::MAX_BYTES);
         // Keeping groups whole can leave snapshots part empty, and so make more of them.
         let per_snapshot = if scratch.due.iter().any(|due| due.key != due.id) {

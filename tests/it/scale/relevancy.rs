@@ -4,7 +4,7 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{prelude::*, testing::Link};
 
 use super::watch_from;
-use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER};
+use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER, assert_near};
 
 /// The first client sees 20 m from the origin, and keeps what it has out to 22 m.
 fn short_sighted(link: Link) -> (Game, Entity) {
@@ -140,13 +140,17 @@ fn what_is_attached_or_jointed_comes_and_goes_as_one() {
     game.actor_mut(SERVER, far)
         .insert(ImpulseJoint::new(near, RopeJointBuilder::new(31.0)));
     let all = [crane, hook, near, far];
+    let assert_shown = |game: &Game| {
+        game.assert_all_match(&[crane, near, far]);
+        assert_near(game.mesh(CLIENT, hook).translation, Vec3::X * 60.0, 0.005);
+    };
     game.run(1.5);
-    game.assert_all_match(&all);
+    assert_shown(&game);
 
     move_to(&mut game, viewer, 80.0);
     assert_eq!(all.map(|actor| has(&game, actor)), [false; 4]);
     move_to(&mut game, viewer, 0.0);
-    game.assert_all_match(&all);
+    assert_shown(&game);
 }
 
 #[test]

@@ -36,9 +36,6 @@ pub(crate) fn reparent(
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
     for (actor, track, mut follower, attachment, waiting) in &mut actors {
-        if !follower.news && follower.shown.is_none() && attachment.is_none() && waiting.is_none() {
-            continue;
-        }
         let head = match follower.follow {
             Follow::Path(correction) => {
                 &track
@@ -84,10 +81,6 @@ pub(crate) fn reparent(
 fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str>>, welded: bool) {
     // Two actors that swap places may do so in either order.
     if seat::lineage(world, parent).any(|ancestor| ancestor == actor) {
-        let since = world.resource::<Time<Real>>().elapsed();
-        world
-            .entity_mut(actor)
-            .insert_if_new(AwaitingParent { since });
         return;
     }
     seat::seat(world, actor, parent, socket, welded);

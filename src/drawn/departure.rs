@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bevy::prelude::*;
+use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
 };
@@ -25,6 +25,26 @@ pub(crate) struct Leaving {
     tick: Tick,
     since: Duration,
     spawned_with: Arc<Packed>,
+}
+
+#[derive(SystemParam)]
+pub(crate) struct Departures<'w, 's> {
+    actors: Query<'w, 's, (Entity, &'static Leaving, Option<&'static Track>)>,
+    time: Res<'w, Time<Real>>,
+}
+
+impl Departures<'_, '_> {
+    /// Whether the actor goes on this frame.
+    pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
+        self.actors.get(actor).is_ok_and(|(_, leaving, track)| {
+            let last = track.map(Track::newest).filter(|last| last.head.gone);
+            drawn
+                .of(actor)
+                .since(last.map_or(leaving.tick, |last| last.tick))
+                >= 0.0
+                || self.time.elapsed() > leaving.since + MAX_STAY
+        })
+    }
 }
 
 /// How replicon despawned before, which still serves for anything but an actor.
@@ -54,20 +74,9 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     entity.insert(leaving);
 }
 
-pub(crate) fn depart(
-    mut commands: Commands,
-    actors: Query<(Entity, &Leaving, Option<&Track>)>,
-    drawn: DrawnTime,
-    time: Res<Time<Real>>,
-) {
-    for (actor, leaving, track) in &actors {
-        let last = track.map(Track::newest).filter(|last| last.head.gone);
-        if drawn
-            .of(actor)
-            .since(last.map_or(leaving.tick, |last| last.tick))
-            >= 0.0
-            || time.elapsed() > leaving.since + MAX_STAY
-        {
+pub(crate) fn depart(mut commands: Commands, departures: Departures, drawn: DrawnTime) {
+    for (actor, ..) in &departures.actors {
+        if departures.is_due(actor, &drawn) {
             commands.entity(actor).try_despawn();
         }
     }

@@ -106,6 +106,7 @@ fn deliver<E: Announceable>(
     mut waiting: ResMut<Waiting<E>>,
     map: Res<ServerEntityMap>,
     drawn: DrawnTime,
+    #[cfg(feature = "client")] departures: super::departure::Departures,
 ) {
     waiting.0.extend(arrived.drain());
     for left in (0..waiting.0.len()).rev() {
@@ -116,6 +117,12 @@ fn deliver<E: Announceable>(
         let early = -actor
             .map_or_else(|| drawn.by_default(), |actor| drawn.of(actor))
             .since(stamped.tick);
+        // An event is of no use after its actor, whose last tick may be only an estimate.
+        #[cfg(feature = "client")]
+        let early = match actor.filter(|&actor| departures.is_due(actor, &drawn)) {
+            Some(_) => 0.0,
+            None => early,
+        };
         if early <= 0.0 || early > MAX_WAIT || left >= MAX_WAITING {
             commands.trigger(ActorEvent {
                 actor,

@@ -61,7 +61,7 @@ impl Track {
     }
 
     /// Limits the states that a newer one overtook before they could be searched.
-    pub fn limit_overtaken(&mut self, limit: impl Fn(&Packed) -> Option<f32>) {
+    pub fn limit_overtaken(&mut self, mut limit: impl FnMut(&Packed) -> Option<f32>) {
         let older = self.states.iter_mut().rev().skip(1);
         for known in older.filter(|known| !known.searched) {
             (known.state.blocked_after, known.searched) = (limit(&known.state), true);

@@ -7,6 +7,7 @@ use super::{follower::Follower, timeline::Timeline, track::Track};
 use crate::{
     ActorClock, Tick, WorldOrigin,
     movement::path::Path,
+    smoothing::Smoother,
     wire::state::{Mode, Packed},
 };
 
@@ -21,7 +22,15 @@ const STAND_OFF: f32 = 0.15;
 type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 
 pub(super) fn limit_paths(
-    mut actors: Query<(&mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
+    mut actors: Query<
+        (
+            &mut Track,
+            &Follower,
+            &mut Smoother,
+            Option<&CollisionGroups>,
+        ),
+        Stoppable,
+    >,
     context: ReadRapierContext,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
     clock: Res<ActorClock>,
@@ -31,8 +40,8 @@ pub(super) fn limit_paths(
     };
     actors
         .iter_mut()
-        .filter(|(track, follower, _)| follower.news || track.newest().blocked_after.is_some())
-        .for_each(|(mut track, follower, groups)| {
+        .filter(|(track, follower, ..)| follower.news || track.newest().blocked_after.is_some())
+        .for_each(|(mut track, follower, mut smoother, groups)| {
             let newest = track.newest();
             // Silence says nothing of an actor until the server knows that its spawn has arrived.
             let covers_it = |tick: &Tick| {
@@ -64,8 +73,19 @@ pub(super) fn limit_paths(
                 .blocked_after
                 .filter(|limit| silent_for <= limit + 0.05)
                 .or_else(|| search(newest, silent_for.max(0.0)));
+            let mut stop_mesh = |state: &Packed, limit: &f32| {
+                let end = Path {
+                    limit: None,
+                    ..state.path(origin.0)
+                }
+                .at(*limit);
+                smoother.stop_at(end.position, end.linear_velocity);
+            };
+            track.limit_overtaken(|state| {
+                search(state, 0.0).inspect(|limit| stop_mesh(state, limit))
+            });
+            let limit = limit.inspect(|limit| stop_mesh(track.newest(), limit));
             track.limit_newest(limit);
-            track.limit_overtaken(|state| search(state, 0.0));
         });
 }
 

@@ -15,6 +15,18 @@ const NEGLIGIBLE: f32 = 1e-4;
 /// How long fading stays slow after a change of correction.
 const GENTLE: Duration = Duration::from_secs(1);
 
+/// How long a wall is remembered after a path last ran into it.
+const WALL_MEMORY: Duration = Duration::from_secs(1);
+
+/// Where a fast path ends, in the world.
+#[derive(Debug, Clone, Copy)]
+struct Wall {
+    point: Vec3,
+    /// The direction of travel, of unit length.
+    inwards: Vec3,
+    left: Duration,
+}
+
 /// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
 #[derive(Component, Debug, Default)]
 pub(crate) struct Smoother {
@@ -41,6 +53,7 @@ pub(crate) struct Smoother {
     gentle_for: Duration,
     /// How far the previous step went, and turned.
     stride: (Vec3, Vec3),
+    wall: Option<Wall>,
 }
 
 impl Smoother {
@@ -96,7 +109,19 @@ impl Smoother {
         self.current = pose;
     }
 
+    /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
+    pub fn stop_at(&mut self, point: Vec3, heading: Vec3) {
+        self.wall = Some(Wall {
+            point,
+            inwards: heading.normalize_or_zero(),
+            left: WALL_MEMORY,
+        });
+    }
+
     pub fn shift(&mut self, by: Vec3) {
+        if let Some(wall) = &mut self.wall {
+            wall.point += by;
+        }
         if self.space == Some(None) {
             self.previous.translation += by;
             self.current.translation += by;
@@ -212,14 +237,27 @@ impl Smoother {
         );
         self.turn = faded(self.turn, kept(settings.rotation_time));
         self.fading_for += frame;
+        self.wall = self.wall.and_then(|wall| {
+            Some(Wall {
+                left: wall.left.checked_sub(frame)?,
+                ..wall
+            })
+        });
         self.gentle_for = self.gentle_for.saturating_sub(frame);
     }
 
     /// The pose to draw when `share` of a step has passed since `step`.
     pub(super) fn drawn(&self, step: u64, share: f32) -> Pose {
         let base = self.between_steps(step, share);
+        let overshoot = self
+            .wall
+            .filter(|_| self.space == Some(None))
+            .map_or(Vec3::ZERO, |wall| {
+                let room = (wall.point - base.translation).dot(wall.inwards).max(0.0);
+                wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
+            });
         Pose::from_parts(
-            base.translation + self.offset,
+            base.translation + self.offset - overshoot,
             turned(base.rotation, self.turn),
         )
     }

@@ -92,7 +92,7 @@ fn spawn_scoreboard(mut commands: Commands) {
         Node {
             position_type: PositionType::Absolute,
             top: px(10),
-            right: px(10),
+            left: px(10),
             padding: UiRect::axes(px(10), px(8)),
             border_radius: BorderRadius::all(px(6)),
             ..default()

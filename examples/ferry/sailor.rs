@@ -30,11 +30,12 @@ pub fn plugin(app: &mut App) {
     app.add_movement_rules::<Sailor>().add_observer(add_body);
 }
 
-/// The first two start by the ends of the pole, and the rest in rows behind them.
+/// The first two start by the ends of the pole, and the rest in rows where nobody blocks their way.
 pub fn sailor(Player(number): Player) -> impl Bundle {
     let side = if number % 2 == 0 { -1.0 } else { 1.0 };
     let (layer, row) = (f32::from(number / 8), f32::from(number / 2 % 4));
-    let place = vec3(side * HALF_POLE, 1.0 + 2.0 * layer, 0.3 + 0.9 * row);
+    let aside = HALF_POLE + 0.9 * row.min(1.0);
+    let place = vec3(side * aside, 1.0 + 2.0 * layer, 0.3 + 0.9 * row);
     (NetActor::default(), Sailor, Berth(BAYS[0] + place))
 }
 

@@ -7,19 +7,34 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    common::view::{KeyHelpExt, Pointer, ReadControls},
+    common::view::{KeyHelpExt, Orbit, Pointer, ReadControls},
     weapons::{EYE, Triggers, aim},
 };
 
 /// How far off the sky is taken to be, in metres.
 const SKY: f32 = 200.0;
+/// A player who has come further than this many metres in a frame has started again.
+const LEAP: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
     app.key_help("click", "rifle")
         .key_help("E", "rocket")
         .key_help("Q", "rocket jump")
         // After the shared controls, which turn the view with the camera.
-        .add_systems(PreUpdate, (point, fire).chain().after(ReadControls));
+        .add_systems(PreUpdate, (point, fire).chain().after(ReadControls))
+        .add_systems(Update, face_the_fight);
+}
+
+/// Players start near the rim, so the camera turns to the middle when they do.
+fn face_the_fight(
+    own: Single<&DrawnPose, With<LocallyControlled>>,
+    mut camera: Single<&mut Orbit>,
+    mut last: Local<Option<Vec3>>,
+) {
+    let at = own.translation;
+    if last.replace(at).is_none_or(|last| last.distance(at) > LEAP) {
+        camera.yaw = at.x.atan2(at.z);
+    }
 }
 
 /// Aims at actors where they are drawn, which is where the server will look for them.

@@ -69,6 +69,7 @@ pub struct ActorSettings {
     pub send: SendSettings,
     pub budget: BudgetSettings,
     pub relevancy: RelevancySettings,
+    pub rewind: RewindSettings,
     pub steer: SteerSettings,
     pub predict: PredictSettings,
     pub interpolate: InterpolateSettings,
@@ -78,11 +79,12 @@ pub struct ActorSettings {
 }
 
 impl ActorSettings {
-    fn validate(&self) -> [(&str, Result<(), SettingError>); 9] {
+    fn validate(&self) -> [(&str, Result<(), SettingError>); 10] {
         [
             ("send", self.send.validate()),
             ("budget", self.budget.validate()),
             ("relevancy", self.relevancy.validate()),
+            ("rewind", self.rewind.validate()),
             ("steer", self.steer.validate()),
             ("predict", self.predict.validate()),
             ("interpolate", self.interpolate.validate()),
@@ -97,6 +99,7 @@ impl ActorSettings {
             .insert_resource(self.send)
             .insert_resource(self.budget)
             .insert_resource(self.relevancy)
+            .insert_resource(self.rewind)
             .insert_resource(self.steer)
             .insert_resource(self.predict)
             .insert_resource(self.interpolate)

@@ -21,6 +21,7 @@ use crate::{
 
 /// Slots below this are the crate's own.
 const FIRST_SLOT: u8 = 2;
+const MAX_TYPES: u8 = 250;
 /// Holds a character's mode and view in a record.
 pub(crate) const MOTION_SLOT: u8 = 0;
 
@@ -48,13 +49,13 @@ pub(crate) fn claim_slot<T: 'static>(app: &mut App) -> Option<u8> {
     }
     let slot = u8::try_from(registered.0.len())
         .ok()
-        .filter(|&count| count < 250)
+        .filter(|&count| count < MAX_TYPES)
         .map(|count| count + FIRST_SLOT);
     registered.0.push(TypeId::of::<T>());
     let (Some(slot), Some(mut hasher)) = (slot, world.get_resource_mut::<ProtocolHasher>()) else {
         world.get_resource_or_init::<ActorProblems>().report("plugin order", || {
             format!(
-                "`{}` was not registered. Register up to 250 types, after `RepliconPlugins` and before the app runs.",
+                "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
                 ShortName::of::<T>()
             )
         });
@@ -153,5 +154,22 @@ fn unpack<C: Carried, const PREDICTED: bool>(
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_past_the_last_slot_is_refused_with_a_message() {
+        let mut app = App::new();
+        app.init_resource::<ProtocolHasher>()
+            .insert_resource(Registered(vec![TypeId::of::<()>(); 249]));
+
+        assert_eq!(claim_slot::<u8>(&mut app), Some(251));
+        assert_eq!(claim_slot::<u16>(&mut app), None);
+        let problems = app.world().resource::<ActorProblems>();
+        assert!(problems.iter().any(|text| text.contains("250 types")));
     }
 }

@@ -9,7 +9,7 @@ use crate::Correction;
 /// A view rides in an input's last slot, where it moves no other bytes by coming and going.
 pub(crate) const VIEW_SLOT: u8 = u8::MAX;
 /// The most actors whose own correction a client can report.
-pub(crate) const MAX_OVERRIDES: usize = 8192;
+const MAX_OVERRIDES: usize = 8192;
 
 const CORRECTIONS: [Correction; 3] = [
     Correction::Steer,
@@ -93,9 +93,10 @@ impl View {
     }
 }
 
-/// Lists the actors that a client does not follow with its default correction.
+/// Lists the actors that a client does not follow with its default correction, as far as they fit.
 pub(crate) fn write_overrides(overrides: &[(ActorId, Correction)]) -> Vec<u8> {
     let mut out = BitWriter::default();
+    let overrides = &overrides[..overrides.len().min(MAX_OVERRIDES)];
     out.number(overrides.len() as u32, 2);
     for &(id, correction) in overrides {
         id.write(&mut out);
@@ -115,4 +116,17 @@ pub(crate) fn read_overrides(bytes: &[u8]) -> Decoded<Vec<(ActorId, Correction)>
         })
         .collect::<Decoded<_>>()?;
     input.finish().map(|()| overrides)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overrides_past_the_limit_are_left_out() {
+        let all: Vec<_> = (0..9000)
+            .map(|id| (ActorId(id), Correction::Steer))
+            .collect();
+        assert_eq!(read_overrides(&write_overrides(&all)).unwrap(), all[..8192]);
+    }
 }

@@ -6,7 +6,7 @@ use bevy_replicon_actors::{prelude::*, testing::Link};
 use serde::{Deserialize, Serialize};
 
 use super::assert_one_problem;
-use crate::support::{CLIENT, Game, Prop, SERVER};
+use crate::support::{CLIENT, Game, Prop, SERVER, seconds};
 
 #[test]
 fn a_speed_past_the_range_of_its_precision_is_clamped() {
@@ -78,7 +78,7 @@ fn joints_past_the_thirty_second_on_one_actor_are_left_out() {
 #[test]
 fn a_state_older_than_the_history_is_still_brought_forward() {
     let mut game = Game::new(Link {
-        delay: crate::support::seconds(0.9),
+        delay: seconds(0.9),
         ..Link::PERFECT
     });
     game.run(4.0);
@@ -96,4 +96,144 @@ fn a_state_older_than_the_history_is_still_brought_forward() {
         game.position(balloon) + Vec3::X * lead,
         0.05,
     );
+}
+
+#[test]
+fn a_ninth_actor_is_not_given_to_a_client() {
+    let mut game = Game::new(Link::TYPICAL);
+    let player = game.player_at(CLIENT);
+    for _ in 0..9 {
+        game.spawn_with(Prop::Marker, Vec3::Y, player);
+    }
+    game.run(1.0);
+
+    assert_eq!(game.count::<NetActor>(CLIENT), 9);
+    assert_eq!(game.count::<LocallyControlled>(CLIENT), 8);
+    assert_one_problem(&game, SERVER, "controls 8 actors");
+}
+
+#[test]
+fn an_input_that_does_not_fit_beside_the_others_is_dropped() {
+    #[derive(Component, Serialize, Deserialize, Clone, Default)]
+    struct Notes<const N: u8>(Vec<u8>);
+    impl<const N: u8> ActorInput for Notes<N> {}
+
+    // Each takes a byte for its length, and two more beside the others.
+    for (second, fits) in [(44, true), (45, false)] {
+        let mut game = Game::with(Link::TYPICAL, |app, _| {
+            app.add_actor_input::<Notes<1>>()
+                .add_actor_input::<Notes<2>>();
+        });
+        let actor = game.spawn_with(
+            Prop::Marker,
+            Vec3::Y,
+            (Notes::<1>(vec![]), Notes::<2>(vec![])),
+        );
+        game.possess(CLIENT, actor);
+        game.actor_mut(CLIENT, actor)
+            .insert((Notes::<1>(vec![7; 60]), Notes::<2>(vec![7; second])));
+        game.run(1.0);
+
+        let arrived = game.get::<Notes<1>>(SERVER, actor).0.len()
+            + game.get::<Notes<2>>(SERVER, actor).0.len();
+        assert_eq!(arrived == 60 + second, fits);
+        if !fits {
+            assert_one_problem(&game, CLIENT, "at most 110");
+        }
+    }
+}
+
+#[test]
+fn a_socket_with_too_long_a_name_is_refused() {
+    let mut game = Game::new(Link::TYPICAL);
+    let [parent, fits, overflows] = [(); 3].map(|()| game.spawn(Prop::Marker, Vec3::Y));
+    for (actor, len) in [(fits, 64), (overflows, 65)] {
+        game.actor_mut(SERVER, actor)
+            .attach_to_socket(parent, "a".repeat(len), AttachPose::Snap);
+    }
+    game.run(0.5);
+
+    assert_eq!(
+        game.get::<Attachment>(CLIENT, fits).socket().map(str::len),
+        Some(64)
+    );
+    assert!(!game.actor(CLIENT, overflows).contains::<Attachment>());
+    assert_one_problem(&game, SERVER, "64 bytes");
+}
+
+#[test]
+fn a_body_in_another_context_replicates_as_plain() {
+    let mut game = Game::new(Link::TYPICAL);
+    let other = (
+        RapierContextSimulation::default(),
+        RapierConfiguration::new(1.0),
+    );
+    let link = RapierContextEntityLink(game.server().world_mut().spawn(other).id());
+    let actor = game.spawn_with(Prop::Crate, Vec3::Y * 100.0, link);
+    game.run(1.0);
+
+    assert!(
+        !game
+            .get::<ReplicatedMovement>(CLIENT, actor)
+            .replicate_physics
+    );
+    assert!(game.mesh(CLIENT, actor).translation.y < 97.0);
+    assert_one_problem(&game, SERVER, "default context");
+}
+
+#[test]
+fn too_many_waiting_events_push_the_oldest_out_early() {
+    #[derive(Serialize, Deserialize, Clone)]
+    struct Spark(u32);
+    #[derive(Resource, Default)]
+    struct Seen(Vec<u32>);
+
+    let mut game = Game::with(Link::PERFECT, |app, _| {
+        app.add_actor_event::<Spark>()
+            .insert_resource(Correction::Interpolate)
+            .insert_resource(InterpolateSettings {
+                extra_delay: seconds(1.0),
+                ..default()
+            })
+            .init_resource::<Seen>()
+            .add_observer(|spark: On<ActorEvent<Spark>>, mut seen: ResMut<Seen>| {
+                seen.0.push(spark.event.0)
+            });
+    });
+    let actor = game.spawn(Prop::Marker, Vec3::Y);
+    game.run(3.0);
+    for number in 0..4099 {
+        game.actor_mut(SERVER, actor).announce(Spark(number));
+    }
+
+    game.run(0.5);
+    assert_eq!(game.world(CLIENT).resource::<Seen>().0, [0, 1, 2]);
+    game.run(1.0);
+    assert!(
+        game.world(CLIENT)
+            .resource::<Seen>()
+            .0
+            .iter()
+            .copied()
+            .eq(0..4099)
+    );
+}
+
+#[test]
+fn a_clients_messages_past_the_hundred_and_twenty_eighth_of_a_frame_are_dropped() {
+    // A frame has an acknowledgement and then the input.
+    for (before_each, moves) in [(63, true), (128, false)] {
+        let mut game = Game::new(Link::PERFECT);
+        let player = game.spawn_walker(Vec3::ZERO, ());
+        game.possess(CLIENT, player);
+        super::hostile::tamper_upstream(&mut game, move |message| {
+            let mut flood = vec![message.slice(..1); before_each];
+            flood.push(message);
+            flood
+        });
+        game.walk(CLIENT, player, Vec3::X);
+        game.run(1.0);
+
+        assert_eq!(game.position(player).x > 1.0, moves);
+    }
 }

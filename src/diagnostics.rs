@@ -22,7 +22,7 @@ const PERIOD: Duration = Duration::from_millis(250);
 ///
 /// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add it
 /// after them. A server's store has the mean over its clients, or for figures a second the sum; each
-/// client's own are in its `ClientDiagnostics`. Only a client knows its corrections and replays.
+/// client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections and replays.
 #[derive(Default)]
 pub struct ActorDiagnosticsPlugin;
 

@@ -40,6 +40,8 @@ pub(crate) struct Gather;
 
 /// What was gathered beside [`ReplicatedMovement`].
 #[derive(Component, Debug, Default)]
+// Each table that actors pass through on their way to a body would keep room for all of them.
+#[component(storage = "SparseSet")]
 pub(crate) struct Gathered {
     /// All but the frame's id, which only a server has.
     pub head: Head,
@@ -82,6 +84,8 @@ pub(crate) struct Stirring {
     next: Vec<Entity>,
     /// Those gathered after the latest one.
     pub latest: Vec<Entity>,
+    /// Those among them that will not be gathered again until they move.
+    pub settled: Vec<Entity>,
     /// The plain actors among them.
     plain: Vec<Entity>,
 }
@@ -136,8 +140,11 @@ fn after_step(
                 stirring.add(actor, &mut gathered);
             }
         });
+    // In the order of memory, roughly.
+    stirring.next.sort_by_key(|actor| actor.index_u32());
     stirring.latest.clone_from(&stirring.next);
     stirring.plain.clear();
+    stirring.settled.clear();
     stirring.next.retain(|&actor| {
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             return false;
@@ -147,6 +154,7 @@ fn after_step(
             stirring.plain.push(actor);
         }
         gathered.stirring = !movement.asleep;
+        stirring.settled.extend(movement.asleep.then_some(actor));
         gathered.stirring
     });
 }

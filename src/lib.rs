@@ -56,7 +56,7 @@ pub mod prelude {
     #[cfg(feature = "debug")]
     pub use crate::debug::{ActorDebugPlugin, DebugKeys, DebugPanel, DebugSettings};
     #[cfg(feature = "server")]
-    pub use crate::diagnostics::server::ClientDiagnostics;
+    pub use crate::diagnostics::server::ConnectedClientDiagnostics;
     #[cfg(feature = "server")]
     pub use crate::server::{
         ActorServerPlugin, SendSettings,

@@ -23,28 +23,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.world_mut()
         .resource_mut::<ProtocolHasher>()
         .add_custom(("bevy_replicon_actors wire", wire::VERSION));
-    #[cfg(feature = "client")]
-    app.configure_sets(
-        PreUpdate,
-        Tap.after(ClientSystems::ReceivePackets)
-            .before(ClientSystems::Receive),
-    )
-    .configure_sets(
-        PostUpdate,
-        Tap.after(ClientSystems::Send)
-            .before(ClientSystems::SendPackets),
-    );
-    #[cfg(feature = "server")]
-    app.configure_sets(
-        PreUpdate,
-        Tap.after(ServerSystems::ReceivePackets)
-            .before(ServerSystems::Receive),
-    )
-    .configure_sets(
-        PostUpdate,
-        Tap.after(ServerSystems::Send)
-            .before(ServerSystems::SendPackets),
-    );
+    put_next_to_backend(app, Tap);
     let known = app.world().resource::<RepliconChannels>();
     let channels = Channels {
         snapshots: known.server_channels().len(),
@@ -66,8 +45,34 @@ pub(crate) fn plugin(app: &mut App) {
         .replicate::<crate::joints::Joints>();
 }
 
+/// Runs a set between replicon and its backend, in both directions.
+pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
+    #[cfg(feature = "client")]
+    _app.configure_sets(
+        PreUpdate,
+        _set.after(ClientSystems::ReceivePackets)
+            .before(ClientSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        _set.after(ClientSystems::Send)
+            .before(ClientSystems::SendPackets),
+    );
+    #[cfg(feature = "server")]
+    _app.configure_sets(
+        PreUpdate,
+        _set.after(ServerSystems::ReceivePackets)
+            .before(ServerSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        _set.after(ServerSystems::Send)
+            .before(ServerSystems::SendPackets),
+    );
+}
+
 /// Where messages can be counted: those that replicon is about to read, or has written.
-#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Tap;
 
 /// What a transport adds to each datagram, and to each message in it, and how much one holds.

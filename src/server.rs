@@ -8,6 +8,7 @@ mod enrol;
 mod interest;
 mod jointed;
 mod ledger;
+mod memo;
 mod metering;
 mod priority;
 pub(crate) mod recipient;

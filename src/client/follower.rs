@@ -130,18 +130,19 @@ impl Follower {
 
 pub(super) fn choose_follow(
     correction: Res<Correction>,
+    mut smoothers: Query<&mut Smoother>,
     mut actors: Query<(
+        Entity,
         &Track,
         &NetRole,
         &mut Follower,
-        &mut Smoother,
         (Has<RigidBody>, Has<Character>),
         Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
     actors.iter_mut().for_each(
-        |(track, &role, mut follower, mut smoother, (has_body, is_character), attachment, own)| {
+        |(actor, track, &role, mut follower, (has_body, is_character), attachment, own)| {
             // A welded actor gets its body back when it is let go.
             let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
             let owned = role == NetRole::AutonomousProxy;
@@ -152,7 +153,9 @@ pub(super) fn choose_follow(
                 has_body,
                 is_character,
             );
-            if follow != follower.follow {
+            if follow != follower.follow
+                && let Ok(mut smoother) = smoothers.get_mut(actor)
+            {
                 smoother.veiled = false;
                 let timeline = |follow| match follow {
                     Follow::Path(correction) | Follow::Body(correction) => Some(correction),

@@ -12,7 +12,7 @@ use crate::{
     protocol::{Channels, Spawn},
     wire::{
         ActorId,
-        view::{self, MAX_OVERRIDES, VIEW_SLOT, View},
+        view::{self, VIEW_SLOT, View},
     },
 };
 
@@ -75,10 +75,7 @@ pub(super) fn send_overrides(
     }
     viewing.overrides_checked = time.elapsed();
     let different = actors.iter().filter(|(_, own)| own.0 != *correction);
-    let mut overrides: Vec<_> = different
-        .map(|(spawn, own)| (spawn.id, own.0))
-        .take(MAX_OVERRIDES)
-        .collect();
+    let mut overrides: Vec<_> = different.map(|(spawn, own)| (spawn.id, own.0)).collect();
     overrides.sort_unstable_by_key(|&(id, _)| id);
     if overrides != viewing.overrides {
         messages.send(channels.overrides, view::write_overrides(&overrides));

@@ -22,15 +22,8 @@ const STAND_OFF: f32 = 0.15;
 type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 
 pub(super) fn limit_paths(
-    mut actors: Query<
-        (
-            &mut Track,
-            &Follower,
-            &mut Smoother,
-            Option<&CollisionGroups>,
-        ),
-        Stoppable,
-    >,
+    mut actors: Query<(Entity, &mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
+    mut smoothers: Query<&mut Smoother>,
     context: ReadRapierContext,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
     clock: Res<ActorClock>,
@@ -38,10 +31,14 @@ pub(super) fn limit_paths(
     let Ok(context) = context.single() else {
         return;
     };
+    let unlimited = |state: &Packed| Path {
+        limit: None,
+        ..state.path(origin.0)
+    };
     actors
         .iter_mut()
-        .filter(|(track, follower, ..)| follower.news || track.newest().blocked_after.is_some())
-        .for_each(|(mut track, follower, mut smoother, groups)| {
+        .filter(|(_, track, follower, _)| follower.news || track.newest().blocked_after.is_some())
+        .for_each(|(actor, mut track, follower, groups)| {
             let newest = track.newest();
             // Silence says nothing of an actor until the server knows that its spawn has arrived.
             let covers_it = |tick: &Tick| {
@@ -59,11 +56,7 @@ pub(super) fn limit_paths(
                     groups: groups.copied(),
                     ..QueryFilter::only_fixed().exclude_sensors()
                 };
-                let path = Path {
-                    limit: None,
-                    ..state.path(origin.0)
-                };
-                first_wall(&path, start, |from, way| {
+                first_wall(&unlimited(state), start, |from, way| {
                     context
                         .cast_ray(from, way, 1.0, false, filter)
                         .map(|(_, share)| share)
@@ -73,18 +66,20 @@ pub(super) fn limit_paths(
                 .blocked_after
                 .filter(|limit| silent_for <= limit + 0.05)
                 .or_else(|| search(newest, silent_for.max(0.0)));
-            let mut stop_mesh = |state: &Packed, limit: &f32| {
-                let end = Path {
-                    limit: None,
-                    ..state.path(origin.0)
+            let mut stop_mesh = |state: &Packed, limit: Option<f32>| {
+                if let Some(limit) = limit
+                    && let Ok(mut smoother) = smoothers.get_mut(actor)
+                {
+                    let end = unlimited(state).at(limit);
+                    smoother.stop_at(end.position, end.linear_velocity);
                 }
-                .at(*limit);
-                smoother.stop_at(end.position, end.linear_velocity);
             };
             track.limit_overtaken(|state| {
-                search(state, 0.0).inspect(|limit| stop_mesh(state, limit))
+                let limit = search(state, 0.0);
+                stop_mesh(state, limit);
+                limit
             });
-            let limit = limit.inspect(|limit| stop_mesh(track.newest(), limit));
+            stop_mesh(track.newest(), limit);
             track.limit_newest(limit);
         });
 }

@@ -60,11 +60,7 @@ impl History {
             .pop_back_if(|past| past.tick.since(tick) >= 0)
             .is_some()
         {}
-        while self
-            .0
-            .get(1)
-            .is_some_and(|next| tick.since(next.tick) >= MAX_REPLAY)
-        {
+        if self.0.len() > MAX_REPLAY as usize {
             self.0.pop_front();
         }
         let state = frame.map_or(state, |(_, frame)| state.within(&frame));

@@ -132,9 +132,9 @@ pub(super) fn keep_rest(
         ),
         With<DefaultRapierContext>,
     >,
-    mut actors: Query<(Entity, &RapierRigidBodyHandle, &mut Follower, &mut Smoother)>,
+    mut actors: Query<(Entity, &RapierRigidBodyHandle, &mut Follower)>,
+    mut smoothers: Query<&mut Smoother>,
     targets: Query<&PhysicsTarget>,
-
     (timeline, clock, time): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
 ) {
     let (mut set, colliders, joints, simulation, config) = context.into_inner();
@@ -160,7 +160,7 @@ pub(super) fn keep_rest(
     // A body whose floor is missing has fallen for one step, which is no push.
     let fall = config.gravity.length() * time.delta_secs() * 1.5 + 0.05;
     let mut to_hold = Vec::new();
-    for (actor, handle, mut follower, _) in &mut actors {
+    for (actor, handle, mut follower) in &mut actors {
         let (Follow::Body(_), Some(rest)) = (follower.follow, rest_of(actor)) else {
             follower.rest = Rest::default();
             continue;
@@ -202,8 +202,8 @@ pub(super) fn keep_rest(
     // Those that the move will wake are held too, or they would slump and wake it in turn.
     held.extend(to_hold.iter().map(|&(actor, _)| actor));
     while let Some((actor, moved)) = to_hold.pop() {
-        let (Ok((_, handle, _, mut smoother)), Some(rest)) =
-            (actors.get_mut(actor), rest_of(actor))
+        let (Ok((_, handle, _)), Ok(mut smoother), Some(rest)) =
+            (actors.get(actor), smoothers.get_mut(actor), rest_of(actor))
         else {
             continue;
         };
@@ -226,7 +226,7 @@ pub(super) fn keep_rest(
                 .filter(|&other| rest_of(other).is_some())
                 && actors
                     .get(other)
-                    .is_ok_and(|(_, _, follower, _)| follower.rest.disturbed.is_none())
+                    .is_ok_and(|(_, _, follower)| follower.rest.disturbed.is_none())
                 && held.insert(other)
             {
                 to_hold.push((other, false));

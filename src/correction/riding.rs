@@ -110,32 +110,32 @@ pub(super) fn carry(
         (&mut RapierRigidBodySet, &mut RapierContextColliders),
         With<DefaultRapierContext>,
     >,
-    mut riders: Query<(Entity, &Follower, &RapierRigidBodyHandle, &mut Smoother)>,
+    riders: Query<(Entity, &Follower, &RapierRigidBodyHandle)>,
+    mut smoothers: Query<&mut Smoother>,
 ) {
     let (mut set, mut colliders) = context.into_inner();
-    riders
-        .iter_mut()
-        .for_each(|(actor, follower, handle, mut smoother)| {
-            let (Some(ride), Follow::Body(_) | Follow::Character) =
-                (&follower.ride, follower.follow)
-            else {
-                return;
-            };
-            let Some(body) = physics::body_of(&set.bodies, actor, handle) else {
-                return;
-            };
-            if ride.state.angular_velocity != Vec3::ZERO {
-                physics::refresh_contacts(body, &mut colliders.colliders);
+    riders.iter().for_each(|(actor, follower, handle)| {
+        let (Some(ride), Follow::Body(_) | Follow::Character) = (&follower.ride, follower.follow)
+        else {
+            return;
+        };
+        let Some(body) = physics::body_of(&set.bodies, actor, handle) else {
+            return;
+        };
+        if ride.state.angular_velocity != Vec3::ZERO {
+            physics::refresh_contacts(body, &mut colliders.colliders);
+        }
+        if let Some(revised) = frames.revised(ride)
+            && let Ok(mut smoother) = smoothers.get_mut(actor)
+        {
+            let mut state = physics::state_of(body).within(&ride.state).out_of(&revised);
+            if follower.follow == Follow::Character {
+                state.rotation = *body.rotation();
             }
-            if let Some(revised) = frames.revised(ride) {
-                let mut state = physics::state_of(body).within(&ride.state).out_of(&revised);
-                if follower.follow == Follow::Character {
-                    state.rotation = *body.rotation();
-                }
-                physics::set_state(&mut set.bodies[handle.0], &state);
-                smoother.correct_to(state.pose(), CorrectionReason::Carried);
-            }
-        });
+            physics::set_state(&mut set.bodies[handle.0], &state);
+            smoother.correct_to(state.pose(), CorrectionReason::Carried);
+        }
+    });
 }
 
 /// As on the server, a frame that has stopped is sent to sleep. The velocity that rounding leaves it

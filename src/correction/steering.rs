@@ -34,9 +34,9 @@ pub(super) fn steer(
         &RapierRigidBodyHandle,
         &mut Follower,
         &mut PhysicsTarget,
-        &mut Smoother,
         Option<&ActorOverride<SteerSettings>>,
     )>,
+    mut smoothers: Query<&mut Smoother>,
     (settings, frames): (Res<SteerSettings>, Frames),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
 ) {
@@ -45,10 +45,13 @@ pub(super) fn steer(
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
     let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
-    for (actor, track, handle, mut follower, mut target, mut smoother, own) in &mut actors {
+    for (actor, track, handle, mut follower, mut target, own) in &mut actors {
         if follower.follow != Follow::Body(Correction::Steer) {
             continue;
         }
+        let Ok(mut smoother) = smoothers.get_mut(actor) else {
+            continue;
+        };
         // On a long frame several states arrive at once, and each waits for its own step.
         let source = if follower.fresh {
             track.newest()
@@ -142,7 +145,8 @@ pub(super) fn steer(
     while let Some((handle, reason)) = snapped.pop_front() {
         if let Some(actor) =
             physics::entity_of(context.bodies[handle].user_data).filter(|&actor| done.insert(actor))
-            && let Ok((.., follower, target, mut smoother, own)) = actors.get_mut(actor)
+            && let Ok((.., follower, target, own)) = actors.get(actor)
+            && let Ok(mut smoother) = smoothers.get_mut(actor)
             && follower.follow == Follow::Body(Correction::Steer)
         {
             let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);

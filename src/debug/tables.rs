@@ -15,8 +15,8 @@ use super::{
     panel::{BRIGHT, DIM, GAP, shown, text},
 };
 use crate::{
-    ActorDiagnosticsPlugin as Figures, ActorRanking, Character, ClientDiagnostics, Correction,
-    NetActor, SmoothingSettings, WorldOrigin, testing::Conditioner,
+    ActorDiagnosticsPlugin as Figures, ActorRanking, Character, ConnectedClientDiagnostics,
+    Correction, NetActor, SmoothingSettings, WorldOrigin, testing::Conditioner,
 };
 
 const HEADING: Color = Color::srgb(0.35, 0.88, 0.82);
@@ -126,7 +126,7 @@ pub(super) struct Facts<'w, 's> {
     time: Res<'w, Time<Real>>,
     client_state: Res<'w, State<ClientState>>,
     server_state: Res<'w, State<ServerState>>,
-    clients: Query<'w, 's, (Entity, &'static ClientDiagnostics)>,
+    clients: Query<'w, 's, (Entity, &'static ConnectedClientDiagnostics)>,
     actors: Query<'w, 's, Looks, With<NetActor>>,
 }
 
@@ -200,7 +200,7 @@ impl Facts<'_, '_> {
         clients.drain(..others);
         clients.sort_by_key(|&(client, _)| client.index_u32());
 
-        let row = |(client, figures): (Entity, &ClientDiagnostics)| {
+        let row = |(client, figures): (Entity, &ConnectedClientDiagnostics)| {
             let values = format!(
                 "{:4} {:4.0}% {:5.0} {:5.0} {:5.0}%",
                 figures.round_trip.as_millis(),

@@ -16,7 +16,7 @@ pub(super) fn plugin(app: &mut App) {
     app.add_observer(|add: On<Add, Recipient>, mut commands: Commands| {
         commands
             .entity(add.entity)
-            .try_insert((ClientDiagnostics::default(), Tally::default()));
+            .try_insert((ConnectedClientDiagnostics::default(), Tally::default()));
     })
     .add_systems(PreUpdate, count_received.in_set(Tap).run_if(running()))
     .add_systems(Last, measure.in_set(Measure).run_if(running()));
@@ -27,7 +27,7 @@ pub(super) fn plugin(app: &mut App) {
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[reflect(Component)]
 #[non_exhaustive]
-pub struct ClientDiagnostics {
+pub struct ConnectedClientDiagnostics {
     /// As the client reports it.
     pub round_trip: Duration,
     /// As the client reports it.
@@ -78,7 +78,7 @@ fn count_received(
 
 fn measure(
     mut diagnostics: Diagnostics,
-    mut clients: Query<(&Recipient, &mut ClientDiagnostics, &mut Tally)>,
+    mut clients: Query<(&Recipient, &mut ConnectedClientDiagnostics, &mut Tally)>,
     period: Res<Period>,
     fixed: Res<Time<Fixed>>,
 ) {
@@ -91,7 +91,7 @@ fn measure(
             bytes_down_before: recipient.meter.total(),
             late_before: control.late,
         };
-        *figures = ClientDiagnostics {
+        *figures = ConnectedClientDiagnostics {
             round_trip,
             jitter: recipient.jitter,
             clock_lead: Duration::from_secs_f32(if control.seats.is_empty() {
@@ -108,7 +108,7 @@ fn measure(
         *tally = now;
     }
 
-    let sum = |figure: fn(&ClientDiagnostics) -> f32| {
+    let sum = |figure: fn(&ConnectedClientDiagnostics) -> f32| {
         clients
             .iter()
             .map(|(_, figures, _)| figure(figures))

@@ -36,14 +36,19 @@ pub(crate) struct Departures<'w, 's> {
 impl Departures<'_, '_> {
     /// Whether the actor goes on this frame.
     pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
-        self.actors.get(actor).is_ok_and(|(_, leaving, track)| {
-            let last = track.map(Track::newest).filter(|last| last.head.gone);
-            drawn
-                .of(actor)
-                .since(last.map_or(leaving.tick, |last| last.tick))
-                >= 0.0
-                || self.time.elapsed() > leaving.since + MAX_STAY
-        })
+        self.actors
+            .get(actor)
+            .is_ok_and(|leaver| self.has_ended(leaver, drawn))
+    }
+
+    fn has_ended(
+        &self,
+        (actor, leaving, track): (Entity, &Leaving, Option<&Track>),
+        drawn: &DrawnTime,
+    ) -> bool {
+        let last = track.map(Track::newest).filter(|last| last.head.gone);
+        let end = last.map_or(leaving.tick, |last| last.tick);
+        drawn.of(actor).since(end) >= 0.0 || self.time.elapsed() > leaving.since + MAX_STAY
     }
 }
 
@@ -75,8 +80,8 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
 }
 
 pub(crate) fn depart(mut commands: Commands, departures: Departures, drawn: DrawnTime) {
-    for (actor, ..) in &departures.actors {
-        if departures.is_due(actor, &drawn) {
+    for leaver @ (actor, ..) in &departures.actors {
+        if departures.has_ended(leaver, &drawn) {
             commands.entity(actor).try_despawn();
         }
     }

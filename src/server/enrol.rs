@@ -69,7 +69,7 @@ impl ActorItem<'_, '_> {
         };
         roster.atlas.set(id, Some(place));
         if let Some(entry) = roster.get_mut(id) {
-            entry.set_state(state.clone());
+            entry.state = state.clone();
             (entry.reach, entry.ruled, entry.weight) =
                 (gathered.reach, gathered.ruled, self.settings.weight());
         }
@@ -113,14 +113,20 @@ pub(super) fn pack(
     (stirring, cadence, origin): (Res<Stirring>, Res<Cadence>, Res<WorldOrigin>),
     mut actors: Query<(Actor, &mut Spawn)>,
 ) {
-    for (_, spawn) in actors.iter_many(&stirring.latest) {
+    // Between rounds, whatever is still stirring can wait to be noted in the next.
+    let gathered = if cadence.due {
+        &stirring.latest
+    } else {
+        &stirring.settled
+    };
+    for (_, spawn) in actors.iter_many(gathered) {
         roster.mark_changed(spawn.id);
     }
     if !cadence.due {
         return;
     }
     for index in 0..roster.changed.len() {
-        let id = roster.changed[index];
+        let id = roster.changed[index].id;
         if let Some((actor, mut spawn)) = roster.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
             // Deltas name a state by its tick, so a tick has only one.
             && (spawn.id == id && actor.movement.tick != spawn.state.tick)

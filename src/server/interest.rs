@@ -2,8 +2,9 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use bevy::{math::DVec3, platform::collections::HashSet};
+use bevy::math::DVec3;
 use bevy_replicon::prelude::RepliconTick;
+use fixedbitset::FixedBitSet;
 
 use super::{atlas::Place, relevancy::RelevancySettings, roster::Roster};
 use crate::{Relevancy, wire::ActorId};
@@ -11,6 +12,8 @@ use crate::{Relevancy, wire::ActorId};
 const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once are worth sorting by distance.
 const FEW: usize = 32;
+/// More than this at once leave memory behind that is worth freeing.
+const MANY: usize = 512;
 /// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
 const MAX_IN_FLIGHT: usize = 64 * 1024;
 
@@ -18,7 +21,7 @@ const MAX_IN_FLIGHT: usize = 64 * 1024;
 pub(super) struct Interest {
     /// From the shared zero. With none, everything is relevant.
     pub viewers: Vec<DVec3>,
-    shown: HashSet<ActorId>,
+    shown: FixedBitSet,
     /// Relevant but not yet shown, first to last.
     queue: VecDeque<ActorId>,
     /// When all was last reviewed, and from where.
@@ -28,6 +31,8 @@ pub(super) struct Interest {
     /// Those let in for the update that replicon is now writing.
     admitted: usize,
     in_flight: VecDeque<(RepliconTick, usize)>,
+    /// How many have been shown since the queue was last empty.
+    streamed: usize,
 }
 
 impl Interest {
@@ -36,7 +41,7 @@ impl Interest {
     }
 
     pub fn shows(&self, id: ActorId) -> bool {
-        self.shown.contains(&id)
+        self.shown.contains(id.index())
     }
 
     pub fn is_streaming(&self) -> bool {
@@ -44,7 +49,9 @@ impl Interest {
     }
 
     pub fn forget(&mut self, id: ActorId) {
-        self.shown.remove(&id);
+        if self.shows(id) {
+            self.shown.remove(id.index());
+        }
     }
 
     /// From the nearest viewer to the actor's edge, in metres. Zero with no viewers.
@@ -122,12 +129,12 @@ impl Interest {
                 roster
                     .living()
                     .map(|(id, _)| id)
-                    .filter(|id| !self.shown.contains(id)),
+                    .filter(|id| !self.shown.contains(id.index())),
             );
         }
 
         let (mut wanted, mut missing, mut open) = (
-            HashSet::with_capacity(self.shown.len()),
+            FixedBitSet::with_capacity(roster.span() as usize),
             Vec::new(),
             Vec::new(),
         );
@@ -144,7 +151,7 @@ impl Interest {
                     };
                     open.push(id);
                     while let Some(id) = open.pop() {
-                        if wanted.insert(id) {
+                        if !wanted.put(id.index()) {
                             open.extend(roster.companions(id));
                             missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
                         }
@@ -153,11 +160,18 @@ impl Interest {
         }
         missing.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.queue.extend(missing.into_iter().map(|(_, id)| id));
-        // One that has just been despawned has its last state still to send.
-        let is_gone = |id| roster.atlas.get(id).is_none();
-        self.shown
-            .extract_if(|&id| !wanted.contains(&id) && !is_gone(id))
-            .for_each(&mut hide);
+        for id in self
+            .shown
+            .clone()
+            .difference(&wanted)
+            .map(|index| ActorId(index as u32))
+        {
+            // One that has just been despawned has its last state still to send.
+            if roster.atlas.get(id).is_some() {
+                self.forget(id);
+                hide(id);
+            }
+        }
     }
 
     /// Shows as many waiting actors as `room` bytes allow. `show` returns whether that costs a spawn.
@@ -183,10 +197,20 @@ impl Interest {
             && let Some(id) = self.queue.pop_front()
         {
             if let Some(costs) = show(id) {
-                self.shown.insert(id);
+                self.shown.grow_and_insert(id.index());
+                self.streamed += 1;
                 self.admitted += usize::from(costs);
             }
         }
+    }
+
+    /// Whether a whole world has just finished streaming in. If so, its queue is freed.
+    pub fn end_stream(&mut self) -> bool {
+        let has_ended = !self.is_streaming() && std::mem::take(&mut self.streamed) > MANY;
+        if has_ended {
+            self.queue.shrink_to_fit();
+        }
+        has_ended
     }
 
     /// Learns from the update that replicon wrote. Returns whether it held any of our spawns.

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bevy::platform::collections::HashMap;
+use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
 
 use crate::{
@@ -79,7 +79,7 @@ struct Flight {
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
-    links: HashMap<ActorId, Link>,
+    links: SparseSet<u32, Link>,
     /// Actors to look at in the next round even if they have not changed.
     backlog: Vec<ActorId>,
     flights: VecDeque<Flight>,
@@ -94,7 +94,7 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub fn link(&mut self, id: ActorId) -> Option<&mut Link> {
-        self.links.get_mut(&id)
+        self.links.get_mut(id.0)
     }
 
     pub fn spawns_held(&self) -> Option<RepliconTick> {
@@ -102,26 +102,26 @@ impl Ledger {
     }
 
     pub fn forget(&mut self, id: ActorId) {
-        self.links.remove(&id);
+        self.links.remove(id.0);
     }
 
     /// Replicon sent the actor's spawn, with `state`, to this client or perhaps only to another.
     pub fn appear(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
-        match self.links.get_mut(&id) {
+        match self.links.get_mut(id.0) {
             // If it did reappear here, the client will say that its baseline is missing.
             Some(link) if link.spawned => link.spawning = Some(tick),
-            _ => drop(self.links.insert(id, Link::new(state, Some(tick)))),
+            _ => self.links.insert(id.0, Link::new(state, Some(tick))),
         }
     }
 
     /// Starts sending an actor that is visible though no spawn was seen to leave.
     pub fn adopt(&mut self, id: ActorId, state: &Arc<Packed>) {
-        self.links.insert(id, Link::new(state, None));
+        self.links.insert(id.0, Link::new(state, None));
         self.owe(id);
     }
 
     pub fn owe(&mut self, id: ActorId) {
-        if let Some(link) = self.links.get_mut(&id) {
+        if let Some(link) = self.links.get_mut(id.0) {
             link.owed = true;
             self.defer(id);
         }
@@ -131,7 +131,7 @@ impl Ledger {
     pub fn defer(&mut self, id: ActorId) {
         if self
             .links
-            .get_mut(&id)
+            .get_mut(id.0)
             .is_some_and(|link| !std::mem::replace(&mut link.in_backlog, true))
         {
             self.backlog.push(id);
@@ -142,7 +142,7 @@ impl Ledger {
         let links = &mut self.links;
         into.extend(self.backlog.drain(..).filter(|id| {
             links
-                .get_mut(id)
+                .get_mut(id.0)
                 .is_some_and(|link| std::mem::take(&mut link.in_backlog))
         }));
     }
@@ -163,7 +163,7 @@ impl Ledger {
     ) {
         let mut records = self.spare.pop().unwrap_or_default();
         for (id, state) in states {
-            if let Some(link) = self.links.get_mut(&id) {
+            if let Some(link) = self.links.get_mut(id.0) {
                 link.sends = link.sends.wrapping_add(1);
                 if link.baseline().is_none() {
                     link.baseline = None;
@@ -213,7 +213,7 @@ impl Ledger {
             }
         }
         for &id in &ack.missing {
-            if let Some(link) = self.links.get_mut(&id)
+            if let Some(link) = self.links.get_mut(id.0)
                 && link.baseline.take().is_some()
             {
                 link.floor = link.sent.tick;
@@ -244,7 +244,7 @@ impl Ledger {
 
     fn land(&mut self, mut flight: Flight, arrived: bool) {
         for Carried { id, state, sends } in flight.records.drain(..) {
-            let Some(link) = self.links.get_mut(&id) else {
+            let Some(link) = self.links.get_mut(id.0) else {
                 continue;
             };
             link.spawning = link

@@ -145,6 +145,12 @@ pub(super) fn show_relevant(
             visibility.set(actor, bit.0, true);
             Some(hiding.shows(&visibility, actor))
         });
+        // Replicon keeps room for all that was ever hidden at once, and a copy has only what is.
+        if interest.end_stream()
+            && let Some(compact) = ClientVisibility::from_reflect(&*visibility)
+        {
+            *visibility = compact;
+        }
     };
     // On most ticks there is too little to do to be worth other threads.
     clients.iter_mut().for_each(serve);

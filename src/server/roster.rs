@@ -1,21 +1,18 @@
 //! Every actor's id and latest packed state. A state is rounded once, and shared by all clients.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{
     atlas::{Atlas, Place},
+    memo::Memo,
     priority::Departure,
 };
 use crate::{
     Tick,
     hierarchy::MAX_DEPTH,
-    wire::{ActorId, state::Packed},
+    wire::{ActorId, bits::BitWriter, state::Packed},
 };
 
 /// An id is reused only after any client still connected has surely seen its actor despawn.
@@ -30,28 +27,26 @@ pub(super) struct Entry {
     pub reach: f32,
     pub weight: f32,
     pub ruled: bool,
-    /// Whether it is in [`Roster::changed`].
-    pub changed: bool,
+    /// Its place in [`Roster::changed`].
+    changed: Option<u32>,
     /// Its place in [`Roster::groups`], if joints tie it to other bodies.
     pub group: Option<u32>,
-    /// Against the states of these ticks. Most clients were last sent the same one.
-    departures: [OnceLock<(Tick, Departure)>; 2],
 }
 
 impl Entry {
-    pub fn set_state(&mut self, state: Arc<Packed>) {
-        (self.state, self.departures) = (state, default());
+    pub fn has_changed(&self) -> bool {
+        self.changed.is_some()
     }
+}
 
-    pub fn departure_from(&self, sent: &Packed, measure: impl Fn() -> Departure) -> Departure {
-        let mut known = self
-            .departures
-            .iter()
-            .map(|slot| slot.get_or_init(|| (sent.tick, measure())));
-        known
-            .find(|(tick, _)| *tick == sent.tick)
-            .map_or_else(&measure, |&(_, departure)| departure)
-    }
+/// An actor that was gathered since the last round, and what this round has worked out about it.
+#[derive(Debug)]
+pub(super) struct Changed {
+    pub id: ActorId,
+    /// By the tick of the state that a client was last sent.
+    pub departures: Memo<Tick, Departure>,
+    /// By the tick of a client's baseline.
+    pub records: Memo<Option<Tick>, BitWriter>,
 }
 
 #[derive(Resource, Debug, Default)]
@@ -62,8 +57,7 @@ pub(super) struct Roster {
     leaving: VecDeque<(ActorId, Duration)>,
     freed: VecDeque<(ActorId, Duration)>,
     pub atlas: Atlas,
-    /// The actors gathered since the last round.
-    pub changed: Vec<ActorId>,
+    pub changed: Vec<Changed>,
     /// Those that relevancy has yet to look at.
     pub newcomers: Vec<ActorId>,
     /// Bodies that are sent together.
@@ -146,9 +140,8 @@ impl Roster {
             reach: 0.0,
             weight: 1.0,
             ruled: false,
-            changed: false,
+            changed: None,
             group: None,
-            departures: default(),
         });
         Some(id)
     }
@@ -162,7 +155,7 @@ impl Roster {
     ) -> Option<ActorId> {
         let id = self.ids.remove(&actor)?;
         let entry = self.get_mut(id)?;
-        entry.set_state(Arc::new(last(&entry.state)));
+        entry.state = Arc::new(last(&entry.state));
         entry.group = None;
         self.atlas.set(id, None);
         self.mark_changed(id);
@@ -195,18 +188,25 @@ impl Roster {
     }
 
     pub fn mark_changed(&mut self, id: ActorId) {
-        if self
-            .get_mut(id)
-            .is_some_and(|entry| !std::mem::replace(&mut entry.changed, true))
-        {
-            self.changed.push(id);
+        let place = self.changed.len() as u32;
+        if let Some(entry) = self.get_mut(id).filter(|entry| !entry.has_changed()) {
+            entry.changed = Some(place);
+            self.changed.push(Changed {
+                id,
+                departures: default(),
+                records: default(),
+            });
         }
     }
 
+    pub fn change_of(&self, entry: &Entry) -> Option<&Changed> {
+        self.changed.get(entry.changed? as usize)
+    }
+
     pub fn end_round(&mut self) {
-        for id in self.changed.drain(..) {
+        for Changed { id, .. } in self.changed.drain(..) {
             if let Some(entry) = &mut self.entries[id.index()] {
-                entry.changed = false;
+                entry.changed = None;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Decides what one client is sent in one round, and writes it.
 
-use std::{ops::Range, time::Duration};
+use std::{borrow::Cow, ops::Range, time::Duration};
 
 use bevy::prelude::*;
 
@@ -16,6 +16,7 @@ use crate::wire::{
     bits::BitWriter,
     record,
     snapshot::{self, Control, HEARTBEAT, Header, WINDOW},
+    state::Packed,
 };
 
 /// Transports drop what exceeds their own limit for a frame: 60,000 bytes in renet's case.
@@ -127,11 +128,14 @@ impl Round<'_> {
         let step = self.header.step.as_secs_f32();
         scratch.candidates.clear();
         ledger.take_backlog(&mut scratch.candidates);
-        scratch
-            .candidates
-            .retain(|&id| self.roster.get(id).is_some_and(|entry| !entry.changed));
+        scratch.candidates.retain(|&id| {
+            self.roster
+                .get(id)
+                .is_some_and(|entry| !entry.has_changed())
+        });
         scratch.due.clear();
-        for &id in self.roster.changed.iter().chain(&scratch.candidates) {
+        let changed = self.roster.changed.iter().map(|changed| changed.id);
+        for id in changed.chain(scratch.candidates.iter().copied()) {
             let Some(link) = ledger.link(id) else {
                 if let Some(entry) = interest.shows(id).then(|| self.roster.get(id)).flatten()
                     && !entry.state.head.gone
@@ -144,9 +148,7 @@ impl Round<'_> {
             let Some(entry) = self.roster.get(id) else {
                 continue;
             };
-            let departure = entry.departure_from(&link.sent, || {
-                Departure::between(&link.sent, entry, step, self.settings)
-            });
+            let departure = self.departure(entry, &link.sent);
             if !link.owed && !departure.is_due(tolerance) {
                 link.waiting_since = None;
                 continue;
@@ -203,6 +205,27 @@ impl Round<'_> {
         }
     }
 
+    fn departure(&self, entry: &Entry, sent: &Packed) -> Departure {
+        let step = self.header.step.as_secs_f32();
+        let measure = || Departure::between(sent, entry, step, self.settings);
+        match self.roster.change_of(entry) {
+            Some(changed) => *changed.departures.get(sent.tick, measure),
+            None => measure(),
+        }
+    }
+
+    fn record(&self, entry: &Entry, baseline: Option<&Packed>) -> Cow<'_, BitWriter> {
+        let write = || {
+            let (mut out, header) = (BitWriter::default(), &self.header);
+            record::write(&mut out, &entry.state, baseline, header.tick, header.step);
+            out
+        };
+        match self.roster.change_of(entry) {
+            Some(changed) => changed.records.get(baseline.map(|state| state.tick), write),
+            None => Cow::Owned(write()),
+        }
+    }
+
     /// Writes the most urgent records that the budget has room for. Returns whether that is all.
     fn encode(&self, recipient: &mut Recipient) -> bool {
         let heartbeat = self.is_silent_for(recipient, HEARTBEAT);
@@ -251,13 +274,8 @@ impl Round<'_> {
         for due in &mut scratch.due {
             let start = scratch.pool.len();
             if let (Some(entry), Some(link)) = (self.roster.get(due.id), ledger.link(due.id)) {
-                record::write(
-                    &mut scratch.pool,
-                    &entry.state,
-                    link.baseline(),
-                    self.header.tick,
-                    self.header.step,
-                );
+                let record = self.record(entry, link.baseline());
+                scratch.pool.copy(&record, 0..record.len());
             }
             due.bits = start..scratch.pool.len();
             let Some(left) = room.checked_sub(due.bits.len() + snapshot::id_len(None, due.id))

@@ -83,7 +83,7 @@ impl Session {
             &state,
             DVec3::ZERO,
         ));
-        self.roster.get_mut(id).unwrap().set_state(packed.clone());
+        self.roster.get_mut(id).unwrap().state = packed.clone();
         self.roster.mark_changed(id);
         self.encoded.insert((id, packed.tick), packed.clone());
         packed

@@ -111,7 +111,7 @@ pub(super) fn draw(
             .is_ok_and(|&role| role != NetRole::Authority)
     });
     // An actor is drawn from what carries it or what it hangs from, so those go first.
-    active.sort_by_cached_key(|&actor| pins.lineage(actor, &joints).count());
+    active.sort_by_cached_key(|&actor| (pins.lineage(actor, &joints).count(), actor.index_u32()));
 
     for &actor in &active {
         let transforms = transforms.as_readonly();
@@ -195,30 +195,10 @@ pub(super) fn draw(
         let Ok((mut smoother, drawn, _)) = actors.get_mut(actor) else {
             return false;
         };
-        let Ok(&local) = transforms.get(actor) else {
-            return false;
-        };
-        let shown = match hierarchy.parent(actor) {
-            Some(_) => (hierarchy.space(actor, None, &transforms.as_readonly()) * local)
-                .compute_transform(),
-            None => local,
-        };
-        let drawn = Pose::from_parts(drawn.translation, drawn.rotation);
-        if drawn != pose_of(&shown) || smoother.veiled {
-            let offset = pose_of(&shown).inv_mul(&drawn);
-            for &mesh in children
-                .get(actor)
-                .into_iter()
-                .flatten()
-                .filter(|&&child| meshes.contains(child))
-            {
-                if let Ok(mut transform) = transforms.get_mut(mesh) {
-                    let base = *transform;
-                    *transform = offset_by(&base, offset, shown.scale);
-                    transform.scale *= if smoother.veiled { VEILED } else { 1.0 };
-                    offsets.0.push((mesh, base, *transform));
-                }
-            }
+        if let Ok(children) = children.get(actor) {
+            let own_meshes = children.iter().filter(|&child| meshes.contains(child));
+            let shown = shown_transform(actor, &hierarchy, &transforms.as_readonly());
+            offsets.add(own_meshes, &shown, &drawn, smoother.veiled, &mut transforms);
         }
         smoother.listed = !smoother.is_complete(moved.step) || hierarchy.carrier(actor).is_some();
         if !smoother.listed {
@@ -226,6 +206,41 @@ pub(super) fn draw(
         }
         smoother.listed
     });
+}
+
+/// Where Bevy would draw the actor.
+fn shown_transform(actor: Entity, hierarchy: &Hierarchy, transforms: &Transforms) -> Transform {
+    let local = transforms.get(actor).copied().unwrap_or_default();
+    match hierarchy.parent(actor) {
+        Some(_) => (hierarchy.space(actor, None, transforms) * local).compute_transform(),
+        None => local,
+    }
+}
+
+impl Offsets {
+    /// Moves an actor's meshes from where it is `shown` to where it is `drawn`.
+    fn add(
+        &mut self,
+        meshes: impl Iterator<Item = Entity>,
+        shown: &Transform,
+        drawn: &DrawnPose,
+        veiled: bool,
+        transforms: &mut Query<&'static mut Transform>,
+    ) {
+        let drawn = Pose::from_parts(drawn.translation, drawn.rotation);
+        if drawn == pose_of(shown) && !veiled {
+            return;
+        }
+        let offset = pose_of(shown).inv_mul(&drawn);
+        for mesh in meshes {
+            if let Ok(mut transform) = transforms.get_mut(mesh) {
+                let base = *transform;
+                *transform = offset_by(&base, offset, shown.scale);
+                transform.scale *= if veiled { VEILED } else { 1.0 };
+                self.0.push((mesh, base, *transform));
+            }
+        }
+    }
 }
 
 /// Applies an unscaled offset to the child of a parent with this scale.

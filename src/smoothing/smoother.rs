@@ -29,6 +29,8 @@ struct Wall {
 
 /// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
 #[derive(Component, Debug, Default)]
+// Large, like `Gathered`, and so kept out of the tables.
+#[component(storage = "SparseSet")]
 pub(crate) struct Smoother {
     previous: Pose,
     current: Pose,
@@ -215,27 +217,27 @@ impl Smoother {
         {
             (self.offset, self.turn) = default();
         }
-        let slowness = 1.0 + 5.0 * self.gentle_for.div_duration_f32(GENTLE);
-        let left = updates.saturating_sub(self.fading_for);
+        let (gentle_for, left) = (self.gentle_for, updates.saturating_sub(self.fading_for));
         let kept = |time_constant: Duration| match settings.mode {
             SmoothingMode::Exponential if !time_constant.is_zero() => {
+                let slowness = 1.0 + 5.0 * gentle_for.div_duration_f32(GENTLE);
                 (-frame.div_duration_f32(time_constant) / slowness).exp()
             }
             SmoothingMode::Linear if left > frame => 1.0 - frame.div_duration_f32(left),
             _ => 0.0,
         };
-        let faded = |offset: Vec3, kept| {
+        let faded = |offset: Vec3, time_constant| {
             if offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
                 Vec3::ZERO
             } else {
-                offset * kept
+                offset * kept(time_constant)
             }
         };
         self.offset = faded(
             self.offset.clamp_length_max(settings.max_offset),
-            kept(settings.location_time),
+            settings.location_time,
         );
-        self.turn = faded(self.turn, kept(settings.rotation_time));
+        self.turn = faded(self.turn, settings.rotation_time);
         self.fading_for += frame;
         self.wall = self.wall.and_then(|wall| {
             Some(Wall {

@@ -8,7 +8,7 @@ use super::{
     Link, Traffic,
     pipe::{Addressed, Pipe},
 };
-use crate::protocol::Tap;
+use crate::protocol::{Tap, put_next_to_backend};
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.
 ///
@@ -22,6 +22,7 @@ impl Plugin for ConditionerPlugin {
             || resource_exists::<ClientMessages>.and_then(resource_exists::<Conditioner>);
         let on_server =
             || resource_exists::<ServerMessages>.and_then(resource_exists::<Conditioner>);
+        put_next_to_backend(app, Condition);
         app.init_resource::<Conditioner>()
             .init_resource::<Connections>()
             .add_observer(forget_client)
@@ -29,35 +30,28 @@ impl Plugin for ConditionerPlugin {
             .add_systems(
                 PreUpdate,
                 (
-                    receive_from_server
-                        .after(ClientSystems::ReceivePackets)
-                        .before(ClientSystems::Receive)
-                        .run_if(on_client()),
-                    receive_from_clients
-                        .after(ServerSystems::ReceivePackets)
-                        .before(ServerSystems::Receive)
-                        .run_if(on_server()),
+                    receive_from_server.run_if(on_client()),
+                    receive_from_clients.run_if(on_server()),
                 )
-                    .before(Tap)
-                    .chain(),
+                    .chain()
+                    .in_set(Condition)
+                    .before(Tap),
             )
             .add_systems(
                 PostUpdate,
                 (
-                    send_to_server
-                        .after(ClientSystems::Send)
-                        .before(ClientSystems::SendPackets)
-                        .run_if(on_client()),
-                    send_to_clients
-                        .after(ServerSystems::Send)
-                        .before(ServerSystems::SendPackets)
-                        .run_if(on_server()),
+                    send_to_server.run_if(on_client()),
+                    send_to_clients.run_if(on_server()),
                 )
-                    .after(Tap)
-                    .chain(),
+                    .chain()
+                    .in_set(Condition)
+                    .after(Tap),
             );
     }
 }
+
+#[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct Condition;
 
 /// The link that [`ConditionerPlugin`] imposes: [`Link::PERFECT`] by default.
 #[derive(Resource, Debug, Default)]

@@ -1,12 +1,14 @@
 //! Variable-length codes, lowest bit first.
 
 use bevy::math::IVec3;
+use smallvec::SmallVec;
 
 use super::{Decoded, Malformed};
 
 #[derive(Debug, Default, Clone)]
 pub(crate) struct BitWriter {
-    words: Vec<u64>,
+    /// Most records fit without allocating.
+    words: SmallVec<[u64; 4]>,
     len: usize,
 }
 
@@ -24,12 +26,15 @@ impl BitWriter {
     /// Writes the lowest `count` bits, at most 32.
     pub fn bits(&mut self, value: u32, count: u32) {
         let value = u64::from(value) & ((1 << count) - 1);
-        let (word, used) = (self.len / 64, self.len as u32 % 64);
+        let used = self.len as u32 % 64;
         self.len += count as usize;
-        self.words.resize(self.len / 64 + 1, 0);
-        self.words[word] |= value << used;
+        match self.words.last_mut().filter(|_| used > 0) {
+            Some(last) => *last |= value << used,
+            None if count > 0 => self.words.push(value),
+            None => {}
+        }
         if used + count > 64 {
-            self.words[word + 1] = value >> (64 - used);
+            self.words.push(value >> (64 - used));
         }
     }
 

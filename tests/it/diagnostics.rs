@@ -170,7 +170,7 @@ fn the_server_has_figures_for_each_client() {
     game.run(5.0);
 
     let millis = [0, 1].map(|client| {
-        game.get::<ClientDiagnostics>(SERVER, game.client_entity(client))
+        game.get::<ConnectedClientDiagnostics>(SERVER, game.client_entity(client))
             .round_trip
             .as_millis()
     });
@@ -276,7 +276,7 @@ fn without_the_plugin_nothing_is_measured() {
     spawn_restless(&mut game);
     game.run(1.0);
 
-    assert_eq!(game.count::<ClientDiagnostics>(SERVER), 0);
+    assert_eq!(game.count::<ConnectedClientDiagnostics>(SERVER), 0);
     let ranked = game
         .app(CLIENT)
         .world_mut()

@@ -24,7 +24,10 @@ fn vandal(seed: u64) -> impl FnMut(Bytes) -> Vec<Bytes> {
 }
 
 /// Passes the first client's acknowledgements and inputs through `tamper`.
-fn tamper_upstream(game: &mut Game, mut tamper: impl FnMut(Bytes) -> Vec<Bytes> + 'static) {
+pub(super) fn tamper_upstream(
+    game: &mut Game,
+    mut tamper: impl FnMut(Bytes) -> Vec<Bytes> + 'static,
+) {
     let channels = game
         .world(SERVER)
         .resource::<RepliconChannels>()

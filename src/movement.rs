@@ -191,6 +191,16 @@ pub(crate) fn pose_of(transform: &Transform) -> Pose {
     Pose::from_parts(transform.translation, transform.rotation)
 }
 
+/// The part of a rotation that is about Y. One that is upright already is returned to the bit.
+pub(crate) fn upright(rotation: Quat) -> Quat {
+    if (rotation.x, rotation.z) == (0.0, 0.0) {
+        return rotation;
+    }
+    Vec4::new(0.0, rotation.y, 0.0, rotation.w)
+        .try_normalize()
+        .map_or(Quat::IDENTITY, Quat::from_vec4)
+}
+
 pub(crate) fn with_pose(transform: &Transform, pose: Pose) -> Transform {
     transform
         .with_translation(pose.translation)

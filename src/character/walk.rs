@@ -80,7 +80,13 @@ impl<'a> MoveContext<'a> {
             (self.get::<Character>(), self.motion.mode)
         {
             self.with_queries(|context, queries| {
-                let ground = context.find_ground(character, character.step_height, queries);
+                let mut ground = context.find_ground(character, character.step_height, queries);
+                // Casts are inexact, so on still ground the height that it has is the better one.
+                if context.velocity_of(ground.as_ref()) == Vec3::ZERO
+                    && let Some(ground) = &mut ground
+                {
+                    ground.gap = 0.0;
+                }
                 context.ride(character, ground.as_ref());
             });
         }

@@ -303,6 +303,10 @@ impl Stage<'_> {
                 }
             }
         }
+        if is_character {
+            // A teleport or a parent may have left it leaning.
+            context.body.rotation = crate::movement::upright(context.body.rotation);
+        }
         if raw.is_dynamic() && !raw.is_sleeping() {
             rulebook.forces.iter().for_each(|force| force(&mut context));
         }

@@ -6,7 +6,10 @@
 use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
-use bevy_rapier3d::prelude::*;
+use bevy_rapier3d::{
+    prelude::*,
+    rapier::geometry::{ColliderSet, NarrowPhase},
+};
 
 use crate::{
     ActorClock, CorrectionReason, PhysicsTarget, RigidBodyState, Tick,
@@ -14,10 +17,12 @@ use crate::{
         follower::{Follow, Follower},
         timeline::Timeline,
     },
-    physics::{self, RawBody, RigidBodyHandle, neighbours},
+    physics::{self, RawBody, RigidBodyHandle, RigidBodySet, neighbours},
     smoothing::Smoother,
 };
 
+/// Metres from its place of rest within which an actor is left alone.
+pub(super) const IN_PLACE: f32 = 0.002;
 /// The longest that a disturbed body simulates freely.
 const MAX_FREEDOM: Duration = Duration::from_secs(1);
 /// The time allowed for the server's body to feel the same cause.
@@ -79,7 +84,7 @@ impl Rest {
 
 fn is_in_place(body: &RawBody, rest: &RigidBodyState) -> bool {
     // Far from the origin, `f32` is coarser than the allowance.
-    let allowance = 0.002f32.max(rest.position.abs().max_element() * 2.0 * f32::EPSILON);
+    let allowance = IN_PLACE.max(rest.position.abs().max_element() * 2.0 * f32::EPSILON);
     body.translation().distance_squared(rest.position) <= allowance * allowance
         && (*body.rotation() * rest.rotation.inverse())
             .xyz()
@@ -93,20 +98,52 @@ pub(super) struct Held(EntityHashSet);
 
 pub(super) fn release(
     mut held: ResMut<Held>,
-    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    context: Single<
+        (
+            &mut RapierRigidBodySet,
+            &RapierContextColliders,
+            &RapierContextSimulation,
+        ),
+        With<DefaultRapierContext>,
+    >,
     actors: Query<(
         &RapierRigidBodyHandle,
         Option<&LockedAxes>,
         Option<&PhysicsTarget>,
     )>,
 ) {
+    let (mut set, colliders, simulation) = context.into_inner();
     for (handle, own_locks, target) in actors.iter_many(held.drain()) {
         if let Some(body) = set.bodies.get_mut(handle.0) {
             body.set_locked_axes(own_locks.copied().unwrap_or_default().into(), false);
             if target.is_some_and(|target| target.state.asleep) && !body.is_moving() {
-                body.sleep();
+                lull(
+                    handle.0,
+                    &mut set.bodies,
+                    &colliders.colliders,
+                    &simulation.narrow_phase,
+                );
             }
         }
+    }
+}
+
+/// Sends a body to sleep, with the still kinematic bodies that it touches. While one of those is
+/// awake Rapier keeps the whole island going, and the sleeper falls with nothing to stop it.
+fn lull(
+    handle: RigidBodyHandle,
+    bodies: &mut RigidBodySet,
+    colliders: &ColliderSet,
+    contacts: &NarrowPhase,
+) {
+    let is_idle = |body: &RawBody| {
+        body.is_kinematic() && !body.is_moving() && body.position() == body.next_position()
+    };
+    let idle: Vec<_> = neighbours(&bodies[handle], colliders, contacts)
+        .filter_map(|(other, touching)| (touching && is_idle(&bodies[other])).then_some(other))
+        .collect();
+    for handle in idle.into_iter().chain([handle]) {
+        bodies[handle].sleep();
     }
 }
 
@@ -194,7 +231,7 @@ pub(super) fn keep_rest(
         match verdict {
             Verdict::Leave => {}
             Verdict::Wake => bodies[handle.0].wake_up(true),
-            Verdict::Sleep => bodies[handle.0].sleep(),
+            Verdict::Sleep => lull(handle.0, bodies, colliders, contacts),
             Verdict::PutBack => to_hold.push((actor, true)),
         }
     }

@@ -167,7 +167,10 @@ impl Cast {
             .later(track.until(scene.present).tick)
             .earlier(scene.present);
         let newest = track.newest();
-        let state = match newest.asleep && follower.follow != Follow::Character && !has_rules {
+        // Rules may have set it moving since the server last spoke.
+        let confirmed = live.frames.timeline.confirmed;
+        let is_known = !has_rules || confirmed.is_some_and(|known| known.since(tick) >= 0);
+        let state = match newest.asleep && follower.follow != Follow::Character && is_known {
             true => newest.unpack(live.frames.origin.0),
             false => history.at(tick, &live.frames)?,
         };

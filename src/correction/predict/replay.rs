@@ -20,6 +20,7 @@ use crate::{
     client::follower::Follow,
     control::{
         context::{Mind, Stage},
+        drive::Turn,
         input::Sampled,
         journal::{Journal, Step},
     },
@@ -151,7 +152,16 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             }
             None => {}
         }
-        if start.is_some_and(|state| state.asleep) && body.is_dynamic() {
+        // A copy's contacts are all new, and so wake it. But Rapier does not solve those that it found
+        // on a sleeper until that has sunk 5 cm, so only what touches nothing may start asleep.
+        let floats = || {
+            live.is_sleeping()
+                && !live.colliders().iter().any(|&own| {
+                    let mut pairs = self.scene.simulation.narrow_phase.contact_pairs_with(own);
+                    pairs.any(|pair| pair.has_any_active_contact())
+                })
+        };
+        if start.is_some_and(|state| state.asleep) && body.is_dynamic() && floats() {
             body.sleep();
         }
         let physics = &mut self.physics;
@@ -302,10 +312,18 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         {
             if let (Some(mind), true) = (mind, tick.since(player.tick) > 0) {
                 let inputs = inputs_of(world, player.actor, tick);
+                let stands =
+                    self.live
+                        .actors
+                        .get(player.actor)
+                        .is_ok_and(|(track, follower, ..)| {
+                            track.newest().asleep
+                                && follower.turn(world, world.entity(player.actor)) == Turn::Stand
+                        });
                 let mut effects = stage.think(
                     player.actor,
                     self.copies[&player.handle],
-                    Some(&inputs),
+                    (!stands).then_some(&inputs),
                     mind,
                 );
                 outcome.steps.push((

@@ -18,7 +18,8 @@ use crate::{
         journal::{Journal, MAX_REPLAY},
         rules::Rulebook,
     },
-    correction::{history::History, riding::Frames},
+    correction::{history::History, rest, riding::Frames},
+    movement::upright,
     payload::SlotOf,
     physics::{self, Physics, RigidBodyHandle},
     wire::state::Packed,
@@ -168,6 +169,11 @@ impl Judge<'_, '_> {
                 }),
         });
 
+        if actor.character.is_some() {
+            // Rounding, or a tilting frame, leans it a little.
+            state.rotation = upright(state.rotation);
+        }
+
         let owned = *actor.role == NetRole::AutonomousProxy;
         let had = actor.history.at(tick, frames);
         let had_mind = actor
@@ -193,8 +199,12 @@ impl Judge<'_, '_> {
         let is_theirs = is_record && !owned && mind.is_some() && !actor.rests();
         let new_input = is_theirs && extras_differ(actor.track, actor.follower.checked, source);
         let fresh = std::mem::take(&mut actor.follower.fresh);
+        let frame = || frames.at(frames.ridden(&source.head)?, tick);
+        let stands = actor.character.is_some()
+            && source.asleep
+            && frame().is_none_or(|frame| frame.state.asleep);
         actor.follower.checked = Some(source.tick);
-        if error <= self.allowance(claim, actor.character.is_some()) && !fresh && !new_input {
+        if error <= self.allowance(claim, stands, owned) && !fresh && !new_input {
             return None;
         }
 
@@ -209,10 +219,10 @@ impl Judge<'_, '_> {
         if let Some(journal) = actor.journal.as_mut().filter(|_| owned) {
             journal.doubt(tick);
         }
-        if actor.character.is_some() {
-            state.rotation = upright(state.rotation);
-        }
-        let lags = actor.character.is_some() && !owned && !self.characters.simulate_to_present;
+        // Replaying one that is known to have stayed put could only move it off its place again.
+        let lags = actor.character.is_some()
+            && !owned
+            && (!self.characters.simulate_to_present || stands && !is_record);
         Some(Seed {
             actor: actor.entity,
             handle: actor.handle.0,
@@ -225,17 +235,14 @@ impl Judge<'_, '_> {
         })
     }
 
-    /// The error that is left alone.
-    fn allowance(
-        &self,
-        &Claim {
-            source, is_record, ..
-        }: &Claim,
-        is_character: bool,
-    ) -> f32 {
-        if is_record && is_character && source.asleep && source.head.frame.is_none() {
+    /// The error that is left alone. A character `stands` if neither it nor its frame moves.
+    fn allowance(&self, claim: &Claim, stands: bool, owned: bool) -> f32 {
+        let (source, is_record) = (claim.source, claim.is_record);
+        if stands && is_record && source.head.frame.is_none() {
             // Nothing more will be sent, so any error would stay.
             0.0
+        } else if stands && !owned {
+            rest::IN_PLACE
         } else if is_record || source.linear == IVec3::ZERO && !source.falling {
             self.settings.tolerance
         } else {
@@ -265,11 +272,4 @@ fn character_error(
         ..RigidBodyState::still(state.pose())
     };
     of(state, mind).error(&of(had, had_mind), if owned { 0.2 } else { 0.5 })
-}
-
-/// Rounding, or a tilting frame, leans a character a little.
-fn upright(rotation: Quat) -> Quat {
-    Vec4::new(0.0, rotation.y, 0.0, rotation.w)
-        .try_normalize()
-        .map_or(Quat::IDENTITY, Quat::from_vec4)
 }

@@ -183,3 +183,19 @@ fn a_listen_server_smooths_a_remote_player_and_not_its_own() {
     game.run(1.5);
     game.assert_matches_on(SERVER, guest);
 }
+
+#[test]
+fn a_character_that_is_teleported_at_a_tilt_stands_upright_on_every_peer() {
+    let mut game = Game::new(Link::TYPICAL);
+    let bot = game.spawn_walker(Vec3::ZERO, ());
+    let facing = Quat::from_rotation_y(1.0);
+    game.actor_mut(SERVER, bot).teleport(
+        vec3(3.0, STANDING, 0.0),
+        facing * Quat::from_rotation_x(0.4),
+    );
+    game.run(2.0);
+
+    for peer in [SERVER, CLIENT] {
+        assert!(degrees_between(game.mesh(peer, bot).rotation, facing) < MATCH_DEGREES);
+    }
+}

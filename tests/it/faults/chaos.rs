@@ -1,4 +1,4 @@
-//! Everything at once, at random, on a bad link. `CHAOS_SEEDS=0..300` runs more than the usual few.
+//! Everything at once, at random, on a bad link. `CHAOS_SEEDS=0..300` runs more than the usual five.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -14,6 +14,9 @@ use crate::support::{
 };
 
 const CLIENTS: usize = 2;
+/// These end with a character on a crate, a crate wedged under a paddle, a character on a long weld,
+/// one that was detached at a tilt, and one that stands hard against an obstacle.
+const HARD_SEEDS: [u64; 5] = [4, 46, 114, 188, 196];
 const CORRECTIONS: [Correction; 3] = [
     Correction::Steer,
     Correction::Interpolate,
@@ -41,8 +44,17 @@ impl Chaos {
             rng: Rng::with_seed(seed),
             actors: Vec::new(),
         };
-        (0..8).for_each(|_| chaos.spawn());
+        chaos.start_over(seed);
         chaos
+    }
+
+    /// Replaces the actors, and plays that seed's script from its start.
+    fn start_over(&mut self, seed: u64) {
+        for actor in self.actors.drain(..) {
+            self.net.server().world_mut().despawn(actor);
+        }
+        self.rng.seed(seed);
+        (0..8).for_each(|_| self.spawn());
     }
 
     fn vector(&mut self, size: f32) -> Vec3 {
@@ -258,12 +270,14 @@ impl Chaos {
 
 #[test]
 fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
-    let seeds = std::env::var("CHAOS_SEEDS").unwrap_or("0..4".into());
-    let (first, end) = seeds
-        .split_once("..")
-        .expect("CHAOS_SEEDS should look like 0..300");
+    let seeds: Vec<u64> = std::env::var("CHAOS_SEEDS").map_or(HARD_SEEDS.into(), |range| {
+        let (first, end) = range
+            .split_once("..")
+            .expect("CHAOS_SEEDS should look like 0..300");
+        (first.parse().unwrap()..end.parse().unwrap()).collect()
+    });
     let (mut judged, mut faults) = (0, Vec::new());
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds {
         let mut chaos = Chaos::new(seed);
         chaos.stir(100);
         if chaos.calm_down() {
@@ -292,10 +306,13 @@ fn memory_stays_flat_through_an_hour_of_chaos() {
         line.trim_end_matches("kB").trim().parse::<u32>().unwrap()
     };
     let mut chaos = Chaos::new(1);
-    let mut readings = Vec::new();
+    let (mut scripts, mut readings) = ((0..4).cycle(), Vec::new());
     for ten_minutes in 1..=6 {
         while chaos.net.now() < seconds(600.0) * ten_minutes {
-            chaos.stir(10);
+            // Bevy keeps some 25 kB for each mix of components that it has ever seen. Scripts that
+            // come round again stop finding new ones, so that any growth is a leak.
+            chaos.start_over(scripts.next().unwrap());
+            chaos.stir(300);
         }
         readings.push(resident_kilobytes());
     }

@@ -168,3 +168,20 @@ fn a_replay_just_after_an_origin_shift_moves_nothing() {
     }
     assert!(witness.replayed_ticks() > before);
 }
+
+#[test]
+fn a_resting_body_stays_still_through_its_neighbours_replays() {
+    let mut game = Game::new(SLOW);
+    let resting = game.spawn_resting_crate();
+    let bot = game.spawn_walker(Vec3::Z * 1.8, ());
+    game.take_trail(CLIENT, resting);
+
+    for way in [Vec3::X, Vec3::NEG_X].repeat(5) {
+        game.walk(SERVER, bot, way);
+        game.run(0.25);
+    }
+
+    for drawn in game.take_trail(CLIENT, resting).drawn {
+        assert_near(drawn.translation, game.position(resting), 0.002);
+    }
+}

@@ -46,6 +46,8 @@ pub struct SmoothedMesh;
 /// Read it after [`Smooth`](ActorSystems::Smooth).
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[reflect(Component)]
+// Beside `Smoother`, with which it is always written.
+#[component(storage = "SparseSet")]
 #[non_exhaustive]
 pub struct DrawnPose {
     /// Metres.

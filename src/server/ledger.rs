@@ -22,8 +22,8 @@ pub(crate) struct Link {
     pub sent: Arc<Packed>,
     /// Set when `sent` did not arrive, so that the actor is due whatever it does.
     pub owed: bool,
-    /// The round in which it fell due, while it waits for room.
-    pub waiting_since: Option<Tick>,
+    /// For how many rounds it has been due, and waited for room.
+    pub rounds_waited: u16,
     /// The newest state that the client is known to have.
     baseline: Option<Arc<Packed>>,
     /// No state up to this tick can become the baseline.
@@ -43,7 +43,7 @@ impl Link {
         Self {
             sent: state.clone(),
             owed: false,
-            waiting_since: None,
+            rounds_waited: 0,
             baseline: spawning.map(|_| state.clone()),
             floor: state.tick,
             sends: 0,
@@ -168,7 +168,7 @@ impl Ledger {
                 if link.baseline().is_none() {
                     link.baseline = None;
                 }
-                (link.sent, link.owed, link.waiting_since) = (state.clone(), false, None);
+                (link.sent, link.owed, link.rounds_waited) = (state.clone(), false, 0);
                 records.push(Carried {
                     id,
                     state: state.clone(),

@@ -125,7 +125,7 @@ impl Round<'_> {
             control,
             ..
         } = recipient;
-        let step = self.header.step.as_secs_f32();
+        let interval = self.header.step.as_secs_f32() * f32::from(self.header.interval);
         scratch.candidates.clear();
         ledger.take_backlog(&mut scratch.candidates);
         scratch.candidates.retain(|&id| {
@@ -150,15 +150,11 @@ impl Round<'_> {
             };
             let departure = self.departure(entry, &link.sent);
             if !link.owed && !departure.is_due(tolerance) {
-                link.waiting_since = None;
+                link.rounds_waited = 0;
                 continue;
             }
-            let waited = self
-                .header
-                .tick
-                .since(*link.waiting_since.get_or_insert(self.header.tick))
-                as f32
-                * step;
+            let waited = f32::from(link.rounds_waited) * interval;
+            link.rounds_waited = link.rounds_waited.saturating_add(1);
             if !game_shows(entry.entity) {
                 ledger.forget(id);
                 continue;

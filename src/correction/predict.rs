@@ -213,6 +213,10 @@ fn apply(
         physics::set_state(&mut set.bodies[handle], &now);
     }
     let mut entity = world.entity_mut(actor);
+    // The step may take it right back to where it was, and that too must be recorded.
+    if let Some(mut transform) = entity.get_mut::<Transform>() {
+        transform.set_changed();
+    }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
         smoother.correct_to(now.pose(), reason);
     }

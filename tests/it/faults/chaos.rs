@@ -1,4 +1,4 @@
-//! Everything at once, at random, on a bad link. `CHAOS_SEEDS=0..300` runs more than the usual five.
+//! Everything at once, at random, on a bad link. `CHAOS_SEEDS=0..300` runs more than the usual few.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -15,8 +15,8 @@ use crate::support::{
 
 const CLIENTS: usize = 2;
 /// These end with a character on a crate, a crate wedged under a paddle, a character on a long weld,
-/// one that was detached at a tilt, and one that stands hard against an obstacle.
-const HARD_SEEDS: [u64; 5] = [4, 46, 114, 188, 196];
+/// one that was detached at a tilt, one that stands hard against an obstacle, and one on an edge.
+const HARD_SEEDS: [u64; 6] = [4, 46, 114, 188, 196, 226];
 const CORRECTIONS: [Correction; 3] = [
     Correction::Steer,
     Correction::Interpolate,

@@ -5,6 +5,7 @@ pub(crate) mod follower;
 pub(crate) mod on_rep;
 pub(crate) mod proxies;
 pub(crate) mod receive;
+mod refusal;
 pub(crate) mod reparent;
 pub(crate) mod timeline;
 pub(crate) mod track;
@@ -67,7 +68,7 @@ impl Plugin for ActorClientPlugin {
             .init_resource::<timeline::Timeline>()
             .add_observer(proxies::note_spawn)
             .add_observer(proxies::forget)
-            .add_observer(crate::protocol::explain_refusal)
+            .add_observer(refusal::explain)
             .add_observer(pending::expect)
             .add_observer(pending::leave_stand_in)
             .init_resource::<view::Viewing>()
@@ -144,7 +145,7 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 OnExit(ClientState::Connected),
-                (pending::abandon, proxies::clear_session)
+                (refusal::suspect, pending::abandon, proxies::clear_session)
                     .chain()
                     .after(ClientSystems::Reset),
             )

@@ -158,13 +158,3 @@ impl Spawn {
         Ok((Self { id, state }, input.bytes_read()))
     }
 }
-
-pub(crate) fn explain_refusal(_: On<ProtocolMismatch>, problems: Res<crate::ActorProblems>) {
-    problems.report("protocol", || {
-        format!(
-            "the server refused this client: it has another wire version of `bevy_replicon_actors` than this one's ({}), \
-             or registers other types. Run the same build on both.",
-            wire::VERSION
-        )
-    });
-}

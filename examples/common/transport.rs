@@ -8,7 +8,10 @@ use std::{
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
-use bevy_replicon_actors::testing::{Conditioner, ConditionerPlugin, Link};
+use bevy_replicon_actors::{
+    SnapshotStats,
+    testing::{Conditioner, ConditionerPlugin, Link},
+};
 use bevy_replicon_renet::{
     RenetChannelsExt, RenetClient, RenetServer,
     netcode::{
@@ -90,16 +93,17 @@ pub fn connect(app: &mut App, server: SocketAddr, link: Link) -> Result<(), Stri
             server,
             waited: Duration::ZERO,
             answered: false,
-            mismatch: false,
+            admitted: false,
         })
         .add_systems(Update, count_wait)
         .add_systems(
             OnEnter(ClientState::Connected),
             |mut connection: ResMut<Connection>| connection.answered = true,
         )
-        .add_observer(
-            |_: On<ProtocolMismatch>, mut connection: ResMut<Connection>| {
-                connection.mismatch = true;
+        .add_systems(
+            Update,
+            |stats: Res<SnapshotStats>, mut connection: ResMut<Connection>| {
+                connection.admitted |= stats.snapshots > 0
             },
         );
     Ok(())
@@ -111,7 +115,7 @@ struct Connection {
     server: SocketAddr,
     waited: Duration,
     answered: bool,
-    mismatch: bool,
+    admitted: bool,
 }
 
 /// Long frames count for little, so that a window that is slow to start does not give up.
@@ -125,20 +129,17 @@ pub fn still_open(client: &World) -> Result<bool, String> {
     let Connection {
         server,
         waited,
-        mismatch,
+        admitted,
         ..
     } = *client.resource();
-    if mismatch {
-        return Err(format!(
-            "{server} runs another game or version; run the same build on both machines"
-        ));
-    }
-
     let transport = client.resource::<NetcodeClientTransport>();
     match transport.disconnect_reason() {
         None if waited < CONNECT_TIMEOUT => Ok(true),
         None => answered(client).map(|()| true),
-        Some(NetcodeDisconnectReason::DisconnectedByServer) => Ok(false),
+        Some(NetcodeDisconnectReason::DisconnectedByServer) if admitted => Ok(false),
+        Some(NetcodeDisconnectReason::DisconnectedByServer) => Err(format!(
+            "{server} refused this client: it runs another game or wire version; run the same build on both machines"
+        )),
         Some(NetcodeDisconnectReason::ConnectionDenied) => {
             Err(format!("{server} is full; try again later"))
         }

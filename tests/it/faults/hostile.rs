@@ -148,6 +148,17 @@ fn a_peer_with_another_protocol_is_refused_and_told_why() {
 }
 
 #[test]
+fn a_client_that_is_dropped_before_it_hears_anything_is_told_the_likely_cause() {
+    let mut game = Game::unjoined(Link::DEAD, default());
+    game.join();
+    assert!(problems(&game, CLIENT).is_empty());
+
+    game.disconnect(0);
+    game.run(0.5);
+    assert_one_problem(&game, CLIENT, "wire version");
+}
+
+#[test]
 fn a_body_that_is_not_finite_gets_one_warning_and_harms_nothing() {
     let spoilers: [fn(&mut EntityWorldMut); 3] = [
         |actor| _ = actor.insert(Velocity::linear(Vec3::NAN)),

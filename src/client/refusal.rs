@@ -1,0 +1,35 @@
+//! Tells a client why the server did not let it in.
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::receive::SnapshotStats;
+use crate::{problems::ActorProblems, wire};
+
+pub(super) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
+    report(&problems, "the server refused this client: it");
+}
+
+/// Replicon sends its refusal unreliably and hangs up at once, so the refusal often never comes.
+pub(super) fn suspect(
+    stats: Res<SnapshotStats>,
+    method: Res<AuthMethod>,
+    problems: Res<ActorProblems>,
+) {
+    if stats.snapshots == 0 && *method == AuthMethod::ProtocolCheck {
+        report(
+            &problems,
+            "the connection ended before the server let this client in. Unless the client left or the link failed, the server",
+        );
+    }
+}
+
+fn report(problems: &ActorProblems, opening: &str) {
+    problems.report("protocol", || {
+        format!(
+            "{opening} has another wire version of `bevy_replicon_actors` than this one's ({}), \
+             or registers other types. Run the same build on both.",
+            wire::VERSION
+        )
+    });
+}

@@ -25,7 +25,7 @@ use crate::{
     client::{follower::Follower, track::Track},
     control::{
         context::Raised,
-        drive,
+        drive::{self, Turn},
         journal::{Journal, Step},
     },
     physics::{self, RigidBodyHandle},
@@ -67,6 +67,13 @@ impl Live<'_, '_> {
         self.actors
             .get(actor)
             .map_or(Vec3::ZERO, |(_, follower, ..)| follower.drift.pull)
+    }
+
+    /// Whether a character rests on the server, and this client has stopped running its rules.
+    fn stands(&self, world: &World, actor: Entity) -> bool {
+        self.actors.get(actor).is_ok_and(|(track, follower, ..)| {
+            track.newest().asleep && follower.turn(world, world.entity(actor)) == Turn::Stand
+        })
     }
 }
 

@@ -20,7 +20,6 @@ use crate::{
     client::follower::Follow,
     control::{
         context::{Mind, Stage},
-        drive::Turn,
         input::Sampled,
         journal::{Journal, Step},
     },
@@ -312,14 +311,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         {
             if let (Some(mind), true) = (mind, tick.since(player.tick) > 0) {
                 let inputs = inputs_of(world, player.actor, tick);
-                let stands =
-                    self.live
-                        .actors
-                        .get(player.actor)
-                        .is_ok_and(|(track, follower, ..)| {
-                            track.newest().asleep
-                                && follower.turn(world, world.entity(player.actor)) == Turn::Stand
-                        });
+                let stands = self.live.stands(world, player.actor);
                 let mut effects = stage.think(
                     player.actor,
                     self.copies[&player.handle],

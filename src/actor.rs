@@ -73,6 +73,7 @@ impl NetActor {
 
 /// Which clients have an actor, by its distance from their viewers.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::actor"]
 #[non_exhaustive]
 pub enum Relevancy {
     /// Those within the server's default range.
@@ -86,6 +87,7 @@ pub enum Relevancy {
 
 /// This peer's part in moving an actor. The crate keeps it current.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[type_path = "bevy_replicon_actors::actor"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub enum NetRole {

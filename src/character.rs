@@ -153,6 +153,7 @@ fn fit_capsules(
 
 /// How characters are sent, simulated and smoothed. The smoothing defaults are Unreal's.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::character"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct CharacterSettings {

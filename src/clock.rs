@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 /// The number of one of the server's fixed steps. It wraps, so compare with [`since`](Self::since).
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[type_path = "bevy_replicon_actors::clock"]
 pub struct Tick(u32);
 
 impl Tick {
@@ -62,6 +63,7 @@ impl Sub<i32> for Tick {
 ///
 /// A client keeps pace by running its fixed steps slightly sooner or later. The step never changes.
 #[derive(Resource, Reflect, Debug, Default)]
+#[type_path = "bevy_replicon_actors::clock"]
 #[reflect(Resource)]
 pub struct ActorClock {
     pub(crate) tick: Tick,

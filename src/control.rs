@@ -55,12 +55,14 @@ pub(crate) enum Control {
 /// Insert it on the authority, replace it to hand the actor on, and remove it to take the actor
 /// back. It is removed when its client disconnects. A client may control up to eight actors.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq, Deref)]
+#[type_path = "bevy_replicon_actors::control"]
 #[component(immutable)]
 #[reflect(Component)]
 pub struct ControlledBy(pub ClientId);
 
 /// Marks the actors whose input this peer's player should write. The crate keeps it current.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::control"]
 #[reflect(Component)]
 pub struct LocallyControlled;
 

@@ -68,6 +68,7 @@ pub(crate) fn plugin(app: &mut App) {
 #[derive(
     Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash,
 )]
+#[type_path = "bevy_replicon_actors::correction"]
 #[reflect(Resource)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -92,6 +93,7 @@ impl Setting for Correction {
 
 /// The server's state that a client's simulating body is being brought to.
 #[derive(Component, Reflect, Debug, Clone, Copy)]
+#[type_path = "bevy_replicon_actors::correction"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct PhysicsTarget {

@@ -61,6 +61,7 @@ fn supply<P: Plugin>(app: &mut App, plugin: P) {
 
 /// What [`ActorDebugPlugin`] shows, and its keys. It can be changed at any time.
 #[derive(Resource, Reflect, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::debug"]
 #[reflect(Resource)]
 pub struct DebugSettings {
     /// Whether the panel is open, as it is by default.

@@ -35,6 +35,7 @@ pub(crate) fn plugin(app: &mut App) {
 
 /// A time on the server's clock, between ticks.
 #[derive(Reflect, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::drawn"]
 #[non_exhaustive]
 pub struct TickTime {
     /// The latest whole tick.

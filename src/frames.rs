@@ -50,6 +50,7 @@ pub(crate) struct Seat;
 
 /// Where an actor ends up when it is attached.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::frames"]
 #[non_exhaustive]
 pub enum AttachPose {
     /// It stays where it is in the world.

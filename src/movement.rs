@@ -15,6 +15,7 @@ use crate::clock::Tick;
 /// copy changes when a newer state arrives, which for a body that stays on its implied path may be
 /// as seldom as [`SendSettings::refresh`](crate::SendSettings::refresh). Writing it has no effect.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::movement"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct ReplicatedMovement {
@@ -79,6 +80,7 @@ impl ReplicatedMovement {
 
 /// Where a body is and how it moves.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::movement"]
 #[non_exhaustive]
 pub struct RigidBodyState {
     /// Metres.

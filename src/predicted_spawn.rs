@@ -19,6 +19,7 @@ pub(crate) const LATEST_SLOT: u8 = 1;
 /// [`MovementRules`](crate::MovementRules) raise. The client's copy simulates at once, and becomes
 /// the server's when that arrives. If the server makes none, it is despawned.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::predicted_spawn"]
 #[component(immutable)]
 #[reflect(Component)]
 #[require(NetActor)]

@@ -32,6 +32,7 @@ pub(crate) fn plugin(app: &mut App) {
 
 /// How far the server rewinds for a client.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::rewind"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct RewindSettings {

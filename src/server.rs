@@ -112,6 +112,7 @@ impl Plugin for ActorServerPlugin {
 
 /// When the server sends an actor's state.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct SendSettings {

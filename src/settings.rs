@@ -79,6 +79,7 @@ pub(crate) mod seconds {
 /// [`SmoothingSettings`](crate::SmoothingSettings). On a client's entity on the server, it works
 /// for `BudgetSettings`.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Deref, DerefMut)]
+#[type_path = "bevy_replicon_actors::settings"]
 pub struct ActorOverride<S: Send + Sync + 'static>(pub S);
 
 /// An actor's own setting if it has one, or else the resource.

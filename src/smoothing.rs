@@ -38,6 +38,7 @@ impl Plugin for ActorSmoothingPlugin {
 /// [`Smooth`](ActorSystems::Smooth), and takes that away again as the next frame begins.
 /// It must not have a collider.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Component)]
 #[require(Transform)]
 pub struct SmoothedMesh;
@@ -45,6 +46,7 @@ pub struct SmoothedMesh;
 /// Where an actor is drawn in the world, for cameras and effects.
 /// Read it after [`Smooth`](ActorSystems::Smooth).
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Component)]
 // Beside `Smoother`, with which it is always written.
 #[component(storage = "SparseSet")]
@@ -58,6 +60,7 @@ pub struct DrawnPose {
 
 /// How the offset that hides a correction fades.
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::smoothing"]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SmoothingMode {
@@ -72,6 +75,7 @@ pub enum SmoothingMode {
 
 /// How a mesh catches up after its actor was corrected.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct SmoothingSettings {

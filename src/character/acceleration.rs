@@ -11,6 +11,7 @@ use crate::quantize::{
 #[derive(
     Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq,
 )]
+#[type_path = "bevy_replicon_actors::character::acceleration"]
 #[reflect(Component)]
 pub struct ReplicatedAcceleration {
     direction: u8,

@@ -10,6 +10,7 @@ use crate::{
 
 /// What a [`Character`](crate::Character) is told to do. It travels in eight bytes.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::character::input"]
 #[reflect(Component)]
 #[serde(from = "Packed", into = "Packed")]
 pub struct CharacterInput {

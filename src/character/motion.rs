@@ -13,6 +13,7 @@ use crate::{
 
 /// How a character is moving.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[type_path = "bevy_replicon_actors::character::motion"]
 #[non_exhaustive]
 pub enum MovementMode {
     /// On the ground.
@@ -29,6 +30,7 @@ pub enum MovementMode {
 
 /// A character's movement, on every peer: for animation, and for rules to change.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::character::motion"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct CharacterMotion {

@@ -24,6 +24,7 @@ use crate::{
 
 /// What a client has measured of its connection to the server.
 #[derive(Resource, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::client::receive"]
 #[reflect(Resource)]
 #[non_exhaustive]
 pub struct SnapshotStats {

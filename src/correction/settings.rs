@@ -11,6 +11,7 @@ use crate::settings::{Setting, SettingError, check, seconds, up_to, within};
 
 /// Tunes [`Correction::Predict`], and the prediction of characters.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct PredictSettings {
@@ -39,6 +40,7 @@ impl Setting for PredictSettings {
 
 /// Tunes [`Correction::Interpolate`].
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct InterpolateSettings {
@@ -67,6 +69,7 @@ impl Setting for InterpolateSettings {
 
 /// What a client asks for, and puts up with, under any correction.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReceiveSettings {

@@ -13,6 +13,7 @@ use crate::{
 
 /// Tunes [`Correction::Steer`](crate::Correction::Steer). The defaults are Unreal's, in metres.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::correction::steer"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct SteerSettings {

@@ -23,6 +23,7 @@ const LOSSES: [f32; 6] = [0.0, 0.02, 0.05, 0.1, 0.25, 0.5];
 /// The keys of [`ActorDebugPlugin`](crate::ActorDebugPlugin): `F1` to `F8`, in this order, by
 /// default. `None` leaves a key to the game.
 #[derive(Reflect, Debug, Clone, Copy, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::debug::keys"]
 pub struct DebugKeys {
     /// Opens or closes the panel.
     pub panel: Option<KeyCode>,

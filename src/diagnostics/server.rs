@@ -25,6 +25,7 @@ pub(super) fn plugin(app: &mut App) {
 /// One client's figures, on its entity on the server. [`ActorDiagnosticsPlugin`](crate::ActorDiagnosticsPlugin)
 /// adds it, and says what each means.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::diagnostics::server"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct ConnectedClientDiagnostics {

@@ -22,6 +22,7 @@ pub(crate) fn plugin(app: &mut App) {
 /// Insert it to choose where a peer starts. Once anything is spawned, change it with
 /// [`ShiftOrigin`].
 #[derive(Resource, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::movement::origin"]
 #[reflect(Resource)]
 pub struct WorldOrigin(pub(crate) DVec3);
 
@@ -51,6 +52,7 @@ pub struct ShiftOrigin(pub Vec3);
 
 /// Keeps an entity that is not in the world, such as a camera for the interface, where it is.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::movement::origin"]
 #[reflect(Component)]
 pub struct IgnoreOriginShift;
 

@@ -11,6 +11,7 @@ use crate::{
 /// Steps run from 0.0001 to 0.5, and are rounded down to 1, 2 or 5 times a power of ten. A value
 /// arrives within half a step on each axis.
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::movement::precision"]
 #[serde(default, deny_unknown_fields)]
 pub struct Precision {
     /// The step of the location, in metres.

@@ -22,6 +22,7 @@ const BURST: f32 = 0.1;
 /// The bandwidth from the server to each client. Put an [`ActorOverride`](crate::ActorOverride) on
 /// a client's entity to give it its own.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server::budget"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetSettings {

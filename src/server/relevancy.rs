@@ -19,6 +19,7 @@ use crate::{
 
 /// How near to a client's viewers an actor must be for that client to have it.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server::relevancy"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct RelevancySettings {
@@ -46,6 +47,7 @@ impl Setting for RelevancySettings {
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
 /// controls. A client with neither gets everything.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq, Deref)]
+#[type_path = "bevy_replicon_actors::server::relevancy"]
 #[reflect(Component)]
 #[require(Transform)]
 pub struct Viewer(pub ClientId);

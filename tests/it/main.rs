@@ -18,3 +18,4 @@ mod scale;
 mod setup;
 mod shooting;
 mod support;
+mod type_paths;

@@ -1,101 +1,54 @@
-//! What makes an entity an actor.
+//! What an actor is: its components, its life, and what ties it to other actors.
 
-pub(crate) mod commands;
-pub(crate) mod moved;
+pub(crate) mod apply_attachment;
+pub(crate) mod attachment;
+pub(crate) mod dirty;
+pub(crate) mod extra_values;
+pub(crate) mod gathered;
+pub(crate) mod hierarchy;
+pub(crate) mod joints;
+pub(crate) mod movement;
+pub(crate) mod net_actor;
+pub(crate) mod origin;
+pub(crate) mod parented;
+pub(crate) mod predicted_spawn;
+pub(crate) mod protocol;
+pub(crate) mod set_pose;
+pub(crate) mod smoother;
+pub(crate) mod spawn;
+pub(crate) mod target;
 
 use bevy::prelude::*;
-use bevy_replicon::prelude::*;
+use bevy_rapier3d::prelude::*;
 
-use crate::{
-    DrawnPose, Precision, ReplicatedMovement,
-    gather::Gathered,
-    settings::{Setting, SettingError, check, within},
-    smoothing::Smoother,
-};
+use self::{apply_attachment::Seat, dirty::FindMoved};
+use crate::core::{sets::ActorSystems, settings::CheckSettings};
 
-/// Replicates an entity's movement. Insert it on the server; clients receive it.
-///
-/// An actor with a dynamic `RigidBody` replicates as physics. Any other is *plain*, and replicates
-/// its `Transform`. Its fields can change at any time.
-#[derive(Component, Reflect, Debug, Clone, Copy, PartialEq)]
-#[reflect(Component)]
-#[require(
-    Replicated,
-    Transform,
-    NetRole,
-    ReplicatedMovement,
-    DrawnPose,
-    Gathered,
-    Smoother
-)]
-pub struct NetActor {
-    /// How finely its movement is sent.
-    pub precision: Precision,
-    /// When false, clients are told where it starts and are then left to move it themselves.
-    /// An attachment replicates regardless.
-    pub replicate_movement: bool,
-    /// Its weight, from 0.01 to 100, when a client's budget cannot carry everything.
-    pub priority: f32,
-    /// How near a client must be to have it. An attached actor goes by its root's.
-    pub relevancy: Relevancy,
-}
-
-impl Default for NetActor {
-    fn default() -> Self {
-        Self {
-            precision: Precision::DEFAULT,
-            replicate_movement: true,
-            priority: 1.0,
-            relevancy: Relevancy::Default,
-        }
-    }
-}
-
-impl Setting for NetActor {
-    fn validate(&self) -> Result<(), SettingError> {
-        self.precision.validate()?;
-        if let Relevancy::Range(range) = self.relevancy {
-            within("relevancy", range, 0.0..=1e6)?;
-        }
-        check!(self, priority in 0.01..=100.0)
-    }
-}
-
-impl NetActor {
-    pub(crate) fn weight(&self) -> f32 {
-        if self.priority.is_nan() {
-            1.0
-        } else {
-            self.priority.clamp(0.01, 100.0)
-        }
-    }
-}
-
-/// Which clients have an actor, by its distance from their viewers.
-#[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
-#[type_path = "bevy_replicon_actors::actor"]
-#[non_exhaustive]
-pub enum Relevancy {
-    /// Those within the server's default range.
-    #[default]
-    Default,
-    /// Those within this many metres.
-    Range(f32),
-    /// All. So is any level actor, since a client could not make it again.
-    Always,
-}
-
-/// This peer's part in moving an actor. The crate keeps it current.
-#[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[type_path = "bevy_replicon_actors::actor"]
-#[reflect(Component)]
-#[non_exhaustive]
-pub enum NetRole {
-    /// This peer decides: it is the server, or offline.
-    #[default]
-    Authority,
-    /// This client controls the actor, and predicts it from its own input.
-    AutonomousProxy,
-    /// This client follows the server.
-    SimulatedProxy,
+pub(crate) fn attachments(app: &mut App) {
+    app.init_resource::<parented::Locals>()
+        .add_observer(apply_attachment::rescue)
+        .add_observer(parented::refuse_cycle)
+        .add_systems(
+            FixedPreUpdate,
+            (apply_attachment::keep_seated, parented::free_simulated)
+                .chain()
+                .in_set(Seat),
+        )
+        .add_systems(
+            PostUpdate,
+            apply_attachment::keep_seated
+                .after(CheckSettings)
+                .before(FindMoved),
+        )
+        .add_systems(
+            FixedUpdate,
+            (
+                parented::save_locals
+                    .after(ActorSystems::Correct)
+                    .before(PhysicsSet::StepSimulation),
+                parented::restore_locals
+                    .in_set(PhysicsSet::Writeback)
+                    .after(bevy_rapier3d::plugin::systems::writeback_rigid_bodies),
+            ),
+        );
 }

@@ -12,9 +12,13 @@ use bevy_replicon::prelude::VisibilityFilter;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    ActorInput, MovementRules, SharedForce,
-    control::{input, rules},
-    payload,
+    actor::extra_values,
+    presentation::events,
+    simulation::{
+        input::ActorInput,
+        rules::{self, MovementRules, SharedForce},
+        sampling,
+    },
 };
 
 mod sealed {
@@ -36,7 +40,7 @@ impl ActorAppExt for App {}
 pub trait ActorAppExt: sealed::Sealed {
     /// Sends this input from the client that controls an actor. Rules register their own input.
     fn add_actor_input<I: ActorInput>(&mut self) -> &mut Self {
-        input::register::<I>(self.app());
+        sampling::register::<I>(self.app());
         self
     }
 
@@ -59,7 +63,7 @@ pub trait ActorAppExt: sealed::Sealed {
     where
         C: Component<Mutability = Mutable> + Serialize + DeserializeOwned,
     {
-        payload::carry::<C, false>(self.app());
+        extra_values::carry::<C, false>(self.app());
         self
     }
 
@@ -68,7 +72,7 @@ pub trait ActorAppExt: sealed::Sealed {
     fn add_actor_event<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         &mut self,
     ) -> &mut Self {
-        crate::drawn::events::register::<E>(self.app());
+        events::register::<E>(self.app());
         self
     }
 
@@ -79,7 +83,7 @@ pub trait ActorAppExt: sealed::Sealed {
         for<'w, 's> SystemParamItem<'w, 's, H>: BevyPhysicsHooks,
     {
         #[cfg(feature = "client")]
-        crate::correction::predict::hooks::register::<H>(self.app().world_mut());
+        crate::physics::hooks::register::<H>(self.app().world_mut());
         self
     }
 

@@ -1,30 +1,51 @@
 //! Receives the server's movement.
 
-mod control;
-pub(crate) mod follower;
+pub(crate) mod barriers;
+pub(crate) mod clock;
+pub(crate) mod despawn;
+pub(crate) mod frames;
+pub(crate) mod history;
+pub(crate) mod input;
+pub(crate) mod interpolate;
+pub(crate) mod joints;
+pub(crate) mod life;
+pub(crate) mod mismatch;
 pub(crate) mod on_rep;
+pub(crate) mod predict;
+pub(crate) mod predicted_spawn;
 pub(crate) mod proxies;
+pub(crate) mod proxy_state;
 pub(crate) mod receive;
-mod refusal;
+pub(crate) mod record;
+pub(crate) mod refusal;
 pub(crate) mod reparent;
+pub(crate) mod rest;
+pub(crate) mod rest_rule;
+pub(crate) mod riding;
+pub(crate) mod snapshot_buffer;
+pub(crate) mod stats;
+pub(crate) mod steer;
 pub(crate) mod timeline;
-pub(crate) mod track;
-mod view;
-mod walls;
+pub(crate) mod unknown_force;
+pub(crate) mod view;
+pub(crate) mod walls;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::{
-    ActorSystems, LocallyControlled,
+use self::{
     clock::slew::{self, ServerClock},
-    control::{Control, input::NotePresses},
-    correction,
-    drawn::{Due, departure},
-    payload::Unpack,
-    predicted_spawn::pending,
-    protocol::Channels,
-    settings::CheckSettings,
+    predict::mispredictions::{Seeds, find_seeds},
+    stats::{ServerReport, SnapshotStats},
+};
+use crate::{
+    actor::{apply_attachment::Seat, extra_values::Unpack, protocol::Channels},
+    core::{sets::ActorSystems, settings::CheckSettings},
+    presentation::time::Due,
+    simulation::{
+        control::LocallyControlled,
+        sets::{Control, NotePresses},
+    },
 };
 
 /// Receives actors' movement, and makes the client's copies follow it.
@@ -33,25 +54,25 @@ pub struct ActorClientPlugin;
 
 impl Plugin for ActorClientPlugin {
     fn build(&self, app: &mut App) {
-        app.init_resource::<receive::SnapshotStats>();
+        app.init_resource::<SnapshotStats>();
         if !app.world().contains_resource::<Channels>() {
             return;
         }
         let connected = || in_state(ClientState::Connected);
         let on_rep = || {
             (
-                departure::stay,
-                proxies::adopt,
+                despawn::stay,
+                life::adopt,
                 receive::receive,
-                pending::resolve,
+                predicted_spawn::resolve,
                 walls::limit_paths,
-                control::learn_roles,
-                follower::choose_follow,
+                input::learn_roles,
+                proxy_state::choose_follow,
                 reparent::reparent,
-                follower::keep_body_types,
+                proxy_state::keep_body_types,
                 on_rep::route,
                 on_rep::show_slots,
-                crate::joints::rebuild::rebuild,
+                joints::rebuild,
             )
                 .chain()
                 .in_set(ActorSystems::OnRep)
@@ -59,27 +80,24 @@ impl Plugin for ActorClientPlugin {
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
             .init_resource::<receive::Inbox>()
-            .init_resource::<receive::ServerReport>()
-            .add_systems(
-                Last,
-                crate::diagnostics::mismatch::watch.run_if(connected()),
-            )
-            .init_resource::<control::Outbox>()
+            .init_resource::<ServerReport>()
+            .add_systems(Last, mismatch::watch.run_if(connected()))
+            .init_resource::<input::Outbox>()
             .init_resource::<timeline::Timeline>()
-            .add_observer(proxies::note_spawn)
-            .add_observer(proxies::forget)
+            .add_observer(life::note_spawn)
+            .add_observer(life::forget)
             .add_observer(refusal::explain)
-            .add_observer(pending::expect)
-            .add_observer(pending::leave_stand_in)
+            .add_observer(predicted_spawn::expect)
+            .add_observer(predicted_spawn::leave_stand_in)
             .init_resource::<view::Viewing>()
-            .add_systems(Startup, departure::intercept_despawns)
+            .add_systems(Startup, despawn::intercept_despawns)
             .add_systems(
                 RunFixedMainLoop,
                 (
-                    proxies::announce_appearances
+                    life::announce_appearances
                         .before(Due::Events)
                         .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
-                    departure::depart.in_set(Due::Despawns),
+                    despawn::depart.in_set(Due::Despawns),
                 )
                     .run_if(connected()),
             )
@@ -94,7 +112,7 @@ impl Plugin for ActorClientPlugin {
             .add_systems(PreUpdate, on_rep().before(Unpack))
             .add_systems(
                 FixedUpdate,
-                (view::stamp_inputs, control::queue)
+                (view::stamp_inputs, input::queue)
                     .chain()
                     .after(Control::Sample)
                     .before(Control::Reconcile)
@@ -124,7 +142,7 @@ impl Plugin for ActorClientPlugin {
                 (
                     slew::restore_frame,
                     timeline::advance
-                        .after(crate::clock::advance)
+                        .after(crate::core::clock::advance)
                         .after(CheckSettings),
                 )
                     .chain()
@@ -136,7 +154,7 @@ impl Plugin for ActorClientPlugin {
                     view::note_frame.after(NotePresses),
                     view::send_overrides.run_if(any_with_component::<LocallyControlled>),
                     receive::acknowledge,
-                    control::send,
+                    input::send,
                 )
                     .chain()
                     .after(CheckSettings)
@@ -145,10 +163,52 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 OnExit(ClientState::Connected),
-                (refusal::suspect, pending::abandon, proxies::clear_session)
+                (
+                    refusal::suspect,
+                    predicted_spawn::abandon,
+                    life::clear_session,
+                )
                     .chain()
                     .after(ClientSystems::Reset),
             )
-            .add_plugins(correction::plugin);
+            .add_plugins(add_corrections);
     }
+}
+
+fn add_corrections(app: &mut App) {
+    let connected = || in_state(ClientState::Connected);
+    let has_seeds = |seeds: Res<Seeds>| !seeds.list.is_empty();
+    let correct = (
+        riding::carry,
+        riding::rest_frames,
+        steer::steer,
+        find_seeds,
+        predict::predict.run_if(has_seeds),
+        predict::pull,
+        rest::keep_rest,
+    );
+    app.init_resource::<rest::Held>()
+        .init_resource::<Seeds>()
+        .init_resource::<predict::Effort>()
+        .add_observer(record::shift)
+        .add_systems(First, predict::begin_frame)
+        .add_systems(
+            FixedPreUpdate,
+            (reparent::reparent, interpolate::walk)
+                .chain()
+                .before(Seat)
+                .run_if(connected()),
+        )
+        .add_systems(
+            FixedUpdate,
+            (rest::release, correct.chain().run_if(connected()))
+                .chain()
+                .in_set(Control::Reconcile),
+        )
+        .add_systems(
+            FixedPostUpdate,
+            record::record
+                .after(ActorSystems::PreReplication)
+                .run_if(connected()),
+        );
 }

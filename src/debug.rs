@@ -1,21 +1,21 @@
 //! An overlay that shows a game its own netcode.
 
-mod gizmos;
-mod graph;
-mod keys;
-mod outline;
-mod paint;
-mod panel;
-mod tables;
+pub(crate) mod gizmos;
+pub(crate) mod graph;
+pub(crate) mod keys;
+pub(crate) mod outline;
+pub(crate) mod paint;
+pub(crate) mod panel;
+pub(crate) mod settings;
+pub(crate) mod style;
+pub(crate) mod tables;
 
 use bevy::{gizmos::GizmoPlugin, prelude::*};
 
-pub use keys::DebugKeys;
-pub use panel::DebugPanel;
-
+use self::settings::DebugSettings;
 use crate::{
-    ActorDiagnosticsPlugin,
-    testing::{Conditioner, ConditionerPlugin},
+    diagnostics::figures::ActorDiagnosticsPlugin,
+    testing::conditioner::{Conditioner, ConditionerPlugin},
 };
 
 /// Draws gizmos on actors, and a panel of network figures whose keys change the link.
@@ -56,28 +56,5 @@ impl Plugin for ActorDebugPlugin {
 fn supply<P: Plugin>(app: &mut App, plugin: P) {
     if !app.is_plugin_added::<P>() {
         app.add_plugins(plugin);
-    }
-}
-
-/// What [`ActorDebugPlugin`] shows, and its keys. It can be changed at any time.
-#[derive(Resource, Reflect, Debug, Clone, Copy, PartialEq)]
-#[type_path = "bevy_replicon_actors::debug"]
-#[reflect(Resource)]
-pub struct DebugSettings {
-    /// Whether the panel is open, as it is by default.
-    pub panel: bool,
-    /// Whether gizmos are drawn, as they are by default.
-    pub gizmos: bool,
-    /// The keys, which also work while the panel is closed.
-    pub keys: DebugKeys,
-}
-
-impl Default for DebugSettings {
-    fn default() -> Self {
-        Self {
-            panel: true,
-            gizmos: true,
-            keys: default(),
-        }
     }
 }

@@ -1,56 +1,23 @@
 //! Figures about the netcode, for a game's developer.
 
 #[cfg(feature = "client")]
-mod client;
-pub(crate) mod corrections;
-pub(crate) mod costs;
-#[cfg(feature = "client")]
-pub(crate) mod mismatch;
+pub(crate) mod client;
+pub(crate) mod figures;
+pub(crate) mod period;
+pub(crate) mod ranking;
 #[cfg(feature = "server")]
 pub(crate) mod server;
 
-use std::time::Duration;
-
 use bevy::{
-    diagnostic::{Diagnostic, DiagnosticPath, RegisterDiagnostic},
+    diagnostic::{Diagnostic, RegisterDiagnostic},
     prelude::*,
 };
 
-const PERIOD: Duration = Duration::from_millis(250);
-
-/// Measures the connection and the corrections, into Bevy's `DiagnosticsStore`, four times a second.
-///
-/// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add it
-/// after them. A server's store has the mean over its clients, or for figures a second the sum; each
-/// client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections and replays.
-#[derive(Default)]
-pub struct ActorDiagnosticsPlugin;
-
-impl ActorDiagnosticsPlugin {
-    /// Milliseconds to the server and back, waiting for frames included.
-    pub const ROUND_TRIP: DiagnosticPath = DiagnosticPath::const_new("actors/round_trip");
-    /// The round trip's mean deviation, in milliseconds.
-    pub const JITTER: DiagnosticPath = DiagnosticPath::const_new("actors/jitter");
-    /// The share of snapshots lost, from 0 to 1.
-    pub const LOSS: DiagnosticPath = DiagnosticPath::const_new("actors/loss");
-    /// Bytes a second from the server, through replicon, with an estimate of the headers. A client
-    /// counts only what arrives.
-    pub const BYTES_DOWN: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_down");
-    /// Bytes a second to the server, likewise.
-    pub const BYTES_UP: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_up");
-    /// The share of the budget used in the last second, from 0 to 1.
-    pub const BUDGET_USED: DiagnosticPath = DiagnosticPath::const_new("actors/budget_used");
-    /// Milliseconds by which the client runs ahead of the server, so that its inputs are in time.
-    pub const CLOCK_LEAD: DiagnosticPath = DiagnosticPath::const_new("actors/clock_lead");
-    /// The mean distance of a correction, in metres.
-    pub const CORRECTION_SIZE: DiagnosticPath = DiagnosticPath::const_new("actors/correction_size");
-    /// Snaps a second.
-    pub const SNAPS: DiagnosticPath = DiagnosticPath::const_new("actors/snaps");
-    /// Physics steps replayed a second.
-    pub const REPLAYED_STEPS: DiagnosticPath = DiagnosticPath::const_new("actors/replayed_steps");
-    /// Inputs a second that reached the server after their tick.
-    pub const LATE_INPUTS: DiagnosticPath = DiagnosticPath::const_new("actors/late_inputs");
-}
+use self::{
+    figures::ActorDiagnosticsPlugin,
+    period::{Measure, Period, keep_period},
+};
+use crate::core::costs::Costs;
 
 impl Plugin for ActorDiagnosticsPlugin {
     fn build(&self, app: &mut App) {
@@ -70,44 +37,18 @@ impl Plugin for ActorDiagnosticsPlugin {
             app.register_diagnostic(Diagnostic::new(path).with_suffix(unit));
         }
         app.init_resource::<Period>()
-            .init_resource::<costs::Costs>()
+            .init_resource::<Costs>()
             .configure_sets(
                 Last,
                 Measure.run_if(|period: Res<Period>| period.seconds > 0.0),
             )
             .add_systems(
                 Last,
-                (keep_period.before(Measure), costs::fade.in_set(Measure)),
+                (keep_period.before(Measure), ranking::fade.in_set(Measure)),
             );
         #[cfg(feature = "client")]
         app.add_plugins(client::plugin);
         #[cfg(feature = "server")]
         app.add_plugins(server::plugin);
     }
-}
-
-/// Runs at the end of each period.
-#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
-struct Measure;
-
-#[derive(Resource, Debug, Default)]
-struct Period {
-    began: Duration,
-    /// The length of the period that ends with this frame, or zero if none does.
-    seconds: f32,
-}
-
-fn keep_period(mut period: ResMut<Period>, time: Res<Time<Real>>) {
-    let length = time.elapsed() - period.began;
-    period.seconds = 0.0;
-    if length >= PERIOD {
-        *period = Period {
-            began: time.elapsed(),
-            seconds: length.as_secs_f32(),
-        };
-    }
-}
-
-fn millis(time: Duration) -> f32 {
-    time.as_secs_f32() * 1000.0
 }

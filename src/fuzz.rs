@@ -9,12 +9,15 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 
 use crate::{
-    ActorInput, Character, CharacterInput, CharacterMotion, Correction, Tick,
-    client::{timeline::Moment, track::Track},
-    drawn::events::Stamped,
-    server::recipient::Recipient,
+    actor::spawn::Spawn,
+    client::{snapshot_buffer::Track, timeline::Moment},
+    core::{clock::Tick, correction::Correction},
+    presentation::events::Stamped,
+    server::connection::Recipient,
+    simulation::character::{capsule::Character, input::CharacterInput, motion::CharacterMotion},
     wire::{
-        ActorId, codec,
+        codec,
+        id::ActorId,
         inputs::Upstream,
         snapshot::Snapshot,
         state::Packed,
@@ -38,7 +41,7 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn snapshots(bytes: &[u8]) {
     let mut track = Track::new(Packed::default());
     for message in messages(bytes) {
-        if let Ok((spawn, _)) = crate::protocol::Spawn::read(message) {
+        if let Ok((spawn, _)) = Spawn::read(message) {
             assert!(spawn.state.unpack(DVec3::ZERO).is_sound());
         }
         let Ok(Snapshot { header, records }) = Snapshot::read(message) else {

@@ -9,101 +9,114 @@
 // Each side uses only its half of the wire format and of the shared helpers.
 #![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
 
+// The layers, lowest first. Each imports only those before it: see `docs/architecture.md`.
+mod core;
+
+mod wire;
+
+mod physics;
+
 mod actor;
-mod app_ext;
-mod character;
+
+mod simulation;
+
+mod presentation;
+
+mod authority;
+
 #[cfg(feature = "client")]
 mod client;
-mod clock;
-mod control;
-mod correction;
+#[cfg(feature = "server")]
+mod server;
+
 #[cfg(feature = "debug")]
 mod debug;
 mod diagnostics;
-mod drawn;
-mod frames;
-#[cfg(fuzzing)]
-pub mod fuzz;
-mod gather;
-mod hierarchy;
-mod joints;
-mod movement;
-mod payload;
-mod physics;
-mod placer;
-mod plugins;
-mod predicted_spawn;
-mod problems;
-mod protocol;
-pub mod quantize;
-mod rewind;
-#[cfg(feature = "server")]
-mod server;
-mod settings;
-mod setup;
-mod smoothing;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod wire;
+
+mod app_ext;
+#[cfg(all(test, feature = "client", feature = "server"))]
+mod delivery_tests;
+#[cfg(fuzzing)]
+pub mod fuzz;
+mod plugins;
 
 #[doc(inline)]
-pub use prelude::*;
+pub use self::{prelude::*, wire::quantize};
 
 /// Everything that a game needs.
 pub mod prelude {
     #[cfg(feature = "client")]
-    pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, receive::SnapshotStats};
+    pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, stats::SnapshotStats};
     #[cfg(feature = "debug")]
-    pub use crate::debug::{ActorDebugPlugin, DebugKeys, DebugPanel, DebugSettings};
-    #[cfg(feature = "server")]
-    pub use crate::diagnostics::server::ConnectedClientDiagnostics;
-    #[cfg(feature = "server")]
-    pub use crate::server::{
-        ActorServerPlugin, SendSettings,
-        budget::BudgetSettings,
-        relevancy::{RelevancySettings, Viewer},
+    pub use crate::debug::{
+        ActorDebugPlugin,
+        panel::DebugPanel,
+        settings::{DebugKeys, DebugSettings},
     };
     pub use crate::{
-        actor::{NetActor, NetRole, Relevancy, commands::ActorCommandsExt},
-        app_ext::ActorAppExt,
-        character::{
-            Character, CharacterSettings,
-            acceleration::ReplicatedAcceleration,
-            input::CharacterInput,
-            motion::{CharacterMotion, MovementMode},
+        actor::{
+            attachment::{AttachPose, Attachment, AwaitingParent},
+            joints::Bones,
+            movement::ReplicatedMovement,
+            net_actor::{NetActor, NetRole, Relevancy},
+            origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
+            predicted_spawn::PredictedSpawn,
+            smoother::DrawnPose,
+            target::PhysicsTarget,
         },
-        clock::{ActorClock, Tick},
-        control::{
-            ControlledBy, LocallyControlled,
+        app_ext::ActorAppExt,
+        authority::{
+            commands::ActorCommandsExt,
+            rewind::{
+                query::{Rewind, RewindHit, Rewound},
+                settings::RewindSettings,
+            },
+        },
+        core::{
+            clock::{ActorClock, Tick, TickTime},
+            correction::{ActorCorrected, Correction, CorrectionReason},
+            correction_settings::{
+                InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
+            },
+            precision::Precision,
+            problems::ActorProblems,
+            sets::ActorSystems,
+            settings::{ActorOverride, Setting, SettingError},
+            smoothing::{SmoothingMode, SmoothingSettings},
+            state::RigidBodyState,
+        },
+        diagnostics::{figures::ActorDiagnosticsPlugin, ranking::ActorRanking},
+        plugins::{ActorPlugins, ActorSharedPlugin},
+        presentation::{
+            ActorSmoothingPlugin,
+            events::ActorEvent,
+            meshes::SmoothedMesh,
+            time::{ActorAppeared, DrawnTime},
+        },
+        simulation::{
+            character::{
+                acceleration::ReplicatedAcceleration,
+                capsule::Character,
+                input::CharacterInput,
+                motion::{CharacterMotion, MovementMode},
+                settings::CharacterSettings,
+            },
             context::{MoveContext, SurfaceHit},
+            control::{ControlledBy, LocallyControlled},
             input::ActorInput,
             rules::{MovementRules, SharedForce},
         },
-        correction::{
-            Correction, PhysicsTarget,
-            settings::{InterpolateSettings, PredictSettings, ReceiveSettings},
-            steer::SteerSettings,
-        },
-        diagnostics::{
-            ActorDiagnosticsPlugin,
-            corrections::{ActorCorrected, CorrectionReason},
-            costs::ActorRanking,
-        },
-        drawn::{ActorAppeared, DrawnTime, TickTime, events::ActorEvent},
-        frames::{AttachPose, Attachment, AwaitingParent},
-        joints::Bones,
-        movement::{
-            ReplicatedMovement, RigidBodyState,
-            origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
-            precision::Precision,
-        },
-        plugins::{ActorPlugins, ActorSharedPlugin, ActorSystems},
-        predicted_spawn::PredictedSpawn,
-        problems::ActorProblems,
-        rewind::{Rewind, RewindHit, RewindSettings, Rewound},
-        settings::{ActorOverride, Setting, SettingError},
-        smoothing::{
-            ActorSmoothingPlugin, DrawnPose, SmoothedMesh, SmoothingMode, SmoothingSettings,
+    };
+    #[cfg(feature = "server")]
+    pub use crate::{
+        diagnostics::server::ConnectedClientDiagnostics,
+        server::{
+            ActorServerPlugin,
+            budget::BudgetSettings,
+            relevancy::Viewer,
+            settings::{RelevancySettings, SendSettings},
         },
     };
 }

@@ -5,16 +5,32 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
 use crate::{
-    ActorClock, ActorSmoothingPlugin, CharacterSettings, Correction, InterpolateSettings, NetActor,
-    PredictSettings, ReceiveSettings, SteerSettings,
-    actor::moved::{self, FindMoved, Moved},
-    character, clock, control, drawn, frames, gather,
-    movement::origin,
-    payload, physics,
-    problems::{self, ActorProblems},
-    protocol, rewind,
-    settings::{CheckSettings, add_setting},
-    setup,
+    actor::{
+        self,
+        dirty::{self, FindMoved, Moved},
+        extra_values,
+        net_actor::NetActor,
+        origin, protocol,
+    },
+    authority::{gather, rewind},
+    client::ActorClientPlugin,
+    core::{
+        clock::{self, ActorClock},
+        correction::{ActorCorrected, Correction},
+        correction_settings::{
+            InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
+        },
+        problems::{self, ActorProblems},
+        sets::ActorSystems,
+        settings::{CheckSettings, add_setting},
+    },
+    physics::{scene, setup},
+    presentation::{ActorSmoothingPlugin, meshes, time},
+    server::ActorServerPlugin,
+    simulation::{
+        self,
+        character::{self, settings::CharacterSettings},
+    },
 };
 
 /// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.
@@ -26,28 +42,11 @@ impl PluginGroup for ActorPlugins {
             .add(ActorSharedPlugin)
             .add(ActorSmoothingPlugin);
         #[cfg(feature = "server")]
-        let group = group.add(crate::ActorServerPlugin);
+        let group = group.add(ActorServerPlugin);
         #[cfg(feature = "client")]
-        let group = group.add(crate::ActorClientPlugin);
+        let group = group.add(ActorClientPlugin);
         group
     }
-}
-
-/// The stages of an actor's movement, for ordering a game's systems.
-#[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ActorSystems {
-    /// Gathers each actor into its [`ReplicatedMovement`](crate::ReplicatedMovement), on the
-    /// authority. Runs in `FixedPostUpdate`, and for new actors in `PostUpdate`, before replicon sends.
-    PreReplication,
-    /// Routes what a client received to the `Transform` or a [`PhysicsTarget`](crate::PhysicsTarget).
-    /// Runs in `PreUpdate`, after replicon receives.
-    OnRep,
-    /// Brings a client's bodies to their targets. Runs in `FixedUpdate`, just before Rapier steps.
-    Correct,
-    /// Offsets each [`SmoothedMesh`](crate::SmoothedMesh). Runs in `PostUpdate`, before transforms
-    /// propagate.
-    Smooth,
 }
 
 /// What every peer needs: the clock, the protocol, and gathering.
@@ -64,16 +63,16 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<CharacterSettings>(app);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
-            .add_message::<crate::ActorCorrected>()
+            .add_message::<ActorCorrected>()
             .init_resource::<Moved>()
-            .add_observer(moved::touch::<Add, NetActor>)
-            .add_observer(moved::touch::<Insert, ChildOf>)
-            .add_observer(moved::touch::<Remove, ChildOf>)
+            .add_observer(dirty::touch::<Add, NetActor>)
+            .add_observer(dirty::touch::<Insert, ChildOf>)
+            .add_observer(dirty::touch::<Remove, ChildOf>)
             .add_systems(First, problems::keep_time.after(bevy::time::TimeSystems))
-            .add_systems(FixedFirst, (clock::advance, moved::count_step))
+            .add_systems(FixedFirst, (clock::advance, dirty::count_step))
             .add_systems(
                 FixedUpdate,
-                physics::mark_changed_trees
+                scene::mark_changed_trees
                     .in_set(PhysicsSet::SyncBackend)
                     .before(RapierTransformPropagateSet),
             )
@@ -83,14 +82,14 @@ impl Plugin for ActorSharedPlugin {
                     .after(PhysicsSet::SyncBackend)
                     .before(PhysicsSet::StepSimulation),
             )
-            .add_systems(FixedPostUpdate, moved::find_moved.in_set(FindMoved))
+            .add_systems(FixedPostUpdate, dirty::find_moved.in_set(FindMoved))
             .configure_sets(
                 FixedPostUpdate,
                 FindMoved
                     .in_set(ActorSystems::PreReplication)
                     .before(gather::Gather),
             )
-            .add_systems(PostUpdate, moved::find_moved.in_set(FindMoved))
+            .add_systems(PostUpdate, dirty::find_moved.in_set(FindMoved))
             .configure_sets(
                 PostUpdate,
                 (
@@ -102,7 +101,11 @@ impl Plugin for ActorSharedPlugin {
                 )
                     .chain(),
             )
-            .add_plugins((setup::plugin, origin::plugin, frames::plugin));
+            .add_systems(
+                Last,
+                (meshes::check_meshes, setup::check_contexts::<NetActor>),
+            )
+            .add_plugins((setup::plugin, origin::plugin, actor::attachments));
         #[cfg(feature = "server")]
         app.configure_sets(
             PostUpdate,
@@ -113,10 +116,10 @@ impl Plugin for ActorSharedPlugin {
             app.add_plugins((
                 protocol::plugin,
                 gather::plugin,
-                payload::plugin,
-                control::plugin,
+                extra_values::plugin,
+                simulation::plugin,
                 character::plugin,
-                drawn::plugin,
+                time::plugin,
                 rewind::plugin,
             ));
         } else {

@@ -1,35 +1,42 @@
 //! Sends gathered movement to clients.
 
-mod atlas;
+pub(crate) mod ack_tracker;
 pub(crate) mod budget;
-mod congestion;
-mod control;
-mod enrol;
-mod interest;
-mod jointed;
-mod ledger;
-mod memo;
-mod metering;
-mod priority;
-pub(crate) mod recipient;
+pub(crate) mod congestion;
+pub(crate) mod connection;
+pub(crate) mod encode_cache;
+pub(crate) mod input;
+pub(crate) mod input_buffer;
+pub(crate) mod interest;
+pub(crate) mod joints;
+pub(crate) mod metering;
+pub(crate) mod predicted_spawn;
+pub(crate) mod priority;
+pub(crate) mod register;
+pub(crate) mod registry;
 pub(crate) mod relevancy;
-mod roster;
-mod round;
-mod send;
+pub(crate) mod send;
+pub(crate) mod send_buffers;
+pub(crate) mod send_tick;
+pub(crate) mod settings;
+pub(crate) mod spatial_grid;
 pub(crate) mod visibility;
-
-use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
-use serde::{Deserialize, Serialize};
 
+use self::settings::{RelevancySettings, SendSettings};
 use crate::{
-    ActorSystems,
-    control::input::ApplyArrived,
-    gather::Gather,
-    protocol::{Channels, Tap},
-    settings::{CheckSettings, Setting, SettingError, add_setting, check, seconds},
+    actor::{
+        apply_attachment::Seat,
+        protocol::{Channels, Tap},
+    },
+    authority::gather::Gather,
+    core::{
+        sets::ActorSystems,
+        settings::{CheckSettings, add_setting},
+    },
+    simulation::sets::ApplyArrived,
 };
 
 /// Sends actors' movement to each authorized client.
@@ -40,35 +47,35 @@ impl Plugin for ActorServerPlugin {
     fn build(&self, app: &mut App) {
         add_setting::<SendSettings>(app);
         add_setting::<budget::BudgetSettings>(app);
-        add_setting::<relevancy::RelevancySettings>(app);
+        add_setting::<RelevancySettings>(app);
         if !app.world().contains_resource::<Channels>() {
             return;
         }
         let running = || in_state(ServerState::Running);
-        app.init_resource::<roster::Roster>()
+        app.init_resource::<registry::Roster>()
             .init_resource::<send::Cadence>()
             .init_resource::<relevancy::RelevancyBit>()
             .init_resource::<visibility::Hiding>()
-            .add_observer(recipient::welcome)
-            .add_observer(enrol::dismiss)
-            .add_observer(enrol::retire)
-            .add_observer(control::vacate)
-            .add_observer(crate::predicted_spawn::offer)
+            .add_observer(connection::welcome)
+            .add_observer(register::dismiss)
+            .add_observer(register::retire)
+            .add_observer(input::vacate)
+            .add_observer(predicted_spawn::offer)
             .add_systems(
                 FixedPreUpdate,
-                (control::assign, control::hand_out)
+                (input::assign, input::hand_out)
                     .chain()
-                    .after(crate::frames::Seat)
+                    .after(Seat)
                     .before(ApplyArrived)
                     .run_if(running()),
             )
             .add_systems(
                 PreUpdate,
                 (
-                    recipient::receive,
-                    control::receive_overrides,
+                    connection::receive,
+                    input::receive_overrides,
                     metering::refill,
-                    enrol::forget_the_gone,
+                    register::forget_the_gone,
                 )
                     .chain()
                     .after(CheckSettings)
@@ -79,7 +86,7 @@ impl Plugin for ActorServerPlugin {
                 FixedPostUpdate,
                 (
                     send::keep_cadence,
-                    enrol::pack,
+                    register::pack,
                     send::send_round.run_if(send::round_is_due),
                 )
                     .chain()
@@ -89,7 +96,7 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 PostUpdate,
                 (
-                    (enrol::enlist, jointed::mirror_joints)
+                    (register::enlist, joints::mirror_joints)
                         .chain()
                         .after(Gather)
                         .in_set(ActorSystems::PreReplication),
@@ -106,41 +113,6 @@ impl Plugin for ActorServerPlugin {
                 )
                     .run_if(running()),
             )
-            .add_systems(OnExit(ServerState::Running), enrol::dismiss_all);
+            .add_systems(OnExit(ServerState::Running), register::dismiss_all);
     }
 }
-
-/// When the server sends an actor's state.
-#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
-#[type_path = "bevy_replicon_actors::server"]
-#[reflect(Resource)]
-#[serde(default, deny_unknown_fields)]
-pub struct SendSettings {
-    /// Rounds of snapshots a second, from 4 to 240, and at most one for each fixed step.
-    pub rate: f32,
-    /// An actor is sent once it is this many metres off the path that its last state implies,
-    /// counting velocity and rotation too. Zero sends every change. Up to 1.
-    pub tolerance: f32,
-    /// A moving actor is sent at least this often regardless. Up to 2 s.
-    #[serde(with = "seconds")]
-    pub refresh: Duration,
-}
-
-impl Default for SendSettings {
-    fn default() -> Self {
-        Self {
-            rate: 20.0,
-            tolerance: 0.03,
-            refresh: Duration::from_secs(1),
-        }
-    }
-}
-
-impl Setting for SendSettings {
-    fn validate(&self) -> Result<(), SettingError> {
-        check!(self, rate in 4.0..=240.0, tolerance in 0.0..=1.0, refresh in crate::settings::up_to(2))
-    }
-}
-
-#[cfg(all(test, feature = "client"))]
-mod tests;

@@ -5,11 +5,11 @@
 //! [`ConditionerPlugin`] puts the same link in front of a real backend.
 //! [The guide](crate#testing-a-game) has an example.
 
-mod conditioner;
-mod link;
-mod machine;
-mod net;
-mod pipe;
+pub(crate) mod conditioner;
+pub(crate) mod link;
+pub(crate) mod machine;
+pub(crate) mod net;
+pub(crate) mod pipe;
 
 pub use conditioner::{Conditioner, ConditionerPlugin};
 pub use link::{Link, Traffic};

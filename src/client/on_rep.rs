@@ -1,16 +1,23 @@
 //! Routes each received state to the `Transform` or to a `PhysicsTarget`.
 
+use std::fmt::Debug;
+
 use bevy::prelude::*;
 
 use super::{
-    follower::{Follow, Follower},
+    interpolate::PathWalker,
+    proxy_state::{Follow, Follower},
     reparent::WAITING_ROOM,
+    snapshot_buffer::Track,
     timeline::Timeline,
-    track::Track,
 };
 use crate::{
-    ActorClock, AwaitingParent, NetActor, PhysicsTarget, Precision, ReplicatedMovement,
-    correction::path::PathWalker, movement::Pose, payload::Received, wire::state::Mode,
+    actor::{
+        attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
+        net_actor::NetActor, target::PhysicsTarget,
+    },
+    core::{clock::ActorClock, pose::Pose, precision::Precision},
+    wire::state::Mode,
 };
 
 /// The velocity hook: a state arrived for a plain actor, and the client has placed it.
@@ -25,7 +32,7 @@ pub struct VelocityReceived {
     pub velocity: Vec3,
 }
 
-pub(super) fn route(
+pub(crate) fn route(
     mut commands: Commands,
     mut walker: PathWalker,
     mut actors: Query<
@@ -107,7 +114,7 @@ pub(super) fn route(
 }
 
 /// Offers the values that ride with the state on show, for unpacking.
-pub(super) fn show_slots(
+pub(crate) fn show_slots(
     mut commands: Commands,
     mut actors: Query<(Entity, &Track, &Follower, Option<&mut Received>)>,
     (timeline, clock): (Res<Timeline>, Res<ActorClock>),

@@ -1,141 +1,20 @@
-//! A client's copies of the server's actors, from their spawn to the end of the connection.
+//! Finds a client's copy of an actor by its id.
+
+use std::fmt::Debug;
 
 use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::*};
-use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::{
-    control::Outbox,
-    follower::Follower,
-    receive::{Inbox, ServerReport, SnapshotStats},
-    timeline::Timeline,
-    track::Track,
-    view::Viewing,
-};
-use crate::{
-    ActorAppeared, ActorClock, AwaitingParent, LocallyControlled, NetActor, NetRole, PhysicsTarget,
-    clock::slew::ServerClock,
-    correction::history::History,
-    drawn::departure::Leaving,
-    gather::Gathered,
-    joints::Joints,
-    payload::Received,
-    predicted_spawn::pending::{Pending, Spent},
-    protocol::Spawn,
-    smoothing::Smoother,
-    wire::ActorId,
-};
+use crate::wire::id::ActorId;
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Proxies {
-    entities: HashMap<ActorId, Entity>,
-    ids: EntityHashMap<ActorId>,
-    arrived: Vec<Entity>,
+    pub entities: HashMap<ActorId, Entity>,
+    pub ids: EntityHashMap<ActorId>,
+    pub arrived: Vec<Entity>,
 }
 
 impl Proxies {
     pub fn get(&self, id: ActorId) -> Option<Entity> {
         self.entities.get(&id).copied()
     }
-}
-
-pub(super) fn note_spawn(
-    add: On<Add, Spawn>,
-    mut proxies: ResMut<Proxies>,
-    remote: Query<(), With<Remote>>,
-) {
-    if remote.contains(add.entity) {
-        proxies.arrived.push(add.entity);
-    }
-}
-
-pub(super) fn adopt(
-    mut commands: Commands,
-    mut proxies: ResMut<Proxies>,
-    spawns: Query<(&Spawn, Has<Pending>, Has<Spent>)>,
-) {
-    for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
-        let Ok((spawn, predicted, false)) = spawns.get(actor) else {
-            continue;
-        };
-        proxies.entities.insert(spawn.id, actor);
-        proxies.ids.insert(actor, spawn.id);
-        // A predicted spawn is already on its way, and is corrected rather than placed.
-        let follower = Follower {
-            teleports: predicted.then_some(spawn.state.head.teleports),
-            ..default()
-        };
-        let track = Track::new((*spawn.state).clone());
-        commands
-            .entity(actor)
-            .insert((NetRole::SimulatedProxy, track, follower))
-            .insert_if(Unseen, || !predicted)
-            .insert_if_new(NetActor::default());
-    }
-}
-
-/// An actor that has yet to be put in its place.
-#[derive(Component)]
-pub(super) struct Unseen;
-
-pub(super) fn announce_appearances(
-    mut commands: Commands,
-    actors: Query<(Entity, &Follower, &Smoother), With<Unseen>>,
-) {
-    for (entity, ..) in actors
-        .iter()
-        .filter(|(_, follower, smoother)| follower.teleports.is_some() && !smoother.veiled)
-    {
-        commands.entity(entity).remove::<Unseen>();
-        commands.trigger(ActorAppeared { entity });
-    }
-}
-
-pub(super) fn forget(
-    remove: On<Remove, Spawn>,
-    mut commands: Commands,
-    mut proxies: ResMut<Proxies>,
-) {
-    if let Some(id) = proxies.ids.remove(&remove.entity) {
-        if proxies.get(id) == Some(remove.entity) {
-            proxies.entities.remove(&id);
-        }
-        commands.entity(remove.entity).try_remove::<(
-            Track,
-            Unseen,
-            Leaving,
-            Follower,
-            History,
-            Received,
-            LocallyControlled,
-            PhysicsTarget,
-        )>();
-    }
-}
-
-/// Despawns the server's actors. Level actors were this peer's own, and are handed back to it.
-pub(super) fn clear_session(
-    mut commands: Commands,
-    mut clock: ResMut<ActorClock>,
-    actors: Query<(Entity, Option<&Follower>, Has<Signature>), (With<Spawn>, With<Remote>)>,
-) {
-    for (actor, follower, _) in actors.iter().filter(|&(.., from_level)| from_level) {
-        let mut actor = commands.entity(actor);
-        actor
-            .try_remove::<(Spawn, Remote, ConfirmHistory, AwaitingParent, Joints)>()
-            .try_insert((NetRole::Authority, Gathered::default()));
-        if let Some(body) = follower.and_then(|follower| follower.own_body) {
-            actor.try_insert(body);
-        }
-    }
-    for (actor, ..) in actors.iter().filter(|&(.., from_level)| !from_level) {
-        commands.entity(actor).try_despawn();
-    }
-    clock.round_trip = default();
-    commands.insert_resource(Inbox::default());
-    commands.insert_resource(ServerReport::default());
-    commands.insert_resource(Outbox::default());
-    commands.insert_resource(Viewing::default());
-    commands.insert_resource(Timeline::default());
-    commands.insert_resource(ServerClock::default());
-    commands.insert_resource(SnapshotStats::default());
 }

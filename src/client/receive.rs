@@ -1,55 +1,36 @@
 //! Reads snapshots into tracks, and acknowledges them.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 use smallvec::SmallVec;
 
 use super::{
-    control::Outbox, follower::Follower, proxies::Proxies, timeline::Timeline, track::Track,
+    clock::slew::ServerClock,
+    input::Outbox,
+    proxies::Proxies,
+    proxy_state::Follower,
+    snapshot_buffer::Track,
+    stats::{ServerReport, SnapshotStats},
+    timeline::Timeline,
 };
 use crate::{
-    Correction, InterpolateSettings, ReceiveSettings, Tick,
-    clock::slew::ServerClock,
-    diagnostics::costs::Costs,
-    problems::ActorProblems,
-    protocol::{Channels, SnapshotBytes},
+    actor::protocol::{Channels, SnapshotBytes},
+    core::{
+        clock::Tick,
+        correction::Correction,
+        correction_settings::{InterpolateSettings, ReceiveSettings},
+        costs::Costs,
+        problems::ActorProblems,
+    },
     wire::{
-        ActorId, Stamp,
         ack::{Ack, MAX_MISSING, Window},
+        id::ActorId,
         snapshot::{Header, Sequence, Snapshot},
+        stamp::Stamp,
     },
 };
-
-/// What a client has measured of its connection to the server.
-#[derive(Resource, Reflect, Debug, Clone, Copy, Default)]
-#[type_path = "bevy_replicon_actors::client::receive"]
-#[reflect(Resource)]
-#[non_exhaustive]
-pub struct SnapshotStats {
-    /// To the server and back, waiting for frames included.
-    pub round_trip: Duration,
-    /// The round trip's mean deviation.
-    pub jitter: Duration,
-    /// The share of recent snapshots that never came, from 0 to 1.
-    pub loss: f32,
-    /// Snapshots received on this connection.
-    pub snapshots: u64,
-    /// Actor states in them.
-    pub records: u64,
-    /// Their size, without the transport's headers.
-    pub bytes: u64,
-}
-
-/// What the server says of this client, for diagnostics.
-#[derive(Resource, Debug, Default)]
-pub(crate) struct ServerReport {
-    pub budget_used: f32,
-    /// Since this was last taken.
-    pub late_inputs: u32,
-    late_count: Option<u8>,
-}
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Inbox {
@@ -63,7 +44,7 @@ pub(crate) struct Inbox {
 }
 
 #[derive(SystemParam)]
-pub(super) struct Receiver<'w, 's> {
+pub(crate) struct Receiver<'w, 's> {
     inbox: ResMut<'w, Inbox>,
     report: ResMut<'w, ServerReport>,
     costs: Option<ResMut<'w, Costs>>,
@@ -78,7 +59,7 @@ pub(super) struct Receiver<'w, 's> {
     actors: Query<'w, 's, (&'static mut Track, &'static mut Follower)>,
 }
 
-pub(super) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
+pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
     for SnapshotBytes(bytes) in snapshots.drain() {
         match Snapshot::read(&bytes) {
             Ok(snapshot) => receiver.take(&snapshot, bytes.len()),
@@ -205,7 +186,7 @@ impl Inbox {
     }
 }
 
-pub(super) fn acknowledge(
+pub(crate) fn acknowledge(
     mut inbox: ResMut<Inbox>,
     mut messages: ResMut<ClientMessages>,
     (stats, channels): (Res<SnapshotStats>, Res<Channels>),

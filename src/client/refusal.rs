@@ -3,15 +3,15 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::receive::SnapshotStats;
-use crate::{problems::ActorProblems, wire};
+use super::stats::SnapshotStats;
+use crate::{core::problems::ActorProblems, wire};
 
-pub(super) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
+pub(crate) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
     report(&problems, "the server refused this client: it");
 }
 
 /// Replicon sends its refusal unreliably and hangs up at once, so the refusal often never comes.
-pub(super) fn suspect(
+pub(crate) fn suspect(
     stats: Res<SnapshotStats>,
     method: Res<AuthMethod>,
     problems: Res<ActorProblems>,

@@ -5,23 +5,26 @@ use std::sync::Arc;
 use bevy::prelude::*;
 
 use super::{
-    follower::{Follow, Follower},
     proxies::Proxies,
+    proxy_state::{Follow, Follower},
+    snapshot_buffer::Track,
     timeline::Timeline,
-    track::Track,
 };
 use crate::{
-    ActorClock, Attachment, AwaitingParent,
-    frames::{PATIENCE, seat},
-    hierarchy::with_param,
-    movement::Pose,
-    placer::Placer,
-    problems::ActorProblems,
+    actor::{
+        apply_attachment::{seat, unseat},
+        attachment::{Attachment, AwaitingParent, PATIENCE},
+        set_pose::Placer,
+    },
+    core::{
+        clock::ActorClock, hierarchy::lineage, param::with_param, pose::Pose,
+        problems::ActorProblems,
+    },
     wire::state::Mode,
 };
 
 /// Far below anything that a camera sees or a body touches.
-pub(super) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+pub(crate) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
 pub(crate) fn reparent(
     mut commands: Commands,
@@ -48,7 +51,7 @@ pub(crate) fn reparent(
             if attachment.is_some() || waiting.is_some() {
                 follower.news = true;
                 commands.entity(actor).remove::<AwaitingParent>();
-                commands.queue(move |world: &mut World| seat::unseat(world, actor));
+                commands.queue(move |world: &mut World| unseat(world, actor));
             }
             continue;
         }
@@ -80,15 +83,15 @@ pub(crate) fn reparent(
 
 fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str>>, welded: bool) {
     // Two actors that swap places may do so in either order.
-    if seat::lineage(world, parent).any(|ancestor| ancestor == actor) {
+    if lineage(world, parent).any(|ancestor| ancestor == actor) {
         return;
     }
-    seat::seat(world, actor, parent, socket, welded);
+    seat(world, actor, parent, socket, welded);
     world.entity_mut(actor).remove::<AwaitingParent>();
 }
 
 fn park(world: &mut World, actor: Entity) {
-    seat::unseat(world, actor);
+    unseat(world, actor);
     with_param::<Placer, _>(world, |mut placer| {
         placer.cut_to(actor, Pose::from_translation(WAITING_ROOM))
     });

@@ -1,12 +1,16 @@
 //! How far behind the client's tick each correction shows an actor.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 
-use super::receive::SnapshotStats;
+use super::{clock::slew::ServerClock, stats::SnapshotStats};
 use crate::{
-    ActorClock, Correction, InterpolateSettings, ReceiveSettings, Tick, clock::slew::ServerClock,
+    core::{
+        clock::{ActorClock, Tick},
+        correction::Correction,
+        correction_settings::{InterpolateSettings, ReceiveSettings},
+    },
     wire::snapshot::HEARTBEAT,
 };
 

@@ -1,17 +1,23 @@
 //! Tells the server at which ticks this client draws, so that it can rewind to them.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::timeline::Timeline;
 use crate::{
-    ActorClock, ActorOverride, CharacterSettings, Correction, LocallyControlled, Tick,
-    control::input::Sampled,
-    protocol::{Channels, Spawn},
+    actor::{protocol::Channels, spawn::Spawn},
+    core::{
+        clock::{ActorClock, Tick},
+        correction::Correction,
+        settings::ActorOverride,
+    },
+    simulation::{
+        character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
+    },
     wire::{
-        ActorId,
+        id::ActorId,
         view::{self, VIEW_SLOT, View},
     },
 };
@@ -30,7 +36,7 @@ pub(crate) struct Viewing {
     overrides_checked: Duration,
 }
 
-pub(super) fn note_frame(
+pub(crate) fn note_frame(
     mut viewing: ResMut<Viewing>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
     (timeline, clock, fixed): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
@@ -49,7 +55,7 @@ pub(super) fn note_frame(
     );
 }
 
-pub(super) fn stamp_inputs(
+pub(crate) fn stamp_inputs(
     mut viewing: ResMut<Viewing>,
     mut controlled: Query<&mut Sampled, With<LocallyControlled>>,
     clock: Res<ActorClock>,
@@ -64,7 +70,7 @@ pub(super) fn stamp_inputs(
     }
 }
 
-pub(super) fn send_overrides(
+pub(crate) fn send_overrides(
     mut viewing: ResMut<Viewing>,
     mut messages: ResMut<ClientMessages>,
     actors: Query<(&Spawn, &ActorOverride<Correction>)>,

@@ -3,11 +3,13 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::{follower::Follower, timeline::Timeline, track::Track};
+use super::{proxy_state::Follower, snapshot_buffer::Track, timeline::Timeline};
 use crate::{
-    ActorClock, Tick, WorldOrigin,
-    movement::path::Path,
-    smoothing::Smoother,
+    actor::{origin::WorldOrigin, smoother::Smoother},
+    core::{
+        clock::{ActorClock, Tick},
+        path::Path,
+    },
     wire::state::{Mode, Packed},
 };
 
@@ -21,7 +23,7 @@ const STAND_OFF: f32 = 0.15;
 /// A sensor passes through walls, unless its `Ccd` shows it to be a projectile.
 type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 
-pub(super) fn limit_paths(
+pub(crate) fn limit_paths(
     mut actors: Query<(Entity, &mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
     mut smoothers: Query<&mut Smoother>,
     context: ReadRapierContext,

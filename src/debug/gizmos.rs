@@ -4,13 +4,20 @@ use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::{DebugSettings, outline::Outlines, paint::Paint};
+use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
 use crate::{
-    ActorCorrected, ActorSystems, Attachment, AwaitingParent, DrawnPose, NetRole,
-    ReplicatedMovement,
-    client::follower::{Follow, Follower},
-    hierarchy,
-    movement::Pose,
+    actor::{
+        attachment::{Attachment, AwaitingParent},
+        movement::ReplicatedMovement,
+        net_actor::NetRole,
+        smoother::DrawnPose,
+    },
+    client::proxy_state::{Follow, Follower},
+    core::{
+        correction::ActorCorrected,
+        pose::{self, Pose},
+        sets::ActorSystems,
+    },
 };
 
 const FLASH: Duration = Duration::from_millis(600);
@@ -31,7 +38,7 @@ struct ReceivedGizmos;
 #[derive(Default, Reflect, GizmoConfigGroup)]
 struct MarkGizmos;
 
-pub(super) fn plugin(app: &mut App) {
+pub(crate) fn plugin(app: &mut App) {
     let lines = |width, style, depth_bias| GizmoConfig {
         line: GizmoLineConfig {
             width,
@@ -114,7 +121,7 @@ fn received_pose(
     if attachment.is_some_and(|attachment| attachment.parent == frame) {
         // It may sit in a socket, and shares its parent's scale.
         let seat = outlines.hierarchy.space(actor, None, &outlines.transforms);
-        return Some(hierarchy::out_of(&seat, pose));
+        return Some(pose::out_of(&seat, pose));
     }
     let exists = outlines.transforms.contains(frame);
     exists.then(|| outlines.pose(frame) * pose)

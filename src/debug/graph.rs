@@ -5,16 +5,16 @@ use bevy::{
     prelude::*,
 };
 
-use super::panel::{DIM, GAP, WIDTH, row, shown, text};
-use crate::ActorDiagnosticsPlugin as Figures;
+use super::style::{DIM, GAP, WIDTH, row, shown, text};
+use crate::diagnostics::figures::ActorDiagnosticsPlugin as Figures;
 
 /// One for each measurement.
 const BARS: usize = 68;
 const HEIGHT: f32 = 26.0;
-pub(super) const KBIT_PER_BYTE: f32 = 0.008;
+pub(crate) const KBIT_PER_BYTE: f32 = 0.008;
 
 #[derive(Clone, Copy)]
-pub(super) struct Graph {
+pub(crate) struct Graph {
     title: &'static str,
     unit: &'static str,
     /// From the diagnostic's unit to the graph's.
@@ -31,7 +31,7 @@ struct Series {
     colour: Color,
 }
 
-pub(super) static GRAPHS: [Graph; 3] = [
+pub(crate) static GRAPHS: [Graph; 3] = [
     Graph {
         title: "bandwidth",
         unit: "kbit/s",
@@ -80,7 +80,7 @@ static ROUND_TRIP: [Series; 1] = [Series {
 
 /// The node that holds a graph, and the nodes that change.
 #[derive(Component)]
-pub(super) struct Plot {
+pub(crate) struct Plot {
     graph: Graph,
     top: Entity,
     traces: Vec<Trace>,
@@ -159,7 +159,7 @@ fn bar(age: usize, colour: Color, filled: bool) -> impl Bundle {
     )
 }
 
-pub(super) fn plot(
+pub(crate) fn plot(
     store: Res<DiagnosticsStore>,
     plots: Query<(Entity, &Plot)>,
     mut nodes: Query<&mut Node>,
@@ -215,7 +215,7 @@ fn round_up(value: f32) -> f32 {
 }
 
 /// With a decimal only where that matters.
-pub(super) fn short(value: f32) -> String {
+pub(crate) fn short(value: f32) -> String {
     let decimals = usize::from(value.abs() < 9.95);
     format!("{value:.decimals$}")
 }

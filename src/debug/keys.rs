@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::DebugSettings;
+use super::settings::DebugSettings;
 use crate::{
-    Correction, SmoothingSettings,
-    testing::{Conditioner, Link},
+    core::{correction::Correction, smoothing::SmoothingSettings},
+    testing::{conditioner::Conditioner, link::Link},
 };
 
 const PRESETS: [(&str, Link); 3] = [
@@ -20,45 +20,7 @@ const JITTER_MILLIS: [u64; 5] = [0, 10, 20, 40, 80];
 /// Stops short of a dead link, on which the backend would soon hang up.
 const LOSSES: [f32; 6] = [0.0, 0.02, 0.05, 0.1, 0.25, 0.5];
 
-/// The keys of [`ActorDebugPlugin`](crate::ActorDebugPlugin): `F1` to `F8`, in this order, by
-/// default. `None` leaves a key to the game.
-#[derive(Reflect, Debug, Clone, Copy, PartialEq, Eq)]
-#[type_path = "bevy_replicon_actors::debug::keys"]
-pub struct DebugKeys {
-    /// Opens or closes the panel.
-    pub panel: Option<KeyCode>,
-    /// Shows or hides the gizmos.
-    pub gizmos: Option<KeyCode>,
-    /// Steps through [`Link::PERFECT`], [`Link::TYPICAL`] and [`Link::BAD`].
-    pub link: Option<KeyCode>,
-    /// Raises the delay each way, up to 250 ms and then back to none.
-    pub delay: Option<KeyCode>,
-    /// Raises the jitter, up to 80 ms and then back to none.
-    pub jitter: Option<KeyCode>,
-    /// Raises the loss, up to 50% and then back to none.
-    pub loss: Option<KeyCode>,
-    /// Steps through each [`Correction`].
-    pub correction: Option<KeyCode>,
-    /// Flips [`SmoothingSettings::enabled`].
-    pub smoothing: Option<KeyCode>,
-}
-
-impl Default for DebugKeys {
-    fn default() -> Self {
-        Self {
-            panel: Some(KeyCode::F1),
-            gizmos: Some(KeyCode::F2),
-            link: Some(KeyCode::F3),
-            delay: Some(KeyCode::F4),
-            jitter: Some(KeyCode::F5),
-            loss: Some(KeyCode::F6),
-            correction: Some(KeyCode::F7),
-            smoothing: Some(KeyCode::F8),
-        }
-    }
-}
-
-pub(super) fn obey(
+pub(crate) fn obey(
     input: Res<ButtonInput<KeyCode>>,
     mut settings: ResMut<DebugSettings>,
     mut conditioner: ResMut<Conditioner>,
@@ -111,12 +73,12 @@ fn preset(link: Link) -> Option<usize> {
     PRESETS.iter().position(|&(_, preset)| preset == link)
 }
 
-pub(super) fn link_name(link: Link) -> &'static str {
+pub(crate) fn link_name(link: Link) -> &'static str {
     preset(link).map_or("custom", |index| PRESETS[index].0)
 }
 
 /// What is printed on a key, or a dash for none.
-pub(super) fn key_name(key: Option<KeyCode>) -> String {
+pub(crate) fn key_name(key: Option<KeyCode>) -> String {
     let name = key.map_or("-".into(), |key| format!("{key:?}"));
     name.trim_start_matches("Key")
         .trim_start_matches("Digit")

@@ -7,9 +7,11 @@ use bevy_rapier3d::{
 };
 
 use crate::{
-    NetActor,
-    hierarchy::{Hierarchy, Transforms},
-    movement::Pose,
+    actor::{
+        hierarchy::{Hierarchy, Transforms},
+        net_actor::NetActor,
+    },
+    core::pose::Pose,
 };
 
 /// Lines in a circle.
@@ -22,7 +24,7 @@ const CROSS: f32 = 0.25;
 const MAX_DESCENDANTS: usize = 1024;
 
 #[derive(SystemParam)]
-pub(super) struct Outlines<'w, 's> {
+pub(crate) struct Outlines<'w, 's> {
     pub hierarchy: Hierarchy<'w, 's>,
     pub transforms: Transforms<'w, 's>,
     colliders: Query<'w, 's, &'static Collider>,
@@ -52,7 +54,7 @@ impl Outlines<'_, '_> {
 }
 
 /// Shapes, already scaled, and their poses relative to the actor.
-pub(super) struct Outline<'a>(Vec<(Pose, &'a dyn Shape)>);
+pub(crate) struct Outline<'a>(Vec<(Pose, &'a dyn Shape)>);
 
 impl Outline<'_> {
     pub fn draw(&self, gizmos: &mut Gizmos<impl GizmoConfigGroup>, pose: Pose, colour: Color) {

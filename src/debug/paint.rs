@@ -1,11 +1,13 @@
 //! What each colour of the gizmos means.
 
+use std::fmt::Debug;
+
 use bevy::prelude::*;
 
-use crate::{Correction, NetRole, client::follower::Follow};
+use crate::{actor::net_actor::NetRole, client::proxy_state::Follow, core::correction::Correction};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Paint {
+pub(crate) enum Paint {
     Authority,
     Controlled,
     Predicted,

@@ -1,17 +1,17 @@
 //! The panel's layout.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 
-use super::{DebugSettings, graph::GRAPHS, paint::Paint, tables::Table};
+use super::{
+    graph::GRAPHS,
+    paint::Paint,
+    settings::DebugSettings,
+    style::{DIM, WIDTH, row, text},
+    tables::Table,
+};
 
-/// Inside the padding, in logical pixels: 45 characters.
-pub(super) const WIDTH: f32 = 272.0;
-/// Below each graph and table.
-pub(super) const GAP: f32 = 7.0;
-pub(super) const BRIGHT: Color = Color::srgb(0.95, 0.96, 1.0);
-pub(super) const DIM: Color = Color::srgb(0.62, 0.68, 0.8);
 const BACKGROUND: Color = Color::srgba(0.04, 0.05, 0.1, 0.95);
 const REFRESH: Duration = Duration::from_millis(250);
 
@@ -22,7 +22,7 @@ const REFRESH: Duration = Duration::from_millis(250);
 #[non_exhaustive]
 pub struct DebugPanel;
 
-pub(super) fn open_or_close(
+pub(crate) fn open_or_close(
     mut commands: Commands,
     settings: Res<DebugSettings>,
     panels: Query<Entity, With<DebugPanel>>,
@@ -35,7 +35,7 @@ pub(super) fn open_or_close(
 }
 
 /// Text is slow to lay out, and hard to read if it changes on every frame.
-pub(super) fn is_due(
+pub(crate) fn is_due(
     mut last: Local<Duration>,
     time: Res<Time<Real>>,
     keys: Option<Res<ButtonInput<KeyCode>>>,
@@ -123,24 +123,4 @@ fn spawn_legend(commands: &mut Commands, panel: Entity) {
             ],
         ));
     }
-}
-
-pub(super) fn row(gap: f32) -> Node {
-    Node {
-        column_gap: px(gap),
-        ..default()
-    }
-}
-
-pub(super) fn text(words: &str, colour: Color) -> (Text, TextFont, TextColor, TextLayout) {
-    (
-        Text::new(words),
-        TextFont::from_font_size(10.0),
-        TextColor(colour),
-        TextLayout::no_wrap(),
-    )
-}
-
-pub(super) fn shown(wanted: bool) -> Display {
-    if wanted { Display::Flex } else { Display::None }
 }

@@ -1,5 +1,7 @@
 //! The panel's words and numbers.
 
+use std::fmt::Debug;
+
 use bevy::{
     diagnostic::{DiagnosticPath, DiagnosticsStore},
     ecs::system::SystemParam,
@@ -9,14 +11,20 @@ use bevy_rapier3d::prelude::Collider;
 use bevy_replicon::prelude::*;
 
 use super::{
-    DebugSettings,
     graph::{KBIT_PER_BYTE, short},
     keys::{key_name, link_name},
-    panel::{BRIGHT, DIM, GAP, shown, text},
+    settings::DebugSettings,
+    style::{BRIGHT, DIM, GAP, shown, text},
 };
 use crate::{
-    ActorDiagnosticsPlugin as Figures, ActorRanking, Character, ConnectedClientDiagnostics,
-    Correction, NetActor, SmoothingSettings, WorldOrigin, testing::Conditioner,
+    actor::{net_actor::NetActor, origin::WorldOrigin},
+    core::{correction::Correction, smoothing::SmoothingSettings},
+    diagnostics::{
+        figures::ActorDiagnosticsPlugin as Figures, ranking::ActorRanking,
+        server::ConnectedClientDiagnostics,
+    },
+    simulation::character::capsule::Character,
+    testing::conditioner::Conditioner,
 };
 
 const HEADING: Color = Color::srgb(0.35, 0.88, 0.82);
@@ -30,7 +38,7 @@ type Row = (String, String);
 
 /// Labels on the left and values on the right. A table with no rows is hidden.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Table {
+pub(crate) enum Table {
     Title,
     Network,
     Simulation,
@@ -43,7 +51,7 @@ pub(super) enum Table {
 
 /// The node that holds a table, and the texts of its two columns.
 #[derive(Component)]
-pub(super) struct Columns {
+pub(crate) struct Columns {
     table: Table,
     labels: Entity,
     values: Entity,
@@ -98,7 +106,7 @@ impl Table {
     }
 }
 
-pub(super) fn fill(
+pub(crate) fn fill(
     facts: Facts,
     mut tables: Query<(&Columns, &mut Node)>,
     mut texts: Query<&mut Text>,
@@ -115,7 +123,7 @@ pub(super) fn fill(
 }
 
 #[derive(SystemParam)]
-pub(super) struct Facts<'w, 's> {
+pub(crate) struct Facts<'w, 's> {
     store: Res<'w, DiagnosticsStore>,
     ranking: ActorRanking<'w>,
     settings: Res<'w, DebugSettings>,

@@ -1,22 +1,29 @@
 //! A client's figures.
 
+use std::fmt::Debug;
+
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::{
-    ActorDiagnosticsPlugin as Paths, Measure, Period,
-    costs::{self, Costs},
-    millis,
+    figures::{ActorDiagnosticsPlugin as Paths, millis},
+    period::{Measure, Period},
+    ranking,
 };
 use crate::{
-    ActorCorrected, CorrectionReason, SnapshotStats,
-    client::receive::ServerReport,
-    clock::slew::ServerClock,
-    correction::predict::Effort,
-    protocol::{Tap, on_the_wire},
+    actor::protocol::{Tap, on_the_wire},
+    client::{
+        clock::slew::ServerClock,
+        predict::Effort,
+        stats::{ServerReport, SnapshotStats},
+    },
+    core::{
+        correction::{ActorCorrected, CorrectionReason},
+        costs::Costs,
+    },
 };
 
-pub(super) fn plugin(app: &mut App) {
+pub(crate) fn plugin(app: &mut App) {
     let connected = || resource_exists::<ServerReport>.and_then(in_state(ClientState::Connected));
     app.init_resource::<Tally>()
         .add_systems(PreUpdate, count_received.in_set(Tap).run_if(connected()))
@@ -25,7 +32,7 @@ pub(super) fn plugin(app: &mut App) {
             Last,
             (
                 count_work.before(Measure),
-                measure.in_set(Measure).after(costs::fade),
+                measure.in_set(Measure).after(ranking::fade),
             )
                 .run_if(connected()),
         );

@@ -1,17 +1,20 @@
 //! A server's figures, for each client.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::{ActorDiagnosticsPlugin as Paths, Measure, Period, millis};
+use super::{
+    figures::{ActorDiagnosticsPlugin as Paths, millis},
+    period::{Measure, Period},
+};
 use crate::{
-    protocol::{Tap, on_the_wire},
-    server::recipient::Recipient,
+    actor::protocol::{Tap, on_the_wire},
+    server::connection::Recipient,
 };
 
-pub(super) fn plugin(app: &mut App) {
+pub(crate) fn plugin(app: &mut App) {
     let running = || resource_exists::<ServerMessages>.and_then(in_state(ServerState::Running));
     app.add_observer(|add: On<Add, Recipient>, mut commands: Commands| {
         commands

@@ -1,13 +1,13 @@
 //! How many bytes one client may be sent.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    protocol::DATAGRAM,
-    settings::{Setting, SettingError, check},
+    actor::protocol::DATAGRAM,
+    core::settings::{Setting, SettingError, check},
 };
 
 /// A little over a second, so that no way of placing a second on the frames finds more.

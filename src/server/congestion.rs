@@ -2,7 +2,7 @@
 //!
 //! Wireless links lose packets with no congestion at all, so only heavy loss counts.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 /// In bytes a second. Less would starve a game to no purpose.
 const FLOOR: f32 = 8_000.0;
@@ -15,7 +15,7 @@ const MEMORY: Duration = Duration::from_secs(5);
 const REVIEW: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
-pub(super) struct Congestion {
+pub(crate) struct Congestion {
     /// In bytes a second.
     pub limit: f32,
 

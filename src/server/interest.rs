@@ -1,13 +1,13 @@
 //! Which actors one client has, and which it gets next.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 use bevy::math::DVec3;
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
-use super::{atlas::Place, relevancy::RelevancySettings, roster::Roster};
-use crate::{Relevancy, wire::ActorId};
+use super::{registry::Roster, settings::RelevancySettings, spatial_grid::Place};
+use crate::{actor::net_actor::Relevancy, wire::id::ActorId};
 
 const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once are worth sorting by distance.
@@ -18,7 +18,7 @@ const MANY: usize = 512;
 const MAX_IN_FLIGHT: usize = 64 * 1024;
 
 #[derive(Debug, Default)]
-pub(super) struct Interest {
+pub(crate) struct Interest {
     /// From the shared zero. With none, everything is relevant.
     pub viewers: Vec<DVec3>,
     shown: FixedBitSet,

@@ -5,14 +5,13 @@ use bevy_replicon::{
     prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
 };
 
-use super::{budget::BudgetSettings, recipient::Recipient};
+use super::{budget::BudgetSettings, connection::Recipient};
 use crate::{
-    ActorOverride,
-    protocol::{Channels, on_the_wire},
-    settings::or_shared,
+    actor::protocol::{Channels, on_the_wire},
+    core::settings::{ActorOverride, or_shared},
 };
 
-pub(super) fn refill(
+pub(crate) fn refill(
     mut clients: Query<(&mut Recipient, Option<&ActorOverride<BudgetSettings>>)>,
     settings: Res<BudgetSettings>,
     time: Res<Time<Real>>,
@@ -43,7 +42,7 @@ pub(super) fn refill(
     }
 }
 
-pub(super) fn meter_others(
+pub(crate) fn meter_others(
     mut sent: Local<Vec<(Entity, usize, usize)>>,
     mut recipients: Query<&mut Recipient>,
     (messages, channels): (Res<ServerMessages>, Res<Channels>),

@@ -1,8 +1,10 @@
 //! Whether an actor needs sending to a client, and how badly.
 
+use std::fmt::Debug;
+
 use bevy::{math::DVec3, prelude::*};
 
-use super::{SendSettings, roster::Entry};
+use super::settings::SendSettings;
 use crate::wire::state::Packed;
 
 /// At this many metres from a viewer, an actor is half as urgent.
@@ -11,7 +13,7 @@ const NEAR: f32 = 20.0;
 /// How a state stands against one that was sent earlier. It is the same for every client that was
 /// sent that one.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Departure {
+pub(crate) struct Departure {
     /// In metres.
     pub error: f32,
     /// Whether it is due whatever the tolerance.
@@ -20,8 +22,14 @@ pub(super) struct Departure {
 }
 
 impl Departure {
-    pub fn between(sent: &Packed, entry: &Entry, step: f32, settings: &SendSettings) -> Self {
-        let state = &*entry.state;
+    pub fn between(
+        sent: &Packed,
+        state: &Packed,
+        reach: f32,
+        ruled: bool,
+        step: f32,
+        settings: &SendSettings,
+    ) -> Self {
         let age = step * state.tick.since(sent.tick) as f32;
         let origin = if state.head.frame.is_none() {
             state.exact_location()
@@ -35,12 +43,12 @@ impl Departure {
         let resettled = state.asleep
             && state.head.frame.is_none()
             && (sent.location, sent.rotation) != (state.location, state.rotation);
-        let has_no_path = entry.ruled || state.asleep;
+        let has_no_path = ruled || state.asleep;
         Self {
             error: sent
                 .path(origin)
                 .at(age)
-                .error(&state.unpack(origin), entry.reach.max(0.3)),
+                .error(&state.unpack(origin), reach.max(0.3)),
             forced: news
                 || resettled
                 || moved && (has_no_path || age >= settings.refresh.as_secs_f32()),
@@ -54,7 +62,7 @@ impl Departure {
 }
 
 /// Waiting raises any priority without bound, and every other factor is bounded, so nothing starves.
-pub(super) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f32) -> f32 {
+pub(crate) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f32) -> f32 {
     let nearness = (NEAR / (NEAR + distance)).max(0.1);
     (error.min(1.0) + 0.05) * (1.0 + 20.0 * seconds_waited) * nearness * weight
 }

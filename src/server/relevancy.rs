@@ -1,5 +1,7 @@
 //! Shows each client the actors near its viewers, as fast as its budget allows.
 
+use std::fmt::Debug;
+
 use bevy::prelude::*;
 use bevy_replicon::{
     prelude::*,
@@ -8,41 +10,17 @@ use bevy_replicon::{
     },
     shared::replication::registry::ReplicationRegistry,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{recipient::Recipient, roster::Roster, visibility::Hiding};
-use crate::{
-    ControlledBy, WorldOrigin,
-    hierarchy::{Hierarchy, Transforms},
-    settings::{Setting, SettingError, check},
+use super::{
+    connection::Recipient, registry::Roster, settings::RelevancySettings, visibility::Hiding,
 };
-
-/// How near to a client's viewers an actor must be for that client to have it.
-#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
-#[type_path = "bevy_replicon_actors::server::relevancy"]
-#[reflect(Resource)]
-#[serde(default, deny_unknown_fields)]
-pub struct RelevancySettings {
-    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces it.
-    pub range: f32,
-    /// An actor that a client has stays until it is this share of the range further off. Up to 1.
-    pub hysteresis: f32,
-}
-
-impl Default for RelevancySettings {
-    fn default() -> Self {
-        Self {
-            range: 150.0,
-            hysteresis: 0.1,
-        }
-    }
-}
-
-impl Setting for RelevancySettings {
-    fn validate(&self) -> Result<(), SettingError> {
-        check!(self, range in 0.0..=1e6, hysteresis in 0.0..=1.0)
-    }
-}
+use crate::{
+    actor::{
+        hierarchy::{Hierarchy, Transforms},
+        origin::WorldOrigin,
+    },
+    simulation::control::ControlledBy,
+};
 
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
 /// controls. A client with neither gets everything.
@@ -54,7 +32,7 @@ pub struct Viewer(pub ClientId);
 
 /// The bit of replicon's visibility with which actors are held back.
 #[derive(Resource)]
-pub(super) struct RelevancyBit(FilterBit);
+pub(crate) struct RelevancyBit(FilterBit);
 
 impl FromWorld for RelevancyBit {
     fn from_world(world: &mut World) -> Self {
@@ -70,7 +48,7 @@ impl FromWorld for RelevancyBit {
     }
 }
 
-pub(super) fn find_viewers(
+pub(crate) fn find_viewers(
     mut recipients: Query<&mut Recipient>,
     viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>)>,
     hierarchy: Hierarchy,
@@ -103,7 +81,7 @@ pub(super) fn find_viewers(
 
 /// Runs only just before replicon sends. If it hid an actor any earlier, and the game then
 /// despawned that, the client would never be told.
-pub(super) fn show_relevant(
+pub(crate) fn show_relevant(
     mut roster: ResMut<Roster>,
     mut clients: Query<(&mut Recipient, &mut ClientVisibility)>,
     (settings, bit, hiding, time): (

@@ -2,23 +2,30 @@
 //!
 //! Rounds belong to fixed steps, so what is sent does not depend on the frame rate.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
-use super::{SendSettings, recipient::Recipient, roster::Roster, round::Round, visibility::Hiding};
-use crate::{ActorClock, diagnostics::costs::Costs, protocol::Channels, wire::snapshot::Header};
+use super::{
+    connection::Recipient, registry::Roster, send_tick::Round, settings::SendSettings,
+    visibility::Hiding,
+};
+use crate::{
+    actor::protocol::Channels,
+    core::{clock::ActorClock, costs::Costs},
+    wire::snapshot::Header,
+};
 
 #[derive(Resource, Debug, Default)]
-pub(super) struct Cadence {
+pub(crate) struct Cadence {
     /// The share of the time to the next round that has passed.
     progress: f64,
     /// Whether this step has a round.
     pub due: bool,
 }
 
-pub(super) fn keep_cadence(
+pub(crate) fn keep_cadence(
     mut cadence: ResMut<Cadence>,
     settings: Res<SendSettings>,
     time: Res<Time<Fixed>>,
@@ -31,11 +38,11 @@ pub(super) fn keep_cadence(
     }
 }
 
-pub(super) fn round_is_due(cadence: Res<Cadence>) -> bool {
+pub(crate) fn round_is_due(cadence: Res<Cadence>) -> bool {
     cadence.due
 }
 
-pub(super) fn send_round(
+pub(crate) fn send_round(
     mut roster: ResMut<Roster>,
     mut messages: ResMut<ServerMessages>,
     mut costs: Option<ResMut<Costs>>,

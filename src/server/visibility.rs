@@ -1,5 +1,7 @@
 //! Keeps snapshots in line with what replicon shows each client.
 
+use std::fmt::Debug;
+
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_replicon::{
     prelude::*,
@@ -12,8 +14,11 @@ use bevy_replicon::{
     shared::backend::channels::ServerChannel,
 };
 
-use super::{recipient::Recipient, roster::Roster};
-use crate::{hierarchy::with_param, problems::ActorProblems, protocol::Appeared};
+use super::{connection::Recipient, registry::Roster};
+use crate::{
+    actor::spawn::Appeared,
+    core::{param::with_param, problems::ActorProblems},
+};
 
 /// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
 #[derive(Resource, Debug, Default)]
@@ -39,7 +44,7 @@ pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
     }
 }
 
-pub(super) fn note_appearances(
+pub(crate) fn note_appearances(
     mut updated: Local<EntityHashSet>,
     mut storage: ResMut<ReplicationStorage>,
     mut clients: Query<(Entity, &mut Recipient, &ClientVisibility)>,

@@ -1,14 +1,16 @@
 //! A simulated link in front of a real backend.
 
+use std::fmt::Debug;
+
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 use fastrand::Rng;
 
 use super::{
-    Link, Traffic,
+    link::{Link, Traffic},
     pipe::{Addressed, Pipe},
 };
-use crate::protocol::{Tap, put_next_to_backend};
+use crate::actor::protocol::{Tap, put_next_to_backend};
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.
 ///

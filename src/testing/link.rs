@@ -1,6 +1,7 @@
 //! How good a network is, and what went over it.
 
 use std::{
+    fmt::Debug,
     ops::{AddAssign, Sub},
     time::Duration,
 };

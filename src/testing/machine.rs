@@ -32,7 +32,7 @@ pub fn offline_app(build: impl FnOnce(&mut App)) -> App {
 }
 
 /// An `App`, and when it runs its frames.
-pub(super) struct Machine {
+pub(crate) struct Machine {
     pub(super) app: App,
     pub(super) next_frame: Duration,
     pub(super) clock_speed: f64,

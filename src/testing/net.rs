@@ -1,15 +1,14 @@
 //! A server and its clients in one process.
 
-use std::{iter, time::Duration};
+use std::{fmt::Debug, iter, time::Duration};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::server_entity_map::ServerEntityMap};
 use fastrand::Rng;
 
 use super::{
-    Link, STEP, Traffic,
-    machine::Machine,
-    offline_app,
+    link::{Link, Traffic},
+    machine::{Machine, STEP, offline_app},
     pipe::{Addressed, DATAGRAM_BYTES, Pipe},
 };
 

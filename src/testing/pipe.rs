@@ -5,10 +5,10 @@ use std::{mem, time::Duration};
 use bevy_replicon::{bytes::Bytes, prelude::Channel};
 use fastrand::Rng;
 
-use super::{Link, Traffic};
+use super::link::{Link, Traffic};
 
 /// The most payload that a datagram holds.
-pub(super) const DATAGRAM_BYTES: usize = 1200;
+pub(crate) const DATAGRAM_BYTES: usize = 1200;
 /// IP, UDP and a typical transport's own header.
 const DATAGRAM_HEADER_BYTES: usize = 55;
 const MESSAGE_HEADER_BYTES: usize = 1;
@@ -16,7 +16,7 @@ const MESSAGE_HEADER_BYTES: usize = 1;
 const RESEND_AFTER: Duration = Duration::from_millis(300);
 
 /// A channel's index and a message on it.
-pub(super) type Addressed = (usize, Bytes);
+pub(crate) type Addressed = (usize, Bytes);
 
 /// Messages of one channel that share their fate: a datagram's worth, or one message sliced
 /// over several datagrams.
@@ -32,7 +32,7 @@ enum Fate {
     IsResent(Duration),
 }
 
-pub(super) struct Pipe {
+pub(crate) struct Pipe {
     rng: Rng,
     /// In the order sent.
     in_flight: Vec<(Packet, Fate)>,

@@ -1,13 +1,14 @@
 //! What a client tells the server about the snapshots that it has.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use smallvec::SmallVec;
 
 use super::{
-    ActorId, Decoded, Stamp,
-    bits::{BitReader, BitWriter},
+    bits::{BitReader, BitWriter, Decoded},
+    id::ActorId,
     snapshot::{Sequence, WINDOW},
+    stamp::Stamp,
 };
 
 /// The most actors that one acknowledgement can ask to have sent afresh.

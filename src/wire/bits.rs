@@ -1,9 +1,9 @@
 //! Variable-length codes, lowest bit first.
 
+use std::fmt::Debug;
+
 use bevy::math::IVec3;
 use smallvec::SmallVec;
-
-use super::{Decoded, Malformed};
 
 #[derive(Debug, Default, Clone)]
 pub(crate) struct BitWriter {
@@ -177,3 +177,10 @@ impl<'a> BitReader<'a> {
             .ok_or(Malformed)
     }
 }
+
+/// A message that ends early, or holds what no encoder writes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("malformed actor message")]
+pub(crate) struct Malformed;
+
+pub(crate) type Decoded<T> = Result<T, Malformed>;

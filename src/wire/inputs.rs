@@ -1,13 +1,15 @@
 //! A client's unacknowledged inputs, each written as its difference from the one before.
 
+use std::fmt::Debug;
+
 use super::{
-    ActorId, Decoded, Malformed,
     ack::Ack,
-    bits::{BitReader, BitWriter},
-    slots::{SlotChanges, Slots},
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    extra_values::{SlotChanges, Slots},
+    id::ActorId,
     snapshot::{MAX_BYTES, Sequence},
 };
-use crate::clock::Tick;
+use crate::core::clock::Tick;
 
 /// The most actors that one client may control.
 pub(crate) const MAX_CONTROLLED: usize = 8;

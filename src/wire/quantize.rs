@@ -1,143 +1,54 @@
-//! Real numbers to whole ones and back.
+//! Packs real numbers into bytes, for values that ride in an actor's record.
 //!
-//! Both peers predict a delta with these functions, so they use only arithmetic that IEEE 754
-//! defines exactly: no sines, and no library maths that may be reordered.
+//! Each rounds to nearest, keeps zero exact, and clamps what is out of range. What is not a
+//! number packs as zero.
 
-use std::f64::consts::FRAC_1_SQRT_2;
+use std::f32::consts::TAU;
 
-use bevy::math::{DVec3, IVec3, Quat};
-
-/// The furthest that a location may be from zero on any axis, in metres.
-pub(crate) const MAX_DISTANCE: f64 = 200_000.0;
-
-/// One of the step sizes that the wire can name.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Step(pub u8);
-
-impl Step {
-    pub const SIZES: [f64; 12] = [
-        1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 0.1, 0.2, 0.5,
-    ];
-
-    /// The largest step that is no larger than `size`, or else the smallest.
-    pub fn at_most(size: f32) -> Self {
-        let fits = |&step: &f64| step as f32 <= size;
-        Self(Self::SIZES.iter().rposition(fits).unwrap_or(0) as u8)
-    }
-
-    pub fn size(self) -> f64 {
-        Self::SIZES[usize::from(self.0)]
-    }
-
-    /// Rounds to nearest, and saturates.
-    pub fn pack(self, value: DVec3) -> IVec3 {
-        IVec3::from_array(value.to_array().map(|v| (v / self.size()).round() as i32))
-    }
-
-    pub fn unpack(self, steps: IVec3) -> DVec3 {
-        steps.as_dvec3() * self.size()
+/// From 0 to `max`, as 0 to 255.
+pub fn pack_unsigned(value: f32, max: f32) -> u8 {
+    if max > 0.0 {
+        (value / max * 255.0).round() as u8
+    } else {
+        0
     }
 }
 
-/// How finely each part of a state is rounded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Grid {
-    pub location: Step,
-    pub rotation_bits: u8,
-    pub linear: Step,
-    pub angular: Step,
+/// Undoes [`pack_unsigned`], to within a 510th of `max`.
+pub fn unpack_unsigned(packed: u8, max: f32) -> f32 {
+    f32::from(packed) / 255.0 * max
 }
 
-impl Grid {
-    pub const ROTATION_BITS: std::ops::RangeInclusive<u8> = 5..=20;
-}
-
-impl Default for Grid {
-    fn default() -> Self {
-        Self {
-            location: Step(4),
-            rotation_bits: 10,
-            linear: Step(7),
-            angular: Step(8),
-        }
+/// From `-max` to `max`, as −127 to 127.
+pub fn pack_signed(value: f32, max: f32) -> i8 {
+    if max > 0.0 {
+        ((value / max).clamp(-1.0, 1.0) * 127.0).round() as i8
+    } else {
+        0
     }
 }
 
-/// A unit quaternion without its largest component, which the other three imply.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct SmallestThree {
-    pub largest: u8,
-    pub rest: IVec3,
+/// Undoes [`pack_signed`], to within a 254th of `max`.
+pub fn unpack_signed(packed: i8, max: f32) -> f32 {
+    f32::from(packed.max(-127)) / 127.0 * max
 }
 
-impl Default for SmallestThree {
-    fn default() -> Self {
-        Self {
-            largest: 3,
-            rest: IVec3::ZERO,
-        }
-    }
+/// Any angle in radians, as 0 to 255 for 0 to 2π.
+pub fn pack_angle(angle: f32) -> u8 {
+    pack_unsigned(angle.rem_euclid(TAU), TAU)
 }
 
-/// A quaternion as x, y, z and w.
-pub(crate) type Xyzw = [f64; 4];
-
-impl SmallestThree {
-    /// Steps per unit. The range is symmetric, so zero and the identity are exact.
-    fn scale(bits: u8) -> f64 {
-        f64::from((1u32 << (bits - 1)) - 1) / FRAC_1_SQRT_2
-    }
-
-    pub fn pack(rotation: Quat, bits: u8) -> Self {
-        let parts = rotation.to_array().map(f64::from);
-        Self::without(largest_of(parts), parts, bits)
-    }
-
-    /// Leaves out the given component, whether or not it is the largest.
-    pub fn without(largest: u8, parts: Xyzw, bits: u8) -> Self {
-        let scale = Self::scale(bits).copysign(parts[usize::from(largest)]);
-        let kept = |i: u8| (parts[usize::from(i + u8::from(i >= largest))] * scale).round() as i32;
-        Self {
-            largest,
-            rest: IVec3::new(kept(0), kept(1), kept(2)),
-        }
-    }
-
-    pub fn parts(self, bits: u8) -> Xyzw {
-        let [a, b, c] = self
-            .rest
-            .to_array()
-            .map(|v| f64::from(v) / Self::scale(bits));
-        let implied = (1.0 - a * a - b * b - c * c).max(0.0).sqrt();
-        let mut parts = [a, b, c, implied];
-        parts[usize::from(self.largest)..].rotate_right(1);
-        parts
-    }
-
-    pub fn unpack(self, bits: u8) -> Quat {
-        Quat::from_array(self.parts(bits).map(|v| v as f32)).normalize()
-    }
+/// Undoes [`pack_angle`], to within 0.71°.
+pub fn unpack_angle(packed: u8) -> f32 {
+    unpack_unsigned(packed, TAU)
 }
 
-pub(crate) fn largest_of(parts: Xyzw) -> u8 {
-    let size = |i: u8| parts[usize::from(i)].abs();
-    (1..4).fold(0, |best, i| if size(i) >= size(best) { i } else { best })
+/// Any angle in radians, in two bytes: fine enough to aim with.
+pub fn pack_fine_angle(angle: f32) -> [u8; 2] {
+    ((angle.rem_euclid(TAU) / TAU * 65_536.0).round() as u32 as u16).to_le_bytes()
 }
 
-/// Turns `rotation` about the world's axes by about the scaled axis `turn`.
-pub(crate) fn turned(rotation: Xyzw, turn: DVec3) -> Xyzw {
-    const DOUBLINGS: i32 = 4;
-    let [x, y, z] = turn.to_array().map(|v| v / f64::from(2 << DOUBLINGS));
-    let length = (1.0 + x * x + y * y + z * z).sqrt();
-    let small = [x, y, z, 1.0].map(|v| v / length);
-    product((0..DOUBLINGS).fold(small, |q, _| product(q, q)), rotation)
-}
-
-fn product([ax, ay, az, aw]: Xyzw, [bx, by, bz, bw]: Xyzw) -> Xyzw {
-    [
-        aw * bx + ax * bw + ay * bz - az * by,
-        aw * by - ax * bz + ay * bw + az * bx,
-        aw * bz + ax * by - ay * bx + az * bw,
-        aw * bw - ax * bx - ay * by - az * bz,
-    ]
+/// Undoes [`pack_fine_angle`], to within 0.003°, giving −π to π.
+pub fn unpack_fine_angle(packed: [u8; 2]) -> f32 {
+    f32::from(i16::from_le_bytes(packed)) / 65_536.0 * TAU
 }

@@ -2,18 +2,18 @@
 //!
 //! A record parses without its baseline, so one for an unknown actor can be skipped.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
 use super::{
-    ActorId, Decoded, Malformed,
-    bits::{BitReader, BitWriter},
-    quantize::{self, Grid, SmallestThree, Step, Xyzw},
-    slots::{SlotChanges, Slots},
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    extra_values::{SlotChanges, Slots},
+    id::ActorId,
+    rounding::{self, Grid, SmallestThree, StepSize, Xyzw},
     state::{HUNDREDTHS, Head, MAX_SOCKET, Mode, Packed},
 };
-use crate::clock::Tick;
+use crate::core::{clock::Tick, precision::Precision};
 
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
 pub(crate) const KEPT_STATES: usize = 32;
@@ -51,7 +51,7 @@ pub(crate) fn write(
     }
     out.vector(state.location.wrapping_sub(guess.location(state.linear)));
     let (largest, turned) = (state.rotation.largest, guess.rotation(state.angular));
-    if out.flag(largest != quantize::largest_of(turned)) {
+    if out.flag(largest != rounding::largest_of(turned)) {
         out.bits(largest.into(), 2);
     }
     let expected = SmallestThree::without(largest, turned, state.head.grid.rotation_bits);
@@ -123,7 +123,7 @@ impl Record {
             ),
         };
         let turned = guess.rotation(angular);
-        let largest = self.largest.unwrap_or(quantize::largest_of(turned));
+        let largest = self.largest.unwrap_or(rounding::largest_of(turned));
         let mut rotation = SmallestThree::without(largest, turned, head.grid.rotation_bits);
         rotation.rest = rotation.rest.wrapping_add(self.rotation);
 
@@ -197,7 +197,7 @@ impl Guess {
 
     fn rotation(&self, angular: IVec3) -> Xyzw {
         let mean = (self.angular + self.grid.angular.unpack(angular)) / 2.0;
-        quantize::turned(self.rotation, mean * self.seconds)
+        rounding::rotated(self.rotation, mean * self.seconds)
     }
 }
 
@@ -207,7 +207,7 @@ fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
             out.bits(step.0.into(), 4);
         }
         out.bits(
-            (head.grid.rotation_bits - Grid::ROTATION_BITS.start()).into(),
+            (head.grid.rotation_bits - Precision::ROTATION_BITS.start()).into(),
             4,
         );
     }
@@ -293,14 +293,14 @@ impl HeadChanges {
 fn read_grid(input: &mut BitReader) -> Decoded<Grid> {
     let mut step = || {
         let index = input.bits(4)? as u8;
-        (usize::from(index) < Step::SIZES.len())
-            .then_some(Step(index))
+        (usize::from(index) < StepSize::SIZES.len())
+            .then_some(StepSize(index))
             .ok_or(Malformed)
     };
     Ok(Grid {
         location: step()?,
         linear: step()?,
         angular: step()?,
-        rotation_bits: input.bits(4)? as u8 + Grid::ROTATION_BITS.start(),
+        rotation_bits: input.bits(4)? as u8 + Precision::ROTATION_BITS.start(),
     })
 }

@@ -1,13 +1,14 @@
 //! A datagram of records.
 
-use std::{ops::Range, time::Duration};
+use std::{fmt::Debug, ops::Range, time::Duration};
 
 use super::{
-    ActorId, Decoded, Malformed, Stamp,
-    bits::{self, BitReader, BitWriter},
+    bits::{self, BitReader, BitWriter, Decoded, Malformed},
+    id::ActorId,
     record::Record,
+    stamp::Stamp,
 };
-use crate::clock::Tick;
+use crate::core::clock::Tick;
 
 /// Keeps a snapshot inside one datagram, with room for the transport's headers.
 pub(crate) const MAX_BYTES: usize = 1140;
@@ -52,13 +53,13 @@ pub(crate) struct Header {
     /// have, before silence about an actor means that it is on its path.
     pub complete_with: Option<u16>,
     /// For a client that controls something.
-    pub control: Option<Control>,
+    pub control: Option<ControlStatus>,
     /// The share of the client's budget that the last second used, in hundredths.
     pub budget_used: u8,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Control {
+pub(crate) struct ControlStatus {
     /// How records name the client.
     pub number: u32,
     /// Its newest input received.
@@ -102,7 +103,7 @@ impl Header {
             tolerance: short(input, 6)?,
             budget_used: input.number_to(2, 100)? as u8,
             control: input.option(|input| {
-                Ok(Control {
+                Ok(ControlStatus {
                     number: input.number(2)?,
                     newest: input.option(|input| Ok(Sequence(input.bits(16)? as u16)))?,
                     late: input.bits(8)? as u8,

@@ -1,23 +1,20 @@
 //! An actor's state as it travels: whole numbers that mean the same on every peer.
 
-use std::sync::Arc;
+use std::{fmt::Debug, sync::Arc};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
 use super::{
-    ActorId,
-    quantize::{Grid, SmallestThree, Step},
-    slots::Slots,
+    extra_values::Slots,
+    id::ActorId,
+    rounding::{Grid, SmallestThree, StepSize},
 };
-use crate::{
-    clock::Tick,
-    movement::{RigidBodyState, path::Path},
-};
+use crate::core::{clock::Tick, path::Path, state::RigidBodyState};
 
 /// The longest socket name, in bytes.
 pub(crate) const MAX_SOCKET: usize = 64;
 /// The step of gravity and damping: a hundredth.
-pub(crate) const HUNDREDTHS: Step = Step(6);
+pub(crate) const HUNDREDTHS: StepSize = StepSize(6);
 
 /// A mass in steps of about 4%, with 1 kg at 256. Zero stands for none.
 pub(crate) fn mass_code(kilograms: f32) -> u16 {

@@ -4,20 +4,19 @@ use bevy::math::{DVec3, IVec3, Quat, Vec3};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{
-    ActorId, Stamp,
     ack::{Ack, Window},
     bits::{BitReader, BitWriter, number_len},
+    codec::Value,
+    extra_values::Slots,
+    id::ActorId,
     inputs::{Inputs, Upstream},
-    quantize::{Grid, MAX_DISTANCE, SmallestThree, Step},
     record::{self, Record},
-    slots::Slots,
+    rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize},
     snapshot::{self, Header, Sequence, Snapshot},
+    stamp::Stamp,
     state::{Head, Mode, Packed},
 };
-use crate::{
-    clock::Tick,
-    movement::{RigidBodyState, turn_between},
-};
+use crate::core::{clock::Tick, pose::turn_between, precision::Precision, state::RigidBodyState};
 
 const STEP: Duration = Duration::from_micros(16_666);
 
@@ -33,11 +32,11 @@ fn vector() -> impl Strategy<Value = IVec3> {
 
 prop_compose! {
     fn head()(
-        steps in prop::array::uniform3(0..12u8), rotation_bits in Grid::ROTATION_BITS, mode in 0..5usize,
+        steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..5usize,
         teleports: u8, controller: u32, gone: bool, mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(),
     ) -> Head {
-        let [location, linear, angular] = steps.map(Step);
+        let [location, linear, angular] = steps.map(StepSize);
         Head {
             grid: Grid { location, rotation_bits, linear, angular },
             mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
@@ -74,12 +73,12 @@ proptest! {
         step in 0..12u8,
         at in prop::array::uniform3(-MAX_DISTANCE..MAX_DISTANCE),
     ) {
-        let (step, at) = (Step(step), DVec3::from_array(at));
+        let (step, at) = (StepSize(step), DVec3::from_array(at));
         prop_assert!((step.unpack(step.pack(at)) - at).abs().max_element() <= step.size() * 0.500_01);
     }
 
     #[test]
-    fn a_rotation_keeps_its_stated_bound(rotation in rotation(), bits in Grid::ROTATION_BITS) {
+    fn a_rotation_keeps_its_stated_bound(rotation in rotation(), bits in Precision::ROTATION_BITS) {
         let back = SmallestThree::pack(rotation, bits).unpack(bits);
         let bound = 5.5 / (1 << bits) as f32 + 1e-6;
         prop_assert!(turn_between(rotation, back).length() <= bound);
@@ -201,7 +200,7 @@ fn the_longest_header_fits_its_allowance() {
         interval: u8::MAX,
         echo: Some(Stamp(0)),
         tolerance: 1000,
-        control: Some(snapshot::Control {
+        control: Some(snapshot::ControlStatus {
             number: u32::MAX,
             newest: Some(Sequence(0)),
             late: 0,

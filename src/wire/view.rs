@@ -1,10 +1,12 @@
 //! How far back in time a client draws, for lag compensation.
 
+use std::fmt::Debug;
+
 use super::{
-    ActorId, Decoded, Malformed,
-    bits::{BitReader, BitWriter},
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    id::ActorId,
 };
-use crate::Correction;
+use crate::core::correction::Correction;
 
 /// A view rides in an input's last slot, where it moves no other bytes by coming and going.
 pub(crate) const VIEW_SLOT: u8 = u8::MAX;

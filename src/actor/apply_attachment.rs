@@ -1,0 +1,234 @@
+//! Brings the hierarchy and the bodies in line with each [`Attachment`].
+
+use std::{fmt::Debug, sync::Arc};
+
+use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{
+    attachment::{Attachment, PATIENCE},
+    hierarchy::with_hierarchy,
+    net_actor::{NetActor, NetRole},
+};
+use crate::{
+    core::{
+        hierarchy::{descendants, lineage},
+        problems::ActorProblems,
+    },
+    physics::mass::fold_mass_into_collider,
+};
+
+/// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
+pub(crate) fn seat(
+    world: &mut World,
+    actor: Entity,
+    parent: Entity,
+    socket: Option<Arc<str>>,
+    welded: bool,
+) -> bool {
+    if lineage(world, parent).any(|ancestor| ancestor == actor) {
+        world.resource::<ActorProblems>().report("cycle", || {
+            format!("{actor} was not attached to {parent}, which is itself or is carried by it. Detach {parent} first.")
+        });
+        return false;
+    }
+    release(world, actor);
+    let attachment = Attachment {
+        parent,
+        socket,
+        welded,
+        seat: None,
+        waited: default(),
+        own_body: None,
+        own_mass: None,
+        disabled: false,
+    };
+    world.entity_mut(actor).insert(attachment);
+    settle(world, actor);
+    true
+}
+
+/// Detaches the actor where it stands in the world, and gives it its own body back.
+pub(crate) fn unseat(world: &mut World, actor: Entity) {
+    let transform = with_hierarchy(world, |hierarchy, transforms| {
+        hierarchy.world_transform(actor, transforms)
+    });
+    release(world, actor);
+    world
+        .entity_mut(actor)
+        .remove::<ChildOf>()
+        .insert(transform);
+}
+
+fn release(world: &mut World, actor: Entity) {
+    let mut entity = world.entity_mut(actor);
+    let bodiless = !entity.contains::<RigidBody>();
+    if let Some(attachment) = entity.take::<Attachment>() {
+        if let Some(body) = attachment.own_body {
+            entity.insert(body);
+        }
+        if let Some(mass) = attachment.own_mass {
+            entity.insert(mass);
+        }
+        if attachment.disabled {
+            entity.remove::<RigidBodyDisabled>();
+        }
+    }
+    if bodiless {
+        remake_colliders(world, actor);
+    }
+}
+
+/// Rapier gives a collider to its nearest body once, when it makes it.
+fn remake_colliders(world: &mut World, actor: Entity) {
+    for entity in descendants(world, actor, |child| {
+        world.get::<RigidBody>(child).is_some()
+    })
+    .into_iter()
+    .chain([actor])
+    {
+        world.entity_mut(entity).remove::<RapierColliderHandle>();
+    }
+}
+
+/// Sockets load late, and games insert bodies late, so every attachment is looked at again.
+pub(crate) fn keep_seated(world: &mut World, attached: &mut QueryState<Entity, With<Attachment>>) {
+    for actor in attached.iter(world).collect::<Vec<_>>() {
+        settle(world, actor);
+    }
+}
+
+fn settle(world: &mut World, actor: Entity) {
+    let Some(mut attachment) = world.get::<Attachment>(actor).cloned() else {
+        return;
+    };
+    let actual = world.get::<ChildOf>(actor).map(ChildOf::parent);
+    // The game has its own plans for it.
+    if attachment.seat.is_some()
+        && actual != attachment.seat
+        && world.get::<NetRole>(actor) == Some(&NetRole::Authority)
+    {
+        return release(world, actor);
+    }
+    if world.get_entity(attachment.parent).is_err() {
+        return unseat(world, actor);
+    }
+
+    let seat = find_seat(world, actor, &mut attachment);
+    let mut remake = attachment.seat.replace(seat) != Some(seat);
+    if actual != Some(seat) {
+        world.entity_mut(actor).insert(ChildOf(seat));
+    }
+    // A kinematic body would shove the dynamic one that carries it, for ever.
+    let on_dynamic = lineage(world, seat)
+        .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
+    let mut entity = world.entity_mut(actor);
+    match entity.get::<RigidBody>().copied() {
+        Some(body) if attachment.welded => {
+            attachment.own_body = Some(body);
+            attachment.own_mass = attachment
+                .own_mass
+                .or_else(|| fold_mass_into_collider(&mut entity));
+            entity.remove::<RigidBody>();
+            remake = true;
+        }
+        Some(body) => {
+            remake = false;
+            if body != RigidBody::KinematicPositionBased {
+                attachment.own_body = Some(body);
+                entity.insert(RigidBody::KinematicPositionBased);
+            }
+            if on_dynamic && !entity.contains::<RigidBodyDisabled>() {
+                attachment.disabled = true;
+                entity.insert(RigidBodyDisabled);
+            } else if !on_dynamic && std::mem::take(&mut attachment.disabled) {
+                entity.remove::<RigidBodyDisabled>();
+            }
+        }
+        None => {}
+    }
+    if let Some(mut stored) = entity.get_mut::<Attachment>() {
+        *stored.bypass_change_detection() = attachment;
+    }
+    if remake {
+        remake_colliders(world, actor);
+    }
+}
+
+fn find_seat(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
+    let (parent, Some(socket)) = (attachment.parent, attachment.socket.as_deref()) else {
+        return attachment.parent;
+    };
+    let is_socket = |&entity: &Entity| {
+        entity != parent
+            && world
+                .get::<Name>(entity)
+                .is_some_and(|name| name.as_str() == socket)
+    };
+    let own_parts = || {
+        descendants(world, parent, |child| {
+            world.get::<NetActor>(child).is_some()
+        })
+    };
+    if let Some(found) = attachment
+        .seat
+        .filter(is_socket)
+        .or_else(|| own_parts().into_iter().find(is_socket))
+    {
+        return found;
+    }
+    // This runs on each frame and each step, and each adds its own time.
+    attachment.waited += world.resource::<Time>().delta() / 2;
+    if attachment.waited > PATIENCE {
+        world.resource::<ActorProblems>().report("missing socket", || {
+            format!(
+                "{actor} is attached to the socket {socket:?}, but {parent} has no descendant of that `Name` here, \
+                 so it rides on {parent} itself. Check the name, or spawn the socket on this peer too."
+            )
+        });
+    }
+    parent
+}
+
+/// Bevy despawns children with their parent. An attached actor has a life of its own, so it is
+/// taken off the list first.
+pub(crate) fn rescue(
+    despawn: On<Despawn, Children>,
+    mut commands: Commands,
+    mut parents: Query<&mut Children>,
+    attached: Query<&GlobalTransform, With<Attachment>>,
+) {
+    let Ok(mut children) = parents.get_mut(despawn.entity) else {
+        return;
+    };
+    children.collection_mut_risky().retain(|&actor| {
+        let Ok(&shown) = attached.get(actor) else {
+            return true;
+        };
+        commands.queue(move |world: &mut World| {
+            let Ok(mut entity) = world.get_entity_mut(actor) else {
+                return;
+            };
+            entity.remove::<ChildOf>();
+            let Some(parent) = entity.get_mut::<Attachment>().map(|mut attachment| {
+                attachment.seat = None;
+                attachment.parent
+            }) else {
+                return;
+            };
+            if world.get_entity(parent).is_ok() {
+                settle(world, actor);
+            } else {
+                release(world, actor);
+                let last_seen = shown.compute_transform();
+                world
+                    .entity_mut(actor)
+                    .insert(last_seen.with_rotation(last_seen.rotation.normalize()));
+            }
+        });
+        false
+    });
+}
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Seat;

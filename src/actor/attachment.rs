@@ -1,0 +1,71 @@
+//! Actors that move with another: attached to it, or welded into its body.
+//!
+//! Commands on the server and records on a client both only state an [`Attachment`]. The same
+//! systems then bring the hierarchy and the bodies in line with it on every peer.
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+/// How long a parent or a socket may be missing before that is reported.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Where an actor ends up when it is attached.
+#[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::frames"]
+#[non_exhaustive]
+pub enum AttachPose {
+    /// It stays where it is in the world.
+    #[default]
+    KeepWorld,
+    /// It moves onto the parent or socket, and keeps its size.
+    Snap,
+}
+
+/// Present, on every peer, on an actor that was attached or welded. Its `Transform` is relative to
+/// its socket, or else to its parent.
+#[derive(Component, Debug, Clone)]
+pub struct Attachment {
+    pub(crate) parent: Entity,
+    pub(crate) socket: Option<Arc<str>>,
+    pub(crate) welded: bool,
+    /// The entity that it was last made a child of.
+    pub(super) seat: Option<Entity>,
+    /// How long its socket has been missing.
+    pub(super) waited: Duration,
+    /// The body that it gets back when it is let go.
+    pub(super) own_body: Option<RigidBody>,
+    /// Its collider's own mass, while that stands in for the whole body's.
+    pub(super) own_mass: Option<ColliderMassProperties>,
+    pub(super) disabled: bool,
+}
+
+impl Attachment {
+    /// The actor that carries this one.
+    pub fn parent(&self) -> Entity {
+        self.parent
+    }
+
+    /// The name of the socket, whether or not this peer has it yet.
+    pub fn socket(&self) -> Option<&str> {
+        self.socket.as_deref()
+    }
+
+    pub(crate) fn has_own_body(&self) -> bool {
+        self.own_body.is_some()
+    }
+
+    /// Whether it is a part of its parent's rigid body.
+    pub fn is_welded(&self) -> bool {
+        self.welded
+    }
+}
+
+/// Marks a client's actor whose parent has not arrived, so that its place is unknown.
+///
+/// Until the parent does arrive, the actor waits out of sight, 100 km below the client's origin.
+#[derive(Component, Debug, Default)]
+pub struct AwaitingParent {
+    pub(crate) since: Duration,
+}

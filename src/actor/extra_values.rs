@@ -1,0 +1,174 @@
+//! Components that ride in an actor's record, and so change on the same tick as its pose.
+
+use std::{
+    any::{TypeId, type_name},
+    fmt::Debug,
+    marker::PhantomData,
+};
+
+use bevy::{ecs::component::Mutable, prelude::*};
+use bevy_replicon::prelude::*;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{dirty::Stirring, gathered::Gathered};
+use crate::{
+    core::{problems::ActorProblems, sets::ActorSystems},
+    wire::{
+        codec::{self, MAX_VALUE},
+        extra_values::Slots,
+    },
+};
+
+/// Slots below this are the crate's own.
+const FIRST_SLOT: u8 = 2;
+const MAX_TYPES: u8 = 250;
+/// Holds a character's mode and view in a record.
+pub(crate) const MOTION_SLOT: u8 = 0;
+
+/// Fills the server's slots, before gathering.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Pack;
+
+/// Empties a client's slots into components.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Unpack;
+
+/// The types that have a slot, in order.
+#[derive(Resource, Default)]
+struct Registered(Vec<TypeId>);
+
+#[derive(Resource)]
+pub(crate) struct SlotOf<T>(pub u8, PhantomData<fn() -> T>);
+
+/// Gives a type the next slot. `None` if it has one already, or there is none left.
+pub(crate) fn claim_slot<T: 'static>(app: &mut App) -> Option<u8> {
+    let world = app.world_mut();
+    let mut registered = world.get_resource_or_init::<Registered>();
+    if registered.0.contains(&TypeId::of::<T>()) {
+        return None;
+    }
+    let slot = u8::try_from(registered.0.len())
+        .ok()
+        .filter(|&count| count < MAX_TYPES)
+        .map(|count| count + FIRST_SLOT);
+    registered.0.push(TypeId::of::<T>());
+    let (Some(slot), Some(mut hasher)) = (slot, world.get_resource_mut::<ProtocolHasher>()) else {
+        world.get_resource_or_init::<ActorProblems>().report("plugin order", || {
+            format!(
+                "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
+                ShortName::of::<T>()
+            )
+        });
+        return None;
+    };
+    hasher.add_custom(type_name::<T>());
+    world.insert_resource(SlotOf::<T>(slot, PhantomData));
+    Some(slot)
+}
+
+/// The slots of the state that a client shows for an actor.
+#[derive(Component, Debug, Default, PartialEq)]
+pub(crate) struct Received {
+    pub slots: Slots,
+    /// Whether the client runs the actor's rules ahead, and so has newer state than this.
+    pub predicts: bool,
+}
+
+pub(crate) trait Carried:
+    Component<Mutability = Mutable> + Serialize + DeserializeOwned
+{
+}
+impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> Carried for C {}
+
+/// `PREDICTED` values are left alone on a client that predicts them.
+pub(crate) fn carry<C: Carried, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
+    let slot = claim_slot::<C>(app)?;
+    let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
+    app.add_systems(FixedPostUpdate, pack())
+        .add_systems(PostUpdate, pack())
+        .add_systems(
+            PreUpdate,
+            unpack::<C, PREDICTED>.in_set(Unpack).ambiguous_with(Unpack),
+        )
+        .add_observer(withdraw::<C>);
+    Some(slot)
+}
+
+pub(crate) fn plugin(app: &mut App) {
+    let pack = || {
+        Pack.in_set(ActorSystems::PreReplication)
+            .run_if(in_state(ClientState::Disconnected))
+    };
+    app.configure_sets(FixedPostUpdate, pack())
+        .configure_sets(PostUpdate, pack());
+}
+
+fn pack<C: Carried>(
+    mut actors: Query<(Entity, &C, &mut Gathered), Or<(Changed<C>, Added<Gathered>)>>,
+    mut stirring: ResMut<Stirring>,
+    slot: Res<SlotOf<C>>,
+    problems: Res<ActorProblems>,
+) {
+    for (actor, value, mut gathered) in &mut actors {
+        if !codec::encode(value)
+            .is_some_and(|bytes| stirring.set_slot(actor, &mut gathered, slot.0, Some(&bytes)))
+        {
+            problems.report("large value", || {
+                format!(
+                    "`{}` of {actor} was not sent: a value in a record may take {MAX_VALUE} bytes, and all together {}. \
+                     Quantize it, or replicate it through replicon.",
+                    ShortName::of::<C>(),
+                    Slots::MAX_BYTES
+                )
+            });
+        }
+    }
+}
+
+fn withdraw<C: Carried>(
+    remove: On<Remove, C>,
+    mut actors: Query<&mut Gathered>,
+    stirring: Option<ResMut<Stirring>>,
+    slot: Res<SlotOf<C>>,
+) {
+    if let (Ok(mut gathered), Some(mut stirring)) = (actors.get_mut(remove.entity), stirring) {
+        stirring.set_slot(remove.entity, &mut gathered, slot.0, None);
+    }
+}
+
+fn unpack<C: Carried, const PREDICTED: bool>(
+    mut commands: Commands,
+    mut actors: Query<(Entity, &Received, Option<&mut C>), Changed<Received>>,
+    slot: Res<SlotOf<C>>,
+) {
+    for (actor, received, current) in &mut actors {
+        match (received.slots.get(slot.0), current) {
+            (None, Some(_)) => drop(commands.entity(actor).remove::<C>()),
+            (None, None) => {}
+            (Some(_), Some(_)) if PREDICTED && received.predicts => {}
+            (Some(bytes), Some(current)) if codec::encode(&*current).as_deref() == Some(bytes) => {}
+            (Some(bytes), _) => {
+                if let Some(value) = codec::decode::<C>(bytes) {
+                    commands.entity(actor).insert(value);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_type_past_the_last_slot_is_refused_with_a_message() {
+        let mut app = App::new();
+        app.init_resource::<ProtocolHasher>()
+            .insert_resource(Registered(vec![TypeId::of::<()>(); 249]));
+
+        assert_eq!(claim_slot::<u8>(&mut app), Some(251));
+        assert_eq!(claim_slot::<u16>(&mut app), None);
+        let problems = app.world().resource::<ActorProblems>();
+        assert!(problems.iter().any(|text| text.contains("250 types")));
+    }
+}

@@ -1,0 +1,78 @@
+//! World poses as they are now. `GlobalTransform` is a step or a frame old.
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::net_actor::NetActor;
+use crate::core::{
+    hierarchy::MAX_DEPTH,
+    param::with_param,
+    pose::{Pose, out_of, pose_of, with_pose},
+};
+
+pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform>;
+
+#[derive(SystemParam)]
+pub(crate) struct Hierarchy<'w, 's> {
+    parents: Query<'w, 's, &'static ChildOf>,
+    actors: Query<'w, 's, Option<&'static RigidBody>, With<NetActor>>,
+}
+
+impl Hierarchy<'_, '_> {
+    pub fn parent(&self, entity: Entity) -> Option<Entity> {
+        self.parents.get(entity).ok().map(ChildOf::parent)
+    }
+
+    pub fn ancestors(&self, entity: Entity) -> impl Iterator<Item = Entity> {
+        self.parents.iter_ancestors(entity).take(MAX_DEPTH)
+    }
+
+    /// The actor that carries this one: its nearest actor ancestor, unless it simulates by itself.
+    pub fn carrier(&self, actor: Entity) -> Option<Entity> {
+        let carrier = self
+            .ancestors(actor)
+            .find(|&ancestor| self.actors.contains(ancestor))?;
+        (self.actors.get(actor).ok()? != Some(&RigidBody::Dynamic)).then_some(carrier)
+    }
+
+    /// The space that an entity's `Transform` is in, as seen from `within` or else from the world.
+    pub fn space(
+        &self,
+        entity: Entity,
+        within: Option<Entity>,
+        transforms: &Transforms,
+    ) -> GlobalTransform {
+        self.ancestors(entity)
+            .take_while(|&ancestor| Some(ancestor) != within)
+            .filter_map(|ancestor| transforms.get(ancestor).ok())
+            .fold(GlobalTransform::IDENTITY, |inner, &outer| outer * inner)
+    }
+
+    /// The entity's transform in the world, without any shear.
+    pub fn world_transform(&self, entity: Entity, transforms: &Transforms) -> Transform {
+        let local = transforms.get(entity).copied().unwrap_or_default();
+        if self.parent(entity).is_none() {
+            return local;
+        }
+        let space = self.space(entity, None, transforms);
+        with_pose(&local, out_of(&space, pose_of(&local))).with_scale((space * local).scale())
+    }
+
+    pub fn world_pose(&self, entity: Entity, transforms: &Transforms) -> Pose {
+        let local = transforms.get(entity).map(pose_of).unwrap_or_default();
+        match self.parent(entity) {
+            Some(_) => out_of(&self.space(entity, None, transforms), local),
+            None => local,
+        }
+    }
+}
+
+/// Reads the hierarchy from a command.
+pub(crate) fn with_hierarchy<T>(
+    world: &mut World,
+    read: impl FnOnce(&Hierarchy, &Transforms) -> T,
+) -> T {
+    with_param::<(Hierarchy, Transforms), _>(world, |(hierarchy, transforms)| {
+        read(&hierarchy, &transforms)
+    })
+}

@@ -1,0 +1,103 @@
+//! What makes an entity an actor.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::{
+    gathered::Gathered,
+    movement::ReplicatedMovement,
+    smoother::{DrawnPose, Smoother},
+};
+use crate::core::{
+    precision::Precision,
+    settings::{Setting, SettingError, check, within},
+};
+
+/// Replicates an entity's movement. Insert it on the server; clients receive it.
+///
+/// An actor with a dynamic `RigidBody` replicates as physics. Any other is *plain*, and replicates
+/// its `Transform`. Its fields can change at any time.
+#[derive(Component, Reflect, Debug, Clone, Copy, PartialEq)]
+#[reflect(Component)]
+#[require(
+    Replicated,
+    Transform,
+    NetRole,
+    ReplicatedMovement,
+    DrawnPose,
+    Gathered,
+    Smoother
+)]
+pub struct NetActor {
+    /// How finely its movement is sent.
+    pub precision: Precision,
+    /// When false, clients are told where it starts and are then left to move it themselves.
+    /// An attachment replicates regardless.
+    pub replicate_movement: bool,
+    /// Its weight, from 0.01 to 100, when a client's budget cannot carry everything.
+    pub priority: f32,
+    /// How near a client must be to have it. An attached actor goes by its root's.
+    pub relevancy: Relevancy,
+}
+
+impl Default for NetActor {
+    fn default() -> Self {
+        Self {
+            precision: Precision::DEFAULT,
+            replicate_movement: true,
+            priority: 1.0,
+            relevancy: Relevancy::Default,
+        }
+    }
+}
+
+impl Setting for NetActor {
+    fn validate(&self) -> Result<(), SettingError> {
+        self.precision.validate()?;
+        if let Relevancy::Range(range) = self.relevancy {
+            within("relevancy", range, 0.0..=1e6)?;
+        }
+        check!(self, priority in 0.01..=100.0)
+    }
+}
+
+impl NetActor {
+    pub(crate) fn weight(&self) -> f32 {
+        if self.priority.is_nan() {
+            1.0
+        } else {
+            self.priority.clamp(0.01, 100.0)
+        }
+    }
+}
+
+/// Which clients have an actor, by its distance from their viewers.
+#[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::actor"]
+#[non_exhaustive]
+pub enum Relevancy {
+    /// Those within the server's default range.
+    #[default]
+    Default,
+    /// Those within this many metres.
+    Range(f32),
+    /// All. So is any level actor, since a client could not make it again.
+    Always,
+}
+
+/// This peer's part in moving an actor. The crate keeps it current.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[type_path = "bevy_replicon_actors::actor"]
+#[reflect(Component)]
+#[non_exhaustive]
+pub enum NetRole {
+    /// This peer decides: it is the server, or offline.
+    #[default]
+    Authority,
+    /// This client controls the actor, and predicts it from its own input.
+    AutonomousProxy,
+    /// This client follows the server.
+    SimulatedProxy,
+}

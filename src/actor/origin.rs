@@ -1,0 +1,191 @@
+//! Each peer's own origin, and shifting it.
+
+use std::fmt::Debug;
+
+use bevy::{math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{
+    gathered::Gathered,
+    movement::ReplicatedMovement,
+    smoother::{DrawnPose, Smoother},
+    target::PhysicsTarget,
+};
+use crate::{core::problems::ActorProblems, physics::scene::RigidBodyHandle};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<WorldOrigin>().add_systems(
+        FixedUpdate,
+        settle
+            .after(PhysicsSet::StepSimulation)
+            .before(PhysicsSet::Writeback),
+    );
+}
+
+/// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
+///
+/// Insert it to choose where a peer starts. Once anything is spawned, change it with
+/// [`ShiftOrigin`].
+#[derive(Resource, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::movement::origin"]
+#[reflect(Resource)]
+pub struct WorldOrigin(pub(crate) DVec3);
+
+impl WorldOrigin {
+    /// An origin this many metres from the shared zero.
+    pub fn new(origin: DVec3) -> Self {
+        Self(origin)
+    }
+
+    /// A point of this peer's, measured from the shared zero.
+    pub fn to_shared(self, local: Vec3) -> DVec3 {
+        self.0 + local.as_dvec3()
+    }
+
+    /// A shared point in this peer's coordinates.
+    pub fn to_local(self, shared: DVec3) -> Vec3 {
+        (shared - self.0).as_vec3()
+    }
+}
+
+/// A command that makes this local point the peer's new origin.
+///
+/// Every entity without a parent moves the other way, bodies and all, unless it has
+/// [`IgnoreOriginShift`]. Nothing moves on any other peer. [`OriginShifted`] follows.
+#[derive(Debug, Clone, Copy)]
+pub struct ShiftOrigin(pub Vec3);
+
+/// Keeps an entity that is not in the world, such as a camera for the interface, where it is.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::movement::origin"]
+#[reflect(Component)]
+pub struct IgnoreOriginShift;
+
+/// This peer's origin has shifted. Subtract [`by`](Self::by) from any positions that you keep.
+#[derive(Event, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct OriginShifted {
+    /// The new origin, in the old coordinates.
+    pub by: Vec3,
+}
+
+impl Command for ShiftOrigin {
+    type Out = ();
+
+    fn apply(self, world: &mut World) {
+        if !self.0.is_finite() {
+            return world
+                .get_resource_or_init::<ActorProblems>()
+                .report("origin", || {
+                    "`ShiftOrigin` was ignored: give it a finite point.".into()
+                });
+        }
+        world.get_resource_or_init::<WorldOrigin>().0 += self.0.as_dvec3();
+        let _ = world.run_system_cached_with(shift_entities, self.0);
+        let _ = world.run_system_cached_with(shift_physics, self.0);
+        world.trigger(OriginShifted { by: self.0 });
+    }
+}
+
+fn shift_entities(
+    In(by): In<Vec3>,
+    mut roots: Query<(Entity, &mut Transform), (Without<ChildOf>, Without<IgnoreOriginShift>)>,
+    mut globals: Query<&mut GlobalTransform>,
+    children: Query<&Children>,
+    mut actors: Query<(
+        &mut Smoother,
+        &mut DrawnPose,
+        &mut Gathered,
+        &mut ReplicatedMovement,
+        Option<&mut PhysicsTarget>,
+    )>,
+) {
+    for (root, mut transform) in &mut roots {
+        transform.translation -= by;
+        for entity in children.iter_descendants(root).chain([root]) {
+            if let Ok(mut global) = globals.get_mut(entity) {
+                *global = Transform::from_translation(-by) * *global;
+            }
+        }
+    }
+    for (mut smoother, mut drawn, mut gathered, mut movement, target) in &mut actors {
+        smoother.shift(-by);
+        drawn.translation -= by;
+        if movement.frame.is_none() {
+            gathered.shift(-by);
+            movement.location -= by;
+        }
+        target.into_iter().for_each(|mut target| target.shift(-by));
+    }
+}
+
+/// What a shift changed in a Rapier context, to be put back after its next step.
+#[derive(Component)]
+struct Unsettled {
+    sleepers: Vec<RigidBodyHandle>,
+    recycled_contacts: bool,
+}
+
+fn shift_physics(
+    In(by): In<Vec3>,
+    mut commands: Commands,
+    mut contexts: Query<(
+        Entity,
+        &mut RapierRigidBodySet,
+        &mut RapierContextColliders,
+        &mut RapierContextSimulation,
+    )>,
+) {
+    for (context, mut set, mut colliders, mut simulation) in &mut contexts {
+        let simulation = &mut *simulation;
+        let mut sleepers = Vec::new();
+        for (handle, body) in set.bodies.iter_mut() {
+            sleepers.extend(body.is_sleeping().then_some(handle));
+            body.set_position(body.position().append_translation(-by), false);
+        }
+        // Rapier keeps its contacts with fixed bodies in world coordinates, so none may be reused.
+        let recycling = &mut simulation.integration_parameters.contact_recycling;
+        commands.entity(context).insert_if_new(Unsettled {
+            sleepers,
+            recycled_contacts: std::mem::take(recycling),
+        });
+        // Scene queries before the next step must find things where they now are.
+        for (handle, collider) in colliders.colliders.iter_mut() {
+            collider.set_translation(collider.translation() - by);
+            if collider.is_enabled() {
+                simulation.broad_phase.set_aabb(
+                    &simulation.integration_parameters,
+                    handle,
+                    collider.compute_collision_aabb(0.01),
+                );
+            }
+        }
+    }
+}
+
+fn settle(
+    mut commands: Commands,
+    mut contexts: Query<(
+        Entity,
+        &Unsettled,
+        &RapierConfiguration,
+        &mut RapierRigidBodySet,
+        &mut RapierContextSimulation,
+    )>,
+) {
+    for (context, unsettled, config, mut set, mut simulation) in &mut contexts {
+        if !config.physics_pipeline_active {
+            continue;
+        }
+        commands.entity(context).remove::<Unsettled>();
+        simulation.integration_parameters.contact_recycling = unsettled.recycled_contacts;
+        for &handle in &unsettled.sleepers {
+            if let Some(body) = set.bodies.get_mut(handle)
+                // Any faster, and something else has woken it too.
+                && body.linvel().length() + body.angvel().length() < 0.1
+            {
+                body.sleep();
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What the crate registers with replicon.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+use bevy_replicon::{bytes::Bytes, prelude::*};
+
+use super::{
+    joints::Joints,
+    spawn::{read_spawn, write_spawn},
+};
+use crate::wire;
+
+pub(crate) fn plugin(app: &mut App) {
+    app.world_mut()
+        .resource_mut::<ProtocolHasher>()
+        .add_custom(("bevy_replicon_actors wire", wire::VERSION));
+    put_next_to_backend(app, Tap);
+    let known = app.world().resource::<RepliconChannels>();
+    let channels = Channels {
+        snapshots: known.server_channels().len(),
+        upstream: known.client_channels().len(),
+        overrides: known.client_channels().len() + 1,
+    };
+    app.insert_resource(channels)
+        .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
+            Ok(SnapshotBytes(bytes.split_off(0)))
+        })
+        .make_message_independent::<SnapshotBytes>()
+        .add_client_message_with::<UpstreamBytes>(Channel::Unreliable, never_sent, |_, bytes| {
+            Ok(UpstreamBytes(bytes.split_off(0)))
+        })
+        .add_client_message_with::<OverrideBytes>(Channel::Ordered, never_sent, |_, bytes| {
+            Ok(OverrideBytes(bytes.split_off(0)))
+        })
+        .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
+        .replicate::<Joints>();
+}
+
+/// Runs a set between replicon and its backend, in both directions.
+pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
+    #[cfg(feature = "client")]
+    _app.configure_sets(
+        PreUpdate,
+        _set.after(ClientSystems::ReceivePackets)
+            .before(ClientSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        _set.after(ClientSystems::Send)
+            .before(ClientSystems::SendPackets),
+    );
+    #[cfg(feature = "server")]
+    _app.configure_sets(
+        PreUpdate,
+        _set.after(ServerSystems::ReceivePackets)
+            .before(ServerSystems::Receive),
+    )
+    .configure_sets(
+        PostUpdate,
+        _set.after(ServerSystems::Send)
+            .before(ServerSystems::SendPackets),
+    );
+}
+
+/// Where messages can be counted: those that replicon is about to read, or has written.
+#[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Tap;
+
+/// What a transport adds to each datagram, and to each message in it, and how much one holds.
+pub(crate) const DATAGRAM_OVERHEAD: usize = 55;
+pub(crate) const MESSAGE_OVERHEAD: usize = 1;
+pub(crate) const DATAGRAM: usize = 1200;
+
+/// The bytes that one channel's messages of one frame take, headers included.
+pub(crate) fn on_the_wire(sizes: impl Iterator<Item = usize>) -> usize {
+    let payload: usize = sizes.map(|bytes| bytes + MESSAGE_OVERHEAD).sum();
+    payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD
+}
+
+/// Our messages are written straight to these channels, and read back through replicon.
+#[derive(Resource, Debug, Clone, Copy)]
+pub(crate) struct Channels {
+    pub snapshots: usize,
+    pub upstream: usize,
+    pub overrides: usize,
+}
+
+#[derive(Message)]
+pub(crate) struct SnapshotBytes(pub Bytes);
+
+#[derive(Message)]
+pub(crate) struct UpstreamBytes(pub Bytes);
+
+#[derive(Message)]
+pub(crate) struct OverrideBytes(pub Bytes);
+
+fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {
+    Err("actor messages are written straight to their channel".into())
+}

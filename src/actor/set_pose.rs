@@ -1,0 +1,127 @@
+//! Puts an actor somewhere, keeping its `Transform`, its body and its smoothing in step.
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{hierarchy::Hierarchy, smoother::Smoother};
+use crate::core::{
+    correction::CorrectionReason,
+    pose::{self, Pose, pose_of, with_pose},
+};
+
+/// An actor's *own* pose is relative to its parent while it is carried, and otherwise in the world.
+#[derive(SystemParam)]
+pub(crate) struct Placer<'w, 's> {
+    pub hierarchy: Hierarchy<'w, 's>,
+    pub transforms: Query<'w, 's, &'static mut Transform>,
+    smoothers: Query<'w, 's, &'static mut Smoother>,
+    context: Query<'w, 's, &'static mut RapierRigidBodySet, With<DefaultRapierContext>>,
+}
+
+impl Placer<'_, '_> {
+    pub fn world_pose(&self, entity: Entity) -> Pose {
+        self.hierarchy
+            .world_pose(entity, &self.transforms.as_readonly())
+    }
+
+    pub fn bodies(&self) -> Option<&RapierRigidBodySet> {
+        self.context.single().ok()
+    }
+
+    /// Moves to an own pose as ordinary motion: a kinematic body sweeps there on the next step.
+    pub fn move_to(&mut self, actor: Entity, own: Pose) {
+        let in_world =
+            self.hierarchy.parent(actor).is_some() && self.hierarchy.carrier(actor).is_none();
+        let local = if in_world {
+            pose::into(&self.space(actor), own)
+        } else {
+            own
+        };
+        if let Ok(mut transform) = self.transforms.get_mut(actor)
+            && pose_of(&transform) != local
+        {
+            *transform = with_pose(&transform, local);
+        }
+    }
+
+    /// Sets its own scale, which like its own pose is in the world unless it is carried.
+    pub fn resize(&mut self, actor: Entity, mut scale: Vec3) {
+        let Ok(rotation) = self.transforms.get(actor).map(|local| local.rotation) else {
+            return;
+        };
+        if self.hierarchy.parent(actor).is_some() && self.hierarchy.carrier(actor).is_none() {
+            scale /= (self.space(actor) * Transform::from_rotation(rotation)).scale();
+        }
+        if let Ok(mut transform) = self.transforms.get_mut(actor)
+            && transform.scale != scale
+            && scale.is_finite()
+        {
+            transform.scale = scale;
+        }
+    }
+
+    /// Moves with no sweep, while the mesh glides after.
+    pub fn jump_to(&mut self, actor: Entity, own: Pose) {
+        self.set(actor, own);
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.correct_to(own, CorrectionReason::NewPath);
+        }
+    }
+
+    /// Moves with no sweep, mesh and all.
+    pub fn cut_to(&mut self, actor: Entity, own: Pose) {
+        self.set(actor, own);
+        let space = self
+            .hierarchy
+            .carrier(actor)
+            .and(self.hierarchy.parent(actor));
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.cut_to(own, space);
+        }
+    }
+
+    pub fn is_veiled(&self, actor: Entity) -> bool {
+        self.smoothers
+            .get(actor)
+            .is_ok_and(|smoother| smoother.veiled)
+    }
+
+    /// Hides or shows the actor's meshes.
+    pub fn veil(&mut self, actor: Entity, veiled: bool) {
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.veiled = veiled;
+        }
+    }
+
+    pub fn cut_to_world(&mut self, actor: Entity, pose: Pose) {
+        match self.hierarchy.carrier(actor) {
+            Some(_) => self.cut_to(actor, pose::into(&self.space(actor), pose)),
+            None => self.cut_to(actor, pose),
+        }
+    }
+
+    fn space(&self, actor: Entity) -> GlobalTransform {
+        self.hierarchy
+            .space(actor, None, &self.transforms.as_readonly())
+    }
+
+    fn set(&mut self, actor: Entity, own: Pose) {
+        self.move_to(actor, own);
+        self.sync_body(actor);
+    }
+
+    /// Puts the body where the `Transform` is, with no sweep.
+    pub fn sync_body(&mut self, actor: Entity) {
+        // The actor is looked at again even if it is where it was.
+        if let Ok(mut transform) = self.transforms.get_mut(actor) {
+            transform.set_changed();
+        }
+        let pose = self.world_pose(actor);
+        if let Ok(mut set) = self.context.single_mut()
+            && let Some(&handle) = set.entity2body().get(&actor)
+            && let Some(body) = set.bodies.get_mut(handle)
+        {
+            body.set_position(pose, true);
+        }
+    }
+}

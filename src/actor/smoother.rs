@@ -1,0 +1,379 @@
+//! One actor's drawn pose: between its last two steps, plus an offset that hides jumps.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+
+use crate::core::{
+    correction::CorrectionReason,
+    pose::{Pose, turn_between, turned},
+    smoothing::{SmoothingMode, SmoothingSettings},
+};
+
+/// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
+const NEGLIGIBLE: f32 = 1e-4;
+/// How long fading stays slow after a change of correction.
+const GENTLE: Duration = Duration::from_secs(1);
+
+/// How long a wall is remembered after a path last ran into it.
+const WALL_MEMORY: Duration = Duration::from_secs(1);
+
+/// Where a fast path ends, in the world.
+#[derive(Debug, Clone, Copy)]
+struct Wall {
+    point: Vec3,
+    /// The direction of travel, of unit length.
+    inwards: Vec3,
+    left: Duration,
+}
+
+/// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
+#[derive(Component, Debug, Default)]
+// Large, like `Gathered`, and so kept out of the tables.
+#[component(storage = "SparseSet")]
+pub(crate) struct Smoother {
+    previous: Pose,
+    current: Pose,
+    /// The fixed step that led from `previous` to `current`.
+    step: u64,
+    offset: Vec3,
+    turn: Vec3,
+    /// The parent that the poses are relative to, once there are any.
+    space: Option<Option<Entity>>,
+    /// For how many more frames the drawn pose coasts, while a new space gains a past to draw from.
+    pub coasting: u8,
+    /// How fast the drawn pose moved in each of the last two frames, in the world.
+    drawn_velocities: [Vec3; 2],
+    pub listed: bool,
+    /// This frame's corrections: the reason for the largest, and their distance and angle.
+    pub corrected: Option<(CorrectionReason, f32, f32)>,
+    /// Set while the actor is drawn at a time before it was spawned.
+    pub veiled: bool,
+    /// The time since the last jump.
+    fading_for: Duration,
+    /// For how much longer the offset fades slowly.
+    gentle_for: Duration,
+    /// How far the previous step went, and turned.
+    stride: (Vec3, Vec3),
+    wall: Option<Wall>,
+}
+
+impl Smoother {
+    pub fn cut_to(&mut self, pose: Pose, space: Option<Entity>) {
+        self.note_correction(pose, CorrectionReason::Teleported);
+        *self = Self {
+            corrected: self.corrected,
+            previous: pose,
+            current: pose,
+            space: Some(space),
+            listed: self.listed,
+            veiled: self.veiled,
+            ..default()
+        };
+    }
+
+    /// Notes, for the game to hear of, that the actor belongs at `pose`.
+    pub fn note_correction(&mut self, pose: Pose, reason: CorrectionReason) {
+        let (distance, angle) = (
+            pose.translation.distance(self.current.translation),
+            turn_between(self.current.rotation, pose.rotation).length(),
+        );
+        if self.space.is_none() || distance + angle < 10.0 * NEGLIGIBLE {
+            return;
+        }
+        let (earlier, metres, radians) = self.corrected.unwrap_or((reason, 0.0, 0.0));
+        let stands =
+            metres > distance && !reason.is_snap() || earlier == CorrectionReason::Teleported;
+        self.corrected = Some((
+            if stands { earlier } else { reason },
+            metres + distance,
+            radians + angle,
+        ));
+    }
+
+    /// A [`jump_to`](Self::jump_to) that the game hears of.
+    pub fn correct_to(&mut self, pose: Pose, reason: CorrectionReason) {
+        self.note_correction(pose, reason);
+        self.jump_to(pose);
+    }
+
+    /// Moves the actor to `pose` as of the latest step, and leaves the mesh where it is.
+    pub fn jump_to(&mut self, pose: Pose) {
+        let (shift, turn) = (
+            pose.translation - self.current.translation,
+            pose.rotation * self.current.rotation.inverse(),
+        );
+        self.previous.translation += shift;
+        self.previous.rotation = (turn * self.previous.rotation).normalize();
+        self.offset -= shift;
+        self.fading_for = Duration::ZERO;
+        self.turn = turn_between(pose.rotation, turned(self.current.rotation, self.turn));
+        self.current = pose;
+    }
+
+    /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
+    pub fn stop_at(&mut self, point: Vec3, heading: Vec3) {
+        self.wall = Some(Wall {
+            point,
+            inwards: heading.normalize_or_zero(),
+            left: WALL_MEMORY,
+        });
+    }
+
+    pub fn shift(&mut self, by: Vec3) {
+        if let Some(wall) = &mut self.wall {
+            wall.point += by;
+        }
+        if self.space == Some(None) {
+            self.previous.translation += by;
+            self.current.translation += by;
+        }
+    }
+
+    pub fn record_step(&mut self, pose: Pose, space: Option<Entity>, step: u64) {
+        self.enter(space, pose);
+        (self.previous, self.current, self.step) = (self.current, pose, step);
+    }
+
+    /// What the game moves between steps is already smooth, and is drawn where it is.
+    pub fn record_frame(&mut self, pose: Pose, space: Option<Entity>) {
+        self.enter(space, pose);
+        let near = pose
+            .translation
+            .abs_diff_eq(self.current.translation, NEGLIGIBLE)
+            && pose.rotation.abs_diff_eq(self.current.rotation, NEGLIGIBLE);
+        if !near {
+            (self.previous, self.current) = (pose, pose);
+        }
+    }
+
+    fn enter(&mut self, space: Option<Entity>, pose: Pose) {
+        if self.space != Some(space) {
+            self.coasting = if self.space.replace(space).is_some() {
+                2
+            } else {
+                0
+            };
+            (self.previous, self.current) = (pose, pose);
+        }
+    }
+
+    pub fn note_drawn_velocity(&mut self, velocity: Vec3) {
+        self.drawn_velocities = [self.drawn_velocities[1], velocity];
+    }
+
+    /// The slower of the last two frames, since a single leap is no velocity.
+    pub fn drawn_velocity(&self) -> Vec3 {
+        let [older, newer] = self.drawn_velocities;
+        if older.length_squared() < newer.length_squared() {
+            older
+        } else {
+            newer
+        }
+    }
+
+    /// Sets the offset so that the actor is drawn at `pose`.
+    pub fn hold_at(&mut self, pose: Pose, step: u64, share: f32) {
+        let base = self.between_steps(step, share);
+        self.offset = pose.translation - base.translation;
+        self.turn = turn_between(base.rotation, pose.rotation);
+    }
+
+    /// The coming jump is from one timeline to another, which may be far.
+    pub fn go_gently(&mut self) {
+        self.gentle_for = GENTLE;
+    }
+
+    /// Treats as a jump whatever of the latest step the one before did not foretell.
+    pub fn soften(&mut self) {
+        let stride = (
+            self.current.translation - self.previous.translation,
+            turn_between(self.previous.rotation, self.current.rotation),
+        );
+        let (before, current) = (std::mem::replace(&mut self.stride, stride), self.current);
+        self.current = Pose::from_parts(
+            self.previous.translation + before.0,
+            turned(self.previous.rotation, before.1),
+        );
+        self.jump_to(current);
+    }
+
+    pub fn is_too_far(&self, settings: &SmoothingSettings) -> bool {
+        self.offset.length() > settings.snap_distance
+    }
+
+    /// `updates` is the time between updates.
+    pub fn fade(&mut self, settings: &SmoothingSettings, frame: Duration, updates: Duration) {
+        let length = self.offset.length();
+        if !settings.enabled
+            || length > settings.snap_distance
+            || !length.is_finite()
+            || !self.turn.is_finite()
+        {
+            (self.offset, self.turn) = default();
+        }
+        let (gentle_for, left) = (self.gentle_for, updates.saturating_sub(self.fading_for));
+        let kept = |time_constant: Duration| match settings.mode {
+            SmoothingMode::Exponential if !time_constant.is_zero() => {
+                let slowness = 1.0 + 5.0 * gentle_for.div_duration_f32(GENTLE);
+                (-frame.div_duration_f32(time_constant) / slowness).exp()
+            }
+            SmoothingMode::Linear if left > frame => 1.0 - frame.div_duration_f32(left),
+            _ => 0.0,
+        };
+        let faded = |offset: Vec3, time_constant| {
+            if offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
+                Vec3::ZERO
+            } else {
+                offset * kept(time_constant)
+            }
+        };
+        self.offset = faded(
+            self.offset.clamp_length_max(settings.max_offset),
+            settings.location_time,
+        );
+        self.turn = faded(self.turn, settings.rotation_time);
+        self.fading_for += frame;
+        self.wall = self.wall.and_then(|wall| {
+            Some(Wall {
+                left: wall.left.checked_sub(frame)?,
+                ..wall
+            })
+        });
+        self.gentle_for = self.gentle_for.saturating_sub(frame);
+    }
+
+    /// The pose to draw when `share` of a step has passed since `step`.
+    pub fn drawn(&self, step: u64, share: f32) -> Pose {
+        let base = self.between_steps(step, share);
+        let overshoot = self
+            .wall
+            .filter(|_| self.space == Some(None))
+            .map_or(Vec3::ZERO, |wall| {
+                let room = (wall.point - base.translation).dot(wall.inwards).max(0.0);
+                wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
+            });
+        Pose::from_parts(
+            base.translation + self.offset - overshoot,
+            turned(base.rotation, self.turn),
+        )
+    }
+
+    fn between_steps(&self, step: u64, share: f32) -> Pose {
+        if step != self.step || share >= 1.0 || self.previous == self.current {
+            return self.current;
+        }
+        Pose::from_parts(
+            self.previous
+                .translation
+                .lerp(self.current.translation, share),
+            self.previous.rotation.lerp(self.current.rotation, share),
+        )
+    }
+
+    /// Whether the mesh sits on the actor, and will until the actor moves.
+    pub fn is_complete(&self, step: u64) -> bool {
+        step != self.step
+            && self.coasting == 0
+            && !self.veiled
+            && self.offset == Vec3::ZERO
+            && self.turn == Vec3::ZERO
+    }
+}
+
+/// Where an actor is drawn in the world, for cameras and effects.
+/// Read it after [`Smooth`](ActorSystems::Smooth).
+#[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::smoothing"]
+#[reflect(Component)]
+// Beside `Smoother`, with which it is always written.
+#[component(storage = "SparseSet")]
+#[non_exhaustive]
+pub struct DrawnPose {
+    /// Metres.
+    pub translation: Vec3,
+    /// A unit quaternion.
+    pub rotation: Quat,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(x: f32) -> Pose {
+        Pose::from_translation(Vec3::X * x)
+    }
+
+    fn moving() -> Smoother {
+        let mut smoother = Smoother::default();
+        smoother.record_step(at(1.0), None, 1);
+        smoother.record_step(at(2.0), None, 2);
+        smoother
+    }
+
+    #[test]
+    fn a_jump_leaves_the_mesh_and_then_fades() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        assert_eq!(smoother.drawn(2, 0.25), at(1.25));
+
+        smoother.fade(&default(), Duration::from_millis(60), Duration::ZERO);
+        assert!((smoother.drawn(2, 0.25).translation.x - (2.25 - 0.367_88)).abs() < 1e-4);
+    }
+
+    /// A character's offset after a jump of `metres`, on each of three frames of 20 ms.
+    fn offsets(mode: SmoothingMode, on_authority: bool, metres: f32) -> [f32; 3] {
+        let settings = CharacterSettings {
+            smoothing: mode,
+            ..default()
+        }
+        .smoothing(true, on_authority);
+        let mut smoother = moving();
+        smoother.jump_to(at(2.0 - metres));
+        [(); 3].map(|()| {
+            smoother.fade(
+                &settings,
+                Duration::from_millis(20),
+                Duration::from_millis(50),
+            );
+            (smoother.offset.x * 1000.0).round() / 1000.0
+        })
+    }
+
+    #[test]
+    fn each_mode_fades_as_worked_out_by_hand() {
+        assert_eq!(offsets(SmoothingMode::Disabled, false, 1.0), [0.0; 3]);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 1.0), [0.6, 0.2, 0.0]);
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, false, 1.0),
+            [0.819, 0.67, 0.549]
+        );
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, true, 1.0),
+            [0.607, 0.368, 0.223]
+        );
+    }
+
+    #[test]
+    fn a_long_offset_is_shortened_and_a_longer_one_dropped() {
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.8)[0], 1.536);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.9)[0], 0.0);
+    }
+
+    #[test]
+    fn smoothing_ends_once_the_offset_is_gone() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        assert!(!smoother.is_complete(3));
+        (0..60).for_each(|_| smoother.fade(&default(), Duration::from_millis(20), Duration::ZERO));
+        assert!(smoother.is_complete(3) && !smoother.is_complete(2));
+    }
+
+    #[test]
+    fn a_cut_draws_nothing_in_between() {
+        let mut smoother = moving();
+        smoother.jump_to(at(3.0));
+        smoother.cut_to(at(2.5), None);
+        assert_eq!(smoother.drawn(2, 0.25), at(2.5));
+    }
+}

@@ -1,0 +1,75 @@
+//! The component with which replicon sends an actor's id and first state.
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::{
+    bytes::{Buf, Bytes},
+    shared::replication::registry::ctx::{SerializeCtx, WriteCtx},
+};
+
+use crate::{
+    core::clock::Tick,
+    wire::{
+        bits::{BitReader, BitWriter, Decoded},
+        id::ActorId,
+        record::{self, Record},
+        state::Packed,
+    },
+};
+
+/// An actor's id and latest packed state, which replicon sends once, with the spawn.
+///
+/// It is an actor's only replicated component, because replicon visits each of those for each
+/// client on each of its ticks.
+#[derive(Component, Debug, Clone)]
+pub(crate) struct Spawn {
+    pub id: ActorId,
+    pub state: Arc<Packed>,
+}
+
+/// The actors that replicon has just sent to at least one client.
+#[derive(Debug, Default)]
+pub(crate) struct Appeared(pub Vec<ActorId>);
+
+pub(crate) fn write_spawn(
+    context: &mut SerializeCtx,
+    spawn: &Spawn,
+    message: &mut Vec<u8>,
+) -> Result<()> {
+    context
+        .storage
+        .global
+        .get_or_default::<Appeared>()
+        .0
+        .push(spawn.id);
+    let mut out = BitWriter::default();
+    spawn.id.write(&mut out);
+    out.bits(spawn.state.tick.get(), 32);
+    record::write(
+        &mut out,
+        &spawn.state,
+        None,
+        spawn.state.tick,
+        Duration::ZERO,
+    );
+    message.extend(out.to_bytes());
+    Ok(())
+}
+
+pub(crate) fn read_spawn(_: &mut WriteCtx, message: &mut Bytes) -> Result<Spawn> {
+    let (spawn, used) = Spawn::read(message)?;
+    message.advance(used);
+    Ok(spawn)
+}
+
+impl Spawn {
+    /// Also tells how many bytes it took.
+    pub fn read(bytes: &[u8]) -> Decoded<(Self, usize)> {
+        let mut input = BitReader::new(bytes);
+        let id = ActorId::read(&mut input)?;
+        let tick = Tick::new(input.bits(32)?);
+        let state = Arc::new(Record::read(&mut input, tick)?.resolve(None, Duration::ZERO));
+        Ok((Self { id, state }, input.bytes_read()))
+    }
+}

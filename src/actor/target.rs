@@ -1,0 +1,78 @@
+//! The server's state that a client brings a body to.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+
+use crate::core::{clock::Tick, state::RigidBodyState};
+
+/// The server's state that a client's simulating body is being brought to.
+#[derive(Component, Reflect, Debug, Clone, Copy)]
+#[type_path = "bevy_replicon_actors::correction"]
+#[reflect(Component)]
+#[non_exhaustive]
+pub struct PhysicsTarget {
+    /// The latest received state or, while the server stays silent, where that state leads.
+    pub state: RigidBodyState,
+    /// The server's tick for that state.
+    pub tick: Tick,
+    /// The client's tick when it was set.
+    pub arrived: Tick,
+    /// Whether steering has reached it.
+    pub(crate) restored: bool,
+    #[reflect(ignore)]
+    pub(crate) progress: Progress,
+}
+
+impl PhysicsTarget {
+    pub(crate) fn new(state: RigidBodyState, tick: Tick, arrived: Tick) -> Self {
+        Self {
+            state,
+            tick,
+            arrived,
+            restored: false,
+            progress: Progress::at(state.position),
+        }
+    }
+
+    pub(crate) fn shift(&mut self, by: Vec3) {
+        self.state.position += by;
+        self.progress.shift(by);
+    }
+
+    pub(crate) fn renew(&mut self, state: RigidBodyState, tick: Tick, arrived: Tick) {
+        // Unreal drops a target once it is reached, so the next one starts afresh.
+        let progress = if self.restored {
+            Progress::at(state.position)
+        } else {
+            self.progress
+        };
+        *self = Self {
+            progress,
+            ..Self::new(state, tick, arrived)
+        };
+    }
+}
+
+/// What steering remembers from one step to the next.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Progress {
+    pub position: Vec3,
+    pub aim: Vec3,
+    pub stuck: Duration,
+}
+
+impl Progress {
+    pub fn shift(&mut self, by: Vec3) {
+        self.position += by;
+        self.aim += by;
+    }
+
+    pub fn at(position: Vec3) -> Self {
+        Self {
+            position,
+            aim: position,
+            stuck: Duration::ZERO,
+        }
+    }
+}

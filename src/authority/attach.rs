@@ -1,0 +1,143 @@
+//! Attaching, welding and letting go, on the authority.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+use super::momentum::Motion;
+use crate::{
+    actor::{
+        apply_attachment::{seat, unseat},
+        attachment::{AttachPose, Attachment},
+        hierarchy::with_hierarchy,
+        joints::AllJoints,
+        net_actor::NetActor,
+        set_pose::Placer,
+    },
+    core::{
+        hierarchy::lineage,
+        param::with_param,
+        pose::{self, Pose, pose_of, with_pose},
+        problems::ActorProblems,
+    },
+    simulation::character::motion::CharacterMotion,
+    wire::state::MAX_SOCKET,
+};
+
+pub(crate) fn attach(
+    world: &mut World,
+    actor: Entity,
+    parent: Entity,
+    socket: Option<String>,
+    pose: AttachPose,
+    welded: bool,
+) -> bool {
+    let refusal = if world.get::<NetActor>(parent).is_none() {
+        Some(format!(
+            "{parent} does not exist, or has no `NetActor`. Only an actor can be a parent."
+        ))
+    } else if socket
+        .as_ref()
+        .is_some_and(|name| !(1..=MAX_SOCKET).contains(&name.len()))
+    {
+        Some(format!(
+            "a socket's name must have 1 to {MAX_SOCKET} bytes."
+        ))
+    } else {
+        None
+    };
+    if let Some(refusal) = refusal {
+        world
+            .resource::<ActorProblems>()
+            .report("attach", || format!("{actor} was not attached: {refusal}"));
+        return false;
+    }
+
+    let before = with_hierarchy(world, |hierarchy, transforms| {
+        hierarchy.world_transform(actor, transforms)
+    });
+    if !seat(world, actor, parent, socket.map(Into::into), welded) {
+        return false;
+    }
+    let space = with_hierarchy(world, |hierarchy, transforms| {
+        hierarchy.space(actor, None, transforms)
+    });
+    let local = match pose {
+        AttachPose::KeepWorld => pose::into(&space, pose_of(&before)),
+        AttachPose::Snap => Pose::IDENTITY,
+    };
+    // Each of the actor's axes keeps its length, however the parent stretches it.
+    let stretch = (space * Transform::from_rotation(local.rotation))
+        .scale()
+        .abs();
+    let transform = with_pose(&before, local).with_scale(before.scale / stretch);
+    world.entity_mut(actor).insert(if transform.is_finite() {
+        transform
+    } else {
+        Transform::IDENTITY
+    });
+    true
+}
+
+pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
+    unseat(world, actor);
+    // Its kinematic body may be a step behind, or switched off and further.
+    with_param::<Placer, _>(world, |mut placer| placer.sync_body(actor));
+    if let Some(mut motion) = world.get_mut::<CharacterMotion>(actor) {
+        motion.let_go(velocity.linear);
+    } else if world.get::<RigidBody>(actor).is_some() {
+        world.entity_mut(actor).insert(velocity);
+    }
+}
+
+pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
+    // Rapier drops a body's joints with it, and unwelding would not bring them back.
+    if with_param::<AllJoints, _>(world, |joints| {
+        joints
+            .iter()
+            .any(|(_, first, second, _)| first == piece || second == piece)
+    }) {
+        return world.resource::<ActorProblems>().report("weld", || {
+            format!("{piece} was not welded, since it has a joint. Remove the joint, or weld {root} into {piece} instead.")
+        });
+    }
+    // A piece of another whole leaves that first, with its share of the momentum.
+    if !lineage(world, root).any(|above| above == piece) && world.get::<NetActor>(root).is_some() {
+        unweld(world, piece);
+    }
+    let whole = body_above(world, root);
+    let before = [whole, Some(piece)].map(|body| Some(Motion::of(world, body?)));
+    if attach(world, piece, root, None, AttachPose::KeepWorld, true)
+        && let (Some(whole), [Some(own), Some(added)]) = (whole, before)
+    {
+        set_free_velocity(world, whole, own.joined_by(&added));
+    }
+}
+
+pub(crate) fn unweld(world: &mut World, piece: Entity) {
+    if !world
+        .get::<Attachment>(piece)
+        .is_some_and(Attachment::is_welded)
+    {
+        return;
+    }
+    let Some(whole) = body_above(world, piece) else {
+        return detach(world, piece, Velocity::zero());
+    };
+    let before = Motion::of(world, whole);
+    let velocity = before.velocity_at(Motion::of(world, piece).centre);
+    detach(world, piece, velocity);
+    // What remains has a new centre of mass.
+    let velocity = before.velocity_at(Motion::of(world, whole).centre);
+    set_free_velocity(world, whole, velocity);
+}
+
+/// The body that an entity's colliders belong to.
+fn body_above(world: &World, entity: Entity) -> Option<Entity> {
+    lineage(world, entity).find(|&entity| world.get::<RigidBody>(entity).is_some())
+}
+
+fn set_free_velocity(world: &mut World, body: Entity, velocity: Velocity) {
+    if world.get::<RigidBody>(body) == Some(&RigidBody::Dynamic) {
+        world.entity_mut(body).insert(velocity);
+    }
+}

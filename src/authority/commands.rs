@@ -1,0 +1,136 @@
+//! What the authority can do to an actor.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::Velocity;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::attach;
+use crate::{
+    actor::{attachment::AttachPose, gathered::Gathered, net_actor::NetRole, set_pose::Placer},
+    core::{param::with_param, pose::Pose, problems::ActorProblems},
+    presentation::events,
+};
+
+/// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
+pub trait ActorCommandsExt: sealed::Sealed {
+    /// Moves the actor to a world pose at once, keeping its velocity. No peer draws, or collides
+    /// with, anything in between.
+    fn teleport(&mut self, translation: Vec3, rotation: Quat) -> &mut Self {
+        self.on_authority("teleport", move |world, actor| {
+            teleport(world, actor, Pose::from_parts(translation, rotation))
+        })
+    }
+
+    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) here at once, and on each client that has the
+    /// actor when it draws the actor at this tick, or at once if that has passed. It precedes a
+    /// despawn of the same tick.
+    fn announce<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
+        &mut self,
+        event: E,
+    ) -> &mut Self {
+        self.on_authority("announce", move |world, actor| {
+            events::announce(world, actor, event)
+        })
+    }
+
+    /// Makes the actor move with `parent`, another actor. Its `Transform` becomes relative, and may
+    /// still change. Its body turns kinematic, or is switched off while a dynamic body carries it.
+    fn attach(&mut self, parent: Entity, pose: AttachPose) -> &mut Self {
+        self.on_authority("attach", move |world, actor| {
+            attach::attach(world, actor, parent, None, pose, false);
+        })
+    }
+
+    /// Like [`attach`](Self::attach), but to the descendant of `parent` with this `Name`, of up to
+    /// 64 bytes. On a peer that lacks it, the actor rides on `parent` itself until it appears.
+    fn attach_to_socket(
+        &mut self,
+        parent: Entity,
+        socket: impl Into<String>,
+        pose: AttachPose,
+    ) -> &mut Self {
+        let socket = Some(socket.into());
+        self.on_authority("attach", move |world, actor| {
+            attach::attach(world, actor, parent, socket, pose, false);
+        })
+    }
+
+    /// Lets the actor go where it is in the world. It gets its own body back, with this velocity.
+    fn detach(&mut self, velocity: Velocity) -> &mut Self {
+        self.on_authority("detach", move |world, actor| {
+            attach::detach(world, actor, velocity)
+        })
+    }
+
+    /// Makes the actor's colliders and mass a part of `root`'s body, where they are.
+    fn weld(&mut self, root: Entity) -> &mut Self {
+        self.on_authority("weld", move |world, actor| attach::weld(world, actor, root))
+    }
+
+    /// Gives a welded actor its own body back, with the velocity of its point on the whole.
+    fn unweld(&mut self) -> &mut Self {
+        self.on_authority("unweld", attach::unweld)
+    }
+}
+
+impl ActorCommandsExt for EntityCommands<'_> {}
+impl ActorCommandsExt for EntityWorldMut<'_> {}
+
+mod sealed {
+    use bevy::prelude::*;
+
+    pub trait Sealed {
+        fn on_authority(
+            &mut self,
+            name: &'static str,
+            command: impl FnOnce(&mut World, Entity) + Send + 'static,
+        ) -> &mut Self;
+    }
+}
+
+impl sealed::Sealed for EntityCommands<'_> {
+    fn on_authority(
+        &mut self,
+        name: &'static str,
+        command: impl FnOnce(&mut World, Entity) + Send + 'static,
+    ) -> &mut Self {
+        self.queue_silenced(move |mut actor: EntityWorldMut| {
+            actor.on_authority(name, command);
+        })
+    }
+}
+
+impl sealed::Sealed for EntityWorldMut<'_> {
+    fn on_authority(
+        &mut self,
+        name: &'static str,
+        command: impl FnOnce(&mut World, Entity) + Send + 'static,
+    ) -> &mut Self {
+        let actor = self.id();
+        if self.get::<NetRole>() == Some(&NetRole::Authority) && self.contains::<Gathered>() {
+            self.world_scope(|world| command(world, actor));
+        } else if let Some(problems) = self.world().get_resource::<ActorProblems>() {
+            problems.report(name, || {
+                format!("`{name}` was ignored for {actor}. Call it on the server, for an entity with `NetActor`.")
+            });
+        }
+        self
+    }
+}
+
+fn teleport(world: &mut World, actor: Entity, pose: Pose) {
+    let rotation = Vec4::from(pose.rotation)
+        .try_normalize()
+        .map(Quat::from_vec4);
+    let (Some(rotation), true) = (rotation, pose.is_finite()) else {
+        return world.resource::<ActorProblems>().report("teleport", || {
+            format!("`teleport` was ignored for {actor}: give it a finite pose.")
+        });
+    };
+    with_param::<Placer, _>(world, |mut placer| {
+        placer.cut_to_world(actor, Pose::from_parts(pose.translation, rotation))
+    });
+    if let Some(mut gathered) = world.get_mut::<Gathered>(actor) {
+        gathered.note_teleport();
+    }
+}

@@ -1,0 +1,343 @@
+//! Reads one actor, by what moves it.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::{
+    ecs::{query::QueryData, system::SystemParam},
+    math::DVec3,
+    prelude::*,
+};
+use bevy_rapier3d::prelude::*;
+
+use crate::{
+    actor::{
+        attachment::Attachment,
+        gathered::Gathered,
+        hierarchy::{Hierarchy, Transforms},
+        movement::ReplicatedMovement,
+        net_actor::NetActor,
+        origin::WorldOrigin,
+    },
+    core::{
+        clock::{ActorClock, Tick},
+        pose::{self, Pose, pose_of},
+        problems::ActorProblems,
+        settings::Setting,
+        state::RigidBodyState,
+    },
+    physics::scene::{self, Physics, RawBody},
+    simulation::{character::motion::CharacterMotion, input::Sampled},
+    wire::{
+        rounding::MAX_DISTANCE,
+        state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
+    },
+};
+
+#[derive(QueryData)]
+struct Actor {
+    entity: Entity,
+    settings: &'static NetActor,
+    transform: &'static Transform,
+    kind: Option<&'static RigidBody>,
+    handle: Option<&'static RapierRigidBodyHandle>,
+    velocity: Option<&'static Velocity>,
+    attachment: Option<&'static Attachment>,
+    motion: Option<&'static CharacterMotion>,
+    has_input: Has<Sampled>,
+    is_disabled: Has<RigidBodyDisabled>,
+}
+
+/// An actor's place on the actor that carries it.
+pub(crate) struct Carried {
+    pub parent: Entity,
+    socket: Option<Arc<str>>,
+    mode: Mode,
+    pub pose: Pose,
+}
+
+#[derive(SystemParam)]
+pub(crate) struct Sources<'w, 's> {
+    pub time: Res<'w, Time<Fixed>>,
+    clock: Res<'w, ActorClock>,
+    origin: Res<'w, WorldOrigin>,
+    problems: Res<'w, ActorProblems>,
+    physics: Physics<'w, 's>,
+    hierarchy: Hierarchy<'w, 's>,
+    transforms: Transforms<'w, 's>,
+    names: Query<'w, 's, &'static Name>,
+    actors: Query<'w, 's, Actor>,
+}
+
+impl Sources<'_, '_> {
+    pub fn shown(&self, actor: Entity) -> Pose {
+        self.hierarchy.world_pose(actor, &self.transforms)
+    }
+
+    pub fn carried(&self, actor: Entity) -> Option<Carried> {
+        let parent = self.hierarchy.carrier(actor)?;
+        let ActorItem {
+            transform,
+            attachment,
+            ..
+        } = self.actors.get(actor).ok()?;
+        let mut carried = Carried {
+            parent,
+            socket: None,
+            mode: Mode::Attached,
+            pose: pose_of(transform),
+        };
+        if let Some(attachment) = attachment {
+            carried.socket.clone_from(&attachment.socket);
+            carried.mode = if attachment.welded {
+                Mode::Welded
+            } else {
+                Mode::Attached
+            };
+        } else if let Some(seat) = self.hierarchy.parent(actor).filter(|&seat| seat != parent) {
+            match self
+                .names
+                .get(seat)
+                .ok()
+                .filter(|name| (1..=MAX_SOCKET).contains(&name.len()))
+            {
+                Some(name) => carried.socket = Some(name.as_str().into()),
+                None => {
+                    carried.pose = pose::out_of(
+                        &self.hierarchy.space(actor, Some(parent), &self.transforms),
+                        carried.pose,
+                    )
+                }
+            }
+        }
+        Some(carried)
+    }
+
+    pub fn gather(
+        &self,
+        entity: Entity,
+        gathered: &mut Gathered,
+        movement: &mut Mut<ReplicatedMovement>,
+    ) {
+        let Ok(actor) = self.actors.get(entity) else {
+            return;
+        };
+        if let Err(error) = actor.settings.validate() {
+            self.problems.report("precision", || {
+                format!("in the `NetActor` of {entity}, {error}. The nearest valid value is used.")
+            });
+        }
+        let carried = self.carried(entity);
+        let was = gathered
+            .head
+            .mode
+            .is_attached()
+            .then_some((movement.frame, &gathered.head.socket));
+        let starts_anew = was
+            != carried
+                .as_ref()
+                .map(|carried| (Some(carried.parent), &carried.socket))
+            || !gathered.ready;
+        if starts_anew {
+            (gathered.pace, gathered.ready) = (default(), true);
+        }
+        (gathered.falling, gathered.ruled) = (false, actor.has_input || actor.motion.is_some());
+
+        let fresh = match carried {
+            Some(carried) => self.of_carried(&actor, carried, gathered),
+            None if actor.settings.replicate_movement || starts_anew => {
+                self.of_free(&actor, gathered, movement)
+            }
+            // What rides beside the pose still needs a new tick to travel on.
+            None if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off
+                || !gathered.extra.0.is_empty() =>
+            {
+                None
+            }
+            None => return,
+        };
+        **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
+    }
+
+    fn of_carried(
+        &self,
+        actor: &ActorItem,
+        carried: Carried,
+        gathered: &mut Gathered,
+    ) -> Option<ReplicatedMovement> {
+        let state = gathered
+            .pace
+            .after_step(carried.pose, carried.pose, self.time.elapsed());
+        self.check(actor.entity, &state, actor.transform.scale, DVec3::ZERO)?;
+        gathered.restate(
+            actor.settings.precision,
+            actor.transform.scale,
+            carried.mode,
+            carried.socket,
+        );
+        Some(ReplicatedMovement::new(
+            state,
+            false,
+            self.clock.tick(),
+            Some(carried.parent),
+        ))
+    }
+
+    fn of_free(
+        &self,
+        actor: &ActorItem,
+        gathered: &mut Gathered,
+        before: &ReplicatedMovement,
+    ) -> Option<ReplicatedMovement> {
+        let context = self.physics.get();
+        let body = context
+            .zip(actor.handle)
+            .and_then(|((bodies, ..), handle)| scene::body_of(bodies, actor.entity, handle));
+        // Rapier switches off a body that is not finite, without a word.
+        if body.is_some_and(|body| body.is_dynamic() && !body.is_enabled()) && !actor.is_disabled {
+            self.report_not_finite(actor.entity);
+        }
+        let simulates = actor.kind == Some(&RigidBody::Dynamic)
+            && (actor.handle.is_none() || body.is_some_and(RawBody::is_enabled));
+        let mut state = self.state_of(actor, body, simulates, gathered);
+        // Clients may lack its parent, so its size is sent as it is in the world.
+        let scale = self
+            .hierarchy
+            .world_transform(actor.entity, &self.transforms)
+            .scale;
+        self.check(actor.entity, &state, scale, self.origin.0)?;
+
+        gathered.restate(
+            actor.settings.precision,
+            scale,
+            if simulates {
+                Mode::Physics
+            } else {
+                Mode::Plain
+            },
+            None,
+        );
+        if let Some(((_, colliders, gravity), body)) = context.zip(body) {
+            if gathered.reach == 0.0 || before.asleep {
+                gathered.reach = scene::reach_of(body, colliders);
+            }
+            if simulates {
+                let (head, gravity) = (&mut gathered.head, gravity * body.gravity_scale());
+                head.mass = mass_code(body.mass());
+                head.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
+                head.damping = HUNDREDTHS
+                    .pack(Vec3::new(body.linear_damping(), body.angular_damping(), 0.0).as_dvec3());
+                let undamped =
+                    state.linear_velocity * (1.0 + body.linear_damping() * self.time.delta_secs());
+                gathered.falling = is_falling(
+                    before.linear_velocity,
+                    undamped,
+                    gravity,
+                    self.time.timestep(),
+                );
+            }
+        }
+        if !actor.settings.replicate_movement {
+            gathered.head.mode = Mode::Off;
+            state = RigidBodyState::still(state.pose());
+        }
+        Some(ReplicatedMovement::new(
+            state,
+            simulates,
+            self.clock.tick(),
+            None,
+        ))
+    }
+
+    fn state_of(
+        &self,
+        actor: &ActorItem,
+        body: Option<&RawBody>,
+        simulates: bool,
+        gathered: &mut Gathered,
+    ) -> RigidBodyState {
+        if let Some(body) = body.filter(|_| simulates) {
+            return scene::state_of(body);
+        }
+        let shown = self.shown(actor.entity);
+        let stepped = body
+            .filter(|body| body.is_kinematic())
+            .map_or(shown, |body| *body.position());
+        if let Some(motion) = actor.motion {
+            let asleep = motion.velocity == Vec3::ZERO && motion.acceleration == Vec3::ZERO;
+            return RigidBodyState {
+                linear_velocity: motion.velocity,
+                asleep,
+                ..RigidBodyState::still(stepped)
+            };
+        }
+        let state = match simulates {
+            // Rapier has yet to make the body.
+            true => RigidBodyState {
+                asleep: false,
+                ..RigidBodyState::still(shown)
+            },
+            false => gathered
+                .pace
+                .after_step(shown, stepped, self.time.elapsed()),
+        };
+        match actor
+            .velocity
+            .filter(|&&given| body.is_none() && given != Velocity::zero())
+        {
+            Some(given) => RigidBodyState {
+                linear_velocity: given.linear,
+                angular_velocity: given.angular,
+                asleep: false,
+                ..state
+            },
+            None => state,
+        }
+    }
+
+    /// `None` if the state cannot be sent.
+    fn check(
+        &self,
+        actor: Entity,
+        state: &RigidBodyState,
+        scale: Vec3,
+        origin: DVec3,
+    ) -> Option<()> {
+        if !state.is_sound() || !scale.is_finite() {
+            self.report_not_finite(actor);
+            return None;
+        }
+        if (state.position.as_dvec3() + origin).abs().max_element() > MAX_DISTANCE {
+            self.problems.report("out of range", || {
+                format!(
+                    "actor {actor} is more than {MAX_DISTANCE} m from zero, so clients keep it where it last was. \
+                     Despawn what falls out of the world, or teleport it back."
+                )
+            });
+            return None;
+        }
+        Some(())
+    }
+
+    fn report_not_finite(&self, actor: Entity) {
+        self.problems.report("not finite", || {
+            format!(
+                "actor {actor} has a pose or velocity that is not finite, so clients keep it where it last was. \
+                 Look for a division by zero, or a zero vector being normalized, in what moves it."
+            )
+        });
+    }
+}
+
+fn frozen(movement: &ReplicatedMovement, tick: Tick) -> ReplicatedMovement {
+    let still = RigidBodyState::still(movement.state().pose());
+    ReplicatedMovement::new(still, movement.replicate_physics, tick, movement.frame)
+}
+
+/// Whether gravity alone will act on a body whose velocity just went from `before` to `after`.
+fn is_falling(before: Vec3, after: Vec3, gravity: Vec3, step: Duration) -> bool {
+    let pull = gravity * step.as_secs_f32();
+    let other = (after - before - pull).length();
+    // One that was just knocked upwards is in the air, though this step did not show it.
+    let thrown = other > 4.0 * pull.length() && after.dot(-gravity.normalize_or_zero()) > 0.5;
+    other < 0.4 * pull.length() || thrown
+}

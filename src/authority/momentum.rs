@@ -1,0 +1,78 @@
+//! How a body's mass moves, so that welding and unwelding keep momentum.
+//!
+//! It is read from components, since Rapier's own bodies know nothing of this frame's commands.
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
+
+use crate::{
+    actor::hierarchy::with_hierarchy,
+    core::hierarchy::descendants,
+    physics::{mass::collider_mass, scene},
+};
+
+pub(crate) struct Motion {
+    mass: f32,
+    /// The centre of mass, in the world.
+    pub centre: Vec3,
+    velocity: Velocity,
+}
+
+impl Motion {
+    /// The motion of an entity, and of the colliders below it that have no other body.
+    pub fn of(world: &mut World, body: Entity) -> Self {
+        let parts = descendants(world, body, |child| world.get::<RigidBody>(child).is_some());
+        let mut lumps: Vec<_> = (parts.into_iter().chain([body]))
+            .filter_map(|part| {
+                let properties = world.get(part).copied().unwrap_or_default();
+                Some((part, collider_mass(world.get(part)?, properties)))
+            })
+            .collect();
+        // A welded piece's added mass is already in its collider.
+        let added = world.get::<RigidBody>(body).and(world.get(body).copied());
+        if let Some(AdditionalMassProperties::MassProperties(added)) = added {
+            lumps.push((body, (added.mass, added.local_center_of_mass)));
+        }
+        let mut mass = lumps.iter().map(|(_, (mass, _))| mass).sum();
+        let centre = with_hierarchy(world, |hierarchy, transforms| {
+            let pose = |part| hierarchy.world_pose(part, transforms);
+            let origin = pose(body).translation;
+            let moments = lumps
+                .iter()
+                .map(|&(part, (mass, at))| (pose(part).transform_point(at) - origin) * mass);
+            origin + moments.sum::<Vec3>() / f32::max(mass, f32::MIN_POSITIVE)
+        });
+        if let Some(AdditionalMassProperties::Mass(added)) = added {
+            mass += added;
+        }
+
+        let velocity = world.get(body).copied().or_else(|| {
+            scene::read_body(world, body, |body| Velocity {
+                linear: body.linvel(),
+                angular: body.angvel(),
+            })
+        });
+        Self {
+            mass,
+            centre,
+            velocity: velocity.unwrap_or_default(),
+        }
+    }
+
+    pub fn velocity_at(&self, point: Vec3) -> Velocity {
+        let Velocity { linear, angular } = self.velocity;
+        Velocity {
+            linear: linear + angular.cross(point - self.centre),
+            angular,
+        }
+    }
+
+    /// The velocity of the two as one. It keeps their linear momentum, and this one's spin.
+    pub fn joined_by(&self, piece: &Self) -> Velocity {
+        let share = piece.mass / (self.mass + piece.mass).max(f32::MIN_POSITIVE);
+        Velocity {
+            linear: self.velocity.linear.lerp(piece.velocity.linear, share),
+            ..self.velocity
+        }
+    }
+}

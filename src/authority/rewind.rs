@@ -1,0 +1,26 @@
+//! Lag compensation: queries against the world as a client drew it.
+
+pub(crate) mod history;
+pub(crate) mod query;
+pub(crate) mod settings;
+pub(crate) mod view;
+
+use bevy::prelude::*;
+
+use self::settings::RewindSettings;
+use super::gather::Gather;
+use crate::core::{sets::ActorSystems, settings::add_setting};
+
+pub(crate) fn plugin(app: &mut App) {
+    add_setting::<RewindSettings>(app);
+    let serving = in_state(bevy_replicon::prelude::ServerState::Running);
+    app.init_resource::<history::Trails>()
+        .add_observer(history::shift)
+        .add_systems(
+            FixedPostUpdate,
+            history::record
+                .after(Gather)
+                .in_set(ActorSystems::PreReplication)
+                .run_if(serving),
+        );
+}

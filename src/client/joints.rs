@@ -1,0 +1,130 @@
+//! Makes a client's joints those of the server.
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::proxies::Proxies;
+use crate::{
+    actor::{
+        joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
+        origin::WorldOrigin,
+    },
+    wire::id::ActorId,
+};
+
+/// The joints that were built for an actor: each one's holder, anchor and first body.
+#[derive(Component, Default)]
+pub(crate) struct Built(Vec<(Entity, Anchor, Entity)>);
+
+/// A fixed body that stands in for one that only the server has.
+#[derive(Component)]
+#[relationship(relationship_target = StandIns)]
+struct StandInFor(Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = StandInFor, linked_spawn)]
+struct StandIns(Vec<Entity>);
+
+/// Multibody joints become impulse joints, since only those let a body be put where the server says.
+pub(crate) fn rebuild(
+    mut commands: Commands,
+    actors: Query<
+        (Entity, Option<Ref<Joints>>, Option<&Built>),
+        (With<Remote>, Or<(With<Joints>, With<Built>)>),
+    >,
+    existing: AllJoints,
+    (proxies, origin): (Res<Proxies>, Res<WorldOrigin>),
+) {
+    let mut replaced = EntityHashSet::new();
+    let mut to_build = Vec::new();
+    for (actor, joints, built) in &actors {
+        if joints.as_ref().is_some_and(|joints| !joints.is_changed()) && !proxies.is_changed() {
+            continue;
+        }
+        let wanted: Vec<_> = (joints
+            .iter()
+            .flat_map(|joints| joints.list.iter().take(MAX_JOINTS)))
+        .filter_map(|(anchor, data)| match *anchor {
+            Anchor::Actor(id) => Some((
+                *anchor,
+                Some(proxies.get(ActorId(id)).filter(|&first| first != actor)?),
+                data.joint(),
+            )),
+            Anchor::Ground(..) => Some((*anchor, None, data.joint())),
+        })
+        .collect();
+        let same_bodies = |built: &&Built| {
+            built.0.len() == wanted.len()
+                && built.0.iter().zip(&wanted).all(|(had, wants)| {
+                    had.1 == wants.0 && wants.1.is_none_or(|first| first == had.2)
+                })
+        };
+        match (built.filter(same_bodies), &joints) {
+            (Some(built), Some(joints)) if joints.is_changed() => {
+                for (&(holder, _, first), &(.., data)) in built.0.iter().zip(&wanted) {
+                    commands
+                        .entity(holder)
+                        .try_insert(ImpulseJoint::new(first, data));
+                }
+            }
+            (Some(_), Some(_)) => {}
+            _ => {
+                replaced.insert(actor);
+                to_build.push((
+                    actor,
+                    joints.map(|joints| joints.name.clone()),
+                    built,
+                    wanted,
+                ));
+            }
+        }
+    }
+    if replaced.is_empty() {
+        return;
+    }
+
+    // That includes any which this peer's level made, or they would hold what the server broke.
+    for (holder, ..) in existing
+        .iter()
+        .filter(|(_, _, actor, _)| replaced.contains(actor))
+    {
+        commands
+            .entity(holder)
+            .remove::<(ImpulseJoint, RapierImpulseJointHandle, MultibodyJoint)>();
+    }
+    for (actor, name, built, wanted) in to_build {
+        commands
+            .entity(actor)
+            .despawn_related::<StandIns>()
+            .remove::<Built>();
+        for &(holder, ..) in built.iter().flat_map(|built| &built.0) {
+            commands.entity(holder).try_despawn();
+        }
+        let Some(name) = name else { continue };
+        let mut built = Built::default();
+        for (anchor, first, data) in wanted {
+            let first = first.unwrap_or_else(|| {
+                let Anchor::Ground(at, rotation) = anchor else {
+                    return actor;
+                };
+                let transform =
+                    Transform::from_translation(origin.to_local(at)).with_rotation(rotation);
+                commands
+                    .spawn((RigidBody::Fixed, transform, StandInFor(actor)))
+                    .id()
+            });
+            built.0.push((
+                commands
+                    .spawn((ImpulseJoint::new(first, data), ChildOf(actor)))
+                    .id(),
+                anchor,
+                first,
+            ));
+        }
+        commands.entity(actor).insert(built);
+        if let Some(name) = name {
+            commands.entity(actor).insert_if_new(Name::new(name));
+        }
+    }
+}

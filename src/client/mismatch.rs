@@ -1,0 +1,102 @@
+//! Names the cause when a body is corrected all the time because it differs from the server's.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy_rapier3d::prelude::RapierRigidBodyHandle;
+
+use super::snapshot_buffer::Track;
+use crate::{
+    core::{correction::ActorCorrected, problems::ActorProblems},
+    physics::scene::{self, Physics},
+    wire::state::{HUNDREDTHS, Head, Mode, mass_code, mass_of_code},
+};
+
+/// This many corrections within the period count as all the time.
+const OFTEN: u8 = 4;
+const PERIOD: Duration = Duration::from_secs(3);
+
+/// What decides how a client's body moves.
+#[derive(Debug, Clone, Copy)]
+struct Traits {
+    has_collider: bool,
+    mass: f32,
+    gravity: Vec3,
+    damping: Vec2,
+}
+
+/// The kind of difference, and what to say of it.
+fn difference(ours: Traits, server: &Head) -> Option<(&'static str, String)> {
+    let (gravity, damping) = (
+        HUNDREDTHS.unpack(server.gravity).as_vec3(),
+        HUNDREDTHS.unpack(server.damping).as_vec3().xy(),
+    );
+    let (kind, what) = if !ours.has_collider && server.mass != 0 {
+        ("other collider", "it has no collider here".into())
+    } else if !ours.gravity.abs_diff_eq(gravity, 0.02) {
+        (
+            "other gravity",
+            format!(
+                "its gravity is {} here and {gravity} on the server",
+                ours.gravity
+            ),
+        )
+    } else if mass_code(ours.mass).abs_diff(server.mass) > 1 {
+        (
+            "other mass",
+            format!(
+                "its mass is {:.3} kg here and about {:.3} kg on the server",
+                ours.mass,
+                mass_of_code(server.mass)
+            ),
+        )
+    } else if !ours.damping.abs_diff_eq(damping, 0.02) {
+        (
+            "other damping",
+            format!(
+                "its linear and angular damping are {} here and {damping} on the server",
+                ours.damping
+            ),
+        )
+    } else {
+        return None;
+    };
+    Some((kind, what))
+}
+
+pub(crate) fn watch(
+    mut counts: Local<(Duration, EntityHashMap<u8>)>,
+    mut corrections: MessageReader<ActorCorrected>,
+    actors: Query<(NameOrEntity, &Track, &RapierRigidBodyHandle)>,
+    physics: Physics,
+    (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
+) {
+    let (since, counts) = &mut *counts;
+    if time.elapsed() > *since + PERIOD {
+        *since = time.elapsed();
+        counts.clear();
+    }
+    for &ActorCorrected { entity, .. } in corrections.read() {
+        let count = counts.entry(entity).or_default();
+        *count = count.saturating_add(1);
+        if *count == OFTEN
+            && let (Ok((name, track, handle)), Some((bodies, _, gravity))) =
+                (actors.get(entity), physics.get())
+            && let Some(body) =
+                scene::body_of(bodies, entity, handle).filter(|body| body.is_dynamic())
+            && track.newest().head.mode == Mode::Physics
+        {
+            let ours = Traits {
+                has_collider: !body.colliders().is_empty(),
+                mass: body.mass(),
+                gravity: gravity * body.gravity_scale(),
+                damping: Vec2::new(body.linear_damping(), body.angular_damping()),
+            };
+            if let Some((kind, what)) = difference(ours, &track.newest().head) {
+                problems.report_once(kind, || {
+                    format!("actor {name} is corrected all the time, most likely because {what}. Build its body with the same code on every peer.")
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A client's predicted spawns, until the server takes them over or is known not to.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::{snapshot_buffer::Track, timeline::Timeline};
+use crate::{
+    actor::{
+        net_actor::NetRole,
+        predicted_spawn::{LATEST_SLOT, PredictedSpawn},
+        spawn::Spawn,
+    },
+    core::{
+        clock::{ActorClock, Tick},
+        correction::Correction,
+        settings::ActorOverride,
+    },
+    presentation::time::ActorAppeared,
+    simulation::control::LocallyControlled,
+    wire::id::ActorId,
+};
+
+/// How late the server may have applied the input that caused a spawn.
+const LATE_INPUT: Duration = Duration::from_millis(200);
+/// How long, beyond the round trip, a spawn may take to come through the reliable channel.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+#[derive(Component, Debug, Clone, Copy)]
+pub(crate) struct Pending {
+    predicted: PredictedSpawn,
+    owner: ActorId,
+    tick: Tick,
+}
+
+/// Stands in for a predicted spawn that the game has already despawned, to swallow the server's copy.
+#[derive(Component)]
+pub(crate) struct Spent;
+
+pub(crate) fn expect(
+    add: On<Add, PredictedSpawn>,
+    mut commands: Commands,
+    spawns: Query<&PredictedSpawn>,
+    owners: Query<(&Spawn, Has<LocallyControlled>), With<Remote>>,
+    earlier: Query<(Entity, &Pending)>,
+    (clock, state): (Res<ActorClock>, Res<State<ClientState>>),
+) {
+    let (Ok(&predicted), ClientState::Connected) = (spawns.get(add.entity), **state) else {
+        return;
+    };
+    // Another player's spawn comes from the server alone.
+    let Ok((owner, true)) = owners.get(predicted.owner) else {
+        return commands.entity(add.entity).try_despawn();
+    };
+    // A number comes round again if the server refused it.
+    for (refused, _) in earlier
+        .iter()
+        .filter(|(_, pending)| pending.predicted == predicted)
+    {
+        commands
+            .entity(refused)
+            .try_remove::<Pending>()
+            .try_despawn();
+    }
+    let pending = Pending {
+        predicted,
+        owner: owner.id,
+        tick: clock.tick(),
+    };
+    commands
+        .entity(add.entity)
+        .try_insert((
+            pending,
+            predicted.signature(owner.id),
+            NetRole::AutonomousProxy,
+        ))
+        .try_insert_if_new(ActorOverride(Correction::Predict));
+    commands.trigger(ActorAppeared { entity: add.entity });
+}
+
+pub(crate) fn leave_stand_in(
+    despawn: On<Despawn, Pending>,
+    mut commands: Commands,
+    actors: Query<&Pending, Without<Spent>>,
+) {
+    if let Ok(&pending) = actors.get(despawn.entity) {
+        commands.spawn((pending, Spent, pending.predicted.signature(pending.owner)));
+    }
+}
+
+pub(crate) fn resolve(
+    mut commands: Commands,
+    actors: Query<(Entity, &Pending, Has<Remote>, Has<Spent>)>,
+    owners: Query<&Track>,
+    (clock, timeline, time): (Res<ActorClock>, Res<Timeline>, Res<Time<Fixed>>),
+) {
+    let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()) as i32;
+    for (actor, pending, taken_over, spent) in &actors {
+        let is_behind = |track: &Track| {
+            let latest = track
+                .newest()
+                .extra
+                .get(LATEST_SLOT)
+                .and_then(|bytes| bytes.try_into().ok())
+                .map(u32::from_le_bytes);
+            latest.is_none_or(|latest| (latest.wrapping_sub(pending.predicted.number) as i32) < 0)
+        };
+        let has_had_its_chance = timeline
+            .confirmed
+            .is_some_and(|tick| tick.since(pending.tick) > ticks(LATE_INPUT));
+        let refused =
+            has_had_its_chance && owners.get(pending.predicted.owner).is_ok_and(is_behind);
+        let overdue = clock.tick().since(pending.tick).saturating_abs()
+            > ticks(clock.round_trip() + PATIENCE);
+        if taken_over && !spent {
+            commands.entity(actor).remove::<(Pending, Signature)>();
+        } else if taken_over || refused || overdue {
+            commands.entity(actor).remove::<Pending>().try_despawn();
+        }
+    }
+}
+
+pub(crate) fn abandon(mut commands: Commands, actors: Query<Entity, With<Pending>>) {
+    for actor in &actors {
+        commands.entity(actor).remove::<Pending>().try_despawn();
+    }
+}

@@ -1,0 +1,120 @@
+//! The rule of rest.
+
+use std::fmt::Debug;
+
+use crate::core::clock::Tick;
+
+/// Metres from its place of rest within which an actor is left alone.
+pub(crate) const IN_PLACE: f32 = 0.002;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Rest {
+    /// When something on this client disturbed the body.
+    pub disturbed: Option<Tick>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Leave,
+    Wake,
+    Sleep,
+    PutBack,
+}
+
+/// The ticks that bound a disturbed body's freedom.
+pub(crate) struct Patience {
+    pub now: Tick,
+    /// The server is known to have had the body asleep up to here.
+    pub confirmed: Option<Tick>,
+    pub grace: i32,
+    pub most: i32,
+}
+
+impl Rest {
+    pub fn judge(
+        &mut self,
+        asleep: bool,
+        in_place: bool,
+        pushed: impl FnOnce() -> bool,
+        patience: &Patience,
+    ) -> Verdict {
+        if asleep && in_place {
+            self.disturbed = None;
+            return Verdict::Leave;
+        }
+        let free = match self.disturbed {
+            Some(since) => {
+                let refuted = patience
+                    .confirmed
+                    .is_some_and(|tick| tick.since(since) >= patience.grace);
+                !refuted && (0..patience.most).contains(&patience.now.since(since))
+            }
+            None => pushed(),
+        };
+        self.disturbed = free.then(|| self.disturbed.unwrap_or(patience.now));
+        match (free, in_place) {
+            (true, _) if asleep => Verdict::Wake,
+            (true, _) => Verdict::Leave,
+            (false, true) => Verdict::Sleep,
+            (false, false) => Verdict::PutBack,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(now: u32, confirmed: u32) -> Patience {
+        Patience {
+            now: Tick::new(now),
+            confirmed: Some(Tick::new(confirmed)),
+            grace: 9,
+            most: 60,
+        }
+    }
+
+    #[test]
+    fn a_pushed_body_is_free_until_the_server_could_have_felt_the_push() {
+        let mut rest = Rest::default();
+        assert_eq!(
+            rest.judge(false, true, || true, &at(100, 97)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || false, &at(111, 108)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || true, &at(112, 109)),
+            Verdict::PutBack
+        );
+    }
+
+    #[test]
+    fn with_no_word_from_the_server_it_is_free_for_a_second() {
+        let mut rest = Rest {
+            disturbed: Some(Tick::new(100)),
+        };
+        assert_eq!(
+            rest.judge(false, false, || true, &at(159, 90)),
+            Verdict::Leave
+        );
+        assert_eq!(
+            rest.judge(false, false, || true, &at(160, 90)),
+            Verdict::PutBack
+        );
+    }
+
+    #[test]
+    fn a_body_that_merely_woke_goes_back_to_sleep() {
+        assert_eq!(
+            Rest::default().judge(false, true, || false, &at(100, 97)),
+            Verdict::Sleep
+        );
+        assert_eq!(
+            Rest::default().judge(true, false, || false, &at(100, 97)),
+            Verdict::PutBack
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! The states that a client has received for one actor.
+
+use std::{collections::VecDeque, fmt::Debug, time::Duration};
+
+use bevy::{math::DVec3, prelude::*};
+
+use super::timeline::{Moment, Timeline};
+use crate::{
+    core::{clock::Tick, correction::Correction, path::hermite, state::RigidBodyState},
+    wire::{
+        record::{KEPT_STATES, Record},
+        state::Packed,
+    },
+};
+
+#[derive(Debug)]
+struct Known {
+    state: Packed,
+    /// Up to this tick the actor kept to the path of the state before.
+    departs: Tick,
+    /// Whether its path has been searched for walls.
+    searched: bool,
+}
+
+/// Oldest first, and never empty.
+#[derive(Component, Debug)]
+pub(crate) struct Track {
+    states: VecDeque<Known>,
+    /// A copy, so that a pass over all actors follows no pointers.
+    newest: Packed,
+}
+
+impl Track {
+    pub fn new(first: Packed) -> Self {
+        Self {
+            newest: first.clone(),
+            states: [Known {
+                departs: first.tick,
+                searched: false,
+                state: first,
+            }]
+            .into(),
+        }
+    }
+
+    pub fn newest(&self) -> &Packed {
+        &self.newest
+    }
+
+    /// Whether nothing has been heard since the spawn.
+    pub fn is_new(&self) -> bool {
+        self.states.len() == 1
+    }
+
+    pub fn limit_newest(&mut self, seconds: Option<f32>) {
+        self.newest.blocked_after = seconds;
+        if let Some(known) = self.states.back_mut() {
+            (known.state.blocked_after, known.searched) = (seconds, true);
+        }
+    }
+
+    /// Limits the states that a newer one overtook before they could be searched.
+    pub fn limit_overtaken(&mut self, mut limit: impl FnMut(&Packed) -> Option<f32>) {
+        let older = self.states.iter_mut().rev().skip(1);
+        for known in older.filter(|known| !known.searched) {
+            (known.state.blocked_after, known.searched) = (limit(&known.state), true);
+        }
+    }
+
+    /// Whether the moment is before all that is known.
+    pub fn starts_after(&self, moment: Moment) -> bool {
+        moment.since(self.states[0].state.tick) < 0.0
+    }
+
+    pub fn at_tick(&self, tick: Tick) -> Option<&Packed> {
+        self.states
+            .iter()
+            .rev()
+            .map(|known| &known.state)
+            .find(|state| state.tick == tick)
+    }
+
+    /// `None` if the record's baseline is not here.
+    pub fn decode(&self, record: &Record, step: Duration) -> Option<Packed> {
+        let baseline = record
+            .baseline()
+            .map(|tick| self.at_tick(tick).ok_or(()))
+            .transpose()
+            .ok()?;
+        Some(record.resolve(baseline, step))
+    }
+
+    /// Returns whether the state was kept. One that is known, or older than all others, is not.
+    pub fn insert(&mut self, state: Packed, departs: Tick) -> bool {
+        let Some(before) = self
+            .states
+            .iter()
+            .rposition(|known| state.tick.since(known.state.tick) >= 0)
+        else {
+            return false;
+        };
+        if self.states[before].state.tick == state.tick {
+            return false;
+        }
+        if before + 1 == self.states.len() {
+            self.newest.clone_from(&state);
+        }
+        self.states.insert(
+            before + 1,
+            Known {
+                state,
+                departs,
+                searched: false,
+            },
+        );
+        if self.states.len() > KEPT_STATES {
+            self.states.pop_front();
+        }
+        true
+    }
+
+    /// The latest state up to that tick, or else the oldest.
+    pub fn until(&self, tick: Tick) -> &Packed {
+        if tick.since(self.newest.tick) >= 0 {
+            return &self.newest;
+        }
+        &self
+            .states
+            .iter()
+            .rfind(|known| tick.since(known.state.tick) >= 0)
+            .unwrap_or(&self.states[0])
+            .state
+    }
+
+    /// The received state that a correction goes by at this moment.
+    pub fn source(&self, correction: Correction, moment: Moment) -> &Packed {
+        match correction {
+            Correction::Interpolate => self.until(moment.tick - moment.behind.ceil() as i32),
+            Correction::Steer | Correction::Predict => self.until(moment.tick + 1),
+        }
+    }
+
+    /// The state that a correction shows at this moment, with the one that it follows from.
+    pub fn sample(
+        &self,
+        correction: Correction,
+        moment: Moment,
+        step: f32,
+        origin: DVec3,
+    ) -> (RigidBodyState, &Packed) {
+        if correction == Correction::Interpolate {
+            return self.interpolate(moment, step, origin);
+        }
+        let source = self.source(correction, moment);
+        (
+            source.path(origin).at(moment.since(source.tick) * step),
+            source,
+        )
+    }
+
+    /// Whether interpolation lacks news of this moment, which is late or was lost.
+    pub fn is_guess(&self, moment: Moment, timeline: &Timeline) -> bool {
+        if moment.since(self.newest.tick) >= 0.0 {
+            return !self.newest.asleep
+                && timeline
+                    .confirmed
+                    .is_none_or(|tick| moment.since(tick) > 0.0);
+        }
+        let ahead = self.states.iter().rev();
+        ahead
+            .take_while(|next| moment.since(next.state.tick) < 0.0)
+            .last()
+            .is_some_and(|next| next.state.tick.since(next.departs) > timeline.interval.into())
+    }
+
+    fn interpolate(&self, moment: Moment, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {
+        let index = self
+            .states
+            .iter()
+            .rposition(|known| moment.since(known.state.tick) >= 0.0);
+        let from = &self.states[index.unwrap_or(0)].state;
+        let path = from.path(origin);
+        let Some(index) = index else {
+            return (path.start, from);
+        };
+        let continuous = |next: &&Known| {
+            next.state.head.teleports == from.head.teleports
+                && next.state.head.same_space(&from.head)
+        };
+        if let Some(next) = self.states.get(index + 1).filter(continuous) {
+            let departs = next.departs.later(from.tick);
+            if moment.since(departs) > 0.0 {
+                let span = next.state.tick.since(departs) as f32;
+                let start = path.at(departs.since(from.tick) as f32 * step);
+                return (
+                    hermite(
+                        &start,
+                        &next.state.unpack(origin),
+                        span * step,
+                        moment.since(departs) / span,
+                    ),
+                    from,
+                );
+            }
+        }
+        (path.at(moment.since(from.tick) * step), from)
+    }
+}

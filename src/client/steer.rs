@@ -1,0 +1,164 @@
+//! Applies [`Correction::Steer`] to a client's bodies.
+
+pub(crate) mod blend;
+
+use std::collections::VecDeque;
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use self::blend::Steering;
+use super::{
+    frames::Frames,
+    proxy_state::{Follow, Follower},
+    snapshot_buffer::Track,
+};
+use crate::{
+    actor::{smoother::Smoother, target::PhysicsTarget},
+    core::{
+        clock::ActorClock,
+        correction::{Correction, CorrectionReason},
+        correction_settings::SteerSettings,
+        problems::ActorProblems,
+        settings::{ActorOverride, or_shared},
+    },
+    physics::scene,
+};
+
+/// A rider that stays put is set down in its place from this many metres away, since friction
+/// would cancel so small a corrective velocity.
+const SETTLING: std::ops::Range<f32> = 0.008..0.1;
+
+pub(crate) fn steer(
+    mut commands: Commands,
+    context: Single<(&mut RapierRigidBodySet, &RapierContextJoints), With<DefaultRapierContext>>,
+    mut actors: Query<(
+        Entity,
+        &Track,
+        &RapierRigidBodyHandle,
+        &mut Follower,
+        &mut PhysicsTarget,
+        Option<&ActorOverride<SteerSettings>>,
+    )>,
+    mut smoothers: Query<&mut Smoother>,
+    (settings, frames): (Res<SteerSettings>, Frames),
+    (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
+) {
+    let (mut context, joints) = context.into_inner();
+    let timeline = &frames.timeline;
+    let mut snapped = VecDeque::new();
+    // The bodies are as the previous step left them.
+    let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
+    for (actor, track, handle, mut follower, mut target, own) in &mut actors {
+        if follower.follow != Follow::Body(Correction::Steer) {
+            continue;
+        }
+        let Ok(mut smoother) = smoothers.get_mut(actor) else {
+            continue;
+        };
+        // On a long frame several states arrive at once, and each waits for its own step.
+        let source = if follower.fresh {
+            track.newest()
+        } else {
+            track.until(clock.tick())
+        };
+        let is_new = follower.checked.replace(source.tick) != Some(source.tick);
+        let age = moment.since(target.tick).floor() as i32;
+        // Silence stands for the state on the implied path. A rider's goes stale with its frame.
+        let is_stale = !source.asleep
+            && (age >= timeline.interval.max(1).into() || source.head.frame.is_some());
+        if is_new || is_stale {
+            let tick = if is_stale {
+                (target.tick + age).later(source.tick)
+            } else {
+                source.tick
+            };
+            let seconds = tick.since(source.tick) as f32 * time.delta_secs();
+            let aimed = seconds + or_shared(own, &settings).lead(clock.round_trip() / 2);
+            // Aiming ahead of a target that is about to meet a wall would be aiming through it.
+            let is_blocked = source.blocked_after.is_some_and(|limit| aimed > limit);
+            let implied = source
+                .path(frames.origin.0)
+                .at(if is_blocked { aimed } else { seconds });
+            let seen_at = clock.tick() - 1;
+            if let Some(state) = frames.to_world(implied, &source.head, seen_at) {
+                target.renew(state, tick, clock.tick());
+            }
+            // With no word from the server, the client's physics knows better than a parabola.
+            target.restored = !timeline.vouches_for(tick) && !follower.fresh;
+        }
+        if target.state.asleep {
+            continue;
+        }
+        if !target.state.is_sound() {
+            problems.report("bad target", || {
+                format!("the `PhysicsTarget` of {actor} was not finite, or its rotation not of unit length, and was dropped. Leave it to the crate.")
+            });
+            commands.entity(actor).remove::<PhysicsTarget>();
+            continue;
+        }
+        let Some(body) =
+            scene::body_of(&context.bodies, actor, handle).filter(|_| !target.restored)
+        else {
+            continue;
+        };
+        let jointed = scene::jointed_to(handle.0, joints).next().is_some();
+        let stays_put = source.head.frame.is_some() && (source.linear, source.angular) == default();
+        let gap = body.translation().distance(target.state.position);
+        if stays_put && !jointed && !follower.fresh && gap < SETTLING.end {
+            if SETTLING.contains(&gap) {
+                scene::set_state(&mut context.bodies[handle.0], &target.state);
+                smoother.correct_to(target.state.pose(), CorrectionReason::Rest);
+            }
+            continue;
+        }
+        let settings = or_shared(own, &settings);
+        let settings = if jointed {
+            &settings.for_jointed(time.delta())
+        } else {
+            settings
+        };
+        let aim = settings.aim(&target.state, clock.round_trip() / 2);
+        let steering = match std::mem::take(&mut follower.fresh) {
+            true => Steering::Snap(CorrectionReason::Restarted),
+            false => settings.steer(
+                &scene::state_of(body),
+                &aim,
+                &mut target.progress,
+                time.delta(),
+            ),
+        };
+        match steering {
+            // A sleeping body would never set off by itself.
+            Steering::Restored if body.is_sleeping() => {
+                scene::set_state(&mut context.bodies[handle.0], &aim)
+            }
+            Steering::Restored => target.restored = true,
+            Steering::Blend(state) => {
+                if is_new {
+                    smoother.note_correction(aim.pose(), CorrectionReason::Steered);
+                }
+                scene::set_state(&mut context.bodies[handle.0], &state);
+            }
+            Steering::Snap(reason) => snapped.push_back((handle.0, reason)),
+        }
+    }
+
+    // Jointed bodies snap as one.
+    let mut done = EntityHashSet::new();
+    while let Some((handle, reason)) = snapped.pop_front() {
+        if let Some(actor) =
+            scene::entity_of(context.bodies[handle].user_data).filter(|&actor| done.insert(actor))
+            && let Ok((.., follower, target, own)) = actors.get(actor)
+            && let Ok(mut smoother) = smoothers.get_mut(actor)
+            && follower.follow == Follow::Body(Correction::Steer)
+        {
+            let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
+            scene::set_state(&mut context.bodies[handle], &aim);
+            smoother.correct_to(aim.pose(), reason);
+            snapped.extend(
+                scene::jointed_to(handle, joints).map(|other| (other, CorrectionReason::Jointed)),
+            );
+        }
+    }
+}

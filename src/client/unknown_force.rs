@@ -1,0 +1,76 @@
+//! Learns a steady force that only the server knows, so that it need not be corrected for ever.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+
+use crate::{core::clock::Tick, physics::scene::RawBody};
+
+/// Misses further apart than this many ticks say nothing of a force.
+const MAX_GAP: i32 = 40;
+/// In metres a second squared: less is rounding, and more is a blow.
+const PLAUSIBLE: std::ops::Range<f32> = 0.5..40.0;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Drift {
+    /// The acceleration that prediction adds.
+    pub pull: Vec3,
+    /// The last correction's tick, and the acceleration that would have explained it.
+    last: Option<(Tick, Vec3)>,
+}
+
+impl Drift {
+    /// Takes a correction of the velocity by `miss`. One alone may be a bump, so it takes two alike.
+    pub fn learn(&mut self, tick: Tick, miss: Vec3, step: f32) {
+        let gap = self
+            .last
+            .map(|(then, _)| tick.since(then))
+            .filter(|&gap| gap > 0);
+        let unexplained = gap.map_or(Vec3::ZERO, |gap| miss / (gap.min(MAX_GAP) as f32 * step));
+        let is_repeat = self
+            .last
+            .is_some_and(|(_, before)| before.distance(unexplained) < 0.25 * unexplained.length());
+        let is_trim = unexplained.length() < 0.7 * self.pull.length();
+        let pull = if is_repeat || is_trim {
+            self.pull + unexplained
+        } else {
+            Vec3::ZERO
+        };
+        self.pull = if PLAUSIBLE.contains(&pull.length()) {
+            pull
+        } else {
+            Vec3::ZERO
+        };
+        self.last = Some((tick, unexplained));
+    }
+}
+
+pub(crate) fn pull_on(body: &mut RawBody, pull: Vec3, step: f32) {
+    if !body.is_sleeping() {
+        body.set_linvel(body.linvel() + pull * step, false);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pulls<const N: usize>(misses: [f32; N]) -> [f32; N] {
+        let (mut drift, mut tick) = (Drift::default(), Tick::default());
+        misses.map(|miss| {
+            tick = tick + 5;
+            drift.learn(tick, Vec3::X * miss, 0.02);
+            drift.pull.x.round()
+        })
+    }
+
+    #[test]
+    fn a_steady_force_is_learnt_trimmed_and_dropped() {
+        assert_eq!(pulls([0.4, 0.4, 0.4, 0.1, -0.5]), [0.0, 0.0, 4.0, 5.0, 0.0]);
+    }
+
+    #[test]
+    fn bumps_teach_nothing() {
+        assert_eq!(pulls([0.4, 2.0, 0.3, -0.3, 1.0]), [0.0; 5]);
+    }
+}

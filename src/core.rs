@@ -1,0 +1,17 @@
+//! Plain data and maths that every layer uses.
+
+pub(crate) mod clock;
+pub(crate) mod correction;
+pub(crate) mod correction_settings;
+pub(crate) mod costs;
+pub(crate) mod hierarchy;
+pub(crate) mod param;
+pub(crate) mod path;
+pub(crate) mod pose;
+pub(crate) mod precision;
+pub(crate) mod problems;
+pub(crate) mod sets;
+pub(crate) mod settings;
+pub(crate) mod smoothing;
+pub(crate) mod state;
+pub(crate) mod velocity_estimator;

@@ -1,0 +1,25 @@
+//! What each actor has lately cost. Both sides add to it, and diagnostics read it.
+
+use std::fmt::Debug;
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+
+/// The figures are means that fade with this time constant, in seconds.
+pub(crate) const MEMORY: f32 = 2.0;
+
+/// Present only with the diagnostics plugin. Both are rates a second.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Costs {
+    pub bytes: EntityHashMap<f32>,
+    pub metres: EntityHashMap<f32>,
+}
+
+impl Costs {
+    pub fn add_record(&mut self, actor: Entity, bits: usize) {
+        *self.bytes.entry(actor).or_default() += bits as f32 / 8.0 / MEMORY;
+    }
+
+    pub fn add_correction(&mut self, actor: Entity, metres: f32) {
+        *self.metres.entry(actor).or_default() += metres / MEMORY;
+    }
+}

@@ -1,0 +1,30 @@
+//! Walks Bevy's hierarchy, safely even if it has a cycle.
+
+use bevy::prelude::*;
+
+/// The deepest hierarchy that is followed, which also ends any cycle.
+pub(crate) const MAX_DEPTH: usize = 256;
+
+/// The entity and its ancestors.
+pub(crate) fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
+    std::iter::successors(Some(entity), |&entity| {
+        Some(world.get::<ChildOf>(entity)?.parent())
+    })
+    .take(MAX_DEPTH)
+}
+
+/// The entity's descendants, but none in a branch that `skip` accepts.
+pub(crate) fn descendants(
+    world: &World,
+    entity: Entity,
+    skip: impl Fn(Entity) -> bool,
+) -> Vec<Entity> {
+    let mut found = vec![entity];
+    let mut next = 0;
+    while let Some(&parent) = found.get(next) {
+        let children = world.get::<Children>(parent).into_iter().flatten().copied();
+        found.extend(children.filter(|&child| child != entity && !skip(child)));
+        next += 1;
+    }
+    found.split_off(1)
+}

@@ -1,0 +1,26 @@
+//! Lets commands and exclusive systems use system parameters.
+
+use bevy::{
+    ecs::system::{SystemParam, SystemState},
+    prelude::*,
+};
+
+#[derive(Resource)]
+pub(crate) struct Cached<P: SystemParam + 'static>(SystemState<P>);
+
+/// Lends system parameters to a command. Any resources among them must exist.
+pub(crate) fn with_param<P: SystemParam + 'static, T>(
+    world: &mut World,
+    run: impl FnOnce(P::Item<'_, '_>) -> T,
+) -> T {
+    if !world.contains_resource::<Cached<P>>() {
+        let state = SystemState::new(world);
+        world.insert_resource(Cached::<P>(state));
+    }
+    world.resource_scope(|world, mut cached: Mut<Cached<P>>| {
+        run(cached
+            .0
+            .get_mut(world)
+            .expect("the caller has checked the resources"))
+    })
+}

@@ -1,0 +1,61 @@
+//! Maths on poses and rotations.
+
+use bevy::prelude::*;
+
+/// The shortest rotation from one orientation to another, as a scaled axis in the world.
+pub(crate) fn turn_between(from: Quat, to: Quat) -> Vec3 {
+    let turn = to * from.inverse();
+    let (axis, sine) = (turn.xyz() * turn.w.signum(), turn.xyz().length());
+    // For small angles the sine is the angle, and the arc tangent is slow.
+    if sine < 0.01 {
+        axis * 2.0
+    } else {
+        axis * (2.0 * sine.atan2(turn.w.abs()) / sine)
+    }
+}
+
+/// Turns an orientation by a scaled axis in the world.
+pub(crate) fn turned(rotation: Quat, turn: Vec3) -> Quat {
+    if turn == Vec3::ZERO {
+        rotation
+    } else {
+        (Quat::from_scaled_axis(turn) * rotation).normalize()
+    }
+}
+
+pub(crate) fn pose_of(transform: &Transform) -> Pose {
+    Pose::from_parts(transform.translation, transform.rotation)
+}
+
+/// The part of a rotation that is about Y. One that is upright already is returned to the bit.
+pub(crate) fn upright(rotation: Quat) -> Quat {
+    if (rotation.x, rotation.z) == (0.0, 0.0) {
+        return rotation;
+    }
+    Vec4::new(0.0, rotation.y, 0.0, rotation.w)
+        .try_normalize()
+        .map_or(Quat::IDENTITY, Quat::from_vec4)
+}
+
+pub(crate) fn with_pose(transform: &Transform, pose: Pose) -> Transform {
+    transform
+        .with_translation(pose.translation)
+        .with_rotation(pose.rotation)
+}
+
+/// A pose within `space`, as seen from outside it.
+pub(crate) fn out_of(space: &GlobalTransform, pose: Pose) -> Pose {
+    let rotation = space.rotation().normalize() * pose.rotation;
+    Pose::from_parts(space.transform_point(pose.translation), rotation)
+}
+
+/// A pose outside `space`, as seen from within it.
+pub(crate) fn into(space: &GlobalTransform, pose: Pose) -> Pose {
+    let rotation = space.rotation().normalize().inverse() * pose.rotation;
+    Pose::from_parts(
+        space.affine().inverse().transform_point3(pose.translation),
+        rotation,
+    )
+}
+
+pub(crate) type Pose = bevy_rapier3d::rapier::math::Pose;

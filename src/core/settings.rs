@@ -1,0 +1,144 @@
+//! What all settings share: checking, and overriding for one actor.
+
+use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
+
+use bevy::{ecs::component::Mutable, prelude::*, reflect::GetTypeRegistration};
+
+use super::problems::ActorProblems;
+
+/// Settings whose values have a range.
+///
+/// The crate checks a setting whenever it changes. It refuses a bad one with a message, and keeps
+/// the last good one. Call [`validate`](Self::validate) to check what you read from a file.
+pub trait Setting {
+    /// Names the first field that is out of range.
+    fn validate(&self) -> Result<(), SettingError>;
+}
+
+/// A setting out of its range.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("`{field}` is {value}, but must be from {range}")]
+#[non_exhaustive]
+pub struct SettingError {
+    /// The name of the field.
+    pub field: &'static str,
+    value: String,
+    range: String,
+}
+
+pub(crate) fn within<T: PartialOrd + Debug>(
+    field: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), SettingError> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(SettingError {
+        field,
+        value: format!("{value:?}"),
+        range: format!("{:?} to {:?}", range.start(), range.end()),
+    })
+}
+
+/// Checks each named field against its range.
+macro_rules! check {
+    ($owner:expr, $($field:ident in $range:expr),+ $(,)?) => {{
+        $($crate::core::settings::within(stringify!($field), $owner.$field, $range)?;)+
+        Ok(())
+    }};
+}
+pub(crate) use check;
+
+/// From no time at all to this many seconds.
+pub(crate) fn up_to(seconds: u64) -> RangeInclusive<Duration> {
+    Duration::ZERO..=Duration::from_secs(seconds)
+}
+
+/// Saves a `Duration` as a number of seconds.
+pub(crate) mod seconds {
+    use serde::{Deserialize, Deserializer, Serializer, de::Error};
+
+    use super::Duration;
+
+    pub fn serialize<S: Serializer>(time: &Duration, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_f64(time.as_secs_f64())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+        let seconds = f64::deserialize(input)?;
+        Duration::try_from_secs_f64(seconds).map_err(|_| {
+            D::Error::custom(format!("{seconds} is not a time: give seconds, from 0 up"))
+        })
+    }
+}
+
+/// Replaces a settings resource for one actor, on this peer only.
+///
+/// It works for [`Correction`](crate::Correction), [`SteerSettings`](crate::SteerSettings) and
+/// [`SmoothingSettings`](crate::SmoothingSettings). On a client's entity on the server, it works
+/// for `BudgetSettings`.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Deref, DerefMut)]
+#[type_path = "bevy_replicon_actors::settings"]
+pub struct ActorOverride<S: Send + Sync + 'static>(pub S);
+
+/// An actor's own setting if it has one, or else the resource.
+pub(crate) fn or_shared<'a, S: Send + Sync>(
+    own: Option<&'a ActorOverride<S>>,
+    shared: &'a S,
+) -> &'a S {
+    own.map_or(shared, |own| &own.0)
+}
+
+/// Runs before anything that reads a setting.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct CheckSettings;
+
+pub(crate) fn add_setting<S>(app: &mut App)
+where
+    S: Setting + Resource<Mutability = Mutable> + GetTypeRegistration + Default + Clone,
+{
+    let guard = || {
+        refuse_bad::<S>
+            .in_set(CheckSettings)
+            .ambiguous_with(CheckSettings)
+    };
+    app.init_resource::<S>()
+        .init_resource::<LastGood<S>>()
+        .register_type::<S>()
+        .add_systems(PreUpdate, guard())
+        .add_systems(FixedFirst, guard())
+        .add_systems(PostUpdate, guard());
+}
+
+#[derive(Resource, Default)]
+struct LastGood<S: Send + Sync + 'static>(S);
+
+fn refuse_bad<S: Setting + Resource<Mutability = Mutable> + Clone>(
+    mut commands: Commands,
+    mut setting: ResMut<S>,
+    mut last_good: ResMut<LastGood<S>>,
+    overrides: Query<(Entity, &ActorOverride<S>), Changed<ActorOverride<S>>>,
+    problems: Res<ActorProblems>,
+) {
+    let name = ShortName::of::<S>();
+    if setting.is_changed() {
+        match setting.validate() {
+            Ok(()) => last_good.0 = setting.clone(),
+            Err(error) => {
+                problems.report(error.field, || {
+                    format!("in `{name}`, {error}. The last good values stay in use.")
+                });
+                *setting = last_good.0.clone();
+            }
+        }
+    }
+    for (actor, own) in &overrides {
+        if let Err(error) = own.0.validate() {
+            problems.report(error.field, || {
+                format!("in the `ActorOverride<{name}>` of {actor}, {error}. It was removed.")
+            });
+            commands.entity(actor).try_remove::<ActorOverride<S>>();
+        }
+    }
+}

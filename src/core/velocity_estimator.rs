@@ -1,0 +1,126 @@
+//! The velocity of an actor that the game moves, whether on each step or on each frame.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+
+use super::{
+    pose::{Pose, turn_between},
+    state::RigidBodyState,
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pace {
+    /// The actor's transform at the last look.
+    shown: Pose,
+    state: RigidBodyState,
+    /// When `state` held, once there is one.
+    at: Option<Duration>,
+    /// The latest speed and turn rate, whether or not they were believed.
+    rates: [f32; 2],
+    moves_between_steps: bool,
+}
+
+impl Pace {
+    /// The next pose is not reached by moving.
+    pub fn forget_place(&mut self) {
+        self.at = None;
+    }
+
+    pub fn shift(&mut self, by: Vec3) {
+        self.shown.translation += by;
+        self.state.position += by;
+    }
+
+    /// `stepped` is where the physics has the actor, which may trail its transform by a step.
+    pub fn after_step(&mut self, shown: Pose, stepped: Pose, now: Duration) -> RigidBodyState {
+        if let Some(at) = self
+            .at
+            .filter(|_| self.moves_between_steps && shown == self.shown)
+        {
+            return self
+                .state
+                .ahead((now.as_secs_f64() - at.as_secs_f64()) as f32);
+        }
+        (self.shown, self.moves_between_steps) = (shown, false);
+        self.measure(stepped, now);
+        RigidBodyState {
+            asleep: self.state.asleep && shown.translation.abs_diff_eq(stepped.translation, 1e-4),
+            ..self.state
+        }
+    }
+
+    pub fn after_frame(&mut self, shown: Pose, now: Duration) {
+        let moved = shown != self.shown;
+        if moved || self.moves_between_steps && self.at != Some(now) {
+            self.measure(shown, now);
+            (self.shown, self.moves_between_steps) = (shown, moved);
+        }
+    }
+
+    fn measure(&mut self, pose: Pose, now: Duration) {
+        let seconds = self
+            .at
+            .replace(now)
+            .map_or(0.0, |at| now.saturating_sub(at).as_secs_f32());
+        let shift = pose.translation - self.state.position;
+        let turn = turn_between(self.state.rotation, pose.rotation);
+        let unmoved = pose == self.state.pose();
+        (self.state.position, self.state.rotation) = (pose.translation, pose.rotation);
+        if seconds > 0.0 {
+            self.state.linear_velocity = believed(shift / seconds, &mut self.rates[0]);
+            self.state.angular_velocity = believed(turn / seconds, &mut self.rates[1]);
+            if unmoved {
+                self.state = RigidBodyState::still(pose);
+            }
+        }
+        self.state.asleep = unmoved
+            && self.state.linear_velocity == Vec3::ZERO
+            && self.state.angular_velocity == Vec3::ZERO;
+    }
+}
+
+/// A single leap is a move, not a velocity: clients would carry it on. So a rate counts only once
+/// the one before was something like it.
+fn believed(rate: Vec3, before: &mut f32) -> Vec3 {
+    let plausible = rate.length() <= *before * 3.0 + 1.0;
+    *before = if rate.is_finite() { rate.length() } else { 0.0 };
+    if plausible { rate } else { Vec3::ZERO }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(x: f32) -> Pose {
+        Pose::from_translation(Vec3::X * x)
+    }
+
+    fn millis(count: u64) -> Duration {
+        Duration::from_millis(count)
+    }
+
+    #[test]
+    fn a_single_leap_is_no_velocity() {
+        let mut pace = Pace::default();
+        let speeds = [(0.0, 0), (5.0, 100), (5.0, 200), (6.0, 300), (7.0, 400)].map(|(x, time)| {
+            pace.after_step(at(x), at(x), millis(time))
+                .linear_velocity
+                .x
+                .round()
+        });
+        assert_eq!(speeds, [0.0, 0.0, 0.0, 0.0, 10.0]);
+    }
+
+    #[test]
+    fn what_moves_on_each_frame_is_carried_on_to_the_tick() {
+        let mut pace = Pace::default();
+        for frame in 1..=3 {
+            pace.after_frame(at(frame as f32), millis(frame * 100));
+        }
+        let state = pace.after_step(at(3.0), at(2.0), millis(350));
+        assert!(
+            (state.position.x - 3.5).abs() < 1e-4 && (state.linear_velocity.x - 10.0).abs() < 1e-3
+        );
+    }
+}

@@ -1,0 +1,208 @@
+//! Rounds and a client's track, joined by a link that does its worst, with no `App`.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
+use bevy_replicon::prelude::RepliconTick;
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use crate::{
+    client::snapshot_buffer::Track,
+    core::{clock::Tick, state::RigidBodyState},
+    server::{
+        connection::Recipient,
+        registry::Roster,
+        send_tick::Round,
+        settings::{RelevancySettings, SendSettings},
+    },
+    wire::{
+        ack::{Ack, Window},
+        id::ActorId,
+        snapshot::{Header, Sequence, Snapshot},
+        state::{Head, Packed},
+    },
+};
+
+const STEP: Duration = Duration::from_millis(20);
+const ACTORS: u32 = 150;
+
+struct Session {
+    roster: Roster,
+    recipient: Recipient,
+    round: u32,
+    encoded: HashMap<(ActorId, Tick), Arc<Packed>>,
+    tracks: Vec<Track>,
+    window: Option<Window>,
+    /// Each message with the round in which it arrives.
+    down: Vec<(u32, Vec<u8>)>,
+    up: Vec<(u32, Ack)>,
+}
+
+impl Session {
+    /// Every counter starts just short of wrapping.
+    fn new() -> Self {
+        let mut session = Self {
+            roster: default(),
+            recipient: Recipient::new(1, Duration::ZERO),
+            round: 0,
+            encoded: default(),
+            tracks: Vec::new(),
+            window: None,
+            down: Vec::new(),
+            up: Vec::new(),
+        };
+        session.recipient.ledger.next = Sequence(u16::MAX - 20);
+        for index in 0..ACTORS {
+            let id = session
+                .roster
+                .admit(Entity::from_raw_u32(index).unwrap(), Duration::ZERO)
+                .unwrap();
+            let state = session.set(id, RigidBodyState::default());
+            session.tracks.push(Track::new((*state).clone()));
+            session
+                .recipient
+                .ledger
+                .appear(id, &state, RepliconTick::new(u32::MAX));
+        }
+        let interest = &mut session.recipient.interest;
+        interest.update(
+            &session.roster,
+            &RelevancySettings::default(),
+            Duration::ZERO,
+            |_| {},
+        );
+        interest.admit(usize::MAX, None, |_| Some(false));
+        session
+    }
+
+    fn tick(&self) -> Tick {
+        Tick::new(u32::MAX - 30) + self.round as i32 * 3
+    }
+
+    fn set(&mut self, id: ActorId, state: RigidBodyState) -> Arc<Packed> {
+        let packed = Arc::new(Packed::new(
+            self.tick(),
+            Head::default(),
+            &state,
+            DVec3::ZERO,
+        ));
+        self.roster.get_mut(id).unwrap().state = packed.clone();
+        self.roster.mark_changed(id);
+        self.encoded.insert((id, packed.tick), packed.clone());
+        packed
+    }
+
+    /// `fate` gives the delays, in rounds, of the copies of each message that arrive.
+    fn run_round(
+        &mut self,
+        changes: Vec<(ActorId, RigidBodyState)>,
+        fate: &mut impl FnMut() -> Vec<u32>,
+    ) {
+        self.round += 1;
+        for (id, state) in changes {
+            self.set(id, state);
+        }
+        let (round, now) = (self.round, STEP * 3 * self.round);
+        for (_, ack) in self.up.extract_if(.., |(due, _)| *due <= round) {
+            self.recipient.acknowledge(&ack, now);
+        }
+        self.recipient.meter.refill(now, 1e6, f32::MAX);
+        let header = Header {
+            tick: self.tick(),
+            step: STEP,
+            interval: 3,
+            ..default()
+        };
+        Round {
+            roster: &self.roster,
+            settings: &SendSettings::default(),
+            header,
+            now,
+        }
+        .run(&mut self.recipient, |_| true);
+        self.roster.end_round();
+        for bytes in self.recipient.scratch.outbox.drain(..) {
+            self.down.extend(
+                fate()
+                    .into_iter()
+                    .map(|delay| (round + delay, bytes.clone())),
+            );
+        }
+
+        for (_, bytes) in self
+            .down
+            .extract_if(.., |(due, _)| *due <= round)
+            .collect::<Vec<_>>()
+        {
+            let ack = self.receive(Snapshot::read(&bytes).unwrap());
+            self.up
+                .extend(fate().into_iter().map(|delay| (round + delay, ack.clone())));
+        }
+    }
+
+    fn receive(&mut self, Snapshot { header, records }: Snapshot) -> Ack {
+        let window = self.window.get_or_insert(Window::new(header.sequence));
+        window.insert(header.sequence);
+        let mut missing = Vec::new();
+        for (id, record) in records {
+            let track = &mut self.tracks[id.index()];
+            match track.decode(&record, header.step) {
+                Some(state) => {
+                    assert_eq!(state, *self.encoded[&(id, state.tick)]);
+                    track.insert(state, header.tick);
+                }
+                None if record.tick.since(track.newest().tick) > 0 => {
+                    window.remove(header.sequence);
+                    missing.push(id);
+                }
+                None => {}
+            }
+        }
+        Ack {
+            window: *window,
+            update_tick: 0,
+            sent_at: default(),
+            round_trip: STEP * 6,
+            jitter: default(),
+            tolerance: None,
+            missing: missing.into(),
+        }
+    }
+}
+
+fn stirred(rng: &mut fastrand::Rng, asleep: bool) -> RigidBodyState {
+    let mut vector = || Vec3::from_array([(); 3].map(|()| rng.f32() * 20.0 - 10.0));
+    RigidBodyState {
+        position: vector(),
+        rotation: Quat::from_scaled_axis(vector()),
+        linear_velocity: vector(),
+        angular_velocity: vector(),
+        asleep,
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn after_any_loss_duplication_and_reordering_a_client_has_what_was_encoded(
+        seed: u64, loss in 0.0f32..0.95, copies in 1..4u32, most_delay in 0..45u32,
+    ) {
+        let (mut session, mut rng, mut link) = (Session::new(), fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
+        let mut fate = || (0..copies).map(|_| (link.f32(), link.u32(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
+        for round in 0..60 {
+            let is_last = round == 59;
+            let all = (0..ACTORS).map(|id| (ActorId(id), stirred(&mut rng, is_last)));
+            let changes = all.filter(|(_, state)| is_last || state.position.x > 0.0).collect();
+            session.run_round(changes, &mut fate);
+        }
+        for _ in 0..60 {
+            session.run_round(Vec::new(), &mut || vec![1]);
+        }
+
+        for (id, entry) in session.roster.living() {
+            prop_assert_eq!(session.tracks[id.index()].newest(), &*entry.state);
+        }
+        prop_assert_eq!(session.recipient.ledger.unsettled(), 0);
+    }
+}

@@ -1,0 +1,43 @@
+//! The names of the figures.
+
+use std::time::Duration;
+
+use bevy::diagnostic::DiagnosticPath;
+
+/// Measures the connection and the corrections, into Bevy's `DiagnosticsStore`, four times a second.
+///
+/// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add it
+/// after them. A server's store has the mean over its clients, or for figures a second the sum; each
+/// client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections and replays.
+#[derive(Default)]
+pub struct ActorDiagnosticsPlugin;
+
+impl ActorDiagnosticsPlugin {
+    /// Milliseconds to the server and back, waiting for frames included.
+    pub const ROUND_TRIP: DiagnosticPath = DiagnosticPath::const_new("actors/round_trip");
+    /// The round trip's mean deviation, in milliseconds.
+    pub const JITTER: DiagnosticPath = DiagnosticPath::const_new("actors/jitter");
+    /// The share of snapshots lost, from 0 to 1.
+    pub const LOSS: DiagnosticPath = DiagnosticPath::const_new("actors/loss");
+    /// Bytes a second from the server, through replicon, with an estimate of the headers. A client
+    /// counts only what arrives.
+    pub const BYTES_DOWN: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_down");
+    /// Bytes a second to the server, likewise.
+    pub const BYTES_UP: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_up");
+    /// The share of the budget used in the last second, from 0 to 1.
+    pub const BUDGET_USED: DiagnosticPath = DiagnosticPath::const_new("actors/budget_used");
+    /// Milliseconds by which the client runs ahead of the server, so that its inputs are in time.
+    pub const CLOCK_LEAD: DiagnosticPath = DiagnosticPath::const_new("actors/clock_lead");
+    /// The mean distance of a correction, in metres.
+    pub const CORRECTION_SIZE: DiagnosticPath = DiagnosticPath::const_new("actors/correction_size");
+    /// Snaps a second.
+    pub const SNAPS: DiagnosticPath = DiagnosticPath::const_new("actors/snaps");
+    /// Physics steps replayed a second.
+    pub const REPLAYED_STEPS: DiagnosticPath = DiagnosticPath::const_new("actors/replayed_steps");
+    /// Inputs a second that reached the server after their tick.
+    pub const LATE_INPUTS: DiagnosticPath = DiagnosticPath::const_new("actors/late_inputs");
+}
+
+pub(crate) fn millis(time: Duration) -> f32 {
+    time.as_secs_f32() * 1000.0
+}

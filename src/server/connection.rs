@@ -1,0 +1,137 @@
+//! One authorized client, as the server sees it.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use super::{
+    ack_tracker::Ledger, budget::Meter, congestion::Congestion, input_buffer::Controller,
+    interest::Interest, send_buffers::Scratch,
+};
+use crate::{
+    actor::protocol::UpstreamBytes,
+    core::{clock::ActorClock, problems::ActorProblems},
+    wire::{ack::Ack, inputs::Upstream, stamp::Stamp},
+};
+
+/// An honest client sends two messages a frame at most. Any beyond this are dropped.
+const MAX_MESSAGES_PER_FRAME: u8 = 128;
+
+#[derive(Component, Debug)]
+pub(crate) struct Recipient {
+    pub ledger: Ledger,
+    pub interest: Interest,
+    pub meter: Meter,
+    pub congestion: Congestion,
+    pub control: Controller,
+    pub scratch: Scratch,
+    pub joined: Duration,
+    pub last_snapshot: Option<Duration>,
+    /// Whether the last snapshot held any records.
+    pub spoke_last: bool,
+    /// Where the slow search for missed changes of visibility has got to.
+    pub sweep: u32,
+    /// The client's latest stamp, and when it arrived.
+    pub stamp: Option<(Stamp, Duration)>,
+    /// As the client reports it, once it has.
+    pub round_trip: Option<Duration>,
+    pub jitter: Duration,
+    /// The share of snapshots lost, as acknowledgements show it.
+    pub loss: f32,
+    /// The tolerance that the client asked for, in metres.
+    pub tolerance: Option<f32>,
+    messages_this_frame: u8,
+}
+
+impl Recipient {
+    pub fn new(number: u32, now: Duration) -> Self {
+        Self {
+            control: Controller {
+                number,
+                ..default()
+            },
+            ledger: default(),
+            interest: default(),
+            meter: default(),
+            congestion: default(),
+            scratch: default(),
+            joined: now,
+            last_snapshot: None,
+            spoke_last: false,
+            sweep: 0,
+            stamp: None,
+            round_trip: None,
+            jitter: Duration::ZERO,
+            loss: 0.0,
+            tolerance: None,
+            messages_this_frame: 0,
+        }
+    }
+
+    pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {
+        // Nobody has a snapshot that is yet to be sent.
+        if self.ledger.next.since(ack.window.newest) <= 0 {
+            return;
+        }
+        let (arrived, lost) = self.ledger.acknowledge(ack);
+        self.congestion.count(arrived, lost);
+        self.loss = ack
+            .window
+            .loss(i32::from(self.ledger.sent) + 1 - self.ledger.next.since(ack.window.newest));
+        self.stamp = Some((ack.sent_at, now));
+        self.tolerance = ack
+            .tolerance
+            .map(|millimetres| f32::from(millimetres) / 1000.0);
+        if !ack.round_trip.is_zero() {
+            (self.round_trip, self.jitter) = (Some(ack.round_trip), ack.jitter);
+        }
+    }
+}
+
+pub(crate) fn welcome(
+    add: On<Add, AuthorizedClient>,
+    mut commands: Commands,
+    mut count: Local<u32>,
+    time: Res<Time<Real>>,
+) {
+    *count = count.checked_add(1).unwrap_or(1);
+    commands
+        .entity(add.entity)
+        .try_insert(Recipient::new(*count, time.elapsed()));
+}
+
+pub(crate) fn receive(
+    clock: Res<ActorClock>,
+    mut messages: MessageReader<FromClient<UpstreamBytes>>,
+    mut recipients: Query<&mut Recipient, With<AuthorizedClient>>,
+    time: Res<Time<Real>>,
+    problems: Res<ActorProblems>,
+) {
+    recipients
+        .iter_mut()
+        .for_each(|mut recipient| recipient.messages_this_frame = 0);
+    for FromClient { client_id, message } in messages.read() {
+        let Some(mut recipient) = client_id
+            .entity()
+            .and_then(|client| recipients.get_mut(client).ok())
+        else {
+            continue;
+        };
+        if recipient.messages_this_frame == MAX_MESSAGES_PER_FRAME {
+            continue;
+        }
+        recipient.messages_this_frame += 1;
+        match Upstream::read(&message.0) {
+            Ok(Upstream::Inputs(inputs)) => recipient.control.receive(inputs, clock.tick()),
+            Ok(Upstream::Ack(ack)) => recipient.acknowledge(&ack, time.elapsed()),
+            Err(_) => report_malformed(&problems, client_id),
+        }
+    }
+}
+
+pub(crate) fn report_malformed(problems: &ActorProblems, client: impl std::fmt::Display) {
+    problems.report("malformed message", || {
+        format!("client {client} sent a malformed message, which was dropped. If it keeps on, disconnect it.")
+    });
+}

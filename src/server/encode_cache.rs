@@ -1,0 +1,42 @@
+//! Work that one client's round does, and others' can reuse.
+
+use std::{borrow::Cow, fmt::Debug, sync::OnceLock};
+
+/// Keeps the values of the first few keys that it is asked for. Most clients ask for the same ones.
+#[derive(Debug)]
+pub(crate) struct Memo<K, V>([OnceLock<(K, V)>; 3]);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self([const { OnceLock::new() }; 3])
+    }
+}
+
+impl<K: Copy + PartialEq, V: Clone> Memo<K, V> {
+    pub fn get(&self, key: K, make: impl Fn() -> V) -> Cow<'_, V> {
+        self.0
+            .iter()
+            .map(|slot| slot.get_or_init(|| (key, make())))
+            .find(|(known, _)| *known == key)
+            .map_or_else(|| Cow::Owned(make()), |(_, value)| Cow::Borrowed(value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn the_first_keys_are_worked_out_once_and_later_ones_each_time() {
+        let (memo, made) = (Memo::default(), Cell::new(0));
+        let values = [1, 2, 1, 3, 4, 2, 4].map(|key| {
+            *memo.get(key, || {
+                made.set(made.get() + 1);
+                key * 10
+            })
+        });
+        assert_eq!((values, made.get()), ([10, 20, 10, 30, 40, 20, 40], 5));
+    }
+}

@@ -1,0 +1,140 @@
+//! Holds one client's inputs until their ticks.
+
+use std::{collections::VecDeque, fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+
+use crate::{
+    core::clock::Tick,
+    wire::{
+        extra_values::Slots,
+        id::ActorId,
+        inputs::{Inputs, MAX_TICKS},
+        snapshot::Sequence,
+    },
+};
+
+/// One actor's inputs that have yet to fall due.
+#[derive(Debug)]
+pub(crate) struct InputBuffer {
+    pub actor: Entity,
+    pub id: ActorId,
+    pub waiting: VecDeque<(Tick, Slots)>,
+    pub silence: Duration,
+}
+
+/// One client's control.
+#[derive(Debug, Default)]
+pub(crate) struct Controller {
+    /// Names the client in records. Never zero.
+    pub number: u32,
+    pub seats: Vec<InputBuffer>,
+    /// The newest input received.
+    pub newest: Option<Sequence>,
+    /// By how many ticks inputs have lately been ahead of the server when they came.
+    pub early: f32,
+    /// How many came after their tick.
+    pub late: u64,
+}
+
+impl Controller {
+    pub fn seat(&mut self, actor: Entity, id: ActorId) {
+        self.seats.push(InputBuffer {
+            actor,
+            id,
+            waiting: default(),
+            silence: default(),
+        });
+    }
+
+    /// `now` is the latest tick that has been simulated.
+    pub fn receive(&mut self, inputs: Inputs, now: Tick) {
+        let new = self
+            .newest
+            .map_or(MAX_TICKS as i32, |newest| inputs.newest.since(newest));
+        // Anything further back than a message can hold is no duplicate: the numbers have wrapped.
+        if (-8 * MAX_TICKS as i32..=0).contains(&new) {
+            return;
+        }
+        self.newest = Some(inputs.newest);
+        // A client whose clock runs away gains nothing: its inputs count from now.
+        let newest = if inputs.tick.since(now) > MAX_TICKS as i32 {
+            now + 1
+        } else {
+            inputs.tick
+        };
+        self.early += ((newest.since(now + 1).max(-(MAX_TICKS as i32))) as f32 - self.early) * 0.05;
+        for (id, frames) in inputs.actors {
+            let Some(seat) = self.seats.iter_mut().find(|seat| seat.id == id) else {
+                continue;
+            };
+            let count = frames.len().min(new.unsigned_abs() as usize);
+            let skipped = frames.len() - count;
+            for (frame, before) in frames
+                .into_iter()
+                .skip(skipped)
+                .zip((0..count as i32).rev())
+            {
+                let tick = newest - before;
+
+                self.late += u64::from(tick.since(now) <= 0);
+                // If the client's clock went back, what it sent before is due no later than this.
+                seat.waiting
+                    .iter_mut()
+                    .rev()
+                    .take_while(|(old, _)| old.since(tick) > 0)
+                    .for_each(|(old, _)| *old = tick);
+                if seat.waiting.len() == 2 * MAX_TICKS {
+                    seat.waiting.pop_front();
+                }
+                seat.waiting.push_back((tick, frame));
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn inputs(newest: u16, tick: u32, count: usize) -> Inputs {
+        Inputs {
+            newest: Sequence(newest),
+            tick: Tick::new(tick),
+            actors: vec![(ActorId(0), vec![Slots::default(); count])],
+        }
+    }
+
+    fn seated() -> Controller {
+        let mut control = Controller::default();
+        control.seat(Entity::PLACEHOLDER, ActorId(0));
+        control
+    }
+
+    #[test]
+    fn each_input_is_taken_once_as_both_counters_wrap() {
+        let (mut control, now) = (seated(), Tick::new(u32::MAX - 5));
+        for message in [
+            inputs(u16::MAX, u32::MAX, 2),
+            inputs(2, 2, 5),
+            inputs(1, 1, 4),
+        ] {
+            control.receive(message, now);
+        }
+        let ticks = control.seats[0].waiting.iter().map(|(tick, _)| tick.get());
+        assert!(ticks.eq([u32::MAX - 1, u32::MAX, 0, 1, 2]));
+    }
+
+    #[test]
+    fn a_flood_of_inputs_is_not_all_kept() {
+        let mut control = seated();
+        (1..100).for_each(|n| control.receive(inputs(n * 64, 1_000_000, MAX_TICKS), Tick::new(0)));
+        assert_eq!(control.seats[0].waiting.len(), 2 * MAX_TICKS);
+        assert!(
+            control.seats[0]
+                .waiting
+                .iter()
+                .all(|(tick, _)| tick.since(Tick::new(1)) <= 0)
+        );
+    }
+}

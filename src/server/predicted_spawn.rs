@@ -1,0 +1,37 @@
+//! Lands the server's copy of a predicted spawn on its owner's copy.
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use crate::{
+    actor::{
+        dirty::Stirring,
+        gathered::Gathered,
+        predicted_spawn::{LATEST_SLOT, PredictedSpawn},
+        spawn::Spawn,
+    },
+    simulation::control::ControlledBy,
+};
+
+pub(crate) fn offer(
+    add: On<Add, PredictedSpawn>,
+    mut commands: Commands,
+    mut stirring: ResMut<Stirring>,
+    spawns: Query<&PredictedSpawn>,
+    mut owners: Query<(&Spawn, &ControlledBy, &mut Gathered)>,
+) {
+    if let Ok(predicted) = spawns.get(add.entity)
+        && let Ok((spawn, by, mut gathered)) = owners.get_mut(predicted.owner)
+        && let ClientId::Client(client) = by.0
+    {
+        stirring.set_slot(
+            predicted.owner,
+            &mut gathered,
+            LATEST_SLOT,
+            Some(&predicted.number.to_le_bytes()),
+        );
+        commands
+            .entity(add.entity)
+            .try_insert(predicted.signature(spawn.id).for_client(client));
+    }
+}

@@ -1,0 +1,67 @@
+//! When actors are sent, and to whom.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::core::settings::{Setting, SettingError, check, seconds, up_to};
+
+/// When the server sends an actor's state.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server"]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct SendSettings {
+    /// Rounds of snapshots a second, from 4 to 240, and at most one for each fixed step.
+    pub rate: f32,
+    /// An actor is sent once it is this many metres off the path that its last state implies,
+    /// counting velocity and rotation too. Zero sends every change. Up to 1.
+    pub tolerance: f32,
+    /// A moving actor is sent at least this often regardless. Up to 2 s.
+    #[serde(with = "seconds")]
+    pub refresh: Duration,
+}
+
+impl Default for SendSettings {
+    fn default() -> Self {
+        Self {
+            rate: 20.0,
+            tolerance: 0.03,
+            refresh: Duration::from_secs(1),
+        }
+    }
+}
+
+impl Setting for SendSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, rate in 4.0..=240.0, tolerance in 0.0..=1.0, refresh in up_to(2))
+    }
+}
+
+/// How near to a client's viewers an actor must be for that client to have it.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server::relevancy"]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct RelevancySettings {
+    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces it.
+    pub range: f32,
+    /// An actor that a client has stays until it is this share of the range further off. Up to 1.
+    pub hysteresis: f32,
+}
+
+impl Default for RelevancySettings {
+    fn default() -> Self {
+        Self {
+            range: 150.0,
+            hysteresis: 0.1,
+        }
+    }
+}
+
+impl Setting for RelevancySettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, range in 0.0..=1e6, hysteresis in 0.0..=1.0)
+    }
+}

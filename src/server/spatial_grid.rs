@@ -1,0 +1,119 @@
+//! Where every actor is, for finding those near a viewer.
+
+use std::fmt::Debug;
+
+use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
+
+use crate::{actor::net_actor::Relevancy, wire::id::ActorId};
+
+/// The side of a square of the ground plan, in metres. Height is left to the test of distance.
+const CELL: f64 = 32.0;
+/// Actors that extend further than this, or have a longer range of their own, are not in a cell.
+const MAX_REACH: f32 = 16.0;
+const MAX_OWN_RANGE: f32 = 64.0;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Shelf {
+    Cell(IVec2),
+    /// Looked at for every viewer.
+    Everywhere,
+    /// Goes wherever this actor does.
+    Under(ActorId),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
+    /// From the shared zero.
+    pub position: DVec3,
+    pub reach: f32,
+    pub relevancy: Relevancy,
+    /// The actor that it is attached to.
+    pub parent: Option<ActorId>,
+}
+
+impl Place {
+    fn shelf(&self) -> Shelf {
+        let in_cell = self.reach <= MAX_REACH
+            && match self.relevancy {
+                Relevancy::Default => true,
+                Relevancy::Range(range) => range <= MAX_OWN_RANGE,
+                Relevancy::Always => false,
+            };
+        match self.parent {
+            Some(parent) => Shelf::Under(parent),
+            None if in_cell => Shelf::Cell(cell_of(self.position)),
+            None => Shelf::Everywhere,
+        }
+    }
+}
+
+fn cell_of(position: DVec3) -> IVec2 {
+    (position.xz() / CELL).floor().as_ivec2()
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Atlas {
+    places: Vec<Option<Place>>,
+    shelves: HashMap<Shelf, Vec<ActorId>>,
+}
+
+impl Atlas {
+    pub fn get(&self, id: ActorId) -> Option<&Place> {
+        self.places.get(id.index())?.as_ref()
+    }
+
+    pub fn set(&mut self, id: ActorId, place: Option<Place>) {
+        if self.places.len() <= id.index() {
+            self.places.resize(id.index() + 1, None);
+        }
+        let from = std::mem::replace(&mut self.places[id.index()], place).map(|old| old.shelf());
+        let to = place.map(|place| place.shelf());
+        if from == to {
+            return;
+        }
+        if let Some((from, shelf)) =
+            from.and_then(|from| Some((from, self.shelves.get_mut(&from)?)))
+        {
+            shelf.retain(|&other| other != id);
+            if shelf.is_empty() {
+                self.shelves.remove(&from);
+            }
+        }
+        if let Some(to) = to {
+            self.shelves.entry(to).or_default().push(id);
+        }
+    }
+
+    pub fn attached_to(&self, parent: ActorId) -> &[ActorId] {
+        self.shelves
+            .get(&Shelf::Under(parent))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Visits every free actor that may be within its range of the viewer, times `stretch`.
+    pub fn around(
+        &self,
+        viewer: DVec3,
+        default_range: f32,
+        stretch: f32,
+        mut visit: impl FnMut(ActorId),
+    ) {
+        let radius = f64::from(default_range.max(MAX_OWN_RANGE) * stretch + MAX_REACH);
+        let (low, high) = (cell_of(viewer - radius), cell_of(viewer + radius));
+        let mut visit_all = |shelf: &Vec<ActorId>| shelf.iter().copied().for_each(&mut visit);
+        self.shelves.get(&Shelf::Everywhere).map(&mut visit_all);
+        if (high.as_dvec2() - low.as_dvec2() + 1.0).element_product() > self.shelves.len() as f64 {
+            let is_near = |shelf: &Shelf| matches!(shelf, Shelf::Cell(cell) if cell.clamp(low, high) == *cell);
+            self.shelves
+                .iter()
+                .filter(|(shelf, _)| is_near(shelf))
+                .for_each(|(_, shelf)| visit_all(shelf));
+        } else {
+            let cells = (low.x..=high.x)
+                .flat_map(|x| (low.y..=high.y).map(move |z| Shelf::Cell(IVec2::new(x, z))));
+            cells
+                .filter_map(|cell| self.shelves.get(&cell))
+                .for_each(visit_all);
+        }
+    }
+}

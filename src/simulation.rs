@@ -1,0 +1,48 @@
+//! One step of input and rules, the same on the server, for an owner, for a watcher and in a replay.
+
+pub(crate) mod character;
+pub(crate) mod context;
+pub(crate) mod control;
+pub(crate) mod finite;
+pub(crate) mod history;
+pub(crate) mod input;
+pub(crate) mod rules;
+pub(crate) mod run_rules;
+pub(crate) mod sampling;
+pub(crate) mod sets;
+pub(crate) mod step;
+
+use bevy::prelude::*;
+
+use self::{
+    history::Journal,
+    sets::{ApplyArrived, Control, NotePresses},
+};
+use crate::{
+    actor::{apply_attachment::Seat, extra_values::Pack},
+    core::sets::ActorSystems,
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<rules::Rulebook>()
+        .add_observer(control::take_up)
+        .add_observer(control::give_up)
+        .configure_sets(FixedPreUpdate, ApplyArrived.after(Seat))
+        .configure_sets(PostUpdate, NotePresses.after(ActorSystems::PreReplication))
+        .add_systems(
+            FixedPostUpdate,
+            sampling::share_inputs.in_set(Pack).ambiguous_with(Pack),
+        )
+        .configure_sets(
+            FixedUpdate,
+            (Control::Sample, Control::Reconcile, Control::Drive)
+                .chain()
+                .in_set(ActorSystems::Correct),
+        )
+        .add_systems(
+            FixedUpdate,
+            step::drive
+                .in_set(Control::Drive)
+                .run_if(any_with_component::<Journal>),
+        );
+}

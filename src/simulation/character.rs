@@ -1,0 +1,46 @@
+//! Capsules that walk.
+
+pub(crate) mod acceleration;
+pub(crate) mod capsule;
+pub(crate) mod input;
+pub(crate) mod motion;
+pub(crate) mod replicate;
+pub(crate) mod settings;
+pub(crate) mod walk;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use self::{
+    acceleration::ReplicatedAcceleration,
+    capsule::{Character, fit_capsules},
+    input::CharacterInput,
+};
+use super::sampling;
+use crate::{
+    actor::{
+        apply_attachment::Seat,
+        extra_values::{self, Pack, Unpack},
+    },
+    core::sets::ActorSystems,
+};
+
+pub(crate) fn plugin(app: &mut App) {
+    sampling::register::<CharacterInput>(app);
+    extra_values::carry::<ReplicatedAcceleration, false>(app);
+    let pack = || {
+        replicate::pack
+            .in_set(ActorSystems::PreReplication)
+            .before(Pack)
+            .run_if(in_state(ClientState::Disconnected))
+    };
+    app.replicate::<Character>()
+        .add_observer(motion::halt)
+        .add_systems(FixedPreUpdate, fit_capsules.after(Seat))
+        .add_systems(FixedPostUpdate, pack())
+        .add_systems(PostUpdate, pack())
+        .add_systems(
+            PreUpdate,
+            replicate::unpack.in_set(Unpack).ambiguous_with(Unpack),
+        );
+}

@@ -1,0 +1,102 @@
+//! Sends a character's motion among the extra values of its record.
+
+use bevy::prelude::*;
+
+use super::{
+    acceleration::ReplicatedAcceleration,
+    capsule::Character,
+    motion::{CharacterMotion, MovementMode},
+    settings::CharacterSettings,
+};
+use crate::{
+    actor::{
+        dirty::Stirring,
+        extra_values::{MOTION_SLOT, Received, SlotOf},
+        gathered::Gathered,
+    },
+    wire::{
+        codec,
+        extra_values::Slots,
+        quantize::{pack_fine_angle, unpack_fine_angle},
+    },
+};
+
+pub(crate) fn pack(
+    mut commands: Commands,
+    mut stirring: ResMut<Stirring>,
+    mut characters: Query<(
+        Entity,
+        &Character,
+        Ref<CharacterMotion>,
+        &mut Gathered,
+        Option<&mut ReplicatedAcceleration>,
+    )>,
+    settings: Res<CharacterSettings>,
+) {
+    for (actor, character, motion, mut gathered, current) in &mut characters {
+        stirring.set_slot(actor, &mut gathered, MOTION_SLOT, Some(&motion.to_bytes()));
+        if motion.is_changed() {
+            stirring.add(actor, &mut gathered);
+        }
+        let packed = ReplicatedAcceleration::pack(motion.acceleration, character.acceleration);
+        match (current, settings.replicate_acceleration) {
+            (Some(mut current), true) => drop(current.set_if_neq(packed)),
+            (None, true) => drop(commands.entity(actor).insert(packed)),
+            (Some(_), false) => drop(commands.entity(actor).remove::<ReplicatedAcceleration>()),
+            (None, false) => {}
+        }
+    }
+}
+
+/// A character that the client simulates takes its motion in a replay instead.
+pub(crate) fn unpack(
+    mut characters: Query<(&Character, &Received, &mut CharacterMotion), Changed<Received>>,
+    slot: Res<SlotOf<ReplicatedAcceleration>>,
+) {
+    for (character, received, mut motion) in characters
+        .iter_mut()
+        .filter(|(_, received, _)| !received.predicts)
+    {
+        *motion = motion.with_slots(&received.slots, slot.0, character);
+    }
+}
+
+impl CharacterMotion {
+    fn to_bytes(self) -> [u8; 6] {
+        let (mode, custom) = match self.mode {
+            MovementMode::Walking => (0, 0),
+            MovementMode::Falling => (1, 0),
+            MovementMode::Flying => (2, 0),
+            MovementMode::Custom(custom) => (3, custom),
+        };
+        let ([a, b], [c, d]) = (pack_fine_angle(self.yaw), pack_fine_angle(self.pitch));
+        [mode, custom, a, b, c, d]
+    }
+
+    /// This motion with all that a record's slots say. The velocity travels with the pose.
+    pub(crate) fn with_slots(
+        mut self,
+        slots: &Slots,
+        acceleration_slot: u8,
+        character: &Character,
+    ) -> Self {
+        if let Some(&[mode, custom, a, b, c, d]) = slots.get(MOTION_SLOT) {
+            let known = [
+                MovementMode::Walking,
+                MovementMode::Falling,
+                MovementMode::Flying,
+            ];
+            self.mode = known
+                .get(usize::from(mode))
+                .copied()
+                .unwrap_or(MovementMode::Custom(custom));
+            (self.yaw, self.pitch) = (unpack_fine_angle([a, b]), unpack_fine_angle([c, d]));
+        }
+        let packed = slots
+            .get(acceleration_slot)
+            .and_then(codec::decode::<ReplicatedAcceleration>);
+        self.acceleration = packed.unwrap_or_default().unpack(character.acceleration);
+        self.coasts = packed.is_none();
+        self
+    }
+}

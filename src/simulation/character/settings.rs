@@ -1,0 +1,91 @@
+//! How characters are sent, simulated and smoothed.
+
+use std::{fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::core::{
+    settings::{Setting, SettingError, check, seconds, up_to},
+    smoothing::{SmoothingMode, SmoothingSettings},
+};
+
+/// How characters are sent, simulated and smoothed. The smoothing defaults are Unreal's.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::character"]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct CharacterSettings {
+    /// Whether the server sends [`ReplicatedAcceleration`]. Without it, proxies keep their velocity.
+    pub replicate_acceleration: bool,
+    /// Whether a client simulates each update on to its own present. Unreal does not, and so shows
+    /// other players late.
+    pub simulate_to_present: bool,
+    /// How long a simulated proxy keeps moving with no update. Up to 2 s.
+    #[serde(with = "seconds")]
+    pub max_extrapolation: Duration,
+    /// How a mesh catches up after its character was corrected.
+    pub smoothing: SmoothingMode,
+    /// The time constant of the location. Up to 2 s, as are the next three.
+    #[serde(with = "seconds")]
+    pub location_time: Duration,
+    /// The time constant of the rotation.
+    #[serde(with = "seconds")]
+    pub rotation_time: Duration,
+    /// The time constant of a remote player's location on a listen server.
+    #[serde(with = "seconds")]
+    pub listen_location_time: Duration,
+    /// The time constant of a remote player's rotation on a listen server.
+    #[serde(with = "seconds")]
+    pub listen_rotation_time: Duration,
+    /// The furthest that a mesh trails its character, in metres.
+    pub max_offset: f32,
+    /// A jump of more metres than this is not smoothed at all.
+    pub snap_distance: f32,
+}
+
+impl Default for CharacterSettings {
+    fn default() -> Self {
+        Self {
+            replicate_acceleration: true,
+            simulate_to_present: true,
+            max_extrapolation: Duration::from_millis(250),
+            smoothing: SmoothingMode::Exponential,
+            location_time: Duration::from_millis(100),
+            rotation_time: Duration::from_millis(50),
+            listen_location_time: Duration::from_millis(40),
+            listen_rotation_time: Duration::from_millis(33),
+            max_offset: 2.56,
+            snap_distance: 3.84,
+        }
+    }
+}
+
+impl Setting for CharacterSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, max_extrapolation in up_to(2), location_time in up_to(2), rotation_time in up_to(2),
+            listen_location_time in up_to(2), listen_rotation_time in up_to(2),
+            max_offset in 0.0..=1000.0, snap_distance in 0.0..=1000.0)
+    }
+}
+
+impl CharacterSettings {
+    pub(crate) fn smoothing(&self, enabled: bool, on_authority: bool) -> SmoothingSettings {
+        SmoothingSettings {
+            enabled,
+            mode: self.smoothing,
+            location_time: if on_authority {
+                self.listen_location_time
+            } else {
+                self.location_time
+            },
+            rotation_time: if on_authority {
+                self.listen_rotation_time
+            } else {
+                self.rotation_time
+            },
+            max_offset: self.max_offset,
+            snap_distance: self.snap_distance,
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! What movement rules can see and do.
+
+use std::{any::TypeId, fmt::Debug, time::Duration};
+
+use bevy::prelude::*;
+use bevy_rapier3d::{
+    parry::query::{DefaultQueryDispatcher, Ray},
+    prelude::RapierQueryPipeline,
+    rapier::{
+        geometry::{BroadPhaseBvh, ColliderSet},
+        pipeline::{QueryFilter, QueryPipeline},
+    },
+};
+
+use super::character::{input::CharacterInput, motion::CharacterMotion};
+use crate::{
+    actor::net_actor::NetRole,
+    core::{clock::Tick, state::RigidBodyState},
+    physics::scene::{self, RawBody, RigidBodyHandle, RigidBodySet},
+};
+
+/// A physics world to run rules in: the live one, or a replay's.
+#[derive(Clone, Copy)]
+pub(crate) struct Stage<'a> {
+    pub world: &'a World,
+    pub broad_phase: &'a BroadPhaseBvh,
+    pub bodies: &'a RigidBodySet,
+    pub colliders: &'a ColliderSet,
+    pub gravity: Vec3,
+    pub tick: Tick,
+    pub step: Duration,
+    pub is_replay: bool,
+}
+
+pub(crate) struct Raised {
+    pub kind: TypeId,
+    pub trigger: Box<dyn FnOnce(&mut World) + Send>,
+}
+
+/// What [`MoveContext::cast_ray`] met.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct SurfaceHit {
+    /// The entity with the collider.
+    pub entity: Entity,
+    /// Metres along the ray.
+    pub distance: f32,
+    /// The surface's normal, in the world.
+    pub normal: Vec3,
+    /// How fast the surface moves at that point, in metres a second.
+    pub velocity: Vec3,
+    /// How fast it turns, in radians a second.
+    pub angular_velocity: Vec3,
+    /// Whether it is scenery: a fixed body, or a collider with no body.
+    pub is_fixed: bool,
+}
+
+/// One step of one actor, as [`MovementRules`](crate::MovementRules) and
+/// [`SharedForce`](crate::SharedForce) see it.
+#[non_exhaustive]
+pub struct MoveContext<'a> {
+    /// The actor.
+    pub entity: Entity,
+    /// This peer's part in moving it.
+    pub role: NetRole,
+    /// The tick that this step makes.
+    pub tick: Tick,
+    /// The length of the step.
+    pub step: Duration,
+    /// Whether this tick has run before, and is being run again from a corrected state.
+    pub is_replay: bool,
+    /// The world's gravity.
+    pub gravity: Vec3,
+    /// The body as the step begins. Changes apply. A character's velocity is in [`motion`](Self::motion).
+    pub body: RigidBodyState,
+    /// A character's movement. Changes apply.
+    pub motion: CharacterMotion,
+    /// A character's input, which [`walk`](Self::walk) goes by. Change it first to stun, say.
+    pub walk_input: CharacterInput,
+    /// The body before any rules changed it.
+    pub(super) start: RigidBodyState,
+    pub(crate) stage: Stage<'a>,
+    pub(crate) handle: RigidBodyHandle,
+    pub(crate) pushes: Vec<(RigidBodyHandle, Vec3)>,
+    pub(super) events: Vec<Raised>,
+}
+
+impl<'a> MoveContext<'a> {
+    /// The game's world, as it is now even in a replay.
+    pub fn world(&self) -> &'a World {
+        self.stage.world
+    }
+
+    /// One of the actor's components, as it is now even in a replay.
+    pub fn get<C: Component>(&self) -> Option<&'a C> {
+        self.world().get(self.entity)
+    }
+
+    /// Ray and shape casts against solid colliders other than the actor's own, where they were as
+    /// this step began. A replay holds only those within about two metres of the actor's way.
+    pub fn scene(&self) -> RapierQueryPipeline<'a> {
+        RapierQueryPipeline {
+            query_pipeline: self.queries(),
+        }
+    }
+
+    /// The first surface of the [`scene`](Self::scene) within `reach` metres, and how it moves on
+    /// this tick. Wheels and feet that go by that work on a moving deck, in replays too.
+    pub fn cast_ray(&self, origin: Vec3, direction: Dir3, reach: f32) -> Option<SurfaceHit> {
+        let ray = Ray::new(origin, *direction);
+        let (collider, hit) = self.queries().cast_ray_and_get_normal(&ray, reach, true)?;
+        let collider = &self.stage.colliders[collider];
+        let body = collider.parent().map(|body| &self.stage.bodies[body]);
+        let body = body.filter(|body| !body.is_fixed());
+        let (point, dt) = (ray.point_at(hit.time_of_impact), self.step.as_secs_f32());
+        let (velocity, angular_velocity) = match body {
+            None => default(),
+            Some(body) if body.is_dynamic() => (body.velocity_at_point(point), body.angvel()),
+            // Rapier works out a kinematic body's velocity only once it steps.
+            Some(body) => {
+                let motion = scene::coming_motion(body, dt);
+                let travel = motion.transform_point(point) - point;
+                (travel / dt, motion.rotation.to_scaled_axis() / dt)
+            }
+        };
+        Some(SurfaceHit {
+            entity: scene::entity_of(collider.user_data)?,
+            distance: hit.time_of_impact,
+            normal: hit.normal,
+            velocity,
+            angular_velocity,
+            is_fixed: body.is_none(),
+        })
+    }
+
+    /// Triggers an event on this peer after the step, once however often the tick is replayed.
+    ///
+    /// Every peer that runs the rules raises its own. Check the role in the observer before doing
+    /// what only the authority should.
+    pub fn raise<E: for<'t> Event<Trigger<'t>: Default>>(&mut self, event: E) {
+        self.events.push(Raised {
+            kind: TypeId::of::<E>(),
+            trigger: Box::new(|world| {
+                world.trigger(event);
+                // The next event must see what this one spawned or despawned.
+                world.flush();
+            }),
+        });
+    }
+
+    /// A dynamic body's mass, in kilograms.
+    pub fn mass(&self) -> f32 {
+        self.raw().mass()
+    }
+
+    /// The velocity of a point of a dynamic body, given in the world, as the step began. Forces
+    /// applied since do not count, so it does not matter which wheel pushes first.
+    pub fn velocity_at(&self, point: Vec3) -> Vec3 {
+        self.start.linear_velocity
+            + self
+                .start
+                .angular_velocity
+                .cross(point - self.raw().center_of_mass())
+    }
+
+    /// Pushes a dynamic body's centre of mass for this step, in newtons.
+    pub fn apply_force(&mut self, force: Vec3) {
+        self.apply_impulse(force * self.step.as_secs_f32());
+    }
+
+    /// Pushes a dynamic body at a point in the world for this step, in newtons.
+    pub fn apply_force_at(&mut self, force: Vec3, point: Vec3) {
+        self.apply_force(force);
+        self.apply_torque((point - self.raw().center_of_mass()).cross(force));
+    }
+
+    /// Twists a dynamic body for this step, in newton metres.
+    pub fn apply_torque(&mut self, torque: Vec3) {
+        self.apply_torque_impulse(torque * self.step.as_secs_f32());
+    }
+
+    /// Strikes a dynamic body's centre of mass, in newton seconds.
+    pub fn apply_impulse(&mut self, impulse: Vec3) {
+        self.body.linear_velocity += impulse * self.raw().mass_properties().effective_inv_mass;
+    }
+
+    /// Sets a dynamic body spinning, in newton metre seconds.
+    pub fn apply_torque_impulse(&mut self, impulse: Vec3) {
+        self.body.angular_velocity +=
+            self.raw().mass_properties().effective_world_inv_inertia * impulse;
+    }
+
+    fn raw(&self) -> &'a RawBody {
+        &self.stage.bodies[self.handle]
+    }
+
+    pub(crate) fn queries(&self) -> QueryPipeline<'a> {
+        let filter = QueryFilter::new()
+            .exclude_sensors()
+            .exclude_rigid_body(self.handle);
+        let stage = &self.stage;
+        stage.broad_phase.as_query_pipeline(
+            &DefaultQueryDispatcher,
+            stage.bodies,
+            stage.colliders,
+            filter,
+        )
+    }
+}

@@ -1,0 +1,95 @@
+//! Finds NaN and infinity anywhere in a value, by serializing it to nowhere.
+
+use std::fmt::Error;
+
+use serde::{Serialize, Serializer, ser};
+
+pub(crate) fn is_finite(value: &impl Serialize) -> bool {
+    value.serialize(Finite).is_ok()
+}
+
+struct Finite;
+
+macro_rules! accept {
+    ($result:ty = $value:expr; $($method:ident($($kind:ty),*))+) => {
+        $(fn $method(self, $(_: $kind),*) -> Result<$result, Error> { Ok($value) })+
+    };
+}
+
+macro_rules! look_into {
+    ($($method:ident($($kind:ty),*))+) => {
+        $(fn $method<T: Serialize + ?Sized>(self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(Finite) })+
+    };
+}
+
+macro_rules! look_into_each {
+    ($($compound:ident: $($method:ident($($kind:ty),*))+;)+) => {
+        $(impl ser::$compound for Finite {
+            type Ok = ();
+            type Error = Error;
+
+            $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(Finite) })+
+
+            fn end(self) -> Result<(), Error> { Ok(()) }
+        })+
+    };
+}
+
+type Name = &'static str;
+
+impl Serializer for Finite {
+    type Ok = ();
+    type Error = Error;
+    type SerializeSeq = Self;
+    type SerializeTuple = Self;
+    type SerializeTupleStruct = Self;
+    type SerializeTupleVariant = Self;
+    type SerializeMap = Self;
+    type SerializeStruct = Self;
+    type SerializeStructVariant = Self;
+
+    fn serialize_f32(self, value: f32) -> Result<(), Error> {
+        self.serialize_f64(value.into())
+    }
+
+    fn serialize_f64(self, value: f64) -> Result<(), Error> {
+        value.is_finite().then_some(()).ok_or(Error)
+    }
+
+    accept! { () = ();
+        serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
+        serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
+        serialize_none() serialize_unit() serialize_unit_struct(Name) serialize_unit_variant(Name, u32, Name)
+    }
+    accept! { Self = Self;
+        serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
+        serialize_tuple_struct(Name, usize) serialize_tuple_variant(Name, u32, Name, usize)
+        serialize_struct(Name, usize) serialize_struct_variant(Name, u32, Name, usize)
+    }
+    look_into! { serialize_some() serialize_newtype_struct(Name) serialize_newtype_variant(Name, u32, Name) }
+}
+
+look_into_each! {
+    SerializeSeq: serialize_element();
+    SerializeTuple: serialize_element();
+    SerializeTupleStruct: serialize_field();
+    SerializeTupleVariant: serialize_field();
+    SerializeMap: serialize_key() serialize_value();
+    SerializeStruct: serialize_field(Name);
+    SerializeStructVariant: serialize_field(Name);
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy::math::Vec3;
+
+    use super::*;
+
+    #[test]
+    fn a_bad_number_is_found_however_deep() {
+        assert!(is_finite(&(1u8, Some(vec![Vec3::MAX]))));
+        assert!(!is_finite(&(1u8, Some(vec![Vec3::ONE, Vec3::INFINITY]))));
+        assert!(!is_finite(&Ok::<_, ()>(f64::NAN)));
+    }
+}

@@ -1,0 +1,63 @@
+//! A game's input types, and the components that hold them as bytes.
+
+use std::fmt::Debug;
+
+use bevy::{ecs::component::Mutable, prelude::*};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::wire::extra_values::Slots;
+
+/// What a player, or a bot, tells an actor to do: a component on the actor, of up to 64 bytes.
+///
+/// Write it at any time, on the actors that have [`LocallyControlled`] or, for a bot, on the
+/// authority. The crate takes it on each fixed step. On the server it holds a remote player's
+/// input for the current step.
+///
+/// To name entities, mark those fields `#[entities]`, as for any component. One that the other
+/// peer does not have arrives as `Entity::PLACEHOLDER`.
+pub trait ActorInput:
+    Component<Mutability = Mutable> + Serialize + DeserializeOwned + Clone + Default
+{
+    /// The fields that are events rather than states, such as a jump. Only ever set them to true:
+    /// the crate applies each press on exactly one step, even if it comes late, and then clears it.
+    fn presses(&mut self) -> impl IntoIterator<Item = &mut bool> {
+        []
+    }
+
+    /// Clamps the input to what the game allows, or returns false to have it dropped.
+    ///
+    /// A client can send anything, though never NaN or infinity, which are dropped before this.
+    fn validate(&mut self) -> bool {
+        true
+    }
+
+    /// Turns this into the input of a player who has let go, or gone silent.
+    fn release(&mut self) {
+        *self = Self::default();
+    }
+}
+
+/// An actor's inputs for the current step.
+#[derive(Component, Debug, Default)]
+pub(crate) struct Sampled {
+    pub local: Slots,
+    /// The same with the server's entities, on a client that controls the actor.
+    pub outgoing: Slots,
+    /// The same without presses, for other clients to predict from.
+    pub held: Slots,
+    /// Whether this step's input holds a press.
+    pub pressed: bool,
+    /// Whether a press has been made since, and waits for the next step.
+    pub press_waiting: bool,
+}
+
+/// A remote player's inputs, on the server.
+#[derive(Component, Debug, Default)]
+pub(crate) struct Arrived {
+    /// Those that fell due on this step, oldest first. All but the last are late.
+    pub due: Vec<Slots>,
+    /// Whether none has come for too long to go on repeating the last.
+    pub silent: bool,
+    /// Presses still to be applied, by slot and place.
+    pub owed: Vec<(u8, usize)>,
+}

@@ -1,0 +1,238 @@
+//! A game's input types, from the component that it writes to bytes and back.
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
+
+use super::{
+    character::capsule::Character,
+    control::{ControlledBy, LocallyControlled},
+    finite::is_finite,
+    history::Journal,
+    input::{ActorInput, Arrived, Sampled},
+    sets::{ApplyArrived, Control, NotePresses},
+};
+use crate::{
+    actor::{
+        dirty::Stirring,
+        extra_values::{self, Received, SlotOf, Unpack},
+        gathered::Gathered,
+    },
+    core::problems::ActorProblems,
+    wire::{
+        codec::{self, MAX_VALUE, Value},
+        extra_values::Slots,
+        inputs::MAX_FRAME,
+        view::VIEW_SLOT,
+    },
+};
+
+/// A flood of presses is not worked off for ever.
+const MAX_OWED: usize = 16;
+
+pub(crate) fn register<I: ActorInput>(app: &mut App) {
+    if extra_values::claim_slot::<I>(app).is_none() {
+        return;
+    }
+    let _ = app.try_register_required_components::<I, Sampled>();
+    app.add_systems(
+        FixedPreUpdate,
+        apply_arrived::<I>
+            .in_set(ApplyArrived)
+            .ambiguous_with(ApplyArrived),
+    )
+    .add_systems(
+        FixedUpdate,
+        sample::<I>
+            .in_set(Control::Sample)
+            .ambiguous_with(Control::Sample),
+    )
+    .add_systems(FixedLast, clear_presses::<I>)
+    .add_systems(
+        PostUpdate,
+        note_presses::<I>
+            .in_set(NotePresses)
+            .ambiguous_with(NotePresses),
+    )
+    .add_systems(
+        PreUpdate,
+        follow_others::<I>.in_set(Unpack).ambiguous_with(Unpack),
+    )
+    .add_observer(let_go::<Discard, ControlledBy, I>)
+    .add_observer(let_go::<Remove, LocallyControlled, I>);
+}
+
+/// Puts a driven body's last input in its record.
+pub(crate) fn share_inputs(
+    mut stirring: ResMut<Stirring>,
+    mut bodies: Query<(Entity, &Sampled, &mut Gathered), (With<Journal>, Without<Character>)>,
+) {
+    for (actor, sampled, mut gathered) in &mut bodies {
+        for (slot, bytes) in sampled.held.iter() {
+            stirring.set_slot(actor, &mut gathered, slot, Some(bytes));
+        }
+    }
+}
+
+fn without_presses<I: ActorInput>(mut input: I) -> I {
+    input.presses().into_iter().for_each(|press| *press = false);
+    input
+}
+
+fn checked<I: ActorInput>(mut input: I) -> Option<I> {
+    (is_finite(&input) && input.validate()).then_some(input)
+}
+
+struct Translate<'a>(&'a EntityHashMap<Entity>);
+
+impl EntityMapper for Translate<'_> {
+    fn get_mapped(&mut self, source: Entity) -> Entity {
+        self.0.get(&source).copied().unwrap_or(Entity::PLACEHOLDER)
+    }
+
+    fn set_mapped(&mut self, _: Entity, _: Entity) {}
+}
+
+fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
+    I::map_entities(&mut input, &mut Translate(map));
+    input
+}
+
+fn sample<I: ActorInput>(
+    mut actors: Query<(Entity, &I, &mut Sampled, Has<LocallyControlled>)>,
+    (slot, problems): (Res<SlotOf<I>>, Res<ActorProblems>),
+    (state, map): (Res<State<ClientState>>, Option<Res<ServerEntityMap>>),
+) {
+    let map = map.filter(|_| *state == ClientState::Connected);
+    for (actor, input, mut sampled, is_ours) in &mut actors {
+        sampled.pressed |= is_ours && has_press(input);
+        let mut put = |frame: fn(&mut Sampled) -> &mut Slots, value: Option<Value>| {
+            let frame = frame(&mut sampled);
+            let fits = value.is_some()
+                && frame.set(slot.0, value.as_deref())
+                && frame
+                    .iter()
+                    .filter(|&(slot, _)| slot != VIEW_SLOT)
+                    .map(|(_, bytes)| bytes.len() + 2)
+                    .sum::<usize>()
+                    <= MAX_FRAME;
+            if !fits {
+                frame.set(slot.0, None);
+                problems.report("bad input", || {
+                    format!(
+                        "`{}` of {actor} was dropped. It must be finite, pass `validate`, and take at most {MAX_VALUE} bytes, \
+                         and all of an actor's inputs at most {MAX_FRAME}.",
+                        ShortName::of::<I>()
+                    )
+                });
+            }
+        };
+        let input = checked(input.clone());
+        put(
+            |sampled| &mut sampled.local,
+            input.as_ref().and_then(codec::encode),
+        );
+        match &map {
+            Some(map) if is_ours => {
+                put(
+                    |sampled| &mut sampled.outgoing,
+                    input.and_then(|input| codec::encode(&translated(input, map.to_server()))),
+                );
+            }
+            Some(_) => {}
+            None => put(
+                |sampled| &mut sampled.held,
+                input.and_then(|input| codec::encode(&without_presses(input))),
+            ),
+        }
+    }
+}
+
+fn has_press<I: ActorInput>(input: &I) -> bool {
+    input.clone().presses().into_iter().any(|press| *press)
+}
+
+fn note_presses<I: ActorInput>(mut actors: Query<(&I, &mut Sampled), With<LocallyControlled>>) {
+    for (input, mut sampled) in &mut actors {
+        sampled.press_waiting |= has_press(input);
+    }
+}
+
+/// Clears only the presses that were taken, since a bot may have pressed again since.
+fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, slot: Res<SlotOf<I>>) {
+    for (mut input, sampled) in &mut actors {
+        if let Some(mut taken) = sampled.local.get(slot.0).and_then(codec::decode::<I>) {
+            for (press, taken) in input
+                .bypass_change_detection()
+                .presses()
+                .into_iter()
+                .zip(taken.presses())
+            {
+                *press &= !*taken;
+            }
+        }
+    }
+}
+
+fn apply_arrived<I: ActorInput>(
+    mut actors: Query<(Entity, &mut I, &mut Arrived)>,
+    slot: Res<SlotOf<I>>,
+    problems: Res<ActorProblems>,
+) {
+    for (actor, mut input, mut arrived) in &mut actors {
+        let Arrived { due, silent, owed } = &mut *arrived;
+        for bytes in due.iter().map(|frame| frame.get(slot.0)) {
+            let Some(mut next) = bytes.and_then(codec::decode::<I>).and_then(checked) else {
+                if bytes.is_some() {
+                    problems.report("refused input", || {
+                        format!("the client that controls {actor} sent an invalid `{}`, which was dropped. If it keeps on, disconnect it.", ShortName::of::<I>())
+                    });
+                }
+                input.release();
+                continue;
+            };
+            let pressed = next
+                .presses()
+                .into_iter()
+                .enumerate()
+                .filter(|(_, press)| **press);
+            owed.extend(pressed.map(|(place, _)| (slot.0, place)));
+            owed.truncate(MAX_OWED);
+            *input = next;
+        }
+        if *silent {
+            input.release();
+        }
+        for (place, press) in input.presses().into_iter().enumerate() {
+            *press = owed
+                .iter()
+                .position(|&own| own == (slot.0, place))
+                .map(|at| owed.remove(at))
+                .is_some();
+        }
+    }
+}
+
+/// Gives another player's body its last input, to be predicted from.
+fn follow_others<I: ActorInput>(
+    mut commands: Commands,
+    actors: Query<(Entity, &Received), (Changed<Received>, Without<LocallyControlled>)>,
+    slot: Res<SlotOf<I>>,
+    map: Option<Res<ServerEntityMap>>,
+) {
+    for (actor, received) in &actors {
+        if let (Some(input), Some(map)) = (
+            received.slots.get(slot.0).and_then(codec::decode::<I>),
+            &map,
+        ) {
+            commands
+                .entity(actor)
+                .insert(translated(input, map.to_client()));
+        }
+    }
+}
+
+fn let_go<E: EntityEvent, C: Component, I: ActorInput>(event: On<E, C>, mut inputs: Query<&mut I>) {
+    if let Ok(mut input) = inputs.get_mut(event.event_target()) {
+        input.release();
+    }
+}

@@ -1,0 +1,23 @@
+//! The stages of a fixed step.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+
+/// The stages of [`ActorSystems::Correct`].
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Control {
+    /// This step's input is taken.
+    Sample,
+    /// A client brings the previous step's state in line with the server's.
+    Reconcile,
+    /// The rules run.
+    Drive,
+}
+
+/// Writes a remote player's input into its component.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ApplyArrived;
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct NotePresses;

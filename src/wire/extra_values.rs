@@ -1,0 +1,87 @@
+//! A few small values side by side, each under the number that its type was registered with.
+
+use std::fmt::Debug;
+
+use smallvec::SmallVec;
+
+use super::bits::{BitReader, BitWriter, Decoded};
+
+/// Each value as its slot, its length and its bytes, in order of slot. Any bytes are safe to read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Slots(pub SmallVec<[u8; 16]>);
+
+impl Slots {
+    pub const MAX_BYTES: usize = 255;
+
+    pub fn iter(&self) -> impl Iterator<Item = (u8, &[u8])> {
+        let mut rest = &self.0[..];
+        std::iter::from_fn(move || {
+            let (&[slot, len], tail) = rest.split_first_chunk()?;
+            let (value, tail) = tail.split_at_checked(len.into())?;
+            rest = tail;
+            Some((slot, value))
+        })
+    }
+
+    pub fn get(&self, slot: u8) -> Option<&[u8]> {
+        self.iter()
+            .find(|&(own, _)| own == slot)
+            .map(|(_, value)| value)
+    }
+
+    /// Returns false, and changes nothing, if the value would not fit.
+    pub fn set(&mut self, slot: u8, value: Option<&[u8]>) -> bool {
+        if self.get(slot) == value {
+            return true;
+        }
+        let mut bytes = SmallVec::new();
+        let (before, after) = (
+            self.iter().filter(|&(own, _)| own < slot),
+            self.iter().filter(|&(own, _)| own > slot),
+        );
+        for (slot, value) in before.chain(value.map(|value| (slot, value))).chain(after) {
+            bytes.extend([slot, value.len() as u8]);
+            bytes.extend_from_slice(value);
+        }
+        let fits = bytes.len() <= Self::MAX_BYTES;
+        if fits {
+            self.0 = bytes;
+        }
+        fits
+    }
+
+    /// Writes one bit for each byte, and the bytes that differ from the baseline's.
+    pub fn write_changes(&self, out: &mut BitWriter, baseline: &Self) {
+        out.number(self.0.len() as u32, 3);
+        for (i, &byte) in self.0.iter().enumerate() {
+            if out.flag(byte != baseline.byte(i)) {
+                out.bits(byte.into(), 8);
+            }
+        }
+    }
+
+    fn byte(&self, index: usize) -> u8 {
+        self.0.get(index).copied().unwrap_or(0)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct SlotChanges(SmallVec<[Option<u8>; 16]>);
+
+impl SlotChanges {
+    pub fn read(input: &mut BitReader, most: usize) -> Decoded<Self> {
+        let len = input.number_to(3, most as u32)?;
+        let byte = |_| input.option(|input| Ok(input.bits(8)? as u8));
+        (0..len).map(byte).collect::<Decoded<_>>().map(Self)
+    }
+
+    pub fn applied_to(&self, baseline: &Slots) -> Slots {
+        Slots(
+            self.0
+                .iter()
+                .enumerate()
+                .map(|(i, byte)| byte.unwrap_or(baseline.byte(i)))
+                .collect(),
+        )
+    }
+}

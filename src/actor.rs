@@ -3,6 +3,7 @@
 pub(crate) mod apply_attachment;
 pub(crate) mod attachment;
 pub(crate) mod dirty;
+pub(crate) mod events;
 pub(crate) mod extra_values;
 pub(crate) mod gathered;
 pub(crate) mod hierarchy;
@@ -22,7 +23,10 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use self::{apply_attachment::Seat, dirty::FindMoved};
-use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::{
+    core::{sets::ActorSystems, settings::CheckSettings},
+    physics::sync::AfterWriteback,
+};
 
 pub(crate) fn attachments(app: &mut App) {
     app.init_resource::<parented::Locals>()
@@ -46,9 +50,7 @@ pub(crate) fn attachments(app: &mut App) {
                 parented::save_locals
                     .after(ActorSystems::Correct)
                     .before(PhysicsSet::StepSimulation),
-                parented::restore_locals
-                    .in_set(PhysicsSet::Writeback)
-                    .after(bevy_rapier3d::plugin::systems::writeback_rigid_bodies),
+                parented::restore_locals.in_set(AfterWriteback),
             ),
         );
 }

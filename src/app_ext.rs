@@ -12,8 +12,8 @@ use bevy_replicon::prelude::VisibilityFilter;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    actor::extra_values,
-    presentation::events,
+    actor::{events, extra_values},
+    physics::hooks,
     simulation::{
         input::ActorInput,
         rules::{self, MovementRules, SharedForce},
@@ -72,7 +72,13 @@ pub trait ActorAppExt: sealed::Sealed {
     fn add_actor_event<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         &mut self,
     ) -> &mut Self {
-        events::register::<E>(self.app());
+        if events::register::<E>(self.app()) {
+            #[cfg(feature = "server")]
+            self.app()
+                .add_observer(crate::server::events::send_event::<E>);
+            #[cfg(feature = "client")]
+            crate::client::events::register::<E>(self.app());
+        }
         self
     }
 
@@ -82,8 +88,7 @@ pub trait ActorAppExt: sealed::Sealed {
         H: ReadOnlySystemParam + 'static,
         for<'w, 's> SystemParamItem<'w, 's, H>: BevyPhysicsHooks,
     {
-        #[cfg(feature = "client")]
-        crate::physics::hooks::register::<H>(self.app().world_mut());
+        hooks::register::<H>(self.app().world_mut());
         self
     }
 

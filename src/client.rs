@@ -1,8 +1,8 @@
 //! Receives the server's movement.
 
-pub(crate) mod barriers;
 pub(crate) mod clock;
 pub(crate) mod despawn;
+pub(crate) mod events;
 pub(crate) mod frames;
 pub(crate) mod history;
 pub(crate) mod input;
@@ -179,6 +179,7 @@ fn add_corrections(app: &mut App) {
     let connected = || in_state(ClientState::Connected);
     let has_seeds = |seeds: Res<Seeds>| !seeds.list.is_empty();
     let correct = (
+        proxy_state::choose_turns,
         riding::carry,
         riding::rest_frames,
         steer::steer,
@@ -191,6 +192,7 @@ fn add_corrections(app: &mut App) {
         .init_resource::<Seeds>()
         .init_resource::<predict::Effort>()
         .add_observer(record::shift)
+        .add_observer(rest::note_pushed)
         .add_systems(First, predict::begin_frame)
         .add_systems(
             FixedPreUpdate,

@@ -11,8 +11,8 @@ use crate::{
     core::{clock::Tick, state::RigidBodyState},
     server::{
         connection::Recipient,
+        due::Round,
         registry::Roster,
-        send_tick::Round,
         settings::{RelevancySettings, SendSettings},
     },
     wire::{

@@ -9,10 +9,12 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 
 use crate::{
-    actor::spawn::Spawn,
-    client::{snapshot_buffer::Track, timeline::Moment},
-    core::{clock::Tick, correction::Correction},
-    presentation::events::Stamped,
+    actor::{events::Stamped, spawn::Spawn},
+    client::snapshot_buffer::Track,
+    core::{
+        clock::{Tick, TickTime},
+        correction::Correction,
+    },
     server::connection::Recipient,
     simulation::character::{capsule::Character, input::CharacterInput, motion::CharacterMotion},
     wire::{
@@ -56,13 +58,10 @@ pub fn snapshots(bytes: &[u8]) {
             track.insert(state, header.tick - 3);
         }
         for correction in [Correction::Interpolate, Correction::Predict] {
-            let moment = Moment {
-                tick: header.tick,
-                behind: 1.5,
-            };
+            let moment = TickTime::before(header.tick, 1.5);
             assert!(
                 track
-                    .sample(correction, moment, 0.016, DVec3::ZERO)
+                    .sample(correction, header.tick, moment, 0.016, DVec3::ZERO)
                     .0
                     .is_sound()
             );

@@ -58,6 +58,7 @@ pub mod prelude {
     pub use crate::{
         actor::{
             attachment::{AttachPose, Attachment, AwaitingParent},
+            events::ActorEvent,
             joints::Bones,
             movement::ReplicatedMovement,
             net_actor::{NetActor, NetRole, Relevancy},
@@ -69,10 +70,7 @@ pub mod prelude {
         app_ext::ActorAppExt,
         authority::{
             commands::ActorCommandsExt,
-            rewind::{
-                query::{Rewind, RewindHit, Rewound},
-                settings::RewindSettings,
-            },
+            rewind::{query::Rewind, settings::RewindSettings},
         },
         core::{
             clock::{ActorClock, Tick, TickTime},
@@ -88,10 +86,10 @@ pub mod prelude {
             state::RigidBodyState,
         },
         diagnostics::{figures::ActorDiagnosticsPlugin, ranking::ActorRanking},
+        physics::past::{RewindHit, Rewound},
         plugins::{ActorPlugins, ActorSharedPlugin},
         presentation::{
             ActorSmoothingPlugin,
-            events::ActorEvent,
             meshes::SmoothedMesh,
             time::{ActorAppeared, DrawnTime},
         },

@@ -1,7 +1,48 @@
-//! The only code that calls Rapier.
+//! The only code that calls Rapier's sets, pipelines and queries.
+//!
+//! The other layers use Rapier's components freely. For anything else they ask for a [`scene::Scene`],
+//! through [`live::Physics`] or a [`replay::ReplayWorld`].
 
+pub(crate) mod body;
+pub(crate) mod flight;
 pub(crate) mod hooks;
 pub(crate) mod joint_data;
+pub(crate) mod live;
 pub(crate) mod mass;
+pub(crate) mod origin;
+#[cfg(feature = "debug")]
+pub(crate) mod outline;
+pub(crate) mod past;
+pub(crate) mod query;
+pub(crate) mod replay;
 pub(crate) mod scene;
 pub(crate) mod setup;
+pub(crate) mod sync;
+
+use bevy::prelude::*;
+use bevy_rapier3d::{plugin::systems::writeback_rigid_bodies, prelude::*};
+
+pub(crate) fn plugin(app: &mut App) {
+    app.add_systems(PreStartup, setup::check_rapier)
+        .add_systems(
+            FixedFirst,
+            setup::keep_timestep.run_if(resource_exists::<setup::OurTimestep>),
+        )
+        .add_systems(
+            FixedUpdate,
+            (
+                sync::mark_changed_trees
+                    .in_set(PhysicsSet::SyncBackend)
+                    .before(RapierTransformPropagateSet),
+                origin::settle
+                    .after(PhysicsSet::StepSimulation)
+                    .before(PhysicsSet::Writeback),
+            ),
+        )
+        .configure_sets(
+            FixedUpdate,
+            sync::AfterWriteback
+                .in_set(PhysicsSet::Writeback)
+                .after(writeback_rigid_bodies),
+        );
+}

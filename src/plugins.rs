@@ -7,12 +7,16 @@ use bevy_replicon::prelude::*;
 use crate::{
     actor::{
         self,
-        dirty::{self, FindMoved, Moved},
-        extra_values,
+        dirty::{self, FindMoved, Stirring},
+        extra_values::{self, Pack},
         net_actor::NetActor,
-        origin, protocol,
+        origin::WorldOrigin,
+        protocol,
     },
-    authority::{gather, rewind},
+    authority::{
+        gather::{self, Gather},
+        rewind,
+    },
     client::ActorClientPlugin,
     core::{
         clock::{self, ActorClock},
@@ -24,7 +28,7 @@ use crate::{
         sets::ActorSystems,
         settings::{CheckSettings, add_setting},
     },
-    physics::{scene, setup},
+    physics::setup,
     presentation::{ActorSmoothingPlugin, meshes, time},
     server::ActorServerPlugin,
     simulation::{
@@ -63,19 +67,14 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<CharacterSettings>(app);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
+            .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
-            .init_resource::<Moved>()
+            .init_resource::<Stirring>()
             .add_observer(dirty::touch::<Add, NetActor>)
             .add_observer(dirty::touch::<Insert, ChildOf>)
             .add_observer(dirty::touch::<Remove, ChildOf>)
             .add_systems(First, problems::keep_time.after(bevy::time::TimeSystems))
             .add_systems(FixedFirst, (clock::advance, dirty::count_step))
-            .add_systems(
-                FixedUpdate,
-                scene::mark_changed_trees
-                    .in_set(PhysicsSet::SyncBackend)
-                    .before(RapierTransformPropagateSet),
-            )
             .configure_sets(
                 FixedUpdate,
                 ActorSystems::Correct
@@ -87,7 +86,8 @@ impl Plugin for ActorSharedPlugin {
                 FixedPostUpdate,
                 FindMoved
                     .in_set(ActorSystems::PreReplication)
-                    .before(gather::Gather),
+                    .before(Pack)
+                    .before(Gather),
             )
             .add_systems(PostUpdate, dirty::find_moved.in_set(FindMoved))
             .configure_sets(
@@ -105,7 +105,7 @@ impl Plugin for ActorSharedPlugin {
                 Last,
                 (meshes::check_meshes, setup::check_contexts::<NetActor>),
             )
-            .add_plugins((setup::plugin, origin::plugin, actor::attachments));
+            .add_plugins((crate::physics::plugin, time::plugin, actor::attachments));
         #[cfg(feature = "server")]
         app.configure_sets(
             PostUpdate,
@@ -119,7 +119,6 @@ impl Plugin for ActorSharedPlugin {
                 extra_values::plugin,
                 simulation::plugin,
                 character::plugin,
-                time::plugin,
                 rewind::plugin,
             ));
         } else {

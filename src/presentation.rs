@@ -1,17 +1,14 @@
 //! Draws actors moving evenly, whatever their bodies do.
 
 pub(crate) mod draw;
-pub(crate) mod events;
+pub(crate) mod frame;
 pub(crate) mod joints;
 pub(crate) mod meshes;
 pub(crate) mod time;
 
 use bevy::prelude::*;
 
-use crate::{
-    actor::dirty::FindMoved,
-    core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings},
-};
+use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
 
 /// Draws each [`SmoothedMesh`], and keeps each [`DrawnPose`].
 ///
@@ -23,8 +20,17 @@ impl Plugin for ActorSmoothingPlugin {
     fn build(&self, app: &mut App) {
         add_setting::<SmoothingSettings>(app);
         app.init_resource::<meshes::Offsets>()
+            .init_resource::<draw::Active>()
             .add_systems(First, meshes::remove_offsets)
-            .add_systems(FixedPostUpdate, draw::record_step.after(FindMoved))
-            .add_systems(PostUpdate, draw::draw.in_set(ActorSystems::Smooth));
+            .add_systems(
+                FixedPostUpdate,
+                draw::record_step.after(ActorSystems::PreReplication),
+            )
+            .add_systems(
+                PostUpdate,
+                (draw::draw, meshes::add_offsets)
+                    .chain()
+                    .in_set(ActorSystems::Smooth),
+            );
     }
 }

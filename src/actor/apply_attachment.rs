@@ -15,7 +15,7 @@ use crate::{
         hierarchy::{descendants, lineage},
         problems::ActorProblems,
     },
-    physics::mass::fold_mass_into_collider,
+    physics::{mass::fold_mass_into_collider, sync::remake_colliders},
 };
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
@@ -76,18 +76,6 @@ fn release(world: &mut World, actor: Entity) {
     }
     if bodiless {
         remake_colliders(world, actor);
-    }
-}
-
-/// Rapier gives a collider to its nearest body once, when it makes it.
-fn remake_colliders(world: &mut World, actor: Entity) {
-    for entity in descendants(world, actor, |child| {
-        world.get::<RigidBody>(child).is_some()
-    })
-    .into_iter()
-    .chain([actor])
-    {
-        world.entity_mut(entity).remove::<RapierColliderHandle>();
     }
 }
 

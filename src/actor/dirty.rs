@@ -1,4 +1,4 @@
-//! Which actors moved. One search serves all who ask, so that resting actors cost little.
+//! Which actors need work. One search serves all who ask, so that resting actors cost little.
 
 use std::fmt::Debug;
 
@@ -6,23 +6,15 @@ use bevy::prelude::*;
 
 use super::{gathered::Gathered, net_actor::NetActor};
 
-/// The actors that moved in the latest fixed step or, late in a frame, in that frame.
-#[derive(Resource, Debug, Default)]
-pub(crate) struct Moved {
-    pub actors: Vec<Entity>,
-    /// Counts fixed steps. Unlike the tick, it never leaps.
-    pub step: u64,
-}
-
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct FindMoved;
 
-pub(crate) fn count_step(mut moved: ResMut<Moved>) {
-    moved.step += 1;
+pub(crate) fn count_step(mut stirring: ResMut<Stirring>) {
+    stirring.step += 1;
 }
 
 pub(crate) fn find_moved(
-    mut moved: ResMut<Moved>,
+    mut stirring: ResMut<Stirring>,
     roots: Query<Entity, (With<NetActor>, Without<ChildOf>, Changed<Transform>)>,
     children: Query<
         Entity,
@@ -33,10 +25,10 @@ pub(crate) fn find_moved(
         ),
     >,
 ) {
-    moved.actors.clear();
+    stirring.moved.clear();
     // `for_each` runs a tight loop over each table, which a `for` loop does not.
-    roots.iter().for_each(|actor| moved.actors.push(actor));
-    children.iter().for_each(|actor| moved.actors.push(actor));
+    roots.iter().for_each(|actor| stirring.moved.push(actor));
+    children.iter().for_each(|actor| stirring.moved.push(actor));
 }
 
 /// A new actor, or one with a new parent, needs a look even if its `Transform` is as it was.
@@ -49,11 +41,16 @@ pub(crate) fn touch<E: EntityEvent, C: Component>(
     }
 }
 
+/// The actors that need work.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Stirring {
-    /// The actors to gather after the next step.
+    /// Counts fixed steps. Unlike the tick, it never leaps.
+    pub step: u64,
+    /// Those that moved in the latest fixed step or, late in a frame, in that frame.
+    pub moved: Vec<Entity>,
+    /// Those that the authority will gather after the next step: they moved, are awake, or have news.
     pub next: Vec<Entity>,
-    /// Those gathered after the latest one.
+    /// Those that it gathered after the latest step.
     pub latest: Vec<Entity>,
     /// Those among them that will not be gathered again until they move.
     pub settled: Vec<Entity>,

@@ -5,7 +5,7 @@ use std::{fmt::Debug, sync::Arc};
 use bevy::prelude::*;
 
 use crate::{
-    core::{clock::Tick, pose::Pose, precision::Precision, velocity_estimator::Pace},
+    core::{clock::Tick, precision::Precision, velocity_estimator::Pace},
     wire::{
         extra_values::Slots,
         state::{Head, Mode},
@@ -60,6 +60,6 @@ impl Gathered {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Mark {
     pub tick: Tick,
-    pub pose: Pose,
+    pub pose: Isometry3d,
     pub teleports: u8,
 }

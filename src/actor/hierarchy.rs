@@ -7,7 +7,7 @@ use super::net_actor::NetActor;
 use crate::core::{
     hierarchy::MAX_DEPTH,
     param::with_param,
-    pose::{Pose, out_of, pose_of, with_pose},
+    pose::{out_of, with_pose},
 };
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform>;
@@ -35,6 +35,12 @@ impl Hierarchy<'_, '_> {
         (self.actors.get(actor).ok()? != Some(&RigidBody::Dynamic)).then_some(carrier)
     }
 
+    /// The outermost actor that carries this one, or else itself.
+    pub fn root(&self, actor: Entity) -> Entity {
+        let carriers = std::iter::successors(Some(actor), |&actor| self.carrier(actor));
+        carriers.take(MAX_DEPTH).last().unwrap_or(actor)
+    }
+
     /// The space that an entity's `Transform` is in, as seen from `within` or else from the world.
     pub fn space(
         &self,
@@ -55,11 +61,14 @@ impl Hierarchy<'_, '_> {
             return local;
         }
         let space = self.space(entity, None, transforms);
-        with_pose(&local, out_of(&space, pose_of(&local))).with_scale((space * local).scale())
+        with_pose(&local, out_of(&space, local.to_isometry())).with_scale((space * local).scale())
     }
 
-    pub fn world_pose(&self, entity: Entity, transforms: &Transforms) -> Pose {
-        let local = transforms.get(entity).map(pose_of).unwrap_or_default();
+    pub fn world_pose(&self, entity: Entity, transforms: &Transforms) -> Isometry3d {
+        let local = transforms
+            .get(entity)
+            .map(Transform::to_isometry)
+            .unwrap_or_default();
         match self.parent(entity) {
             Some(_) => out_of(&self.space(entity, None, transforms), local),
             None => local,

@@ -1,12 +1,14 @@
 //! Puts an actor somewhere, keeping its `Transform`, its body and its smoothing in step.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
-use bevy_rapier3d::prelude::*;
 
 use super::{hierarchy::Hierarchy, smoother::Smoother};
-use crate::core::{
-    correction::CorrectionReason,
-    pose::{self, Pose, pose_of, with_pose},
+use crate::{
+    core::{
+        correction::CorrectionReason,
+        pose::{self, with_pose},
+    },
+    physics::{body::Body, live::PhysicsMut},
 };
 
 /// An actor's *own* pose is relative to its parent while it is carried, and otherwise in the world.
@@ -15,21 +17,17 @@ pub(crate) struct Placer<'w, 's> {
     pub hierarchy: Hierarchy<'w, 's>,
     pub transforms: Query<'w, 's, &'static mut Transform>,
     smoothers: Query<'w, 's, &'static mut Smoother>,
-    context: Query<'w, 's, &'static mut RapierRigidBodySet, With<DefaultRapierContext>>,
+    pub physics: Option<PhysicsMut<'w, 's>>,
 }
 
 impl Placer<'_, '_> {
-    pub fn world_pose(&self, entity: Entity) -> Pose {
+    pub fn world_pose(&self, entity: Entity) -> Isometry3d {
         self.hierarchy
             .world_pose(entity, &self.transforms.as_readonly())
     }
 
-    pub fn bodies(&self) -> Option<&RapierRigidBodySet> {
-        self.context.single().ok()
-    }
-
     /// Moves to an own pose as ordinary motion: a kinematic body sweeps there on the next step.
-    pub fn move_to(&mut self, actor: Entity, own: Pose) {
+    pub fn move_to(&mut self, actor: Entity, own: Isometry3d) {
         let in_world =
             self.hierarchy.parent(actor).is_some() && self.hierarchy.carrier(actor).is_none();
         let local = if in_world {
@@ -38,7 +36,7 @@ impl Placer<'_, '_> {
             own
         };
         if let Ok(mut transform) = self.transforms.get_mut(actor)
-            && pose_of(&transform) != local
+            && transform.to_isometry() != local
         {
             *transform = with_pose(&transform, local);
         }
@@ -61,7 +59,7 @@ impl Placer<'_, '_> {
     }
 
     /// Moves with no sweep, while the mesh glides after.
-    pub fn jump_to(&mut self, actor: Entity, own: Pose) {
+    pub fn jump_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
             smoother.correct_to(own, CorrectionReason::NewPath);
@@ -69,7 +67,7 @@ impl Placer<'_, '_> {
     }
 
     /// Moves with no sweep, mesh and all.
-    pub fn cut_to(&mut self, actor: Entity, own: Pose) {
+    pub fn cut_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
         let space = self
             .hierarchy
@@ -93,7 +91,7 @@ impl Placer<'_, '_> {
         }
     }
 
-    pub fn cut_to_world(&mut self, actor: Entity, pose: Pose) {
+    pub fn cut_to_world(&mut self, actor: Entity, pose: Isometry3d) {
         match self.hierarchy.carrier(actor) {
             Some(_) => self.cut_to(actor, pose::into(&self.space(actor), pose)),
             None => self.cut_to(actor, pose),
@@ -105,7 +103,7 @@ impl Placer<'_, '_> {
             .space(actor, None, &self.transforms.as_readonly())
     }
 
-    fn set(&mut self, actor: Entity, own: Pose) {
+    fn set(&mut self, actor: Entity, own: Isometry3d) {
         self.move_to(actor, own);
         self.sync_body(actor);
     }
@@ -117,11 +115,10 @@ impl Placer<'_, '_> {
             transform.set_changed();
         }
         let pose = self.world_pose(actor);
-        if let Ok(mut set) = self.context.single_mut()
-            && let Some(&handle) = set.entity2body().get(&actor)
-            && let Some(body) = set.bodies.get_mut(handle)
+        if let Some(physics) = &mut self.physics
+            && let Some(Body { id, .. }) = physics.body(actor)
         {
-            body.set_position(pose, true);
+            physics.bodies().set_pose(id, pose);
         }
     }
 }

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 use crate::core::{
     correction::CorrectionReason,
-    pose::{Pose, turn_between, turned},
+    pose::{turn_between, turned},
     smoothing::{SmoothingMode, SmoothingSettings},
 };
 
@@ -21,9 +21,9 @@ const WALL_MEMORY: Duration = Duration::from_secs(1);
 /// Where a fast path ends, in the world.
 #[derive(Debug, Clone, Copy)]
 struct Wall {
-    point: Vec3,
+    point: Vec3A,
     /// The direction of travel, of unit length.
-    inwards: Vec3,
+    inwards: Vec3A,
     left: Duration,
 }
 
@@ -32,11 +32,11 @@ struct Wall {
 // Large, like `Gathered`, and so kept out of the tables.
 #[component(storage = "SparseSet")]
 pub(crate) struct Smoother {
-    previous: Pose,
-    current: Pose,
+    previous: Isometry3d,
+    current: Isometry3d,
     /// The fixed step that led from `previous` to `current`.
     step: u64,
-    offset: Vec3,
+    offset: Vec3A,
     turn: Vec3,
     /// The parent that the poses are relative to, once there are any.
     space: Option<Option<Entity>>,
@@ -54,12 +54,12 @@ pub(crate) struct Smoother {
     /// For how much longer the offset fades slowly.
     gentle_for: Duration,
     /// How far the previous step went, and turned.
-    stride: (Vec3, Vec3),
+    stride: (Vec3A, Vec3),
     wall: Option<Wall>,
 }
 
 impl Smoother {
-    pub fn cut_to(&mut self, pose: Pose, space: Option<Entity>) {
+    pub fn cut_to(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.note_correction(pose, CorrectionReason::Teleported);
         *self = Self {
             corrected: self.corrected,
@@ -73,7 +73,7 @@ impl Smoother {
     }
 
     /// Notes, for the game to hear of, that the actor belongs at `pose`.
-    pub fn note_correction(&mut self, pose: Pose, reason: CorrectionReason) {
+    pub fn note_correction(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         let (distance, angle) = (
             pose.translation.distance(self.current.translation),
             turn_between(self.current.rotation, pose.rotation).length(),
@@ -92,13 +92,13 @@ impl Smoother {
     }
 
     /// A [`jump_to`](Self::jump_to) that the game hears of.
-    pub fn correct_to(&mut self, pose: Pose, reason: CorrectionReason) {
+    pub fn correct_to(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         self.note_correction(pose, reason);
         self.jump_to(pose);
     }
 
     /// Moves the actor to `pose` as of the latest step, and leaves the mesh where it is.
-    pub fn jump_to(&mut self, pose: Pose) {
+    pub fn jump_to(&mut self, pose: Isometry3d) {
         let (shift, turn) = (
             pose.translation - self.current.translation,
             pose.rotation * self.current.rotation.inverse(),
@@ -114,13 +114,13 @@ impl Smoother {
     /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
     pub fn stop_at(&mut self, point: Vec3, heading: Vec3) {
         self.wall = Some(Wall {
-            point,
-            inwards: heading.normalize_or_zero(),
+            point: point.into(),
+            inwards: heading.normalize_or_zero().into(),
             left: WALL_MEMORY,
         });
     }
 
-    pub fn shift(&mut self, by: Vec3) {
+    pub fn shift(&mut self, by: Vec3A) {
         if let Some(wall) = &mut self.wall {
             wall.point += by;
         }
@@ -130,13 +130,13 @@ impl Smoother {
         }
     }
 
-    pub fn record_step(&mut self, pose: Pose, space: Option<Entity>, step: u64) {
+    pub fn record_step(&mut self, pose: Isometry3d, space: Option<Entity>, step: u64) {
         self.enter(space, pose);
         (self.previous, self.current, self.step) = (self.current, pose, step);
     }
 
     /// What the game moves between steps is already smooth, and is drawn where it is.
-    pub fn record_frame(&mut self, pose: Pose, space: Option<Entity>) {
+    pub fn record_frame(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.enter(space, pose);
         let near = pose
             .translation
@@ -147,7 +147,7 @@ impl Smoother {
         }
     }
 
-    fn enter(&mut self, space: Option<Entity>, pose: Pose) {
+    fn enter(&mut self, space: Option<Entity>, pose: Isometry3d) {
         if self.space != Some(space) {
             self.coasting = if self.space.replace(space).is_some() {
                 2
@@ -173,7 +173,7 @@ impl Smoother {
     }
 
     /// Sets the offset so that the actor is drawn at `pose`.
-    pub fn hold_at(&mut self, pose: Pose, step: u64, share: f32) {
+    pub fn hold_at(&mut self, pose: Isometry3d, step: u64, share: f32) {
         let base = self.between_steps(step, share);
         self.offset = pose.translation - base.translation;
         self.turn = turn_between(base.rotation, pose.rotation);
@@ -191,7 +191,7 @@ impl Smoother {
             turn_between(self.previous.rotation, self.current.rotation),
         );
         let (before, current) = (std::mem::replace(&mut self.stride, stride), self.current);
-        self.current = Pose::from_parts(
+        self.current = Isometry3d::new(
             self.previous.translation + before.0,
             turned(self.previous.rotation, before.1),
         );
@@ -221,9 +221,9 @@ impl Smoother {
             SmoothingMode::Linear if left > frame => 1.0 - frame.div_duration_f32(left),
             _ => 0.0,
         };
-        let faded = |offset: Vec3, time_constant| {
+        let faded = |offset: Vec3A, time_constant| {
             if offset.length_squared() < NEGLIGIBLE * NEGLIGIBLE {
-                Vec3::ZERO
+                Vec3A::ZERO
             } else {
                 offset * kept(time_constant)
             }
@@ -232,7 +232,7 @@ impl Smoother {
             self.offset.clamp_length_max(settings.max_offset),
             settings.location_time,
         );
-        self.turn = faded(self.turn, settings.rotation_time);
+        self.turn = faded(self.turn.into(), settings.rotation_time).into();
         self.fading_for += frame;
         self.wall = self.wall.and_then(|wall| {
             Some(Wall {
@@ -244,26 +244,26 @@ impl Smoother {
     }
 
     /// The pose to draw when `share` of a step has passed since `step`.
-    pub fn drawn(&self, step: u64, share: f32) -> Pose {
+    pub fn drawn(&self, step: u64, share: f32) -> Isometry3d {
         let base = self.between_steps(step, share);
-        let overshoot = self
-            .wall
-            .filter(|_| self.space == Some(None))
-            .map_or(Vec3::ZERO, |wall| {
-                let room = (wall.point - base.translation).dot(wall.inwards).max(0.0);
-                wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
-            });
-        Pose::from_parts(
+        let overshoot =
+            self.wall
+                .filter(|_| self.space == Some(None))
+                .map_or(Vec3A::ZERO, |wall| {
+                    let room = (wall.point - base.translation).dot(wall.inwards).max(0.0);
+                    wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
+                });
+        Isometry3d::new(
             base.translation + self.offset - overshoot,
             turned(base.rotation, self.turn),
         )
     }
 
-    fn between_steps(&self, step: u64, share: f32) -> Pose {
+    fn between_steps(&self, step: u64, share: f32) -> Isometry3d {
         if step != self.step || share >= 1.0 || self.previous == self.current {
             return self.current;
         }
-        Pose::from_parts(
+        Isometry3d::new(
             self.previous
                 .translation
                 .lerp(self.current.translation, share),
@@ -276,7 +276,7 @@ impl Smoother {
         step != self.step
             && self.coasting == 0
             && !self.veiled
-            && self.offset == Vec3::ZERO
+            && self.offset == Vec3A::ZERO
             && self.turn == Vec3::ZERO
     }
 }
@@ -296,12 +296,19 @@ pub struct DrawnPose {
     pub rotation: Quat,
 }
 
+impl DrawnPose {
+    pub(crate) fn pose(&self) -> Isometry3d {
+        Isometry3d::new(self.translation, self.rotation)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::simulation::character::settings::CharacterSettings;
 
-    fn at(x: f32) -> Pose {
-        Pose::from_translation(Vec3::X * x)
+    fn at(x: f32) -> Isometry3d {
+        Isometry3d::from_translation(Vec3::X * x)
     }
 
     fn moving() -> Smoother {

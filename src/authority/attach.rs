@@ -16,7 +16,7 @@ use crate::{
     core::{
         hierarchy::lineage,
         param::with_param,
-        pose::{self, Pose, pose_of, with_pose},
+        pose::{self, with_pose},
         problems::ActorProblems,
     },
     simulation::character::motion::CharacterMotion,
@@ -62,8 +62,8 @@ pub(crate) fn attach(
         hierarchy.space(actor, None, transforms)
     });
     let local = match pose {
-        AttachPose::KeepWorld => pose::into(&space, pose_of(&before)),
-        AttachPose::Snap => Pose::IDENTITY,
+        AttachPose::KeepWorld => pose::into(&space, before.to_isometry()),
+        AttachPose::Snap => Isometry3d::IDENTITY,
     };
     // Each of the actor's axes keeps its length, however the parent stretches it.
     let stretch = (space * Transform::from_rotation(local.rotation))

@@ -6,9 +6,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::attach;
 use crate::{
-    actor::{attachment::AttachPose, gathered::Gathered, net_actor::NetRole, set_pose::Placer},
-    core::{param::with_param, pose::Pose, problems::ActorProblems},
-    presentation::events,
+    actor::{
+        attachment::AttachPose, events, gathered::Gathered, net_actor::NetRole, set_pose::Placer,
+    },
+    core::{param::with_param, pose::is_finite_pose, problems::ActorProblems},
 };
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
@@ -17,7 +18,7 @@ pub trait ActorCommandsExt: sealed::Sealed {
     /// with, anything in between.
     fn teleport(&mut self, translation: Vec3, rotation: Quat) -> &mut Self {
         self.on_authority("teleport", move |world, actor| {
-            teleport(world, actor, Pose::from_parts(translation, rotation))
+            teleport(world, actor, Isometry3d::new(translation, rotation))
         })
     }
 
@@ -118,17 +119,17 @@ impl sealed::Sealed for EntityWorldMut<'_> {
     }
 }
 
-fn teleport(world: &mut World, actor: Entity, pose: Pose) {
+fn teleport(world: &mut World, actor: Entity, pose: Isometry3d) {
     let rotation = Vec4::from(pose.rotation)
         .try_normalize()
         .map(Quat::from_vec4);
-    let (Some(rotation), true) = (rotation, pose.is_finite()) else {
+    let (Some(rotation), true) = (rotation, is_finite_pose(pose)) else {
         return world.resource::<ActorProblems>().report("teleport", || {
             format!("`teleport` was ignored for {actor}: give it a finite pose.")
         });
     };
     with_param::<Placer, _>(world, |mut placer| {
-        placer.cut_to_world(actor, Pose::from_parts(pose.translation, rotation))
+        placer.cut_to_world(actor, Isometry3d::new(pose.translation, rotation))
     });
     if let Some(mut gathered) = world.get_mut::<Gathered>(actor) {
         gathered.note_teleport();

@@ -6,41 +6,38 @@ pub(crate) mod sources;
 use std::fmt::Debug;
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::{RapierContextSimulation, RapierRigidBodySet, RigidBody};
+use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
 
 use self::sources::Sources;
 use crate::{
     actor::{
-        dirty::{Moved, Stirring},
-        extra_values::Pack,
-        gathered::Gathered,
-        movement::ReplicatedMovement,
+        dirty::Stirring, extra_values::Pack, gathered::Gathered, movement::ReplicatedMovement,
         net_actor::NetActor,
     },
     core::sets::ActorSystems,
+    physics::live::Physics,
     wire::state::Mode,
 };
 
 pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
-    app.init_resource::<Stirring>()
-        .add_systems(
-            FixedPostUpdate,
-            (after_step, riders::restate, riders::rest_frames)
-                .chain()
-                .in_set(Gather)
-                .run_if(authority()),
-        )
-        .add_systems(PostUpdate, after_frame.in_set(Gather).run_if(authority()))
-        .configure_sets(
-            FixedPostUpdate,
-            Gather.in_set(ActorSystems::PreReplication).after(Pack),
-        )
-        .configure_sets(
-            PostUpdate,
-            Gather.in_set(ActorSystems::PreReplication).after(Pack),
-        );
+    app.add_systems(
+        FixedPostUpdate,
+        (after_step, riders::restate, riders::rest_frames)
+            .chain()
+            .in_set(Gather)
+            .run_if(authority()),
+    )
+    .add_systems(PostUpdate, after_frame.in_set(Gather).run_if(authority()))
+    .configure_sets(
+        FixedPostUpdate,
+        Gather.in_set(ActorSystems::PreReplication).after(Pack),
+    )
+    .configure_sets(
+        PostUpdate,
+        Gather.in_set(ActorSystems::PreReplication).after(Pack),
+    );
 }
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -48,23 +45,16 @@ pub(crate) struct Gather;
 
 fn after_step(
     mut stirring: ResMut<Stirring>,
-    moved: Res<Moved>,
+
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
-    contexts: Query<(&RapierContextSimulation, &RapierRigidBodySet)>,
+
     sources: Sources,
 ) {
     let stirring = &mut *stirring;
-    let not_finite = contexts.iter().flat_map(|(simulation, set)| {
-        simulation
-            .pipeline
-            .quarantine()
-            .bodies()
-            .iter()
-            .filter_map(|&body| set.rigid_body_entity(body))
-    });
+    let not_finite = sources.physics.iter().flat_map(Physics::not_finite);
+    let moved = std::mem::take(&mut stirring.moved);
     moved
-        .actors
         .iter()
         .copied()
         .chain(&edited)
@@ -74,6 +64,7 @@ fn after_step(
                 stirring.add(actor, &mut gathered);
             }
         });
+    stirring.moved = moved;
     // In the order of memory, roughly.
     stirring.next.sort_by_key(|actor| actor.index_u32());
     stirring.latest.clone_from(&stirring.next);
@@ -96,11 +87,12 @@ fn after_step(
 /// Gathers new actors in time for their spawn, and times what the game moves between steps.
 fn after_frame(
     mut stirring: ResMut<Stirring>,
-    moved: Res<Moved>,
+
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
     sources: Sources,
 ) {
-    for &actor in &moved.actors {
+    for index in 0..stirring.moved.len() {
+        let actor = stirring.moved[index];
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             continue;
         };
@@ -110,7 +102,7 @@ fn after_frame(
         }
     }
     let now = sources.time.elapsed() + sources.time.overstep();
-    for &actor in moved.actors.iter().chain(&stirring.latest) {
+    for &actor in stirring.moved.iter().chain(&stirring.latest) {
         if let Ok((mut gathered, movement)) = actors.get_mut(actor)
             && !movement.replicate_physics
         {

@@ -7,8 +7,7 @@ use bevy_rapier3d::prelude::*;
 
 use crate::{
     actor::hierarchy::with_hierarchy,
-    core::hierarchy::descendants,
-    physics::{mass::collider_mass, scene},
+    physics::{live::live_body, mass::collider_mass, sync::body_parts},
 };
 
 pub(crate) struct Motion {
@@ -21,8 +20,8 @@ pub(crate) struct Motion {
 impl Motion {
     /// The motion of an entity, and of the colliders below it that have no other body.
     pub fn of(world: &mut World, body: Entity) -> Self {
-        let parts = descendants(world, body, |child| world.get::<RigidBody>(child).is_some());
-        let mut lumps: Vec<_> = (parts.into_iter().chain([body]))
+        let mut lumps: Vec<_> = body_parts(world, body)
+            .into_iter()
             .filter_map(|part| {
                 let properties = world.get(part).copied().unwrap_or_default();
                 Some((part, collider_mass(world.get(part)?, properties)))
@@ -36,10 +35,10 @@ impl Motion {
         let mut mass = lumps.iter().map(|(_, (mass, _))| mass).sum();
         let centre = with_hierarchy(world, |hierarchy, transforms| {
             let pose = |part| hierarchy.world_pose(part, transforms);
-            let origin = pose(body).translation;
+            let origin = Vec3::from(pose(body).translation);
             let moments = lumps
                 .iter()
-                .map(|&(part, (mass, at))| (pose(part).transform_point(at) - origin) * mass);
+                .map(|&(part, (mass, at))| (pose(part) * at - origin) * mass);
             origin + moments.sum::<Vec3>() / f32::max(mass, f32::MIN_POSITIVE)
         });
         if let Some(AdditionalMassProperties::Mass(added)) = added {
@@ -47,9 +46,10 @@ impl Motion {
         }
 
         let velocity = world.get(body).copied().or_else(|| {
-            scene::read_body(world, body, |body| Velocity {
-                linear: body.linvel(),
-                angular: body.angvel(),
+            let state = live_body(world, body)?.state();
+            Some(Velocity {
+                linear: state.linear_velocity,
+                angular: state.angular_velocity,
             })
         });
         Self {

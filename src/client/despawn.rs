@@ -7,14 +7,14 @@ use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
 };
 
-use super::{snapshot_buffer::Track, timeline::Timeline};
+use super::snapshot_buffer::Track;
 use crate::{
     actor::spawn::Spawn,
     core::{
         clock::{ActorClock, Tick},
         correction::Correction,
     },
-    presentation::time::DrawnTime,
+    presentation::time::{Delays, DrawnTime},
     wire::state::Packed,
 };
 
@@ -71,12 +71,10 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     let Some(spawn) = entity.get::<Spawn>() else {
         return (entity.resource::<UsualDespawn>().0)(context, entity);
     };
-    let sent = entity
-        .resource::<Timeline>()
-        .moment(Correction::Steer, entity.resource::<ActorClock>().tick());
+    let age = entity.resource::<Delays>().of(Correction::Steer);
     let leaving = Leaving {
         spawned_with: spawn.state.clone(),
-        tick: sent.tick - sent.behind as i32,
+        tick: entity.resource::<ActorClock>().tick() - age as i32,
         since: entity.resource::<Time<Real>>().elapsed(),
     };
     entity.insert(leaving);

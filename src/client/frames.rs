@@ -4,19 +4,16 @@ use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{
-    proxies::Proxies,
-    snapshot_buffer::Track,
-    timeline::{Moment, Timeline},
-};
+use super::{proxies::Proxies, snapshot_buffer::Track, timeline::Timeline};
 use crate::{
     actor::origin::WorldOrigin,
     core::{
-        clock::{ActorClock, Tick},
+        clock::{ActorClock, Tick, TickTime},
         correction::Correction,
         settings::{ActorOverride, or_shared},
         state::RigidBodyState,
     },
+    presentation::time::Delays,
     simulation::character::motion::CharacterMotion,
     wire::state::{Head, Mode, Packed},
 };
@@ -26,6 +23,7 @@ use crate::{
 pub(crate) struct Frames<'w, 's> {
     pub proxies: Res<'w, Proxies>,
     pub timeline: Res<'w, Timeline>,
+    pub delays: Res<'w, Delays>,
     pub clock: Res<'w, ActorClock>,
     pub origin: Res<'w, WorldOrigin>,
     time: Res<'w, Time<Fixed>>,
@@ -37,7 +35,7 @@ pub(crate) struct Frames<'w, 's> {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Ride {
     pub frame: Entity,
-    moment: Moment,
+    moment: TickTime,
     pub state: RigidBodyState,
 }
 
@@ -51,18 +49,24 @@ impl Frames<'_, '_> {
         &self,
         track: &'a Track,
         correction: Correction,
-        moment: Moment,
+        tick: Tick,
+        moment: TickTime,
     ) -> (RigidBodyState, &'a Packed) {
-        track.sample(correction, moment, self.step(), self.origin.0)
+        track.sample(correction, tick, moment, self.step(), self.origin.0)
     }
 
-    fn at_moment(&self, frame: Entity, moment: impl FnOnce(Correction) -> Moment) -> Option<Ride> {
+    fn at_moment(
+        &self,
+        frame: Entity,
+        tick: Tick,
+        moment: impl FnOnce(Correction) -> TickTime,
+    ) -> Option<Ride> {
         let (track, own) = self.tracks.get(frame).ok()?;
         let correction = *or_shared(own, &self.correction);
         let moment = moment(correction);
-        let (mut state, source) = self.sample(track, correction, moment);
+        let (mut state, source) = self.sample(track, correction, tick, moment);
         // What rides a halted frame must halt with it.
-        if self.timeline.is_starved() {
+        if self.delays.starved > 0.0 {
             (state.linear_velocity, state.angular_velocity) = default();
         }
         (source.head.frame.is_none() && source.head.mode != Mode::Off).then_some(Ride {
@@ -74,7 +78,7 @@ impl Frames<'_, '_> {
 
     /// A free actor as the client shows it on a tick.
     pub fn at(&self, frame: Entity, tick: Tick) -> Option<Ride> {
-        self.at_moment(frame, |correction| self.timeline.moment(correction, tick))
+        self.at_moment(frame, tick, |correction| self.delays.time(correction, tick))
     }
 
     pub fn ridden(&self, head: &Head) -> Option<Entity> {
@@ -97,12 +101,10 @@ impl Frames<'_, '_> {
 
     /// The frame's state as of the previous step, if news has changed it since.
     pub fn revised(&self, ride: &Ride) -> Option<RigidBodyState> {
-        let now = |correction| {
-            self.timeline
-                .moment(correction, self.clock.tick())
-                .step_from(ride.moment)
-        };
-        Some(self.at_moment(ride.frame, now)?.state).filter(|state| *state != ride.state)
+        let tick = self.clock.tick();
+        let moment = |correction| self.delays.time(correction, tick).step_from(ride.moment);
+        Some(self.at_moment(ride.frame, tick - 1, moment)?.state)
+            .filter(|state| *state != ride.state)
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, fmt::Debug};
 
 use bevy::prelude::*;
 
-use super::frames::Frames;
+use super::frames::{Frames, Ride};
 use crate::{
     core::{clock::Tick, state::RigidBodyState},
     simulation::history::MAX_REPLAY,
@@ -47,12 +47,7 @@ impl History {
     }
 
     /// Replaces anything from that tick on.
-    pub fn push(
-        &mut self,
-        tick: Tick,
-        state: RigidBodyState,
-        frame: Option<(Entity, RigidBodyState)>,
-    ) {
+    pub fn push(&mut self, tick: Tick, state: RigidBodyState, ride: Option<Ride>) {
         while self
             .0
             .pop_back_if(|past| past.tick.since(tick) >= 0)
@@ -61,11 +56,8 @@ impl History {
         if self.0.len() > MAX_REPLAY as usize {
             self.0.pop_front();
         }
-        let state = frame.map_or(state, |(_, frame)| state.within(&frame));
-        self.0.push_back(Past {
-            tick,
-            frame: frame.map(|(frame, _)| frame),
-            state,
-        });
+        let state = ride.map_or(state, |ride| state.within(&ride.state));
+        let frame = ride.map(|ride| ride.frame);
+        self.0.push_back(Past { tick, frame, state });
     }
 }

@@ -1,26 +1,21 @@
 //! Moves actors that do not simulate along their tracks.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
-use bevy_rapier3d::{
-    parry::{
-        query::{DefaultQueryDispatcher, ShapeCastOptions},
-        shape::Ball,
-    },
-    prelude::{DefaultRapierContext, RapierContextColliders, RapierContextSimulation},
-    rapier::{geometry::Collider, pipeline::QueryFilter},
-};
+use bevy_rapier3d::prelude::*;
 
 use super::{
-    barriers::Barriers,
     frames::Frames,
     proxy_state::{Follow, Follower},
     snapshot_buffer::Track,
-    timeline::Moment,
 };
 use crate::{
     actor::{attachment::AwaitingParent, set_pose::Placer},
-    core::{clock::Tick, correction::Correction, pose::Pose},
-    simulation::character::motion::CharacterMotion,
+    core::{
+        clock::{Tick, TickTime},
+        correction::Correction,
+    },
+    physics::query::Hit,
+    simulation::character::{capsule::Character, motion::CharacterMotion},
     wire::state::Mode,
 };
 
@@ -32,16 +27,7 @@ pub(crate) struct PathWalker<'w, 's> {
     pub placer: Placer<'w, 's>,
     pub frames: Frames<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
-    barriers: Barriers<'w, 's>,
-    context: Query<
-        'w,
-        's,
-        (
-            &'static RapierContextSimulation,
-            &'static RapierContextColliders,
-        ),
-        With<DefaultRapierContext>,
-    >,
+    colliders: Query<'w, 's, (Option<&'static Character>, Option<&'static CollisionGroups>)>,
 }
 
 impl PathWalker<'_, '_> {
@@ -59,7 +45,7 @@ impl PathWalker<'_, '_> {
             track,
             follower,
             correction,
-            (tick, self.frames.timeline.moment(correction, tick)),
+            (tick, self.frames.delays.time(correction, tick)),
             false,
         );
     }
@@ -73,7 +59,7 @@ impl PathWalker<'_, '_> {
     ) {
         let Some(shown) = follower.shown else { return };
         let tick = self.frames.clock.tick();
-        let moment = self.frames.timeline.moment(correction, tick);
+        let moment = self.frames.delays.time(correction, tick);
         // When the timeline leaps or the frame is corrected, only the last tick of the way is motion.
         let from = moment.step_from(shown);
         if from != shown
@@ -93,10 +79,10 @@ impl PathWalker<'_, '_> {
         track: &Track,
         follower: &mut Follower,
         correction: Correction,
-        (tick, moment): (Tick, Moment),
+        (tick, moment): (Tick, TickTime),
         sweep: bool,
     ) {
-        let (own, source) = self.frames.sample(track, correction, moment);
+        let (own, source) = self.frames.sample(track, correction, tick, moment);
         let ride = self
             .frames
             .ridden(&source.head)
@@ -121,8 +107,7 @@ impl PathWalker<'_, '_> {
             if source.tick == track.newest().tick && source.head.frame.is_none() && !source.asleep {
                 let known = source.unpack(self.frames.origin.0).position;
                 state.position = self
-                    .barriers
-                    .stop(actor, known, state.position)
+                    .stop_character(actor, known, state.position)
                     .unwrap_or(state.position);
             }
         }
@@ -151,42 +136,29 @@ impl PathWalker<'_, '_> {
 
     /// A guessed path knows of no floor. If the body's core would hit scenery on its way to `pose`,
     /// this is the shift that keeps it on the near side.
-    fn way_out_of_scenery(&self, actor: Entity, pose: Pose) -> Option<Vec3> {
-        let (simulation, colliders) = self.context.single().ok()?;
-        let (set, colliders) = (self.placer.bodies()?, &colliders.colliders);
-        let body = set.bodies.get(*set.entity2body().get(&actor)?)?;
-        // What the game's hooks would let through is not known here.
-        let is_solid =
-            |collider: &Collider| !collider.is_sensor() && collider.active_hooks().is_empty();
-        let own = body
-            .colliders()
-            .iter()
-            .filter_map(|&handle| colliders.get(handle))
-            .find(|own| is_solid(own))?;
-        let centre = own
-            .position_wrt_parent()?
-            .transform_point(own.shape().compute_local_aabb().center());
-        let from = self.placer.world_pose(actor).transform_point(centre);
-        let way = pose.transform_point(centre) - from;
+    fn way_out_of_scenery(&self, actor: Entity, pose: Isometry3d) -> Option<Vec3> {
+        let physics = self.placer.physics.as_ref()?;
+        let (centre, radius) = physics.scene().inner_ball(physics.body(actor)?)?;
+        let from = self.placer.world_pose(actor) * centre;
+        let way = pose * centre - from;
+        let hit = self.cast(actor, Capsule3d::new(radius * CORE, 0.0), from, way)?;
+        let depth = -way.dot(hit.normal) * (1.0 - hit.along);
+        Some(hit.normal * depth.max(0.0)).filter(|shift| shift.is_finite())
+    }
 
-        let blocks = |_, other: &Collider| is_solid(other);
-        let filter = QueryFilter::only_fixed()
-            .groups(own.collision_groups())
-            .predicate(&blocks);
-        let scenery = simulation.broad_phase.as_query_pipeline(
-            &DefaultQueryDispatcher,
-            &set.bodies,
-            colliders,
-            filter,
+    /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to `to`.
+    fn stop_character(&self, actor: Entity, from: Vec3, to: Vec3) -> Option<Vec3> {
+        let capsule = self.colliders.get(actor).ok()?.0?.capsule();
+        Some(from.lerp(to, self.cast(actor, capsule, from, to - from)?.along))
+    }
+
+    fn cast(&self, actor: Entity, shape: Capsule3d, from: Vec3, way: Vec3) -> Option<Hit<'_>> {
+        let (physics, groups) = (
+            self.placer.physics.as_ref()?,
+            self.colliders.get(actor).ok()?.1,
         );
-        let core = Ball::new(own.shape().ccd_thickness() * CORE);
-        let options = ShapeCastOptions {
-            stop_at_penetration: false,
-            ..ShapeCastOptions::with_max_time_of_impact(1.0)
-        };
-        let (_, hit) = scenery.cast_shape(&Pose::from_translation(from), way, &core, options)?;
-        let depth = -way.dot(hit.normal1) * (1.0 - hit.time_of_impact);
-        Some(hit.normal1 * depth.max(0.0)).filter(|shift| shift.is_finite())
+        let solids = physics.scene().solids(physics.body(actor), groups);
+        solids.scenery().cast_capsule(shape, from, way, 1.0)
     }
 }
 

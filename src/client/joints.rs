@@ -10,6 +10,7 @@ use crate::{
         joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
         origin::WorldOrigin,
     },
+    physics::sync::AnyJoint,
     wire::id::ActorId,
 };
 
@@ -89,9 +90,7 @@ pub(crate) fn rebuild(
         .iter()
         .filter(|(_, _, actor, _)| replaced.contains(actor))
     {
-        commands
-            .entity(holder)
-            .remove::<(ImpulseJoint, RapierImpulseJointHandle, MultibodyJoint)>();
+        commands.entity(holder).remove::<AnyJoint>();
     }
     for (actor, name, built, wanted) in to_build {
         commands

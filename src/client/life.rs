@@ -29,8 +29,8 @@ use crate::{
         target::PhysicsTarget,
     },
     core::clock::ActorClock,
-    presentation::time::ActorAppeared,
-    simulation::control::LocallyControlled,
+    presentation::time::{ActorAppeared, Delays, DrawnBy},
+    simulation::{control::LocallyControlled, step::Turn},
 };
 
 pub(crate) fn note_spawn(
@@ -100,6 +100,8 @@ pub(crate) fn forget(
             Leaving,
             Follower,
             History,
+            Turn,
+            DrawnBy,
             Received,
             LocallyControlled,
             PhysicsTarget,
@@ -131,6 +133,7 @@ pub(crate) fn clear_session(
     commands.insert_resource(Outbox::default());
     commands.insert_resource(Viewing::default());
     commands.insert_resource(Timeline::default());
+    commands.insert_resource(Delays::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());
 }

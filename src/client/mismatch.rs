@@ -1,14 +1,13 @@
 //! Names the cause when a body is corrected all the time because it differs from the server's.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
-use bevy_rapier3d::prelude::RapierRigidBodyHandle;
 
 use super::snapshot_buffer::Track;
 use crate::{
     core::{correction::ActorCorrected, problems::ActorProblems},
-    physics::scene::{self, Physics},
+    physics::{body::Body, live::Physics},
     wire::state::{HUNDREDTHS, Head, Mode, mass_code, mass_of_code},
 };
 
@@ -16,46 +15,37 @@ use crate::{
 const OFTEN: u8 = 4;
 const PERIOD: Duration = Duration::from_secs(3);
 
-/// What decides how a client's body moves.
-#[derive(Debug, Clone, Copy)]
-struct Traits {
-    has_collider: bool,
-    mass: f32,
-    gravity: Vec3,
-    damping: Vec2,
-}
-
 /// The kind of difference, and what to say of it.
-fn difference(ours: Traits, server: &Head) -> Option<(&'static str, String)> {
+fn difference(ours: Body, own_gravity: Vec3, server: &Head) -> Option<(&'static str, String)> {
     let (gravity, damping) = (
         HUNDREDTHS.unpack(server.gravity).as_vec3(),
         HUNDREDTHS.unpack(server.damping).as_vec3().xy(),
     );
-    let (kind, what) = if !ours.has_collider && server.mass != 0 {
+    let (kind, what) = if !ours.has_collider() && server.mass != 0 {
         ("other collider", "it has no collider here".into())
-    } else if !ours.gravity.abs_diff_eq(gravity, 0.02) {
+    } else if !own_gravity.abs_diff_eq(gravity, 0.02) {
         (
             "other gravity",
             format!(
                 "its gravity is {} here and {gravity} on the server",
-                ours.gravity
+                own_gravity
             ),
         )
-    } else if mass_code(ours.mass).abs_diff(server.mass) > 1 {
+    } else if mass_code(ours.mass()).abs_diff(server.mass) > 1 {
         (
             "other mass",
             format!(
                 "its mass is {:.3} kg here and about {:.3} kg on the server",
-                ours.mass,
+                ours.mass(),
                 mass_of_code(server.mass)
             ),
         )
-    } else if !ours.damping.abs_diff_eq(damping, 0.02) {
+    } else if !ours.damping().abs_diff_eq(damping, 0.02) {
         (
             "other damping",
             format!(
                 "its linear and angular damping are {} here and {damping} on the server",
-                ours.damping
+                ours.damping()
             ),
         )
     } else {
@@ -67,7 +57,7 @@ fn difference(ours: Traits, server: &Head) -> Option<(&'static str, String)> {
 pub(crate) fn watch(
     mut counts: Local<(Duration, EntityHashMap<u8>)>,
     mut corrections: MessageReader<ActorCorrected>,
-    actors: Query<(NameOrEntity, &Track, &RapierRigidBodyHandle)>,
+    actors: Query<(NameOrEntity, &Track)>,
     physics: Physics,
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
@@ -80,19 +70,12 @@ pub(crate) fn watch(
         let count = counts.entry(entity).or_default();
         *count = count.saturating_add(1);
         if *count == OFTEN
-            && let (Ok((name, track, handle)), Some((bodies, _, gravity))) =
-                (actors.get(entity), physics.get())
-            && let Some(body) =
-                scene::body_of(bodies, entity, handle).filter(|body| body.is_dynamic())
+            && let Ok((name, track)) = actors.get(entity)
+            && let Some(body) = physics.body(entity).filter(|body| body.is_dynamic())
             && track.newest().head.mode == Mode::Physics
         {
-            let ours = Traits {
-                has_collider: !body.colliders().is_empty(),
-                mass: body.mass(),
-                gravity: gravity * body.gravity_scale(),
-                damping: Vec2::new(body.linear_damping(), body.angular_damping()),
-            };
-            if let Some((kind, what)) = difference(ours, &track.newest().head) {
+            let gravity = physics.scene().gravity_on(body);
+            if let Some((kind, what)) = difference(body, gravity, &track.newest().head) {
                 problems.report_once(kind, || {
                     format!("actor {name} is corrected all the time, most likely because {what}. Build its body with the same code on every peer.")
                 });

@@ -9,14 +9,14 @@ use super::{
     proxy_state::{Follow, Follower},
     reparent::WAITING_ROOM,
     snapshot_buffer::Track,
-    timeline::Timeline,
 };
 use crate::{
     actor::{
         attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
         net_actor::NetActor, target::PhysicsTarget,
     },
-    core::{clock::ActorClock, pose::Pose, precision::Precision},
+    core::{clock::ActorClock, precision::Precision},
+    presentation::time::Delays,
     wire::state::Mode,
 };
 
@@ -73,7 +73,7 @@ pub(crate) fn route(
                     if follower.teleports.is_none() {
                         walker
                             .placer
-                            .cut_to(actor, Pose::from_translation(WAITING_ROOM));
+                            .cut_to(actor, Isometry3d::from_translation(WAITING_ROOM));
                     }
                     return;
                 };
@@ -117,7 +117,7 @@ pub(crate) fn route(
 pub(crate) fn show_slots(
     mut commands: Commands,
     mut actors: Query<(Entity, &Track, &Follower, Option<&mut Received>)>,
-    (timeline, clock): (Res<Timeline>, Res<ActorClock>),
+    (delays, clock): (Res<Delays>, Res<ActorClock>),
 ) {
     actors
         .iter_mut()
@@ -127,12 +127,7 @@ pub(crate) fn show_slots(
             {
                 return;
             }
-            let source = match follower.follow {
-                Follow::Path(correction) => {
-                    track.source(correction, timeline.moment(correction, clock.tick()))
-                }
-                _ => track.newest(),
-            };
+            let source = follower.shown_state(track, &delays, clock.tick());
             let shown = Received {
                 slots: source.extra.clone(),
                 predicts: follower.follow.predicts(),

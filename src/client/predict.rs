@@ -5,6 +5,7 @@
 //! has its error added to its present state.
 
 pub(crate) mod closed_form;
+pub(crate) mod compare;
 pub(crate) mod live;
 pub(crate) mod mispredictions;
 pub(crate) mod replay;
@@ -13,22 +14,23 @@ pub(crate) mod replay_set;
 use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemState, prelude::*};
-use bevy_rapier3d::prelude::*;
 
 use self::{
-    live::{Live, Outcome, Scene},
+    live::{Live, Outcome},
     mispredictions::{Seed, Seeds},
-    replay::Sandbox,
+    replay::replay,
     replay_set::Cast,
 };
-use super::{history::History, rest, unknown_force::pull_on};
+use super::{frames::Ride, history::History};
 use crate::{
     actor::smoother::Smoother,
-    core::{
-        correction::CorrectionReason, correction_settings::PredictSettings, state::RigidBodyState,
+    core::{correction::CorrectionReason, correction_settings::PredictSettings, param::with_param},
+    physics::{live::PhysicsMut, replay::Solver},
+    simulation::{
+        context::Raised,
+        history::Journal,
+        step::{self, Pushed},
     },
-    physics::scene,
-    simulation::{context::Raised, history::Journal, step},
 };
 
 /// How much prediction did, for diagnostics and for the budget.
@@ -44,128 +46,110 @@ pub(crate) fn begin_frame(mut effort: ResMut<Effort>) {
     *effort = Effort::default();
 }
 
-pub(crate) fn predict(
-    world: &mut World,
-    live: &mut SystemState<Live>,
-    mut sandbox: Local<Sandbox>,
-) {
+pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solver: Local<Solver>) {
     let mut seeds = std::mem::take(&mut world.resource_mut::<Seeds>().list);
-    let Ok(view) = live.get(world) else { return };
-    let Ok((context, simulation, set, colliders, joints, config)) = view.context.single() else {
-        return;
-    };
-    let scene = Scene {
-        world,
-        simulation,
-        bodies: &set.bodies,
-        colliders: &colliders.colliders,
-        joints,
-        gravity: config.gravity,
-        present: view.frames.clock.tick() - 1,
-        substeps: match *world.resource::<TimestepMode>() {
-            TimestepMode::Fixed { substeps, .. } => substeps.max(1),
-            _ => 1,
-        },
-    };
-    seeds.sort_unstable_by(|a, b| b.urgency.total_cmp(&a.urgency).then(a.actor.cmp(&b.actor)));
+    let Ok(live) = live.get(world) else { return };
+    seeds.sort_unstable_by(|a, b| {
+        b.urgency
+            .total_cmp(&a.urgency)
+            .then(a.start.actor.cmp(&b.start.actor))
+    });
     let settings = world.resource::<PredictSettings>();
     let budget = settings
         .budget
         .saturating_sub(world.resource::<Effort>().body_steps);
-    let (cast, mut outcomes) = plan(scene, &view, &seeds, budget);
-    let (body_steps, ticks) = (cast.cost(), cast.ticks());
-    outcomes.extend(sandbox.replay(scene, &view, &cast, settings.tolerance));
+    let (cast, mut outcomes) = plan(&live, &seeds, budget);
+    outcomes.extend(replay(world, &live, &cast, &mut solver, settings.tolerance));
 
     for seed in seeds.iter().filter(|seed| seed.fresh) {
-        let restarted = outcomes
+        if let Some(outcome) = outcomes
             .iter_mut()
-            .find(|outcome| outcome.actor == seed.actor);
-        restarted
-            .into_iter()
-            .for_each(|outcome| outcome.reason = CorrectionReason::Restarted);
+            .find(|outcome| outcome.actor == seed.start.actor)
+        {
+            outcome.reason = CorrectionReason::Restarted;
+        }
     }
-
-    // Each state is kept within the frame that the actor rides, as that frame was then.
-    let pasts: Vec<Vec<_>> = (outcomes.iter())
-        .map(|outcome| {
-            let frame = view
-                .actors
-                .get(outcome.actor)
-                .ok()
-                .and_then(|(_, follower, ..)| Some(follower.ride.as_ref()?.frame));
-            let within =
-                |tick| frame.and_then(|frame| Some((frame, view.frames.at(frame, tick)?.state)));
-            (0..outcome.states.len() as i32)
-                .map(|i| within(outcome.from + i))
-                .collect()
-        })
+    let frames: Vec<_> = outcomes
+        .iter()
+        .map(|outcome| frames_of(&live, outcome))
         .collect();
     let mut effort = world.resource_mut::<Effort>();
-    (effort.body_steps, effort.ticks) = (effort.body_steps + body_steps, effort.ticks + ticks);
+    effort.body_steps += cast.cost();
+    effort.ticks += cast.ticks;
+
+    let mut pushed = Vec::new();
+    with_param::<PhysicsMut, _>(world, |mut physics| {
+        for outcome in &outcomes {
+            if let Some(now) = outcome.states.last() {
+                physics.bodies().set_state(outcome.body, now);
+                pushed.extend((!now.asleep).then_some(outcome.actor));
+            }
+        }
+    });
+    world.trigger(Pushed(pushed));
     let mut events = Vec::new();
-    for (outcome, frames) in outcomes.into_iter().zip(pasts) {
-        apply(world, context, outcome, frames, &mut events);
+    for (outcome, frames) in outcomes.into_iter().zip(frames) {
+        rewrite_past(world, outcome, frames, &mut events);
     }
     events.into_iter().for_each(|event| (event.trigger)(world));
 }
 
+/// For each tick of an outcome, the frame that its actor rides, as that was then.
+fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
+    let actor = live.actors.get(outcome.actor).ok();
+    let frame = actor.and_then(|actor| Some(actor.follower.ride.as_ref()?.frame));
+    (0..outcome.states.len() as i32)
+        .map(|i| live.frames.at(frame?, outcome.from + i))
+        .collect()
+}
+
 /// Chooses what is replayed, and works out the rest.
-fn plan(scene: Scene, live: &Live, seeds: &[Seed], budget: u32) -> (Cast, Vec<Outcome>) {
-    let mut cast = Cast::new(scene, seeds);
+fn plan(live: &Live, seeds: &[Seed], budget: u32) -> (Cast, Vec<Outcome>) {
+    let mut cast = Cast::new(seeds);
     let mut cheap = Vec::new();
     for seed in seeds {
-        if cast.plays(seed.handle) {
+        if cast.simulates(seed.start.body) {
             continue;
         }
-        match closed_form::fly(scene, live, seed) {
+        match closed_form::fly(live, &seed.start) {
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.
-            None if cast.cost() < budget || seed.owned => cast.add(scene, live, seed, budget),
-            None => cheap.push(closed_form::add_error(scene, live, seed)),
+            None if cast.cost() < budget || seed.owned => cast.add(live, &seed.start, budget),
+            None => cheap.push(closed_form::add_error(live, seed)),
         }
     }
-    cheap.retain(|outcome| !cast.plays(outcome.handle));
+    cheap.retain(|outcome| !cast.simulates(outcome.body));
     (cast, cheap)
 }
 
-fn apply(
+/// Brings all that the client remembers of an actor in line with its new past.
+fn rewrite_past(
     world: &mut World,
-    context: Entity,
     outcome: Outcome,
-    frames: Vec<Option<(Entity, RigidBodyState)>>,
+    frames: Vec<Option<Ride>>,
     events: &mut Vec<Raised>,
 ) {
-    let Outcome {
-        reason,
-        actor,
-        handle,
-        from,
-        states,
-        steps,
-    } = outcome;
-    let Some(&now) = states.last() else { return };
-    if let Some(mut set) = world.get_mut::<RapierRigidBodySet>(context) {
-        scene::set_state(&mut set.bodies[handle], &now);
-    }
+    let (actor, from, steps) = (outcome.actor, outcome.from, outcome.steps);
+    let Some(&now) = outcome.states.last() else {
+        return;
+    };
     let mut entity = world.entity_mut(actor);
     // The step may take it right back to where it was, and that too must be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
         transform.set_changed();
     }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
-        smoother.correct_to(now.pose(), reason);
+        smoother.correct_to(now.pose(), outcome.reason);
     }
     if let Some(mut history) = entity.get_mut::<History>() {
-        for ((i, state), frame) in (0..).zip(states).zip(frames) {
+        for ((i, state), frame) in (0..).zip(outcome.states).zip(frames) {
             history.push(from + i, state, frame);
         }
     }
     if let Some(mut journal) = entity.get_mut::<Journal>() {
         journal.rewind(from);
     }
-    if !now.asleep {
-        rest::note_pushed(world, &[actor]);
-    }
+
     if let Some((last, _)) = steps.last() {
         step::write_mind(world, actor, &last.mind);
     }
@@ -174,14 +158,9 @@ fn apply(
     }
 }
 
-pub(crate) fn pull(
-    mut seeds: ResMut<Seeds>,
-    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
-    time: Res<Time<Fixed>>,
-) {
-    for (handle, pull) in seeds.drifting.drain(..) {
-        if let Some(body) = set.bodies.get_mut(handle) {
-            pull_on(body, pull, time.delta_secs());
-        }
+/// Applies the forces that only the server knows, as estimated.
+pub(crate) fn pull(mut seeds: ResMut<Seeds>, mut physics: PhysicsMut, time: Res<Time<Fixed>>) {
+    for (id, pull) in seeds.drifting.drain(..) {
+        physics.bodies().add_velocity(id, pull * time.delta_secs());
     }
 }

@@ -6,21 +6,22 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{
-    frames::Ride, history::History, rest_rule::Rest, snapshot_buffer::Track, timeline::Moment,
-    unknown_force::Drift,
+    frames::Ride, history::History, rest_rule::Rest, snapshot_buffer::Track, unknown_force::Drift,
 };
 use crate::{
     actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoother},
     core::{
-        clock::{ActorClock, Tick},
+        clock::{ActorClock, Tick, TickTime},
         correction::Correction,
         settings::{ActorOverride, or_shared},
     },
+    presentation::time::{Delays, DrawnBy},
     simulation::{
         character::{capsule::Character, settings::CharacterSettings},
+        history::Journal,
         step::Turn,
     },
-    wire::state::Mode,
+    wire::state::{Mode, Packed},
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -59,6 +60,15 @@ impl Follow {
         }
     }
 
+    /// The correction whose time it follows.
+    pub fn correction(self) -> Option<Correction> {
+        match self {
+            Self::Path(correction) | Self::Body(correction) => Some(correction),
+            Self::Character => Some(Correction::Predict),
+            Self::Nothing => None,
+        }
+    }
+
     /// Whether received states are brought forward by replaying.
     pub fn predicts(self) -> bool {
         matches!(self, Self::Character | Self::Body(Correction::Predict))
@@ -76,7 +86,7 @@ impl Follow {
 }
 
 #[derive(Component, Debug)]
-#[require(History)]
+#[require(History, Turn, DrawnBy)]
 pub(crate) struct Follower {
     pub follow: Follow,
     /// Whether a state has arrived that is yet to be routed.
@@ -90,7 +100,7 @@ pub(crate) struct Follower {
     /// The tick of the state that prediction last went by.
     pub checked: Option<Tick>,
     /// The moment last shown of a path, unless it has come to rest.
-    pub shown: Option<Moment>,
+    pub shown: Option<TickTime>,
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
     pub drift: Drift,
@@ -117,42 +127,58 @@ impl Default for Follower {
 }
 
 impl Follower {
-    pub fn turn(&self, world: &World, actor: EntityRef) -> Turn {
+    /// The received state that the actor now shows.
+    pub fn shown_state<'a>(&self, track: &'a Track, delays: &Delays, tick: Tick) -> &'a Packed {
         match self.follow {
-            Follow::Nothing | Follow::Path(_) => Turn::Skip,
-            Follow::Character if actor.get() == Some(&NetRole::SimulatedProxy) => {
-                let unheard = world
-                    .resource::<ActorClock>()
-                    .tick()
-                    .since(self.heard)
-                    .unsigned_abs();
-                let limit = world.resource::<CharacterSettings>().max_extrapolation;
-                if world.resource::<Time<Fixed>>().timestep() * unheard > limit {
-                    Turn::Stand
-                } else {
-                    Turn::Run
-                }
+            Follow::Path(correction) => {
+                track.source(correction, tick, delays.time(correction, tick))
             }
-            Follow::Character | Follow::Body(_) => Turn::Run,
+            _ => track.newest(),
         }
     }
 }
 
+/// Decides whose rules run on this step.
+pub(crate) fn choose_turns(
+    mut actors: Query<(&Follower, &NetRole, &mut Turn), With<Journal>>,
+    clock: Res<ActorClock>,
+    time: Res<Time<Fixed>>,
+    settings: Res<CharacterSettings>,
+) {
+    for (follower, &role, mut turn) in &mut actors {
+        let silence = time.timestep() * clock.tick().since(follower.heard).unsigned_abs();
+        let is_stale = role == NetRole::SimulatedProxy && silence > settings.max_extrapolation;
+        *turn = match follower.follow {
+            Follow::Nothing | Follow::Path(_) => Turn::Skip,
+            Follow::Character if is_stale => Turn::Stand,
+            Follow::Character | Follow::Body(_) => Turn::Run,
+        };
+    }
+}
+
 pub(crate) fn choose_follow(
-    correction: Res<Correction>,
+    (correction, characters): (Res<Correction>, Res<CharacterSettings>),
     mut smoothers: Query<&mut Smoother>,
     mut actors: Query<(
         Entity,
         &Track,
         &NetRole,
-        &mut Follower,
+        (&mut Follower, &mut DrawnBy),
         (Has<RigidBody>, Has<Character>),
         Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
     actors.iter_mut().for_each(
-        |(actor, track, &role, mut follower, (has_body, is_character), attachment, own)| {
+        |(
+            actor,
+            track,
+            &role,
+            (mut follower, mut drawn),
+            (has_body, is_character),
+            attachment,
+            own,
+        )| {
             // A welded actor gets its body back when it is let go.
             let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
             let owned = role == NetRole::AutonomousProxy;
@@ -163,19 +189,18 @@ pub(crate) fn choose_follow(
                 has_body,
                 is_character,
             );
+            drawn.0 = match follow {
+                Follow::Character => {
+                    (!owned && !characters.simulate_to_present).then_some(Correction::Steer)
+                }
+                _ => follow.correction(),
+            };
             if follow != follower.follow
                 && let Ok(mut smoother) = smoothers.get_mut(actor)
             {
                 smoother.veiled = false;
-                let timeline = |follow| match follow {
-                    Follow::Path(correction) | Follow::Body(correction) => Some(correction),
-                    Follow::Character => Some(Correction::Predict),
-                    Follow::Nothing => None,
-                };
-                if timeline(follow)
-                    .zip(timeline(follower.follow))
-                    .is_some_and(|(new, old)| new != old)
-                {
+                let corrections = follow.correction().zip(follower.follow.correction());
+                if corrections.is_some_and(|(new, old)| new != old) {
                     smoother.go_gently();
                 }
                 (

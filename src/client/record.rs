@@ -1,7 +1,6 @@
 //! Adds each step's result to the history of the actors that moved.
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
 
 use super::{
     frames::{Frames, ride_of},
@@ -10,37 +9,29 @@ use super::{
     snapshot_buffer::Track,
 };
 use crate::{
-    actor::{dirty::Moved, origin::OriginShifted},
-    physics::scene::{self, Physics},
+    actor::{dirty::Stirring, origin::OriginShifted},
+    physics::live::Physics,
     simulation::character::motion::CharacterMotion,
 };
 
 pub(crate) fn record(
-    moved: Res<Moved>,
+    stirring: Res<Stirring>,
     physics: Physics,
     frames: Frames,
     mut actors: Query<(
-        &RapierRigidBodyHandle,
         &Track,
         &mut Follower,
         &mut History,
         Option<&CharacterMotion>,
     )>,
 ) {
-    let Some((bodies, ..)) = physics.get() else {
-        return;
-    };
-    for &actor in &moved.actors {
-        if let Ok((handle, track, mut follower, mut history, motion)) = actors.get_mut(actor)
+    for &actor in &stirring.moved {
+        if let Ok((track, mut follower, mut history, motion)) = actors.get_mut(actor)
             && matches!(follower.follow, Follow::Body(_) | Follow::Character)
-            && let Some(body) = scene::body_of(bodies, actor, handle)
+            && let Some(body) = physics.body(actor)
         {
             let ride = ride_of(&frames, track, motion);
-            history.push(
-                frames.clock.tick(),
-                scene::state_of(body),
-                ride.map(|ride| (ride.frame, ride.state)),
-            );
+            history.push(frames.clock.tick(), body.state(), ride);
             follower.ride = ride.map(Box::new);
         }
     }

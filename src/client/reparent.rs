@@ -4,22 +4,15 @@ use std::sync::Arc;
 
 use bevy::prelude::*;
 
-use super::{
-    proxies::Proxies,
-    proxy_state::{Follow, Follower},
-    snapshot_buffer::Track,
-    timeline::Timeline,
-};
+use super::{proxies::Proxies, proxy_state::Follower, snapshot_buffer::Track};
 use crate::{
     actor::{
         apply_attachment::{seat, unseat},
         attachment::{Attachment, AwaitingParent, PATIENCE},
         set_pose::Placer,
     },
-    core::{
-        clock::ActorClock, hierarchy::lineage, param::with_param, pose::Pose,
-        problems::ActorProblems,
-    },
+    core::{clock::ActorClock, hierarchy::lineage, param::with_param, problems::ActorProblems},
+    presentation::time::Delays,
     wire::state::Mode,
 };
 
@@ -35,18 +28,11 @@ pub(crate) fn reparent(
         Option<&Attachment>,
         Option<&AwaitingParent>,
     )>,
-    (proxies, timeline, clock): (Res<Proxies>, Res<Timeline>, Res<ActorClock>),
+    (proxies, delays, clock): (Res<Proxies>, Res<Delays>, Res<ActorClock>),
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
     for (actor, track, mut follower, attachment, waiting) in &mut actors {
-        let head = match follower.follow {
-            Follow::Path(correction) => {
-                &track
-                    .source(correction, timeline.moment(correction, clock.tick()))
-                    .head
-            }
-            _ => &track.newest().head,
-        };
+        let head = &follower.shown_state(track, &delays, clock.tick()).head;
         if !head.mode.is_attached() {
             if attachment.is_some() || waiting.is_some() {
                 follower.news = true;
@@ -93,6 +79,6 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
 fn park(world: &mut World, actor: Entity) {
     unseat(world, actor);
     with_param::<Placer, _>(world, |mut placer| {
-        placer.cut_to(actor, Pose::from_translation(WAITING_ROOM))
+        placer.cut_to(actor, Isometry3d::from_translation(WAITING_ROOM))
     });
 }

@@ -1,8 +1,12 @@
-//! The rule of rest.
+//! The rule of rest, for bodies and characters: what rests on the server is still on a client, and
+//! within [`IN_PLACE`] of the server's pose.
+//!
+//! Something that only this client has done yet, such as its player's shove, may move it for a while.
+//! It is put back once the server could have felt the same cause, and has stayed silent.
 
 use std::fmt::Debug;
 
-use crate::core::clock::Tick;
+use crate::core::{clock::Tick, state::RigidBodyState};
 
 /// Metres from its place of rest within which an actor is left alone.
 pub(crate) const IN_PLACE: f32 = 0.002;
@@ -59,6 +63,16 @@ impl Rest {
             (false, false) => Verdict::PutBack,
         }
     }
+}
+
+pub(crate) fn is_in_place(body: &RigidBodyState, rest: &RigidBodyState) -> bool {
+    // Far from the origin, `f32` is coarser than the allowance.
+    let allowance = IN_PLACE.max(rest.position.abs().max_element() * 2.0 * f32::EPSILON);
+    body.position.distance_squared(rest.position) <= allowance * allowance
+        && (body.rotation * rest.rotation.inverse())
+            .xyz()
+            .length_squared()
+            <= 0.001 * 0.001
 }
 
 #[cfg(test)]

@@ -4,9 +4,14 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
 
-use super::timeline::{Moment, Timeline};
+use super::timeline::Timeline;
 use crate::{
-    core::{clock::Tick, correction::Correction, path::hermite, state::RigidBodyState},
+    core::{
+        clock::{Tick, TickTime},
+        correction::Correction,
+        path::hermite,
+        state::RigidBodyState,
+    },
     wire::{
         record::{KEPT_STATES, Record},
         state::Packed,
@@ -68,7 +73,7 @@ impl Track {
     }
 
     /// Whether the moment is before all that is known.
-    pub fn starts_after(&self, moment: Moment) -> bool {
+    pub fn starts_after(&self, moment: TickTime) -> bool {
         moment.since(self.states[0].state.tick) < 0.0
     }
 
@@ -132,11 +137,11 @@ impl Track {
             .state
     }
 
-    /// The received state that a correction goes by at this moment.
-    pub fn source(&self, correction: Correction, moment: Moment) -> &Packed {
+    /// The received state that a correction goes by, when on the client's `tick` it shows `moment`.
+    pub fn source(&self, correction: Correction, tick: Tick, moment: TickTime) -> &Packed {
         match correction {
-            Correction::Interpolate => self.until(moment.tick - moment.behind.ceil() as i32),
-            Correction::Steer | Correction::Predict => self.until(moment.tick + 1),
+            Correction::Interpolate => self.until(moment.tick),
+            Correction::Steer | Correction::Predict => self.until(tick + 1),
         }
     }
 
@@ -144,14 +149,15 @@ impl Track {
     pub fn sample(
         &self,
         correction: Correction,
-        moment: Moment,
+        tick: Tick,
+        moment: TickTime,
         step: f32,
         origin: DVec3,
     ) -> (RigidBodyState, &Packed) {
         if correction == Correction::Interpolate {
             return self.interpolate(moment, step, origin);
         }
-        let source = self.source(correction, moment);
+        let source = self.source(correction, tick, moment);
         (
             source.path(origin).at(moment.since(source.tick) * step),
             source,
@@ -159,7 +165,7 @@ impl Track {
     }
 
     /// Whether interpolation lacks news of this moment, which is late or was lost.
-    pub fn is_guess(&self, moment: Moment, timeline: &Timeline) -> bool {
+    pub fn is_guess(&self, moment: TickTime, timeline: &Timeline) -> bool {
         if moment.since(self.newest.tick) >= 0.0 {
             return !self.newest.asleep
                 && timeline
@@ -173,7 +179,7 @@ impl Track {
             .is_some_and(|next| next.state.tick.since(next.departs) > timeline.interval.into())
     }
 
-    fn interpolate(&self, moment: Moment, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {
+    fn interpolate(&self, moment: TickTime, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {
         let index = self
             .states
             .iter()

@@ -5,7 +5,6 @@ pub(crate) mod blend;
 use std::collections::VecDeque;
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
-use bevy_rapier3d::prelude::*;
 
 use self::blend::Steering;
 use super::{
@@ -22,7 +21,7 @@ use crate::{
         problems::ActorProblems,
         settings::{ActorOverride, or_shared},
     },
-    physics::scene,
+    physics::live::PhysicsMut,
 };
 
 /// A rider that stays put is set down in its place from this many metres away, since friction
@@ -31,11 +30,10 @@ const SETTLING: std::ops::Range<f32> = 0.008..0.1;
 
 pub(crate) fn steer(
     mut commands: Commands,
-    context: Single<(&mut RapierRigidBodySet, &RapierContextJoints), With<DefaultRapierContext>>,
+    mut physics: PhysicsMut,
     mut actors: Query<(
         Entity,
         &Track,
-        &RapierRigidBodyHandle,
         &mut Follower,
         &mut PhysicsTarget,
         Option<&ActorOverride<SteerSettings>>,
@@ -44,18 +42,18 @@ pub(crate) fn steer(
     (settings, frames): (Res<SteerSettings>, Frames),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
 ) {
-    let (mut context, joints) = context.into_inner();
     let timeline = &frames.timeline;
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
-    let moment = timeline.moment(Correction::Steer, clock.tick() - 1);
-    for (actor, track, handle, mut follower, mut target, own) in &mut actors {
+    let moment = frames.delays.time(Correction::Steer, clock.tick() - 1);
+    for (actor, track, mut follower, mut target, own) in &mut actors {
         if follower.follow != Follow::Body(Correction::Steer) {
             continue;
         }
-        let Ok(mut smoother) = smoothers.get_mut(actor) else {
+        let (Ok(mut smoother), Some(body)) = (smoothers.get_mut(actor), physics.body(actor)) else {
             continue;
         };
+        let (id, body) = (body.id, body.state());
         // On a long frame several states arrive at once, and each waits for its own step.
         let source = if follower.fresh {
             track.newest()
@@ -97,17 +95,15 @@ pub(crate) fn steer(
             commands.entity(actor).remove::<PhysicsTarget>();
             continue;
         }
-        let Some(body) =
-            scene::body_of(&context.bodies, actor, handle).filter(|_| !target.restored)
-        else {
+        if target.restored {
             continue;
-        };
-        let jointed = scene::jointed_to(handle.0, joints).next().is_some();
+        }
+        let jointed = physics.scene().jointed_to(id).next().is_some();
         let stays_put = source.head.frame.is_some() && (source.linear, source.angular) == default();
-        let gap = body.translation().distance(target.state.position);
+        let gap = body.position.distance(target.state.position);
         if stays_put && !jointed && !follower.fresh && gap < SETTLING.end {
             if SETTLING.contains(&gap) {
-                scene::set_state(&mut context.bodies[handle.0], &target.state);
+                physics.bodies().set_state(id, &target.state);
                 smoother.correct_to(target.state.pose(), CorrectionReason::Rest);
             }
             continue;
@@ -121,43 +117,42 @@ pub(crate) fn steer(
         let aim = settings.aim(&target.state, clock.round_trip() / 2);
         let steering = match std::mem::take(&mut follower.fresh) {
             true => Steering::Snap(CorrectionReason::Restarted),
-            false => settings.steer(
-                &scene::state_of(body),
-                &aim,
-                &mut target.progress,
-                time.delta(),
-            ),
+            false => settings.steer(&body, &aim, &mut target.progress, time.delta()),
         };
         match steering {
             // A sleeping body would never set off by itself.
-            Steering::Restored if body.is_sleeping() => {
-                scene::set_state(&mut context.bodies[handle.0], &aim)
-            }
+            Steering::Restored if body.asleep => physics.bodies().set_state(id, &aim),
             Steering::Restored => target.restored = true,
             Steering::Blend(state) => {
                 if is_new {
                     smoother.note_correction(aim.pose(), CorrectionReason::Steered);
                 }
-                scene::set_state(&mut context.bodies[handle.0], &state);
+                physics.bodies().set_state(id, &state);
             }
-            Steering::Snap(reason) => snapped.push_back((handle.0, reason)),
+            Steering::Snap(reason) => snapped.push_back((id, reason)),
         }
     }
 
     // Jointed bodies snap as one.
     let mut done = EntityHashSet::new();
-    while let Some((handle, reason)) = snapped.pop_front() {
-        if let Some(actor) =
-            scene::entity_of(context.bodies[handle].user_data).filter(|&actor| done.insert(actor))
+    while let Some((id, reason)) = snapped.pop_front() {
+        if let Some(actor) = physics
+            .scene()
+            .body(id)
+            .entity()
+            .filter(|&actor| done.insert(actor))
             && let Ok((.., follower, target, own)) = actors.get(actor)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
             && follower.follow == Follow::Body(Correction::Steer)
         {
             let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
-            scene::set_state(&mut context.bodies[handle], &aim);
+            physics.bodies().set_state(id, &aim);
             smoother.correct_to(aim.pose(), reason);
             snapped.extend(
-                scene::jointed_to(handle, joints).map(|other| (other, CorrectionReason::Jointed)),
+                physics
+                    .scene()
+                    .jointed_to(id)
+                    .map(|other| (other.id, CorrectionReason::Jointed)),
             );
         }
     }

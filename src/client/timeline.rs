@@ -1,4 +1,5 @@
-//! How far behind the client's tick each correction shows an actor.
+//! What a client knows of the stream of snapshots: up to when silence can be trusted, and how far
+//! behind each correction must draw.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -8,41 +9,14 @@ use super::{clock::slew::ServerClock, stats::SnapshotStats};
 use crate::{
     core::{
         clock::{ActorClock, Tick},
-        correction::Correction,
         correction_settings::{InterpolateSettings, ReceiveSettings},
     },
+    presentation::time::Delays,
     wire::snapshot::HEARTBEAT,
 };
 
 /// In rounds. A curve over any longer a gap swings wide.
 const MAX_DOUBT: i32 = 8;
-
-/// A time between ticks.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Moment {
-    pub tick: Tick,
-    /// Ticks before `tick`.
-    pub behind: f32,
-}
-
-impl Moment {
-    pub fn since(self, tick: Tick) -> f32 {
-        self.tick.since(tick) as f32 - self.behind
-    }
-
-    /// Where a step to this moment starts: at `shown`, unless the timeline has leapt since.
-    pub fn step_from(self, shown: Self) -> Self {
-        let advance = self.since(shown.tick) + shown.behind;
-        if (-0.5..1.5).contains(&advance) {
-            shown
-        } else {
-            Self {
-                behind: self.behind + 1.0,
-                ..self
-            }
-        }
-    }
-}
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Timeline {
@@ -60,18 +34,9 @@ pub(crate) struct Timeline {
     pub newest: Tick,
     /// How many ticks of silence may follow it.
     silence: i32,
-    /// These three are in ticks.
-    interpolation_delay: f32,
-    arrival_delay: f32,
-    starved: f32,
 }
 
 impl Timeline {
-    /// Whether paths have halted for want of snapshots.
-    pub fn is_starved(&self) -> bool {
-        self.starved > 0.0
-    }
-
     /// Whether the server would by now have said so, had an actor left its path before that tick.
     pub fn vouches_for(&self, tick: Tick) -> bool {
         tick.since(self.newest) <= self.silence
@@ -88,23 +53,10 @@ impl Timeline {
             _ => round,
         }
     }
-
-    /// The moment that a correction shows on this tick.
-    pub fn moment(&self, correction: Correction, tick: Tick) -> Moment {
-        let delay = match correction {
-            Correction::Steer => self.arrival_delay,
-            Correction::Interpolate => self.interpolation_delay,
-            Correction::Predict => 0.0,
-        };
-        Moment {
-            tick,
-            behind: delay + self.starved,
-        }
-    }
 }
 
 pub(crate) fn advance(
-    mut timeline: ResMut<Timeline>,
+    (mut timeline, mut delays): (ResMut<Timeline>, ResMut<Delays>),
     (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
     (interpolate, receive): (Res<InterpolateSettings>, Res<ReceiveSettings>),
     (fixed, real): (Res<Time<Fixed>>, Res<Time<Real>>),
@@ -112,13 +64,13 @@ pub(crate) fn advance(
     let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
     let ticks = |seconds: f64| (seconds / step.as_secs_f64()) as f32;
     let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
-    timeline.arrival_delay = eased(timeline.arrival_delay, arrival, settled);
+    delays.arrival = eased(delays.arrival, arrival, settled);
     // The next state must be in hand before it is needed, and on a lossy link the one after.
     let rounds = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
     let buffer = f32::from(timeline.interval) * rounds - 1.0;
     let needed =
         ticks(server.ahead + server.slow_down + interpolate.extra_delay.as_secs_f64()) + buffer;
-    timeline.interpolation_delay = eased(timeline.interpolation_delay, needed, settled);
+    delays.interpolation = eased(delays.interpolation, needed, settled);
 
     clock.interval = timeline.interval;
     let Some((heard, empty)) = timeline.heard else {
@@ -134,7 +86,7 @@ pub(crate) fn advance(
     };
     timeline.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(timeline.interval);
     let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;
-    timeline.starved = if overdue { timeline.starved + 1.0 } else { 0.0 };
+    delays.starved = if overdue { delays.starved + 1.0 } else { 0.0 };
 }
 
 /// Moves a delay towards its aim, so gently that the change of speed does not show.

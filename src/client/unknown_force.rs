@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-use crate::{core::clock::Tick, physics::scene::RawBody};
+use crate::core::clock::Tick;
 
 /// Misses further apart than this many ticks say nothing of a force.
 const MAX_GAP: i32 = 40;
@@ -42,12 +42,6 @@ impl Drift {
             Vec3::ZERO
         };
         self.last = Some((tick, unexplained));
-    }
-}
-
-pub(crate) fn pull_on(body: &mut RawBody, pull: Vec3, step: f32) {
-    if !body.is_sleeping() {
-        body.set_linvel(body.linvel() + pull * step, false);
     }
 }
 

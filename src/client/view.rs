@@ -5,7 +5,6 @@ use std::{fmt::Debug, time::Duration};
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::timeline::Timeline;
 use crate::{
     actor::{protocol::Channels, spawn::Spawn},
     core::{
@@ -13,6 +12,7 @@ use crate::{
         correction::Correction,
         settings::ActorOverride,
     },
+    presentation::time::Delays,
     simulation::{
         character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
     },
@@ -39,16 +39,14 @@ pub(crate) struct Viewing {
 pub(crate) fn note_frame(
     mut viewing: ResMut<Viewing>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
-    (timeline, clock, fixed): (Res<Timeline>, Res<ActorClock>, Res<Time<Fixed>>),
+    (delays, clock, fixed): (Res<Delays>, Res<ActorClock>, Res<Time<Fixed>>),
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
 ) {
     // A press made during this frame was aimed at the one before.
     if controlled.iter().any(|sampled| sampled.press_waiting) {
         viewing.at_press = viewing.at_press.or(Some(viewing.drawn));
     }
-    let lag = |correction| {
-        timeline.moment(correction, clock.tick()).behind + 1.0 - fixed.overstep_fraction()
-    };
+    let lag = |correction| delays.of(correction) + 1.0 - fixed.overstep_fraction();
     viewing.drawn = (
         clock.tick(),
         View::new(*correction, !characters.simulate_to_present, lag),

@@ -10,6 +10,7 @@ use crate::{
         clock::{ActorClock, Tick},
         path::Path,
     },
+    physics::live::Physics,
     wire::state::{Mode, Packed},
 };
 
@@ -26,13 +27,10 @@ type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 pub(crate) fn limit_paths(
     mut actors: Query<(Entity, &mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
     mut smoothers: Query<&mut Smoother>,
-    context: ReadRapierContext,
+    physics: Physics,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
     clock: Res<ActorClock>,
 ) {
-    let Ok(context) = context.single() else {
-        return;
-    };
     let unlimited = |state: &Packed| Path {
         limit: None,
         ..state.path(origin.0)
@@ -54,14 +52,12 @@ pub(crate) fn limit_paths(
                 if state.head.mode != Mode::Physics || state.head.frame.is_some() {
                     return None;
                 }
-                let filter = QueryFilter {
-                    groups: groups.copied(),
-                    ..QueryFilter::only_fixed().exclude_sensors()
-                };
+                let scenery = physics
+                    .scene()
+                    .solids(physics.body(actor), groups)
+                    .scenery();
                 first_wall(&unlimited(state), start, |from, way| {
-                    context
-                        .cast_ray(from, way, 1.0, false, filter)
-                        .map(|(_, share)| share)
+                    Some(scenery.cast_ray(from, way, 1.0, false)?.along)
                 })
             };
             let limit = newest

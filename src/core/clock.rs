@@ -108,6 +108,17 @@ impl TickTime {
         }
     }
 
+    /// Where a step to this time starts: at `shown`, unless the timeline has leapt since.
+    pub(crate) fn step_from(self, shown: Self) -> Self {
+        match self.since(shown.tick) - shown.fraction {
+            -0.5..1.5 => shown,
+            _ => Self {
+                tick: self.tick - 1,
+                ..self
+            },
+        }
+    }
+
     /// How many ticks after `tick` this is; negative if before.
     pub fn since(self, tick: Tick) -> f32 {
         self.tick.since(tick) as f32 + self.fraction

@@ -23,10 +23,6 @@ pub(crate) fn turned(rotation: Quat, turn: Vec3) -> Quat {
     }
 }
 
-pub(crate) fn pose_of(transform: &Transform) -> Pose {
-    Pose::from_parts(transform.translation, transform.rotation)
-}
-
 /// The part of a rotation that is about Y. One that is upright already is returned to the bit.
 pub(crate) fn upright(rotation: Quat) -> Quat {
     if (rotation.x, rotation.z) == (0.0, 0.0) {
@@ -37,25 +33,30 @@ pub(crate) fn upright(rotation: Quat) -> Quat {
         .map_or(Quat::IDENTITY, Quat::from_vec4)
 }
 
-pub(crate) fn with_pose(transform: &Transform, pose: Pose) -> Transform {
+pub(crate) fn with_pose(transform: &Transform, pose: Isometry3d) -> Transform {
     transform
-        .with_translation(pose.translation)
+        .with_translation(pose.translation.into())
         .with_rotation(pose.rotation)
 }
 
 /// A pose within `space`, as seen from outside it.
-pub(crate) fn out_of(space: &GlobalTransform, pose: Pose) -> Pose {
+pub(crate) fn out_of(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize() * pose.rotation;
-    Pose::from_parts(space.transform_point(pose.translation), rotation)
+    Isometry3d::new(space.transform_point(pose.translation.into()), rotation)
 }
 
 /// A pose outside `space`, as seen from within it.
-pub(crate) fn into(space: &GlobalTransform, pose: Pose) -> Pose {
+pub(crate) fn into(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize().inverse() * pose.rotation;
-    Pose::from_parts(
-        space.affine().inverse().transform_point3(pose.translation),
+    Isometry3d::new(
+        space
+            .affine()
+            .inverse()
+            .transform_point3(pose.translation.into()),
         rotation,
     )
 }
 
-pub(crate) type Pose = bevy_rapier3d::rapier::math::Pose;
+pub(crate) fn is_finite_pose(pose: Isometry3d) -> bool {
+    pose.translation.is_finite() && pose.rotation.is_finite()
+}

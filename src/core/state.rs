@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-use super::pose::{Pose, turn_between};
+use super::pose::turn_between;
 
 /// Where a body is and how it moves.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
@@ -24,17 +24,17 @@ pub struct RigidBodyState {
 }
 
 impl RigidBodyState {
-    pub(crate) fn still(pose: Pose) -> Self {
+    pub(crate) fn still(pose: Isometry3d) -> Self {
         Self {
-            position: pose.translation,
+            position: pose.translation.into(),
             rotation: pose.rotation,
             asleep: true,
             ..default()
         }
     }
 
-    pub(crate) fn pose(&self) -> Pose {
-        Pose::from_parts(self.position, self.rotation)
+    pub(crate) fn pose(&self) -> Isometry3d {
+        Isometry3d::new(self.position, self.rotation)
     }
 
     /// This state as seen from a moving frame.

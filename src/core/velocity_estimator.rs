@@ -4,15 +4,12 @@ use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 
-use super::{
-    pose::{Pose, turn_between},
-    state::RigidBodyState,
-};
+use super::{pose::turn_between, state::RigidBodyState};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pace {
     /// The actor's transform at the last look.
-    shown: Pose,
+    shown: Isometry3d,
     state: RigidBodyState,
     /// When `state` held, once there is one.
     at: Option<Duration>,
@@ -28,12 +25,17 @@ impl Pace {
     }
 
     pub fn shift(&mut self, by: Vec3) {
-        self.shown.translation += by;
+        self.shown.translation += Vec3A::from(by);
         self.state.position += by;
     }
 
     /// `stepped` is where the physics has the actor, which may trail its transform by a step.
-    pub fn after_step(&mut self, shown: Pose, stepped: Pose, now: Duration) -> RigidBodyState {
+    pub fn after_step(
+        &mut self,
+        shown: Isometry3d,
+        stepped: Isometry3d,
+        now: Duration,
+    ) -> RigidBodyState {
         if let Some(at) = self
             .at
             .filter(|_| self.moves_between_steps && shown == self.shown)
@@ -50,7 +52,7 @@ impl Pace {
         }
     }
 
-    pub fn after_frame(&mut self, shown: Pose, now: Duration) {
+    pub fn after_frame(&mut self, shown: Isometry3d, now: Duration) {
         let moved = shown != self.shown;
         if moved || self.moves_between_steps && self.at != Some(now) {
             self.measure(shown, now);
@@ -58,15 +60,15 @@ impl Pace {
         }
     }
 
-    fn measure(&mut self, pose: Pose, now: Duration) {
+    fn measure(&mut self, pose: Isometry3d, now: Duration) {
         let seconds = self
             .at
             .replace(now)
             .map_or(0.0, |at| now.saturating_sub(at).as_secs_f32());
-        let shift = pose.translation - self.state.position;
+        let shift = Vec3::from(pose.translation) - self.state.position;
         let turn = turn_between(self.state.rotation, pose.rotation);
         let unmoved = pose == self.state.pose();
-        (self.state.position, self.state.rotation) = (pose.translation, pose.rotation);
+        (self.state.position, self.state.rotation) = (pose.translation.into(), pose.rotation);
         if seconds > 0.0 {
             self.state.linear_velocity = believed(shift / seconds, &mut self.rates[0]);
             self.state.angular_velocity = believed(turn / seconds, &mut self.rates[1]);
@@ -92,8 +94,8 @@ fn believed(rate: Vec3, before: &mut f32) -> Vec3 {
 mod tests {
     use super::*;
 
-    fn at(x: f32) -> Pose {
-        Pose::from_translation(Vec3::X * x)
+    fn at(x: f32) -> Isometry3d {
+        Isometry3d::from_translation(Vec3::X * x)
     }
 
     fn millis(count: u64) -> Duration {

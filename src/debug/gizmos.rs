@@ -13,11 +13,7 @@ use crate::{
         smoother::DrawnPose,
     },
     client::proxy_state::{Follow, Follower},
-    core::{
-        correction::ActorCorrected,
-        pose::{self, Pose},
-        sets::ActorSystems,
-    },
+    core::{correction::ActorCorrected, pose, sets::ActorSystems},
 };
 
 const FLASH: Duration = Duration::from_millis(600);
@@ -94,14 +90,14 @@ fn draw_actors(
         {
             let colour = Paint::Received.colour().with_alpha(0.7);
             outline.draw(&mut ghosts, received, colour);
-            ghosts.line(received.translation, body.translation, colour);
+            ghosts.line(received.translation.into(), body.translation.into(), colour);
         }
 
         if let Some(drawn) = drawn
-            && drawn.translation.distance(body.translation) > SAME
+            && body.translation.distance(drawn.translation.into()) > SAME
         {
             let colour = Paint::MeshOffset.colour();
-            marks.line(body.translation, drawn.translation, colour);
+            marks.line(body.translation.into(), drawn.translation, colour);
             marks.cross(drawn.translation, 0.05, colour);
         }
     }
@@ -113,7 +109,7 @@ fn received_pose(
     movement: &ReplicatedMovement,
     attachment: Option<&Attachment>,
     outlines: &Outlines,
-) -> Option<Pose> {
+) -> Option<Isometry3d> {
     let pose = movement.state().pose();
     let Some(frame) = movement.frame else {
         return Some(pose);

@@ -33,16 +33,13 @@ impl Paint {
     ];
 
     pub fn of_body(role: NetRole, follow: Follow, asleep: bool) -> Self {
-        match (role, follow) {
+        match (role, follow.correction()) {
             (NetRole::AutonomousProxy, _) => Self::Controlled,
             _ if asleep => Self::Asleep,
-            (NetRole::Authority, _) | (_, Follow::Nothing) => Self::Authority,
-            (_, Follow::Character) => Self::Predicted,
-            (_, Follow::Path(correction) | Follow::Body(correction)) => match correction {
-                Correction::Predict => Self::Predicted,
-                Correction::Interpolate => Self::Interpolated,
-                Correction::Steer => Self::Steered,
-            },
+            (NetRole::Authority, _) | (_, None) => Self::Authority,
+            (_, Some(Correction::Predict)) => Self::Predicted,
+            (_, Some(Correction::Interpolate)) => Self::Interpolated,
+            (_, Some(Correction::Steer)) => Self::Steered,
         }
     }
 

@@ -29,7 +29,7 @@ where
     world.insert_resource(ReplayHooks(Mutex::new(Box::new(lend))));
 }
 
-pub(crate) fn with_hooks(world: &World, mut run: impl FnMut(&dyn PhysicsHooks)) {
+pub(super) fn with_hooks(world: &World, mut run: impl FnMut(&dyn PhysicsHooks)) {
     match world.get_resource::<ReplayHooks>() {
         Some(hooks) => hooks.0.lock().unwrap_or_else(PoisonError::into_inner)(world, &mut run),
         None => run(&()),

@@ -5,11 +5,12 @@ use std::fmt::Debug;
 use bevy::prelude::*;
 use bevy_rapier3d::{
     prelude::*,
-    rapier::dynamics::{GenericJoint as RawJoint, JointEnabled, JointLimits, JointMotor},
+    rapier::{
+        dynamics::{GenericJoint as RawJoint, JointEnabled, JointLimits, JointMotor},
+        math::Pose,
+    },
 };
 use serde::{Deserialize, Serialize};
-
-use crate::core::pose::Pose;
 
 #[derive(Serialize, Deserialize, Debug, Clone, PartialEq)]
 pub(crate) struct JointData {
@@ -103,6 +104,13 @@ impl JointData {
         raw.set_enabled(self.enabled);
         TypedJoint::GenericJoint(GenericJoint { raw })
     }
+}
+
+/// The point that an enabled joint holds its two bodies together at, on each, if it has one.
+pub(crate) fn pivot_of(joint: &TypedJoint) -> Option<[Vec3; 2]> {
+    let joint: &GenericJoint = joint.as_ref();
+    let holds = joint.raw.is_enabled() && joint.locked_axes().contains(JointAxesMask::LIN_AXES);
+    holds.then(|| [joint.local_anchor1(), joint.local_anchor2()])
 }
 
 #[cfg(test)]

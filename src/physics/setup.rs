@@ -5,18 +5,11 @@ use bevy_rapier3d::prelude::*;
 
 use crate::core::problems::ActorProblems;
 
-pub(crate) fn plugin(app: &mut App) {
-    app.add_systems(PreStartup, check_rapier).add_systems(
-        FixedFirst,
-        keep_timestep.run_if(resource_exists::<OurTimestep>),
-    );
-}
-
 /// The mode as this crate last left it. Any other is the game's choice.
 #[derive(Resource)]
-struct OurTimestep(TimestepMode);
+pub(crate) struct OurTimestep(TimestepMode);
 
-fn check_rapier(world: &mut World) {
+pub(crate) fn check_rapier(world: &mut World) {
     let fixed = world.resource::<Schedules>().get(FixedUpdate);
     let in_fixed = fixed.is_some_and(|schedule| {
         schedule
@@ -38,7 +31,7 @@ fn check_rapier(world: &mut World) {
     });
 }
 
-fn keep_timestep(
+pub(crate) fn keep_timestep(
     mut mode: ResMut<TimestepMode>,
     mut ours: ResMut<OurTimestep>,
     time: Res<Time<Fixed>>,

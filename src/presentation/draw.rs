@@ -1,25 +1,21 @@
-//! The systems that apply each [`Smoother`].
+//! The systems that feed each actor's `Smoother`, and read its drawn pose.
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::ClientId;
 
-use super::{
-    joints::Pins,
-    meshes::{Offsets, SmoothedMesh, shown_transform},
-};
+use super::{frame::DrawFrame, joints::Pins};
 use crate::{
     actor::{
-        dirty::Moved,
+        dirty::Stirring,
         hierarchy::{Hierarchy, Transforms},
         joints::AllJoints,
-        net_actor::{NetActor, NetRole},
+        net_actor::NetRole,
         smoother::{DrawnPose, Smoother},
     },
     core::{
         clock::ActorClock,
         correction::ActorCorrected,
-        pose::{self, Pose, pose_of},
+        pose::with_pose,
         settings::{ActorOverride, or_shared},
         smoothing::SmoothingSettings,
     },
@@ -34,8 +30,11 @@ fn own_pose(
     actor: Entity,
     hierarchy: &Hierarchy,
     transforms: &Transforms,
-) -> (Pose, Option<Entity>) {
-    let local = transforms.get(actor).map(pose_of).unwrap_or_default();
+) -> (Isometry3d, Option<Entity>) {
+    let local = transforms
+        .get(actor)
+        .map(Transform::to_isometry)
+        .unwrap_or_default();
     match hierarchy.parent(actor) {
         None => (local, None),
         Some(parent) if hierarchy.carrier(actor).is_some() => (local, Some(parent)),
@@ -44,16 +43,16 @@ fn own_pose(
 }
 
 pub(crate) fn record_step(
-    moved: Res<Moved>,
+    stirring: Res<Stirring>,
     hierarchy: Hierarchy,
     transforms: Transforms,
     mut smoothers: Query<&mut Smoother>,
     players: Query<&ControlledBy, With<Character>>,
 ) {
-    for &actor in &moved.actors {
+    for &actor in &stirring.moved {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = own_pose(actor, &hierarchy, &transforms);
-            smoother.record_step(pose, space, moved.step);
+            smoother.record_step(pose, space, stirring.step);
             // A remote player's input reaches a listen server unevenly.
             if players.get(actor).is_ok_and(|by| by.0 != ClientId::Server) {
                 smoother.soften();
@@ -62,37 +61,29 @@ pub(crate) fn record_step(
     }
 }
 
+/// The actors whose drawn pose may differ from their own, or still change.
+#[derive(Resource, Default)]
+pub(crate) struct Active(pub Vec<Entity>);
+
+/// Works out the [`DrawnPose`] of each active actor.
 pub(crate) fn draw(
-    mut active: Local<Vec<Entity>>,
-    mut pins: Local<Pins>,
-    joints: AllJoints,
-    roles: Query<&NetRole>,
-    (mut offsets, mut corrections): (ResMut<Offsets>, MessageWriter<ActorCorrected>),
-    (moved, clock): (Res<Moved>, Res<ActorClock>),
-    (settings, character_settings): (Res<SmoothingSettings>, Res<CharacterSettings>),
-    characters: Query<&NetRole, With<Character>>,
-    (fixed, frame): (Res<Time<Fixed>>, Res<Time<Virtual>>),
-    hierarchy: Hierarchy,
-    mut transforms: Query<&'static mut Transform>,
-    mut actors: Query<(
-        &mut Smoother,
-        &mut DrawnPose,
+    (mut active, mut pins): (ResMut<Active>, Local<Pins>),
+    mut corrections: MessageWriter<ActorCorrected>,
+    mut actors: Query<(&mut Smoother, &mut DrawnPose)>,
+    kinds: Query<(
+        &NetRole,
+        Has<Character>,
         Option<&ActorOverride<SmoothingSettings>>,
     )>,
-    children: Query<&Children>,
-    meshes: Query<
-        (),
-        (
-            With<SmoothedMesh>,
-            Without<Collider>,
-            Without<RigidBody>,
-            Without<NetActor>,
-        ),
-    >,
+    (joints, transforms): (AllJoints, Transforms),
+    (stirring, clock): (Res<Stirring>, Res<ActorClock>),
+    (shared, characters): (Res<SmoothingSettings>, Res<CharacterSettings>),
+    (fixed, time): (Res<Time<Fixed>>, Res<Time<Virtual>>),
 ) {
-    for &actor in &moved.actors {
-        if let Ok((mut smoother, ..)) = actors.get_mut(actor) {
-            let (pose, space) = own_pose(actor, &hierarchy, &transforms.as_readonly());
+    let (active, hierarchy) = (&mut active.0, &joints.hierarchy);
+    for &actor in &stirring.moved {
+        if let Ok((mut smoother, _)) = actors.get_mut(actor) {
+            let (pose, space) = own_pose(actor, hierarchy, &transforms);
             smoother.record_frame(pose, space);
             if !std::mem::replace(&mut smoother.listed, true) {
                 active.push(actor);
@@ -103,104 +94,59 @@ pub(crate) fn draw(
         return;
     }
     pins.refresh(&joints, |actor| {
-        roles
+        kinds
             .get(actor)
-            .is_ok_and(|&role| role != NetRole::Authority)
+            .is_ok_and(|(&role, ..)| role != NetRole::Authority)
     });
     // An actor is drawn from what carries it or what it hangs from, so those go first.
     active.sort_by_cached_key(|&actor| (pins.lineage(actor, &joints).count(), actor.index_u32()));
 
-    for &actor in &active {
-        let transforms = transforms.as_readonly();
+    for &actor in &*active {
+        let drawn_pose = |entity| actors.get(entity).ok().map(|(_, drawn)| drawn.pose());
         let space = hierarchy.carrier(actor).and_then(|carrier| {
-            let drawn = actors.get(carrier).ok()?.1;
-            let scale = (hierarchy.space(carrier, None, &transforms)
-                * *transforms.get(carrier).ok()?)
-            .scale();
-            let carrier_drawn = Transform {
-                translation: drawn.translation,
-                rotation: drawn.rotation,
-                scale,
-            };
+            let carrier_drawn = with_pose(
+                &hierarchy.world_transform(carrier, &transforms),
+                drawn_pose(carrier)?,
+            );
             Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
         });
         let pin = pins.get(&actor).map(|pin| {
-            let leader = match actors.get(pin.leader) {
-                Ok((_, drawn, _)) => Pose::from_parts(drawn.translation, drawn.rotation),
-                Err(_) => hierarchy.world_pose(pin.leader, &transforms),
-            };
-            (pin, leader)
+            (
+                pin,
+                drawn_pose(pin.leader)
+                    .unwrap_or_else(|| hierarchy.world_pose(pin.leader, &transforms)),
+            )
         });
-        let Ok((mut smoother, mut drawn, own)) = actors.get_mut(actor) else {
+        let (Ok((mut smoother, mut drawn)), Ok((&role, is_character, own))) =
+            (actors.get_mut(actor), kinds.get(actor))
+        else {
             continue;
         };
-        let for_character = |role: &NetRole| {
-            character_settings.smoothing(settings.enabled, *role == NetRole::Authority)
+        let is_authority = role == NetRole::Authority;
+        let usual = match is_character {
+            true => characters.smoothing(shared.enabled, is_authority),
+            false => *shared,
         };
-        let shared = characters.get(actor).map_or(*settings, for_character);
-        let settings = or_shared(own, &shared);
-        let share = if settings.enabled {
-            fixed.overstep_fraction()
-        } else {
-            1.0
-        };
-        if smoother.coasting > 0 {
-            smoother.coasting -= 1;
-            let onward = drawn.translation + smoother.drawn_velocity() * frame.delta_secs();
-            let onward = Pose::from_parts(onward, drawn.rotation);
-            smoother.hold_at(
-                space.map_or(onward, |space| pose::into(&space, onward)),
-                moved.step,
-                share,
-            );
-        }
-        if let Some((reason, distance, angle)) = smoother.corrected.take()
-            && roles.get(actor) != Ok(&NetRole::Authority)
-        {
-            let snapped = reason.is_snap() || smoother.is_too_far(settings);
-            corrections.write(ActorCorrected {
-                entity: actor,
-                reason,
-                distance,
-                angle,
-                snapped,
-            });
-        }
-        smoother.fade(
+        let settings = or_shared(own, &usual);
+        let frame = DrawFrame {
             settings,
-            frame.delta(),
-            fixed.timestep() * clock.interval.max(1).into(),
-        );
-        let pose = smoother.drawn(moved.step, share);
-        let mut pose = space.map_or(pose, |space| pose::out_of(&space, pose));
-        // At rest it is shown as the server has it, even if that is stretched.
-        if let Some((pin, leader)) = pin
-            && settings.enabled
-            && !smoother.is_complete(moved.step)
-        {
-            pose.translation = pin.hold(leader, pose);
-        }
-        let travelled = pose.translation - drawn.translation;
-        smoother.note_drawn_velocity(travelled / frame.delta_secs().max(1e-6));
-        drawn.set_if_neq(DrawnPose {
-            translation: pose.translation,
-            rotation: pose.rotation,
-        });
-    }
-
-    active.retain(|&actor| {
-        let Ok((mut smoother, drawn, _)) = actors.get_mut(actor) else {
-            return false;
+            step: stirring.step,
+            share: if settings.enabled {
+                fixed.overstep_fraction()
+            } else {
+                1.0
+            },
+            delta: time.delta(),
+            between_updates: fixed.timestep() * clock.interval.max(1).into(),
+            space,
         };
-        if let Ok(children) = children.get(actor) {
-            let own_meshes = children.iter().filter(|&child| meshes.contains(child));
-            let shown = shown_transform(actor, &hierarchy, &transforms.as_readonly());
-            offsets.add(own_meshes, &shown, &drawn, smoother.veiled, &mut transforms);
+        frame.coast(&mut smoother, &drawn);
+        if let Some(correction) = frame.take_correction(&mut smoother, actor)
+            && !is_authority
+        {
+            corrections.write(correction);
         }
-        smoother.listed = !smoother.is_complete(moved.step) || hierarchy.carrier(actor).is_some();
-        if !smoother.listed {
-            smoother.note_drawn_velocity(Vec3::ZERO);
-        }
-        smoother.listed
-    });
+        let next = frame.advance(&mut smoother, &drawn, pin);
+        drawn.set_if_neq(next);
+    }
 }

@@ -5,14 +5,16 @@ use std::fmt::Debug;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
+use super::draw::Active;
 use crate::{
     actor::{
-        hierarchy::{Hierarchy, Transforms},
+        dirty::Stirring,
+        hierarchy::Hierarchy,
         net_actor::NetActor,
-        smoother::DrawnPose,
+        smoother::{DrawnPose, Smoother},
     },
     core::{
-        pose::{Pose, pose_of, with_pose},
+        pose::{is_finite_pose, with_pose},
         problems::ActorProblems,
     },
 };
@@ -45,50 +47,11 @@ pub(crate) fn remove_offsets(mut offsets: ResMut<Offsets>, mut meshes: Query<&mu
     }
 }
 
-/// Where Bevy would draw the actor.
-pub(crate) fn shown_transform(
-    actor: Entity,
-    hierarchy: &Hierarchy,
-    transforms: &Transforms,
-) -> Transform {
-    let local = transforms.get(actor).copied().unwrap_or_default();
-    match hierarchy.parent(actor) {
-        Some(_) => (hierarchy.space(actor, None, transforms) * local).compute_transform(),
-        None => local,
-    }
-}
-
-impl Offsets {
-    /// Moves an actor's meshes from where it is `shown` to where it is `drawn`.
-    pub fn add(
-        &mut self,
-        meshes: impl Iterator<Item = Entity>,
-        shown: &Transform,
-        drawn: &DrawnPose,
-        veiled: bool,
-        transforms: &mut Query<&'static mut Transform>,
-    ) {
-        let drawn = Pose::from_parts(drawn.translation, drawn.rotation);
-        if drawn == pose_of(shown) && !veiled {
-            return;
-        }
-        let offset = pose_of(shown).inv_mul(&drawn);
-        for mesh in meshes {
-            if let Ok(mut transform) = transforms.get_mut(mesh) {
-                let base = *transform;
-                *transform = offset_by(&base, offset, shown.scale);
-                transform.scale *= if veiled { VEILED } else { 1.0 };
-                self.0.push((mesh, base, *transform));
-            }
-        }
-    }
-}
-
 /// Applies an unscaled offset to the child of a parent with this scale.
-pub(crate) fn offset_by(base: &Transform, offset: Pose, scale: Vec3) -> Transform {
-    let translation = offset.transform_point(base.translation * scale) / scale;
-    let pose = Pose::from_parts(translation, offset.rotation * base.rotation);
-    if pose.is_finite() {
+pub(crate) fn offset_by(base: &Transform, offset: Isometry3d, scale: Vec3) -> Transform {
+    let translation = offset * (base.translation * scale) / scale;
+    let pose = Isometry3d::new(translation, offset.rotation * base.rotation);
+    if is_finite_pose(pose) {
         with_pose(base, pose)
     } else {
         *base
@@ -113,4 +76,52 @@ pub(crate) fn check_meshes(
             )
         });
     }
+}
+
+/// Moves each active actor's meshes from where Bevy would draw them, and drops the actors that are done.
+pub(crate) fn add_offsets(
+    (mut active, mut offsets, stirring): (ResMut<Active>, ResMut<Offsets>, Res<Stirring>),
+    mut actors: Query<(&mut Smoother, &DrawnPose, Option<&Children>)>,
+    meshes: Query<
+        (),
+        (
+            With<SmoothedMesh>,
+            Without<Collider>,
+            Without<RigidBody>,
+            Without<NetActor>,
+        ),
+    >,
+    hierarchy: Hierarchy,
+    mut transforms: Query<&'static mut Transform>,
+) {
+    active.0.retain(|&actor| {
+        let Ok((mut smoother, drawn, children)) = actors.get_mut(actor) else {
+            return false;
+        };
+        let mut shown = transforms.get(actor).copied().unwrap_or_default();
+        if hierarchy.parent(actor).is_some() {
+            shown = (hierarchy.space(actor, None, &transforms.as_readonly()) * shown)
+                .compute_transform();
+        }
+        if let Some(children) = children
+            && (drawn.pose() != shown.to_isometry() || smoother.veiled)
+        {
+            let offset = shown.to_isometry().inverse_mul(drawn.pose());
+            for mesh in children.iter().filter(|&child| meshes.contains(child)) {
+                let Ok(mut transform) = transforms.get_mut(mesh) else {
+                    continue;
+                };
+                let base = *transform;
+                *transform = offset_by(&base, offset, shown.scale);
+                transform.scale *= if smoother.veiled { VEILED } else { 1.0 };
+                offsets.0.push((mesh, base, *transform));
+            }
+        }
+        smoother.listed =
+            !smoother.is_complete(stirring.step) || hierarchy.carrier(actor).is_some();
+        if !smoother.listed {
+            smoother.note_drawn_velocity(Vec3::ZERO);
+        }
+        smoother.listed
+    });
 }

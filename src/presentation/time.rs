@@ -5,17 +5,11 @@ use std::fmt::Debug;
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use crate::{
-    actor::{hierarchy::Hierarchy, net_actor::NetRole},
-    client::{
-        proxy_state::{Follow, Follower},
-        timeline::Timeline,
-    },
+    actor::hierarchy::Hierarchy,
     core::{
         clock::{ActorClock, Tick, TickTime},
         correction::Correction,
-        hierarchy::MAX_DEPTH,
     },
-    simulation::character::settings::CharacterSettings,
 };
 
 /// What is due on the drawn timeline takes effect here, between the fixed steps and `Update`.
@@ -26,7 +20,7 @@ pub(crate) enum Due {
 }
 
 pub(crate) fn plugin(app: &mut App) {
-    app.configure_sets(
+    app.init_resource::<Delays>().configure_sets(
         RunFixedMainLoop,
         (Due::Events, Due::Despawns)
             .chain()
@@ -39,85 +33,26 @@ pub(crate) fn plugin(app: &mut App) {
 pub struct DrawnTime<'w, 's> {
     clock: Res<'w, ActorClock>,
     fixed: Res<'w, Time<Fixed>>,
-    delays: Delays<'w, 's>,
+    delays: Res<'w, Delays>,
+    hierarchy: Hierarchy<'w, 's>,
+    actors: Query<'w, 's, &'static DrawnBy>,
 }
 
 impl DrawnTime<'_, '_> {
     /// The time at which this actor is drawn. An attached one is drawn at its root's, and anything
     /// that the server does not replicate at the present.
     pub fn of(&self, actor: Entity) -> TickTime {
-        self.delayed(self.delays.of(actor))
+        let by = self.actors.get(self.hierarchy.root(actor)).ok();
+        self.under(by.and_then(|by| by.0))
     }
 
-    /// For an actor that this peer does not have.
-    pub(crate) fn by_default(&self) -> TickTime {
-        self.delayed(self.delays.by_default())
-    }
-
-    fn delayed(&self, ticks: f32) -> TickTime {
+    /// The time at which a correction draws. With none it is the present.
+    pub(crate) fn under(&self, correction: Option<Correction>) -> TickTime {
+        let delay = correction.map_or(0.0, |correction| self.delays.of(correction));
         TickTime::before(
             self.clock.tick(),
-            ticks + 1.0 - self.fixed.overstep_fraction(),
+            delay + 1.0 - self.fixed.overstep_fraction(),
         )
-    }
-}
-
-#[cfg(feature = "client")]
-#[derive(SystemParam)]
-pub(crate) struct Delays<'w, 's> {
-    timeline: Option<Res<'w, Timeline>>,
-    correction: Res<'w, Correction>,
-    characters: Res<'w, CharacterSettings>,
-    hierarchy: Hierarchy<'w, 's>,
-    followers: Query<'w, 's, (&'static Follower, &'static NetRole)>,
-}
-
-#[cfg(feature = "client")]
-impl Delays<'_, '_> {
-    fn of(&self, actor: Entity) -> f32 {
-        let carriers = std::iter::successors(Some(actor), |&actor| self.hierarchy.carrier(actor));
-        let root = carriers.take(MAX_DEPTH).last().unwrap_or(actor);
-        self.of_correction(
-            match self
-                .followers
-                .get(root)
-                .map(|(follower, role)| (follower.follow, role))
-            {
-                Ok((Follow::Path(correction) | Follow::Body(correction), _)) => correction,
-                Ok((Follow::Character, NetRole::SimulatedProxy))
-                    if !self.characters.simulate_to_present =>
-                {
-                    Correction::Steer
-                }
-                _ => return 0.0,
-            },
-        )
-    }
-
-    fn by_default(&self) -> f32 {
-        self.of_correction(*self.correction)
-    }
-
-    fn of_correction(&self, correction: Correction) -> f32 {
-        self.timeline.as_ref().map_or(0.0, |timeline| {
-            timeline.moment(correction, Tick::default()).behind
-        })
-    }
-}
-
-/// Only a client draws anything late.
-#[cfg(not(feature = "client"))]
-#[derive(SystemParam)]
-pub(crate) struct Delays<'w, 's>(Query<'w, 's, ()>);
-
-#[cfg(not(feature = "client"))]
-impl Delays<'_, '_> {
-    fn of(&self, _: Entity) -> f32 {
-        0.0
-    }
-
-    fn by_default(&self) -> f32 {
-        0.0
     }
 }
 
@@ -129,3 +64,33 @@ pub struct ActorAppeared {
     /// The actor.
     pub entity: Entity,
 }
+
+/// How many ticks behind the present each correction draws. A client keeps them; elsewhere they are zero.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Delays {
+    /// The age of a snapshot when it arrives.
+    pub arrival: f32,
+    pub interpolation: f32,
+    /// For how long paths have stood still for want of snapshots.
+    pub starved: f32,
+}
+
+impl Delays {
+    pub fn of(&self, correction: Correction) -> f32 {
+        self.starved
+            + match correction {
+                Correction::Steer => self.arrival,
+                Correction::Interpolate => self.interpolation,
+                Correction::Predict => 0.0,
+            }
+    }
+
+    /// The server's time that a correction shows on this tick.
+    pub fn time(&self, correction: Correction, tick: Tick) -> TickTime {
+        TickTime::before(tick, self.of(correction))
+    }
+}
+
+/// The correction whose delay an actor is drawn with, if any. A client keeps it.
+#[derive(Component, Debug, Default, PartialEq)]
+pub(crate) struct DrawnBy(pub Option<Correction>);

@@ -60,7 +60,7 @@ pub(crate) fn mirror_joints(
             }
             None => {
                 let pose = joints.hierarchy.world_pose(first, &transforms);
-                Anchor::Ground(origin.to_shared(pose.translation), pose.rotation)
+                Anchor::Ground(origin.to_shared(pose.translation.into()), pose.rotation)
             }
         };
         let mirror = wanted.entry(second).or_insert_with(|| Joints {

@@ -22,7 +22,9 @@ use crate::{
         predicted_spawn::PredictedSpawn,
         spawn::Spawn,
     },
-    core::{clock::ActorClock, pose::pose_of, problems::ActorProblems, state::RigidBodyState},
+    core::{
+        clock::ActorClock, pose::is_finite_pose, problems::ActorProblems, state::RigidBodyState,
+    },
     wire::{
         id::ActorId,
         state::{Head, Mode, Packed},
@@ -168,9 +170,9 @@ pub(crate) fn dismiss(
             .get(remove.entity)
             .ok()
             .filter(is_free)
-            .map(|(transform, ..)| pose_of(transform));
+            .map(|(transform, ..)| transform.to_isometry());
         let state = RigidBodyState::still(
-            pose.filter(|pose| pose.is_finite())
+            pose.filter(|pose| is_finite_pose(*pose))
                 .unwrap_or(latest.unpack(origin.0).pose()),
         );
         Packed {

@@ -59,7 +59,8 @@ pub(crate) fn find_viewers(
         .iter_mut()
         .for_each(|mut recipient| recipient.interest.viewers.clear());
     for (entity, (viewer, controller)) in &viewers {
-        let position = origin.to_shared(hierarchy.world_pose(entity, &transforms).translation);
+        let position =
+            origin.to_shared(hierarchy.world_pose(entity, &transforms).translation.into());
         for client in [viewer.map(|viewer| viewer.0), controller.map(|by| by.0)]
             .into_iter()
             .flatten()

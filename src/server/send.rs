@@ -8,8 +8,7 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::{
-    connection::Recipient, registry::Roster, send_tick::Round, settings::SendSettings,
-    visibility::Hiding,
+    connection::Recipient, due::Round, registry::Roster, settings::SendSettings, visibility::Hiding,
 };
 use crate::{
     actor::protocol::Channels,

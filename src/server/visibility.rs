@@ -15,10 +15,7 @@ use bevy_replicon::{
 };
 
 use super::{connection::Recipient, registry::Roster};
-use crate::{
-    actor::spawn::Appeared,
-    core::{param::with_param, problems::ActorProblems},
-};
+use crate::{actor::spawn::Appeared, core::problems::ActorProblems};
 
 /// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
 #[derive(Resource, Debug, Default)]
@@ -27,7 +24,7 @@ pub(crate) struct Hiding {
 }
 
 impl Hiding {
-    pub(super) fn shows(&self, visibility: &ClientVisibility, actor: Entity) -> bool {
+    pub fn shows(&self, visibility: &ClientVisibility, actor: Entity) -> bool {
         visibility
             .get(actor)
             .iter()
@@ -74,24 +71,4 @@ pub(crate) fn note_appearances(
         }
     }
     appeared.clear();
-}
-
-/// The clients that have the actor, or will if it is new.
-pub(crate) fn audience(world: &mut World, actor: Entity) -> Vec<Entity> {
-    if !world.contains_resource::<Roster>() {
-        return Vec::new();
-    }
-    with_param::<
-        (
-            Res<Hiding>,
-            Query<(Entity, &ClientVisibility), With<Recipient>>,
-        ),
-        _,
-    >(world, |(hiding, clients)| {
-        clients
-            .iter()
-            .filter(|(_, visibility)| hiding.shows(visibility, actor))
-            .map(|(client, _)| client)
-            .collect()
-    })
 }

@@ -20,6 +20,7 @@ use super::sampling;
 use crate::{
     actor::{
         apply_attachment::Seat,
+        dirty::FindMoved,
         extra_values::{self, Pack, Unpack},
     },
     core::sets::ActorSystems,
@@ -31,6 +32,7 @@ pub(crate) fn plugin(app: &mut App) {
     let pack = || {
         replicate::pack
             .in_set(ActorSystems::PreReplication)
+            .after(FindMoved)
             .before(Pack)
             .run_if(in_state(ClientState::Disconnected))
     };

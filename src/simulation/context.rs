@@ -3,34 +3,18 @@
 use std::{any::TypeId, fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
-use bevy_rapier3d::{
-    parry::query::{DefaultQueryDispatcher, Ray},
-    prelude::RapierQueryPipeline,
-    rapier::{
-        geometry::{BroadPhaseBvh, ColliderSet},
-        pipeline::{QueryFilter, QueryPipeline},
-    },
-};
+use bevy_rapier3d::prelude::RapierQueryPipeline;
 
 use super::character::{input::CharacterInput, motion::CharacterMotion};
 use crate::{
     actor::net_actor::NetRole,
     core::{clock::Tick, state::RigidBodyState},
-    physics::scene::{self, RawBody, RigidBodyHandle, RigidBodySet},
+    physics::{
+        body::{Body, BodyId},
+        query::Solids,
+        scene::Scene,
+    },
 };
-
-/// A physics world to run rules in: the live one, or a replay's.
-#[derive(Clone, Copy)]
-pub(crate) struct Stage<'a> {
-    pub world: &'a World,
-    pub broad_phase: &'a BroadPhaseBvh,
-    pub bodies: &'a RigidBodySet,
-    pub colliders: &'a ColliderSet,
-    pub gravity: Vec3,
-    pub tick: Tick,
-    pub step: Duration,
-    pub is_replay: bool,
-}
 
 pub(crate) struct Raised {
     pub kind: TypeId,
@@ -79,16 +63,19 @@ pub struct MoveContext<'a> {
     pub walk_input: CharacterInput,
     /// The body before any rules changed it.
     pub(super) start: RigidBodyState,
-    pub(crate) stage: Stage<'a>,
-    pub(crate) handle: RigidBodyHandle,
-    pub(crate) pushes: Vec<(RigidBodyHandle, Vec3)>,
+    pub(super) world: &'a World,
+    pub(super) physics: Scene<'a>,
+    /// The actor's body in `physics`.
+    pub(super) own: Body<'a>,
+    /// Impulses for other bodies.
+    pub(super) pushes: Vec<(BodyId, Vec3)>,
     pub(super) events: Vec<Raised>,
 }
 
 impl<'a> MoveContext<'a> {
     /// The game's world, as it is now even in a replay.
     pub fn world(&self) -> &'a World {
-        self.stage.world
+        self.world
     }
 
     /// One of the actor's components, as it is now even in a replay.
@@ -96,36 +83,34 @@ impl<'a> MoveContext<'a> {
         self.world().get(self.entity)
     }
 
-    /// Ray and shape casts against solid colliders other than the actor's own, where they were as
-    /// this step began. A replay holds only those within about two metres of the actor's way.
+    /// Ray and shape casts against the solid colliders that the actor's `CollisionGroups` meet, other than
+    /// its own, where they were as this step began.
+    /// A replay holds only those within about two metres of the actor's way.
     pub fn scene(&self) -> RapierQueryPipeline<'a> {
-        RapierQueryPipeline {
-            query_pipeline: self.queries(),
-        }
+        self.solids().pipeline()
     }
 
     /// The first surface of the [`scene`](Self::scene) within `reach` metres, and how it moves on
     /// this tick. Wheels and feet that go by that work on a moving deck, in replays too.
     pub fn cast_ray(&self, origin: Vec3, direction: Dir3, reach: f32) -> Option<SurfaceHit> {
-        let ray = Ray::new(origin, *direction);
-        let (collider, hit) = self.queries().cast_ray_and_get_normal(&ray, reach, true)?;
-        let collider = &self.stage.colliders[collider];
-        let body = collider.parent().map(|body| &self.stage.bodies[body]);
-        let body = body.filter(|body| !body.is_fixed());
-        let (point, dt) = (ray.point_at(hit.time_of_impact), self.step.as_secs_f32());
+        let hit = self.solids().cast_ray(origin, *direction, reach, true)?;
+        let body = hit.body.filter(|body| !body.is_fixed());
+        let (point, dt) = (hit.point, self.step.as_secs_f32());
         let (velocity, angular_velocity) = match body {
             None => default(),
-            Some(body) if body.is_dynamic() => (body.velocity_at_point(point), body.angvel()),
+            Some(body) if body.is_dynamic() => {
+                (body.velocity_at(point), body.state().angular_velocity)
+            }
             // Rapier works out a kinematic body's velocity only once it steps.
             Some(body) => {
-                let motion = scene::coming_motion(body, dt);
-                let travel = motion.transform_point(point) - point;
+                let motion = body.coming_motion(dt);
+                let travel = motion * point - point;
                 (travel / dt, motion.rotation.to_scaled_axis() / dt)
             }
         };
         Some(SurfaceHit {
-            entity: scene::entity_of(collider.user_data)?,
-            distance: hit.time_of_impact,
+            entity: hit.entity?,
+            distance: hit.along,
             normal: hit.normal,
             velocity,
             angular_velocity,
@@ -150,7 +135,7 @@ impl<'a> MoveContext<'a> {
 
     /// A dynamic body's mass, in kilograms.
     pub fn mass(&self) -> f32 {
-        self.raw().mass()
+        self.own.mass()
     }
 
     /// The velocity of a point of a dynamic body, given in the world, as the step began. Forces
@@ -160,7 +145,7 @@ impl<'a> MoveContext<'a> {
             + self
                 .start
                 .angular_velocity
-                .cross(point - self.raw().center_of_mass())
+                .cross(point - self.own.centre_of_mass())
     }
 
     /// Pushes a dynamic body's centre of mass for this step, in newtons.
@@ -171,7 +156,7 @@ impl<'a> MoveContext<'a> {
     /// Pushes a dynamic body at a point in the world for this step, in newtons.
     pub fn apply_force_at(&mut self, force: Vec3, point: Vec3) {
         self.apply_force(force);
-        self.apply_torque((point - self.raw().center_of_mass()).cross(force));
+        self.apply_torque((point - self.own.centre_of_mass()).cross(force));
     }
 
     /// Twists a dynamic body for this step, in newton metres.
@@ -181,29 +166,15 @@ impl<'a> MoveContext<'a> {
 
     /// Strikes a dynamic body's centre of mass, in newton seconds.
     pub fn apply_impulse(&mut self, impulse: Vec3) {
-        self.body.linear_velocity += impulse * self.raw().mass_properties().effective_inv_mass;
+        self.body.linear_velocity += self.own.linear_response(impulse);
     }
 
     /// Sets a dynamic body spinning, in newton metre seconds.
     pub fn apply_torque_impulse(&mut self, impulse: Vec3) {
-        self.body.angular_velocity +=
-            self.raw().mass_properties().effective_world_inv_inertia * impulse;
+        self.body.angular_velocity += self.own.angular_response(impulse);
     }
 
-    fn raw(&self) -> &'a RawBody {
-        &self.stage.bodies[self.handle]
-    }
-
-    pub(crate) fn queries(&self) -> QueryPipeline<'a> {
-        let filter = QueryFilter::new()
-            .exclude_sensors()
-            .exclude_rigid_body(self.handle);
-        let stage = &self.stage;
-        stage.broad_phase.as_query_pipeline(
-            &DefaultQueryDispatcher,
-            stage.bodies,
-            stage.colliders,
-            filter,
-        )
+    pub(super) fn solids(&self) -> Solids<'a, 'static> {
+        self.physics.solids(Some(self.own), self.get())
     }
 }

@@ -60,6 +60,18 @@ impl Rulebook {
         state
     }
 
+    /// Runs each type of rules that has a part in `state`.
+    pub fn step(&self, state: &mut Slots, inputs: &Slots, context: &mut MoveContext) {
+        for rules in &self.rules {
+            if let Some(next) = state
+                .get(rules.slot)
+                .and_then(|own| (rules.step)(own, inputs, context))
+            {
+                state.set(rules.slot, Some(&next));
+            }
+        }
+    }
+
     /// The part of a record's slots that is the state of rules.
     pub fn state_in(&self, record: &Slots) -> Slots {
         let mut state = Slots::default();

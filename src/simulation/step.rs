@@ -2,130 +2,97 @@
 
 use std::fmt::Debug;
 
-use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
+use bevy::{ecs::system::SystemState, prelude::*};
 
 use super::{
     character::{capsule::Character, motion::CharacterMotion},
-    context::{Raised, Stage},
+    context::Raised,
     history::{Journal, Mind, Step},
     input::Sampled,
     rules::{self, Rulebook},
+    run_rules::run_rules,
 };
 use crate::{
     actor::{attachment::Attachment, net_actor::NetRole},
-    client::proxy_state::Follower,
-    core::clock::ActorClock,
-    physics::scene,
-    wire::extra_values::Slots,
+    core::{clock::ActorClock, param::with_param},
+    physics::{
+        body::Body,
+        live::{Physics, PhysicsMut},
+    },
 };
 
-/// How an actor takes part in a step.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
+#[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Turn {
+    #[default]
     Skip,
     /// A character that is only carried by what it stands on.
     Stand,
     Run,
 }
 
-type Context = (
-    Entity,
-    &'static RapierContextSimulation,
-    &'static RapierRigidBodySet,
-    &'static RapierContextColliders,
-    &'static RapierConfiguration,
-);
+/// Rules or a correction have set these actors' dynamic bodies moving, however gently.
+#[derive(Event)]
+pub(crate) struct Pushed(pub Vec<Entity>);
 
 pub(crate) fn drive(
     world: &mut World,
-    contexts: &mut QueryState<Context, With<DefaultRapierContext>>,
-    actors: &mut QueryState<
-        (EntityRef, &RapierRigidBodyHandle),
-        (With<Journal>, With<NetRole>, Without<Attachment>),
-    >,
+    physics: &mut SystemState<Physics>,
+    actors: &mut QueryState<(EntityRef, &NetRole), (With<Journal>, Without<Attachment>)>,
 ) {
-    let Ok((context, simulation, set, colliders, config)) = contexts.single(world) else {
+    let Some(physics) = physics.get(world).ok().filter(Physics::is_running) else {
         return;
     };
-    if !config.physics_pipeline_active {
-        return;
-    }
-    let stage = Stage {
-        world,
-        broad_phase: &simulation.broad_phase,
-        bodies: &set.bodies,
-        colliders: &colliders.colliders,
-        gravity: config.gravity,
-        tick: world.resource::<ActorClock>().tick(),
-        step: world.resource::<Time<Fixed>>().timestep(),
-        is_replay: false,
-    };
+    let (scene, tick) = (physics.scene(), world.resource::<ActorClock>().tick());
     // All decide before any acts, so the order of entities, which differs by peer, does not matter.
-    let mut decided = Vec::new();
-    for (actor, handle) in actors.iter(world) {
-        let movable = |body: &scene::RawBody| {
-            body.is_enabled() && (body.is_dynamic() || actor.contains::<Character>())
+    let (mut decided, mut pushed) = (Vec::new(), Vec::new());
+    for (actor, &role) in actors.iter(world) {
+        let turn = match actor.get() {
+            Some(&turn) => turn,
+            None if role == NetRole::SimulatedProxy => Turn::Skip,
+            // The authority, or a predicted spawn that the server has yet to take over.
+            None => Turn::Run,
         };
-        let turn = turn_of(world, actor);
-        if turn == Turn::Skip
-            || !scene::body_of(&set.bodies, actor.id(), handle).is_some_and(movable)
-        {
+        let is_movable =
+            |body: &Body| body.is_enabled() && (body.is_dynamic() || actor.contains::<Character>());
+        let Some(body) = physics
+            .body(actor.id())
+            .filter(|body| turn != Turn::Skip && is_movable(body))
+        else {
             continue;
-        }
+        };
         let inputs = actor
-            .get::<Sampled>()
-            .map(|sampled| sampled.local.clone())
-            .unwrap_or_default();
-        let mut mind = mind_of(world, actor);
-        let effects = stage.think(
-            actor.id(),
-            handle.0,
-            (turn == Turn::Run).then_some(&inputs),
+            .get()
+            .map_or_else(default, |sampled: &Sampled| sampled.local.clone());
+        let mut mind = Mind {
+            motion: actor.get().copied().unwrap_or_default(),
+            state: world.resource::<Rulebook>().read(actor),
+        };
+        let given = (turn == Turn::Run).then_some(&inputs);
+        let effects = run_rules(
+            world,
+            scene,
+            (tick, false),
+            (actor.id(), body),
+            given,
             &mut mind,
         );
-        decided.push((
-            actor.id(),
-            Step {
-                tick: stage.tick,
-                inputs,
-                mind,
-            },
-            effects,
-        ));
+        pushed.extend(effects.pushed().filter_map(|id| scene.body(id).entity()));
+        decided.push((actor.id(), Step { tick, inputs, mind }, effects));
     }
 
+    with_param::<PhysicsMut, _>(world, |mut physics| {
+        for (.., effects) in &decided {
+            effects.apply(physics.bodies());
+        }
+    });
+    world.trigger(Pushed(pushed));
     let mut events = Vec::new();
     for (actor, step, effects) in decided {
-        if let Some(mut set) = world.get_mut::<RapierRigidBodySet>(context) {
-            let _stirred = effects.apply(&mut set.bodies);
-            #[cfg(feature = "client")]
-            crate::client::rest::note_pushed(world, &_stirred);
-        }
         write_mind(world, actor, &step.mind);
         events.extend(note_step(world, actor, step, effects.events));
     }
     events.into_iter().for_each(|event| (event.trigger)(world));
-}
-
-fn turn_of(_world: &World, actor: EntityRef) -> Turn {
-    #[cfg(feature = "client")]
-    if let Some(follower) = actor.get::<Follower>() {
-        return follower.turn(_world, actor);
-    }
-    match actor.get() {
-        // The latter is a predicted spawn that the server has yet to take over.
-        Some(NetRole::Authority | NetRole::AutonomousProxy) => Turn::Run,
-        _ => Turn::Skip,
-    }
-}
-
-pub(crate) fn mind_of(world: &World, actor: EntityRef) -> Mind {
-    let state: Slots = world.resource::<Rulebook>().read(actor);
-    Mind {
-        motion: actor.get().copied().unwrap_or_default(),
-        state,
-    }
 }
 
 pub(crate) fn write_mind(world: &mut World, actor: Entity, mind: &Mind) {

@@ -6,7 +6,6 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{
     ack::{Ack, Window},
     bits::{BitReader, BitWriter, number_len},
-    codec::Value,
     extra_values::Slots,
     id::ActorId,
     inputs::{Inputs, Upstream},

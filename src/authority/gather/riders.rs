@@ -1,12 +1,11 @@
 //! Restates what rides a moving plain actor relative to it, so that it is still while it stays put.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
-use bevy_rapier3d::prelude::*;
 
 use crate::{
     actor::{dirty::Stirring, gathered::Gathered, movement::ReplicatedMovement},
     core::state::RigidBodyState,
-    physics::scene,
+    physics::{body::Body, live::PhysicsMut},
     simulation::character::motion::CharacterMotion,
     wire::state::Mode,
 };
@@ -33,30 +32,16 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
 pub(crate) fn restate(
     mut found: Local<EntityHashMap<Entity>>,
     stirring: Res<Stirring>,
-    context: Single<
-        (
-            &RapierRigidBodySet,
-            &mut RapierContextColliders,
-            &RapierContextSimulation,
-            &RapierContextJoints,
-        ),
-        With<DefaultRapierContext>,
-    >,
+    mut physics: PhysicsMut,
     mut actors: Query<(
         &mut Gathered,
         &mut ReplicatedMovement,
-        Option<&RapierRigidBodyHandle>,
         Option<&CharacterMotion>,
     )>,
 ) {
-    let (set, mut colliders, simulation, joints) = context.into_inner();
-    let (bodies, colliders, contacts) = (
-        &set.bodies,
-        &mut colliders.colliders,
-        &simulation.narrow_phase,
-    );
+    let scene = physics.scene();
     let frame_state = |actor| {
-        let (gathered, movement, _, motion) = actors.get(actor).ok()?;
+        let (gathered, movement, motion) = actors.get(actor).ok()?;
         (gathered.head.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
     };
 
@@ -64,7 +49,7 @@ pub(crate) fn restate(
     let before = std::mem::take(&mut *found);
     let mut riders = Vec::new();
     for &frame in &stirring.plain {
-        if let Ok((_, movement, _, Some(motion))) = actors.get(frame) {
+        if let Ok((_, movement, Some(motion))) = actors.get(frame) {
             riders.extend(
                 motion
                     .base
@@ -74,20 +59,13 @@ pub(crate) fn restate(
         let Some(moving) = frame_state(frame).filter(|state| !state.asleep) else {
             continue;
         };
-        let mut open: Vec<_> = actors
-            .get(frame)
-            .ok()
-            .and_then(|(.., handle, _)| scene::body_of(bodies, frame, handle?))
-            .map(|body| (body, None))
-            .into_iter()
-            .collect();
-        while let Some((below, holder)) = open.pop() {
-            let touching = scene::neighbours(below, colliders, contacts)
-                .filter_map(|(above, touching)| touching.then_some(above));
-            let held = holder.map(|holder| scene::jointed_to(holder, joints));
-            for above in touching.chain(held.into_iter().flatten()) {
-                if let Some(rider) = scene::entity_of(bodies[above].user_data)
-                    .filter(|rider| !found.contains_key(rider))
+        let mut open = Vec::from_iter(physics.body(frame));
+        while let Some(below) = open.pop() {
+            let held = scene
+                .jointed_to(below.id)
+                .filter(|_| below.entity() != Some(frame));
+            for above in scene.touching(below).chain(held) {
+                if let Some(rider) = above.entity().filter(|rider| !found.contains_key(rider))
                     && let Ok((gathered, movement, ..)) = actors.get(rider)
                     && gathered.head.mode == Mode::Physics
                     && gathered.stirring
@@ -101,20 +79,20 @@ pub(crate) fn restate(
                 {
                     found.insert(rider, frame);
                     riders.push((rider, frame, moving, movement.state()));
-                    open.push((&bodies[above], Some(above)));
+                    open.push(above);
                 }
             }
         }
     }
 
     for (rider, frame, frame_state, world) in riders {
-        let Ok((mut gathered, mut movement, handle, motion)) = actors.get_mut(rider) else {
+        let Ok((mut gathered, mut movement, motion)) = actors.get_mut(rider) else {
             continue;
         };
         if frame_state.angular_velocity != Vec3::ZERO
-            && let Some(body) = handle.and_then(|handle| scene::body_of(bodies, rider, handle))
+            && let Some(Body { id, .. }) = physics.body(rider)
         {
-            scene::refresh_contacts(body, colliders);
+            physics.refresh_contacts(id);
         }
         let state = match motion {
             // A character's velocity is already that against the ground.
@@ -134,17 +112,14 @@ pub(crate) fn restate(
     }
 }
 
-/// Rapier works out a turned kinematic body's velocity as not quite zero, so neither it nor its
-/// cargo would ever fall asleep.
+/// Lets a frame that has stopped fall asleep, and its cargo with it.
 pub(crate) fn rest_frames(
-    stirring: Res<Stirring>,
-    mut set: Single<&mut RapierRigidBodySet, With<DefaultRapierContext>>,
-    frames: Query<(Entity, &ReplicatedMovement, &RapierRigidBodyHandle), Without<CharacterMotion>>,
+    mut physics: PhysicsMut,
+    frames: Query<(&Gathered, &ReplicatedMovement), Without<CharacterMotion>>,
 ) {
-    for (frame, movement, handle) in frames.iter_many(&stirring.plain) {
-        let is_restless = |body: &scene::RawBody| body.is_kinematic() && body.is_moving();
-        if movement.asleep && scene::body_of(&set.bodies, frame, handle).is_some_and(is_restless) {
-            set.bodies[handle.0].sleep();
-        }
-    }
+    physics.sleep_stopped(|frame| {
+        frames
+            .get(frame)
+            .is_ok_and(|(gathered, movement)| gathered.head.mode == Mode::Plain && movement.asleep)
+    });
 }

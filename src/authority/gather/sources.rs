@@ -20,12 +20,12 @@ use crate::{
     },
     core::{
         clock::{ActorClock, Tick},
-        pose::{self, Pose, pose_of},
+        pose,
         problems::ActorProblems,
         settings::Setting,
         state::RigidBodyState,
     },
-    physics::scene::{self, Physics, RawBody},
+    physics::{body::Body, live::Physics},
     simulation::{character::motion::CharacterMotion, input::Sampled},
     wire::{
         rounding::MAX_DISTANCE,
@@ -39,7 +39,7 @@ struct Actor {
     settings: &'static NetActor,
     transform: &'static Transform,
     kind: Option<&'static RigidBody>,
-    handle: Option<&'static RapierRigidBodyHandle>,
+
     velocity: Option<&'static Velocity>,
     attachment: Option<&'static Attachment>,
     motion: Option<&'static CharacterMotion>,
@@ -52,7 +52,7 @@ pub(crate) struct Carried {
     pub parent: Entity,
     socket: Option<Arc<str>>,
     mode: Mode,
-    pub pose: Pose,
+    pub pose: Isometry3d,
 }
 
 #[derive(SystemParam)]
@@ -61,7 +61,7 @@ pub(crate) struct Sources<'w, 's> {
     clock: Res<'w, ActorClock>,
     origin: Res<'w, WorldOrigin>,
     problems: Res<'w, ActorProblems>,
-    physics: Physics<'w, 's>,
+    pub physics: Option<Physics<'w, 's>>,
     hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
     names: Query<'w, 's, &'static Name>,
@@ -69,7 +69,7 @@ pub(crate) struct Sources<'w, 's> {
 }
 
 impl Sources<'_, '_> {
-    pub fn shown(&self, actor: Entity) -> Pose {
+    pub fn shown(&self, actor: Entity) -> Isometry3d {
         self.hierarchy.world_pose(actor, &self.transforms)
     }
 
@@ -84,7 +84,7 @@ impl Sources<'_, '_> {
             parent,
             socket: None,
             mode: Mode::Attached,
-            pose: pose_of(transform),
+            pose: transform.to_isometry(),
         };
         if let Some(attachment) = attachment {
             carried.socket.clone_from(&attachment.socket);
@@ -188,16 +188,15 @@ impl Sources<'_, '_> {
         gathered: &mut Gathered,
         before: &ReplicatedMovement,
     ) -> Option<ReplicatedMovement> {
-        let context = self.physics.get();
-        let body = context
-            .zip(actor.handle)
-            .and_then(|((bodies, ..), handle)| scene::body_of(bodies, actor.entity, handle));
+        let physics = self.physics.as_ref();
+        let body = physics.and_then(|physics| physics.body(actor.entity));
         // Rapier switches off a body that is not finite, without a word.
         if body.is_some_and(|body| body.is_dynamic() && !body.is_enabled()) && !actor.is_disabled {
             self.report_not_finite(actor.entity);
         }
+        let is_made = physics.is_some_and(|physics| physics.knows(actor.entity));
         let simulates = actor.kind == Some(&RigidBody::Dynamic)
-            && (actor.handle.is_none() || body.is_some_and(RawBody::is_enabled));
+            && (!is_made || body.is_some_and(Body::is_enabled));
         let mut state = self.state_of(actor, body, simulates, gathered);
         // Clients may lack its parent, so its size is sent as it is in the world.
         let scale = self
@@ -216,18 +215,17 @@ impl Sources<'_, '_> {
             },
             None,
         );
-        if let Some(((_, colliders, gravity), body)) = context.zip(body) {
+        if let Some((scene, body)) = physics.map(Physics::scene).zip(body) {
             if gathered.reach == 0.0 || before.asleep {
-                gathered.reach = scene::reach_of(body, colliders);
+                gathered.reach = scene.reach(body);
             }
             if simulates {
-                let (head, gravity) = (&mut gathered.head, gravity * body.gravity_scale());
+                let (head, gravity) = (&mut gathered.head, scene.gravity_on(body));
                 head.mass = mass_code(body.mass());
                 head.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
-                head.damping = HUNDREDTHS
-                    .pack(Vec3::new(body.linear_damping(), body.angular_damping(), 0.0).as_dvec3());
+                head.damping = HUNDREDTHS.pack(body.damping().extend(0.0).as_dvec3());
                 let undamped =
-                    state.linear_velocity * (1.0 + body.linear_damping() * self.time.delta_secs());
+                    state.linear_velocity * (1.0 + body.damping().x * self.time.delta_secs());
                 gathered.falling = is_falling(
                     before.linear_velocity,
                     undamped,
@@ -251,17 +249,17 @@ impl Sources<'_, '_> {
     fn state_of(
         &self,
         actor: &ActorItem,
-        body: Option<&RawBody>,
+        body: Option<Body>,
         simulates: bool,
         gathered: &mut Gathered,
     ) -> RigidBodyState {
         if let Some(body) = body.filter(|_| simulates) {
-            return scene::state_of(body);
+            return body.state();
         }
         let shown = self.shown(actor.entity);
         let stepped = body
             .filter(|body| body.is_kinematic())
-            .map_or(shown, |body| *body.position());
+            .map_or(shown, |body| body.state().pose());
         if let Some(motion) = actor.motion {
             let asleep = motion.velocity == Vec3::ZERO && motion.acceleration == Vec3::ZERO;
             return RigidBodyState {

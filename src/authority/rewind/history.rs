@@ -7,14 +7,14 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use super::{settings::RewindSettings, view::Sight};
 use crate::{
     actor::{
-        dirty::Moved,
+        dirty::Stirring,
         gathered::{Gathered, Mark},
         hierarchy::{Hierarchy, Transforms},
         origin::OriginShifted,
     },
     core::{
         clock::{ActorClock, TickTime},
-        pose::Pose,
+        pose::is_finite_pose,
     },
 };
 
@@ -28,7 +28,7 @@ pub(crate) struct Trail {
 
 impl Trail {
     /// `None` if the actor did not exist yet.
-    pub fn at(&self, time: TickTime) -> Option<Pose> {
+    pub fn at(&self, time: TickTime) -> Option<Isometry3d> {
         let Some(index) = self
             .marks
             .iter()
@@ -47,7 +47,14 @@ impl Trail {
             self.marks
                 .get(index + 1)
                 .filter(moving_on)
-                .map_or(from.pose, |next| from.pose.lerp(&next.pose, time.fraction)),
+                .map_or(from.pose, |next| {
+                    Isometry3d::new(
+                        from.pose
+                            .translation
+                            .lerp(next.pose.translation, time.fraction),
+                        from.pose.rotation.slerp(next.pose.rotation, time.fraction),
+                    )
+                }),
         )
     }
 }
@@ -62,8 +69,8 @@ pub(crate) fn record(
     mut actors: Query<(Entity, &mut Gathered)>,
     hierarchy: Hierarchy,
     transforms: Transforms,
-    (moved, clock, settings, time): (
-        Res<Moved>,
+    (stirring, clock, settings, time): (
+        Res<Stirring>,
         Res<ActorClock>,
         Res<RewindSettings>,
         Res<Time<Fixed>>,
@@ -91,12 +98,12 @@ pub(crate) fn record(
         }
         (true, true) => {}
     }
-    for &actor in &moved.actors {
+    for &actor in &stirring.moved {
         let Ok((_, mut gathered)) = actors.get_mut(actor) else {
             continue;
         };
         let mark = mark_of(actor, &gathered);
-        if !mark.pose.is_finite() {
+        if !is_finite_pose(mark.pose) {
             continue;
         }
         let resting = gathered.last_mark.replace(mark).map(|last| Mark {
@@ -135,11 +142,11 @@ pub(crate) fn shift(
         .0
         .values_mut()
         .flat_map(|trail| &mut trail.marks)
-        .for_each(|mark| mark.pose.translation -= shift.by);
+        .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
     for mut gathered in &mut actors {
         gathered
             .last_mark
             .iter_mut()
-            .for_each(|mark| mark.pose.translation -= shift.by);
+            .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
     }
 }

@@ -1,87 +1,156 @@
 //! What prediction reads of the live world, and what it makes of it.
 
-use bevy::{ecs::system::SystemParam, prelude::*};
-use bevy_rapier3d::prelude::*;
+use std::fmt::Debug;
+
+use bevy::{
+    ecs::{query::QueryData, system::SystemParam},
+    prelude::*,
+};
 
 use crate::{
     actor::attachment::Attachment,
-    client::{frames::Frames, history::History, proxy_state::Follower, snapshot_buffer::Track},
+    client::{
+        frames::Frames,
+        history::History,
+        proxy_state::{Follow, Follower},
+        snapshot_buffer::Track,
+    },
     core::{clock::Tick, correction::CorrectionReason, state::RigidBodyState},
-    physics::scene::{self, RigidBodyHandle},
+    physics::{
+        body::{Body, BodyId},
+        flight::Obstacle,
+        live::Physics,
+    },
     simulation::{
         context::Raised,
-        history::{Journal, Step},
-        step::Turn,
+        history::{Journal, Mind, Step},
     },
 };
+
+/// Obstacles are found where they are now. This speed, in metres a second, allows for where they were.
+const NEIGHBOUR_SPEED: f32 = 6.0;
+
+#[derive(QueryData)]
+pub(crate) struct LiveActor {
+    pub entity: Entity,
+    pub track: &'static Track,
+    pub follower: &'static Follower,
+    pub history: &'static History,
+    pub journal: Option<&'static Journal>,
+    pub is_attached: Has<Attachment>,
+}
 
 /// The live world, as prediction reads it.
 #[derive(SystemParam)]
 pub(crate) struct Live<'w, 's> {
     pub frames: Frames<'w, 's>,
-    pub context: Query<
-        'w,
-        's,
-        (
-            Entity,
-            &'static RapierContextSimulation,
-            &'static RapierRigidBodySet,
-            &'static RapierContextColliders,
-            &'static RapierContextJoints,
-            &'static RapierConfiguration,
-        ),
-        With<DefaultRapierContext>,
-    >,
-    pub actors: Query<
-        'w,
-        's,
-        (
-            &'static Track,
-            &'static Follower,
-            &'static History,
-            Has<Journal>,
-            Has<Attachment>,
-        ),
-    >,
+    pub physics: Physics<'w, 's>,
+    pub actors: Query<'w, 's, LiveActor>,
 }
 
 impl Live<'_, '_> {
-    pub fn pull_on(&self, actor: Entity) -> Vec3 {
-        self.actors
-            .get(actor)
-            .map_or(Vec3::ZERO, |(_, follower, ..)| follower.drift.pull)
-    }
-
-    /// Whether a character rests on the server, and this client has stopped running its rules.
-    pub fn stands(&self, world: &World, actor: Entity) -> bool {
-        self.actors.get(actor).is_ok_and(|(track, follower, ..)| {
-            track.newest().asleep && follower.turn(world, world.entity(actor)) == Turn::Stand
-        })
-    }
-}
-
-/// The default Rapier context.
-#[derive(Clone, Copy)]
-pub(crate) struct Scene<'a> {
-    pub world: &'a World,
-    pub simulation: &'a RapierContextSimulation,
-    pub bodies: &'a scene::RigidBodySet,
-    pub colliders: &'a bevy_rapier3d::rapier::geometry::ColliderSet,
-    pub joints: &'a RapierContextJoints,
-    pub gravity: Vec3,
     /// The tick after which the live bodies are as they are.
-    pub present: Tick,
-    pub substeps: usize,
+    pub fn present(&self) -> Tick {
+        self.frames.clock.tick() - 1
+    }
+
+    pub fn seconds_since(&self, tick: Tick) -> f32 {
+        self.present().since(tick) as f32 * self.frames.step()
+    }
+
+    /// The length of one of Rapier's steps, in seconds.
+    pub fn substep(&self) -> f32 {
+        self.frames.step() / self.physics.substeps() as f32
+    }
+
+    pub fn actor(&self, body: Body) -> Option<LiveActorItem<'_, '_>> {
+        self.actors.get(body.entity()?).ok()
+    }
+
+    /// The acceleration that a force which only the server knows is taken to give a body.
+    pub fn pull_on(&self, body: Body) -> Vec3 {
+        self.actor(body)
+            .map_or(Vec3::ZERO, |actor| actor.follower.drift.pull)
+    }
+
+    /// What has been within `margin` metres of a body's way through these states since `from`.
+    /// Dynamic bodies that only this client has are left out.
+    pub fn obstacles(
+        &self,
+        body: Body,
+        from: Tick,
+        states: &[RigidBodyState],
+        margin: f32,
+    ) -> Vec<Obstacle> {
+        let seconds = self.seconds_since(from);
+        let way_back = |other: Body| {
+            let (actor, now) = (self.actor(other), other.state());
+            let is_shared = actor.is_some() || !other.is_dynamic();
+            let predicted = actor.filter(|actor| actor.follower.follow.predicts());
+            let then = predicted.and_then(|actor| actor.history.at(from, &self.frames));
+            is_shared.then(|| {
+                then.map_or(now.linear_velocity * -seconds, |then| {
+                    then.position - now.position
+                })
+            })
+        };
+        self.physics
+            .scene()
+            .obstacles(body, states, margin, NEIGHBOUR_SPEED * seconds, way_back)
+    }
+
+    /// Where the client had a body after this tick.
+    pub fn where_was(&self, body: Body, tick: Tick) -> RigidBodyState {
+        let frames = &self.frames;
+        let known = self
+            .actor(body)
+            .and_then(|actor| match actor.follower.follow {
+                Follow::Body(_) | Follow::Character => actor.history.at(tick, frames),
+                Follow::Path(correction) if !actor.is_attached => {
+                    let moment = frames.delays.time(correction, tick);
+                    let (state, source) = frames.sample(actor.track, correction, tick, moment);
+                    frames.to_world(state, &source.head, tick)
+                }
+                _ => None,
+            });
+        known.unwrap_or_else(|| body.state().ahead(-self.seconds_since(tick)))
+    }
 }
 
 /// An actor's new past, up to the present.
 pub(crate) struct Outcome {
     pub reason: CorrectionReason,
     pub actor: Entity,
-    pub handle: RigidBodyHandle,
+    pub body: BodyId,
     pub from: Tick,
     /// One for `from`, and one for each tick after.
     pub states: Vec<RigidBodyState>,
     /// The same for an actor with rules, each with the events that it raised.
     pub steps: Vec<(Step, Vec<Raised>)>,
+}
+
+/// A past state from which an actor's present is worked out anew.
+#[derive(Debug, Clone)]
+pub(crate) struct Start {
+    pub actor: Entity,
+    pub body: BodyId,
+    pub tick: Tick,
+    /// In the world.
+    pub state: RigidBodyState,
+    /// For an actor with rules.
+    pub mind: Option<Mind>,
+}
+
+impl Start {
+    /// An outcome with these states, from this tick on.
+    pub fn outcome(&self, reason: CorrectionReason, states: Vec<RigidBodyState>) -> Outcome {
+        Outcome {
+            reason,
+            actor: self.actor,
+            body: self.body,
+            from: self.tick,
+            states,
+            steps: Vec::new(),
+        }
+    }
 }

@@ -6,41 +6,36 @@ use bevy::{
     ecs::{query::QueryData, system::SystemParam},
     prelude::*,
 };
-use bevy_rapier3d::prelude::*;
 
+use super::{
+    compare::{Claim, Subject},
+    live::Start,
+};
 use crate::{
-    actor::{extra_values::SlotOf, net_actor::NetRole},
+    actor::{extra_values::SlotOf, net_actor::NetRole, target::PhysicsTarget},
     client::{
-        frames::Frames,
-        history::History,
-        proxy_state::{Follow, Follower},
-        rest_rule::IN_PLACE,
+        frames::Frames, history::History, proxy_state::Follower, rest::place_of_rest,
         snapshot_buffer::Track,
     },
-    core::{
-        clock::Tick, correction_settings::PredictSettings, pose::upright, state::RigidBodyState,
+    core::{clock::Tick, correction_settings::PredictSettings, pose::upright},
+    physics::{
+        body::{Body, BodyId},
+        live::Physics,
     },
-    physics::scene::{self, Physics, RigidBodyHandle},
     simulation::{
         character::{
             acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
             settings::CharacterSettings,
         },
-        history::{Journal, MAX_REPLAY, Mind},
+        history::{Journal, Mind},
         rules::Rulebook,
     },
-    wire::state::Packed,
 };
 
-/// The server's word on an actor, from which the present is worked out anew.
+/// An actor whose present must be worked out anew, from the server's state.
 #[derive(Debug)]
 pub(crate) struct Seed {
-    pub actor: Entity,
-    pub handle: RigidBodyHandle,
-    pub tick: Tick,
-    /// In the world.
-    pub state: RigidBodyState,
-    pub mind: Option<Mind>,
+    pub start: Start,
     pub owned: bool,
     /// Whether the client's past says nothing about this state: it is new, or has teleported.
     pub fresh: bool,
@@ -51,11 +46,8 @@ pub(crate) struct Seed {
 pub(crate) struct Seeds {
     pub list: Vec<Seed>,
     /// The bodies that an unknown force is taken to act on, with its acceleration.
-    pub drifting: Vec<(RigidBodyHandle, Vec3)>,
+    pub drifting: Vec<(BodyId, Vec3)>,
 }
-
-/// A body on its implied path may be the server's tolerance from it, and so may a true prediction.
-const SILENT_MARGIN: f32 = 1.5;
 
 #[derive(QueryData)]
 #[query_data(mutable)]
@@ -64,14 +56,14 @@ pub(crate) struct Predicted {
     track: &'static Track,
     follower: &'static mut Follower,
     history: &'static History,
-    handle: &'static RapierRigidBodyHandle,
     role: &'static NetRole,
+    target: Option<&'static PhysicsTarget>,
     journal: Option<&'static mut Journal>,
     character: Option<(&'static Character, &'static CharacterMotion)>,
 }
 
 #[derive(SystemParam)]
-pub(crate) struct Judge<'w, 's> {
+pub(crate) struct Checker<'w, 's> {
     frames: Frames<'w, 's>,
     physics: Physics<'w, 's>,
     settings: Res<'w, PredictSettings>,
@@ -80,203 +72,155 @@ pub(crate) struct Judge<'w, 's> {
     acceleration: Res<'w, SlotOf<ReplicatedAcceleration>>,
 }
 
-/// What the server says of one tick: in a record, or by its silence.
-struct Claim<'a> {
-    source: &'a Packed,
-    tick: Tick,
-    is_record: bool,
-}
-
 pub(crate) fn find_seeds(
     mut seeds: ResMut<Seeds>,
     mut last_confirmed: Local<Option<Tick>>,
-    judge: Judge,
+    checker: Checker,
     mut actors: Query<Predicted>,
 ) {
-    let present = judge.frames.clock.tick() - 1;
-    let confirmed = judge
-        .frames
-        .timeline
-        .confirmed
-        .map(|tick| tick.earlier(present));
-    let newly_confirmed =
+    let frames = &checker.frames;
+    let present = frames.clock.tick() - 1;
+    let confirmed = frames.timeline.confirmed.map(|tick| tick.earlier(present));
+    let confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
     actors.iter_mut().for_each(|mut actor| {
-        // A sleeping body is left to the rule of rest, all but the state of its rules.
-        if !actor.follower.follow.predicts()
-            || actor.rests() && (actor.journal.is_none() || actor.follower.fresh)
-        {
+        let (track, fresh) = (actor.track, actor.follower.fresh);
+        let rests =
+            place_of_rest(&actor.follower, (track, actor.role, actor.target), frames).is_some();
+        // The rule of rest keeps a resting actor, all but the state of its rules.
+        if !actor.follower.follow.predicts() || rests && (actor.journal.is_none() || fresh) {
             actor.follower.drift = default();
             return;
         }
-        if let Some(claim) = actor.claim(present, newly_confirmed) {
-            seeds.list.extend(judge.seed(&mut actor, &claim, present));
-        }
-        if actor.follower.drift.pull != Vec3::ZERO {
+        let Some(body) = checker
+            .physics
+            .body(actor.entity)
+            .filter(|body| body.is_enabled())
+        else {
+            return;
+        };
+        // On a quick link a state may be ahead of the client, and then waits its turn.
+        let source = if fresh {
+            track.newest()
+        } else {
+            track.until(present)
+        };
+        let is_record = fresh || actor.follower.checked != Some(source.tick);
+        let has_path = source.asleep || actor.character.is_none();
+        if let Some(claim) = Claim::new(source, is_record, has_path, confirmed, present) {
             seeds
-                .drifting
-                .push((actor.handle.0, actor.follower.drift.pull));
+                .list
+                .extend(checker.check(&mut actor, body, &claim, rests));
         }
+        let pull = actor.follower.drift.pull;
+        seeds
+            .drifting
+            .extend((pull != Vec3::ZERO).then_some((body.id, pull)));
     });
 }
 
-impl<'a> PredictedItem<'a, '_> {
-    fn rests(&self) -> bool {
-        self.track.newest().asleep && self.follower.follow != Follow::Character
-    }
-
-    fn claim(&self, present: Tick, newly_confirmed: Option<Tick>) -> Option<Claim<'a>> {
-        // On a quick link a state may be ahead of the client, and then waits its turn.
-        let source = if self.follower.fresh {
-            self.track.newest()
-        } else {
-            self.track.until(present)
-        };
-        let is_record = self.follower.fresh || self.follower.checked != Some(source.tick);
-        // A moving character has no implied path.
-        let is_implied = |&tick: &Tick| {
-            tick.since(source.tick) > 0 && (source.asleep || self.character.is_none())
-        };
-        let tick = is_record
-            .then_some(source.tick)
-            .or(newly_confirmed.filter(is_implied))?;
-        Some(Claim {
-            source,
-            tick: tick.later(present - (MAX_REPLAY - 1)).earlier(present),
-            is_record,
-        })
-    }
-}
-
-impl Judge<'_, '_> {
-    fn seed(&self, actor: &mut PredictedItem, claim: &Claim, present: Tick) -> Option<Seed> {
-        let (
-            &Claim {
-                source,
-                tick,
-                is_record,
-            },
-            frames,
-        ) = (claim, &self.frames);
-        let (bodies, colliders, _) = self.physics.get()?;
-        let body =
-            scene::body_of(bodies, actor.entity, actor.handle).filter(|body| body.is_enabled())?;
-        let own = source
-            .path(frames.origin.0)
-            .at(tick.since(source.tick) as f32 * frames.step());
+impl Checker<'_, '_> {
+    /// The actor as the server had it on the claim's tick, unless what it rides on has yet to arrive.
+    fn server_state(&self, actor: &PredictedItem, body: Body, claim: &Claim) -> Option<Start> {
+        let (&Claim { source, tick, .. }, frames) = (claim, &self.frames);
+        let seconds = tick.since(source.tick) as f32 * frames.step();
+        let own = source.path(frames.origin.0).at(seconds);
         let mut state = frames.to_world(own, &source.head, tick)?;
-        let mind = actor.journal.as_ref().map(|_| Mind {
-            state: self.rulebook.state_in(&source.extra),
-            motion: actor
-                .character
-                .map_or_else(default, |(character, motion)| CharacterMotion {
-                    velocity: state.rotation * own.rotation.inverse() * own.linear_velocity,
-                    base: frames.ridden(&source.head),
-                    ..motion.with_slots(&source.extra, self.acceleration.0, character)
-                }),
-        });
-
-        if actor.character.is_some() {
+        let mut motion = CharacterMotion::default();
+        if let Some((character, current)) = actor.character {
+            motion = current.with_slots(&source.extra, self.acceleration.0, character);
+            motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
+            motion.base = frames.ridden(&source.head);
             // Rounding, or a tilting frame, leans it a little.
             state.rotation = upright(state.rotation);
         }
+        let mind = actor.journal.as_ref().map(|_| Mind {
+            motion,
+            state: self.rulebook.state_in(&source.extra),
+        });
+        Some(Start {
+            actor: actor.entity,
+            body: body.id,
+            tick,
+            state,
+            mind,
+        })
+    }
 
-        let owned = *actor.role == NetRole::AutonomousProxy;
+    fn check(
+        &self,
+        actor: &mut PredictedItem,
+        body: Body,
+        claim: &Claim,
+        rests: bool,
+    ) -> Option<Seed> {
+        let (mut start, frames) = (self.server_state(actor, body, claim)?, &self.frames);
+        let (tick, has_rules) = (claim.tick, start.mind.is_some());
+        let (owned, is_character) = (
+            *actor.role == NetRole::AutonomousProxy,
+            actor.character.is_some(),
+        );
+        let subject = match (rests, is_character) {
+            (true, _) => Subject::Resting,
+            (_, true) => Subject::Character { owned },
+            _ => Subject::Body {
+                reach: self.physics.scene().reach(body),
+            },
+        };
         let had = actor.history.at(tick, frames);
         let had_mind = actor
             .journal
             .as_ref()
-            .and_then(|journal| journal.at(tick))
-            .map(|step| &step.mind);
-        let error = match (had, mind.as_ref().zip(had_mind)) {
-            (_, Some((mind, had_mind))) if actor.rests() && mind.state != had_mind.state => {
-                f32::MAX
-            }
-            _ if actor.rests() => 0.0,
-            (Some(had), Some((mind, had_mind))) if actor.character.is_some() => {
-                character_error(&state, mind, &had, had_mind, owned)
-            }
-            (_, Some((mind, had_mind))) if is_record && mind.state != had_mind.state => f32::MAX,
-            (_, None) if actor.character.is_some() || is_record && mind.is_some() => f32::MAX,
-            (had, _) => had.map_or(f32::MAX, |had| {
-                had.error(&state, scene::reach_of(body, colliders))
-            }),
-        };
+            .and_then(|journal| Some(&journal.at(tick)?.mind));
+        let error = claim.error(
+            subject,
+            (&start.state, start.mind.as_ref()),
+            (had, had_mind),
+        );
+        let tolerance = claim.tolerance(
+            start.state.asleep,
+            self.settings.tolerance,
+            frames.timeline.tolerance,
+        );
+
+        let follower = &mut *actor.follower;
+        let before = follower.checked.replace(claim.source.tick);
+        let fresh = std::mem::take(&mut follower.fresh);
+        if is_character && claim.is_record {
+            // A standing character may be carried along, so each record gives it a new place of rest.
+            follower.rest = default();
+        }
         // Another player's new input changes the present, though the past may agree.
-        let is_theirs = is_record && !owned && mind.is_some() && !actor.rests();
-        let new_input = is_theirs && extras_differ(actor.track, actor.follower.checked, source);
-        let fresh = std::mem::take(&mut actor.follower.fresh);
-        let frame = || frames.at(frames.ridden(&source.head)?, tick);
-        let stands = actor.character.is_some()
-            && source.asleep
-            && frame().is_none_or(|frame| frame.state.asleep);
-        actor.follower.checked = Some(source.tick);
-        if error <= self.allowance(claim, stands, owned) && !fresh && !new_input {
+        let new_input = claim.is_record
+            && !owned
+            && has_rules
+            && !rests
+            && before
+                .and_then(|tick| actor.track.at_tick(tick))
+                .is_none_or(|before| before.extra != claim.source.extra);
+        if error <= tolerance && !fresh && !new_input {
             return None;
         }
 
-        match had.filter(|_| mind.is_none() && !fresh) {
-            Some(had) => actor.follower.drift.learn(
-                tick,
-                state.linear_velocity - had.linear_velocity,
-                frames.step(),
-            ),
-            None => actor.follower.drift = default(),
+        match had.filter(|_| !has_rules && !fresh) {
+            Some(had) => {
+                let miss = start.state.linear_velocity - had.linear_velocity;
+                follower.drift.learn(tick, miss, frames.step());
+            }
+            None => follower.drift = default(),
         }
         if let Some(journal) = actor.journal.as_mut().filter(|_| owned) {
             journal.doubt(tick);
         }
-        // Replaying one that is known to have stayed put could only move it off its place again.
-        let lags = actor.character.is_some()
-            && !owned
-            && (!self.characters.simulate_to_present || stands && !is_record);
+        if is_character && !owned && !self.characters.simulate_to_present {
+            start.tick = frames.clock.tick() - 1;
+        }
+        let urgency = if owned { f32::INFINITY } else { error };
         Some(Seed {
-            actor: actor.entity,
-            handle: actor.handle.0,
-            tick: if lags { present } else { tick },
-            state,
-            mind,
+            start,
             owned,
             fresh,
-            urgency: if owned { f32::INFINITY } else { error },
+            urgency,
         })
     }
-
-    /// The error that is left alone. A character `stands` if neither it nor its frame moves.
-    fn allowance(&self, claim: &Claim, stands: bool, owned: bool) -> f32 {
-        let (source, is_record) = (claim.source, claim.is_record);
-        if stands && is_record && source.head.frame.is_none() {
-            // Nothing more will be sent, so any error would stay.
-            0.0
-        } else if stands && !owned {
-            IN_PLACE
-        } else if is_record || source.linear == IVec3::ZERO && !source.falling {
-            self.settings.tolerance
-        } else {
-            self.frames.timeline.tolerance * SILENT_MARGIN + self.settings.tolerance
-        }
-    }
-}
-
-fn extras_differ(track: &Track, before: Option<Tick>, source: &Packed) -> bool {
-    before
-        .and_then(|tick| track.at_tick(tick))
-        .is_none_or(|before| before.extra != source.extra)
-}
-
-fn character_error(
-    state: &RigidBodyState,
-    mind: &Mind,
-    had: &RigidBodyState,
-    had_mind: &Mind,
-    owned: bool,
-) -> f32 {
-    if mind.state != had_mind.state || mind.motion.mode != had_mind.motion.mode {
-        return f32::MAX;
-    }
-    let of = |state: &RigidBodyState, mind: &Mind| RigidBodyState {
-        linear_velocity: mind.motion.velocity,
-        ..RigidBodyState::still(state.pose())
-    };
-    of(state, mind).error(&of(had, had_mind), if owned { 0.2 } else { 0.5 })
 }

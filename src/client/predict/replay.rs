@@ -1,364 +1,184 @@
-//! Steps a cast from the past to the present, in a world of its own.
+//! Steps a replay set from the past to the present, in a private physics world.
 //!
 //! The live world is only read, so the game sees no events, and nothing else moves.
 
-use bevy::{platform::collections::HashMap, prelude::*};
-use bevy_rapier3d::rapier::{
-    dynamics::RigidBodyType,
-    geometry::BroadPhaseBvh,
-    pipeline::{PhysicsHooks, PhysicsPipeline, PhysicsWorld},
-};
+use bevy::prelude::*;
 
 use super::{
-    live::{Live, Outcome, Scene},
-    replay_set::{Cast, Player},
+    live::{Live, Outcome},
+    replay_set::Cast,
 };
 use crate::{
     actor::net_actor::NetRole,
-    client::{proxy_state::Follow, unknown_force::pull_on},
-    core::{
-        clock::Tick, correction::CorrectionReason, problems::ActorProblems, state::RigidBodyState,
-    },
+    core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems},
     physics::{
-        hooks::{ReplayHooks, with_hooks},
-        scene::{self, RigidBodyHandle},
+        hooks::ReplayHooks,
+        replay::{ReplayWorld, Solver},
     },
     simulation::{
-        context::Stage,
         history::{Journal, Mind, Step},
         input::Sampled,
+        run_rules::run_rules,
+        step::Turn,
     },
     wire::extra_values::Slots,
 };
 
-/// Keeps the solver's buffers between replays.
-#[derive(Default)]
-pub(crate) struct Sandbox(PhysicsPipeline);
-
 struct Replay<'a, 'w, 's> {
-    scene: Scene<'a>,
+    world: &'a World,
     live: &'a Live<'w, 's>,
     cast: &'a Cast,
-    physics: PhysicsWorld,
-    /// Each live body's copy.
-    copies: HashMap<RigidBodyHandle, RigidBodyHandle>,
-    /// For rules' queries. The physics has none until it has stepped.
-    index: Option<BroadPhaseBvh>,
-    /// One of each for each player.
-    outcomes: Vec<Outcome>,
-    minds: Vec<Option<Mind>>,
+    physics: ReplayWorld<'a>,
+    /// For each simulated body, its new past and the current state of its rules.
+    results: Vec<(Outcome, Option<Mind>)>,
 }
 
-impl Sandbox {
-    pub(super) fn replay(
-        &mut self,
-        scene: Scene,
-        live: &Live,
-        cast: &Cast,
-        tolerance: f32,
-    ) -> Vec<Outcome> {
-        if cast.players.is_empty() {
-            return Vec::new();
-        }
-        let mut replay = Replay::new(scene, live, cast);
-        std::mem::swap(&mut self.0, &mut replay.physics.physics_pipeline);
-        replay.record(cast.from);
-        with_hooks(scene.world, |hooks| {
-            (1..=cast.ticks() as i32).for_each(|i| replay.step(cast.from + i, hooks))
-        });
-        std::mem::swap(&mut self.0, &mut replay.physics.physics_pipeline);
-
-        let differs = |player: &Player, outcome: &Outcome| {
-            let had = scene::state_of(&scene.bodies[player.handle]);
-            outcome.states.last().is_some_and(|now| {
-                now.is_sound() && (player.is_needed || now.error(&had, 0.5) > tolerance)
-            })
-        };
-        let results = cast.players.iter().zip(replay.outcomes);
-        results
-            .filter(|(player, outcome)| differs(player, outcome))
-            .map(|(_, outcome)| outcome)
-            .collect()
+/// Returns the new past of each body that is needed, or ends more than `tolerance` from the live one.
+pub(crate) fn replay(
+    world: &World,
+    live: &Live,
+    cast: &Cast,
+    solver: &mut Solver,
+    tolerance: f32,
+) -> Vec<Outcome> {
+    if cast.simulated.is_empty() {
+        return Vec::new();
     }
+    let (mut replay, from) = (
+        Replay::new(world, live, cast),
+        live.present() - cast.ticks as i32,
+    );
+    replay.record(from, true);
+    for tick in (1..=cast.ticks as i32).map(|i| from + i) {
+        replay.repeat_history(tick);
+        replay.run_rules(tick);
+        (0..live.physics.substeps()).for_each(|_| replay.physics.step(solver, world));
+        replay.record(tick, false);
+    }
+    let differs = |outcome: &Outcome| {
+        let had = live.physics.scene().body(outcome.body).state();
+        outcome.states.last().is_some_and(|now| {
+            now.is_sound() && (cast.needs(outcome.body) || now.error(&had, 0.5) > tolerance)
+        })
+    };
+    let outcomes = replay.results.into_iter().map(|(outcome, _)| outcome);
+    outcomes.filter(differs).collect()
 }
 
 impl<'a, 'w, 's> Replay<'a, 'w, 's> {
-    fn new(scene: Scene<'a>, live: &'a Live<'w, 's>, cast: &'a Cast) -> Self {
-        let mut physics = PhysicsWorld {
-            gravity: scene.gravity,
-            integration_parameters: scene.simulation.integration_parameters,
-            ..default()
-        };
-        physics.integration_parameters.dt = live.frames.step() / scene.substeps as f32;
-        let outcome = |player: &Player| Outcome {
-            reason: CorrectionReason::Mispredicted,
-            actor: player.actor,
-            handle: player.handle,
-            from: player.tick,
-            states: Vec::new(),
-            steps: Vec::new(),
-        };
-        let mut replay = Self {
-            scene,
-            live,
-            cast,
-            physics,
-            copies: default(),
-            index: cast
-                .players
-                .iter()
-                .any(|player| player.mind.is_some())
-                .then(default),
-            outcomes: cast.players.iter().map(outcome).collect(),
-            minds: cast
-                .players
-                .iter()
-                .map(|player| player.mind.clone())
-                .collect(),
-        };
-        for player in &cast.players {
-            replay.copy(player.handle, Some(&player.state));
+    fn new(world: &'a World, live: &'a Live<'w, 's>, cast: &'a Cast) -> Self {
+        let has_rules = cast.simulated.iter().any(|start| start.mind.is_some());
+        let mut physics = ReplayWorld::new(live.physics.scene(), live.substep(), has_rules);
+        let mut results = Vec::new();
+        for start in &cast.simulated {
+            physics.add_body(start.body, Some(&start.state));
+            let outcome = start.outcome(CorrectionReason::Mispredicted, Vec::new());
+            results.push((outcome, start.mind.clone()));
         }
-        for &extra in &cast.extras {
-            replay.copy(extra, None);
+        cast.obstacles
+            .iter()
+            .for_each(|&id| physics.add_body(id, None));
+        cast.scenery.iter().for_each(|&id| physics.add_collider(id));
+        for start in &cast.simulated {
+            physics.add_joints(start.body, |id| cast.simulates(id));
         }
-        for &collider in &cast.scenery {
-            replay
-                .physics
-                .colliders
-                .insert(scene.colliders[collider].clone());
-        }
-        replay.copy_joints();
-        if !scene.world.contains_resource::<ReplayHooks>()
-            && replay
-                .physics
-                .colliders
-                .iter()
-                .any(|(_, collider)| !collider.active_hooks().is_empty())
-        {
-            scene.world.resource::<ActorProblems>().report("hooks", || {
+        if !world.contains_resource::<ReplayHooks>() && physics.has_hooks() {
+            world.resource::<ActorProblems>().report("hooks", || {
                 "a collider has `ActiveHooks`, but replays do not know the game's hooks. Call `add_replay_hooks` with the type that Rapier's plugin has.".into()
             });
         }
-        replay
-    }
-
-    /// A player starts from its state. An extra is only ever put where it was.
-    fn copy(&mut self, handle: RigidBodyHandle, start: Option<&RigidBodyState>) {
-        let live = &self.scene.bodies[handle];
-        let mut body = live.clone();
-        match start {
-            Some(state) => scene::set_state(&mut body, state),
-            None if !body.is_fixed() => {
-                body.set_body_type(RigidBodyType::KinematicPositionBased, true)
-            }
-            None => {}
-        }
-        // A copy's contacts are all new, and so wake it. But Rapier does not solve those that it found
-        // on a sleeper until that has sunk 5 cm, so only what touches nothing may start asleep.
-        let floats = || {
-            live.is_sleeping()
-                && !live.colliders().iter().any(|&own| {
-                    let mut pairs = self.scene.simulation.narrow_phase.contact_pairs_with(own);
-                    pairs.any(|pair| pair.has_any_active_contact())
-                })
-        };
-        if start.is_some_and(|state| state.asleep) && body.is_dynamic() && floats() {
-            body.sleep();
-        }
-        let physics = &mut self.physics;
-        let copy = physics.bodies.insert(body);
-        for collider in live
-            .colliders()
-            .iter()
-            .map(|&handle| &self.scene.colliders[handle])
-            .filter(|collider| !collider.is_sensor() || live.is_dynamic())
-        {
-            physics
-                .colliders
-                .insert_with_parent(collider.clone(), copy, &mut physics.bodies);
-        }
-        if self.index.is_some() {
-            // Each collider has added its mass to that which the clone came with.
-            physics.bodies[copy].recompute_mass_properties_from_colliders(&physics.colliders);
-        }
-        self.copies.insert(handle, copy);
-    }
-
-    fn copy_joints(&mut self) {
-        for player in &self.cast.players {
-            for (first, second, _, joint) in self
-                .scene
-                .joints
-                .impulse_joints
-                .attached_joints(player.handle)
-            {
-                // One between two players is met twice.
-                if (first == player.handle || !self.cast.plays(first))
-                    && let (Some(&first), Some(&second)) =
-                        (self.copies.get(&first), self.copies.get(&second))
-                {
-                    self.physics
-                        .impulse_joints
-                        .insert(first, second, joint.data, false);
-                }
-            }
-        }
-    }
-
-    fn step(&mut self, tick: Tick, hooks: &dyn PhysicsHooks) {
-        let waiting = self
-            .cast
-            .players
-            .iter()
-            .filter(|player| tick.since(player.tick) <= 0)
-            .map(|player| player.handle);
-        for handle in self.cast.extras.iter().copied().chain(waiting) {
-            self.repeat(handle, tick);
-        }
-        for player in &self.cast.players {
-            let pull = self.live.pull_on(player.actor);
-            if pull != Vec3::ZERO {
-                pull_on(
-                    &mut self.physics.bodies[self.copies[&player.handle]],
-                    pull,
-                    self.live.frames.step(),
-                );
-            }
-        }
-        self.think(tick);
-        for _ in 0..self.scene.substeps {
-            self.physics.step_with_events(hooks, &());
-        }
-        self.record(tick);
-    }
-
-    /// Has a body go where the client had it on this tick.
-    fn repeat(&mut self, handle: RigidBodyHandle, tick: Tick) {
-        if self.scene.bodies[handle].is_fixed() {
-            return;
-        }
-        let (before, after) = (
-            self.where_was(handle, tick - 1),
-            self.where_was(handle, tick),
-        );
-        let back = after.ahead(-self.live.frames.step());
-        // Nothing sweeps through a teleport.
-        let before = if before.position.distance(back.position) > 0.1 {
-            back
-        } else {
-            before
-        };
-        let body = &mut self.physics.bodies[self.copies[&handle]];
-        if *body.position() != before.pose() || !before.asleep && body.is_dynamic() {
-            scene::set_state(body, &before);
-        }
-        body.set_next_kinematic_position(after.pose());
-    }
-
-    fn where_was(&self, handle: RigidBodyHandle, tick: Tick) -> RigidBodyState {
-        let (body, frames) = (&self.scene.bodies[handle], &self.live.frames);
-        let now = scene::state_of(body);
-        let actor =
-            scene::entity_of(body.user_data).and_then(|actor| self.live.actors.get(actor).ok());
-        let known =
-            actor.and_then(
-                |(track, follower, history, _, attached)| match follower.follow {
-                    Follow::Body(_) | Follow::Character => history.at(tick, frames),
-                    Follow::Path(correction) if !attached => {
-                        let (state, source) = frames.sample(
-                            track,
-                            correction,
-                            frames.timeline.moment(correction, tick),
-                        );
-                        frames.to_world(state, &source.head, tick)
-                    }
-                    _ => None,
-                },
-            );
-        known.unwrap_or_else(|| now.ahead(tick.since(self.scene.present) as f32 * frames.step()))
-    }
-
-    fn think(&mut self, tick: Tick) {
-        let (Some(index), physics, world) = (&mut self.index, &mut self.physics, self.scene.world)
-        else {
-            return;
-        };
-        physics
-            .bodies
-            .propagate_modified_body_positions_to_colliders(&mut physics.colliders);
-        for (handle, collider) in physics.colliders.iter_enabled() {
-            index.set_aabb(
-                &physics.integration_parameters,
-                handle,
-                collider.compute_aabb(),
-            );
-        }
-        let stage = Stage {
+        Self {
             world,
-            broad_phase: index,
-            bodies: &physics.bodies,
-            colliders: &physics.colliders,
-            gravity: self.scene.gravity,
-            tick,
-            step: world.resource::<Time<Fixed>>().timestep(),
-            is_replay: true,
+            live,
+            cast,
+            physics,
+            results,
+        }
+    }
+
+    /// Has the obstacles, and the bodies that are yet to start, go where the client had them on this tick.
+    fn repeat_history(&mut self, tick: Tick) {
+        let (live, cast) = (self.live, self.cast);
+        let waiting = cast
+            .simulated
+            .iter()
+            .filter(|start| tick.since(start.tick) <= 0);
+        let ids = cast
+            .obstacles
+            .iter()
+            .copied()
+            .chain(waiting.map(|start| start.body));
+        for body in ids
+            .map(|id| live.physics.scene().body(id))
+            .filter(|body| !body.is_fixed())
+        {
+            let (mut before, after) = (live.where_was(body, tick - 1), live.where_was(body, tick));
+            let back = after.ahead(-live.frames.step());
+            // Nothing sweeps through a teleport.
+            if before.position.distance(back.position) > 0.1 {
+                before = back;
+            }
+            let copy = self.physics.copy_of(body.id);
+            let id = copy.id;
+            if copy.state().pose() != before.pose() || !before.asleep && copy.is_dynamic() {
+                self.physics.bodies().set_state(id, &before);
+            }
+            self.physics.bodies().move_to(id, after.pose());
+        }
+    }
+
+    /// Applies each simulated body's estimated force, and runs its rules.
+    fn run_rules(&mut self, tick: Tick) {
+        let (world, live) = (self.world, self.live);
+        for start in &self.cast.simulated {
+            let pull = live.pull_on(live.physics.scene().body(start.body));
+            if pull != Vec3::ZERO {
+                let id = self.physics.copy_of(start.body).id;
+                self.physics
+                    .bodies()
+                    .add_velocity(id, pull * live.frames.step());
+            }
+        }
+        self.physics.update_queries();
+        let Some(scene) = self.physics.scene() else {
+            return;
         };
         let mut decided = Vec::new();
-        for ((player, mind), outcome) in self
-            .cast
-            .players
-            .iter()
-            .zip(&mut self.minds)
-            .zip(&mut self.outcomes)
-        {
-            if let (Some(mind), true) = (mind, tick.since(player.tick) > 0) {
-                let inputs = inputs_of(world, player.actor, tick);
-                let stands = self.live.stands(world, player.actor);
-                let mut effects = stage.think(
-                    player.actor,
-                    self.copies[&player.handle],
-                    (!stands).then_some(&inputs),
-                    mind,
-                );
-                outcome.steps.push((
-                    Step {
-                        tick,
-                        inputs,
-                        mind: mind.clone(),
-                    },
-                    std::mem::take(&mut effects.events),
-                ));
+        for (outcome, mind) in &mut self.results {
+            if let (Some(mind), true) = (mind, tick.since(outcome.from) > 0) {
+                let (actor, copy) = (outcome.actor, self.physics.copy_of(outcome.body));
+                let inputs = inputs_of(world, actor, tick);
+                let given = (world.get(actor) != Some(&Turn::Stand)).then_some(&inputs);
+                let mut effects = run_rules(world, scene, (tick, true), (actor, copy), given, mind);
+                let (mind, events) = (mind.clone(), std::mem::take(&mut effects.events));
+                outcome.steps.push((Step { tick, inputs, mind }, events));
                 decided.push(effects);
             }
         }
-        for effects in decided {
-            effects.apply(&mut physics.bodies);
-        }
+        decided
+            .iter()
+            .for_each(|effects| effects.apply(self.physics.bodies()));
     }
 
-    fn record(&mut self, tick: Tick) {
-        for (player, outcome) in self.cast.players.iter().zip(&mut self.outcomes) {
-            let copy = self.copies[&player.handle];
-            match tick.since(player.tick) {
-                ..0 => {}
-                0 => {
-                    if tick != self.cast.from {
-                        scene::set_state(&mut self.physics.bodies[copy], &player.state);
+    /// Adds this tick to each new past, and starts the bodies that start on it.
+    fn record(&mut self, tick: Tick, is_first: bool) {
+        for (start, (outcome, _)) in self.cast.simulated.iter().zip(&mut self.results) {
+            let copy = self.physics.copy_of(start.body);
+            match (tick.since(start.tick), copy.id) {
+                (..0, _) => {}
+                (0, id) => {
+                    if !is_first {
+                        self.physics.bodies().set_state(id, &start.state);
                     }
-                    outcome.states.push(player.state);
-                    let step = |mind: &Mind| Step {
-                        tick,
-                        inputs: inputs_of(self.scene.world, player.actor, tick),
-                        mind: mind.clone(),
-                    };
-                    outcome
-                        .steps
-                        .extend(player.mind.iter().map(|mind| (step(mind), Vec::new())));
+                    outcome.states.push(start.state);
+                    if let Some(mind) = start.mind.clone() {
+                        let inputs = inputs_of(self.world, start.actor, tick);
+                        outcome
+                            .steps
+                            .push((Step { tick, inputs, mind }, Vec::new()));
+                    }
                 }
-                _ => outcome
-                    .states
-                    .push(scene::state_of(&self.physics.bodies[copy])),
+                _ => outcome.states.push(copy.state()),
             }
         }
     }

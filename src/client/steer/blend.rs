@@ -101,6 +101,9 @@ impl SteerSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use bevy::math::Quat;
+    use bevy::math::Vec3;
+    use bevy::prelude::*;
 
     const STEP: Duration = Duration::from_millis(20);
 

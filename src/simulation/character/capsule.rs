@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use bevy::prelude::*;
-use bevy_rapier3d::{parry::shape::Capsule, prelude::*};
+use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{input::CharacterInput, motion::CharacterMotion};
@@ -91,8 +91,11 @@ impl Character {
         self.height / 2.0 - self.radius
     }
 
-    pub(crate) fn capsule(&self) -> Capsule {
-        Capsule::new_y(self.half_spine(), self.radius)
+    pub(crate) fn capsule(&self) -> Capsule3d {
+        Capsule3d {
+            radius: self.radius,
+            half_length: self.half_spine(),
+        }
     }
 }
 

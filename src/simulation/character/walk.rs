@@ -4,21 +4,16 @@
 //! along with whatever it stands on.
 
 use bevy::prelude::*;
-use bevy_rapier3d::{
-    parry::query::{Ray, ShapeCastOptions},
-    prelude::CollisionGroups,
-    rapier::{
-        control::{CharacterCollision, CharacterLength, KinematicCharacterController},
-        geometry::{Ball, Collider, ColliderHandle},
-        pipeline::{QueryFilter, QueryPipeline},
-    },
-};
 
 use super::{capsule::Character, motion::MovementMode};
 use crate::{
     actor::net_actor::NetRole,
-    core::{hierarchy::lineage, pose::Pose},
-    physics::scene::{self, RawBody, RigidBodySet},
+    core::hierarchy::lineage,
+    physics::{
+        body::Body,
+        live::live_body,
+        query::{Hit, Solids},
+    },
     simulation::context::MoveContext,
 };
 
@@ -30,7 +25,7 @@ const HOVER: f32 = 0.02;
 const STILL: f32 = 0.003;
 
 /// Where a move ended, and what it met.
-type Swept = (Vec3, Vec<CharacterCollision>);
+type Swept<'a> = (Vec3, Vec<Hit<'a>>);
 
 struct Ground<'a> {
     /// The height of the point that bears the capsule.
@@ -38,7 +33,7 @@ struct Ground<'a> {
     /// How far the capsule is above its hovering height.
     gap: f32,
     normal: Vec3,
-    body: Option<&'a RawBody>,
+    body: Option<Body<'a>>,
 }
 
 impl<'a> MoveContext<'a> {
@@ -92,29 +87,19 @@ impl<'a> MoveContext<'a> {
         }
     }
 
-    fn with_queries(&mut self, run: impl FnOnce(&mut Self, &QueryPipeline)) {
-        let (world, actor) = (self.world(), self.entity);
-        let is_not_carried = |_: ColliderHandle, collider: &Collider| {
-            scene::entity_of(collider.user_data)
-                .is_none_or(|entity| lineage(world, entity).all(|above| above != actor))
-        };
-        // Given bodies, Rapier's controller would add a platform's motion too, but only at times.
-        let no_bodies = RigidBodySet::new();
-        let groups = self.get::<CollisionGroups>().map(|&groups| groups.into());
-        let filter = QueryFilter {
-            groups,
-            predicate: Some(&is_not_carried),
-            ..QueryFilter::new().exclude_sensors()
-        };
-        let queries = QueryPipeline {
-            bodies: &no_bodies,
-            filter,
-            ..self.queries()
-        };
-        run(self, &queries);
+    fn with_queries(&mut self, run: impl FnOnce(&mut Self, &Solids<'a, '_>)) {
+        let (world, actor) = (self.world, self.entity);
+        let is_carried = |entity| lineage(world, entity).any(|above| above == actor);
+        run(self, &self.solids().ignoring(&is_carried));
     }
 
-    fn simulate(&mut self, character: &Character, wish: Vec3, jump: bool, queries: &QueryPipeline) {
+    fn simulate(
+        &mut self,
+        character: &Character,
+        wish: Vec3,
+        jump: bool,
+        queries: &Solids<'a, '_>,
+    ) {
         let dt = self.step.as_secs_f32();
         // Asked to go nowhere, the controller steps out of whatever has moved into the capsule.
         self.slide(character, Vec3::ZERO, None, queries);
@@ -176,26 +161,24 @@ impl<'a> MoveContext<'a> {
     fn velocity_of(&self, ground: Option<&Ground>) -> Vec3 {
         let (dt, at) = (self.step.as_secs_f32(), self.body.position);
         let body = ground.and_then(|ground| ground.body);
-        body.map_or(Vec3::ZERO, |body| {
-            (carry_of(body, dt).transform_point(at) - at) / dt
-        })
+        body.map_or(Vec3::ZERO, |body| (carry_of(body, dt) * at - at) / dt)
     }
 
     fn ride(&mut self, character: &Character, ground: Option<&Ground>) {
         let body = ground.and_then(|ground| ground.body);
-        self.motion.base = body.and_then(|body| scene::entity_of(body.user_data));
+        self.motion.base = body.and_then(Body::entity);
         // A character at rest must not tremble.
         self.body.position.y -= ground
             .map(|ground| ground.gap)
             .filter(|gap| gap.abs() > STILL)
             .unwrap_or(0.0);
-        let motion = body.map_or(Pose::IDENTITY, |body| {
+        let motion = body.map_or(Isometry3d::IDENTITY, |body| {
             carry_of(body, self.step.as_secs_f32())
         });
-        if motion != Pose::IDENTITY {
+        if motion != Isometry3d::IDENTITY {
             // The capsule stays upright, so it is its lower end that a tilting deck holds.
             let foot = self.body.position - Vec3::Y * character.half_spine();
-            self.body.position += motion.transform_point(foot) - foot;
+            self.body.position += motion * foot - foot;
             if character.turn_speed > 0.0 {
                 self.body.rotation = (Quat::from_rotation_y(motion.rotation.to_scaled_axis().y)
                     * self.body.rotation)
@@ -222,13 +205,13 @@ impl<'a> MoveContext<'a> {
         character: &Character,
         travel: Vec3,
         ground: Option<&Ground>,
-        queries: &QueryPipeline,
+        queries: &Solids<'a, '_>,
     ) {
         let start = self.body.position;
         let (end, hits) = self.sweep(character, start, travel, queries);
         let obstacle = hits
             .iter()
-            .map(|hit| hit.hit.normal1)
+            .map(|hit| hit.normal)
             .find(|normal| normal.y < character.max_slope.cos());
         let stepped = ground.zip(obstacle).and_then(|(ground, normal)| {
             // A slow capsule would only graze the edge of a high step, so it gets a foothold.
@@ -251,8 +234,8 @@ impl<'a> MoveContext<'a> {
         character: &Character,
         travel: Vec3,
         from: &Ground,
-        queries: &QueryPipeline,
-    ) -> Option<Swept> {
+        queries: &Solids<'a, '_>,
+    ) -> Option<Swept<'a>> {
         let start = self.body.position;
         let (raised, _) = self.sweep(character, start, Vec3::Y * character.step_height, queries);
         let (over, hits) = self.sweep(character, raised, travel.with_y(0.0), queries);
@@ -269,27 +252,22 @@ impl<'a> MoveContext<'a> {
         character: &Character,
         from: Vec3,
         travel: Vec3,
-        queries: &QueryPipeline,
-    ) -> Swept {
-        let controller = KinematicCharacterController {
-            offset: CharacterLength::Absolute(SKIN),
-            max_slope_climb_angle: character.max_slope,
-            min_slope_slide_angle: character.max_slope,
-            snap_to_ground: None,
-            ..default()
-        };
-        let (dt, pose) = (self.step.as_secs_f32(), Pose::from_translation(from));
-        let mut hits = Vec::new();
-        let moved =
-            controller.move_shape(dt, queries, &character.capsule(), &pose, travel, |hit| {
-                hits.push(hit)
-            });
-        (from + moved.translation, hits)
+        queries: &Solids<'a, '_>,
+    ) -> Swept<'a> {
+        let dt = self.step.as_secs_f32();
+        queries.slide(
+            character.capsule(),
+            from,
+            travel,
+            SKIN,
+            character.max_slope,
+            dt,
+        )
     }
 
     /// Shares momentum with a dynamic body, and loses it to anything else that stopped the capsule.
-    fn collide(&mut self, character: &Character, hit: &CharacterCollision) {
-        let normal = hit.hit.normal1;
+    fn collide(&mut self, character: &Character, hit: &Hit) {
+        let normal = hit.normal;
         let is_floor = normal.y >= character.max_slope.cos();
         let away = if self.motion.mode == MovementMode::Walking {
             normal.with_y(0.0).normalize_or_zero()
@@ -299,28 +277,24 @@ impl<'a> MoveContext<'a> {
         if is_floor && self.motion.mode != MovementMode::Flying {
             return;
         }
-        let handle = self.stage.colliders[hit.handle].parent();
-        let Some(handle) = handle.filter(|&handle| self.stage.bodies[handle].is_dynamic()) else {
+        let Some(body) = hit.body.filter(|body| body.is_dynamic()) else {
             self.motion.velocity -= away * self.motion.velocity.dot(away).min(0.0);
             return;
         };
-        if self.pushes.iter().all(|&(pushed, _)| pushed != handle) {
-            let body = &self.stage.bodies[handle];
+        if self.pushes.iter().all(|&(pushed, _)| pushed != body.id) {
             let base = self
                 .motion
                 .base
                 .filter(|_| self.motion.mode == MovementMode::Walking);
-            let carried = base.and_then(|base| {
-                scene::read_body(self.world(), base, |base| {
-                    base.velocity_at_point(self.body.position)
-                })
-            });
-            let closing = (body.linvel() - carried.unwrap_or_default() - self.motion.velocity)
-                .dot(away)
-                .max(0.0);
+            let carried = base.and_then(|base| live_body(self.world, base));
+            let carried = carried.map(|base| base.velocity_at(self.body.position));
+            let closing =
+                (body.state().linear_velocity - carried.unwrap_or_default() - self.motion.velocity)
+                    .dot(away)
+                    .max(0.0);
             let impulse = closing * body.mass() * character.mass / (body.mass() + character.mass);
             self.motion.velocity += away * impulse / character.mass;
-            self.pushes.push((handle, -away * impulse));
+            self.pushes.push((body.id, -away * impulse));
         }
     }
 
@@ -329,7 +303,7 @@ impl<'a> MoveContext<'a> {
         &self,
         character: &Character,
         reach: f32,
-        queries: &QueryPipeline,
+        queries: &Solids<'a, '_>,
     ) -> Option<Ground<'a>> {
         self.ground_below(self.body.position, character, reach, queries)
     }
@@ -339,55 +313,48 @@ impl<'a> MoveContext<'a> {
         centre: Vec3,
         character: &Character,
         reach: f32,
-        queries: &QueryPipeline,
+        queries: &Solids<'a, '_>,
     ) -> Option<Ground<'a>> {
-        let foot = Pose::from_translation(centre - Vec3::Y * character.half_spine());
-        let options = ShapeCastOptions {
-            max_time_of_impact: reach + 2.0 * HOVER,
-            stop_at_penetration: false,
-            compute_impact_geometry_on_penetration: true,
-            target_distance: 0.0,
-        };
-        let (collider, hit) =
-            queries.cast_shape(&foot, Vec3::NEG_Y, &Ball::new(character.radius), options)?;
+        let (foot, ball) = (
+            centre - Vec3::Y * character.half_spine(),
+            Capsule3d::new(character.radius, 0.0),
+        );
+        let hit = queries.cast_capsule(ball, foot, Vec3::NEG_Y, reach + 2.0 * HOVER)?;
         // On an edge the contact slants, though the surface just past it may be level.
-        let mut normal = hit.normal1;
+        let mut normal = hit.normal;
         if normal.y < 0.999 {
-            let above =
-                hit.witness1 - normal.with_y(0.0).normalize_or_zero() * 0.02 + Vec3::Y * 0.1;
-            let surface = queries.cast_ray_and_get_normal(&Ray::new(above, Vec3::NEG_Y), 0.2, true);
+            let above = hit.point - normal.with_y(0.0).normalize_or_zero() * 0.02 + Vec3::Y * 0.1;
+            let surface = queries.cast_ray(above, Vec3::NEG_Y, 0.2, true);
             normal = surface
-                .map(|(_, surface)| surface.normal)
+                .map(|surface| surface.normal)
                 .filter(|surface| surface.y > normal.y)
                 .unwrap_or(normal);
         }
-        let body = self.stage.colliders[collider]
-            .parent()
-            .map(|body| &self.stage.bodies[body]);
-        let is_character = |body: &RawBody| {
-            scene::entity_of(body.user_data)
+        let is_character = |body: &Body| {
+            body.entity()
                 .is_some_and(|entity| self.world().get::<Character>(entity).is_some())
         };
         // Brushing an edge is no landing, but one who walks down stairs brushes each.
-        let bears = self.motion.mode == MovementMode::Walking || hit.normal1.y > 0.2;
+        let bears = self.motion.mode == MovementMode::Walking || hit.normal.y > 0.2;
         (normal.y >= character.max_slope.cos() && bears).then(|| Ground {
-            height: hit.witness1.y,
-            gap: hit.time_of_impact - HOVER,
+            height: hit.point.y,
+            gap: hit.along - HOVER,
             normal,
-            body: body.filter(|body| !body.is_fixed() && !is_character(body)),
+            body: hit
+                .body
+                .filter(|body| !body.is_fixed() && !is_character(body)),
         })
     }
 }
 
 /// How the ground will carry a capsule in the coming step.
-fn carry_of(ground: &RawBody, dt: f32) -> Pose {
+fn carry_of(ground: Body, dt: f32) -> Isometry3d {
     // Following the solver's tremors would keep waking the body.
-    let trembles =
-        ground.is_dynamic() && ground.linvel().length() + ground.angvel().length() < 0.02;
-    if trembles {
-        Pose::IDENTITY
+    let speed = ground.state().linear_velocity.length() + ground.state().angular_velocity.length();
+    if ground.is_dynamic() && speed < 0.02 {
+        Isometry3d::IDENTITY
     } else {
-        scene::coming_motion(ground, dt)
+        ground.coming_motion(dt)
     }
 }
 

@@ -1,0 +1,79 @@
+//! A game's events about an actor, which clients hold back until they draw it at that tick.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::core::{
+    clock::{ActorClock, Tick},
+    problems::ActorProblems,
+};
+
+/// Something that happened to an actor, announced with
+/// [`announce`](crate::ActorCommandsExt::announce). Observe it on any peer.
+#[derive(Event, Debug, Clone, Deref)]
+#[non_exhaustive]
+pub struct ActorEvent<E: Send + Sync + 'static> {
+    /// The actor, if this peer still has it.
+    pub actor: Option<Entity>,
+    /// The server's tick when it was announced.
+    pub tick: Tick,
+    /// What was announced.
+    #[deref]
+    pub event: E,
+}
+
+#[derive(Message, Serialize, Deserialize)]
+pub(crate) struct Stamped<E> {
+    /// The server's entity. Replicon would drop the message if the actor were already gone.
+    pub actor: Entity,
+    pub tick: Tick,
+    pub event: E,
+}
+
+pub(crate) trait Announceable:
+    Serialize + DeserializeOwned + Clone + Send + Sync + 'static
+{
+}
+impl<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Announceable for E {}
+
+/// Returns whether the type is new, and was registered.
+pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
+    if !app.world().contains_resource::<ProtocolHasher>() {
+        app.world_mut().get_resource_or_init::<ActorProblems>().report("plugin order", || {
+            format!("`{}` was not registered. Register it after `RepliconPlugins`, and before the app runs.", ShortName::of::<E>())
+        });
+        return false;
+    }
+    let is_new = !is_registered::<E>(app.world());
+    if is_new {
+        app.add_server_message::<Stamped<E>>(Channel::Ordered);
+    }
+    is_new
+}
+
+fn is_registered<E: Announceable>(world: &World) -> bool {
+    world.contains_resource::<Messages<Stamped<E>>>()
+}
+
+pub(crate) fn announce<E: Announceable>(world: &mut World, actor: Entity, event: E) {
+    if !is_registered::<E>(world) {
+        return world
+            .resource::<ActorProblems>()
+            .report("unknown event", || {
+                format!(
+                    "`{}` was not announced. Register it with `add_actor_event`, on every peer.",
+                    ShortName::of::<E>()
+                )
+            });
+    }
+    let tick = world.resource::<ActorClock>().tick();
+
+    world.trigger(ActorEvent {
+        actor: Some(actor),
+        tick,
+        event,
+    });
+}

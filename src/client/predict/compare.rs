@@ -1,0 +1,176 @@
+//! Decides whether the server's state of one tick differs from the client's enough to be corrected.
+
+use bevy::prelude::*;
+
+use crate::{
+    client::rest_rule::IN_PLACE,
+    core::{clock::Tick, state::RigidBodyState},
+    simulation::history::{MAX_REPLAY, Mind},
+    wire::state::Packed,
+};
+
+/// A body on its implied path may be the server's tolerance from it, and so may a true prediction.
+const SILENT_MARGIN: f32 = 1.5;
+
+/// What the server says of one tick: in a record, or by staying silent after one.
+pub(crate) struct Claim<'a> {
+    pub source: &'a Packed,
+    pub tick: Tick,
+    pub is_record: bool,
+}
+
+/// What is being compared.
+#[derive(Clone, Copy)]
+pub(crate) enum Subject {
+    /// The rule of rest keeps its pose, so only its rules count.
+    Resting,
+    Character {
+        owned: bool,
+    },
+    /// `reach` is how far it extends from its origin.
+    Body {
+        reach: f32,
+    },
+}
+
+impl<'a> Claim<'a> {
+    /// A record is checked once, at its own tick. After that, if it implies a path, it is checked
+    /// at each tick that is newly `confirmed`. The tick is kept within the history before `present`.
+    pub fn new(
+        source: &'a Packed,
+        is_record: bool,
+        has_path: bool,
+        confirmed: Option<Tick>,
+        present: Tick,
+    ) -> Option<Self> {
+        let implied = confirmed.filter(|tick| has_path && tick.since(source.tick) > 0);
+        let tick = is_record.then_some(source.tick).or(implied)?;
+        let tick = tick.later(present - (MAX_REPLAY - 1)).earlier(present);
+        Some(Self {
+            source,
+            tick,
+            is_record,
+        })
+    }
+
+    /// How far the client's past is from the server's, in metres. What cannot be measured in metres,
+    /// or was not remembered, is as wrong as can be.
+    pub fn error(
+        &self,
+        subject: Subject,
+        (state, mind): (&RigidBodyState, Option<&Mind>),
+        (had, had_mind): (Option<RigidBodyState>, Option<&Mind>),
+    ) -> f32 {
+        let minds = mind.zip(had_mind);
+        let rules_agree = minds.map(|(a, b)| a.state == b.state && a.motion.mode == b.motion.mode);
+        let error = match subject {
+            Subject::Resting => (rules_agree != Some(false)).then_some(0.0),
+            Subject::Character { owned } => had
+                .zip(minds)
+                .filter(|_| rules_agree == Some(true))
+                .map(|(had, (mind, had_mind))| {
+                    let moving = |state: &RigidBodyState, mind: &Mind| RigidBodyState {
+                        linear_velocity: mind.motion.velocity,
+                        ..RigidBodyState::still(state.pose())
+                    };
+                    moving(state, mind)
+                        .error(&moving(&had, had_mind), if owned { 0.2 } else { 0.5 })
+                }),
+            // Silence says nothing of a moving body's rules.
+            Subject::Body { .. }
+                if self.is_record && mind.is_some() && rules_agree != Some(true) =>
+            {
+                None
+            }
+            Subject::Body { reach } => had.map(|had| had.error(state, reach)),
+        };
+        error.unwrap_or(f32::MAX)
+    }
+
+    /// The error that is left alone, given the client's own tolerance and the server's.
+    pub fn tolerance(&self, at_rest: bool, own: f32, server: f32) -> f32 {
+        if self.is_record && at_rest {
+            // Nothing more will be sent, so any error would stay.
+            IN_PLACE.min(own)
+        } else if self.is_record || self.source.linear == IVec3::ZERO && !self.source.falling {
+            own
+        } else {
+            server * SILENT_MARGIN + own
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simulation::character::motion::MovementMode;
+
+    fn flying() -> Packed {
+        Packed {
+            tick: Tick::new(100),
+            linear: IVec3::X,
+            ..default()
+        }
+    }
+
+    fn claim(source: &Packed, is_record: bool) -> Claim<'_> {
+        Claim {
+            source,
+            tick: source.tick,
+            is_record,
+        }
+    }
+
+    #[test]
+    fn a_record_is_checked_at_its_own_tick_and_its_path_at_each_confirmed_one() {
+        let tick = |is_record, has_path, confirmed, present| {
+            Claim::new(
+                &flying(),
+                is_record,
+                has_path,
+                Some(Tick::new(confirmed)),
+                Tick::new(present),
+            )
+            .map(|claim| claim.tick.get())
+        };
+        assert_eq!(tick(true, true, 106, 110), Some(100));
+        assert_eq!(tick(false, true, 106, 110), Some(106));
+        assert_eq!(tick(false, true, 100, 110), None);
+        assert_eq!(tick(false, false, 106, 110), None);
+        assert_eq!(tick(true, true, 106, 98), Some(98));
+        assert_eq!(tick(true, true, 106, 263), Some(200));
+    }
+
+    #[test]
+    fn poses_are_measured_in_metres_and_rules_must_agree_exactly() {
+        let (source, state, falling) = (flying(), RigidBodyState::default(), Mind::default());
+        let had = Some(RigidBodyState {
+            position: Vec3::X,
+            ..state
+        });
+        let mut walking = Mind::default();
+        walking.motion.mode = MovementMode::Walking;
+        let errors = |subject, is_record| {
+            [Some(&falling), Some(&walking), None].map(|had_mind| {
+                claim(&source, is_record).error(subject, (&state, Some(&falling)), (had, had_mind))
+            })
+        };
+        let (body, wrong) = (Subject::Body { reach: 1.0 }, f32::MAX);
+        assert_eq!(errors(body, true), [1.0, wrong, wrong]);
+        assert_eq!(errors(body, false), [1.0; 3]);
+        assert_eq!(
+            errors(Subject::Character { owned: true }, false),
+            [1.0, wrong, wrong]
+        );
+        assert_eq!(errors(Subject::Resting, false), [0.0, wrong, 0.0]);
+    }
+
+    #[test]
+    fn silence_allows_the_servers_tolerance_too_and_a_last_record_the_least() {
+        let (moving, still) = (flying(), Packed::default());
+        assert_eq!(claim(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
+        assert_eq!(claim(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
+        assert_eq!(claim(&still, false).tolerance(true, 0.25, 1.0), 0.25);
+        assert_eq!(claim(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
+    }
+}

@@ -1,0 +1,188 @@
+//! Reading and changing one rigid body.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+use bevy_rapier3d::{
+    prelude::LockedAxes,
+    rapier::{
+        dynamics::{RigidBody as RawBody, RigidBodyHandle, RigidBodySet, RigidBodyType},
+        math::Pose,
+    },
+};
+
+use crate::core::state::RigidBodyState;
+
+/// Names a body within one physics world.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct BodyId(pub(super) RigidBodyHandle);
+
+/// A body, for reading.
+#[derive(Clone, Copy)]
+pub(crate) struct Body<'a> {
+    pub id: BodyId,
+    pub(super) raw: &'a RawBody,
+}
+
+impl Body<'_> {
+    pub fn entity(self) -> Option<Entity> {
+        entity_of(self.raw.user_data)
+    }
+
+    pub fn state(self) -> RigidBodyState {
+        RigidBodyState {
+            position: self.raw.translation(),
+            rotation: *self.raw.rotation(),
+            linear_velocity: self.raw.linvel(),
+            angular_velocity: self.raw.angvel(),
+            asleep: self.raw.is_sleeping(),
+        }
+    }
+
+    pub fn is_dynamic(self) -> bool {
+        self.raw.is_dynamic()
+    }
+
+    pub fn is_kinematic(self) -> bool {
+        self.raw.is_kinematic()
+    }
+
+    pub fn is_fixed(self) -> bool {
+        self.raw.is_fixed()
+    }
+
+    pub fn is_enabled(self) -> bool {
+        self.raw.is_enabled()
+    }
+
+    /// Whether it has any velocity.
+    pub fn is_moving(self) -> bool {
+        self.raw.is_moving()
+    }
+
+    /// Whether it is kinematic, and has not been told to go anywhere on the coming step.
+    pub fn is_parked(self) -> bool {
+        self.is_kinematic() && self.raw.position() == self.raw.next_position()
+    }
+
+    pub fn has_collider(self) -> bool {
+        !self.raw.colliders().is_empty()
+    }
+
+    pub fn mass(self) -> f32 {
+        self.raw.mass()
+    }
+
+    /// In the world.
+    pub fn centre_of_mass(self) -> Vec3 {
+        self.raw.center_of_mass()
+    }
+
+    /// Linear in x, and angular in y.
+    pub fn damping(self) -> Vec2 {
+        Vec2::new(self.raw.linear_damping(), self.raw.angular_damping())
+    }
+
+    pub fn velocity_at(self, point: Vec3) -> Vec3 {
+        self.raw.velocity_at_point(point)
+    }
+
+    /// The velocity that an impulse would add.
+    pub fn linear_response(self, impulse: Vec3) -> Vec3 {
+        impulse * self.raw.mass_properties().effective_inv_mass
+    }
+
+    /// The angular velocity that a torque impulse would add.
+    pub fn angular_response(self, impulse: Vec3) -> Vec3 {
+        self.raw.mass_properties().effective_world_inv_inertia * impulse
+    }
+
+    /// Where a kinematic body has been told to go on the coming step.
+    pub fn next_pose(self) -> Isometry3d {
+        isometry(*self.raw.next_position())
+    }
+
+    /// How it will move in the coming step of `dt` seconds, as a transform of the world.
+    pub fn coming_motion(self, dt: f32) -> Isometry3d {
+        let (body, now) = (self.raw, *self.raw.position());
+        let next = match body.body_type() {
+            RigidBodyType::KinematicPositionBased => *body.next_position(),
+            _ if body.is_moving() => body.predict_position_using_velocity(dt),
+            _ => now,
+        };
+        if next == now {
+            Isometry3d::IDENTITY
+        } else {
+            isometry(next * now.inverse())
+        }
+    }
+}
+
+/// The bodies of one physics world, for changing.
+pub(crate) struct Bodies<'a>(pub(super) &'a mut RigidBodySet);
+
+impl Bodies<'_> {
+    /// Moves it with no sweep, and wakes it.
+    pub fn set_pose(&mut self, id: BodyId, pose: Isometry3d) {
+        self.0[id.0].set_position(raw_pose(pose), true);
+    }
+
+    /// Sets the pose and velocities, and wakes it.
+    pub fn set_state(&mut self, id: BodyId, state: &RigidBodyState) {
+        set_state(&mut self.0[id.0], state);
+    }
+
+    /// Has a kinematic body sweep to `pose` on the coming step.
+    pub fn move_to(&mut self, id: BodyId, pose: Isometry3d) {
+        self.0[id.0].set_next_kinematic_position(raw_pose(pose));
+    }
+
+    pub fn apply_impulse(&mut self, id: BodyId, impulse: Vec3) {
+        self.0[id.0].apply_impulse(impulse, true);
+    }
+
+    /// Leaves a sleeping body as it is.
+    pub fn add_velocity(&mut self, id: BodyId, velocity: Vec3) {
+        let body = &mut self.0[id.0];
+        if !body.is_sleeping() {
+            body.set_linvel(body.linvel() + velocity, false);
+        }
+    }
+
+    pub fn sleep(&mut self, id: BodyId) {
+        self.0[id.0].sleep();
+    }
+
+    pub fn wake(&mut self, id: BodyId) {
+        self.0[id.0].wake_up(true);
+    }
+
+    /// Stops it, and locks all its axes.
+    pub fn hold(&mut self, id: BodyId) {
+        self.0[id.0].set_vels(default(), false);
+        self.set_locks(id, LockedAxes::all());
+    }
+
+    pub fn set_locks(&mut self, id: BodyId, locks: LockedAxes) {
+        self.0[id.0].set_locked_axes(locks.into(), false);
+    }
+}
+
+pub(super) fn set_state(body: &mut RawBody, state: &RigidBodyState) {
+    body.set_position(raw_pose(state.pose()), true);
+    body.set_linvel(state.linear_velocity, true);
+    body.set_angvel(state.angular_velocity, true);
+}
+
+/// The entity that Rapier's plugin stored in a body or collider.
+pub(super) fn entity_of(user_data: u128) -> Option<Entity> {
+    Entity::try_from_bits(user_data as u64)
+}
+
+pub(super) fn raw_pose(pose: Isometry3d) -> Pose {
+    Pose::from_parts(pose.translation.into(), pose.rotation)
+}
+
+pub(super) fn isometry(pose: Pose) -> Isometry3d {
+    Isometry3d::new(pose.translation, pose.rotation)
+}

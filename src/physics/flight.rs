@@ -1,0 +1,102 @@
+//! Where a body goes while nothing touches it, and what might touch it on its way.
+
+use std::fmt::Debug;
+
+use bevy::prelude::*;
+use bevy_rapier3d::{
+    parry::bounding_volume::{Aabb, BoundingVolume},
+    rapier::{geometry::ColliderHandle, pipeline::QueryFilter},
+};
+
+use super::{
+    body::{Body, BodyId, raw_pose},
+    scene::Scene,
+};
+use crate::core::{pose::turned, state::RigidBodyState};
+
+/// Names a collider that has no body.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ColliderId(pub(super) ColliderHandle);
+
+/// Something solid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Obstacle {
+    Body(BodyId),
+    Collider(ColliderId),
+}
+
+impl<'a> Scene<'a> {
+    /// What is within `margin` metres of the box around a body in all these states, or has been lately.
+    ///
+    /// Moving bodies are looked for up to `travel` metres further off. `way_back` tells where each came
+    /// from, relative to where it is, or leaves it out.
+    pub fn obstacles(
+        self,
+        body: Body<'a>,
+        states: &[RigidBodyState],
+        margin: f32,
+        travel: f32,
+        way_back: impl Fn(Body) -> Option<Vec3>,
+    ) -> Vec<Obstacle> {
+        let mut way = Aabb::new_invalid();
+        for collider in self.colliders_of(body) {
+            let within = collider.position_wrt_parent().copied().unwrap_or_default();
+            for state in states {
+                way.merge(
+                    &collider
+                        .shape()
+                        .compute_aabb(&(raw_pose(state.pose()) * within)),
+                );
+            }
+        }
+        way.loosen(margin);
+        let others = self.pipeline(
+            QueryFilter::new()
+                .exclude_sensors()
+                .exclude_rigid_body(body.id.0),
+        );
+        let near = others.intersect_aabb_conservative(way.loosened(travel));
+        near.filter_map(|(handle, collider)| {
+            let (mut area, parent) = (collider.compute_aabb(), self.parent_of(collider));
+            if let Some(moving) = parent.filter(|parent| !parent.is_fixed()) {
+                area.merge(&area.translated(way_back(moving)?));
+            }
+            let bodiless = Obstacle::Collider(ColliderId(handle));
+            (area.intersects(&way))
+                .then(|| parent.map_or(bodiless, |parent| Obstacle::Body(parent.id)))
+        })
+        .collect()
+    }
+
+    /// What one of Rapier's steps of `dt` seconds does to a body that touches nothing, with `pull`
+    /// added to its acceleration. `None` if it has joints, or may not spin evenly about its origin.
+    pub fn free_flight(
+        self,
+        body: Body<'a>,
+        pull: Vec3,
+        dt: f32,
+    ) -> Option<impl Fn(RigidBodyState) -> RigidBodyState> {
+        let mass = &body.raw.mass_properties().local_mprops;
+        let inertia = mass.inv_principal_inertia;
+        let is_simple = body.raw.locked_axes().is_empty()
+            && body.raw.user_torque() == Vec3::ZERO
+            && mass.local_com.length_squared() < 1e-6
+            && inertia.max_element() < inertia.min_element() * 1.5
+            && self.jointed_to(body.id).next().is_none();
+        let gain =
+            (pull + self.gravity_on(body) + body.linear_response(body.raw.user_force())) * dt;
+        // Rapier's solver takes several semi-implicit steps, and damps after them.
+        let (parts, damping) = (
+            self.parameters.num_solver_iterations as f32,
+            1.0 + body.damping() * dt,
+        );
+        is_simple.then_some(move |state: RigidBodyState| RigidBodyState {
+            position: state.position
+                + (state.linear_velocity + gain * (parts + 1.0) / (2.0 * parts)) * dt,
+            rotation: turned(state.rotation, state.angular_velocity * dt),
+            linear_velocity: (state.linear_velocity + gain) / damping.x,
+            angular_velocity: state.angular_velocity / damping.y,
+            asleep: false,
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! System parameters for the live physics world, which is Rapier's default context.
+//!
+//! A system that takes one is skipped while there is no such context.
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{
+    body::{Bodies, Body, BodyId},
+    scene::Scene,
+};
+
+type Context<'w, 's, Set, Colliders> = Single<
+    'w,
+    's,
+    (
+        Set,
+        Colliders,
+        &'static RapierContextSimulation,
+        &'static RapierContextJoints,
+        &'static RapierConfiguration,
+    ),
+    With<DefaultRapierContext>,
+>;
+
+#[derive(SystemParam)]
+pub(crate) struct Physics<'w, 's> {
+    context: Context<'w, 's, &'static RapierRigidBodySet, &'static RapierContextColliders>,
+    handles: Query<'w, 's, &'static RapierRigidBodyHandle>,
+    timestep: Res<'w, TimestepMode>,
+}
+
+#[derive(SystemParam)]
+pub(crate) struct PhysicsMut<'w, 's> {
+    context: Context<'w, 's, &'static mut RapierRigidBodySet, &'static mut RapierContextColliders>,
+    handles: Query<'w, 's, &'static RapierRigidBodyHandle>,
+}
+
+/// What both parameters can read.
+macro_rules! readers {
+    () => {
+        pub fn scene(&self) -> Scene<'_> {
+            let (set, colliders, simulation, joints, config) = &*self.context;
+            Scene {
+                broad_phase: &simulation.broad_phase,
+                contacts: &simulation.narrow_phase,
+                bodies: &set.bodies,
+                colliders: &colliders.colliders,
+                joints: &joints.impulse_joints,
+                parameters: &simulation.integration_parameters,
+                gravity: config.gravity,
+            }
+        }
+
+        /// An entity's body, once Rapier has made it.
+        pub fn body(&self, entity: Entity) -> Option<Body<'_>> {
+            body_in(&self.context.0, entity, self.handles.get(entity).ok()?)
+        }
+    };
+}
+
+impl Physics<'_, '_> {
+    readers!();
+
+    /// Whether Rapier has made the entity a body, in any context.
+    pub fn knows(&self, entity: Entity) -> bool {
+        self.handles.contains(entity)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.context.4.physics_pipeline_active
+    }
+
+    /// How many times Rapier steps in each tick.
+    pub fn substeps(&self) -> usize {
+        match *self.timestep {
+            TimestepMode::Fixed { substeps, .. } => substeps.max(1),
+            _ => 1,
+        }
+    }
+
+    /// The bodies that the latest step switched off for not being finite.
+    pub fn not_finite(&self) -> impl Iterator<Item = Entity> {
+        let (set, _, simulation, ..) = *self.context;
+        let bodies = simulation.pipeline.quarantine().bodies().iter();
+        bodies.filter_map(|&body| set.rigid_body_entity(body))
+    }
+}
+
+impl PhysicsMut<'_, '_> {
+    readers!();
+
+    pub fn bodies(&mut self) -> Bodies<'_> {
+        Bodies(&mut self.context.0.bodies)
+    }
+
+    /// Sends to sleep each parked kinematic body that still has a velocity, if it `has_stopped`.
+    ///
+    /// Rapier works out a rotated body's velocity as not quite zero, so neither it nor what rests on
+    /// it would ever fall asleep.
+    pub fn sleep_stopped(&mut self, has_stopped: impl Fn(Entity) -> bool) {
+        for id in self.context.2.islands.active_bodies().map(BodyId) {
+            let body = self.context.0.bodies.get(id.0).map(|raw| Body { id, raw });
+            if body.is_some_and(|body| {
+                body.is_parked() && body.is_moving() && body.entity().is_some_and(&has_stopped)
+            }) {
+                self.bodies().sleep(id);
+            }
+        }
+    }
+
+    /// Sends a body to sleep, with the still kinematic bodies that it touches. While one of those is
+    /// awake Rapier keeps the whole island going, and the sleeper falls with nothing to stop it.
+    pub fn sleep_with_supports(&mut self, id: BodyId) {
+        let touching = self.scene().touching(self.scene().body(id));
+        let still = touching.filter(|body| body.is_parked() && !body.is_moving());
+        for id in still.map(|body| body.id).chain([id]).collect::<Vec<_>>() {
+            self.bodies().sleep(id);
+        }
+    }
+
+    /// Has Rapier work a body's contacts out anew on the next step.
+    ///
+    /// It otherwise keeps their lever arms, in the world, until the pair has turned by 11°. On a turning
+    /// deck that makes a body creep outwards by centimetres a second.
+    pub fn refresh_contacts(&mut self, id: BodyId) {
+        let (set, colliders, ..) = &mut *self.context;
+        for &handle in set.bodies[id.0].colliders() {
+            if let Some(collider) = colliders.colliders.get_mut(handle) {
+                // Of the changes that it looks for, this is the cheapest.
+                let groups = collider.solver_groups();
+                collider.set_solver_groups(groups.with_filter(!groups.filter));
+                collider.set_solver_groups(groups);
+            }
+        }
+    }
+}
+
+/// An entity's live body, for code that has the whole world.
+pub(crate) fn live_body(world: &World, entity: Entity) -> Option<Body<'_>> {
+    let set = world.get(world.get::<RapierContextEntityLink>(entity)?.0)?;
+    body_in(set, entity, world.get(entity)?)
+}
+
+/// `None` if the handle belongs to another context.
+fn body_in<'a>(
+    set: &'a RapierRigidBodySet,
+    entity: Entity,
+    handle: &RapierRigidBodyHandle,
+) -> Option<Body<'a>> {
+    let (id, raw) = (BodyId(handle.0), set.bodies.get(handle.0)?);
+    Some(Body { id, raw }).filter(|body| body.entity() == Some(entity))
+}

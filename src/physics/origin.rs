@@ -1,0 +1,75 @@
+//! Moves every physics world when the origin shifts, without disturbing it.
+
+use bevy::prelude::*;
+use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyHandle};
+
+/// What a shift changed in a Rapier context, to be put back after its next step.
+#[derive(Component)]
+pub(crate) struct Unsettled {
+    sleepers: Vec<RigidBodyHandle>,
+    recycled_contacts: bool,
+}
+
+pub(crate) fn shift_physics(
+    In(by): In<Vec3>,
+    mut commands: Commands,
+    mut contexts: Query<(
+        Entity,
+        &mut RapierRigidBodySet,
+        &mut RapierContextColliders,
+        &mut RapierContextSimulation,
+    )>,
+) {
+    for (context, mut set, mut colliders, mut simulation) in &mut contexts {
+        let simulation = &mut *simulation;
+        let mut sleepers = Vec::new();
+        for (handle, body) in set.bodies.iter_mut() {
+            sleepers.extend(body.is_sleeping().then_some(handle));
+            body.set_position(body.position().append_translation(-by), false);
+        }
+        // Rapier keeps its contacts with fixed bodies in world coordinates, so none may be reused.
+        let recycling = &mut simulation.integration_parameters.contact_recycling;
+        commands.entity(context).insert_if_new(Unsettled {
+            sleepers,
+            recycled_contacts: std::mem::take(recycling),
+        });
+        // Scene queries before the next step must find things where they now are.
+        for (handle, collider) in colliders.colliders.iter_mut() {
+            collider.set_translation(collider.translation() - by);
+            if collider.is_enabled() {
+                simulation.broad_phase.set_aabb(
+                    &simulation.integration_parameters,
+                    handle,
+                    collider.compute_collision_aabb(0.01),
+                );
+            }
+        }
+    }
+}
+
+pub(crate) fn settle(
+    mut commands: Commands,
+    mut contexts: Query<(
+        Entity,
+        &Unsettled,
+        &RapierConfiguration,
+        &mut RapierRigidBodySet,
+        &mut RapierContextSimulation,
+    )>,
+) {
+    for (context, unsettled, config, mut set, mut simulation) in &mut contexts {
+        if !config.physics_pipeline_active {
+            continue;
+        }
+        commands.entity(context).remove::<Unsettled>();
+        simulation.integration_parameters.contact_recycling = unsettled.recycled_contacts;
+        for &handle in &unsettled.sleepers {
+            if let Some(body) = set.bodies.get_mut(handle)
+                // Any faster, and something else has woken it too.
+                && body.linvel().length() + body.angvel().length() < 0.1
+            {
+                body.sleep();
+            }
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Ray and shape casts on behalf of something that moves. This is the one place that decides what
+//! blocks it: see [`Scene::solids`].
+
+use bevy::prelude::*;
+use bevy_rapier3d::{
+    parry::{
+        query::{Ray, ShapeCastHit, ShapeCastOptions},
+        shape::{Ball, Capsule, Shape},
+    },
+    prelude::{CollisionGroups, RapierQueryPipeline},
+    rapier::{
+        control::{CharacterLength, KinematicCharacterController},
+        dynamics::RigidBodySet,
+        geometry::{Collider, ColliderHandle},
+        math::Pose,
+        pipeline::{QueryFilter, QueryFilterFlags, QueryPipeline},
+    },
+};
+
+use super::{
+    body::{Body, entity_of},
+    scene::Scene,
+};
+
+/// What a cast met.
+pub(crate) struct Hit<'a> {
+    /// How far along the way, in multiples of its length.
+    pub along: f32,
+    pub point: Vec3,
+    pub normal: Vec3,
+    /// The collider's entity.
+    pub entity: Option<Entity>,
+    pub body: Option<Body<'a>>,
+}
+
+/// The colliders that block one mover.
+#[derive(Clone, Copy)]
+pub(crate) struct Solids<'a, 'f> {
+    scene: Scene<'a>,
+    filter: QueryFilter<'static>,
+    scenery_only: bool,
+    ignored: &'f dyn Fn(Entity) -> bool,
+}
+
+impl<'a> Scene<'a> {
+    /// What blocks a mover: no sensor, no part of its own body, and only what its collision groups
+    /// meet. Without `groups` of its own it has those of its first solid collider.
+    pub fn solids(
+        self,
+        mover: Option<Body<'a>>,
+        groups: Option<&CollisionGroups>,
+    ) -> Solids<'a, 'static> {
+        let of_collider = || self.colliders_of(mover?).find(|own| !own.is_sensor());
+        let groups = groups.map(|&groups| groups.into());
+        let filter = QueryFilter {
+            groups: groups.or_else(|| Some(of_collider()?.collision_groups())),
+            exclude_rigid_body: mover.map(|body| body.id.0),
+            ..QueryFilter::new().exclude_sensors()
+        };
+        Solids {
+            scene: self,
+            filter,
+            scenery_only: false,
+            ignored: &|_| false,
+        }
+    }
+
+    /// The centre, relative to the body, and the radius of a ball that fits in its first collider
+    /// that is sure to be solid.
+    pub fn inner_ball(self, body: Body<'a>) -> Option<(Vec3, f32)> {
+        let own = self
+            .colliders_of(body)
+            .find(|own| !own.is_sensor() && !has_hooks(own))?;
+        let centre = own.shape().compute_local_aabb().center();
+        Some((
+            *own.position_wrt_parent()? * centre,
+            own.shape().ccd_thickness(),
+        ))
+    }
+}
+
+impl<'a> Solids<'a, '_> {
+    /// Only what is sure to stop the mover on the server too: fixed colliders, without hooks that
+    /// might let it through.
+    pub fn scenery(mut self) -> Self {
+        self.filter.flags |= QueryFilterFlags::ONLY_FIXED;
+        self.scenery_only = true;
+        self
+    }
+
+    /// Also leaves out the colliders of these entities.
+    pub fn ignoring<'f>(self, ignored: &'f dyn Fn(Entity) -> bool) -> Solids<'a, 'f> {
+        Solids {
+            scene: self.scene,
+            filter: self.filter,
+            scenery_only: self.scenery_only,
+            ignored,
+        }
+    }
+
+    /// For a game's own queries. It has the filter of [`Scene::solids`] alone.
+    pub fn pipeline(self) -> RapierQueryPipeline<'a> {
+        RapierQueryPipeline {
+            query_pipeline: self.scene.pipeline(self.filter),
+        }
+    }
+
+    /// With `solid`, a ray that starts inside a collider hits it at once.
+    pub fn cast_ray(&self, from: Vec3, way: Vec3, most: f32, solid: bool) -> Option<Hit<'a>> {
+        let ray = Ray::new(from, way);
+        let (handle, hit) = self.query(|all| all.cast_ray_and_get_normal(&ray, most, solid))?;
+        Some(self.hit(
+            handle,
+            hit.time_of_impact,
+            ray.point_at(hit.time_of_impact),
+            hit.normal,
+        ))
+    }
+
+    /// Sweeps an upright capsule, or a ball if that has no length. It may leave what it starts in.
+    pub fn cast_capsule(
+        &self,
+        capsule: Capsule3d,
+        from: Vec3,
+        way: Vec3,
+        most: f32,
+    ) -> Option<Hit<'a>> {
+        let shape: &dyn Shape = match capsule.half_length {
+            0.0 => &Ball::new(capsule.radius),
+            half => &Capsule::new_y(half, capsule.radius),
+        };
+        let options = ShapeCastOptions {
+            stop_at_penetration: false,
+            ..ShapeCastOptions::with_max_time_of_impact(most)
+        };
+        let from = Pose::from_translation(from);
+        let (handle, hit) = self.query(|all| all.cast_shape(&from, way, shape, options))?;
+        Some(self.shape_hit(handle, hit))
+    }
+
+    /// Moves an upright capsule, sliding along what it meets and keeping `skin` metres from it.
+    /// Returns where it ended, and what it met.
+    pub fn slide(
+        &self,
+        capsule: Capsule3d,
+        from: Vec3,
+        way: Vec3,
+        skin: f32,
+        max_slope: f32,
+        dt: f32,
+    ) -> (Vec3, Vec<Hit<'a>>) {
+        let controller = KinematicCharacterController {
+            offset: CharacterLength::Absolute(skin),
+            max_slope_climb_angle: max_slope,
+            min_slope_slide_angle: max_slope,
+            snap_to_ground: None,
+            ..default()
+        };
+        let shape = Capsule::new_y(capsule.half_length, capsule.radius);
+        let (pose, mut hits) = (Pose::from_translation(from), Vec::new());
+        // Given bodies, Rapier's controller would add a platform's motion too, but only at times.
+        let bodies = &RigidBodySet::new();
+        let moved = self.query(|all| {
+            controller.move_shape(
+                dt,
+                &QueryPipeline { bodies, ..all },
+                &shape,
+                &pose,
+                way,
+                |met| hits.push(self.shape_hit(met.handle, met.hit)),
+            )
+        });
+        (from + moved.translation, hits)
+    }
+
+    fn query<T>(&self, run: impl FnOnce(QueryPipeline) -> T) -> T {
+        let blocks = |_, collider: &Collider| {
+            !(self.scenery_only && has_hooks(collider)
+                || entity_of(collider.user_data).is_some_and(self.ignored))
+        };
+        run(self.scene.pipeline(self.filter.predicate(&blocks)))
+    }
+
+    fn shape_hit(&self, handle: ColliderHandle, hit: ShapeCastHit) -> Hit<'a> {
+        self.hit(handle, hit.time_of_impact, hit.witness1, hit.normal1)
+    }
+
+    fn hit(&self, handle: ColliderHandle, along: f32, point: Vec3, normal: Vec3) -> Hit<'a> {
+        let collider = &self.scene.colliders[handle];
+        Hit {
+            along,
+            point,
+            normal,
+            entity: entity_of(collider.user_data),
+            body: self.scene.parent_of(collider),
+        }
+    }
+}
+
+pub(super) fn has_hooks(collider: &Collider) -> bool {
+    !collider.active_hooks().is_empty()
+}

@@ -1,0 +1,163 @@
+//! A private physics world, filled with copies of live bodies.
+//!
+//! Stepping the live world again would move everything, and give the game its collision events twice.
+
+use bevy::{platform::collections::HashMap, prelude::*};
+use bevy_rapier3d::rapier::{
+    dynamics::RigidBodyType,
+    geometry::BroadPhaseBvh,
+    pipeline::{PhysicsPipeline, PhysicsWorld},
+};
+
+use super::{
+    body::{Bodies, Body, BodyId, set_state},
+    flight::ColliderId,
+    hooks::with_hooks,
+    query::has_hooks,
+    scene::Scene,
+};
+use crate::core::state::RigidBodyState;
+
+/// Keeps the solver's buffers between replays.
+#[derive(Default)]
+pub(crate) struct Solver(PhysicsPipeline);
+
+pub(crate) struct ReplayWorld<'a> {
+    live: Scene<'a>,
+    world: PhysicsWorld,
+    /// Each live body's copy.
+    copies: HashMap<BodyId, BodyId>,
+    /// For queries. Rapier's own is empty until it has stepped.
+    index: Option<BroadPhaseBvh>,
+}
+
+impl<'a> ReplayWorld<'a> {
+    /// An empty world that steps by `dt` seconds. Only a `queried` one has a [`scene`](Self::scene).
+    pub fn new(live: Scene<'a>, dt: f32, queried: bool) -> Self {
+        let mut world = PhysicsWorld {
+            gravity: live.gravity,
+            integration_parameters: *live.parameters,
+            ..default()
+        };
+        world.integration_parameters.dt = dt;
+        Self {
+            live,
+            world,
+            copies: default(),
+            index: queried.then(default),
+        }
+    }
+
+    /// Copies a live body. It simulates from `start`, or without one only goes where it is put.
+    pub fn add_body(&mut self, id: BodyId, start: Option<&RigidBodyState>) {
+        let live = self.live.body(id);
+        let mut body = live.raw.clone();
+        match start {
+            Some(state) => set_state(&mut body, state),
+            None if !body.is_fixed() => {
+                body.set_body_type(RigidBodyType::KinematicPositionBased, true)
+            }
+            None => {}
+        }
+        // A copy's contacts are all new, and so wake it. But Rapier does not solve those that it found
+        // on a sleeper until that has sunk 5 cm, so only what touches nothing may start asleep.
+        let mut pairs = (live.raw.colliders().iter())
+            .flat_map(|&own| self.live.contacts.contact_pairs_with(own));
+        if start.is_some_and(|state| state.asleep)
+            && live.is_dynamic()
+            && live.raw.is_sleeping()
+            && !pairs.any(|pair| pair.has_any_active_contact())
+        {
+            body.sleep();
+        }
+        let PhysicsWorld {
+            bodies, colliders, ..
+        } = &mut self.world;
+        let copy = bodies.insert(body);
+        for collider in self.live.colliders_of(live) {
+            // A sensor may hold a part of a dynamic body's mass.
+            if !collider.is_sensor() || live.is_dynamic() {
+                colliders.insert_with_parent(collider.clone(), copy, bodies);
+            }
+        }
+        if self.index.is_some() {
+            // Each collider has added its mass to that which the clone came with.
+            bodies[copy].recompute_mass_properties_from_colliders(colliders);
+        }
+        self.copies.insert(id, BodyId(copy));
+    }
+
+    pub fn add_collider(&mut self, id: ColliderId) {
+        self.world
+            .colliders
+            .insert(self.live.colliders[id.0].clone());
+    }
+
+    /// Copies the joints from a live body to other copied ones. Call it for each that `simulates`.
+    pub fn add_joints(&mut self, id: BodyId, simulates: impl Fn(BodyId) -> bool) {
+        for (first, second, _, joint) in self.live.joints.attached_joints(id.0) {
+            // One between two simulated bodies is met twice.
+            if (first == id.0 || !simulates(BodyId(first)))
+                && let [Some(first), Some(second)] =
+                    [first, second].map(|end| self.copies.get(&BodyId(end)))
+            {
+                self.world
+                    .impulse_joints
+                    .insert(first.0, second.0, joint.data, false);
+            }
+        }
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        self.world
+            .colliders
+            .iter()
+            .any(|(_, collider)| has_hooks(collider))
+    }
+
+    /// The copy of a live body.
+    pub fn copy_of(&self, live: BodyId) -> Body<'_> {
+        let id = self.copies[&live];
+        Body {
+            id,
+            raw: &self.world.bodies[id.0],
+        }
+    }
+
+    pub fn bodies(&mut self) -> Bodies<'_> {
+        Bodies(&mut self.world.bodies)
+    }
+
+    /// Brings queries up to date with whatever has moved.
+    pub fn update_queries(&mut self) {
+        let (Some(index), world) = (&mut self.index, &mut self.world) else {
+            return;
+        };
+        (world.bodies).propagate_modified_body_positions_to_colliders(&mut world.colliders);
+        for (handle, collider) in world.colliders.iter_enabled() {
+            index.set_aabb(
+                &world.integration_parameters,
+                handle,
+                collider.compute_aabb(),
+            );
+        }
+    }
+
+    pub fn scene(&self) -> Option<Scene<'_>> {
+        Some(Scene {
+            broad_phase: self.index.as_ref()?,
+            contacts: &self.world.narrow_phase,
+            bodies: &self.world.bodies,
+            colliders: &self.world.colliders,
+            joints: &self.world.impulse_joints,
+            ..self.live
+        })
+    }
+
+    /// Steps once, with the hooks that the game registered in `game`.
+    pub fn step(&mut self, solver: &mut Solver, game: &World) {
+        std::mem::swap(&mut solver.0, &mut self.world.physics_pipeline);
+        with_hooks(game, |hooks| self.world.step_with_events(hooks, &()));
+        std::mem::swap(&mut solver.0, &mut self.world.physics_pipeline);
+    }
+}

@@ -8,6 +8,7 @@ pub(crate) mod extra_values;
 pub(crate) mod gathered;
 pub(crate) mod hierarchy;
 pub(crate) mod joints;
+pub(crate) mod life;
 pub(crate) mod movement;
 pub(crate) mod net_actor;
 pub(crate) mod origin;
@@ -22,25 +23,26 @@ pub(crate) mod target;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use self::{apply_attachment::Seat, dirty::FindMoved};
-use crate::{
-    core::{sets::ActorSystems, settings::CheckSettings},
-    physics::sync::AfterWriteback,
-};
+use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
+use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::physics::sync::AfterWriteback;
 
 pub(crate) fn attachments(app: &mut App) {
     app.init_resource::<parented::Locals>()
-        .add_observer(apply_attachment::rescue)
+        .add_observer(apply_attachment::spare_attached)
         .add_observer(parented::refuse_cycle)
         .add_systems(
             FixedPreUpdate,
-            (apply_attachment::keep_seated, parented::free_simulated)
+            (
+                apply_attachment::apply_attachments,
+                parented::free_simulated,
+            )
                 .chain()
-                .in_set(Seat),
+                .in_set(ApplyAttachments),
         )
         .add_systems(
             PostUpdate,
-            apply_attachment::keep_seated
+            apply_attachment::apply_attachments
                 .after(CheckSettings)
                 .before(FindMoved),
         )

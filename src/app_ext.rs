@@ -11,14 +11,12 @@ use bevy_rapier3d::prelude::BevyPhysicsHooks;
 use bevy_replicon::prelude::VisibilityFilter;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    actor::{events, extra_values},
-    physics::hooks,
-    simulation::{
-        input::ActorInput,
-        rules::{self, MovementRules, SharedForce},
-        sampling,
-    },
+use crate::actor::{events, extra_values};
+use crate::physics::hooks;
+use crate::simulation::{
+    input::ActorInput,
+    rules::{self, MovementRules, SharedForce},
+    sampling,
 };
 
 mod sealed {

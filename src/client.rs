@@ -35,17 +35,18 @@ use bevy_replicon::prelude::*;
 
 use self::{
     clock::slew::{self, ServerClock},
-    predict::mispredictions::{Seeds, find_seeds},
+    predict::mispredictions::{Mispredictions, find_mispredictions},
     stats::{ServerReport, SnapshotStats},
 };
-use crate::{
-    actor::{apply_attachment::Seat, extra_values::Unpack, protocol::Channels},
-    core::{sets::ActorSystems, settings::CheckSettings},
-    presentation::time::Due,
-    simulation::{
-        control::LocallyControlled,
-        sets::{Control, NotePresses},
-    },
+use crate::actor::{
+    apply_attachment::ApplyAttachments, extra_values::Unpack, life::clear_at_end,
+    protocol::Channels,
+};
+use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::presentation::time::DrawnSystems;
+use crate::simulation::{
+    control::LocallyControlled,
+    sets::{NotePresses, StepSystems},
 };
 
 /// Receives actors' movement, and makes the client's copies follow it.
@@ -61,17 +62,17 @@ impl Plugin for ActorClientPlugin {
         let connected = || in_state(ClientState::Connected);
         let on_rep = || {
             (
-                despawn::stay,
+                despawn::cancel_despawns,
                 life::adopt,
                 receive::receive,
                 predicted_spawn::resolve,
                 walls::limit_paths,
                 input::learn_roles,
-                proxy_state::choose_follow,
+                proxy_state::choose_mover,
                 reparent::reparent,
                 proxy_state::keep_body_types,
                 on_rep::route,
-                on_rep::show_slots,
+                on_rep::offer_extras,
                 joints::rebuild,
             )
                 .chain()
@@ -79,25 +80,25 @@ impl Plugin for ActorClientPlugin {
         };
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
-            .init_resource::<receive::Inbox>()
+            .init_resource::<receive::AckState>()
             .init_resource::<ServerReport>()
             .add_systems(Last, mismatch::watch.run_if(connected()))
-            .init_resource::<input::Outbox>()
+            .init_resource::<input::InputQueue>()
             .init_resource::<timeline::Timeline>()
             .add_observer(life::note_spawn)
             .add_observer(life::forget)
             .add_observer(refusal::explain)
             .add_observer(predicted_spawn::expect)
             .add_observer(predicted_spawn::leave_stand_in)
-            .init_resource::<view::Viewing>()
+            .init_resource::<view::ViewReport>()
             .add_systems(Startup, despawn::intercept_despawns)
             .add_systems(
                 RunFixedMainLoop,
                 (
                     life::announce_appearances
-                        .before(Due::Events)
+                        .before(DrawnSystems::Events)
                         .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
-                    despawn::depart.in_set(Due::Despawns),
+                    despawn::despawn_due.in_set(DrawnSystems::Despawns),
                 )
                     .run_if(connected()),
             )
@@ -114,8 +115,8 @@ impl Plugin for ActorClientPlugin {
                 FixedUpdate,
                 (view::stamp_inputs, input::queue)
                     .chain()
-                    .after(Control::Sample)
-                    .before(Control::Reconcile)
+                    .after(StepSystems::Sample)
+                    .before(StepSystems::Reconcile)
                     .run_if(connected()),
             )
             // Replicon also receives on connecting, which is after `PreUpdate`.
@@ -171,26 +172,26 @@ impl Plugin for ActorClientPlugin {
                     .chain()
                     .after(ClientSystems::Reset),
             )
-            .add_plugins(add_corrections);
+            .add_plugins((add_corrections, clear_at_end::<life::ProxyComponents>));
     }
 }
 
 fn add_corrections(app: &mut App) {
     let connected = || in_state(ClientState::Connected);
-    let has_seeds = |seeds: Res<Seeds>| !seeds.list.is_empty();
+    let any_mispredicted = |mispredictions: Res<Mispredictions>| !mispredictions.list.is_empty();
     let correct = (
-        proxy_state::choose_turns,
+        proxy_state::choose_stepping,
         riding::carry,
         riding::rest_frames,
         steer::steer,
-        find_seeds,
-        predict::predict.run_if(has_seeds),
+        find_mispredictions,
+        predict::predict.run_if(any_mispredicted),
         predict::pull,
         rest::keep_rest,
     );
     app.init_resource::<rest::Held>()
-        .init_resource::<Seeds>()
-        .init_resource::<predict::Effort>()
+        .init_resource::<Mispredictions>()
+        .init_resource::<predict::ReplayCost>()
         .add_observer(record::shift)
         .add_observer(rest::note_pushed)
         .add_systems(First, predict::begin_frame)
@@ -198,14 +199,14 @@ fn add_corrections(app: &mut App) {
             FixedPreUpdate,
             (reparent::reparent, interpolate::walk)
                 .chain()
-                .before(Seat)
+                .before(ApplyAttachments)
                 .run_if(connected()),
         )
         .add_systems(
             FixedUpdate,
             (rest::release, correct.chain().run_if(connected()))
                 .chain()
-                .in_set(Control::Reconcile),
+                .in_set(StepSystems::Reconcile),
         )
         .add_systems(
             FixedPostUpdate,

@@ -13,10 +13,8 @@ pub(crate) mod tables;
 use bevy::{gizmos::GizmoPlugin, prelude::*};
 
 use self::settings::DebugSettings;
-use crate::{
-    diagnostics::figures::ActorDiagnosticsPlugin,
-    testing::conditioner::{Conditioner, ConditionerPlugin},
-};
+use crate::diagnostics::figures::ActorDiagnosticsPlugin;
+use crate::testing::conditioner::{Conditioner, ConditionerPlugin};
 
 /// Draws gizmos on actors, and a panel of network figures whose keys change the link.
 ///

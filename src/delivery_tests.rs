@@ -6,32 +6,30 @@ use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use bevy_replicon::prelude::RepliconTick;
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use crate::{
-    client::snapshot_buffer::Track,
-    core::{clock::Tick, state::RigidBodyState},
-    server::{
-        connection::Recipient,
-        due::Round,
-        registry::Roster,
-        settings::{RelevancySettings, SendSettings},
-    },
-    wire::{
-        ack::{Ack, Window},
-        id::ActorId,
-        snapshot::{Header, Sequence, Snapshot},
-        state::{Head, Packed},
-    },
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::server::{
+    connection::Connection,
+    due::SendTick,
+    registry::ActorRegistry,
+    settings::{RelevancySettings, SendSettings},
+};
+use crate::wire::{
+    ack::{Ack, Window},
+    id::ActorId,
+    snapshot::{Header, Sequence, Snapshot},
+    state::{Meta, Packed},
 };
 
 const STEP: Duration = Duration::from_millis(20);
 const ACTORS: u32 = 150;
 
 struct Session {
-    roster: Roster,
-    recipient: Recipient,
+    registry: ActorRegistry,
+    connection: Connection,
     round: u32,
     encoded: HashMap<(ActorId, Tick), Arc<Packed>>,
-    tracks: Vec<Track>,
+    buffers: Vec<SnapshotBuffer>,
     window: Option<Window>,
     /// Each message with the round in which it arrives.
     down: Vec<(u32, Vec<u8>)>,
@@ -42,31 +40,31 @@ impl Session {
     /// Every counter starts just short of wrapping.
     fn new() -> Self {
         let mut session = Self {
-            roster: default(),
-            recipient: Recipient::new(1, Duration::ZERO),
+            registry: default(),
+            connection: Connection::new(1, Duration::ZERO),
             round: 0,
             encoded: default(),
-            tracks: Vec::new(),
+            buffers: Vec::new(),
             window: None,
             down: Vec::new(),
             up: Vec::new(),
         };
-        session.recipient.ledger.next = Sequence(u16::MAX - 20);
+        session.connection.acks.next = Sequence(u16::MAX - 20);
         for index in 0..ACTORS {
             let id = session
-                .roster
-                .admit(Entity::from_raw_u32(index).unwrap(), Duration::ZERO)
+                .registry
+                .register(Entity::from_raw_u32(index).unwrap(), Duration::ZERO)
                 .unwrap();
             let state = session.set(id, RigidBodyState::default());
-            session.tracks.push(Track::new((*state).clone()));
+            session.buffers.push(SnapshotBuffer::new((*state).clone()));
             session
-                .recipient
-                .ledger
-                .appear(id, &state, RepliconTick::new(u32::MAX));
+                .connection
+                .acks
+                .note_spawn(id, &state, RepliconTick::new(u32::MAX));
         }
-        let interest = &mut session.recipient.interest;
+        let interest = &mut session.connection.interest;
         interest.update(
-            &session.roster,
+            &session.registry,
             &RelevancySettings::default(),
             Duration::ZERO,
             |_| {},
@@ -82,12 +80,12 @@ impl Session {
     fn set(&mut self, id: ActorId, state: RigidBodyState) -> Arc<Packed> {
         let packed = Arc::new(Packed::new(
             self.tick(),
-            Head::default(),
+            Meta::default(),
             &state,
             DVec3::ZERO,
         ));
-        self.roster.get_mut(id).unwrap().state = packed.clone();
-        self.roster.mark_changed(id);
+        self.registry.get_mut(id).unwrap().state = packed.clone();
+        self.registry.mark_changed(id);
         self.encoded.insert((id, packed.tick), packed.clone());
         packed
     }
@@ -104,24 +102,24 @@ impl Session {
         }
         let (round, now) = (self.round, STEP * 3 * self.round);
         for (_, ack) in self.up.extract_if(.., |(due, _)| *due <= round) {
-            self.recipient.acknowledge(&ack, now);
+            self.connection.acknowledge(&ack, now);
         }
-        self.recipient.meter.refill(now, 1e6, f32::MAX);
+        self.connection.meter.refill(now, 1e6, f32::MAX);
         let header = Header {
             tick: self.tick(),
             step: STEP,
             interval: 3,
             ..default()
         };
-        Round {
-            roster: &self.roster,
+        SendTick {
+            registry: &self.registry,
             settings: &SendSettings::default(),
             header,
             now,
         }
-        .run(&mut self.recipient, |_| true);
-        self.roster.end_round();
-        for bytes in self.recipient.scratch.outbox.drain(..) {
+        .run(&mut self.connection, |_| true);
+        self.registry.end_send_tick();
+        for bytes in self.connection.buffers.outgoing.drain(..) {
             self.down.extend(
                 fate()
                     .into_iter()
@@ -145,13 +143,13 @@ impl Session {
         window.insert(header.sequence);
         let mut missing = Vec::new();
         for (id, record) in records {
-            let track = &mut self.tracks[id.index()];
-            match track.decode(&record, header.step) {
+            let buffer = &mut self.buffers[id.index()];
+            match buffer.decode(&record, header.step) {
                 Some(state) => {
                     assert_eq!(state, *self.encoded[&(id, state.tick)]);
-                    track.insert(state, header.tick);
+                    buffer.insert(state, header.tick);
                 }
-                None if record.tick.since(track.newest().tick) > 0 => {
+                None if record.tick.since(buffer.newest().tick) > 0 => {
                     window.remove(header.sequence);
                     missing.push(id);
                 }
@@ -186,10 +184,10 @@ proptest! {
 
     #[test]
     fn after_any_loss_duplication_and_reordering_a_client_has_what_was_encoded(
-        seed: u64, loss in 0.0f32..0.95, copies in 1..4u32, most_delay in 0..45u32,
+        miss: u64, loss in 0.0f32..0.95, copies in 1..4u32, most_delay in 0..45u32,
     ) {
-        let (mut session, mut rng, mut link) = (Session::new(), fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
-        let mut fate = || (0..copies).map(|_| (link.f32(), link.u32(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
+        let (mut session, mut rng, mut actor) = (Session::new(), fastrand::Rng::with_seed(miss), fastrand::Rng::with_seed(!miss));
+        let mut fate = || (0..copies).map(|_| (actor.f32(), actor.u32(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
         for round in 0..60 {
             let is_last = round == 59;
             let all = (0..ACTORS).map(|id| (ActorId(id), stirred(&mut rng, is_last)));
@@ -200,9 +198,9 @@ proptest! {
             session.run_round(Vec::new(), &mut || vec![1]);
         }
 
-        for (id, entry) in session.roster.living() {
-            prop_assert_eq!(session.tracks[id.index()].newest(), &*entry.state);
+        for (id, entry) in session.registry.living() {
+            prop_assert_eq!(session.buffers[id.index()].newest(), &*entry.state);
         }
-        prop_assert_eq!(session.recipient.ledger.unsettled(), 0);
+        prop_assert_eq!(session.connection.acks.unacknowledged(), 0);
     }
 }

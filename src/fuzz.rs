@@ -8,23 +8,23 @@ use std::{sync::Arc, time::Duration};
 use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 
-use crate::{
-    actor::{events::Stamped, spawn::Spawn},
-    client::snapshot_buffer::Track,
-    core::{
-        clock::{Tick, TickTime},
-        correction::Correction,
-    },
-    server::connection::Recipient,
-    simulation::character::{capsule::Character, input::CharacterInput, motion::CharacterMotion},
-    wire::{
-        codec,
-        id::ActorId,
-        inputs::Upstream,
-        snapshot::Snapshot,
-        state::Packed,
-        view::{self, View},
-    },
+use crate::actor::{events::Stamped, spawn::Spawn};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::core::{
+    clock::{Tick, TickTime},
+    correction::Correction,
+};
+use crate::server::connection::Connection;
+use crate::simulation::character::{
+    capsule::Character, input::CharacterInput, motion::CharacterMotion,
+};
+use crate::wire::{
+    codec,
+    id::ActorId,
+    inputs::Upstream,
+    snapshot::Snapshot,
+    state::Packed,
+    view::{self, View},
 };
 
 /// Stands for a game's own type, with all that makes decoding risky.
@@ -41,29 +41,29 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Snapshots and spawns, into a track that is then sampled.
 pub fn snapshots(bytes: &[u8]) {
-    let mut track = Track::new(Packed::default());
+    let mut buffer = SnapshotBuffer::new(Packed::default());
     for message in messages(bytes) {
         if let Ok((spawn, _)) = Spawn::read(message) {
-            assert!(spawn.state.unpack(DVec3::ZERO).is_sound());
+            assert!(spawn.state.unpack(DVec3::ZERO).is_valid());
         }
         let Ok(Snapshot { header, records }) = Snapshot::read(message) else {
             continue;
         };
         for state in records
             .iter()
-            .filter_map(|(_, record)| track.decode(record, header.step))
+            .filter_map(|(_, record)| buffer.decode(record, header.step))
             .collect::<Vec<_>>()
         {
-            CharacterMotion::default().with_slots(&state.extra, 3, &Character::default());
-            track.insert(state, header.tick - 3);
+            CharacterMotion::default().with_extras(&state.extra, 3, &Character::default());
+            buffer.insert(state, header.tick - 3);
         }
         for correction in [Correction::Interpolate, Correction::Predict] {
             let moment = TickTime::before(header.tick, 1.5);
             assert!(
-                track
+                buffer
                     .sample(correction, header.tick, moment, 0.016, DVec3::ZERO)
                     .0
-                    .is_sound()
+                    .is_valid()
             );
         }
     }
@@ -71,10 +71,10 @@ pub fn snapshots(bytes: &[u8]) {
 
 /// Acknowledgements, against a ledger with snapshots in flight.
 pub fn acknowledgements(bytes: &[u8]) {
-    let mut recipient = Recipient::new(1, Duration::ZERO);
-    recipient
-        .ledger
-        .appear(ActorId(0), &default(), RepliconTick::default());
+    let mut connection = Connection::new(1, Duration::ZERO);
+    connection
+        .acks
+        .note_spawn(ActorId(0), &default(), RepliconTick::default());
     for (round, message) in (1..).zip(messages(bytes)) {
         let (now, state) = (
             Duration::from_millis(50) * round,
@@ -83,20 +83,22 @@ pub fn acknowledgements(bytes: &[u8]) {
                 ..default()
             }),
         );
-        recipient
-            .ledger
-            .dispatch(state.tick, now, [(ActorId(0), &state)].into_iter());
+        connection
+            .acks
+            .note_sent(state.tick, now, [(ActorId(0), &state)].into_iter());
         if let Ok(Upstream::Ack(ack)) = Upstream::read(message) {
-            recipient.acknowledge(&ack, now);
-            assert!((0.0..=1.0).contains(&recipient.loss));
+            connection.acknowledge(&ack, now);
+            assert!((0.0..=1.0).contains(&connection.loss));
         }
     }
 }
 
 /// Inputs, the values and views in them, and lists of overrides.
 pub fn inputs(bytes: &[u8]) {
-    let mut recipient = Recipient::new(1, Duration::ZERO);
-    recipient.control.seat(Entity::PLACEHOLDER, ActorId(0));
+    let mut connection = Connection::new(1, Duration::ZERO);
+    connection
+        .control
+        .add_actor(Entity::PLACEHOLDER, ActorId(0));
     for (round, message) in (1..).zip(messages(bytes)) {
         let _ = view::read_overrides(message);
         codec::decode::<Awkward>(message);
@@ -115,7 +117,7 @@ pub fn inputs(bytes: &[u8]) {
                     .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)
             );
         }
-        recipient.control.receive(inputs, Tick::new(round));
+        connection.control.receive(inputs, Tick::new(round));
     }
 }
 

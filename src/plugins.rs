@@ -4,37 +4,34 @@ use bevy::{app::PluginGroupBuilder, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::{
-    actor::{
-        self,
-        dirty::{self, FindMoved, Stirring},
-        extra_values::{self, Pack},
-        net_actor::NetActor,
-        origin::WorldOrigin,
-        protocol,
-    },
-    authority::{
-        gather::{self, Gather},
-        rewind,
-    },
-    client::ActorClientPlugin,
-    core::{
-        clock::{self, ActorClock},
-        correction::{ActorCorrected, Correction},
-        correction_settings::{
-            InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
-        },
-        problems::{self, ActorProblems},
-        sets::ActorSystems,
-        settings::{CheckSettings, add_setting},
-    },
-    physics::setup,
-    presentation::{ActorSmoothingPlugin, meshes, time},
-    server::ActorServerPlugin,
-    simulation::{
-        self,
-        character::{self, settings::CharacterSettings},
-    },
+use crate::actor::{
+    self,
+    dirty::{self, DirtyActors, FindMoved},
+    extra_values::{self, Pack},
+    life,
+    net_actor::NetActor,
+    origin::WorldOrigin,
+    protocol,
+};
+use crate::authority::{
+    gather::{self, Gather},
+    rewind,
+};
+use crate::client::ActorClientPlugin;
+use crate::core::{
+    clock::{self, ActorClock},
+    correction::{ActorCorrected, Correction},
+    correction_settings::{InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings},
+    problems::{self, ActorProblems},
+    sets::ActorSystems,
+    settings::{CheckSettings, add_setting},
+};
+use crate::physics::setup;
+use crate::presentation::{ActorSmoothingPlugin, meshes, time};
+use crate::server::ActorServerPlugin;
+use crate::simulation::{
+    self,
+    character::{self, settings::CharacterSettings},
 };
 
 /// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.
@@ -69,10 +66,7 @@ impl Plugin for ActorSharedPlugin {
             .init_resource::<ActorClock>()
             .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
-            .init_resource::<Stirring>()
-            .add_observer(dirty::touch::<Add, NetActor>)
-            .add_observer(dirty::touch::<Insert, ChildOf>)
-            .add_observer(dirty::touch::<Remove, ChildOf>)
+            .init_resource::<DirtyActors>()
             .add_systems(First, problems::keep_time.after(bevy::time::TimeSystems))
             .add_systems(FixedFirst, (clock::advance, dirty::count_step))
             .configure_sets(
@@ -105,7 +99,12 @@ impl Plugin for ActorSharedPlugin {
                 Last,
                 (meshes::check_meshes, setup::check_contexts::<NetActor>),
             )
-            .add_plugins((crate::physics::plugin, time::plugin, actor::attachments));
+            .add_plugins((
+                crate::physics::plugin,
+                life::plugin,
+                time::plugin,
+                actor::attachments,
+            ));
         #[cfg(feature = "server")]
         app.configure_sets(
             PostUpdate,

@@ -29,18 +29,16 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use self::settings::{RelevancySettings, SendSettings};
-use crate::{
-    actor::{
-        apply_attachment::Seat,
-        protocol::{Channels, Tap},
-    },
-    authority::gather::Gather,
-    core::{
-        sets::ActorSystems,
-        settings::{CheckSettings, add_setting},
-    },
-    simulation::sets::ApplyArrived,
+use crate::actor::{
+    apply_attachment::ApplyAttachments,
+    protocol::{Channels, NextToBackend},
 };
+use crate::authority::gather::Gather;
+use crate::core::{
+    sets::ActorSystems,
+    settings::{CheckSettings, add_setting},
+};
+use crate::simulation::sets::ApplyArrived;
 
 /// Sends actors' movement to each authorized client.
 #[derive(Default)]
@@ -55,20 +53,19 @@ impl Plugin for ActorServerPlugin {
             return;
         }
         let running = || in_state(ServerState::Running);
-        app.init_resource::<registry::Roster>()
-            .init_resource::<send::Cadence>()
+        app.init_resource::<registry::ActorRegistry>()
+            .init_resource::<send::SendTimer>()
             .init_resource::<relevancy::RelevancyBit>()
-            .init_resource::<visibility::Hiding>()
-            .add_observer(connection::welcome)
-            .add_observer(register::dismiss)
-            .add_observer(register::retire)
-            .add_observer(input::vacate)
+            .init_resource::<visibility::VisibilityRules>()
+            .add_observer(connection::add_connection)
+            .add_observer(register::unregister)
+            .add_observer(input::release_actors)
             .add_observer(predicted_spawn::offer)
             .add_systems(
                 FixedPreUpdate,
-                (input::assign, input::hand_out)
+                (input::assign, input::take_due)
                     .chain()
-                    .after(Seat)
+                    .after(ApplyAttachments)
                     .before(ApplyArrived)
                     .run_if(running()),
             )
@@ -78,7 +75,7 @@ impl Plugin for ActorServerPlugin {
                     connection::receive,
                     input::receive_overrides,
                     metering::refill,
-                    register::forget_the_gone,
+                    register::free_expired,
                 )
                     .chain()
                     .after(CheckSettings)
@@ -88,9 +85,9 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 FixedPostUpdate,
                 (
-                    send::keep_cadence,
+                    send::advance_timer,
                     register::pack,
-                    send::send_round.run_if(send::round_is_due),
+                    send::send_snapshots.run_if(send::is_due),
                 )
                     .chain()
                     .after(ActorSystems::PreReplication)
@@ -99,7 +96,7 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 PostUpdate,
                 (
-                    (register::enlist, joints::mirror_joints)
+                    (register::register_new, joints::mirror_joints)
                         .chain()
                         .after(Gather)
                         .in_set(ActorSystems::PreReplication),
@@ -112,10 +109,10 @@ impl Plugin for ActorServerPlugin {
                         .run_if(resource_changed::<ServerTick>),
                     (visibility::note_appearances, metering::meter_others)
                         .chain()
-                        .in_set(Tap),
+                        .in_set(NextToBackend),
                 )
                     .run_if(running()),
             )
-            .add_systems(OnExit(ServerState::Running), register::dismiss_all);
+            .add_systems(OnExit(ServerState::Running), register::unregister_all);
     }
 }

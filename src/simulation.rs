@@ -15,19 +15,17 @@ pub(crate) mod step;
 use bevy::prelude::*;
 
 use self::{
-    history::Journal,
-    sets::{ApplyArrived, Control, NotePresses},
+    history::StepHistory,
+    sets::{ApplyArrived, NotePresses, StepSystems},
 };
-use crate::{
-    actor::{apply_attachment::Seat, extra_values::Pack},
-    core::sets::ActorSystems,
-};
+use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
+use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {
-    app.init_resource::<rules::Rulebook>()
+    app.init_resource::<rules::RulesRegistry>()
         .add_observer(control::take_up)
         .add_observer(control::give_up)
-        .configure_sets(FixedPreUpdate, ApplyArrived.after(Seat))
+        .configure_sets(FixedPreUpdate, ApplyArrived.after(ApplyAttachments))
         .configure_sets(PostUpdate, NotePresses.after(ActorSystems::PreReplication))
         .add_systems(
             FixedPostUpdate,
@@ -35,14 +33,18 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .configure_sets(
             FixedUpdate,
-            (Control::Sample, Control::Reconcile, Control::Drive)
+            (
+                StepSystems::Sample,
+                StepSystems::Reconcile,
+                StepSystems::Drive,
+            )
                 .chain()
                 .in_set(ActorSystems::Correct),
         )
         .add_systems(
             FixedUpdate,
-            step::drive
-                .in_set(Control::Drive)
-                .run_if(any_with_component::<Journal>),
+            step::run_live_step
+                .in_set(StepSystems::Drive)
+                .run_if(any_with_component::<StepHistory>),
         );
 }

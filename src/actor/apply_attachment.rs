@@ -6,20 +6,18 @@ use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::{
-    attachment::{Attachment, PATIENCE},
+    attachment::{Attachment, MISSING_TIMEOUT},
     hierarchy::with_hierarchy,
     net_actor::{NetActor, NetRole},
 };
-use crate::{
-    core::{
-        hierarchy::{descendants, lineage},
-        problems::ActorProblems,
-    },
-    physics::{mass::fold_mass_into_collider, sync::remake_colliders},
+use crate::core::{
+    hierarchy::{descendants, lineage},
+    problems::ActorProblems,
 };
+use crate::physics::{mass::fold_mass_into_collider, sync::remake_colliders};
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
-pub(crate) fn seat(
+pub(crate) fn set_attachment(
     world: &mut World,
     actor: Entity,
     parent: Entity,
@@ -37,19 +35,19 @@ pub(crate) fn seat(
         parent,
         socket,
         welded,
-        seat: None,
+        mount: None,
         waited: default(),
         own_body: None,
         own_mass: None,
         disabled: false,
     };
     world.entity_mut(actor).insert(attachment);
-    settle(world, actor);
+    apply(world, actor);
     true
 }
 
 /// Detaches the actor where it stands in the world, and gives it its own body back.
-pub(crate) fn unseat(world: &mut World, actor: Entity) {
+pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
     let transform = with_hierarchy(world, |hierarchy, transforms| {
         hierarchy.world_transform(actor, transforms)
     });
@@ -80,35 +78,38 @@ fn release(world: &mut World, actor: Entity) {
 }
 
 /// Sockets load late, and games insert bodies late, so every attachment is looked at again.
-pub(crate) fn keep_seated(world: &mut World, attached: &mut QueryState<Entity, With<Attachment>>) {
+pub(crate) fn apply_attachments(
+    world: &mut World,
+    attached: &mut QueryState<Entity, With<Attachment>>,
+) {
     for actor in attached.iter(world).collect::<Vec<_>>() {
-        settle(world, actor);
+        apply(world, actor);
     }
 }
 
-fn settle(world: &mut World, actor: Entity) {
+fn apply(world: &mut World, actor: Entity) {
     let Some(mut attachment) = world.get::<Attachment>(actor).cloned() else {
         return;
     };
     let actual = world.get::<ChildOf>(actor).map(ChildOf::parent);
     // The game has its own plans for it.
-    if attachment.seat.is_some()
-        && actual != attachment.seat
+    if attachment.mount.is_some()
+        && actual != attachment.mount
         && world.get::<NetRole>(actor) == Some(&NetRole::Authority)
     {
         return release(world, actor);
     }
     if world.get_entity(attachment.parent).is_err() {
-        return unseat(world, actor);
+        return clear_attachment(world, actor);
     }
 
-    let seat = find_seat(world, actor, &mut attachment);
-    let mut remake = attachment.seat.replace(seat) != Some(seat);
-    if actual != Some(seat) {
-        world.entity_mut(actor).insert(ChildOf(seat));
+    let mount = find_mount(world, actor, &mut attachment);
+    let mut remake = attachment.mount.replace(mount) != Some(mount);
+    if actual != Some(mount) {
+        world.entity_mut(actor).insert(ChildOf(mount));
     }
     // A kinematic body would shove the dynamic one that carries it, for ever.
-    let on_dynamic = lineage(world, seat)
+    let on_dynamic = lineage(world, mount)
         .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
     let mut entity = world.entity_mut(actor);
     match entity.get::<RigidBody>().copied() {
@@ -143,7 +144,7 @@ fn settle(world: &mut World, actor: Entity) {
     }
 }
 
-fn find_seat(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
+fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
     let (parent, Some(socket)) = (attachment.parent, attachment.socket.as_deref()) else {
         return attachment.parent;
     };
@@ -159,7 +160,7 @@ fn find_seat(world: &World, actor: Entity, attachment: &mut Attachment) -> Entit
         })
     };
     if let Some(found) = attachment
-        .seat
+        .mount
         .filter(is_socket)
         .or_else(|| own_parts().into_iter().find(is_socket))
     {
@@ -167,7 +168,7 @@ fn find_seat(world: &World, actor: Entity, attachment: &mut Attachment) -> Entit
     }
     // This runs on each frame and each step, and each adds its own time.
     attachment.waited += world.resource::<Time>().delta() / 2;
-    if attachment.waited > PATIENCE {
+    if attachment.waited > MISSING_TIMEOUT {
         world.resource::<ActorProblems>().report("missing socket", || {
             format!(
                 "{actor} is attached to the socket {socket:?}, but {parent} has no descendant of that `Name` here, \
@@ -180,7 +181,7 @@ fn find_seat(world: &World, actor: Entity, attachment: &mut Attachment) -> Entit
 
 /// Bevy despawns children with their parent. An attached actor has a life of its own, so it is
 /// taken off the list first.
-pub(crate) fn rescue(
+pub(crate) fn spare_attached(
     despawn: On<Despawn, Children>,
     mut commands: Commands,
     mut parents: Query<&mut Children>,
@@ -199,13 +200,13 @@ pub(crate) fn rescue(
             };
             entity.remove::<ChildOf>();
             let Some(parent) = entity.get_mut::<Attachment>().map(|mut attachment| {
-                attachment.seat = None;
+                attachment.mount = None;
                 attachment.parent
             }) else {
                 return;
             };
             if world.get_entity(parent).is_ok() {
-                settle(world, actor);
+                apply(world, actor);
             } else {
                 release(world, actor);
                 let last_seen = shown.compute_transform();
@@ -219,4 +220,4 @@ pub(crate) fn rescue(
 }
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Seat;
+pub(crate) struct ApplyAttachments;

@@ -9,7 +9,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 /// How long a parent or a socket may be missing before that is reported.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const MISSING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Where an actor ends up when it is attached.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Attachment {
     pub(crate) socket: Option<Arc<str>>,
     pub(crate) welded: bool,
     /// The entity that it was last made a child of.
-    pub(super) seat: Option<Entity>,
+    pub(super) mount: Option<Entity>,
     /// How long its socket has been missing.
     pub(super) waited: Duration,
     /// The body that it gets back when it is let go.

@@ -9,12 +9,12 @@ use super::{gathered::Gathered, net_actor::NetActor};
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct FindMoved;
 
-pub(crate) fn count_step(mut stirring: ResMut<Stirring>) {
-    stirring.step += 1;
+pub(crate) fn count_step(mut dirty: ResMut<DirtyActors>) {
+    dirty.step += 1;
 }
 
 pub(crate) fn find_moved(
-    mut stirring: ResMut<Stirring>,
+    mut dirty: ResMut<DirtyActors>,
     roots: Query<Entity, (With<NetActor>, Without<ChildOf>, Changed<Transform>)>,
     children: Query<
         Entity,
@@ -25,25 +25,15 @@ pub(crate) fn find_moved(
         ),
     >,
 ) {
-    stirring.moved.clear();
+    dirty.moved.clear();
     // `for_each` runs a tight loop over each table, which a `for` loop does not.
-    roots.iter().for_each(|actor| stirring.moved.push(actor));
-    children.iter().for_each(|actor| stirring.moved.push(actor));
-}
-
-/// A new actor, or one with a new parent, needs a look even if its `Transform` is as it was.
-pub(crate) fn touch<E: EntityEvent, C: Component>(
-    event: On<E, C>,
-    mut actors: Query<&mut Transform, With<NetActor>>,
-) {
-    if let Ok(mut transform) = actors.get_mut(event.event_target()) {
-        transform.set_changed();
-    }
+    roots.iter().for_each(|actor| dirty.moved.push(actor));
+    children.iter().for_each(|actor| dirty.moved.push(actor));
 }
 
 /// The actors that need work.
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Stirring {
+pub(crate) struct DirtyActors {
     /// Counts fixed steps. Unlike the tick, it never leaps.
     pub step: u64,
     /// Those that moved in the latest fixed step or, late in a frame, in that frame.
@@ -58,23 +48,23 @@ pub(crate) struct Stirring {
     pub plain: Vec<Entity>,
 }
 
-impl Stirring {
+impl DirtyActors {
     /// Returns false if the value does not fit.
-    pub fn set_slot(
+    pub fn set_value(
         &mut self,
         actor: Entity,
         gathered: &mut Gathered,
-        slot: u8,
+        key: u8,
         value: Option<&[u8]>,
     ) -> bool {
-        if gathered.extra.get(slot) != value {
+        if gathered.extra.get(key) != value {
             self.add(actor, gathered);
         }
-        gathered.extra.set(slot, value)
+        gathered.extra.set(key, value)
     }
 
     pub fn add(&mut self, actor: Entity, gathered: &mut Gathered) {
-        if !std::mem::replace(&mut gathered.stirring, true) {
+        if !std::mem::replace(&mut gathered.dirty, true) {
             self.next.push(actor);
         }
     }

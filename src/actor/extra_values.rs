@@ -10,20 +10,18 @@ use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{dirty::Stirring, gathered::Gathered};
-use crate::{
-    core::{problems::ActorProblems, sets::ActorSystems},
-    wire::{
-        codec::{self, MAX_VALUE},
-        extra_values::Slots,
-    },
+use super::{dirty::DirtyActors, gathered::Gathered};
+use crate::core::{problems::ActorProblems, sets::ActorSystems};
+use crate::wire::{
+    codec::{self, MAX_VALUE},
+    extra_values::ExtraValues,
 };
 
 /// Slots below this are the crate's own.
-const FIRST_SLOT: u8 = 2;
+const FIRST_KEY: u8 = 2;
 const MAX_TYPES: u8 = 250;
 /// Holds a character's mode and view in a record.
-pub(crate) const MOTION_SLOT: u8 = 0;
+pub(crate) const MOTION_KEY: u8 = 0;
 
 /// Fills the server's slots, before gathering.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -38,21 +36,21 @@ pub(crate) struct Unpack;
 struct Registered(Vec<TypeId>);
 
 #[derive(Resource)]
-pub(crate) struct SlotOf<T>(pub u8, PhantomData<fn() -> T>);
+pub(crate) struct KeyOf<T>(pub u8, PhantomData<fn() -> T>);
 
 /// Gives a type the next slot. `None` if it has one already, or there is none left.
-pub(crate) fn claim_slot<T: 'static>(app: &mut App) -> Option<u8> {
+pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     let world = app.world_mut();
     let mut registered = world.get_resource_or_init::<Registered>();
     if registered.0.contains(&TypeId::of::<T>()) {
         return None;
     }
-    let slot = u8::try_from(registered.0.len())
+    let key = u8::try_from(registered.0.len())
         .ok()
         .filter(|&count| count < MAX_TYPES)
-        .map(|count| count + FIRST_SLOT);
+        .map(|count| count + FIRST_KEY);
     registered.0.push(TypeId::of::<T>());
-    let (Some(slot), Some(mut hasher)) = (slot, world.get_resource_mut::<ProtocolHasher>()) else {
+    let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
         world.get_resource_or_init::<ActorProblems>().report("plugin order", || {
             format!(
                 "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
@@ -62,14 +60,14 @@ pub(crate) fn claim_slot<T: 'static>(app: &mut App) -> Option<u8> {
         return None;
     };
     hasher.add_custom(type_name::<T>());
-    world.insert_resource(SlotOf::<T>(slot, PhantomData));
-    Some(slot)
+    world.insert_resource(KeyOf::<T>(key, PhantomData));
+    Some(key)
 }
 
 /// The slots of the state that a client shows for an actor.
 #[derive(Component, Debug, Default, PartialEq)]
 pub(crate) struct Received {
-    pub slots: Slots,
+    pub values: ExtraValues,
     /// Whether the client runs the actor's rules ahead, and so has newer state than this.
     pub predicts: bool,
 }
@@ -82,7 +80,7 @@ impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> Carried 
 
 /// `PREDICTED` values are left alone on a client that predicts them.
 pub(crate) fn carry<C: Carried, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
-    let slot = claim_slot::<C>(app)?;
+    let key = claim_key::<C>(app)?;
     let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
     app.add_systems(FixedPostUpdate, pack())
         .add_systems(PostUpdate, pack())
@@ -91,7 +89,7 @@ pub(crate) fn carry<C: Carried, const PREDICTED: bool>(app: &mut App) -> Option<
             unpack::<C, PREDICTED>.in_set(Unpack).ambiguous_with(Unpack),
         )
         .add_observer(withdraw::<C>);
-    Some(slot)
+    Some(key)
 }
 
 pub(crate) fn plugin(app: &mut App) {
@@ -105,20 +103,20 @@ pub(crate) fn plugin(app: &mut App) {
 
 fn pack<C: Carried>(
     mut actors: Query<(Entity, &C, &mut Gathered), Or<(Changed<C>, Added<Gathered>)>>,
-    mut stirring: ResMut<Stirring>,
-    slot: Res<SlotOf<C>>,
+    mut dirty: ResMut<DirtyActors>,
+    key: Res<KeyOf<C>>,
     problems: Res<ActorProblems>,
 ) {
     for (actor, value, mut gathered) in &mut actors {
         if !codec::encode(value)
-            .is_some_and(|bytes| stirring.set_slot(actor, &mut gathered, slot.0, Some(&bytes)))
+            .is_some_and(|bytes| dirty.set_value(actor, &mut gathered, key.0, Some(&bytes)))
         {
             problems.report("large value", || {
                 format!(
                     "`{}` of {actor} was not sent: a value in a record may take {MAX_VALUE} bytes, and all together {}. \
                      Quantize it, or replicate it through replicon.",
                     ShortName::of::<C>(),
-                    Slots::MAX_BYTES
+                    ExtraValues::MAX_BYTES
                 )
             });
         }
@@ -128,21 +126,21 @@ fn pack<C: Carried>(
 fn withdraw<C: Carried>(
     remove: On<Remove, C>,
     mut actors: Query<&mut Gathered>,
-    stirring: Option<ResMut<Stirring>>,
-    slot: Res<SlotOf<C>>,
+    dirty: Option<ResMut<DirtyActors>>,
+    key: Res<KeyOf<C>>,
 ) {
-    if let (Ok(mut gathered), Some(mut stirring)) = (actors.get_mut(remove.entity), stirring) {
-        stirring.set_slot(remove.entity, &mut gathered, slot.0, None);
+    if let (Ok(mut gathered), Some(mut dirty)) = (actors.get_mut(remove.entity), dirty) {
+        dirty.set_value(remove.entity, &mut gathered, key.0, None);
     }
 }
 
 fn unpack<C: Carried, const PREDICTED: bool>(
     mut commands: Commands,
     mut actors: Query<(Entity, &Received, Option<&mut C>), Changed<Received>>,
-    slot: Res<SlotOf<C>>,
+    key: Res<KeyOf<C>>,
 ) {
     for (actor, received, current) in &mut actors {
-        match (received.slots.get(slot.0), current) {
+        match (received.values.get(key.0), current) {
             (None, Some(_)) => drop(commands.entity(actor).remove::<C>()),
             (None, None) => {}
             (Some(_), Some(_)) if PREDICTED && received.predicts => {}
@@ -166,8 +164,8 @@ mod tests {
         app.init_resource::<ProtocolHasher>()
             .insert_resource(Registered(vec![TypeId::of::<()>(); 249]));
 
-        assert_eq!(claim_slot::<u8>(&mut app), Some(251));
-        assert_eq!(claim_slot::<u16>(&mut app), None);
+        assert_eq!(claim_key::<u8>(&mut app), Some(251));
+        assert_eq!(claim_key::<u16>(&mut app), None);
         let problems = app.world().resource::<ActorProblems>();
         assert!(problems.iter().any(|text| text.contains("250 types")));
     }

@@ -4,12 +4,10 @@ use std::{fmt::Debug, sync::Arc};
 
 use bevy::prelude::*;
 
-use crate::{
-    core::{clock::Tick, precision::Precision, velocity_estimator::Pace},
-    wire::{
-        extra_values::Slots,
-        state::{Head, Mode},
-    },
+use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
+use crate::wire::{
+    extra_values::ExtraValues,
+    state::{Meta, Mode},
 };
 
 /// What was gathered beside [`ReplicatedMovement`].
@@ -18,25 +16,25 @@ use crate::{
 #[component(storage = "SparseSet")]
 pub(crate) struct Gathered {
     /// All but the frame's id, which only a server has.
-    pub head: Head,
+    pub meta: Meta,
     pub falling: bool,
-    pub extra: Slots,
+    pub extra: ExtraValues,
     /// Where lag compensation last saw it.
-    pub last_mark: Option<Mark>,
+    pub last_sample: Option<PoseSample>,
     /// Whether rules move it, so that no path says where it will go.
-    pub ruled: bool,
+    pub has_rules: bool,
     /// How far the actor extends from its origin.
     pub reach: f32,
     /// Whether it has been gathered at all.
     pub ready: bool,
     pub teleports: u8,
-    pub pace: Pace,
-    pub stirring: bool,
+    pub estimator: VelocityEstimator,
+    pub dirty: bool,
 }
 
 impl Gathered {
     pub fn shift(&mut self, by: Vec3) {
-        self.pace.shift(by);
+        self.estimator.shift(by);
     }
 
     pub fn restate(
@@ -46,19 +44,19 @@ impl Gathered {
         mode: Mode,
         socket: Option<Arc<str>>,
     ) {
-        let head = &mut self.head;
-        (head.grid, head.scale, head.teleports) = (precision.grid(), scale, self.teleports);
-        (head.mode, head.socket) = (mode, socket);
+        let meta = &mut self.meta;
+        (meta.grid, meta.scale, meta.teleports) = (precision.grid(), scale, self.teleports);
+        (meta.mode, meta.socket) = (mode, socket);
     }
 
     pub fn note_teleport(&mut self) {
         self.teleports = self.teleports.wrapping_add(1);
-        self.pace.forget_place();
+        self.estimator.forget_pose();
     }
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Mark {
+pub(crate) struct PoseSample {
     pub tick: Tick,
     pub pose: Isometry3d,
     pub teleports: u8,

@@ -7,7 +7,8 @@ use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{hierarchy::Hierarchy, net_actor::NetActor};
-use crate::{core::hierarchy::MAX_DEPTH, physics::joint_data::JointData};
+use crate::core::hierarchy::MAX_DEPTH;
+use crate::physics::joint_data::JointData;
 
 /// The most joints that one actor may be the second body of.
 pub(crate) const MAX_JOINTS: usize = 32;

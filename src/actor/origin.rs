@@ -10,7 +10,8 @@ use super::{
     smoother::{DrawnPose, Smoother},
     target::PhysicsTarget,
 };
-use crate::{core::problems::ActorProblems, physics::origin::shift_physics};
+use crate::core::problems::ActorProblems;
+use crate::physics::origin::shift_physics;
 
 /// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
 ///

@@ -11,7 +11,7 @@ use super::net_actor::NetActor;
 use crate::wire::id::ActorId;
 
 /// Holds, in an actor's record, the number of the latest spawn that the server made for it.
-pub(crate) const LATEST_SLOT: u8 = 1;
+pub(crate) const LATEST_KEY: u8 = 1;
 
 /// Marks an actor, such as a rocket, that both the server and its owner's client spawn.
 ///

@@ -15,7 +15,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.world_mut()
         .resource_mut::<ProtocolHasher>()
         .add_custom(("bevy_replicon_actors wire", wire::VERSION));
-    put_next_to_backend(app, Tap);
+    put_next_to_backend(app, NextToBackend);
     let known = app.world().resource::<RepliconChannels>();
     let channels = Channels {
         snapshots: known.server_channels().len(),
@@ -65,7 +65,7 @@ pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
 
 /// Where messages can be counted: those that replicon is about to read, or has written.
 #[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Tap;
+pub(crate) struct NextToBackend;
 
 /// What a transport adds to each datagram, and to each message in it, and how much one holds.
 pub(crate) const DATAGRAM_OVERHEAD: usize = 55;

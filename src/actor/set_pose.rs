@@ -3,24 +3,22 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{hierarchy::Hierarchy, smoother::Smoother};
-use crate::{
-    core::{
-        correction::CorrectionReason,
-        pose::{self, with_pose},
-    },
-    physics::{body::Body, live::PhysicsMut},
+use crate::core::{
+    correction::CorrectionReason,
+    pose::{self, with_pose},
 };
+use crate::physics::{body::Body, live::PhysicsMut};
 
 /// An actor's *own* pose is relative to its parent while it is carried, and otherwise in the world.
 #[derive(SystemParam)]
-pub(crate) struct Placer<'w, 's> {
+pub(crate) struct PoseWriter<'w, 's> {
     pub hierarchy: Hierarchy<'w, 's>,
     pub transforms: Query<'w, 's, &'static mut Transform>,
     smoothers: Query<'w, 's, &'static mut Smoother>,
     pub physics: Option<PhysicsMut<'w, 's>>,
 }
 
-impl Placer<'_, '_> {
+impl PoseWriter<'_, '_> {
     pub fn world_pose(&self, entity: Entity) -> Isometry3d {
         self.hierarchy
             .world_pose(entity, &self.transforms.as_readonly())
@@ -78,16 +76,16 @@ impl Placer<'_, '_> {
         }
     }
 
-    pub fn is_veiled(&self, actor: Entity) -> bool {
+    pub fn is_hidden(&self, actor: Entity) -> bool {
         self.smoothers
             .get(actor)
-            .is_ok_and(|smoother| smoother.veiled)
+            .is_ok_and(|smoother| smoother.hidden)
     }
 
     /// Hides or shows the actor's meshes.
-    pub fn veil(&mut self, actor: Entity, veiled: bool) {
+    pub fn set_hidden(&mut self, actor: Entity, hidden: bool) {
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
-            smoother.veiled = veiled;
+            smoother.hidden = hidden;
         }
     }
 

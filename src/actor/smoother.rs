@@ -13,7 +13,7 @@ use crate::core::{
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;
 /// How long fading stays slow after a change of correction.
-const GENTLE: Duration = Duration::from_secs(1);
+const SLOW_FADE: Duration = Duration::from_secs(1);
 
 /// How long a wall is remembered after a path last ran into it.
 const WALL_MEMORY: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ struct Wall {
     left: Duration,
 }
 
-/// Works on the actor's own pose: see [`Placer`](crate::placer::Placer).
+/// Works on the actor's own pose: see [`PoseWriter`](crate::poses::PoseWriter).
 #[derive(Component, Debug, Default)]
 // Large, like `Gathered`, and so kept out of the tables.
 #[component(storage = "SparseSet")]
@@ -48,13 +48,13 @@ pub(crate) struct Smoother {
     /// This frame's corrections: the reason for the largest, and their distance and angle.
     pub corrected: Option<(CorrectionReason, f32, f32)>,
     /// Set while the actor is drawn at a time before it was spawned.
-    pub veiled: bool,
+    pub hidden: bool,
     /// The time since the last jump.
     fading_for: Duration,
     /// For how much longer the offset fades slowly.
-    gentle_for: Duration,
+    slow_for: Duration,
     /// How far the previous step went, and turned.
-    stride: (Vec3A, Vec3),
+    last_step: (Vec3A, Vec3),
     wall: Option<Wall>,
 }
 
@@ -67,7 +67,7 @@ impl Smoother {
             current: pose,
             space: Some(space),
             listed: self.listed,
-            veiled: self.veiled,
+            hidden: self.hidden,
             ..default()
         };
     }
@@ -180,17 +180,20 @@ impl Smoother {
     }
 
     /// The coming jump is from one timeline to another, which may be far.
-    pub fn go_gently(&mut self) {
-        self.gentle_for = GENTLE;
+    pub fn fade_slowly(&mut self) {
+        self.slow_for = SLOW_FADE;
     }
 
     /// Treats as a jump whatever of the latest step the one before did not foretell.
-    pub fn soften(&mut self) {
-        let stride = (
+    pub fn smooth_uneven_step(&mut self) {
+        let last_step = (
             self.current.translation - self.previous.translation,
             turn_between(self.previous.rotation, self.current.rotation),
         );
-        let (before, current) = (std::mem::replace(&mut self.stride, stride), self.current);
+        let (before, current) = (
+            std::mem::replace(&mut self.last_step, last_step),
+            self.current,
+        );
         self.current = Isometry3d::new(
             self.previous.translation + before.0,
             turned(self.previous.rotation, before.1),
@@ -212,10 +215,10 @@ impl Smoother {
         {
             (self.offset, self.turn) = default();
         }
-        let (gentle_for, left) = (self.gentle_for, updates.saturating_sub(self.fading_for));
+        let (slow_for, left) = (self.slow_for, updates.saturating_sub(self.fading_for));
         let kept = |time_constant: Duration| match settings.mode {
             SmoothingMode::Exponential if !time_constant.is_zero() => {
-                let slowness = 1.0 + 5.0 * gentle_for.div_duration_f32(GENTLE);
+                let slowness = 1.0 + 5.0 * slow_for.div_duration_f32(SLOW_FADE);
                 (-frame.div_duration_f32(time_constant) / slowness).exp()
             }
             SmoothingMode::Linear if left > frame => 1.0 - frame.div_duration_f32(left),
@@ -240,7 +243,7 @@ impl Smoother {
                 ..wall
             })
         });
-        self.gentle_for = self.gentle_for.saturating_sub(frame);
+        self.slow_for = self.slow_for.saturating_sub(frame);
     }
 
     /// The pose to draw when `share` of a step has passed since `step`.
@@ -275,7 +278,7 @@ impl Smoother {
     pub fn is_complete(&self, step: u64) -> bool {
         step != self.step
             && self.coasting == 0
-            && !self.veiled
+            && !self.hidden
             && self.offset == Vec3A::ZERO
             && self.turn == Vec3::ZERO
     }

@@ -8,14 +8,12 @@ use bevy_replicon::{
     shared::replication::registry::ctx::{SerializeCtx, WriteCtx},
 };
 
-use crate::{
-    core::clock::Tick,
-    wire::{
-        bits::{BitReader, BitWriter, Decoded},
-        id::ActorId,
-        record::{self, Record},
-        state::Packed,
-    },
+use crate::core::clock::Tick;
+use crate::wire::{
+    bits::{BitReader, BitWriter, Decoded},
+    id::ActorId,
+    record::{self, Record},
+    state::Packed,
 };
 
 /// An actor's id and latest packed state, which replicon sends once, with the spawn.

@@ -4,24 +4,22 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::momentum::Motion;
-use crate::{
-    actor::{
-        apply_attachment::{seat, unseat},
-        attachment::{AttachPose, Attachment},
-        hierarchy::with_hierarchy,
-        joints::AllJoints,
-        net_actor::NetActor,
-        set_pose::Placer,
-    },
-    core::{
-        hierarchy::lineage,
-        param::with_param,
-        pose::{self, with_pose},
-        problems::ActorProblems,
-    },
-    simulation::character::motion::CharacterMotion,
-    wire::state::MAX_SOCKET,
+use crate::actor::{
+    apply_attachment::{clear_attachment, set_attachment},
+    attachment::{AttachPose, Attachment},
+    hierarchy::with_hierarchy,
+    joints::AllJoints,
+    net_actor::NetActor,
+    set_pose::PoseWriter,
 };
+use crate::core::{
+    hierarchy::lineage,
+    param::with_param,
+    pose::{self, with_pose},
+    problems::ActorProblems,
+};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::wire::state::MAX_SOCKET;
 
 pub(crate) fn attach(
     world: &mut World,
@@ -55,7 +53,7 @@ pub(crate) fn attach(
     let before = with_hierarchy(world, |hierarchy, transforms| {
         hierarchy.world_transform(actor, transforms)
     });
-    if !seat(world, actor, parent, socket.map(Into::into), welded) {
+    if !set_attachment(world, actor, parent, socket.map(Into::into), welded) {
         return false;
     }
     let space = with_hierarchy(world, |hierarchy, transforms| {
@@ -79,9 +77,9 @@ pub(crate) fn attach(
 }
 
 pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
-    unseat(world, actor);
+    clear_attachment(world, actor);
     // Its kinematic body may be a step behind, or switched off and further.
-    with_param::<Placer, _>(world, |mut placer| placer.sync_body(actor));
+    with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
     if let Some(mut motion) = world.get_mut::<CharacterMotion>(actor) {
         motion.let_go(velocity.linear);
     } else if world.get::<RigidBody>(actor).is_some() {

@@ -5,12 +5,10 @@ use bevy_rapier3d::prelude::Velocity;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::attach;
-use crate::{
-    actor::{
-        attachment::AttachPose, events, gathered::Gathered, net_actor::NetRole, set_pose::Placer,
-    },
-    core::{param::with_param, pose::is_finite_pose, problems::ActorProblems},
+use crate::actor::{
+    attachment::AttachPose, events, gathered::Gathered, net_actor::NetRole, set_pose::PoseWriter,
 };
+use crate::core::{param::with_param, pose::is_finite_pose, problems::ActorProblems};
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
 pub trait ActorCommandsExt: sealed::Sealed {
@@ -128,8 +126,8 @@ fn teleport(world: &mut World, actor: Entity, pose: Isometry3d) {
             format!("`teleport` was ignored for {actor}: give it a finite pose.")
         });
     };
-    with_param::<Placer, _>(world, |mut placer| {
-        placer.cut_to_world(actor, Isometry3d::new(pose.translation, rotation))
+    with_param::<PoseWriter, _>(world, |mut poses| {
+        poses.cut_to_world(actor, Isometry3d::new(pose.translation, rotation))
     });
     if let Some(mut gathered) = world.get_mut::<Gathered>(actor) {
         gathered.note_teleport();

@@ -10,15 +10,13 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
 
 use self::sources::Sources;
-use crate::{
-    actor::{
-        dirty::Stirring, extra_values::Pack, gathered::Gathered, movement::ReplicatedMovement,
-        net_actor::NetActor,
-    },
-    core::sets::ActorSystems,
-    physics::live::Physics,
-    wire::state::Mode,
+use crate::actor::{
+    dirty::DirtyActors, extra_values::Pack, gathered::Gathered, movement::ReplicatedMovement,
+    net_actor::NetActor,
 };
+use crate::core::sets::ActorSystems;
+use crate::physics::live::Physics;
+use crate::wire::state::Mode;
 
 pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
@@ -44,16 +42,16 @@ pub(crate) fn plugin(app: &mut App) {
 pub(crate) struct Gather;
 
 fn after_step(
-    mut stirring: ResMut<Stirring>,
+    mut dirty: ResMut<DirtyActors>,
 
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
 
     sources: Sources,
 ) {
-    let stirring = &mut *stirring;
+    let dirty = &mut *dirty;
     let not_finite = sources.physics.iter().flat_map(Physics::not_finite);
-    let moved = std::mem::take(&mut stirring.moved);
+    let moved = std::mem::take(&mut dirty.moved);
     moved
         .iter()
         .copied()
@@ -61,56 +59,56 @@ fn after_step(
         .chain(not_finite)
         .for_each(|actor| {
             if let Ok((mut gathered, _)) = actors.get_mut(actor) {
-                stirring.add(actor, &mut gathered);
+                dirty.add(actor, &mut gathered);
             }
         });
-    stirring.moved = moved;
+    dirty.moved = moved;
     // In the order of memory, roughly.
-    stirring.next.sort_by_key(|actor| actor.index_u32());
-    stirring.latest.clone_from(&stirring.next);
-    stirring.plain.clear();
-    stirring.settled.clear();
-    stirring.next.retain(|&actor| {
+    dirty.next.sort_by_key(|actor| actor.index_u32());
+    dirty.latest.clone_from(&dirty.next);
+    dirty.plain.clear();
+    dirty.settled.clear();
+    dirty.next.retain(|&actor| {
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             return false;
         };
         sources.gather(actor, &mut gathered, &mut movement);
-        if gathered.head.mode == Mode::Plain {
-            stirring.plain.push(actor);
+        if gathered.meta.mode == Mode::Plain {
+            dirty.plain.push(actor);
         }
-        gathered.stirring = !movement.asleep;
-        stirring.settled.extend(movement.asleep.then_some(actor));
-        gathered.stirring
+        gathered.dirty = !movement.asleep;
+        dirty.settled.extend(movement.asleep.then_some(actor));
+        gathered.dirty
     });
 }
 
 /// Gathers new actors in time for their spawn, and times what the game moves between steps.
 fn after_frame(
-    mut stirring: ResMut<Stirring>,
+    mut dirty: ResMut<DirtyActors>,
 
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
     sources: Sources,
 ) {
-    for index in 0..stirring.moved.len() {
-        let actor = stirring.moved[index];
+    for index in 0..dirty.moved.len() {
+        let actor = dirty.moved[index];
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             continue;
         };
         if !gathered.ready {
             sources.gather(actor, &mut gathered, &mut movement);
-            stirring.add(actor, &mut gathered);
+            dirty.add(actor, &mut gathered);
         }
     }
     let now = sources.time.elapsed() + sources.time.overstep();
-    for &actor in stirring.moved.iter().chain(&stirring.latest) {
+    for &actor in dirty.moved.iter().chain(&dirty.latest) {
         if let Ok((mut gathered, movement)) = actors.get_mut(actor)
             && !movement.replicate_physics
         {
             let carried = sources.carried(actor);
             if carried.as_ref().map(|carried| carried.parent)
-                == movement.frame.filter(|_| gathered.head.mode.is_attached())
+                == movement.frame.filter(|_| gathered.meta.mode.is_attached())
             {
-                gathered.pace.after_frame(
+                gathered.estimator.after_frame(
                     carried.map_or_else(|| sources.shown(actor), |carried| carried.pose),
                     now,
                 );

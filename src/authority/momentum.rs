@@ -5,10 +5,8 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use crate::{
-    actor::hierarchy::with_hierarchy,
-    physics::{live::live_body, mass::collider_mass, sync::body_parts},
-};
+use crate::actor::hierarchy::with_hierarchy;
+use crate::physics::{live::live_body, mass::collider_mass, sync::body_parts};
 
 pub(crate) struct Motion {
     mass: f32,

@@ -14,7 +14,7 @@ use crate::core::{sets::ActorSystems, settings::add_setting};
 pub(crate) fn plugin(app: &mut App) {
     add_setting::<RewindSettings>(app);
     let serving = in_state(bevy_replicon::prelude::ServerState::Running);
-    app.init_resource::<history::Trails>()
+    app.init_resource::<history::PoseHistories>()
         .add_observer(history::shift)
         .add_systems(
             FixedPostUpdate,

@@ -7,23 +7,21 @@ use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
 };
 
-use super::snapshot_buffer::Track;
-use crate::{
-    actor::spawn::Spawn,
-    core::{
-        clock::{ActorClock, Tick},
-        correction::Correction,
-    },
-    presentation::time::{Delays, DrawnTime},
-    wire::state::Packed,
+use super::snapshot_buffer::SnapshotBuffer;
+use crate::actor::spawn::Spawn;
+use crate::core::{
+    clock::{ActorClock, Tick},
+    correction::Correction,
 };
+use crate::presentation::time::{Delays, DrawnTime};
+use crate::wire::state::Packed;
 
 /// No actor outstays its despawn by longer, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
 
 /// The server has despawned this actor, or hidden it.
 #[derive(Component)]
-pub(crate) struct Leaving {
+pub(crate) struct PendingDespawn {
     /// About when. The actor's last record tells exactly, if it arrives.
     tick: Tick,
     since: Duration,
@@ -31,27 +29,37 @@ pub(crate) struct Leaving {
 }
 
 #[derive(SystemParam)]
-pub(crate) struct Departures<'w, 's> {
-    actors: Query<'w, 's, (Entity, &'static Leaving, Option<&'static Track>)>,
+pub(crate) struct PendingDespawns<'w, 's> {
+    actors: Query<
+        'w,
+        's,
+        (
+            Entity,
+            &'static PendingDespawn,
+            Option<&'static SnapshotBuffer>,
+        ),
+    >,
     time: Res<'w, Time<Real>>,
 }
 
-impl Departures<'_, '_> {
+impl PendingDespawns<'_, '_> {
     /// Whether the actor goes on this frame.
     pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
         self.actors
             .get(actor)
-            .is_ok_and(|leaver| self.has_ended(leaver, drawn))
+            .is_ok_and(|actor_item| self.has_ended(actor_item, drawn))
     }
 
     fn has_ended(
         &self,
-        (actor, leaving, track): (Entity, &Leaving, Option<&Track>),
+        (actor, pending, buffer): (Entity, &PendingDespawn, Option<&SnapshotBuffer>),
         drawn: &DrawnTime,
     ) -> bool {
-        let last = track.map(Track::newest).filter(|last| last.head.gone);
-        let end = last.map_or(leaving.tick, |last| last.tick);
-        drawn.of(actor).since(end) >= 0.0 || self.time.elapsed() > leaving.since + MAX_STAY
+        let last = buffer
+            .map(SnapshotBuffer::newest)
+            .filter(|last| last.meta.gone);
+        let end = last.map_or(pending.tick, |last| last.tick);
+        drawn.of(actor).since(end) >= 0.0 || self.time.elapsed() > pending.since + MAX_STAY
     }
 }
 
@@ -72,31 +80,34 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
         return (entity.resource::<UsualDespawn>().0)(context, entity);
     };
     let age = entity.resource::<Delays>().of(Correction::Steer);
-    let leaving = Leaving {
+    let pending = PendingDespawn {
         spawned_with: spawn.state.clone(),
         tick: entity.resource::<ActorClock>().tick() - age as i32,
         since: entity.resource::<Time<Real>>().elapsed(),
     };
-    entity.insert(leaving);
+    entity.insert(pending);
 }
 
-pub(crate) fn depart(mut commands: Commands, departures: Departures, drawn: DrawnTime) {
-    for leaver @ (actor, ..) in &departures.actors {
-        if departures.has_ended(leaver, &drawn) {
+pub(crate) fn despawn_due(mut commands: Commands, despawns: PendingDespawns, drawn: DrawnTime) {
+    for actor_item @ (actor, ..) in &despawns.actors {
+        if despawns.has_ended(actor_item, &drawn) {
             commands.entity(actor).try_despawn();
         }
     }
 }
 
 /// An actor that is shown again before it has left is written over by replicon, not spawned.
-pub(crate) fn stay(mut commands: Commands, actors: Query<(Entity, &Spawn, &Leaving)>) {
+pub(crate) fn cancel_despawns(
+    mut commands: Commands,
+    actors: Query<(Entity, &Spawn, &PendingDespawn)>,
+) {
     for (actor, spawn, _) in actors
         .iter()
-        .filter(|(_, spawn, leaving)| !Arc::ptr_eq(&spawn.state, &leaving.spawned_with))
+        .filter(|(_, spawn, pending)| !Arc::ptr_eq(&spawn.state, &pending.spawned_with))
     {
         commands
             .entity(actor)
-            .remove::<(Leaving, Spawn)>()
+            .remove::<(PendingDespawn, Spawn)>()
             .insert(spawn.clone());
     }
 }

@@ -5,18 +5,18 @@ use std::collections::VecDeque;
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
-use super::despawn::Departures;
-use crate::{
-    actor::events::{ActorEvent, Announceable, Stamped},
-    core::correction::Correction,
-    presentation::time::{DrawnTime, Due},
-};
+use super::despawn::PendingDespawns;
+use crate::actor::events::{ActorEvent, Announceable, Stamped};
+use crate::core::correction::Correction;
+use crate::presentation::time::{DrawnSystems, DrawnTime};
 
 #[derive(Resource)]
 struct Waiting<E>(VecDeque<Stamped<E>>);
 
 pub(crate) fn register<E: Announceable>(app: &mut App) {
-    let deliver = deliver::<E>.in_set(Due::Events).ambiguous_with(Due::Events);
+    let deliver = deliver::<E>
+        .in_set(DrawnSystems::Events)
+        .ambiguous_with(DrawnSystems::Events);
     app.insert_resource(Waiting::<E>(VecDeque::new()))
         .add_systems(
             RunFixedMainLoop,
@@ -41,7 +41,7 @@ fn deliver<E: Announceable>(
     correction: Res<Correction>,
     map: Res<ServerEntityMap>,
     drawn: DrawnTime,
-    departures: Departures,
+    despawns: PendingDespawns,
 ) {
     waiting.0.extend(arrived.drain());
     for left in (0..waiting.0.len()).rev() {
@@ -53,7 +53,7 @@ fn deliver<E: Announceable>(
             .map_or_else(|| drawn.under(Some(*correction)), |actor| drawn.of(actor))
             .since(stamped.tick);
         // An event is of no use after its actor, whose last tick may be only an estimate.
-        let early = match actor.filter(|&actor| departures.is_due(actor, &drawn)) {
+        let early = match actor.filter(|&actor| despawns.is_due(actor, &drawn)) {
             Some(_) => 0.0,
             None => early,
         };

@@ -4,19 +4,17 @@ use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{proxies::Proxies, snapshot_buffer::Track, timeline::Timeline};
-use crate::{
-    actor::origin::WorldOrigin,
-    core::{
-        clock::{ActorClock, Tick, TickTime},
-        correction::Correction,
-        settings::{ActorOverride, or_shared},
-        state::RigidBodyState,
-    },
-    presentation::time::Delays,
-    simulation::character::motion::CharacterMotion,
-    wire::state::{Head, Mode, Packed},
+use super::{proxies::Proxies, snapshot_buffer::SnapshotBuffer, timeline::Timeline};
+use crate::actor::origin::WorldOrigin;
+use crate::core::{
+    clock::{ActorClock, Tick, TickTime},
+    correction::Correction,
+    settings::{ActorOverride, or_shared},
+    state::RigidBodyState,
 };
+use crate::presentation::time::Delays;
+use crate::simulation::character::motion::CharacterMotion;
+use crate::wire::state::{Meta, Mode, Packed};
 
 /// Where frames are, by their tracks. That is also where the client has them, or had them.
 #[derive(SystemParam)]
@@ -28,7 +26,14 @@ pub(crate) struct Frames<'w, 's> {
     pub origin: Res<'w, WorldOrigin>,
     time: Res<'w, Time<Fixed>>,
     correction: Res<'w, Correction>,
-    tracks: Query<'w, 's, (&'static Track, Option<&'static ActorOverride<Correction>>)>,
+    buffers: Query<
+        'w,
+        's,
+        (
+            &'static SnapshotBuffer,
+            Option<&'static ActorOverride<Correction>>,
+        ),
+    >,
 }
 
 /// A rider's frame, as it was last thought to be.
@@ -47,12 +52,12 @@ impl Frames<'_, '_> {
 
     pub fn sample<'a>(
         &self,
-        track: &'a Track,
+        buffer: &'a SnapshotBuffer,
         correction: Correction,
         tick: Tick,
         moment: TickTime,
     ) -> (RigidBodyState, &'a Packed) {
-        track.sample(correction, tick, moment, self.step(), self.origin.0)
+        buffer.sample(correction, tick, moment, self.step(), self.origin.0)
     }
 
     fn at_moment(
@@ -61,15 +66,15 @@ impl Frames<'_, '_> {
         tick: Tick,
         moment: impl FnOnce(Correction) -> TickTime,
     ) -> Option<Ride> {
-        let (track, own) = self.tracks.get(frame).ok()?;
+        let (buffer, own) = self.buffers.get(frame).ok()?;
         let correction = *or_shared(own, &self.correction);
         let moment = moment(correction);
-        let (mut state, source) = self.sample(track, correction, tick, moment);
+        let (mut state, source) = self.sample(buffer, correction, tick, moment);
         // What rides a halted frame must halt with it.
         if self.delays.starved > 0.0 {
             (state.linear_velocity, state.angular_velocity) = default();
         }
-        (source.head.frame.is_none() && source.head.mode != Mode::Off).then_some(Ride {
+        (source.meta.frame.is_none() && source.meta.mode != Mode::Off).then_some(Ride {
             frame,
             moment,
             state,
@@ -81,22 +86,22 @@ impl Frames<'_, '_> {
         self.at_moment(frame, tick, |correction| self.delays.time(correction, tick))
     }
 
-    pub fn ridden(&self, head: &Head) -> Option<Entity> {
+    pub fn ridden(&self, meta: &Meta) -> Option<Entity> {
         self.proxies
-            .get(head.frame.filter(|_| !head.mode.is_attached())?)
+            .get(meta.frame.filter(|_| !meta.mode.is_attached())?)
     }
 
     /// A received state, out of the frame that it rides. `None` if that has not arrived.
     pub fn to_world(
         &self,
         state: RigidBodyState,
-        head: &Head,
+        meta: &Meta,
         tick: Tick,
     ) -> Option<RigidBodyState> {
-        if head.frame.is_none() || head.mode.is_attached() {
+        if meta.frame.is_none() || meta.mode.is_attached() {
             return Some(state);
         }
-        Some(state.out_of(&self.at(self.ridden(head)?, tick)?.state))
+        Some(state.out_of(&self.at(self.ridden(meta)?, tick)?.state))
     }
 
     /// The frame's state as of the previous step, if news has changed it since.
@@ -111,13 +116,16 @@ impl Frames<'_, '_> {
 /// What a simulated actor rides after this step: a character knows, and a body is told.
 pub(crate) fn ride_of(
     frames: &Frames,
-    track: &Track,
+    buffer: &SnapshotBuffer,
     motion: Option<&CharacterMotion>,
 ) -> Option<Ride> {
-    let frame = motion.map_or_else(|| frames.ridden(&track.newest().head), |motion| motion.base)?;
+    let frame = motion.map_or_else(
+        || frames.ridden(&buffer.newest().meta),
+        |motion| motion.base,
+    )?;
     let is_plain = frames
-        .tracks
+        .buffers
         .get(frame)
-        .is_ok_and(|(track, _)| track.newest().head.mode == Mode::Plain);
+        .is_ok_and(|(buffer, _)| buffer.newest().meta.mode == Mode::Plain);
     frames.at(frame, frames.clock.tick()).filter(|_| is_plain)
 }

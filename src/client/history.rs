@@ -5,10 +5,8 @@ use std::{collections::VecDeque, fmt::Debug};
 use bevy::prelude::*;
 
 use super::frames::{Frames, Ride};
-use crate::{
-    core::{clock::Tick, state::RigidBodyState},
-    simulation::history::MAX_REPLAY,
-};
+use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::simulation::history::MAX_REPLAY;
 
 #[derive(Debug, Clone, Copy)]
 struct Past {

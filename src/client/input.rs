@@ -5,32 +5,30 @@ use std::{collections::VecDeque, fmt::Debug};
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{clock::slew::ServerClock, snapshot_buffer::Track, stats::SnapshotStats};
-use crate::{
-    actor::{net_actor::NetRole, protocol::Channels, spawn::Spawn},
-    core::clock::ActorClock,
-    simulation::{control::LocallyControlled, input::Sampled},
-    wire::{
-        extra_values::Slots,
-        id::ActorId,
-        inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
-        snapshot::Sequence,
-    },
+use super::{clock::slew::ServerClock, snapshot_buffer::SnapshotBuffer, stats::SnapshotStats};
+use crate::actor::{net_actor::NetRole, protocol::Channels, spawn::Spawn};
+use crate::core::clock::ActorClock;
+use crate::simulation::{control::LocallyControlled, input::Sampled};
+use crate::wire::{
+    extra_values::ExtraValues,
+    id::ActorId,
+    inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
+    snapshot::Sequence,
 };
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Outbox {
+pub(crate) struct InputQueue {
     /// How records name this client, once it has controlled anything.
     pub number: Option<u32>,
     /// The newest input that the server has.
     pub acknowledged: Option<Sequence>,
     newest: Sequence,
     /// Each controlled actor's unacknowledged inputs, up to the newest.
-    actors: Vec<(ActorId, VecDeque<Slots>)>,
+    actors: Vec<(ActorId, VecDeque<ExtraValues>)>,
     pub unsent: bool,
 }
 
-impl Outbox {
+impl InputQueue {
     pub fn is_controlling(&self) -> bool {
         !self.actors.is_empty()
     }
@@ -38,12 +36,14 @@ impl Outbox {
 
 pub(crate) fn learn_roles(
     mut commands: Commands,
-    outbox: Res<Outbox>,
-    mut actors: Query<(Entity, &Track, &mut NetRole)>,
+    outgoing: Res<InputQueue>,
+    mut actors: Query<(Entity, &SnapshotBuffer, &mut NetRole)>,
 ) {
-    let Some(number) = outbox.number else { return };
-    actors.iter_mut().for_each(|(actor, track, mut role)| {
-        let ours = track.newest().head.controller == number;
+    let Some(number) = outgoing.number else {
+        return;
+    };
+    actors.iter_mut().for_each(|(actor, buffer, mut role)| {
+        let ours = buffer.newest().meta.controller == number;
         match role.set_if_neq(if ours {
             NetRole::AutonomousProxy
         } else {
@@ -57,32 +57,32 @@ pub(crate) fn learn_roles(
 }
 
 pub(crate) fn queue(
-    mut outbox: ResMut<Outbox>,
+    mut outgoing: ResMut<InputQueue>,
     mut server: ResMut<ServerClock>,
     controlled: Query<(&Spawn, Option<&Sampled>), With<LocallyControlled>>,
     (stats, time): (Res<SnapshotStats>, Res<Time<Fixed>>),
 ) {
-    outbox
+    outgoing
         .actors
         .retain(|(id, _)| controlled.iter().any(|(spawn, _)| spawn.id == *id));
     if controlled.is_empty() {
         server.lead = 0.0;
         return;
     }
-    (outbox.newest, outbox.unsent) = (outbox.newest.next(), true);
-    let unacknowledged = outbox.acknowledged.map_or(MAX_TICKS, |had| {
-        usize::from(outbox.newest.since(had) as u16).clamp(1, MAX_TICKS)
+    (outgoing.newest, outgoing.unsent) = (outgoing.newest.next(), true);
+    let unacknowledged = outgoing.acknowledged.map_or(MAX_TICKS, |had| {
+        usize::from(outgoing.newest.since(had) as u16).clamp(1, MAX_TICKS)
     });
     for (spawn, sampled) in controlled.iter().take(MAX_CONTROLLED) {
-        let place = outbox
+        let place = outgoing
             .actors
             .iter()
             .position(|(id, _)| *id == spawn.id)
             .unwrap_or_else(|| {
-                outbox.actors.push((spawn.id, default()));
-                outbox.actors.len() - 1
+                outgoing.actors.push((spawn.id, default()));
+                outgoing.actors.len() - 1
             });
-        let frames = &mut outbox.actors[place].1;
+        let frames = &mut outgoing.actors[place].1;
         frames.push_back(
             sampled
                 .map(|sampled| sampled.outgoing.clone())
@@ -109,13 +109,13 @@ fn lead(slow_trip: f64, loss: f32, step: f64) -> f64 {
 }
 
 pub(crate) fn send(
-    mut outbox: ResMut<Outbox>,
+    mut outgoing: ResMut<InputQueue>,
     mut messages: ResMut<ClientMessages>,
     channels: Res<Channels>,
     clock: Res<ActorClock>,
 ) {
-    if std::mem::take(&mut outbox.unsent) {
-        let actors = outbox
+    if std::mem::take(&mut outgoing.unsent) {
+        let actors = outgoing
             .actors
             .iter()
             .take(MAX_CONTROLLED)
@@ -124,7 +124,7 @@ pub(crate) fn send(
         messages.send(
             channels.upstream,
             Inputs {
-                newest: outbox.newest,
+                newest: outgoing.newest,
                 tick: clock.tick(),
                 actors,
             }

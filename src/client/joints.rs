@@ -5,14 +5,12 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::proxies::Proxies;
-use crate::{
-    actor::{
-        joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
-        origin::WorldOrigin,
-    },
-    physics::sync::AnyJoint,
-    wire::id::ActorId,
+use crate::actor::{
+    joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
+    origin::WorldOrigin,
 };
+use crate::physics::sync::AnyJoint;
+use crate::wire::id::ActorId;
 
 /// The joints that were built for an actor: each one's holder, anchor and first body.
 #[derive(Component, Default)]

@@ -5,48 +5,47 @@ use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::{
     clock::slew::ServerClock,
-    despawn::Leaving,
+    despawn::PendingDespawn,
     history::History,
-    input::Outbox,
-    predicted_spawn::{Pending, Spent},
+    input::InputQueue,
+    predicted_spawn::{Consumed, Pending},
     proxies::Proxies,
-    proxy_state::Follower,
-    receive::Inbox,
-    snapshot_buffer::Track,
+    proxy_state::ProxyState,
+    receive::AckState,
+    snapshot_buffer::SnapshotBuffer,
     stats::{ServerReport, SnapshotStats},
     timeline::Timeline,
-    view::Viewing,
+    view::ViewReport,
 };
-use crate::{
-    actor::{
-        attachment::AwaitingParent,
-        extra_values::Received,
-        gathered::Gathered,
-        joints::Joints,
-        net_actor::{NetActor, NetRole},
-        smoother::Smoother,
-        spawn::Spawn,
-        target::PhysicsTarget,
-    },
-    core::clock::ActorClock,
-    presentation::time::{ActorAppeared, Delays, DrawnBy},
-    simulation::{control::LocallyControlled, step::Turn},
+use crate::actor::{
+    attachment::AwaitingParent,
+    extra_values::Received,
+    gathered::Gathered,
+    joints::Joints,
+    life::{Begins, Ends},
+    net_actor::{NetActor, NetRole},
+    smoother::Smoother,
+    spawn::Spawn,
+    target::PhysicsTarget,
 };
+use crate::core::clock::ActorClock;
+use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
+use crate::simulation::{control::LocallyControlled, step::Stepping};
 
 pub(crate) fn note_spawn(
-    add: On<Add, Spawn>,
+    begins: Begins,
     mut proxies: ResMut<Proxies>,
     remote: Query<(), With<Remote>>,
 ) {
-    if remote.contains(add.entity) {
-        proxies.arrived.push(add.entity);
+    if remote.contains(begins.entity) {
+        proxies.arrived.push(begins.entity);
     }
 }
 
 pub(crate) fn adopt(
     mut commands: Commands,
     mut proxies: ResMut<Proxies>,
-    spawns: Query<(&Spawn, Has<Pending>, Has<Spent>)>,
+    spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>)>,
 ) {
     for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
         let Ok((spawn, predicted, false)) = spawns.get(actor) else {
@@ -55,14 +54,14 @@ pub(crate) fn adopt(
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
         // A predicted spawn is already on its way, and is corrected rather than placed.
-        let follower = Follower {
-            teleports: predicted.then_some(spawn.state.head.teleports),
+        let proxy = ProxyState {
+            teleports: predicted.then_some(spawn.state.meta.teleports),
             ..default()
         };
-        let track = Track::new((*spawn.state).clone());
+        let buffer = SnapshotBuffer::new((*spawn.state).clone());
         commands
             .entity(actor)
-            .insert((NetRole::SimulatedProxy, track, follower))
+            .insert((NetRole::SimulatedProxy, buffer, proxy))
             .insert_if(Unseen, || !predicted)
             .insert_if_new(NetActor::default());
     }
@@ -74,53 +73,53 @@ pub(crate) struct Unseen;
 
 pub(crate) fn announce_appearances(
     mut commands: Commands,
-    actors: Query<(Entity, &Follower, &Smoother), With<Unseen>>,
+    actors: Query<(Entity, &ProxyState, &Smoother), With<Unseen>>,
 ) {
     for (entity, ..) in actors
         .iter()
-        .filter(|(_, follower, smoother)| follower.teleports.is_some() && !smoother.veiled)
+        .filter(|(_, proxy, smoother)| proxy.teleports.is_some() && !smoother.hidden)
     {
         commands.entity(entity).remove::<Unseen>();
         commands.trigger(ActorAppeared { entity });
     }
 }
 
-pub(crate) fn forget(
-    remove: On<Remove, Spawn>,
-    mut commands: Commands,
-    mut proxies: ResMut<Proxies>,
-) {
-    if let Some(id) = proxies.ids.remove(&remove.entity) {
-        if proxies.get(id) == Some(remove.entity) {
+pub(crate) fn forget(ends: Ends, mut commands: Commands, mut proxies: ResMut<Proxies>) {
+    if let Some(id) = proxies.ids.remove(&ends.entity) {
+        if proxies.get(id) == Some(ends.entity) {
             proxies.entities.remove(&id);
         }
-        commands.entity(remove.entity).try_remove::<(
-            Track,
-            Unseen,
-            Leaving,
-            Follower,
-            History,
-            Turn,
-            DrawnBy,
-            Received,
-            LocallyControlled,
-            PhysicsTarget,
-        )>();
+        commands
+            .entity(ends.entity)
+            .try_remove::<LocallyControlled>();
     }
 }
+
+/// All that a client keeps on its copy of an actor.
+pub(crate) type ProxyComponents = (
+    SnapshotBuffer,
+    Unseen,
+    PendingDespawn,
+    ProxyState,
+    History,
+    Stepping,
+    DrawnBy,
+    Received,
+    PhysicsTarget,
+);
 
 /// Despawns the server's actors. Level actors were this peer's own, and are handed back to it.
 pub(crate) fn clear_session(
     mut commands: Commands,
     mut clock: ResMut<ActorClock>,
-    actors: Query<(Entity, Option<&Follower>, Has<Signature>), (With<Spawn>, With<Remote>)>,
+    actors: Query<(Entity, Option<&ProxyState>, Has<Signature>), (With<Spawn>, With<Remote>)>,
 ) {
-    for (actor, follower, _) in actors.iter().filter(|&(.., from_level)| from_level) {
+    for (actor, proxy, _) in actors.iter().filter(|&(.., from_level)| from_level) {
         let mut actor = commands.entity(actor);
         actor
             .try_remove::<(Spawn, Remote, ConfirmHistory, AwaitingParent, Joints)>()
             .try_insert((NetRole::Authority, Gathered::default()));
-        if let Some(body) = follower.and_then(|follower| follower.own_body) {
+        if let Some(body) = proxy.and_then(|proxy| proxy.own_body) {
             actor.try_insert(body);
         }
     }
@@ -128,10 +127,10 @@ pub(crate) fn clear_session(
         commands.entity(actor).try_despawn();
     }
     clock.round_trip = default();
-    commands.insert_resource(Inbox::default());
+    commands.insert_resource(AckState::default());
     commands.insert_resource(ServerReport::default());
-    commands.insert_resource(Outbox::default());
-    commands.insert_resource(Viewing::default());
+    commands.insert_resource(InputQueue::default());
+    commands.insert_resource(ViewReport::default());
     commands.insert_resource(Timeline::default());
     commands.insert_resource(Delays::default());
     commands.insert_resource(ServerClock::default());

@@ -4,19 +4,17 @@ use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::snapshot_buffer::Track;
-use crate::{
-    core::{correction::ActorCorrected, problems::ActorProblems},
-    physics::{body::Body, live::Physics},
-    wire::state::{HUNDREDTHS, Head, Mode, mass_code, mass_of_code},
-};
+use super::snapshot_buffer::SnapshotBuffer;
+use crate::core::{correction::ActorCorrected, problems::ActorProblems};
+use crate::physics::{body::Body, live::Physics};
+use crate::wire::state::{HUNDREDTHS, Meta, Mode, mass_code, mass_of_code};
 
 /// This many corrections within the period count as all the time.
 const OFTEN: u8 = 4;
 const PERIOD: Duration = Duration::from_secs(3);
 
 /// The kind of difference, and what to say of it.
-fn difference(ours: Body, own_gravity: Vec3, server: &Head) -> Option<(&'static str, String)> {
+fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static str, String)> {
     let (gravity, damping) = (
         HUNDREDTHS.unpack(server.gravity).as_vec3(),
         HUNDREDTHS.unpack(server.damping).as_vec3().xy(),
@@ -57,7 +55,7 @@ fn difference(ours: Body, own_gravity: Vec3, server: &Head) -> Option<(&'static 
 pub(crate) fn watch(
     mut counts: Local<(Duration, EntityHashMap<u8>)>,
     mut corrections: MessageReader<ActorCorrected>,
-    actors: Query<(NameOrEntity, &Track)>,
+    actors: Query<(NameOrEntity, &SnapshotBuffer)>,
     physics: Physics,
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
@@ -70,12 +68,12 @@ pub(crate) fn watch(
         let count = counts.entry(entity).or_default();
         *count = count.saturating_add(1);
         if *count == OFTEN
-            && let Ok((name, track)) = actors.get(entity)
+            && let Ok((name, buffer)) = actors.get(entity)
             && let Some(body) = physics.body(entity).filter(|body| body.is_dynamic())
-            && track.newest().head.mode == Mode::Physics
+            && buffer.newest().meta.mode == Mode::Physics
         {
             let gravity = physics.scene().gravity_on(body);
-            if let Some((kind, what)) = difference(body, gravity, &track.newest().head) {
+            if let Some((kind, what)) = difference(body, gravity, &buffer.newest().meta) {
                 problems.report_once(kind, || {
                     format!("actor {name} is corrected all the time, most likely because {what}. Build its body with the same code on every peer.")
                 });

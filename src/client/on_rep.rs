@@ -5,20 +5,18 @@ use std::fmt::Debug;
 use bevy::prelude::*;
 
 use super::{
-    interpolate::PathWalker,
-    proxy_state::{Follow, Follower},
-    reparent::WAITING_ROOM,
-    snapshot_buffer::Track,
+    interpolate::PathMover,
+    proxy_state::{MovedBy, ProxyState},
+    reparent::OUT_OF_SIGHT,
+    snapshot_buffer::SnapshotBuffer,
 };
-use crate::{
-    actor::{
-        attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
-        net_actor::NetActor, target::PhysicsTarget,
-    },
-    core::{clock::ActorClock, precision::Precision},
-    presentation::time::Delays,
-    wire::state::Mode,
+use crate::actor::{
+    attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
+    net_actor::NetActor, target::PhysicsTarget,
 };
+use crate::core::{clock::ActorClock, precision::Precision};
+use crate::presentation::time::Delays;
+use crate::wire::state::Mode;
 
 /// The velocity hook: a state arrived for a plain actor, and the client has placed it.
 ///
@@ -34,12 +32,12 @@ pub struct VelocityReceived {
 
 pub(crate) fn route(
     mut commands: Commands,
-    mut walker: PathWalker,
+    mut mover: PathMover,
     mut actors: Query<
         (
             Entity,
-            &Track,
-            &mut Follower,
+            &SnapshotBuffer,
+            &mut ProxyState,
             &mut NetActor,
             &mut ReplicatedMovement,
             Option<&mut PhysicsTarget>,
@@ -49,59 +47,59 @@ pub(crate) fn route(
 ) {
     actors
         .iter_mut()
-        .filter(|(_, _, follower, ..)| follower.news)
+        .filter(|(_, _, proxy, ..)| proxy.has_update)
         .for_each(
-            |(actor, track, mut follower, mut settings, mut movement, target)| {
-                let (newest, now) = (track.newest(), walker.frames.clock.tick());
-                let (head, state) = (&newest.head, newest.unpack(walker.frames.origin.0));
-                let frame = head.frame.and_then(|id| walker.frames.proxies.get(id));
+            |(actor, buffer, mut proxy, mut settings, mut movement, target)| {
+                let (newest, now) = (buffer.newest(), mover.frames.clock.tick());
+                let (meta, state) = (&newest.meta, newest.unpack(mover.frames.origin.0));
+                let frame = meta.frame.and_then(|id| mover.frames.proxies.get(id));
                 let arrived = movement.set_if_neq(ReplicatedMovement::new(
                     state,
-                    head.mode == Mode::Physics,
+                    meta.mode == Mode::Physics,
                     newest.tick,
                     frame,
                 ));
                 let mirrored = NetActor {
-                    precision: Precision::of(head.grid),
-                    replicate_movement: head.mode != Mode::Off,
+                    precision: Precision::of(meta.grid),
+                    replicate_movement: meta.mode != Mode::Off,
                     ..*settings
                 };
                 settings.set_if_neq(mirrored);
-                walker.placer.resize(actor, head.scale);
+                mover.poses.resize(actor, meta.scale);
                 // What it rides on has not arrived, so its place is unknown for now.
-                let Some(state) = walker.frames.to_world(state, head, newest.tick) else {
-                    if follower.teleports.is_none() {
-                        walker
-                            .placer
-                            .cut_to(actor, Isometry3d::from_translation(WAITING_ROOM));
+                let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
+                    if proxy.teleports.is_none() {
+                        mover
+                            .poses
+                            .cut_to(actor, Isometry3d::from_translation(OUT_OF_SIGHT));
                     }
                     return;
                 };
-                (follower.news, follower.heard) = (false, now);
+                (proxy.has_update, proxy.last_update) = (false, now);
 
-                let is_placed = match follower.follow {
-                    Follow::Path(_) => true,
-                    Follow::Nothing if head.mode == Mode::Off => {
-                        follower.teleports.replace(head.teleports).is_some()
+                let is_placed = match proxy.moved_by {
+                    MovedBy::Path(_) => true,
+                    MovedBy::Game if meta.mode == Mode::Off => {
+                        proxy.teleports.replace(meta.teleports).is_some()
                     }
-                    _ => follower.teleports.replace(head.teleports) == Some(head.teleports),
+                    _ => proxy.teleports.replace(meta.teleports) == Some(meta.teleports),
                 };
                 if !is_placed {
-                    walker.placer.cut_to(actor, state.pose());
-                    follower.fresh = true;
+                    mover.poses.cut_to(actor, state.pose());
+                    proxy.restart = true;
                 }
-                if let Follow::Path(correction) = follower.follow {
-                    if arrived && head.mode == Mode::Plain {
+                if let MovedBy::Path(correction) = proxy.moved_by {
+                    if arrived && meta.mode == Mode::Plain {
                         commands.trigger(VelocityReceived {
                             entity: actor,
                             velocity: state.linear_velocity,
                         });
                     }
-                    walker.place(actor, track, &mut follower, correction);
+                    mover.place(actor, buffer, &mut proxy, correction);
                 }
-                match (follower.follow, target) {
-                    (Follow::Body(_), Some(mut target)) => target.renew(state, newest.tick, now),
-                    (Follow::Body(_), None) => drop(
+                match (proxy.moved_by, target) {
+                    (MovedBy::Body(_), Some(mut target)) => target.renew(state, newest.tick, now),
+                    (MovedBy::Body(_), None) => drop(
                         commands
                             .entity(actor)
                             .insert(PhysicsTarget::new(state, newest.tick, now)),
@@ -114,23 +112,23 @@ pub(crate) fn route(
 }
 
 /// Offers the values that ride with the state on show, for unpacking.
-pub(crate) fn show_slots(
+pub(crate) fn offer_extras(
     mut commands: Commands,
-    mut actors: Query<(Entity, &Track, &Follower, Option<&mut Received>)>,
+    mut actors: Query<(Entity, &SnapshotBuffer, &ProxyState, Option<&mut Received>)>,
     (delays, clock): (Res<Delays>, Res<ActorClock>),
 ) {
     actors
         .iter_mut()
-        .for_each(|(actor, track, follower, received)| {
+        .for_each(|(actor, buffer, proxy, received)| {
             if received.is_none()
-                && (follower.heard != clock.tick() || track.newest().extra.0.is_empty())
+                && (proxy.last_update != clock.tick() || buffer.newest().extra.0.is_empty())
             {
                 return;
             }
-            let source = follower.shown_state(track, &delays, clock.tick());
+            let source = proxy.shown_state(buffer, &delays, clock.tick());
             let shown = Received {
-                slots: source.extra.clone(),
-                predicts: follower.follow.predicts(),
+                values: source.extra.clone(),
+                predicts: proxy.moved_by.predicts(),
             };
             match received {
                 Some(mut received) => drop(received.set_if_neq(shown)),

@@ -17,39 +17,39 @@ use bevy::{ecs::system::SystemState, prelude::*};
 
 use self::{
     live::{Live, Outcome},
-    mispredictions::{Seed, Seeds},
+    mispredictions::{Misprediction, Mispredictions},
     replay::replay,
-    replay_set::Cast,
+    replay_set::ReplaySet,
 };
 use super::{frames::Ride, history::History};
-use crate::{
-    actor::smoother::Smoother,
-    core::{correction::CorrectionReason, correction_settings::PredictSettings, param::with_param},
-    physics::{live::PhysicsMut, replay::Solver},
-    simulation::{
-        context::Raised,
-        history::Journal,
-        step::{self, Pushed},
-    },
+use crate::actor::smoother::Smoother;
+use crate::core::{
+    correction::CorrectionReason, correction_settings::PredictSettings, param::with_param,
+};
+use crate::physics::{live::PhysicsMut, replay::Solver};
+use crate::simulation::{
+    context::Raised,
+    history::StepHistory,
+    step::{self, Pushed},
 };
 
 /// How much prediction did, for diagnostics and for the budget.
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Effort {
+pub(crate) struct ReplayCost {
     /// Bodies times ticks replayed in this frame.
     pub body_steps: u32,
     /// Ticks replayed in this frame.
     pub ticks: u32,
 }
 
-pub(crate) fn begin_frame(mut effort: ResMut<Effort>) {
-    *effort = Effort::default();
+pub(crate) fn begin_frame(mut effort: ResMut<ReplayCost>) {
+    *effort = ReplayCost::default();
 }
 
 pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solver: Local<Solver>) {
-    let mut seeds = std::mem::take(&mut world.resource_mut::<Seeds>().list);
+    let mut mispredictions = std::mem::take(&mut world.resource_mut::<Mispredictions>().list);
     let Ok(live) = live.get(world) else { return };
-    seeds.sort_unstable_by(|a, b| {
+    mispredictions.sort_unstable_by(|a, b| {
         b.urgency
             .total_cmp(&a.urgency)
             .then(a.start.actor.cmp(&b.start.actor))
@@ -57,14 +57,14 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
     let settings = world.resource::<PredictSettings>();
     let budget = settings
         .budget
-        .saturating_sub(world.resource::<Effort>().body_steps);
-    let (cast, mut outcomes) = plan(&live, &seeds, budget);
-    outcomes.extend(replay(world, &live, &cast, &mut solver, settings.tolerance));
+        .saturating_sub(world.resource::<ReplayCost>().body_steps);
+    let (set, mut outcomes) = plan(&live, &mispredictions, budget);
+    outcomes.extend(replay(world, &live, &set, &mut solver, settings.tolerance));
 
-    for seed in seeds.iter().filter(|seed| seed.fresh) {
+    for miss in mispredictions.iter().filter(|miss| miss.restart) {
         if let Some(outcome) = outcomes
             .iter_mut()
-            .find(|outcome| outcome.actor == seed.start.actor)
+            .find(|outcome| outcome.actor == miss.start.actor)
         {
             outcome.reason = CorrectionReason::Restarted;
         }
@@ -73,9 +73,9 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
         .iter()
         .map(|outcome| frames_of(&live, outcome))
         .collect();
-    let mut effort = world.resource_mut::<Effort>();
-    effort.body_steps += cast.cost();
-    effort.ticks += cast.ticks;
+    let mut effort = world.resource_mut::<ReplayCost>();
+    effort.body_steps += set.cost();
+    effort.ticks += set.ticks;
 
     let mut pushed = Vec::new();
     with_param::<PhysicsMut, _>(world, |mut physics| {
@@ -97,29 +97,29 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
 /// For each tick of an outcome, the frame that its actor rides, as that was then.
 fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
     let actor = live.actors.get(outcome.actor).ok();
-    let frame = actor.and_then(|actor| Some(actor.follower.ride.as_ref()?.frame));
+    let frame = actor.and_then(|actor| Some(actor.proxy.ride.as_ref()?.frame));
     (0..outcome.states.len() as i32)
         .map(|i| live.frames.at(frame?, outcome.from + i))
         .collect()
 }
 
 /// Chooses what is replayed, and works out the rest.
-fn plan(live: &Live, seeds: &[Seed], budget: u32) -> (Cast, Vec<Outcome>) {
-    let mut cast = Cast::new(seeds);
+fn plan(live: &Live, mispredictions: &[Misprediction], budget: u32) -> (ReplaySet, Vec<Outcome>) {
+    let mut set = ReplaySet::new(mispredictions);
     let mut cheap = Vec::new();
-    for seed in seeds {
-        if cast.simulates(seed.start.body) {
+    for miss in mispredictions {
+        if set.simulates(miss.start.body) {
             continue;
         }
-        match closed_form::fly(live, &seed.start) {
+        match closed_form::fly(live, &miss.start) {
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.
-            None if cast.cost() < budget || seed.owned => cast.add(live, &seed.start, budget),
-            None => cheap.push(closed_form::add_error(live, seed)),
+            None if set.cost() < budget || miss.owned => set.add(live, &miss.start, budget),
+            None => cheap.push(closed_form::add_error(live, miss)),
         }
     }
-    cheap.retain(|outcome| !cast.simulates(outcome.body));
-    (cast, cheap)
+    cheap.retain(|outcome| !set.simulates(outcome.body));
+    (set, cheap)
 }
 
 /// Brings all that the client remembers of an actor in line with its new past.
@@ -146,12 +146,12 @@ fn rewrite_past(
             history.push(from + i, state, frame);
         }
     }
-    if let Some(mut journal) = entity.get_mut::<Journal>() {
-        journal.rewind(from);
+    if let Some(mut steps) = entity.get_mut::<StepHistory>() {
+        steps.rewind(from);
     }
 
     if let Some((last, _)) = steps.last() {
-        step::write_mind(world, actor, &last.mind);
+        step::write_rules_state(world, actor, &last.rules);
     }
     for (step, raised) in steps {
         events.extend(step::note_step(world, actor, step, raised));
@@ -159,8 +159,12 @@ fn rewrite_past(
 }
 
 /// Applies the forces that only the server knows, as estimated.
-pub(crate) fn pull(mut seeds: ResMut<Seeds>, mut physics: PhysicsMut, time: Res<Time<Fixed>>) {
-    for (id, pull) in seeds.drifting.drain(..) {
+pub(crate) fn pull(
+    mut mispredictions: ResMut<Mispredictions>,
+    mut physics: PhysicsMut,
+    time: Res<Time<Fixed>>,
+) {
+    for (id, pull) in mispredictions.forces.drain(..) {
         physics.bodies().add_velocity(id, pull * time.delta_secs());
     }
 }

@@ -5,27 +5,25 @@ use std::{fmt::Debug, time::Duration};
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{snapshot_buffer::Track, timeline::Timeline};
-use crate::{
-    actor::{
-        net_actor::NetRole,
-        predicted_spawn::{LATEST_SLOT, PredictedSpawn},
-        spawn::Spawn,
-    },
-    core::{
-        clock::{ActorClock, Tick},
-        correction::Correction,
-        settings::ActorOverride,
-    },
-    presentation::time::ActorAppeared,
-    simulation::control::LocallyControlled,
-    wire::id::ActorId,
+use super::{snapshot_buffer::SnapshotBuffer, timeline::Timeline};
+use crate::actor::{
+    net_actor::NetRole,
+    predicted_spawn::{LATEST_KEY, PredictedSpawn},
+    spawn::Spawn,
 };
+use crate::core::{
+    clock::{ActorClock, Tick},
+    correction::Correction,
+    settings::ActorOverride,
+};
+use crate::presentation::time::ActorAppeared;
+use crate::simulation::control::LocallyControlled;
+use crate::wire::id::ActorId;
 
 /// How late the server may have applied the input that caused a spawn.
 const LATE_INPUT: Duration = Duration::from_millis(200);
 /// How long, beyond the round trip, a spawn may take to come through the reliable channel.
-const PATIENCE: Duration = Duration::from_millis(1500);
+const SPAWN_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Component, Debug, Clone, Copy)]
 pub(crate) struct Pending {
@@ -36,7 +34,7 @@ pub(crate) struct Pending {
 
 /// Stands in for a predicted spawn that the game has already despawned, to swallow the server's copy.
 #[derive(Component)]
-pub(crate) struct Spent;
+pub(crate) struct Consumed;
 
 pub(crate) fn expect(
     add: On<Add, PredictedSpawn>,
@@ -82,26 +80,30 @@ pub(crate) fn expect(
 pub(crate) fn leave_stand_in(
     despawn: On<Despawn, Pending>,
     mut commands: Commands,
-    actors: Query<&Pending, Without<Spent>>,
+    actors: Query<&Pending, Without<Consumed>>,
 ) {
     if let Ok(&pending) = actors.get(despawn.entity) {
-        commands.spawn((pending, Spent, pending.predicted.signature(pending.owner)));
+        commands.spawn((
+            pending,
+            Consumed,
+            pending.predicted.signature(pending.owner),
+        ));
     }
 }
 
 pub(crate) fn resolve(
     mut commands: Commands,
-    actors: Query<(Entity, &Pending, Has<Remote>, Has<Spent>)>,
-    owners: Query<&Track>,
+    actors: Query<(Entity, &Pending, Has<Remote>, Has<Consumed>)>,
+    owners: Query<&SnapshotBuffer>,
     (clock, timeline, time): (Res<ActorClock>, Res<Timeline>, Res<Time<Fixed>>),
 ) {
     let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()) as i32;
     for (actor, pending, taken_over, spent) in &actors {
-        let is_behind = |track: &Track| {
-            let latest = track
+        let is_behind = |buffer: &SnapshotBuffer| {
+            let latest = buffer
                 .newest()
                 .extra
-                .get(LATEST_SLOT)
+                .get(LATEST_KEY)
                 .and_then(|bytes| bytes.try_into().ok())
                 .map(u32::from_le_bytes);
             latest.is_none_or(|latest| (latest.wrapping_sub(pending.predicted.number) as i32) < 0)
@@ -112,7 +114,7 @@ pub(crate) fn resolve(
         let refused =
             has_had_its_chance && owners.get(pending.predicted.owner).is_ok_and(is_behind);
         let overdue = clock.tick().since(pending.tick).saturating_abs()
-            > ticks(clock.round_trip() + PATIENCE);
+            > ticks(clock.round_trip() + SPAWN_TIMEOUT);
         if taken_over && !spent {
             commands.entity(actor).remove::<(Pending, Signature)>();
         } else if taken_over || refused || overdue {

@@ -6,29 +6,28 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{
-    frames::Ride, history::History, rest_rule::Rest, snapshot_buffer::Track, unknown_force::Drift,
+    frames::Ride, history::History, rest_rule::Rest, snapshot_buffer::SnapshotBuffer,
+    unknown_force::ForceEstimate,
 };
-use crate::{
-    actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoother},
-    core::{
-        clock::{ActorClock, Tick, TickTime},
-        correction::Correction,
-        settings::{ActorOverride, or_shared},
-    },
-    presentation::time::{Delays, DrawnBy},
-    simulation::{
-        character::{capsule::Character, settings::CharacterSettings},
-        history::Journal,
-        step::Turn,
-    },
-    wire::state::{Mode, Packed},
+use crate::actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoother};
+use crate::core::{
+    clock::{ActorClock, Tick, TickTime},
+    correction::Correction,
+    settings::{ActorOverride, or_shared},
 };
+use crate::presentation::time::{Delays, DrawnBy};
+use crate::simulation::{
+    character::{capsule::Character, settings::CharacterSettings},
+    history::StepHistory,
+    step::Stepping,
+};
+use crate::wire::state::{Mode, Packed};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Follow {
+pub(crate) enum MovedBy {
     /// The client's own game.
     #[default]
-    Nothing,
+    Game,
     /// Its track, on the correction's timeline.
     Path(Correction),
     /// The physics, and the correction.
@@ -37,7 +36,7 @@ pub(crate) enum Follow {
     Character,
 }
 
-impl Follow {
+impl MovedBy {
     fn choose(
         mode: Mode,
         correction: Correction,
@@ -51,11 +50,11 @@ impl Follow {
             correction
         };
         match mode {
-            Mode::Off => Self::Nothing,
+            Mode::Off => Self::Game,
             _ if correction == Correction::Interpolate => Self::Path(correction),
             Mode::Physics if has_body => Self::Body(correction),
             Mode::Plain if is_character => Self::Character,
-            Mode::Plain if owned => Self::Nothing,
+            Mode::Plain if owned => Self::Game,
             _ => Self::Path(correction),
         }
     }
@@ -65,7 +64,7 @@ impl Follow {
         match self {
             Self::Path(correction) | Self::Body(correction) => Some(correction),
             Self::Character => Some(Correction::Predict),
-            Self::Nothing => None,
+            Self::Game => None,
         }
     }
 
@@ -78,7 +77,7 @@ impl Follow {
     fn body_type(self, current: RigidBody, moving: bool) -> RigidBody {
         match (self, current) {
             (Self::Body(_), _) => RigidBody::Dynamic,
-            (Self::Nothing, _) => current,
+            (Self::Game, _) => current,
             (Self::Path(_), RigidBody::Fixed) if !moving => current,
             (Self::Path(_) | Self::Character, _) => RigidBody::KinematicPositionBased,
         }
@@ -86,84 +85,89 @@ impl Follow {
 }
 
 #[derive(Component, Debug)]
-#[require(History, Turn, DrawnBy)]
-pub(crate) struct Follower {
-    pub follow: Follow,
+#[require(History, Stepping, DrawnBy)]
+pub(crate) struct ProxyState {
+    pub moved_by: MovedBy,
     /// Whether a state has arrived that is yet to be routed.
-    pub news: bool,
+    pub has_update: bool,
     /// The client's tick when the last state arrived.
-    pub heard: Tick,
+    pub last_update: Tick,
     /// The teleport count of the state last applied, once there is one.
     pub teleports: Option<u8>,
     /// Set when a body should take its target's state outright.
-    pub fresh: bool,
+    pub restart: bool,
     /// The tick of the state that prediction last went by.
     pub checked: Option<Tick>,
     /// The moment last shown of a path, unless it has come to rest.
     pub shown: Option<TickTime>,
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
-    pub drift: Drift,
+    pub force: ForceEstimate,
     /// The type that the game gave the body, if it was changed.
     pub own_body: Option<RigidBody>,
 }
 
-impl Default for Follower {
+impl Default for ProxyState {
     fn default() -> Self {
         Self {
-            follow: default(),
-            news: true,
-            heard: default(),
+            moved_by: default(),
+            has_update: true,
+            last_update: default(),
             teleports: None,
-            fresh: true,
+            restart: true,
             checked: None,
             shown: None,
             ride: None,
             rest: default(),
-            drift: default(),
+            force: default(),
             own_body: None,
         }
     }
 }
 
-impl Follower {
+impl ProxyState {
     /// The received state that the actor now shows.
-    pub fn shown_state<'a>(&self, track: &'a Track, delays: &Delays, tick: Tick) -> &'a Packed {
-        match self.follow {
-            Follow::Path(correction) => {
-                track.source(correction, tick, delays.time(correction, tick))
+    pub fn shown_state<'a>(
+        &self,
+        buffer: &'a SnapshotBuffer,
+        delays: &Delays,
+        tick: Tick,
+    ) -> &'a Packed {
+        match self.moved_by {
+            MovedBy::Path(correction) => {
+                buffer.source(correction, tick, delays.time(correction, tick))
             }
-            _ => track.newest(),
+            _ => buffer.newest(),
         }
     }
 }
 
 /// Decides whose rules run on this step.
-pub(crate) fn choose_turns(
-    mut actors: Query<(&Follower, &NetRole, &mut Turn), With<Journal>>,
+pub(crate) fn choose_stepping(
+    mut actors: Query<(&ProxyState, &NetRole, &mut Stepping), With<StepHistory>>,
     clock: Res<ActorClock>,
     time: Res<Time<Fixed>>,
     settings: Res<CharacterSettings>,
 ) {
-    for (follower, &role, mut turn) in &mut actors {
-        let silence = time.timestep() * clock.tick().since(follower.heard).unsigned_abs();
+    for (proxy, &role, mut stepping) in &mut actors {
+        let silence = time.timestep() * clock.tick().since(proxy.last_update).unsigned_abs();
         let is_stale = role == NetRole::SimulatedProxy && silence > settings.max_extrapolation;
-        *turn = match follower.follow {
-            Follow::Nothing | Follow::Path(_) => Turn::Skip,
-            Follow::Character if is_stale => Turn::Stand,
-            Follow::Character | Follow::Body(_) => Turn::Run,
+        *stepping = match proxy.moved_by {
+            MovedBy::Game | MovedBy::Path(_) => Stepping::Skip,
+            MovedBy::Character if is_stale => Stepping::Stand,
+            MovedBy::Character | MovedBy::Body(_) => Stepping::Run,
         };
     }
 }
 
-pub(crate) fn choose_follow(
+pub(crate) fn choose_mover(
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
     mut smoothers: Query<&mut Smoother>,
     mut actors: Query<(
         Entity,
-        &Track,
+        &SnapshotBuffer,
         &NetRole,
-        (&mut Follower, &mut DrawnBy),
+        (&mut ProxyState, &mut DrawnBy),
         (Has<RigidBody>, Has<Character>),
         Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
@@ -172,9 +176,9 @@ pub(crate) fn choose_follow(
     actors.iter_mut().for_each(
         |(
             actor,
-            track,
+            buffer,
             &role,
-            (mut follower, mut drawn),
+            (mut proxy, mut drawn),
             (has_body, is_character),
             attachment,
             own,
@@ -182,47 +186,41 @@ pub(crate) fn choose_follow(
             // A welded actor gets its body back when it is let go.
             let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
             let owned = role == NetRole::AutonomousProxy;
-            let follow = Follow::choose(
-                track.newest().head.mode,
+            let moved_by = MovedBy::choose(
+                buffer.newest().meta.mode,
                 *or_shared(own, &correction),
                 owned,
                 has_body,
                 is_character,
             );
-            drawn.0 = match follow {
-                Follow::Character => {
+            drawn.0 = match moved_by {
+                MovedBy::Character => {
                     (!owned && !characters.simulate_to_present).then_some(Correction::Steer)
                 }
-                _ => follow.correction(),
+                _ => moved_by.correction(),
             };
-            if follow != follower.follow
+            if moved_by != proxy.moved_by
                 && let Ok(mut smoother) = smoothers.get_mut(actor)
             {
-                smoother.veiled = false;
-                let corrections = follow.correction().zip(follower.follow.correction());
+                smoother.hidden = false;
+                let corrections = moved_by.correction().zip(proxy.moved_by.correction());
                 if corrections.is_some_and(|(new, old)| new != old) {
-                    smoother.go_gently();
+                    smoother.fade_slowly();
                 }
-                (
-                    follower.follow,
-                    follower.news,
-                    follower.fresh,
-                    follower.ride,
-                ) = (follow, true, true, None);
+                (proxy.moved_by, proxy.has_update, proxy.restart, proxy.ride) =
+                    (moved_by, true, true, None);
             }
         },
     );
 }
 
 pub(crate) fn keep_body_types(
-    mut actors: Query<(&Track, &mut Follower, &mut RigidBody), Without<Attachment>>,
+    mut actors: Query<(&SnapshotBuffer, &mut ProxyState, &mut RigidBody), Without<Attachment>>,
 ) {
-    actors
-        .iter_mut()
-        .for_each(|(track, mut follower, mut body)| {
-            let current = *body;
-            if body.set_if_neq(follower.follow.body_type(current, !track.newest().asleep)) {
-                follower.own_body.get_or_insert(current);
-            }
-        });
+    actors.iter_mut().for_each(|(buffer, mut proxy, mut body)| {
+        let current = *body;
+        if body.set_if_neq(proxy.moved_by.body_type(current, !buffer.newest().asleep)) {
+            proxy.own_body.get_or_insert(current);
+        }
+    });
 }

@@ -8,35 +8,33 @@ use smallvec::SmallVec;
 
 use super::{
     clock::slew::ServerClock,
-    input::Outbox,
+    input::InputQueue,
     proxies::Proxies,
-    proxy_state::Follower,
-    snapshot_buffer::Track,
+    proxy_state::ProxyState,
+    snapshot_buffer::SnapshotBuffer,
     stats::{ServerReport, SnapshotStats},
     timeline::Timeline,
 };
-use crate::{
-    actor::protocol::{Channels, SnapshotBytes},
-    core::{
-        clock::Tick,
-        correction::Correction,
-        correction_settings::{InterpolateSettings, ReceiveSettings},
-        costs::Costs,
-        problems::ActorProblems,
-    },
-    wire::{
-        ack::{Ack, MAX_MISSING, Window},
-        id::ActorId,
-        snapshot::{Header, Sequence, Snapshot},
-        stamp::Stamp,
-    },
+use crate::actor::protocol::{Channels, SnapshotBytes};
+use crate::core::{
+    clock::Tick,
+    correction::Correction,
+    correction_settings::{InterpolateSettings, ReceiveSettings},
+    costs::Costs,
+    problems::ActorProblems,
+};
+use crate::wire::{
+    ack::{Ack, MAX_MISSING, Window},
+    id::ActorId,
+    snapshot::{Header, Sequence, Snapshot},
+    stamp::Stamp,
 };
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Inbox {
+pub(crate) struct AckState {
     window: Option<Window>,
     /// A snapshot that claims completeness, while some that it depends on are still to come.
-    claim: Option<(Sequence, u16, Tick)>,
+    reference: Option<(Sequence, u16, Tick)>,
     missing: SmallVec<[ActorId; 4]>,
     unacknowledged: bool,
     /// Snapshots expected and received, both fading.
@@ -45,10 +43,10 @@ pub(crate) struct Inbox {
 
 #[derive(SystemParam)]
 pub(crate) struct Receiver<'w, 's> {
-    inbox: ResMut<'w, Inbox>,
+    acks: ResMut<'w, AckState>,
     report: ResMut<'w, ServerReport>,
     costs: Option<ResMut<'w, Costs>>,
-    outbox: ResMut<'w, Outbox>,
+    outgoing: ResMut<'w, InputQueue>,
     timeline: ResMut<'w, Timeline>,
     stats: ResMut<'w, SnapshotStats>,
     clock: ResMut<'w, ServerClock>,
@@ -56,7 +54,7 @@ pub(crate) struct Receiver<'w, 's> {
     problems: Res<'w, ActorProblems>,
     fixed: Res<'w, Time<Fixed>>,
     real: Res<'w, Time<Real>>,
-    actors: Query<'w, 's, (&'static mut Track, &'static mut Follower)>,
+    actors: Query<'w, 's, (&'static mut SnapshotBuffer, &'static mut ProxyState)>,
 }
 
 pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
@@ -79,7 +77,7 @@ impl Receiver<'_, '_> {
             .heard
             .is_some_and(|(at, _)| self.real.elapsed() > at + Duration::from_secs(2));
         let before = self
-            .inbox
+            .acks
             .window
             .filter(|window| !lost_touch || header.sequence.since(window.newest) > 0);
         let ahead = before.map_or(1, |window| header.sequence.since(window.newest));
@@ -87,17 +85,17 @@ impl Receiver<'_, '_> {
         if before.is_some() && !window.insert(header.sequence) {
             return;
         }
-        (self.inbox.window, self.inbox.unacknowledged) = (Some(window), true);
+        (self.acks.window, self.acks.unacknowledged) = (Some(window), true);
         let span = self
             .timeline
-            .doubt(header.tick, header.interval, ahead == 1);
+            .uncertain_ticks(header.tick, header.interval, ahead == 1);
         self.count(snapshot, bytes, ahead);
         if ahead > 0 {
             self.keep_time(header, snapshot.records.is_empty());
         }
 
         for (id, record) in &snapshot.records {
-            let Some((mut track, mut follower)) = self
+            let Some((mut buffer, mut proxy)) = self
                 .proxies
                 .get(*id)
                 .and_then(|actor| self.actors.get_mut(actor).ok())
@@ -107,21 +105,21 @@ impl Receiver<'_, '_> {
             if let (Some(costs), Some(actor)) = (&mut self.costs, self.proxies.get(*id)) {
                 costs.add_record(actor, record.bits);
             }
-            let Some(state) = track.decode(record, header.step) else {
-                if record.tick.since(track.newest().tick) > 0 {
-                    self.inbox.miss(*id, header.sequence);
+            let Some(state) = buffer.decode(record, header.step) else {
+                if record.tick.since(buffer.newest().tick) > 0 {
+                    self.acks.miss(*id, header.sequence);
                 }
                 continue;
             };
-            follower.news |= track.insert(state, record.tick - span);
+            proxy.has_update |= buffer.insert(state, record.tick - span);
         }
 
         if let Some(count) = header.complete_with.filter(|_| ahead > 0) {
-            self.inbox.claim = Some((header.sequence, count, header.tick));
+            self.acks.reference = Some((header.sequence, count, header.tick));
         }
         if let Some((.., tick)) = self
-            .inbox
-            .claim
+            .acks
+            .reference
             .take_if(|&mut (sequence, count, _)| window.has_run(sequence, count))
         {
             self.timeline.confirmed = Some(tick);
@@ -129,8 +127,8 @@ impl Receiver<'_, '_> {
     }
 
     fn count(&mut self, snapshot: &Snapshot, bytes: usize, ahead: i32) {
-        self.inbox.tally = self.inbox.tally * 0.99 + Vec2::new(ahead.clamp(0, 100) as f32, 1.0);
-        self.stats.loss = (1.0 - self.inbox.tally.y / self.inbox.tally.x).clamp(0.0, 1.0);
+        self.acks.tally = self.acks.tally * 0.99 + Vec2::new(ahead.clamp(0, 100) as f32, 1.0);
+        self.stats.loss = (1.0 - self.acks.tally.y / self.acks.tally.x).clamp(0.0, 1.0);
         self.stats.snapshots += 1;
         self.stats.records += snapshot.records.len() as u64;
         self.stats.bytes += bytes as u64;
@@ -164,7 +162,8 @@ impl Receiver<'_, '_> {
         (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
         self.report.budget_used = f32::from(header.budget_used) / 100.0;
         if let Some(control) = header.control {
-            (self.outbox.number, self.outbox.acknowledged) = (Some(control.number), control.newest);
+            (self.outgoing.number, self.outgoing.acknowledged) =
+                (Some(control.number), control.newest);
             let before = self.report.late_count.replace(control.late).unwrap_or(0);
             self.report.late_inputs = self
                 .report
@@ -174,7 +173,7 @@ impl Receiver<'_, '_> {
     }
 }
 
-impl Inbox {
+impl AckState {
     /// Asks for the actor afresh. The request may be lost, so its snapshot counts as lost too.
     fn miss(&mut self, id: ActorId, sequence: Sequence) {
         if self.missing.len() < MAX_MISSING && !self.missing.contains(&id) {
@@ -187,10 +186,10 @@ impl Inbox {
 }
 
 pub(crate) fn acknowledge(
-    mut inbox: ResMut<Inbox>,
+    mut acks: ResMut<AckState>,
     mut messages: ResMut<ClientMessages>,
     (stats, channels): (Res<SnapshotStats>, Res<Channels>),
-    (update_tick, real, outbox): (Res<ServerUpdateTick>, Res<Time<Real>>, Res<Outbox>),
+    (update_tick, real, outgoing): (Res<ServerUpdateTick>, Res<Time<Real>>, Res<InputQueue>),
     (correction, interpolate, receive): (
         Res<Correction>,
         Res<InterpolateSettings>,
@@ -198,7 +197,7 @@ pub(crate) fn acknowledge(
     ),
 ) {
     // It can share the next input's datagram.
-    if outbox.is_controlling() && !outbox.unsent {
+    if outgoing.is_controlling() && !outgoing.unsent {
         return;
     }
     let for_interpolating =
@@ -208,7 +207,7 @@ pub(crate) fn acknowledge(
         .into_iter()
         .chain(for_interpolating)
         .reduce(f32::min);
-    if let (true, Some(window)) = (std::mem::take(&mut inbox.unacknowledged), inbox.window) {
+    if let (true, Some(window)) = (std::mem::take(&mut acks.unacknowledged), acks.window) {
         let ack = Ack {
             window,
             update_tick: update_tick.get(),
@@ -216,7 +215,7 @@ pub(crate) fn acknowledge(
             round_trip: stats.round_trip,
             jitter: stats.jitter,
             tolerance: tolerance.map(|metres| (metres * 1000.0) as u16),
-            missing: std::mem::take(&mut inbox.missing),
+            missing: std::mem::take(&mut acks.missing),
         };
         messages.send(channels.upstream, ack.to_bytes());
     }

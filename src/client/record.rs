@@ -5,42 +5,40 @@ use bevy::prelude::*;
 use super::{
     frames::{Frames, ride_of},
     history::History,
-    proxy_state::{Follow, Follower},
-    snapshot_buffer::Track,
+    proxy_state::{MovedBy, ProxyState},
+    snapshot_buffer::SnapshotBuffer,
 };
-use crate::{
-    actor::{dirty::Stirring, origin::OriginShifted},
-    physics::live::Physics,
-    simulation::character::motion::CharacterMotion,
-};
+use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::physics::live::Physics;
+use crate::simulation::character::motion::CharacterMotion;
 
 pub(crate) fn record(
-    stirring: Res<Stirring>,
+    dirty: Res<DirtyActors>,
     physics: Physics,
     frames: Frames,
     mut actors: Query<(
-        &Track,
-        &mut Follower,
+        &SnapshotBuffer,
+        &mut ProxyState,
         &mut History,
         Option<&CharacterMotion>,
     )>,
 ) {
-    for &actor in &stirring.moved {
-        if let Ok((track, mut follower, mut history, motion)) = actors.get_mut(actor)
-            && matches!(follower.follow, Follow::Body(_) | Follow::Character)
+    for &actor in &dirty.moved {
+        if let Ok((buffer, mut proxy, mut history, motion)) = actors.get_mut(actor)
+            && matches!(proxy.moved_by, MovedBy::Body(_) | MovedBy::Character)
             && let Some(body) = physics.body(actor)
         {
-            let ride = ride_of(&frames, track, motion);
+            let ride = ride_of(&frames, buffer, motion);
             history.push(frames.clock.tick(), body.state(), ride);
-            follower.ride = ride.map(Box::new);
+            proxy.ride = ride.map(Box::new);
         }
     }
 }
 
-pub(crate) fn shift(shift: On<OriginShifted>, mut actors: Query<(&mut History, &mut Follower)>) {
-    for (mut history, mut follower) in &mut actors {
+pub(crate) fn shift(shift: On<OriginShifted>, mut actors: Query<(&mut History, &mut ProxyState)>) {
+    for (mut history, mut proxy) in &mut actors {
         history.shift(-shift.by);
-        if let Some(ride) = &mut follower.ride {
+        if let Some(ride) = &mut proxy.ride {
             ride.state.position -= shift.by;
         }
     }

@@ -4,7 +4,8 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::stats::SnapshotStats;
-use crate::{core::problems::ActorProblems, wire};
+use crate::core::problems::ActorProblems;
+use crate::wire;
 
 pub(crate) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
     report(&problems, "the server refused this client: it");

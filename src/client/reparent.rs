@@ -4,49 +4,49 @@ use std::sync::Arc;
 
 use bevy::prelude::*;
 
-use super::{proxies::Proxies, proxy_state::Follower, snapshot_buffer::Track};
-use crate::{
-    actor::{
-        apply_attachment::{seat, unseat},
-        attachment::{Attachment, AwaitingParent, PATIENCE},
-        set_pose::Placer,
-    },
-    core::{clock::ActorClock, hierarchy::lineage, param::with_param, problems::ActorProblems},
-    presentation::time::Delays,
-    wire::state::Mode,
+use super::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::actor::{
+    apply_attachment::{clear_attachment, set_attachment},
+    attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT},
+    set_pose::PoseWriter,
 };
+use crate::core::{
+    clock::ActorClock, hierarchy::lineage, param::with_param, problems::ActorProblems,
+};
+use crate::presentation::time::Delays;
+use crate::wire::state::Mode;
 
 /// Far below anything that a camera sees or a body touches.
-pub(crate) const WAITING_ROOM: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
 pub(crate) fn reparent(
     mut commands: Commands,
     mut actors: Query<(
         Entity,
-        &Track,
-        &mut Follower,
+        &SnapshotBuffer,
+        &mut ProxyState,
         Option<&Attachment>,
         Option<&AwaitingParent>,
     )>,
     (proxies, delays, clock): (Res<Proxies>, Res<Delays>, Res<ActorClock>),
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
-    for (actor, track, mut follower, attachment, waiting) in &mut actors {
-        let head = &follower.shown_state(track, &delays, clock.tick()).head;
-        if !head.mode.is_attached() {
+    for (actor, buffer, mut proxy, attachment, waiting) in &mut actors {
+        let meta = &proxy.shown_state(buffer, &delays, clock.tick()).meta;
+        if !meta.mode.is_attached() {
             if attachment.is_some() || waiting.is_some() {
-                follower.news = true;
+                proxy.has_update = true;
                 commands.entity(actor).remove::<AwaitingParent>();
-                commands.queue(move |world: &mut World| unseat(world, actor));
+                commands.queue(move |world: &mut World| clear_attachment(world, actor));
             }
             continue;
         }
 
-        let (socket, welded) = (&head.socket, head.mode == Mode::Welded);
-        match (head.frame.and_then(|id| proxies.get(id)), waiting) {
+        let (socket, welded) = (&meta.socket, meta.mode == Mode::Welded);
+        match (meta.frame.and_then(|id| proxies.get(id)), waiting) {
             (Some(parent), _) => {
                 if attachment.is_none_or(|now| (now.parent, &now.socket, now.welded) != (parent, socket, welded)) {
-                    follower.news = true;
+                    proxy.has_update = true;
                     let socket = socket.clone();
                     commands.queue(move |world: &mut World| join(world, actor, parent, socket, welded));
                 }
@@ -55,14 +55,14 @@ pub(crate) fn reparent(
                 commands.entity(actor).insert(AwaitingParent { since: time.elapsed() });
                 commands.queue(move |world: &mut World| park(world, actor));
             }
-            (None, Some(waiting)) if time.elapsed() > waiting.since + PATIENCE => problems.report("missing parent", || {
+            (None, Some(waiting)) if time.elapsed() > waiting.since + MISSING_TIMEOUT => problems.report("missing parent", || {
                 format!("the parent of {actor} has not reached this client, so it waits out of sight. Give both the same visibility.")
             }),
             (None, Some(_)) => {}
         }
         // It appears from nowhere, so there is nothing to glide from.
         if waiting.is_some() {
-            follower.teleports = None;
+            proxy.teleports = None;
         }
     }
 }
@@ -72,13 +72,13 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
     if lineage(world, parent).any(|ancestor| ancestor == actor) {
         return;
     }
-    seat(world, actor, parent, socket, welded);
+    set_attachment(world, actor, parent, socket, welded);
     world.entity_mut(actor).remove::<AwaitingParent>();
 }
 
 fn park(world: &mut World, actor: Entity) {
-    unseat(world, actor);
-    with_param::<Placer, _>(world, |mut placer| {
-        placer.cut_to(actor, Isometry3d::from_translation(WAITING_ROOM))
+    clear_attachment(world, actor);
+    with_param::<PoseWriter, _>(world, |mut poses| {
+        poses.cut_to(actor, Isometry3d::from_translation(OUT_OF_SIGHT))
     });
 }

@@ -10,16 +10,16 @@ use bevy_rapier3d::prelude::*;
 
 use super::{
     frames::Frames,
-    proxy_state::{Follow, Follower},
-    rest_rule::{Patience, Rest, Verdict, is_in_place},
-    snapshot_buffer::Track,
+    proxy_state::{MovedBy, ProxyState},
+    rest_rule::{Deadlines, Rest, Verdict, is_in_place},
+    snapshot_buffer::SnapshotBuffer,
 };
-use crate::{
-    actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget},
-    core::{clock::ActorClock, correction::CorrectionReason, pose::upright, state::RigidBodyState},
-    physics::{body::Body, live::PhysicsMut},
-    simulation::step::Pushed,
+use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
+use crate::core::{
+    clock::ActorClock, correction::CorrectionReason, pose::upright, state::RigidBodyState,
 };
+use crate::physics::{body::Body, live::PhysicsMut};
+use crate::simulation::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.
 const MAX_FREEDOM: Duration = Duration::from_secs(1);
@@ -32,22 +32,22 @@ pub(crate) struct Held(EntityHashSet);
 
 /// Where the rule of rest holds an actor, in the world, if it applies.
 pub(crate) fn place_of_rest(
-    follower: &Follower,
-    (track, role, target): (&Track, &NetRole, Option<&PhysicsTarget>),
+    proxy: &ProxyState,
+    (buffer, role, target): (&SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
     frames: &Frames,
 ) -> Option<RigidBodyState> {
-    let newest = track.newest();
-    match follower.follow {
-        Follow::Body(_) => target.map(|target| target.state),
+    let newest = buffer.newest();
+    match proxy.moved_by {
+        MovedBy::Body(_) => target.map(|target| target.state),
         // A character's last state must first reach its rules. Its owner's input may move it at any time.
-        Follow::Character
+        MovedBy::Character
             if newest.asleep
-                && follower.checked == Some(newest.tick)
+                && proxy.checked == Some(newest.tick)
                 && *role == NetRole::SimulatedProxy =>
         {
             let state = frames.to_world(
                 newest.unpack(frames.origin.0),
-                &newest.head,
+                &newest.meta,
                 frames.clock.tick(),
             )?;
             Some(RigidBodyState {
@@ -82,12 +82,12 @@ pub(crate) fn release(
 /// Frees resting bodies that the client's own prediction has set moving.
 pub(crate) fn note_pushed(
     pushed: On<Pushed>,
-    mut followers: Query<&mut Follower>,
+    mut proxies: Query<&mut ProxyState>,
     clock: Res<ActorClock>,
 ) {
     for &actor in &pushed.0 {
-        if let Ok(mut follower) = followers.get_mut(actor) {
-            follower.rest.disturbed.get_or_insert(clock.tick());
+        if let Ok(mut proxy) = proxies.get_mut(actor) {
+            proxy.rest.disturbed.get_or_insert(clock.tick());
         }
     }
 }
@@ -96,15 +96,15 @@ pub(crate) fn keep_rest(
     (mut held, mut physics, frames): (ResMut<Held>, PhysicsMut, Frames),
     mut actors: Query<(
         Entity,
-        &mut Follower,
-        (&Track, &NetRole, Option<&PhysicsTarget>),
+        &mut ProxyState,
+        (&SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
     )>,
     mut smoothers: Query<&mut Smoother>,
     targets: Query<&PhysicsTarget>,
     time: Res<Time<Fixed>>,
 ) {
     let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()).ceil() as i32;
-    let patience = Patience {
+    let deadlines = Deadlines {
         now: frames.clock.tick(),
         confirmed: frames.timeline.confirmed,
         grace: ticks(GRACE + frames.clock.round_trip() / 2),
@@ -118,9 +118,9 @@ pub(crate) fn keep_rest(
     };
 
     let mut to_hold = Vec::new();
-    for (actor, mut follower, known) in &mut actors {
-        let Some(place) = place_of_rest(&follower, known, &frames) else {
-            follower.rest = Rest::default();
+    for (actor, mut proxy, known) in &mut actors {
+        let Some(place) = place_of_rest(&proxy, known, &frames) else {
+            proxy.rest = Rest::default();
             continue;
         };
         let Some(body) = physics.body(actor) else {
@@ -129,7 +129,7 @@ pub(crate) fn keep_rest(
         let (id, state, scene) = (body.id, body.state(), physics.scene());
         let (in_place, is_character) = (
             is_in_place(&state, &place),
-            follower.follow == Follow::Character,
+            proxy.moved_by == MovedBy::Character,
         );
         // A character has no sleep to fall into, and never leaves its place by itself.
         let asleep = if is_character { in_place } else { state.asleep };
@@ -140,9 +140,9 @@ pub(crate) fn keep_rest(
                 || state.angular_velocity.length() > 1.0
                 || others.any(|other| other.is_moving() && sleeper(other).is_none())
         };
-        let verdict = match std::mem::take(&mut follower.fresh) {
+        let verdict = match std::mem::take(&mut proxy.restart) {
             true => Verdict::PutBack,
-            false => follower.rest.judge(asleep, in_place, pushed, &patience),
+            false => proxy.rest.judge(asleep, in_place, pushed, &deadlines),
         };
         match verdict {
             Verdict::Leave => {}
@@ -172,7 +172,7 @@ pub(crate) fn keep_rest(
             if let Some(other) = sleeper(body)
                 && actors
                     .get(other)
-                    .is_ok_and(|(_, follower, _)| follower.rest.disturbed.is_none())
+                    .is_ok_and(|(_, proxy, _)| proxy.rest.disturbed.is_none())
                 && held.insert(other)
             {
                 to_hold.push((other, body.id, None));

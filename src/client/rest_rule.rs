@@ -26,7 +26,7 @@ pub(crate) enum Verdict {
 }
 
 /// The ticks that bound a disturbed body's freedom.
-pub(crate) struct Patience {
+pub(crate) struct Deadlines {
     pub now: Tick,
     /// The server is known to have had the body asleep up to here.
     pub confirmed: Option<Tick>,
@@ -40,7 +40,7 @@ impl Rest {
         asleep: bool,
         in_place: bool,
         pushed: impl FnOnce() -> bool,
-        patience: &Patience,
+        deadlines: &Deadlines,
     ) -> Verdict {
         if asleep && in_place {
             self.disturbed = None;
@@ -48,14 +48,14 @@ impl Rest {
         }
         let free = match self.disturbed {
             Some(since) => {
-                let refuted = patience
+                let refuted = deadlines
                     .confirmed
-                    .is_some_and(|tick| tick.since(since) >= patience.grace);
-                !refuted && (0..patience.most).contains(&patience.now.since(since))
+                    .is_some_and(|tick| tick.since(since) >= deadlines.grace);
+                !refuted && (0..deadlines.most).contains(&deadlines.now.since(since))
             }
             None => pushed(),
         };
-        self.disturbed = free.then(|| self.disturbed.unwrap_or(patience.now));
+        self.disturbed = free.then(|| self.disturbed.unwrap_or(deadlines.now));
         match (free, in_place) {
             (true, _) if asleep => Verdict::Wake,
             (true, _) => Verdict::Leave,
@@ -79,8 +79,8 @@ pub(crate) fn is_in_place(body: &RigidBodyState, rest: &RigidBodyState) -> bool 
 mod tests {
     use super::*;
 
-    fn at(now: u32, confirmed: u32) -> Patience {
-        Patience {
+    fn at(now: u32, confirmed: u32) -> Deadlines {
+        Deadlines {
             now: Tick::new(now),
             confirmed: Some(Tick::new(confirmed)),
             grace: 9,

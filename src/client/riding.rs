@@ -4,21 +4,21 @@ use bevy::prelude::*;
 
 use super::{
     frames::Frames,
-    proxy_state::{Follow, Follower},
+    proxy_state::{MovedBy, ProxyState},
 };
-use crate::{
-    actor::smoother::Smoother, core::correction::CorrectionReason, physics::live::PhysicsMut,
-};
+use crate::actor::smoother::Smoother;
+use crate::core::correction::CorrectionReason;
+use crate::physics::live::PhysicsMut;
 
 /// When a frame is corrected, whatever simulates on it moves with it.
 pub(crate) fn carry(
     frames: Frames,
     mut physics: PhysicsMut,
-    riders: Query<(Entity, &Follower)>,
+    riders: Query<(Entity, &ProxyState)>,
     mut smoothers: Query<&mut Smoother>,
 ) {
-    for (actor, follower) in &riders {
-        let (Some(ride), Follow::Body(_) | Follow::Character) = (&follower.ride, follower.follow)
+    for (actor, proxy) in &riders {
+        let (Some(ride), MovedBy::Body(_) | MovedBy::Character) = (&proxy.ride, proxy.moved_by)
         else {
             continue;
         };
@@ -32,7 +32,7 @@ pub(crate) fn carry(
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
             let mut state = before.within(&ride.state).out_of(&revised);
-            if follower.follow == Follow::Character {
+            if proxy.moved_by == MovedBy::Character {
                 state.rotation = before.rotation;
             }
             physics.bodies().set_state(id, &state);
@@ -42,9 +42,8 @@ pub(crate) fn carry(
 }
 
 /// Lets a frame that has come to the end of its path fall asleep, as on the server.
-pub(crate) fn rest_frames(mut physics: PhysicsMut, followers: Query<&Follower>) {
-    let has_stopped = |follower: &Follower| {
-        matches!(follower.follow, Follow::Path(_)) && follower.shown.is_none()
-    };
-    physics.sleep_stopped(|frame| followers.get(frame).is_ok_and(has_stopped));
+pub(crate) fn rest_frames(mut physics: PhysicsMut, proxies: Query<&ProxyState>) {
+    let has_stopped =
+        |proxy: &ProxyState| matches!(proxy.moved_by, MovedBy::Path(_)) && proxy.shown.is_none();
+    physics.sleep_stopped(|frame| proxies.get(frame).is_ok_and(has_stopped));
 }

@@ -5,21 +5,19 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 use bevy::{math::DVec3, prelude::*};
 
 use super::timeline::Timeline;
-use crate::{
-    core::{
-        clock::{Tick, TickTime},
-        correction::Correction,
-        path::hermite,
-        state::RigidBodyState,
-    },
-    wire::{
-        record::{KEPT_STATES, Record},
-        state::Packed,
-    },
+use crate::core::{
+    clock::{Tick, TickTime},
+    correction::Correction,
+    path::hermite,
+    state::RigidBodyState,
+};
+use crate::wire::{
+    record::{KEPT_STATES, Record},
+    state::Packed,
 };
 
 #[derive(Debug)]
-struct Known {
+struct Buffered {
     state: Packed,
     /// Up to this tick the actor kept to the path of the state before.
     departs: Tick,
@@ -29,17 +27,17 @@ struct Known {
 
 /// Oldest first, and never empty.
 #[derive(Component, Debug)]
-pub(crate) struct Track {
-    states: VecDeque<Known>,
+pub(crate) struct SnapshotBuffer {
+    states: VecDeque<Buffered>,
     /// A copy, so that a pass over all actors follows no pointers.
     newest: Packed,
 }
 
-impl Track {
+impl SnapshotBuffer {
     pub fn new(first: Packed) -> Self {
         Self {
             newest: first.clone(),
-            states: [Known {
+            states: [Buffered {
                 departs: first.tick,
                 searched: false,
                 state: first,
@@ -112,7 +110,7 @@ impl Track {
         }
         self.states.insert(
             before + 1,
-            Known {
+            Buffered {
                 state,
                 departs,
                 searched: false,
@@ -189,9 +187,9 @@ impl Track {
         let Some(index) = index else {
             return (path.start, from);
         };
-        let continuous = |next: &&Known| {
-            next.state.head.teleports == from.head.teleports
-                && next.state.head.same_space(&from.head)
+        let continuous = |next: &&Buffered| {
+            next.state.meta.teleports == from.meta.teleports
+                && next.state.meta.same_space(&from.meta)
         };
         if let Some(next) = self.states.get(index + 1).filter(continuous) {
             let departs = next.departs.later(from.tick);

@@ -9,20 +9,18 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use self::blend::Steering;
 use super::{
     frames::Frames,
-    proxy_state::{Follow, Follower},
-    snapshot_buffer::Track,
+    proxy_state::{MovedBy, ProxyState},
+    snapshot_buffer::SnapshotBuffer,
 };
-use crate::{
-    actor::{smoother::Smoother, target::PhysicsTarget},
-    core::{
-        clock::ActorClock,
-        correction::{Correction, CorrectionReason},
-        correction_settings::SteerSettings,
-        problems::ActorProblems,
-        settings::{ActorOverride, or_shared},
-    },
-    physics::live::PhysicsMut,
+use crate::actor::{smoother::Smoother, target::PhysicsTarget};
+use crate::core::{
+    clock::ActorClock,
+    correction::{Correction, CorrectionReason},
+    correction_settings::SteerSettings,
+    problems::ActorProblems,
+    settings::{ActorOverride, or_shared},
 };
+use crate::physics::live::PhysicsMut;
 
 /// A rider that stays put is set down in its place from this many metres away, since friction
 /// would cancel so small a corrective velocity.
@@ -33,8 +31,8 @@ pub(crate) fn steer(
     mut physics: PhysicsMut,
     mut actors: Query<(
         Entity,
-        &Track,
-        &mut Follower,
+        &SnapshotBuffer,
+        &mut ProxyState,
         &mut PhysicsTarget,
         Option<&ActorOverride<SteerSettings>>,
     )>,
@@ -46,8 +44,8 @@ pub(crate) fn steer(
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
     let moment = frames.delays.time(Correction::Steer, clock.tick() - 1);
-    for (actor, track, mut follower, mut target, own) in &mut actors {
-        if follower.follow != Follow::Body(Correction::Steer) {
+    for (actor, buffer, mut proxy, mut target, own) in &mut actors {
+        if proxy.moved_by != MovedBy::Body(Correction::Steer) {
             continue;
         }
         let (Ok(mut smoother), Some(body)) = (smoothers.get_mut(actor), physics.body(actor)) else {
@@ -55,16 +53,16 @@ pub(crate) fn steer(
         };
         let (id, body) = (body.id, body.state());
         // On a long frame several states arrive at once, and each waits for its own step.
-        let source = if follower.fresh {
-            track.newest()
+        let source = if proxy.restart {
+            buffer.newest()
         } else {
-            track.until(clock.tick())
+            buffer.until(clock.tick())
         };
-        let is_new = follower.checked.replace(source.tick) != Some(source.tick);
+        let is_new = proxy.checked.replace(source.tick) != Some(source.tick);
         let age = moment.since(target.tick).floor() as i32;
         // Silence stands for the state on the implied path. A rider's goes stale with its frame.
         let is_stale = !source.asleep
-            && (age >= timeline.interval.max(1).into() || source.head.frame.is_some());
+            && (age >= timeline.interval.max(1).into() || source.meta.frame.is_some());
         if is_new || is_stale {
             let tick = if is_stale {
                 (target.tick + age).later(source.tick)
@@ -79,16 +77,16 @@ pub(crate) fn steer(
                 .path(frames.origin.0)
                 .at(if is_blocked { aimed } else { seconds });
             let seen_at = clock.tick() - 1;
-            if let Some(state) = frames.to_world(implied, &source.head, seen_at) {
+            if let Some(state) = frames.to_world(implied, &source.meta, seen_at) {
                 target.renew(state, tick, clock.tick());
             }
             // With no word from the server, the client's physics knows better than a parabola.
-            target.restored = !timeline.vouches_for(tick) && !follower.fresh;
+            target.restored = !timeline.covers(tick) && !proxy.restart;
         }
         if target.state.asleep {
             continue;
         }
-        if !target.state.is_sound() {
+        if !target.state.is_valid() {
             problems.report("bad target", || {
                 format!("the `PhysicsTarget` of {actor} was not finite, or its rotation not of unit length, and was dropped. Leave it to the crate.")
             });
@@ -99,9 +97,9 @@ pub(crate) fn steer(
             continue;
         }
         let jointed = physics.scene().jointed_to(id).next().is_some();
-        let stays_put = source.head.frame.is_some() && (source.linear, source.angular) == default();
+        let stays_put = source.meta.frame.is_some() && (source.linear, source.angular) == default();
         let gap = body.position.distance(target.state.position);
-        if stays_put && !jointed && !follower.fresh && gap < SETTLING.end {
+        if stays_put && !jointed && !proxy.restart && gap < SETTLING.end {
             if SETTLING.contains(&gap) {
                 physics.bodies().set_state(id, &target.state);
                 smoother.correct_to(target.state.pose(), CorrectionReason::Rest);
@@ -115,7 +113,7 @@ pub(crate) fn steer(
             settings
         };
         let aim = settings.aim(&target.state, clock.round_trip() / 2);
-        let steering = match std::mem::take(&mut follower.fresh) {
+        let steering = match std::mem::take(&mut proxy.restart) {
             true => Steering::Snap(CorrectionReason::Restarted),
             false => settings.steer(&body, &aim, &mut target.progress, time.delta()),
         };
@@ -141,9 +139,9 @@ pub(crate) fn steer(
             .body(id)
             .entity()
             .filter(|&actor| done.insert(actor))
-            && let Ok((.., follower, target, own)) = actors.get(actor)
+            && let Ok((.., proxy, target, own)) = actors.get(actor)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
-            && follower.follow == Follow::Body(Correction::Steer)
+            && proxy.moved_by == MovedBy::Body(Correction::Steer)
         {
             let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
             physics.bodies().set_state(id, &aim);

@@ -6,17 +6,15 @@ use std::{fmt::Debug, time::Duration};
 use bevy::prelude::*;
 
 use super::{clock::slew::ServerClock, stats::SnapshotStats};
-use crate::{
-    core::{
-        clock::{ActorClock, Tick},
-        correction_settings::{InterpolateSettings, ReceiveSettings},
-    },
-    presentation::time::Delays,
-    wire::snapshot::HEARTBEAT,
+use crate::core::{
+    clock::{ActorClock, Tick},
+    correction_settings::{InterpolateSettings, ReceiveSettings},
 };
+use crate::presentation::time::Delays;
+use crate::wire::snapshot::HEARTBEAT;
 
 /// In rounds. A curve over any longer a gap swings wide.
-const MAX_DOUBT: i32 = 8;
+const MAX_UNCERTAIN: i32 = 8;
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Timeline {
@@ -38,19 +36,19 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     /// Whether the server would by now have said so, had an actor left its path before that tick.
-    pub fn vouches_for(&self, tick: Tick) -> bool {
+    pub fn covers(&self, tick: Tick) -> bool {
         tick.since(self.newest) <= self.silence
     }
 
     /// For how many ticks the actors in a new snapshot may have been off their paths: one round,
     /// unless a snapshot has gone missing, whose news this one may be repeating.
-    pub fn doubt(&self, tick: Tick, interval: u8, is_next: bool) -> i32 {
-        let round = i32::from(interval.max(1));
+    pub fn uncertain_ticks(&self, tick: Tick, interval: u8, is_next: bool) -> i32 {
+        let interval = i32::from(interval.max(1));
         match self.confirmed {
-            Some(confirmed) if !is_next || confirmed != self.newest => {
-                tick.since(confirmed).clamp(round, round * MAX_DOUBT)
-            }
-            _ => round,
+            Some(confirmed) if !is_next || confirmed != self.newest => tick
+                .since(confirmed)
+                .clamp(interval, interval * MAX_UNCERTAIN),
+            _ => interval,
         }
     }
 }
@@ -66,8 +64,8 @@ pub(crate) fn advance(
     let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
     delays.arrival = eased(delays.arrival, arrival, settled);
     // The next state must be in hand before it is needed, and on a lossy link the one after.
-    let rounds = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
-    let buffer = f32::from(timeline.interval) * rounds - 1.0;
+    let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
+    let buffer = f32::from(timeline.interval) * intervals - 1.0;
     let needed =
         ticks(server.ahead + server.slow_down + interpolate.extra_delay.as_secs_f64()) + buffer;
     delays.interpolation = eased(delays.interpolation, needed, settled);
@@ -78,11 +76,11 @@ pub(crate) fn advance(
     };
     // One lost heartbeat must not halt everything, and nor must the loss of the empty snapshot that
     // follows a lone record.
-    let round = step * timeline.interval.into();
+    let interval = step * timeline.interval.into();
     let expected = match (empty, timeline.was_quiet) {
         (true, _) => HEARTBEAT * 2,
-        (false, true) => round + HEARTBEAT,
-        (false, false) => round,
+        (false, true) => interval + HEARTBEAT,
+        (false, false) => interval,
     };
     timeline.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(timeline.interval);
     let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;

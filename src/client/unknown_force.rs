@@ -12,14 +12,14 @@ const MAX_GAP: i32 = 40;
 const PLAUSIBLE: std::ops::Range<f32> = 0.5..40.0;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Drift {
+pub(crate) struct ForceEstimate {
     /// The acceleration that prediction adds.
     pub pull: Vec3,
     /// The last correction's tick, and the acceleration that would have explained it.
     last: Option<(Tick, Vec3)>,
 }
 
-impl Drift {
+impl ForceEstimate {
     /// Takes a correction of the velocity by `miss`. One alone may be a bump, so it takes two alike.
     pub fn learn(&mut self, tick: Tick, miss: Vec3, step: f32) {
         let gap = self
@@ -50,11 +50,11 @@ mod tests {
     use super::*;
 
     fn pulls<const N: usize>(misses: [f32; N]) -> [f32; N] {
-        let (mut drift, mut tick) = (Drift::default(), Tick::default());
+        let (mut force, mut tick) = (ForceEstimate::default(), Tick::default());
         misses.map(|miss| {
             tick = tick + 5;
-            drift.learn(tick, Vec3::X * miss, 0.02);
-            drift.pull.x.round()
+            force.learn(tick, Vec3::X * miss, 0.02);
+            force.pull.x.round()
         })
     }
 

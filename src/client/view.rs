@@ -5,21 +5,19 @@ use std::{fmt::Debug, time::Duration};
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::{
-    actor::{protocol::Channels, spawn::Spawn},
-    core::{
-        clock::{ActorClock, Tick},
-        correction::Correction,
-        settings::ActorOverride,
-    },
-    presentation::time::Delays,
-    simulation::{
-        character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
-    },
-    wire::{
-        id::ActorId,
-        view::{self, VIEW_SLOT, View},
-    },
+use crate::actor::{protocol::Channels, spawn::Spawn};
+use crate::core::{
+    clock::{ActorClock, Tick},
+    correction::Correction,
+    settings::ActorOverride,
+};
+use crate::presentation::time::Delays;
+use crate::simulation::{
+    character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
+};
+use crate::wire::{
+    id::ActorId,
+    view::{self, VIEW_KEY, View},
 };
 
 /// Without a press, a view goes with one input in this many.
@@ -27,7 +25,7 @@ const EVERY: u32 = 20;
 const OVERRIDES_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Viewing {
+pub(crate) struct ViewReport {
     /// The frame last drawn, with its tick.
     drawn: (Tick, View),
     /// The frame that was on screen at a press which is yet to be sampled.
@@ -37,52 +35,52 @@ pub(crate) struct Viewing {
 }
 
 pub(crate) fn note_frame(
-    mut viewing: ResMut<Viewing>,
+    mut report: ResMut<ViewReport>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
     (delays, clock, fixed): (Res<Delays>, Res<ActorClock>, Res<Time<Fixed>>),
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
 ) {
     // A press made during this frame was aimed at the one before.
     if controlled.iter().any(|sampled| sampled.press_waiting) {
-        viewing.at_press = viewing.at_press.or(Some(viewing.drawn));
+        report.at_press = report.at_press.or(Some(report.drawn));
     }
     let lag = |correction| delays.of(correction) + 1.0 - fixed.overstep_fraction();
-    viewing.drawn = (
+    report.drawn = (
         clock.tick(),
         View::new(*correction, !characters.simulate_to_present, lag),
     );
 }
 
 pub(crate) fn stamp_inputs(
-    mut viewing: ResMut<Viewing>,
+    mut report: ResMut<ViewReport>,
     mut controlled: Query<&mut Sampled, With<LocallyControlled>>,
     clock: Res<ActorClock>,
 ) {
-    let (tick, view) = viewing.at_press.take().unwrap_or(viewing.drawn);
+    let (tick, view) = report.at_press.take().unwrap_or(report.drawn);
     let bytes = view.later(clock.tick().since(tick)).to_bytes();
     for mut sampled in &mut controlled {
         let wanted =
             std::mem::take(&mut sampled.pressed) || clock.tick().get().is_multiple_of(EVERY);
         sampled.press_waiting = false;
-        sampled.outgoing.set(VIEW_SLOT, wanted.then_some(&bytes));
+        sampled.outgoing.set(VIEW_KEY, wanted.then_some(&bytes));
     }
 }
 
 pub(crate) fn send_overrides(
-    mut viewing: ResMut<Viewing>,
+    mut report: ResMut<ViewReport>,
     mut messages: ResMut<ClientMessages>,
     actors: Query<(&Spawn, &ActorOverride<Correction>)>,
     (correction, channels, time): (Res<Correction>, Res<Channels>, Res<Time<Real>>),
 ) {
-    if time.elapsed() < viewing.overrides_checked + OVERRIDES_INTERVAL {
+    if time.elapsed() < report.overrides_checked + OVERRIDES_INTERVAL {
         return;
     }
-    viewing.overrides_checked = time.elapsed();
+    report.overrides_checked = time.elapsed();
     let different = actors.iter().filter(|(_, own)| own.0 != *correction);
     let mut overrides: Vec<_> = different.map(|(spawn, own)| (spawn.id, own.0)).collect();
     overrides.sort_unstable_by_key(|&(id, _)| id);
-    if overrides != viewing.overrides {
+    if overrides != report.overrides {
         messages.send(channels.overrides, view::write_overrides(&overrides));
-        viewing.overrides = overrides;
+        report.overrides = overrides;
     }
 }

@@ -3,16 +3,14 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::{proxy_state::Follower, snapshot_buffer::Track, timeline::Timeline};
-use crate::{
-    actor::{origin::WorldOrigin, smoother::Smoother},
-    core::{
-        clock::{ActorClock, Tick},
-        path::Path,
-    },
-    physics::live::Physics,
-    wire::state::{Mode, Packed},
+use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer, timeline::Timeline};
+use crate::actor::{origin::WorldOrigin, smoother::Smoother};
+use crate::core::{
+    clock::{ActorClock, Tick},
+    path::Path,
 };
+use crate::physics::live::Physics;
+use crate::wire::state::{Mode, Packed};
 
 /// Slower bodies go too short a way between snapshots to come out on the other side.
 const FAST: f32 = 15.0;
@@ -25,7 +23,15 @@ const STAND_OFF: f32 = 0.15;
 type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 
 pub(crate) fn limit_paths(
-    mut actors: Query<(Entity, &mut Track, &Follower, Option<&CollisionGroups>), Stoppable>,
+    mut actors: Query<
+        (
+            Entity,
+            &mut SnapshotBuffer,
+            &ProxyState,
+            Option<&CollisionGroups>,
+        ),
+        Stoppable,
+    >,
     mut smoothers: Query<&mut Smoother>,
     physics: Physics,
     (timeline, origin, time): (Res<Timeline>, Res<WorldOrigin>, Res<Time<Fixed>>),
@@ -37,19 +43,19 @@ pub(crate) fn limit_paths(
     };
     actors
         .iter_mut()
-        .filter(|(_, track, follower, _)| follower.news || track.newest().blocked_after.is_some())
-        .for_each(|(actor, mut track, follower, groups)| {
-            let newest = track.newest();
+        .filter(|(_, buffer, proxy, _)| proxy.has_update || buffer.newest().blocked_after.is_some())
+        .for_each(|(actor, mut buffer, proxy, groups)| {
+            let newest = buffer.newest();
             // Silence says nothing of an actor until the server knows that its spawn has arrived.
             let covers_it = |tick: &Tick| {
-                let waited = tick.since(follower.heard) as f32 * time.timestep().as_secs_f32();
-                !track.is_new() || !follower.news && waited > clock.round_trip().as_secs_f32()
+                let waited = tick.since(proxy.last_update) as f32 * time.timestep().as_secs_f32();
+                !buffer.is_new() || !proxy.has_update && waited > clock.round_trip().as_secs_f32()
             };
             let silent_for = timeline.confirmed.filter(covers_it).map_or(0.0, |tick| {
                 tick.since(newest.tick) as f32 * time.timestep().as_secs_f32()
             });
             let search = |state: &Packed, start: f32| {
-                if state.head.mode != Mode::Physics || state.head.frame.is_some() {
+                if state.meta.mode != Mode::Physics || state.meta.frame.is_some() {
                     return None;
                 }
                 let scenery = physics
@@ -72,13 +78,13 @@ pub(crate) fn limit_paths(
                     smoother.stop_at(end.position, end.linear_velocity);
                 }
             };
-            track.limit_overtaken(|state| {
+            buffer.limit_overtaken(|state| {
                 let limit = search(state, 0.0);
                 stop_mesh(state, limit);
                 limit
             });
-            stop_mesh(track.newest(), limit);
-            track.limit_newest(limit);
+            stop_mesh(buffer.newest(), limit);
+            buffer.limit_newest(limit);
         });
 }
 

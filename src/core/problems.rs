@@ -62,7 +62,7 @@ impl ActorProblems {
         if before.is_none_or(|before| self.now.saturating_sub(before) > QUIET) {
             let message = message();
             warn!("{message}");
-            if let Some(free) = self.messages.iter().find(|slot| slot.get().is_none()) {
+            if let Some(free) = self.messages.iter().find(|key| key.get().is_none()) {
                 free.get_or_init(|| message);
             }
         }

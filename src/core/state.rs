@@ -67,7 +67,7 @@ impl RigidBodyState {
     }
 
     /// Whether every value is finite, and the rotation near unit length.
-    pub(crate) fn is_sound(&self) -> bool {
+    pub(crate) fn is_valid(&self) -> bool {
         self.position.is_finite()
             && self.linear_velocity.is_finite()
             && self.angular_velocity.is_finite()

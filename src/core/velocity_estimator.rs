@@ -7,7 +7,7 @@ use bevy::prelude::*;
 use super::{pose::turn_between, state::RigidBodyState};
 
 #[derive(Debug, Default)]
-pub(crate) struct Pace {
+pub(crate) struct VelocityEstimator {
     /// The actor's transform at the last look.
     shown: Isometry3d,
     state: RigidBodyState,
@@ -18,9 +18,9 @@ pub(crate) struct Pace {
     moves_between_steps: bool,
 }
 
-impl Pace {
+impl VelocityEstimator {
     /// The next pose is not reached by moving.
-    pub fn forget_place(&mut self) {
+    pub fn forget_pose(&mut self) {
         self.at = None;
     }
 
@@ -70,8 +70,8 @@ impl Pace {
         let unmoved = pose == self.state.pose();
         (self.state.position, self.state.rotation) = (pose.translation.into(), pose.rotation);
         if seconds > 0.0 {
-            self.state.linear_velocity = believed(shift / seconds, &mut self.rates[0]);
-            self.state.angular_velocity = believed(turn / seconds, &mut self.rates[1]);
+            self.state.linear_velocity = if_sustained(shift / seconds, &mut self.rates[0]);
+            self.state.angular_velocity = if_sustained(turn / seconds, &mut self.rates[1]);
             if unmoved {
                 self.state = RigidBodyState::still(pose);
             }
@@ -84,7 +84,7 @@ impl Pace {
 
 /// A single leap is a move, not a velocity: clients would carry it on. So a rate counts only once
 /// the one before was something like it.
-fn believed(rate: Vec3, before: &mut f32) -> Vec3 {
+fn if_sustained(rate: Vec3, before: &mut f32) -> Vec3 {
     let plausible = rate.length() <= *before * 3.0 + 1.0;
     *before = if rate.is_finite() { rate.length() } else { 0.0 };
     if plausible { rate } else { Vec3::ZERO }
@@ -104,9 +104,10 @@ mod tests {
 
     #[test]
     fn a_single_leap_is_no_velocity() {
-        let mut pace = Pace::default();
+        let mut estimator = VelocityEstimator::default();
         let speeds = [(0.0, 0), (5.0, 100), (5.0, 200), (6.0, 300), (7.0, 400)].map(|(x, time)| {
-            pace.after_step(at(x), at(x), millis(time))
+            estimator
+                .after_step(at(x), at(x), millis(time))
                 .linear_velocity
                 .x
                 .round()
@@ -116,11 +117,11 @@ mod tests {
 
     #[test]
     fn what_moves_on_each_frame_is_carried_on_to_the_tick() {
-        let mut pace = Pace::default();
+        let mut estimator = VelocityEstimator::default();
         for frame in 1..=3 {
-            pace.after_frame(at(frame as f32), millis(frame * 100));
+            estimator.after_frame(at(frame as f32), millis(frame * 100));
         }
-        let state = pace.after_step(at(3.0), at(2.0), millis(350));
+        let state = estimator.after_step(at(3.0), at(2.0), millis(350));
         assert!(
             (state.position.x - 3.5).abs() < 1e-4 && (state.linear_velocity.x - 10.0).abs() < 1e-3
         );

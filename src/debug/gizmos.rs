@@ -5,16 +5,14 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
-use crate::{
-    actor::{
-        attachment::{Attachment, AwaitingParent},
-        movement::ReplicatedMovement,
-        net_actor::NetRole,
-        smoother::DrawnPose,
-    },
-    client::proxy_state::{Follow, Follower},
-    core::{correction::ActorCorrected, pose, sets::ActorSystems},
+use crate::actor::{
+    attachment::{Attachment, AwaitingParent},
+    movement::ReplicatedMovement,
+    net_actor::NetRole,
+    smoother::DrawnPose,
 };
+use crate::client::proxy_state::{MovedBy, ProxyState};
+use crate::core::{correction::ActorCorrected, pose, sets::ActorSystems};
 
 const FLASH: Duration = Duration::from_millis(600);
 /// Poses closer than this, in metres and in radians, are drawn as one.
@@ -63,27 +61,27 @@ pub(crate) fn plugin(app: &mut App) {
 fn draw_actors(
     mut bodies: Gizmos<BodyGizmos>,
     mut ghosts: Gizmos<ReceivedGizmos>,
-    mut marks: Gizmos<MarkGizmos>,
+    mut samples: Gizmos<MarkGizmos>,
     outlines: Outlines,
     actors: Query<
         (
             Entity,
             &NetRole,
             &ReplicatedMovement,
-            Option<&Follower>,
+            Option<&ProxyState>,
             Option<&DrawnPose>,
             Option<&Attachment>,
         ),
         Without<AwaitingParent>,
     >,
 ) {
-    for (actor, &role, movement, follower, drawn, attachment) in &actors {
+    for (actor, &role, movement, proxy, drawn, attachment) in &actors {
         let (outline, body) = (outlines.of(actor), outlines.pose(actor));
-        let follow = follower.map_or(Follow::Nothing, |follower| follower.follow);
-        let paint = Paint::of_body(role, follow, movement.asleep);
+        let moved_by = proxy.map_or(MovedBy::Game, |proxy| proxy.moved_by);
+        let paint = Paint::of_body(role, moved_by, movement.asleep);
         outline.draw(&mut bodies, body, paint.colour());
 
-        if follow != Follow::Nothing
+        if moved_by != MovedBy::Game
             && let Some(received) = received_pose(actor, movement, attachment, &outlines)
             && (received.translation.distance(body.translation) > SAME
                 || received.rotation.angle_between(body.rotation) > SAME)
@@ -97,8 +95,8 @@ fn draw_actors(
             && body.translation.distance(drawn.translation.into()) > SAME
         {
             let colour = Paint::MeshOffset.colour();
-            marks.line(body.translation.into(), drawn.translation, colour);
-            marks.cross(drawn.translation, 0.05, colour);
+            samples.line(body.translation.into(), drawn.translation, colour);
+            samples.cross(drawn.translation, 0.05, colour);
         }
     }
 }
@@ -116,8 +114,8 @@ fn received_pose(
     };
     if attachment.is_some_and(|attachment| attachment.parent == frame) {
         // It may sit in a socket, and shares its parent's scale.
-        let seat = outlines.hierarchy.space(actor, None, &outlines.transforms);
-        return Some(pose::out_of(&seat, pose));
+        let mount = outlines.hierarchy.space(actor, None, &outlines.transforms);
+        return Some(pose::out_of(&mount, pose));
     }
     let exists = outlines.transforms.contains(frame);
     exists.then(|| outlines.pose(frame) * pose)
@@ -127,7 +125,7 @@ fn received_pose(
 fn draw_snaps(
     mut began: Local<EntityHashMap<Duration>>,
     mut corrections: MessageReader<ActorCorrected>,
-    mut marks: Gizmos<MarkGizmos>,
+    mut samples: Gizmos<MarkGizmos>,
     time: Res<Time<Real>>,
     outlines: Outlines,
 ) {
@@ -140,7 +138,7 @@ fn draw_snaps(
         let age = (now - began).div_duration_f32(FLASH);
         let colour = Paint::Snap.colour().with_alpha(1.0 - age);
         let (outline, body) = (outlines.of(actor), outlines.pose(actor));
-        outline.draw(&mut marks, body, colour);
-        marks.sphere(body.translation, outline.reach() * (1.1 + age), colour);
+        outline.draw(&mut samples, body, colour);
+        samples.sphere(body.translation, outline.reach() * (1.1 + age), colour);
     }
 }

@@ -5,10 +5,8 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::settings::DebugSettings;
-use crate::{
-    core::{correction::Correction, smoothing::SmoothingSettings},
-    testing::{conditioner::Conditioner, link::Link},
-};
+use crate::core::{correction::Correction, smoothing::SmoothingSettings};
+use crate::testing::{conditioner::Conditioner, link::Link};
 
 const PRESETS: [(&str, Link); 3] = [
     ("perfect", Link::PERFECT),

@@ -3,13 +3,11 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::{
-    actor::{
-        hierarchy::{Hierarchy, Transforms},
-        net_actor::NetActor,
-    },
-    physics::outline::Outline,
+use crate::actor::{
+    hierarchy::{Hierarchy, Transforms},
+    net_actor::NetActor,
 };
+use crate::physics::outline::Outline;
 
 /// How far a search for colliders goes, which also ends any cycle.
 const MAX_DESCENDANTS: usize = 1024;

@@ -4,7 +4,9 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-use crate::{actor::net_actor::NetRole, client::proxy_state::Follow, core::correction::Correction};
+use crate::actor::net_actor::NetRole;
+use crate::client::proxy_state::MovedBy;
+use crate::core::correction::Correction;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paint {
@@ -32,8 +34,8 @@ impl Paint {
         Self::Snap,
     ];
 
-    pub fn of_body(role: NetRole, follow: Follow, asleep: bool) -> Self {
-        match (role, follow.correction()) {
+    pub fn of_body(role: NetRole, moved_by: MovedBy, asleep: bool) -> Self {
+        match (role, moved_by.correction()) {
             (NetRole::AutonomousProxy, _) => Self::Controlled,
             _ if asleep => Self::Asleep,
             (NetRole::Authority, _) | (_, None) => Self::Authority,

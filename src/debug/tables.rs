@@ -16,16 +16,14 @@ use super::{
     settings::DebugSettings,
     style::{BRIGHT, DIM, GAP, shown, text},
 };
-use crate::{
-    actor::{net_actor::NetActor, origin::WorldOrigin},
-    core::{correction::Correction, smoothing::SmoothingSettings},
-    diagnostics::{
-        figures::ActorDiagnosticsPlugin as Figures, ranking::ActorRanking,
-        server::ConnectedClientDiagnostics,
-    },
-    simulation::character::capsule::Character,
-    testing::conditioner::Conditioner,
+use crate::actor::{net_actor::NetActor, origin::WorldOrigin};
+use crate::core::{correction::Correction, smoothing::SmoothingSettings};
+use crate::diagnostics::{
+    figures::ActorDiagnosticsPlugin as Figures, ranking::ActorRanking,
+    server::ConnectedClientDiagnostics,
 };
+use crate::simulation::character::capsule::Character;
+use crate::testing::conditioner::Conditioner;
 
 const HEADING: Color = Color::srgb(0.35, 0.88, 0.82);
 const RANKED: usize = 3;

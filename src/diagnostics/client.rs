@@ -10,24 +10,28 @@ use super::{
     period::{Measure, Period},
     ranking,
 };
-use crate::{
-    actor::protocol::{Tap, on_the_wire},
-    client::{
-        clock::slew::ServerClock,
-        predict::Effort,
-        stats::{ServerReport, SnapshotStats},
-    },
-    core::{
-        correction::{ActorCorrected, CorrectionReason},
-        costs::Costs,
-    },
+use crate::actor::protocol::{NextToBackend, on_the_wire};
+use crate::client::{
+    clock::slew::ServerClock,
+    predict::ReplayCost,
+    stats::{ServerReport, SnapshotStats},
+};
+use crate::core::{
+    correction::{ActorCorrected, CorrectionReason},
+    costs::Costs,
 };
 
 pub(crate) fn plugin(app: &mut App) {
     let connected = || resource_exists::<ServerReport>.and_then(in_state(ClientState::Connected));
     app.init_resource::<Tally>()
-        .add_systems(PreUpdate, count_received.in_set(Tap).run_if(connected()))
-        .add_systems(PostUpdate, count_sent.in_set(Tap).run_if(connected()))
+        .add_systems(
+            PreUpdate,
+            count_received.in_set(NextToBackend).run_if(connected()),
+        )
+        .add_systems(
+            PostUpdate,
+            count_sent.in_set(NextToBackend).run_if(connected()),
+        )
         .add_systems(
             Last,
             (
@@ -83,7 +87,7 @@ fn count_work(
     mut tally: ResMut<Tally>,
     mut costs: ResMut<Costs>,
     mut corrections: MessageReader<ActorCorrected>,
-    effort: Res<Effort>,
+    effort: Res<ReplayCost>,
 ) {
     tally.replayed += effort.ticks;
     for correction in corrections.read() {

@@ -9,19 +9,20 @@ use super::{
     figures::{ActorDiagnosticsPlugin as Paths, millis},
     period::{Measure, Period},
 };
-use crate::{
-    actor::protocol::{Tap, on_the_wire},
-    server::connection::Recipient,
-};
+use crate::actor::protocol::{NextToBackend, on_the_wire};
+use crate::server::connection::Connection;
 
 pub(crate) fn plugin(app: &mut App) {
     let running = || resource_exists::<ServerMessages>.and_then(in_state(ServerState::Running));
-    app.add_observer(|add: On<Add, Recipient>, mut commands: Commands| {
+    app.add_observer(|add: On<Add, Connection>, mut commands: Commands| {
         commands
             .entity(add.entity)
             .try_insert((ConnectedClientDiagnostics::default(), Tally::default()));
     })
-    .add_systems(PreUpdate, count_received.in_set(Tap).run_if(running()))
+    .add_systems(
+        PreUpdate,
+        count_received.in_set(NextToBackend).run_if(running()),
+    )
     .add_systems(Last, measure.in_set(Measure).run_if(running()));
 }
 
@@ -82,29 +83,32 @@ fn count_received(
 
 fn measure(
     mut diagnostics: Diagnostics,
-    mut clients: Query<(&Recipient, &mut ConnectedClientDiagnostics, &mut Tally)>,
+    mut clients: Query<(&Connection, &mut ConnectedClientDiagnostics, &mut Tally)>,
     period: Res<Period>,
     fixed: Res<Time<Fixed>>,
 ) {
-    for (recipient, mut figures, mut tally) in &mut clients {
-        let (round_trip, control) = (recipient.round_trip.unwrap_or_default(), &recipient.control);
+    for (connection, mut figures, mut tally) in &mut clients {
+        let (round_trip, control) = (
+            connection.round_trip.unwrap_or_default(),
+            &connection.control,
+        );
         // An input's tick is the client's when it left, which was half a round trip ago.
         let lead = round_trip.as_secs_f32() / 2.0 + control.early * fixed.timestep().as_secs_f32();
         let now = Tally {
             bytes_up: 0,
-            bytes_down_before: recipient.meter.total(),
+            bytes_down_before: connection.meter.total(),
             late_before: control.late,
         };
         *figures = ConnectedClientDiagnostics {
             round_trip,
-            jitter: recipient.jitter,
-            clock_lead: Duration::from_secs_f32(if control.seats.is_empty() {
+            jitter: connection.jitter,
+            clock_lead: Duration::from_secs_f32(if control.actors.is_empty() {
                 0.0
             } else {
                 lead.max(0.0)
             }),
-            loss: recipient.loss,
-            budget_used: recipient.meter.share_used(),
+            loss: connection.loss,
+            budget_used: connection.meter.share_used(),
             bytes_down: (now.bytes_down_before - tally.bytes_down_before) as f32 / period.seconds,
             bytes_up: tally.bytes_up as f32 / period.seconds,
             late_inputs: (now.late_before - tally.late_before) as f32 / period.seconds,

@@ -201,12 +201,12 @@ impl Rewound<'_> {
 
     fn search<T>(
         &self,
-        is_sound: bool,
+        is_valid: bool,
         filter: QueryFilter,
         among_unmoved: impl FnOnce(QueryPipeline) -> Vec<(ColliderHandle, T)>,
         test_moved: impl Fn(&RawCollider, &Pose) -> Option<T>,
     ) -> Vec<(Entity, T)> {
-        let (Ok((simulation, set, colliders)), true) = (self.past.context.single(), is_sound)
+        let (Ok((simulation, set, colliders)), true) = (self.past.context.single(), is_valid)
         else {
             return Vec::new();
         };

@@ -3,26 +3,24 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientId;
 
-use super::{frame::DrawFrame, joints::Pins};
-use crate::{
-    actor::{
-        dirty::Stirring,
-        hierarchy::{Hierarchy, Transforms},
-        joints::AllJoints,
-        net_actor::NetRole,
-        smoother::{DrawnPose, Smoother},
-    },
-    core::{
-        clock::ActorClock,
-        correction::ActorCorrected,
-        pose::with_pose,
-        settings::{ActorOverride, or_shared},
-        smoothing::SmoothingSettings,
-    },
-    simulation::{
-        character::{capsule::Character, settings::CharacterSettings},
-        control::ControlledBy,
-    },
+use super::{frame::DrawFrame, joints::Pivots};
+use crate::actor::{
+    dirty::DirtyActors,
+    hierarchy::{Hierarchy, Transforms},
+    joints::AllJoints,
+    net_actor::NetRole,
+    smoother::{DrawnPose, Smoother},
+};
+use crate::core::{
+    clock::ActorClock,
+    correction::ActorCorrected,
+    pose::with_pose,
+    settings::{ActorOverride, or_shared},
+    smoothing::SmoothingSettings,
+};
+use crate::simulation::{
+    character::{capsule::Character, settings::CharacterSettings},
+    control::ControlledBy,
 };
 
 /// An actor's own pose, and the parent that it is relative to.
@@ -43,19 +41,19 @@ fn own_pose(
 }
 
 pub(crate) fn record_step(
-    stirring: Res<Stirring>,
+    dirty: Res<DirtyActors>,
     hierarchy: Hierarchy,
     transforms: Transforms,
     mut smoothers: Query<&mut Smoother>,
     players: Query<&ControlledBy, With<Character>>,
 ) {
-    for &actor in &stirring.moved {
+    for &actor in &dirty.moved {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = own_pose(actor, &hierarchy, &transforms);
-            smoother.record_step(pose, space, stirring.step);
+            smoother.record_step(pose, space, dirty.step);
             // A remote player's input reaches a listen server unevenly.
             if players.get(actor).is_ok_and(|by| by.0 != ClientId::Server) {
-                smoother.soften();
+                smoother.smooth_uneven_step();
             }
         }
     }
@@ -67,7 +65,7 @@ pub(crate) struct Active(pub Vec<Entity>);
 
 /// Works out the [`DrawnPose`] of each active actor.
 pub(crate) fn draw(
-    (mut active, mut pins): (ResMut<Active>, Local<Pins>),
+    (mut active, mut pivots): (ResMut<Active>, Local<Pivots>),
     mut corrections: MessageWriter<ActorCorrected>,
     mut actors: Query<(&mut Smoother, &mut DrawnPose)>,
     kinds: Query<(
@@ -76,12 +74,12 @@ pub(crate) fn draw(
         Option<&ActorOverride<SmoothingSettings>>,
     )>,
     (joints, transforms): (AllJoints, Transforms),
-    (stirring, clock): (Res<Stirring>, Res<ActorClock>),
+    (dirty, clock): (Res<DirtyActors>, Res<ActorClock>),
     (shared, characters): (Res<SmoothingSettings>, Res<CharacterSettings>),
     (fixed, time): (Res<Time<Fixed>>, Res<Time<Virtual>>),
 ) {
     let (active, hierarchy) = (&mut active.0, &joints.hierarchy);
-    for &actor in &stirring.moved {
+    for &actor in &dirty.moved {
         if let Ok((mut smoother, _)) = actors.get_mut(actor) {
             let (pose, space) = own_pose(actor, hierarchy, &transforms);
             smoother.record_frame(pose, space);
@@ -93,13 +91,13 @@ pub(crate) fn draw(
     if active.is_empty() {
         return;
     }
-    pins.refresh(&joints, |actor| {
+    pivots.refresh(&joints, |actor| {
         kinds
             .get(actor)
             .is_ok_and(|(&role, ..)| role != NetRole::Authority)
     });
     // An actor is drawn from what carries it or what it hangs from, so those go first.
-    active.sort_by_cached_key(|&actor| (pins.lineage(actor, &joints).count(), actor.index_u32()));
+    active.sort_by_cached_key(|&actor| (pivots.lineage(actor, &joints).count(), actor.index_u32()));
 
     for &actor in &*active {
         let drawn_pose = |entity| actors.get(entity).ok().map(|(_, drawn)| drawn.pose());
@@ -110,11 +108,11 @@ pub(crate) fn draw(
             );
             Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
         });
-        let pin = pins.get(&actor).map(|pin| {
+        let pivot = pivots.get(&actor).map(|pivot| {
             (
-                pin,
-                drawn_pose(pin.leader)
-                    .unwrap_or_else(|| hierarchy.world_pose(pin.leader, &transforms)),
+                pivot,
+                drawn_pose(pivot.parent)
+                    .unwrap_or_else(|| hierarchy.world_pose(pivot.parent, &transforms)),
             )
         });
         let (Ok((mut smoother, mut drawn)), Ok((&role, is_character, own))) =
@@ -130,7 +128,7 @@ pub(crate) fn draw(
         let settings = or_shared(own, &usual);
         let frame = DrawFrame {
             settings,
-            step: stirring.step,
+            step: dirty.step,
             share: if settings.enabled {
                 fixed.overstep_fraction()
             } else {
@@ -146,7 +144,7 @@ pub(crate) fn draw(
         {
             corrections.write(correction);
         }
-        let next = frame.advance(&mut smoother, &drawn, pin);
+        let next = frame.advance(&mut smoother, &drawn, pivot);
         drawn.set_if_neq(next);
     }
 }

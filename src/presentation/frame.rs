@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::joints::Pin;
-use crate::{
-    actor::smoother::{DrawnPose, Smoother},
-    core::{correction::ActorCorrected, pose, smoothing::SmoothingSettings},
-};
+use super::joints::Pivot;
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::core::{correction::ActorCorrected, pose, smoothing::SmoothingSettings};
 
 pub(crate) struct DrawFrame<'a> {
     pub settings: &'a SmoothingSettings,
@@ -53,21 +51,21 @@ impl DrawFrame<'_> {
         })
     }
 
-    /// Fades the offset, and returns the pose to draw after `drawn`. A jointed actor has a `pin`, with
+    /// Fades the offset, and returns the pose to draw after `drawn`. A jointed actor has a `pivot`, with
     /// the drawn pose of the body at its other end.
     pub fn advance(
         &self,
         smoother: &mut Smoother,
         drawn: &DrawnPose,
-        pin: Option<(&Pin, Isometry3d)>,
+        pivot: Option<(&Pivot, Isometry3d)>,
     ) -> DrawnPose {
         smoother.fade(self.settings, self.delta, self.between_updates);
         let own = smoother.drawn(self.step, self.share);
         let pose = self.space.map_or(own, |space| pose::out_of(&space, own));
         // At rest it is shown as the server has it, even if that is stretched.
-        let pin = pin.filter(|_| self.settings.enabled && !smoother.is_complete(self.step));
-        let translation: Vec3 = pin
-            .map_or(pose.translation, |(pin, leader)| pin.hold(leader, pose))
+        let pivot = pivot.filter(|_| self.settings.enabled && !smoother.is_complete(self.step));
+        let translation: Vec3 = pivot
+            .map_or(pose.translation, |(pivot, parent)| pivot.hold(parent, pose))
             .into();
         let seconds = self.delta.as_secs_f32().max(1e-6);
         smoother.note_drawn_velocity((translation - drawn.translation) / seconds);
@@ -118,15 +116,26 @@ mod tests {
     fn a_joint_is_drawn_closed_while_it_moves_and_as_it_is_at_rest() {
         let settings = default();
         let (mut frame, mut smoother) = moving(&settings);
-        let pin = Pin {
-            leader: Entity::PLACEHOLDER,
+        let pivot = Pivot {
+            parent: Entity::PLACEHOLDER,
             anchors: [Vec3::X, Vec3::ZERO],
         };
-        let pin = Some((&pin, at(0.0)));
-        assert!((frame.advance(&mut smoother, &default(), pin).translation.x - 1.01).abs() < 1e-5);
+        let pivot = Some((&pivot, at(0.0)));
+        assert!(
+            (frame
+                .advance(&mut smoother, &default(), pivot)
+                .translation
+                .x
+                - 1.01)
+                .abs()
+                < 1e-5
+        );
         frame.step += 1;
         assert_eq!(
-            frame.advance(&mut smoother, &default(), pin).translation.x,
+            frame
+                .advance(&mut smoother, &default(), pivot)
+                .translation
+                .x,
             2.0
         );
     }

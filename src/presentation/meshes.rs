@@ -6,17 +6,15 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::draw::Active;
-use crate::{
-    actor::{
-        dirty::Stirring,
-        hierarchy::Hierarchy,
-        net_actor::NetActor,
-        smoother::{DrawnPose, Smoother},
-    },
-    core::{
-        pose::{is_finite_pose, with_pose},
-        problems::ActorProblems,
-    },
+use crate::actor::{
+    dirty::DirtyActors,
+    hierarchy::Hierarchy,
+    net_actor::NetActor,
+    smoother::{DrawnPose, Smoother},
+};
+use crate::core::{
+    pose::{is_finite_pose, with_pose},
+    problems::ActorProblems,
 };
 
 /// Marks a direct child of an actor that is drawn at the actor's [`DrawnPose`].
@@ -31,7 +29,7 @@ use crate::{
 pub struct SmoothedMesh;
 
 /// The scale of a hidden mesh. The crate has no renderer, and so no `Visibility`.
-pub(crate) const VEILED: f32 = 1e-5;
+pub(crate) const HIDDEN_SCALE: f32 = 1e-5;
 
 /// The meshes that carry an offset: each with the game's transform, and what was made of it.
 #[derive(Resource, Default)]
@@ -80,7 +78,7 @@ pub(crate) fn check_meshes(
 
 /// Moves each active actor's meshes from where Bevy would draw them, and drops the actors that are done.
 pub(crate) fn add_offsets(
-    (mut active, mut offsets, stirring): (ResMut<Active>, ResMut<Offsets>, Res<Stirring>),
+    (mut active, mut offsets, dirty): (ResMut<Active>, ResMut<Offsets>, Res<DirtyActors>),
     mut actors: Query<(&mut Smoother, &DrawnPose, Option<&Children>)>,
     meshes: Query<
         (),
@@ -104,7 +102,7 @@ pub(crate) fn add_offsets(
                 .compute_transform();
         }
         if let Some(children) = children
-            && (drawn.pose() != shown.to_isometry() || smoother.veiled)
+            && (drawn.pose() != shown.to_isometry() || smoother.hidden)
         {
             let offset = shown.to_isometry().inverse_mul(drawn.pose());
             for mesh in children.iter().filter(|&child| meshes.contains(child)) {
@@ -113,12 +111,11 @@ pub(crate) fn add_offsets(
                 };
                 let base = *transform;
                 *transform = offset_by(&base, offset, shown.scale);
-                transform.scale *= if smoother.veiled { VEILED } else { 1.0 };
+                transform.scale *= if smoother.hidden { HIDDEN_SCALE } else { 1.0 };
                 offsets.0.push((mesh, base, *transform));
             }
         }
-        smoother.listed =
-            !smoother.is_complete(stirring.step) || hierarchy.carrier(actor).is_some();
+        smoother.listed = !smoother.is_complete(dirty.step) || hierarchy.carrier(actor).is_some();
         if !smoother.listed {
             smoother.note_drawn_velocity(Vec3::ZERO);
         }

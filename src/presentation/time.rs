@@ -4,17 +4,15 @@ use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use crate::{
-    actor::hierarchy::Hierarchy,
-    core::{
-        clock::{ActorClock, Tick, TickTime},
-        correction::Correction,
-    },
+use crate::actor::hierarchy::Hierarchy;
+use crate::core::{
+    clock::{ActorClock, Tick, TickTime},
+    correction::Correction,
 };
 
 /// What is due on the drawn timeline takes effect here, between the fixed steps and `Update`.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Due {
+pub(crate) enum DrawnSystems {
     Events,
     Despawns,
 }
@@ -22,7 +20,7 @@ pub(crate) enum Due {
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Delays>().configure_sets(
         RunFixedMainLoop,
-        (Due::Events, Due::Despawns)
+        (DrawnSystems::Events, DrawnSystems::Despawns)
             .chain()
             .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
     );

@@ -5,15 +5,13 @@ use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
 use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
 
-use crate::{
-    core::clock::Tick,
-    wire::{
-        ack::Ack,
-        id::ActorId,
-        record::KEPT_STATES,
-        snapshot::{Sequence, WINDOW},
-        state::Packed,
-    },
+use crate::core::clock::Tick;
+use crate::wire::{
+    ack::Ack,
+    id::ActorId,
+    record::KEPT_STATES,
+    snapshot::{Sequence, WINDOW},
+    state::Packed,
 };
 
 /// One actor, as one client knows it.
@@ -21,9 +19,9 @@ use crate::{
 pub(crate) struct SentActor {
     pub sent: Arc<Packed>,
     /// Set when `sent` did not arrive, so that the actor is due whatever it does.
-    pub owed: bool,
+    pub needs_resend: bool,
     /// For how many rounds it has been due, and waited for room.
-    pub rounds_waited: u16,
+    pub ticks_waited: u16,
     /// The newest state that the client is known to have.
     baseline: Option<Arc<Packed>>,
     /// No state up to this tick can become the baseline.
@@ -42,8 +40,8 @@ impl SentActor {
     fn new(state: &Arc<Packed>, spawning: Option<RepliconTick>) -> Self {
         Self {
             sent: state.clone(),
-            owed: false,
-            rounds_waited: 0,
+            needs_resend: false,
+            ticks_waited: 0,
             baseline: spawning.map(|_| state.clone()),
             floor: state.tick,
             sends: 0,
@@ -62,7 +60,7 @@ impl SentActor {
 }
 
 #[derive(Debug)]
-struct Carried {
+struct SentRecord {
     id: ActorId,
     state: Arc<Packed>,
     sends: u16,
@@ -70,20 +68,20 @@ struct Carried {
 
 /// A snapshot with records, whose fate is unknown.
 #[derive(Debug)]
-struct Flight {
+struct SentSnapshot {
     sequence: Sequence,
     tick: Tick,
     left: Duration,
-    records: Vec<Carried>,
+    records: Vec<SentRecord>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Ledger {
-    links: SparseSet<u32, SentActor>,
+pub(crate) struct AckTracker {
+    actors: SparseSet<u32, SentActor>,
     /// Actors to look at in the next round even if they have not changed.
     backlog: Vec<ActorId>,
-    flights: VecDeque<Flight>,
-    spare: Vec<Vec<Carried>>,
+    in_flight: VecDeque<SentSnapshot>,
+    spare: Vec<Vec<SentRecord>>,
     pub next: Sequence,
     /// How many snapshots have been sent, up to two windows' worth.
     pub sent: u16,
@@ -92,9 +90,9 @@ pub(crate) struct Ledger {
     spawns_held: Option<RepliconTick>,
 }
 
-impl Ledger {
-    pub fn link(&mut self, id: ActorId) -> Option<&mut SentActor> {
-        self.links.get_mut(id.0)
+impl AckTracker {
+    pub fn actor(&mut self, id: ActorId) -> Option<&mut SentActor> {
+        self.actors.get_mut(id.0)
     }
 
     pub fn spawns_held(&self) -> Option<RepliconTick> {
@@ -102,27 +100,27 @@ impl Ledger {
     }
 
     pub fn forget(&mut self, id: ActorId) {
-        self.links.remove(id.0);
+        self.actors.remove(id.0);
     }
 
     /// Replicon sent the actor's spawn, with `state`, to this client or perhaps only to another.
-    pub fn appear(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
-        match self.links.get_mut(id.0) {
+    pub fn note_spawn(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
+        match self.actors.get_mut(id.0) {
             // If it did reappear here, the client will say that its baseline is missing.
-            Some(link) if link.spawned => link.spawning = Some(tick),
-            _ => self.links.insert(id.0, SentActor::new(state, Some(tick))),
+            Some(actor) if actor.spawned => actor.spawning = Some(tick),
+            _ => self.actors.insert(id.0, SentActor::new(state, Some(tick))),
         }
     }
 
     /// Starts sending an actor that is visible though no spawn was seen to leave.
-    pub fn adopt(&mut self, id: ActorId, state: &Arc<Packed>) {
-        self.links.insert(id.0, SentActor::new(state, None));
-        self.owe(id);
+    pub fn add_without_spawn(&mut self, id: ActorId, state: &Arc<Packed>) {
+        self.actors.insert(id.0, SentActor::new(state, None));
+        self.resend(id);
     }
 
-    pub fn owe(&mut self, id: ActorId) {
-        if let Some(link) = self.links.get_mut(id.0) {
-            link.owed = true;
+    pub fn resend(&mut self, id: ActorId) {
+        if let Some(actor) = self.actors.get_mut(id.0) {
+            actor.needs_resend = true;
             self.defer(id);
         }
     }
@@ -130,32 +128,32 @@ impl Ledger {
     /// Has the actor looked at in the next round.
     pub fn defer(&mut self, id: ActorId) {
         if self
-            .links
+            .actors
             .get_mut(id.0)
-            .is_some_and(|link| !std::mem::replace(&mut link.in_backlog, true))
+            .is_some_and(|actor| !std::mem::replace(&mut actor.in_backlog, true))
         {
             self.backlog.push(id);
         }
     }
 
     pub fn take_backlog(&mut self, into: &mut Vec<ActorId>) {
-        let links = &mut self.links;
+        let actors = &mut self.actors;
         into.extend(self.backlog.drain(..).filter(|id| {
-            links
+            actors
                 .get_mut(id.0)
-                .is_some_and(|link| std::mem::take(&mut link.in_backlog))
+                .is_some_and(|actor| std::mem::take(&mut actor.in_backlog))
         }));
     }
 
     /// How many snapshots before the next one may still hold records that the client lacks.
-    pub fn unsettled(&self) -> u16 {
-        self.flights
+    pub fn unacknowledged(&self) -> u16 {
+        self.in_flight
             .front()
             .map_or(0, |oldest| self.next.since(oldest.sequence) as u16)
     }
 
     /// Books the next snapshot as sent.
-    pub fn dispatch<'a>(
+    pub fn note_sent<'a>(
         &mut self,
         tick: Tick,
         now: Duration,
@@ -163,21 +161,21 @@ impl Ledger {
     ) {
         let mut records = self.spare.pop().unwrap_or_default();
         for (id, state) in states {
-            if let Some(link) = self.links.get_mut(id.0) {
-                link.sends = link.sends.wrapping_add(1);
-                if link.baseline().is_none() {
-                    link.baseline = None;
+            if let Some(actor) = self.actors.get_mut(id.0) {
+                actor.sends = actor.sends.wrapping_add(1);
+                if actor.baseline().is_none() {
+                    actor.baseline = None;
                 }
-                (link.sent, link.owed, link.rounds_waited) = (state.clone(), false, 0);
-                records.push(Carried {
+                (actor.sent, actor.needs_resend, actor.ticks_waited) = (state.clone(), false, 0);
+                records.push(SentRecord {
                     id,
                     state: state.clone(),
-                    sends: link.sends,
+                    sends: actor.sends,
                 });
             }
         }
         if !records.is_empty() {
-            self.flights.push_back(Flight {
+            self.in_flight.push_back(SentSnapshot {
                 sequence: self.next,
                 tick,
                 left: now,
@@ -190,34 +188,34 @@ impl Ledger {
 
     /// Returns how many snapshots with records it shows to have arrived, and to have been lost.
     pub fn acknowledge(&mut self, ack: &Ack) -> (u32, u32) {
-        let arrived = |flight: &Flight| ack.window.contains(flight.sequence);
+        let arrived = |snapshot: &SentSnapshot| ack.window.contains(snapshot.sequence);
         let newest = self
-            .flights
+            .in_flight
             .iter()
-            .rfind(|flight| ack.window.newest.since(flight.sequence) >= 0);
+            .rfind(|snapshot| ack.window.newest.since(snapshot.sequence) >= 0);
         // Datagrams of one round overtake each other, but seldom those of the next.
-        let overtaken_before = newest.map(|flight| flight.tick);
+        let overtaken_before = newest.map(|snapshot| snapshot.tick);
         let mut counts = (0, 0);
-        for _ in 0..self.flights.len() {
-            let Some(flight) = self.flights.pop_front() else {
+        for _ in 0..self.in_flight.len() {
+            let Some(snapshot) = self.in_flight.pop_front() else {
                 break;
             };
-            if arrived(&flight) {
+            if arrived(&snapshot) {
                 counts.0 += 1;
-                self.land(flight, true);
-            } else if overtaken_before.is_some_and(|tick| tick.since(flight.tick) > 0) {
+                self.resolve(snapshot, true);
+            } else if overtaken_before.is_some_and(|tick| tick.since(snapshot.tick) > 0) {
                 counts.1 += 1;
-                self.land(flight, false);
+                self.resolve(snapshot, false);
             } else {
-                self.flights.push_back(flight);
+                self.in_flight.push_back(snapshot);
             }
         }
         for &id in &ack.missing {
-            if let Some(link) = self.links.get_mut(id.0)
-                && link.baseline.take().is_some()
+            if let Some(actor) = self.actors.get_mut(id.0)
+                && actor.baseline.take().is_some()
             {
-                link.floor = link.sent.tick;
-                self.owe(id);
+                actor.floor = actor.sent.tick;
+                self.resend(id);
             }
         }
         let held = RepliconTick::new(ack.update_tick);
@@ -233,32 +231,32 @@ impl Ledger {
     pub fn expire(&mut self, deadline: Duration) -> u32 {
         let next = self.next;
         let mut count = 0;
-        while let Some(flight) = self.flights.pop_front_if(|flight| {
-            flight.left < deadline || next.since(flight.sequence) > 4 * i32::from(WINDOW)
+        while let Some(snapshot) = self.in_flight.pop_front_if(|snapshot| {
+            snapshot.left < deadline || next.since(snapshot.sequence) > 4 * i32::from(WINDOW)
         }) {
             count += 1;
-            self.land(flight, false);
+            self.resolve(snapshot, false);
         }
         count
     }
 
-    fn land(&mut self, mut flight: Flight, arrived: bool) {
-        for Carried { id, state, sends } in flight.records.drain(..) {
-            let Some(link) = self.links.get_mut(id.0) else {
+    fn resolve(&mut self, mut snapshot: SentSnapshot, arrived: bool) {
+        for SentRecord { id, state, sends } in snapshot.records.drain(..) {
+            let Some(actor) = self.actors.get_mut(id.0) else {
                 continue;
             };
-            link.spawning = link
+            actor.spawning = actor
                 .spawning
                 .filter(|&tick| self.spawns_held.is_none_or(|held| held.is_older(tick)));
-            if arrived && link.spawning.is_none() {
-                if state.tick.since(link.floor) > 0 {
-                    (link.floor, link.baseline_sends, link.baseline) =
+            if arrived && actor.spawning.is_none() {
+                if state.tick.since(actor.floor) > 0 {
+                    (actor.floor, actor.baseline_sends, actor.baseline) =
                         (state.tick, sends, Some(state));
                 }
-            } else if sends == link.sends {
-                self.owe(id);
+            } else if sends == actor.sends {
+                self.resend(id);
             }
         }
-        self.spare.push(flight.records);
+        self.spare.push(snapshot.records);
     }
 }

@@ -5,10 +5,8 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    actor::protocol::DATAGRAM,
-    core::settings::{Setting, SettingError, check},
-};
+use crate::actor::protocol::DATAGRAM;
+use crate::core::settings::{Setting, SettingError, check};
 
 /// A little over a second, so that no way of placing a second on the frames finds more.
 const WINDOW: Duration = Duration::from_millis(1020);

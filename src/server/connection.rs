@@ -6,30 +6,28 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::{
-    ack_tracker::Ledger, budget::Meter, congestion::Congestion, input_buffer::Controller,
-    interest::Interest, send_buffers::Scratch,
+    ack_tracker::AckTracker, budget::Meter, congestion::Congestion, input_buffer::ClientInputs,
+    interest::Interest, send_buffers::SendBuffers,
 };
-use crate::{
-    actor::protocol::UpstreamBytes,
-    core::{clock::ActorClock, problems::ActorProblems},
-    wire::{ack::Ack, inputs::Upstream, stamp::Stamp},
-};
+use crate::actor::protocol::UpstreamBytes;
+use crate::core::{clock::ActorClock, problems::ActorProblems};
+use crate::wire::{ack::Ack, inputs::Upstream, stamp::Stamp};
 
 /// An honest client sends two messages a frame at most. Any beyond this are dropped.
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 #[derive(Component, Debug)]
-pub(crate) struct Recipient {
-    pub ledger: Ledger,
+pub(crate) struct Connection {
+    pub acks: AckTracker,
     pub interest: Interest,
     pub meter: Meter,
     pub congestion: Congestion,
-    pub control: Controller,
-    pub scratch: Scratch,
+    pub control: ClientInputs,
+    pub buffers: SendBuffers,
     pub joined: Duration,
     pub last_snapshot: Option<Duration>,
     /// Whether the last snapshot held any records.
-    pub spoke_last: bool,
+    pub last_had_records: bool,
     /// Where the slow search for missed changes of visibility has got to.
     pub sweep: u32,
     /// The client's latest stamp, and when it arrived.
@@ -44,21 +42,21 @@ pub(crate) struct Recipient {
     messages_this_frame: u8,
 }
 
-impl Recipient {
+impl Connection {
     pub fn new(number: u32, now: Duration) -> Self {
         Self {
-            control: Controller {
+            control: ClientInputs {
                 number,
                 ..default()
             },
-            ledger: default(),
+            acks: default(),
             interest: default(),
             meter: default(),
             congestion: default(),
-            scratch: default(),
+            buffers: default(),
             joined: now,
             last_snapshot: None,
-            spoke_last: false,
+            last_had_records: false,
             sweep: 0,
             stamp: None,
             round_trip: None,
@@ -71,14 +69,14 @@ impl Recipient {
 
     pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {
         // Nobody has a snapshot that is yet to be sent.
-        if self.ledger.next.since(ack.window.newest) <= 0 {
+        if self.acks.next.since(ack.window.newest) <= 0 {
             return;
         }
-        let (arrived, lost) = self.ledger.acknowledge(ack);
+        let (arrived, lost) = self.acks.acknowledge(ack);
         self.congestion.count(arrived, lost);
         self.loss = ack
             .window
-            .loss(i32::from(self.ledger.sent) + 1 - self.ledger.next.since(ack.window.newest));
+            .loss(i32::from(self.acks.sent) + 1 - self.acks.next.since(ack.window.newest));
         self.stamp = Some((ack.sent_at, now));
         self.tolerance = ack
             .tolerance
@@ -89,7 +87,7 @@ impl Recipient {
     }
 }
 
-pub(crate) fn welcome(
+pub(crate) fn add_connection(
     add: On<Add, AuthorizedClient>,
     mut commands: Commands,
     mut count: Local<u32>,
@@ -98,33 +96,33 @@ pub(crate) fn welcome(
     *count = count.checked_add(1).unwrap_or(1);
     commands
         .entity(add.entity)
-        .try_insert(Recipient::new(*count, time.elapsed()));
+        .try_insert(Connection::new(*count, time.elapsed()));
 }
 
 pub(crate) fn receive(
     clock: Res<ActorClock>,
     mut messages: MessageReader<FromClient<UpstreamBytes>>,
-    mut recipients: Query<&mut Recipient, With<AuthorizedClient>>,
+    mut connections: Query<&mut Connection, With<AuthorizedClient>>,
     time: Res<Time<Real>>,
     problems: Res<ActorProblems>,
 ) {
-    recipients
+    connections
         .iter_mut()
-        .for_each(|mut recipient| recipient.messages_this_frame = 0);
+        .for_each(|mut connection| connection.messages_this_frame = 0);
     for FromClient { client_id, message } in messages.read() {
-        let Some(mut recipient) = client_id
+        let Some(mut connection) = client_id
             .entity()
-            .and_then(|client| recipients.get_mut(client).ok())
+            .and_then(|client| connections.get_mut(client).ok())
         else {
             continue;
         };
-        if recipient.messages_this_frame == MAX_MESSAGES_PER_FRAME {
+        if connection.messages_this_frame == MAX_MESSAGES_PER_FRAME {
             continue;
         }
-        recipient.messages_this_frame += 1;
+        connection.messages_this_frame += 1;
         match Upstream::read(&message.0) {
-            Ok(Upstream::Inputs(inputs)) => recipient.control.receive(inputs, clock.tick()),
-            Ok(Upstream::Ack(ack)) => recipient.acknowledge(&ack, time.elapsed()),
+            Ok(Upstream::Inputs(inputs)) => connection.control.receive(inputs, clock.tick()),
+            Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
             Err(_) => report_malformed(&problems, client_id),
         }
     }

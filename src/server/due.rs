@@ -5,9 +5,9 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::{
-    connection::Recipient,
-    priority::{Departure, priority},
-    registry::{Entry, Roster},
+    connection::Connection,
+    priority::{Deviation, priority},
+    registry::{ActorRegistry, Entry},
     send_buffers::DueRecord,
     settings::SendSettings,
 };
@@ -17,29 +17,29 @@ use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
 const SWEEP: u32 = 16;
 
 /// What all clients' rounds share.
-pub(crate) struct Round<'a> {
-    pub roster: &'a Roster,
+pub(crate) struct SendTick<'a> {
+    pub registry: &'a ActorRegistry,
     pub settings: &'a SendSettings,
     /// Filled in as far as it is the same for everyone.
     pub header: Header,
     pub now: Duration,
 }
 
-impl Round<'_> {
+impl SendTick<'_> {
     /// Checks a few actors for a change of visibility that came with no spawn.
-    pub fn sweep(&self, recipient: &mut Recipient, game_shows: impl Fn(Entity) -> bool) {
-        for _ in 0..SWEEP.min(self.roster.span()) {
-            recipient.sweep = (recipient.sweep + 1) % self.roster.span();
-            let id = ActorId(recipient.sweep);
-            let Some(entry) = self.roster.get(id).filter(|entry| !entry.state.head.gone) else {
+    pub fn sweep(&self, connection: &mut Connection, game_shows: impl Fn(Entity) -> bool) {
+        for _ in 0..SWEEP.min(self.registry.id_count()) {
+            connection.sweep = (connection.sweep + 1) % self.registry.id_count();
+            let id = ActorId(connection.sweep);
+            let Some(entry) = self.registry.get(id).filter(|entry| !entry.state.meta.gone) else {
                 continue;
             };
             match (
-                recipient.ledger.link(id).is_some(),
-                recipient.interest.shows(id) && game_shows(entry.entity),
+                connection.acks.actor(id).is_some(),
+                connection.interest.shows(id) && game_shows(entry.entity),
             ) {
-                (true, false) => recipient.ledger.forget(id),
-                (false, true) => recipient.ledger.adopt(id, &entry.state),
+                (true, false) => connection.acks.forget(id),
+                (false, true) => connection.acks.add_without_spawn(id, &entry.state),
                 _ => {}
             }
         }
@@ -48,64 +48,64 @@ impl Round<'_> {
     /// Fills the list of due records.
     pub fn find_due(
         &self,
-        recipient: &mut Recipient,
+        connection: &mut Connection,
         tolerance: f32,
         game_shows: impl Fn(Entity) -> bool,
     ) {
-        let Recipient {
-            ledger,
-            scratch,
+        let Connection {
+            acks,
+            buffers,
             interest,
             control,
             ..
-        } = recipient;
+        } = connection;
         let interval = self.header.step.as_secs_f32() * f32::from(self.header.interval);
-        scratch.candidates.clear();
-        ledger.take_backlog(&mut scratch.candidates);
-        scratch.candidates.retain(|&id| {
-            self.roster
+        buffers.candidates.clear();
+        acks.take_backlog(&mut buffers.candidates);
+        buffers.candidates.retain(|&id| {
+            self.registry
                 .get(id)
                 .is_some_and(|entry| !entry.has_changed())
         });
-        scratch.due.clear();
-        let changed = self.roster.changed.iter().map(|changed| changed.id);
-        for id in changed.chain(scratch.candidates.iter().copied()) {
-            let Some(link) = ledger.link(id) else {
-                if let Some(entry) = interest.shows(id).then(|| self.roster.get(id)).flatten()
-                    && !entry.state.head.gone
+        buffers.due.clear();
+        let changed = self.registry.changed.iter().map(|changed| changed.id);
+        for id in changed.chain(buffers.candidates.iter().copied()) {
+            let Some(actor) = acks.actor(id) else {
+                if let Some(entry) = interest.shows(id).then(|| self.registry.get(id)).flatten()
+                    && !entry.state.meta.gone
                     && game_shows(entry.entity)
                 {
-                    ledger.adopt(id, &entry.state);
+                    acks.add_without_spawn(id, &entry.state);
                 }
                 continue;
             };
-            let Some(entry) = self.roster.get(id) else {
+            let Some(entry) = self.registry.get(id) else {
                 continue;
             };
-            let departure = self.departure(entry, &link.sent);
-            if !link.owed && !departure.is_due(tolerance) {
-                link.rounds_waited = 0;
+            let deviation = self.deviation(entry, &actor.sent);
+            if !actor.needs_resend && !deviation.is_due(tolerance) {
+                actor.ticks_waited = 0;
                 continue;
             }
-            let waited = f32::from(link.rounds_waited) * interval;
-            link.rounds_waited = link.rounds_waited.saturating_add(1);
+            let waited = f32::from(actor.ticks_waited) * interval;
+            actor.ticks_waited = actor.ticks_waited.saturating_add(1);
             if !game_shows(entry.entity) {
-                ledger.forget(id);
+                acks.forget(id);
                 continue;
             }
             let distance = self
-                .roster
+                .registry
                 .root_of(id)
                 .map_or(0.0, |(_, place)| interest.distance(place));
-            let is_theirs = entry.state.head.controller == control.number;
+            let is_theirs = entry.state.meta.controller == control.number;
             let priority = if is_theirs {
                 f32::INFINITY
             } else {
-                priority(departure.error, waited, distance, entry.weight)
+                priority(deviation.error, waited, distance, entry.weight)
             };
             match entry.group {
-                Some(group) => scratch.groups.push((group, priority)),
-                None => scratch.due.push(DueRecord {
+                Some(group) => buffers.groups.push((group, priority)),
+                None => buffers.due.push(DueRecord {
                     id,
                     priority,
                     key: id,
@@ -115,15 +115,15 @@ impl Round<'_> {
         }
 
         // When one jointed body is due, all are.
-        most_urgent(&mut scratch.groups);
-        for (group, priority) in scratch.groups.drain(..) {
-            let members = &self.roster.groups[group as usize];
+        most_urgent(&mut buffers.groups);
+        for (group, priority) in buffers.groups.drain(..) {
+            let members = &self.registry.groups[group as usize];
             let is_member = |entry: &Entry| entry.group == Some(group) && game_shows(entry.entity);
             let shown = |&id: &ActorId| {
-                ledger.link(id).is_some() && self.roster.get(id).is_some_and(is_member)
+                acks.actor(id).is_some() && self.registry.get(id).is_some_and(is_member)
             };
             let due = members.iter().copied().filter(shown);
-            scratch.due.extend(due.map(|id| DueRecord {
+            buffers.due.extend(due.map(|id| DueRecord {
                 id,
                 priority,
                 key: members[0],
@@ -132,20 +132,20 @@ impl Round<'_> {
         }
     }
 
-    fn departure(&self, entry: &Entry, sent: &Packed) -> Departure {
+    fn deviation(&self, entry: &Entry, sent: &Packed) -> Deviation {
         let step = self.header.step.as_secs_f32();
         let measure = || {
-            Departure::between(
+            Deviation::between(
                 sent,
                 &entry.state,
                 entry.reach,
-                entry.ruled,
+                entry.has_rules,
                 step,
                 self.settings,
             )
         };
-        match self.roster.change_of(entry) {
-            Some(changed) => *changed.departures.get(sent.tick, measure),
+        match self.registry.change_of(entry) {
+            Some(changed) => *changed.deviations.get(sent.tick, measure),
             None => measure(),
         }
     }

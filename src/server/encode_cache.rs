@@ -4,15 +4,15 @@ use std::{borrow::Cow, fmt::Debug, sync::OnceLock};
 
 /// Keeps the values of the first few keys that it is asked for. Most clients ask for the same ones.
 #[derive(Debug)]
-pub(crate) struct Memo<K, V>([OnceLock<(K, V)>; 3]);
+pub(crate) struct EncodeCache<K, V>([OnceLock<(K, V)>; 3]);
 
-impl<K, V> Default for Memo<K, V> {
+impl<K, V> Default for EncodeCache<K, V> {
     fn default() -> Self {
         Self([const { OnceLock::new() }; 3])
     }
 }
 
-impl<K: Copy + PartialEq, V: Clone> Memo<K, V> {
+impl<K: Copy + PartialEq, V: Clone> EncodeCache<K, V> {
     pub fn get(&self, key: K, make: impl Fn() -> V) -> Cow<'_, V> {
         self.0
             .iter()
@@ -30,9 +30,9 @@ mod tests {
 
     #[test]
     fn the_first_keys_are_worked_out_once_and_later_ones_each_time() {
-        let (memo, made) = (Memo::default(), Cell::new(0));
+        let (cache, made) = (EncodeCache::default(), Cell::new(0));
         let values = [1, 2, 1, 3, 4, 2, 4].map(|key| {
-            *memo.get(key, || {
+            *cache.get(key, || {
                 made.set(made.get() + 1);
                 key * 10
             })

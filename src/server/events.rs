@@ -3,22 +3,22 @@
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
-use super::{connection::Recipient, visibility::Hiding};
+use super::{connection::Connection, visibility::VisibilityRules};
 use crate::actor::events::{ActorEvent, Announceable, Stamped};
 
 /// Sends it to the clients that have the actor, or will if that is new.
 pub(crate) fn send_event<E: Announceable>(
     announced: On<ActorEvent<E>>,
     mut messages: MessageWriter<ToClients<Stamped<E>>>,
-    clients: Query<(Entity, &ClientVisibility), With<Recipient>>,
-    hiding: If<Res<Hiding>>,
+    clients: Query<(Entity, &ClientVisibility), With<Connection>>,
+    rules: If<Res<VisibilityRules>>,
 ) {
     let (Some(actor), tick) = (announced.actor, announced.tick) else {
         return;
     };
     for (client, _) in clients
         .iter()
-        .filter(|(_, visibility)| hiding.shows(visibility, actor))
+        .filter(|(_, visibility)| rules.shows(visibility, actor))
     {
         let event = announced.event.clone();
         messages.write(ToClients {

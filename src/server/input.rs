@@ -5,16 +5,14 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::connection::{Recipient, report_malformed};
-use crate::{
-    actor::{dirty::Stirring, gathered::Gathered, protocol::OverrideBytes, spawn::Spawn},
-    authority::rewind::view::{Overrides, Sight},
-    core::{clock::ActorClock, problems::ActorProblems},
-    simulation::{control::ControlledBy, input::Arrived},
-    wire::{
-        inputs::MAX_CONTROLLED,
-        view::{self, VIEW_SLOT, View},
-    },
+use super::connection::{Connection, report_malformed};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, protocol::OverrideBytes, spawn::Spawn};
+use crate::authority::rewind::view::{Overrides, PlayerView};
+use crate::core::{clock::ActorClock, problems::ActorProblems};
+use crate::simulation::{control::ControlledBy, input::Arrived};
+use crate::wire::{
+    inputs::MAX_CONTROLLED,
+    view::{self, VIEW_KEY, View},
 };
 
 /// How long a missing input is taken to be the same as the last.
@@ -23,29 +21,29 @@ const REPEAT: Duration = Duration::from_millis(250);
 /// Brings each client's seats in line with [`ControlledBy`].
 pub(crate) fn assign(
     mut commands: Commands,
-    mut stirring: ResMut<Stirring>,
-    mut clients: Query<(Entity, Option<&mut Recipient>), With<ConnectedClient>>,
+    mut dirty: ResMut<DirtyActors>,
+    mut clients: Query<(Entity, Option<&mut Connection>), With<ConnectedClient>>,
     controlled: Query<(Entity, &ControlledBy, &Spawn)>,
     mut gathered: Query<&mut Gathered>,
     problems: Res<ActorProblems>,
 ) {
     let mut note = |actor, number| {
         if let Ok(mut gathered) = gathered.get_mut(actor) {
-            gathered.head.controller = number;
-            stirring.add(actor, &mut gathered);
+            gathered.meta.controller = number;
+            dirty.add(actor, &mut gathered);
         }
     };
-    for (client, recipient) in &mut clients {
-        let Some(mut recipient) = recipient else {
+    for (client, connection) in &mut clients {
+        let Some(mut connection) = connection else {
             continue;
         };
-        recipient.control.seats.retain(|seat| {
-            let kept = controlled.get(seat.actor).is_ok_and(|(_, by, spawn)| {
-                by.0 == ClientId::Client(client) && spawn.id == seat.id
+        connection.control.actors.retain(|buffer| {
+            let kept = controlled.get(buffer.actor).is_ok_and(|(_, by, spawn)| {
+                by.0 == ClientId::Client(client) && spawn.id == buffer.id
             });
             if !kept {
-                note(seat.actor, 0);
-                commands.entity(seat.actor).try_remove::<Arrived>();
+                note(buffer.actor, 0);
+                commands.entity(buffer.actor).try_remove::<Arrived>();
             }
             kept
         });
@@ -55,7 +53,7 @@ pub(crate) fn assign(
             continue;
         };
         let control = match clients.get_mut(client) {
-            Ok((_, Some(recipient))) => &mut recipient.into_inner().control,
+            Ok((_, Some(connection))) => &mut connection.into_inner().control,
             // It is yet to be authorized.
             Ok((_, None)) => continue,
             Err(_) => {
@@ -64,43 +62,43 @@ pub(crate) fn assign(
                 continue;
             }
         };
-        if control.seats.iter().any(|seat| seat.actor == actor) {
+        if control.actors.iter().any(|buffer| buffer.actor == actor) {
             continue;
         }
-        if control.seats.len() == MAX_CONTROLLED {
+        if control.actors.len() == MAX_CONTROLLED {
             problems.report("too many controlled", || {
                 format!("client {client} already controls {MAX_CONTROLLED} actors, so it does not control {actor}. Take one back first.")
             });
             continue;
         }
-        control.seat(actor, spawn.id);
+        control.add_actor(actor, spawn.id);
         note(actor, control.number);
         commands
             .entity(actor)
-            .insert((Arrived::default(), Sight::default()));
+            .insert((Arrived::default(), PlayerView::default()));
     }
 }
 
 /// A client's actors go to nobody when it leaves, or is no longer authorized.
-pub(crate) fn vacate(
-    remove: On<Remove, Recipient>,
+pub(crate) fn release_actors(
+    remove: On<Remove, Connection>,
     mut commands: Commands,
-    mut stirring: ResMut<Stirring>,
-    recipients: Query<&Recipient>,
+    mut dirty: ResMut<DirtyActors>,
+    connections: Query<&Connection>,
     mut actors: Query<(&mut Gathered, Option<&ControlledBy>)>,
 ) {
-    for seat in recipients
+    for buffer in connections
         .get(remove.entity)
         .iter()
-        .flat_map(|recipient| &recipient.control.seats)
+        .flat_map(|connection| &connection.control.actors)
     {
-        let Ok((mut gathered, by)) = actors.get_mut(seat.actor) else {
+        let Ok((mut gathered, by)) = actors.get_mut(buffer.actor) else {
             continue;
         };
-        gathered.head.controller = 0;
-        stirring.add(seat.actor, &mut gathered);
+        gathered.meta.controller = 0;
+        dirty.add(buffer.actor, &mut gathered);
         let (mut actor, leaver) = (
-            commands.entity(seat.actor),
+            commands.entity(buffer.actor),
             ControlledBy(ClientId::Client(remove.entity)),
         );
         actor.try_remove::<Arrived>();
@@ -115,37 +113,37 @@ pub(crate) fn vacate(
     }
 }
 
-pub(crate) fn hand_out(
-    mut recipients: Query<&mut Recipient>,
-    mut actors: Query<(&mut Arrived, &mut Sight)>,
+pub(crate) fn take_due(
+    mut connections: Query<&mut Connection>,
+    mut actors: Query<(&mut Arrived, &mut PlayerView)>,
     clock: Res<ActorClock>,
     time: Res<Time<Fixed>>,
 ) {
-    for mut recipient in &mut recipients {
-        for seat in &mut recipient.control.seats {
-            let Ok((mut arrived, mut sight)) = actors.get_mut(seat.actor) else {
+    for mut connection in &mut connections {
+        for buffer in &mut connection.control.actors {
+            let Ok((mut arrived, mut seen)) = actors.get_mut(buffer.actor) else {
                 continue;
             };
             arrived.due.clear();
-            sight.late = 0;
-            while let Some((tick, frame)) = seat
+            seen.late = 0;
+            while let Some((tick, frame)) = buffer
                 .waiting
                 .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
             {
-                if let Some(view) = frame.get(VIEW_SLOT).and_then(View::read) {
-                    *sight = Sight {
+                if let Some(view) = frame.get(VIEW_KEY).and_then(View::read) {
+                    *seen = PlayerView {
                         usual: Some(view),
                         late: clock.tick().since(tick),
                     };
                 }
                 arrived.due.push(frame);
             }
-            seat.silence = if arrived.due.is_empty() {
-                seat.silence + time.delta()
+            buffer.silence = if arrived.due.is_empty() {
+                buffer.silence + time.delta()
             } else {
                 Duration::ZERO
             };
-            arrived.silent = seat.silence > REPEAT;
+            arrived.silent = buffer.silence > REPEAT;
         }
     }
 }
@@ -154,7 +152,7 @@ pub(crate) fn hand_out(
 pub(crate) fn receive_overrides(
     mut commands: Commands,
     mut messages: MessageReader<FromClient<OverrideBytes>>,
-    clients: Query<(), With<Recipient>>,
+    clients: Query<(), With<Connection>>,
     problems: Res<ActorProblems>,
 ) {
     let latest: EntityHashMap<_> = messages

@@ -4,14 +4,12 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 
-use crate::{
-    core::clock::Tick,
-    wire::{
-        extra_values::Slots,
-        id::ActorId,
-        inputs::{Inputs, MAX_TICKS},
-        snapshot::Sequence,
-    },
+use crate::core::clock::Tick;
+use crate::wire::{
+    extra_values::ExtraValues,
+    id::ActorId,
+    inputs::{Inputs, MAX_TICKS},
+    snapshot::Sequence,
 };
 
 /// One actor's inputs that have yet to fall due.
@@ -19,16 +17,16 @@ use crate::{
 pub(crate) struct InputBuffer {
     pub actor: Entity,
     pub id: ActorId,
-    pub waiting: VecDeque<(Tick, Slots)>,
+    pub waiting: VecDeque<(Tick, ExtraValues)>,
     pub silence: Duration,
 }
 
 /// One client's control.
 #[derive(Debug, Default)]
-pub(crate) struct Controller {
+pub(crate) struct ClientInputs {
     /// Names the client in records. Never zero.
     pub number: u32,
-    pub seats: Vec<InputBuffer>,
+    pub actors: Vec<InputBuffer>,
     /// The newest input received.
     pub newest: Option<Sequence>,
     /// By how many ticks inputs have lately been ahead of the server when they came.
@@ -37,9 +35,9 @@ pub(crate) struct Controller {
     pub late: u64,
 }
 
-impl Controller {
-    pub fn seat(&mut self, actor: Entity, id: ActorId) {
-        self.seats.push(InputBuffer {
+impl ClientInputs {
+    pub fn add_actor(&mut self, actor: Entity, id: ActorId) {
+        self.actors.push(InputBuffer {
             actor,
             id,
             waiting: default(),
@@ -65,7 +63,7 @@ impl Controller {
         };
         self.early += ((newest.since(now + 1).max(-(MAX_TICKS as i32))) as f32 - self.early) * 0.05;
         for (id, frames) in inputs.actors {
-            let Some(seat) = self.seats.iter_mut().find(|seat| seat.id == id) else {
+            let Some(buffer) = self.actors.iter_mut().find(|buffer| buffer.id == id) else {
                 continue;
             };
             let count = frames.len().min(new.unsigned_abs() as usize);
@@ -79,15 +77,16 @@ impl Controller {
 
                 self.late += u64::from(tick.since(now) <= 0);
                 // If the client's clock went back, what it sent before is due no later than this.
-                seat.waiting
+                buffer
+                    .waiting
                     .iter_mut()
                     .rev()
                     .take_while(|(old, _)| old.since(tick) > 0)
                     .for_each(|(old, _)| *old = tick);
-                if seat.waiting.len() == 2 * MAX_TICKS {
-                    seat.waiting.pop_front();
+                if buffer.waiting.len() == 2 * MAX_TICKS {
+                    buffer.waiting.pop_front();
                 }
-                seat.waiting.push_back((tick, frame));
+                buffer.waiting.push_back((tick, frame));
             }
         }
     }
@@ -101,19 +100,19 @@ mod tests {
         Inputs {
             newest: Sequence(newest),
             tick: Tick::new(tick),
-            actors: vec![(ActorId(0), vec![Slots::default(); count])],
+            actors: vec![(ActorId(0), vec![ExtraValues::default(); count])],
         }
     }
 
-    fn seated() -> Controller {
-        let mut control = Controller::default();
-        control.seat(Entity::PLACEHOLDER, ActorId(0));
+    fn controlling_one() -> ClientInputs {
+        let mut control = ClientInputs::default();
+        control.add_actor(Entity::PLACEHOLDER, ActorId(0));
         control
     }
 
     #[test]
     fn each_input_is_taken_once_as_both_counters_wrap() {
-        let (mut control, now) = (seated(), Tick::new(u32::MAX - 5));
+        let (mut control, now) = (controlling_one(), Tick::new(u32::MAX - 5));
         for message in [
             inputs(u16::MAX, u32::MAX, 2),
             inputs(2, 2, 5),
@@ -121,17 +120,17 @@ mod tests {
         ] {
             control.receive(message, now);
         }
-        let ticks = control.seats[0].waiting.iter().map(|(tick, _)| tick.get());
+        let ticks = control.actors[0].waiting.iter().map(|(tick, _)| tick.get());
         assert!(ticks.eq([u32::MAX - 1, u32::MAX, 0, 1, 2]));
     }
 
     #[test]
     fn a_flood_of_inputs_is_not_all_kept() {
-        let mut control = seated();
+        let mut control = controlling_one();
         (1..100).for_each(|n| control.receive(inputs(n * 64, 1_000_000, MAX_TICKS), Tick::new(0)));
-        assert_eq!(control.seats[0].waiting.len(), 2 * MAX_TICKS);
+        assert_eq!(control.actors[0].waiting.len(), 2 * MAX_TICKS);
         assert!(
-            control.seats[0]
+            control.actors[0]
                 .waiting
                 .iter()
                 .all(|(tick, _)| tick.since(Tick::new(1)) <= 0)

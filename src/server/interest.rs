@@ -6,8 +6,9 @@ use bevy::math::DVec3;
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
-use super::{registry::Roster, settings::RelevancySettings, spatial_grid::Place};
-use crate::{actor::net_actor::Relevancy, wire::id::ActorId};
+use super::{registry::ActorRegistry, settings::RelevancySettings, spatial_grid::Place};
+use crate::actor::net_actor::Relevancy;
+use crate::wire::id::ActorId;
 
 const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once are worth sorting by distance.
@@ -80,7 +81,7 @@ impl Interest {
     /// Takes in new actors and moved viewers. Calls `hide` for each actor that is no longer relevant.
     pub fn update(
         &mut self,
-        roster: &Roster,
+        registry: &ActorRegistry,
         settings: &RelevancySettings,
         now: Duration,
         hide: impl FnMut(ActorId),
@@ -94,7 +95,7 @@ impl Interest {
                     .any(|(a, b)| a.distance(*b) > far)
         };
         let is_due = |at: Duration| {
-            !self.viewers.is_empty() && (now >= at + REVIEW || roster.newcomers.len() > FEW)
+            !self.viewers.is_empty() && (now >= at + REVIEW || registry.new_actors.len() > FEW)
         };
         if self
             .reviewed
@@ -102,14 +103,14 @@ impl Interest {
             .is_none_or(|(at, from)| leapt(from) || is_due(*at))
         {
             self.reviewed = Some((now, self.viewers.clone()));
-            return self.review(roster, settings, hide);
+            return self.review(registry, settings, hide);
         }
         if self.viewers.is_empty() {
-            return self.queue.extend(&roster.newcomers);
+            return self.queue.extend(&registry.new_actors);
         }
         // A rocket must not wait behind the scenery.
-        for &id in roster.newcomers.iter().rev() {
-            if roster.root_of(id).is_some_and(|(root, place)| {
+        for &id in registry.new_actors.iter().rev() {
+            if registry.root_of(id).is_some_and(|(root, place)| {
                 self.shows(root) || self.is_in_range(root, place, settings)
             }) {
                 self.queue.push_front(id);
@@ -119,14 +120,14 @@ impl Interest {
 
     fn review(
         &mut self,
-        roster: &Roster,
+        registry: &ActorRegistry,
         settings: &RelevancySettings,
         mut hide: impl FnMut(ActorId),
     ) {
         self.queue.clear();
         if self.viewers.is_empty() {
             return self.queue.extend(
-                roster
+                registry
                     .living()
                     .map(|(id, _)| id)
                     .filter(|id| !self.shown.contains(id.index())),
@@ -134,16 +135,16 @@ impl Interest {
         }
 
         let (mut wanted, mut missing, mut open) = (
-            FixedBitSet::with_capacity(roster.span() as usize),
+            FixedBitSet::with_capacity(registry.id_count() as usize),
             Vec::new(),
             Vec::new(),
         );
         for &viewer in &self.viewers {
-            roster
-                .atlas
+            registry
+                .grid
                 .around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
-                    let Some(place) = roster
-                        .atlas
+                    let Some(place) = registry
+                        .grid
                         .get(id)
                         .filter(|place| self.is_in_range(id, place, settings))
                     else {
@@ -152,7 +153,7 @@ impl Interest {
                     open.push(id);
                     while let Some(id) = open.pop() {
                         if !wanted.put(id.index()) {
-                            open.extend(roster.companions(id));
+                            open.extend(registry.dependencies(id));
                             missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
                         }
                     }
@@ -167,7 +168,7 @@ impl Interest {
             .map(|index| ActorId(index as u32))
         {
             // One that has just been despawned has its last state still to send.
-            if roster.atlas.get(id).is_some() {
+            if registry.grid.get(id).is_some() {
                 self.forget(id);
                 hide(id);
             }

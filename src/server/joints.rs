@@ -3,21 +3,19 @@
 use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::registry::Roster;
-use crate::{
-    actor::{
-        hierarchy::Transforms,
-        joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
-        origin::WorldOrigin,
-    },
-    core::problems::ActorProblems,
-    physics::joint_data::JointData,
-    wire::id::ActorId,
+use super::registry::ActorRegistry;
+use crate::actor::{
+    hierarchy::Transforms,
+    joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
+    origin::WorldOrigin,
 };
+use crate::core::problems::ActorProblems;
+use crate::physics::joint_data::JointData;
+use crate::wire::id::ActorId;
 
 pub(crate) fn mirror_joints(
     mut commands: Commands,
-    mut roster: ResMut<Roster>,
+    mut registry: ResMut<ActorRegistry>,
     mut seen_changes: Local<u64>,
     edited: Query<(), Or<(Changed<ImpulseJoint>, Changed<MultibodyJoint>)>>,
     mut broken: (
@@ -31,7 +29,7 @@ pub(crate) fn mirror_joints(
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
 ) {
     let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
-    if std::mem::replace(&mut *seen_changes, roster.comings_and_goings) == roster.comings_and_goings
+    if std::mem::replace(&mut *seen_changes, registry.generation) == registry.generation
         && !any_broken
         && edited.is_empty()
     {
@@ -46,12 +44,12 @@ pub(crate) fn mirror_joints(
         else {
             continue;
         };
-        let anchor = match roster.id_of(first) {
+        let anchor = match registry.id_of(first) {
             Some(id) => {
                 let both_simulate =
                     first_body == RigidBody::Dynamic && second_body == RigidBody::Dynamic;
                 links.extend(
-                    roster
+                    registry
                         .id_of(second)
                         .filter(|_| both_simulate)
                         .map(|second| (id, second)),
@@ -82,7 +80,7 @@ pub(crate) fn mirror_joints(
         }
     }
     commands.try_insert_batch(wanted.into_iter().collect::<Vec<_>>());
-    roster.regroup(connected(&links));
+    registry.regroup(connected(&links));
 }
 
 /// The sets of actors that these links join, each in rising order.

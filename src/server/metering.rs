@@ -5,25 +5,23 @@ use bevy_replicon::{
     prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
 };
 
-use super::{budget::BudgetSettings, connection::Recipient};
-use crate::{
-    actor::protocol::{Channels, on_the_wire},
-    core::settings::{ActorOverride, or_shared},
-};
+use super::{budget::BudgetSettings, connection::Connection};
+use crate::actor::protocol::{Channels, on_the_wire};
+use crate::core::settings::{ActorOverride, or_shared};
 
 pub(crate) fn refill(
-    mut clients: Query<(&mut Recipient, Option<&ActorOverride<BudgetSettings>>)>,
+    mut clients: Query<(&mut Connection, Option<&ActorOverride<BudgetSettings>>)>,
     settings: Res<BudgetSettings>,
     time: Res<Time<Real>>,
 ) {
-    for (mut recipient, own) in &mut clients {
+    for (mut connection, own) in &mut clients {
         let (settings, now) = (or_shared(own, &settings), time.elapsed());
-        let Recipient {
+        let Connection {
             meter,
             congestion,
             round_trip,
             ..
-        } = &mut *recipient;
+        } = &mut *connection;
         congestion.review(
             now,
             *round_trip,
@@ -44,7 +42,7 @@ pub(crate) fn refill(
 
 pub(crate) fn meter_others(
     mut sent: Local<Vec<(Entity, usize, usize)>>,
-    mut recipients: Query<&mut Recipient>,
+    mut connections: Query<&mut Connection>,
     (messages, channels): (Res<ServerMessages>, Res<Channels>),
     (tick, time): (Res<ServerTick>, Res<Time<Real>>),
 ) {
@@ -56,15 +54,15 @@ pub(crate) fn meter_others(
     sent.sort_unstable();
     // Each channel fills datagrams of its own.
     for channel in sent.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-        let Ok(mut recipient) = recipients.get_mut(channel[0].0) else {
+        let Ok(mut connection) = connections.get_mut(channel[0].0) else {
             continue;
         };
         let bytes = on_the_wire(channel.iter().map(|&(.., bytes)| bytes));
-        recipient.meter.spend(time.elapsed(), bytes);
+        connection.meter.spend(time.elapsed(), bytes);
         if channel[0].1 == usize::from(ServerChannel::Updates)
-            && recipient.interest.note_update(**tick, bytes)
+            && connection.interest.note_update(**tick, bytes)
         {
-            recipient.meter.count_as_spawns(bytes);
+            connection.meter.count_as_spawns(bytes);
         }
     }
 }

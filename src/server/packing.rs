@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::{budget::Meter, send_buffers::DueRecord};
-use crate::{
-    actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
-    wire::snapshot::{self, HEARTBEAT},
-};
+use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
+use crate::wire::snapshot::{self, HEARTBEAT};
 
 /// Transports drop what exceeds their own limit for a frame: 60,000 bytes in renet's case.
 pub(crate) const MAX_SNAPSHOTS: usize = 36;

@@ -3,20 +3,18 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::{
-    actor::{
-        dirty::Stirring,
-        gathered::Gathered,
-        predicted_spawn::{LATEST_SLOT, PredictedSpawn},
-        spawn::Spawn,
-    },
-    simulation::control::ControlledBy,
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::Gathered,
+    predicted_spawn::{LATEST_KEY, PredictedSpawn},
+    spawn::Spawn,
 };
+use crate::simulation::control::ControlledBy;
 
 pub(crate) fn offer(
     add: On<Add, PredictedSpawn>,
     mut commands: Commands,
-    mut stirring: ResMut<Stirring>,
+    mut dirty: ResMut<DirtyActors>,
     spawns: Query<&PredictedSpawn>,
     mut owners: Query<(&Spawn, &ControlledBy, &mut Gathered)>,
 ) {
@@ -24,10 +22,10 @@ pub(crate) fn offer(
         && let Ok((spawn, by, mut gathered)) = owners.get_mut(predicted.owner)
         && let ClientId::Client(client) = by.0
     {
-        stirring.set_slot(
+        dirty.set_value(
             predicted.owner,
             &mut gathered,
-            LATEST_SLOT,
+            LATEST_KEY,
             Some(&predicted.number.to_le_bytes()),
         );
         commands

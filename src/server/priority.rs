@@ -13,7 +13,7 @@ const NEAR: f32 = 20.0;
 /// How a state stands against one that was sent earlier. It is the same for every client that was
 /// sent that one.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Departure {
+pub(crate) struct Deviation {
     /// In metres.
     pub error: f32,
     /// Whether it is due whatever the tolerance.
@@ -21,29 +21,29 @@ pub(crate) struct Departure {
     moved: bool,
 }
 
-impl Departure {
+impl Deviation {
     pub fn between(
         sent: &Packed,
         state: &Packed,
         reach: f32,
-        ruled: bool,
+        has_rules: bool,
         step: f32,
         settings: &SendSettings,
     ) -> Self {
         let age = step * state.tick.since(sent.tick) as f32;
-        let origin = if state.head.frame.is_none() {
+        let origin = if state.meta.frame.is_none() {
             state.exact_location()
         } else {
             DVec3::ZERO
         };
         let moved = has_moved(sent, state);
         let news =
-            sent.head != state.head || sent.extra != state.extra || sent.asleep != state.asleep;
+            sent.meta != state.meta || sent.extra != state.extra || sent.asleep != state.asleep;
         // A pose within a frame flickers with rounding, so there only a real move counts.
         let resettled = state.asleep
-            && state.head.frame.is_none()
+            && state.meta.frame.is_none()
             && (sent.location, sent.rotation) != (state.location, state.rotation);
-        let has_no_path = ruled || state.asleep;
+        let has_no_path = has_rules || state.asleep;
         Self {
             error: sent
                 .path(origin)

@@ -6,29 +6,28 @@ use bevy::{ecs::query::QueryData, math::DVec3, prelude::*};
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::{
-    connection::Recipient,
-    registry::{QUARANTINE, Roster},
-    send::Cadence,
+    connection::Connection,
+    registry::{ActorRegistry, ID_REUSE_DELAY},
+    send::SendTimer,
     spatial_grid::Place,
-    visibility::Hiding,
+    visibility::VisibilityRules,
 };
-use crate::{
-    actor::{
-        dirty::Stirring,
-        gathered::Gathered,
-        movement::ReplicatedMovement,
-        net_actor::{NetActor, Relevancy},
-        origin::WorldOrigin,
-        predicted_spawn::PredictedSpawn,
-        spawn::Spawn,
-    },
-    core::{
-        clock::ActorClock, pose::is_finite_pose, problems::ActorProblems, state::RigidBodyState,
-    },
-    wire::{
-        id::ActorId,
-        state::{Head, Mode, Packed},
-    },
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::Gathered,
+    life::Ends,
+    movement::ReplicatedMovement,
+    net_actor::{NetActor, Relevancy},
+    origin::WorldOrigin,
+    predicted_spawn::PredictedSpawn,
+    spawn::Spawn,
+};
+use crate::core::{
+    clock::ActorClock, pose::is_finite_pose, problems::ActorProblems, state::RigidBodyState,
+};
+use crate::wire::{
+    id::ActorId,
+    state::{Meta, Mode, Packed},
 };
 
 #[derive(QueryData)]
@@ -42,21 +41,21 @@ pub(crate) struct Actor {
 }
 
 impl ActorItem<'_, '_> {
-    fn store(&self, roster: &mut Roster, id: ActorId, origin: DVec3) -> Arc<Packed> {
+    fn store(&self, registry: &mut ActorRegistry, id: ActorId, origin: DVec3) -> Arc<Packed> {
         let (gathered, movement) = (self.gathered, self.movement);
-        let head = Head {
-            frame: movement.frame.and_then(|frame| roster.id_of(frame)),
-            ..gathered.head.clone()
+        let meta = Meta {
+            frame: movement.frame.and_then(|frame| registry.id_of(frame)),
+            ..gathered.meta.clone()
         };
         let state = Arc::new(Packed {
             falling: gathered.falling && !movement.asleep,
             extra: gathered.extra.clone(),
-            ..Packed::new(movement.tick, head, &movement.state(), origin)
+            ..Packed::new(movement.tick, meta, &movement.state(), origin)
         });
         let frame = state
-            .head
+            .meta
             .frame
-            .and_then(|frame| roster.get(frame))
+            .and_then(|frame| registry.get(frame))
             .map(|frame| &frame.state);
         let in_frame = |frame: &Arc<Packed>| {
             frame.exact_location()
@@ -71,31 +70,31 @@ impl ActorItem<'_, '_> {
             } else {
                 self.settings.relevancy
             },
-            parent: state.head.frame.filter(|_| state.head.mode.is_attached()),
+            parent: state.meta.frame.filter(|_| state.meta.mode.is_attached()),
         };
-        roster.atlas.set(id, Some(place));
-        if let Some(entry) = roster.get_mut(id) {
+        registry.grid.set(id, Some(place));
+        if let Some(entry) = registry.get_mut(id) {
             entry.state = state.clone();
-            (entry.reach, entry.ruled, entry.weight) =
-                (gathered.reach, gathered.ruled, self.settings.weight());
+            (entry.reach, entry.has_rules, entry.weight) =
+                (gathered.reach, gathered.has_rules, self.settings.weight());
         }
         state
     }
 }
 
 /// Gives new actors an id and a first state.
-pub(crate) fn enlist(
+pub(crate) fn register_new(
     mut commands: Commands,
-    mut roster: ResMut<Roster>,
+    mut registry: ResMut<ActorRegistry>,
     new: Query<Actor, Without<Spawn>>,
     (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
 ) {
     // All get their ids first, since one may be another's frame.
     for actor in new.iter().filter(|actor| actor.gathered.ready) {
-        if roster.admit(actor.entity, time.elapsed()).is_none() {
+        if registry.register(actor.entity, time.elapsed()).is_none() {
             problems.report("too many actors", || {
                 format!(
-                    "more than {} actors exist or were despawned in the last {QUARANTINE:?}, so new ones wait \
+                    "more than {} actors exist or were despawned in the last {ID_REUSE_DELAY:?}, so new ones wait \
                      to replicate. Spawn fewer, or reuse them.",
                     ActorId::LIMIT
                 )
@@ -104,8 +103,8 @@ pub(crate) fn enlist(
         }
     }
     for actor in &new {
-        if let Some(id) = roster.id_of(actor.entity) {
-            let state = actor.store(&mut roster, id, origin.0);
+        if let Some(id) = registry.id_of(actor.entity) {
+            let state = actor.store(&mut registry, id, origin.0);
             commands
                 .entity(actor.entity)
                 .try_insert(Spawn { id, state });
@@ -115,59 +114,59 @@ pub(crate) fn enlist(
 
 /// Notes what each step gathered, and rounds it when a round is due.
 pub(crate) fn pack(
-    mut roster: ResMut<Roster>,
-    (stirring, cadence, origin): (Res<Stirring>, Res<Cadence>, Res<WorldOrigin>),
+    mut registry: ResMut<ActorRegistry>,
+    (dirty, timer, origin): (Res<DirtyActors>, Res<SendTimer>, Res<WorldOrigin>),
     mut actors: Query<(Actor, &mut Spawn)>,
 ) {
     // Between rounds, whatever is still stirring can wait to be noted in the next.
-    let gathered = if cadence.due {
-        &stirring.latest
+    let gathered = if timer.due {
+        &dirty.latest
     } else {
-        &stirring.settled
+        &dirty.settled
     };
     for (_, spawn) in actors.iter_many(gathered) {
-        roster.mark_changed(spawn.id);
+        registry.mark_changed(spawn.id);
     }
-    if !cadence.due {
+    if !timer.due {
         return;
     }
-    for index in 0..roster.changed.len() {
-        let id = roster.changed[index].id;
-        if let Some((actor, mut spawn)) = roster.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
+    for index in 0..registry.changed.len() {
+        let id = registry.changed[index].id;
+        if let Some((actor, mut spawn)) = registry.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
             // Deltas name a state by its tick, so a tick has only one.
             && (spawn.id == id && actor.movement.tick != spawn.state.tick)
         {
-            spawn.state = actor.store(&mut roster, id, origin.0);
+            spawn.state = actor.store(&mut registry, id, origin.0);
         }
     }
 }
 
 /// A last state says where and when the actor ended. Silence would say that it flew on.
-pub(crate) fn dismiss(
-    remove: On<Remove, Spawn>,
-    mut roster: ResMut<Roster>,
-    mut clients: Query<(&mut Recipient, &ClientVisibility)>,
+pub(crate) fn unregister(
+    ends: Ends,
+    mut registry: ResMut<ActorRegistry>,
+    mut clients: Query<(&mut Connection, &ClientVisibility)>,
     actors: Query<(&Transform, &ReplicatedMovement, Has<ChildOf>)>,
-    (clock, origin, hiding, time): (
+    (clock, origin, rules, time): (
         Res<ActorClock>,
         Res<WorldOrigin>,
-        Res<Hiding>,
+        Res<VisibilityRules>,
         Res<Time<Real>>,
     ),
 ) {
     let last = |latest: &Packed| {
-        let head = Head {
+        let meta = Meta {
             gone: true,
-            ..latest.head.clone()
+            ..latest.meta.clone()
         };
         let is_free = |&(_, movement, has_parent): &(_, &ReplicatedMovement, bool)| {
             !has_parent
                 && movement.frame.is_none()
-                && head.frame.is_none()
-                && head.mode != Mode::Off
+                && meta.frame.is_none()
+                && meta.mode != Mode::Off
         };
         let pose = actors
-            .get(remove.entity)
+            .get(ends.entity)
             .ok()
             .filter(is_free)
             .map(|(transform, ..)| transform.to_isometry());
@@ -177,39 +176,35 @@ pub(crate) fn dismiss(
         );
         Packed {
             extra: latest.extra.clone(),
-            ..Packed::new(clock.tick().later(latest.tick + 1), head, &state, origin.0)
+            ..Packed::new(clock.tick().later(latest.tick + 1), meta, &state, origin.0)
         }
     };
-    if let Some(id) = roster.dismiss(remove.entity, time.elapsed(), last) {
+    if let Some(id) = registry.unregister(ends.entity, time.elapsed(), last) {
         // Replicon is about to forget from whom it was hidden.
-        for (mut recipient, _) in clients
+        for (mut connection, _) in clients
             .iter_mut()
-            .filter(|(_, visibility)| !hiding.shows(visibility, remove.entity))
+            .filter(|(_, visibility)| !rules.shows(visibility, ends.entity))
         {
-            recipient.ledger.forget(id);
+            connection.acks.forget(id);
         }
     }
 }
 
-pub(crate) fn forget_the_gone(
-    mut roster: ResMut<Roster>,
-    mut recipients: Query<&mut Recipient>,
+pub(crate) fn free_expired(
+    mut registry: ResMut<ActorRegistry>,
+    mut connections: Query<&mut Connection>,
     time: Res<Time<Real>>,
 ) {
-    while let Some(id) = roster.next_forgotten(time.elapsed()) {
-        for mut recipient in &mut recipients {
-            recipient.ledger.forget(id);
-            recipient.interest.forget(id);
+    while let Some(id) = registry.next_expired(time.elapsed()) {
+        for mut connection in &mut connections {
+            connection.acks.forget(id);
+            connection.interest.forget(id);
         }
     }
 }
 
-pub(crate) fn retire(remove: On<Remove, NetActor>, mut commands: Commands) {
-    commands.entity(remove.entity).try_remove::<Spawn>();
-}
-
-pub(crate) fn dismiss_all(mut commands: Commands, mut roster: ResMut<Roster>) {
-    for (_, entry) in std::mem::take(&mut *roster).living() {
+pub(crate) fn unregister_all(mut commands: Commands, mut registry: ResMut<ActorRegistry>) {
+    for (_, entry) in std::mem::take(&mut *registry).living() {
         commands.entity(entry.entity).try_remove::<Spawn>();
     }
 }

@@ -5,19 +5,17 @@ use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{
-    encode_cache::Memo,
-    priority::Departure,
-    spatial_grid::{Atlas, Place},
+    encode_cache::EncodeCache,
+    priority::Deviation,
+    spatial_grid::{Place, SpatialGrid},
 };
-use crate::{
-    core::{clock::Tick, hierarchy::MAX_DEPTH},
-    wire::{bits::BitWriter, id::ActorId, state::Packed},
-};
+use crate::core::{clock::Tick, hierarchy::MAX_DEPTH};
+use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
 
 /// An id is reused only after any client still connected has surely seen its actor despawn.
-pub(crate) const QUARANTINE: Duration = Duration::from_secs(30);
+pub(crate) const ID_REUSE_DELAY: Duration = Duration::from_secs(30);
 /// How long a despawned actor's last state is still sent.
-const FAREWELL: Duration = Duration::from_secs(1);
+const LAST_STATE_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Entry {
@@ -25,10 +23,10 @@ pub(crate) struct Entry {
     pub state: Arc<Packed>,
     pub reach: f32,
     pub weight: f32,
-    pub ruled: bool,
-    /// Its place in [`Roster::changed`].
+    pub has_rules: bool,
+    /// Its place in [`ActorRegistry::changed`].
     changed: Option<u32>,
-    /// Its place in [`Roster::groups`], if joints tie it to other bodies.
+    /// Its place in [`ActorRegistry::groups`], if joints tie it to other bodies.
     pub group: Option<u32>,
 }
 
@@ -43,29 +41,29 @@ impl Entry {
 pub(crate) struct ChangedActor {
     pub id: ActorId,
     /// By the tick of the state that a client was last sent.
-    pub departures: Memo<Tick, Departure>,
+    pub deviations: EncodeCache<Tick, Deviation>,
     /// By the tick of a client's baseline.
-    pub records: Memo<Option<Tick>, BitWriter>,
+    pub records: EncodeCache<Option<Tick>, BitWriter>,
 }
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Roster {
+pub(crate) struct ActorRegistry {
     entries: Vec<Option<Entry>>,
     ids: EntityHashMap<ActorId>,
     /// Despawned actors that still have an entry, and then ids that wait to be reused.
-    leaving: VecDeque<(ActorId, Duration)>,
+    despawned: VecDeque<(ActorId, Duration)>,
     freed: VecDeque<(ActorId, Duration)>,
-    pub atlas: Atlas,
+    pub grid: SpatialGrid,
     pub changed: Vec<ChangedActor>,
     /// Those that relevancy has yet to look at.
-    pub newcomers: Vec<ActorId>,
+    pub new_actors: Vec<ActorId>,
     /// Bodies that are sent together.
     pub groups: Vec<Vec<ActorId>>,
     /// Counts ids given and taken back.
-    pub comings_and_goings: u64,
+    pub generation: u64,
 }
 
-impl Roster {
+impl ActorRegistry {
     pub fn get(&self, id: ActorId) -> Option<&Entry> {
         self.entries.get(id.index())?.as_ref()
     }
@@ -79,28 +77,28 @@ impl Roster {
     }
 
     /// One more than the highest id ever given.
-    pub fn span(&self) -> u32 {
+    pub fn id_count(&self) -> u32 {
         self.entries.len() as u32
     }
 
     pub fn living(&self) -> impl Iterator<Item = (ActorId, &Entry)> {
-        (0..self.span())
+        (0..self.id_count())
             .map(ActorId)
-            .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.state.head.gone)?)))
+            .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.state.meta.gone)?)))
     }
 
     /// The free actor that this one is, or is carried by.
     pub fn root_of(&self, id: ActorId) -> Option<(ActorId, &Place)> {
-        let with_place = |id| Some((id, self.atlas.get(id)?));
+        let with_place = |id| Some((id, self.grid.get(id)?));
         std::iter::successors(with_place(id), |(_, place)| with_place(place.parent?))
             .take(MAX_DEPTH)
             .last()
     }
 
     /// The actors that a client needs along with this one.
-    pub fn companions(&self, id: ActorId) -> impl Iterator<Item = ActorId> {
+    pub fn dependencies(&self, id: ActorId) -> impl Iterator<Item = ActorId> {
         let entry = self.get(id);
-        let frame = entry.and_then(|entry| entry.state.head.frame);
+        let frame = entry.and_then(|entry| entry.state.meta.frame);
         // Each member of a group names the first, which names them all.
         let group = entry
             .and_then(|entry| entry.group)
@@ -110,7 +108,7 @@ impl Roster {
         } else {
             &group[..group.len().min(1)]
         };
-        self.atlas
+        self.grid
             .attached_to(id)
             .iter()
             .chain(group)
@@ -118,27 +116,27 @@ impl Roster {
             .chain(frame)
     }
 
-    pub fn admit(&mut self, entity: Entity, now: Duration) -> Option<ActorId> {
+    pub fn register(&mut self, entity: Entity, now: Duration) -> Option<ActorId> {
         let id = match self
             .freed
-            .pop_front_if(|(_, since)| now >= *since + QUARANTINE)
+            .pop_front_if(|(_, since)| now >= *since + ID_REUSE_DELAY)
         {
             Some((id, _)) => id,
-            None if self.span() < ActorId::LIMIT => {
+            None if self.id_count() < ActorId::LIMIT => {
                 self.entries.push(None);
-                ActorId(self.span() - 1)
+                ActorId(self.id_count() - 1)
             }
             None => return None,
         };
         self.ids.insert(entity, id);
-        self.newcomers.push(id);
-        self.comings_and_goings += 1;
+        self.new_actors.push(id);
+        self.generation += 1;
         self.entries[id.index()] = Some(Entry {
             entity,
             state: default(),
             reach: 0.0,
             weight: 1.0,
-            ruled: false,
+            has_rules: false,
             changed: None,
             group: None,
         });
@@ -146,7 +144,7 @@ impl Roster {
     }
 
     /// Keeps the actor's entry for a little longer, with the state that `last` makes of its latest.
-    pub fn dismiss(
+    pub fn unregister(
         &mut self,
         actor: Entity,
         now: Duration,
@@ -156,18 +154,18 @@ impl Roster {
         let entry = self.get_mut(id)?;
         entry.state = Arc::new(last(&entry.state));
         entry.group = None;
-        self.atlas.set(id, None);
+        self.grid.set(id, None);
         self.mark_changed(id);
-        self.leaving.push_back((id, now));
-        self.comings_and_goings += 1;
+        self.despawned.push_back((id, now));
+        self.generation += 1;
         Some(id)
     }
 
     /// Takes the next id whose actor has been gone long enough to be forgotten.
-    pub fn next_forgotten(&mut self, now: Duration) -> Option<ActorId> {
+    pub fn next_expired(&mut self, now: Duration) -> Option<ActorId> {
         let (id, since) = self
-            .leaving
-            .pop_front_if(|(_, since)| now >= *since + FAREWELL)?;
+            .despawned
+            .pop_front_if(|(_, since)| now >= *since + LAST_STATE_TIME)?;
         self.entries[id.index()] = None;
         self.freed.push_back((id, since));
         Some(id)
@@ -175,11 +173,11 @@ impl Roster {
 
     pub fn regroup(&mut self, groups: Vec<Vec<ActorId>>) {
         let old = std::mem::replace(&mut self.groups, groups);
-        let leaving = old.iter().flatten().map(|id| (id, None));
+        let despawned = old.iter().flatten().map(|id| (id, None));
         let joining = (0..)
             .zip(&self.groups)
             .flat_map(|(group, members)| members.iter().map(move |id| (id, Some(group))));
-        for (id, group) in leaving.chain(joining) {
+        for (id, group) in despawned.chain(joining) {
             if let Some(entry) = &mut self.entries[id.index()] {
                 entry.group = group;
             }
@@ -192,7 +190,7 @@ impl Roster {
             entry.changed = Some(place);
             self.changed.push(ChangedActor {
                 id,
-                departures: default(),
+                deviations: default(),
                 records: default(),
             });
         }
@@ -202,7 +200,7 @@ impl Roster {
         self.changed.get(entry.changed? as usize)
     }
 
-    pub fn end_round(&mut self) {
+    pub fn end_send_tick(&mut self) {
         for ChangedActor { id, .. } in self.changed.drain(..) {
             if let Some(entry) = &mut self.entries[id.index()] {
                 entry.changed = None;
@@ -217,15 +215,17 @@ mod tests {
 
     #[test]
     fn ids_run_out_and_come_back_after_their_quarantine() {
-        let mut roster = Roster::default();
+        let mut registry = ActorRegistry::default();
         let [first, late] = [1, 2].map(|index| Entity::from_raw_u32(index).unwrap());
-        let id = roster.admit(first, Duration::ZERO).unwrap();
-        roster.entries.resize_with(ActorId::LIMIT as usize, || None);
-        assert_eq!(roster.admit(late, Duration::ZERO), None);
+        let id = registry.register(first, Duration::ZERO).unwrap();
+        registry
+            .entries
+            .resize_with(ActorId::LIMIT as usize, || None);
+        assert_eq!(registry.register(late, Duration::ZERO), None);
 
-        roster.dismiss(first, Duration::ZERO, Packed::clone);
-        assert_eq!(roster.next_forgotten(FAREWELL), Some(id));
-        assert_eq!(roster.admit(late, QUARANTINE / 2), None);
-        assert_eq!(roster.admit(late, QUARANTINE), Some(id));
+        registry.unregister(first, Duration::ZERO, Packed::clone);
+        assert_eq!(registry.next_expired(LAST_STATE_TIME), Some(id));
+        assert_eq!(registry.register(late, ID_REUSE_DELAY / 2), None);
+        assert_eq!(registry.register(late, ID_REUSE_DELAY), Some(id));
     }
 }

@@ -12,15 +12,14 @@ use bevy_replicon::{
 };
 
 use super::{
-    connection::Recipient, registry::Roster, settings::RelevancySettings, visibility::Hiding,
+    connection::Connection, registry::ActorRegistry, settings::RelevancySettings,
+    visibility::VisibilityRules,
 };
-use crate::{
-    actor::{
-        hierarchy::{Hierarchy, Transforms},
-        origin::WorldOrigin,
-    },
-    simulation::control::ControlledBy,
+use crate::actor::{
+    hierarchy::{Hierarchy, Transforms},
+    origin::WorldOrigin,
 };
+use crate::simulation::control::ControlledBy;
 
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
 /// controls. A client with neither gets everything.
@@ -49,15 +48,15 @@ impl FromWorld for RelevancyBit {
 }
 
 pub(crate) fn find_viewers(
-    mut recipients: Query<&mut Recipient>,
+    mut connections: Query<&mut Connection>,
     viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>)>,
     hierarchy: Hierarchy,
     transforms: Transforms,
     origin: Res<WorldOrigin>,
 ) {
-    recipients
+    connections
         .iter_mut()
-        .for_each(|mut recipient| recipient.interest.viewers.clear());
+        .for_each(|mut connection| connection.interest.viewers.clear());
     for (entity, (viewer, controller)) in &viewers {
         let position =
             origin.to_shared(hierarchy.world_pose(entity, &transforms).translation.into());
@@ -65,12 +64,12 @@ pub(crate) fn find_viewers(
             .into_iter()
             .flatten()
         {
-            if let Some(mut recipient) = client
+            if let Some(mut connection) = client
                 .entity()
-                .and_then(|client| recipients.get_mut(client).ok())
+                .and_then(|client| connections.get_mut(client).ok())
             {
                 // A viewer that is nowhere must not open up the whole world.
-                recipient.interest.viewers.push(if position.is_finite() {
+                connection.interest.viewers.push(if position.is_finite() {
                     position
                 } else {
                     default()
@@ -83,48 +82,48 @@ pub(crate) fn find_viewers(
 /// Runs only just before replicon sends. If it hid an actor any earlier, and the game then
 /// despawned that, the client would never be told.
 pub(crate) fn show_relevant(
-    mut roster: ResMut<Roster>,
-    mut clients: Query<(&mut Recipient, &mut ClientVisibility)>,
-    (settings, bit, hiding, time): (
+    mut registry: ResMut<ActorRegistry>,
+    mut clients: Query<(&mut Connection, &mut ClientVisibility)>,
+    (settings, bit, rules, time): (
         Res<RelevancySettings>,
         Res<RelevancyBit>,
-        Res<Hiding>,
+        Res<VisibilityRules>,
         Res<Time<Real>>,
     ),
 ) {
-    let serve = |(mut recipient, mut visibility): (Mut<Recipient>, Mut<ClientVisibility>)| {
-        let Recipient {
+    let serve = |(mut connection, mut visibility): (Mut<Connection>, Mut<ClientVisibility>)| {
+        let Connection {
             interest,
-            ledger,
+            acks,
             meter,
             ..
-        } = &mut *recipient;
+        } = &mut *connection;
         let entity_of = |id| {
-            roster
+            registry
                 .get(id)
-                .filter(|entry| !entry.state.head.gone)
+                .filter(|entry| !entry.state.meta.gone)
                 .map(|entry| entry.entity)
         };
         // To replicon everything starts visible.
         if interest.has_begun() {
-            roster
-                .newcomers
+            registry
+                .new_actors
                 .iter()
                 .filter_map(|&id| entity_of(id))
                 .for_each(|actor| visibility.set(actor, bit.0, false));
         } else {
-            roster
+            registry
                 .living()
                 .for_each(|(_, entry)| visibility.set(entry.entity, bit.0, false));
         }
-        interest.update(&roster, &settings, time.elapsed(), |id| {
+        interest.update(&registry, &settings, time.elapsed(), |id| {
             entity_of(id).inspect(|&actor| visibility.set(actor, bit.0, false));
-            ledger.forget(id);
+            acks.forget(id);
         });
-        interest.admit(meter.for_spawns(), ledger.spawns_held(), |id| {
+        interest.admit(meter.for_spawns(), acks.spawns_held(), |id| {
             let actor = entity_of(id)?;
             visibility.set(actor, bit.0, true);
-            Some(hiding.shows(&visibility, actor))
+            Some(rules.shows(&visibility, actor))
         });
         // Replicon keeps room for all that was ever hidden at once, and a copy has only what is.
         if interest.end_stream()
@@ -135,5 +134,5 @@ pub(crate) fn show_relevant(
     };
     // On most ticks there is too little to do to be worth other threads.
     clients.iter_mut().for_each(serve);
-    roster.newcomers.clear();
+    registry.new_actors.clear();
 }

@@ -8,49 +8,48 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::{
-    connection::Recipient, due::Round, registry::Roster, settings::SendSettings, visibility::Hiding,
+    connection::Connection, due::SendTick, registry::ActorRegistry, settings::SendSettings,
+    visibility::VisibilityRules,
 };
-use crate::{
-    actor::protocol::Channels,
-    core::{clock::ActorClock, costs::Costs},
-    wire::snapshot::Header,
-};
+use crate::actor::protocol::Channels;
+use crate::core::{clock::ActorClock, costs::Costs};
+use crate::wire::snapshot::Header;
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Cadence {
+pub(crate) struct SendTimer {
     /// The share of the time to the next round that has passed.
     progress: f64,
     /// Whether this step has a round.
     pub due: bool,
 }
 
-pub(crate) fn keep_cadence(
-    mut cadence: ResMut<Cadence>,
+pub(crate) fn advance_timer(
+    mut timer: ResMut<SendTimer>,
     settings: Res<SendSettings>,
     time: Res<Time<Fixed>>,
 ) {
-    cadence.progress += (f64::from(settings.rate) * time.delta_secs_f64()).min(1.0);
+    timer.progress += (f64::from(settings.rate) * time.delta_secs_f64()).min(1.0);
     // A step is a whole number of nanoseconds, so three sixtieths may fall just short.
-    cadence.due = cadence.progress > 0.999;
-    if cadence.due {
-        cadence.progress -= 1.0;
+    timer.due = timer.progress > 0.999;
+    if timer.due {
+        timer.progress -= 1.0;
     }
 }
 
-pub(crate) fn round_is_due(cadence: Res<Cadence>) -> bool {
-    cadence.due
+pub(crate) fn is_due(timer: Res<SendTimer>) -> bool {
+    timer.due
 }
 
-pub(crate) fn send_round(
-    mut roster: ResMut<Roster>,
+pub(crate) fn send_snapshots(
+    mut registry: ResMut<ActorRegistry>,
     mut messages: ResMut<ServerMessages>,
     mut costs: Option<ResMut<Costs>>,
-    mut clients: Query<(Entity, &mut Recipient, &ClientVisibility), With<AuthorizedClient>>,
-    (settings, hiding, channels): (Res<SendSettings>, Res<Hiding>, Res<Channels>),
+    mut clients: Query<(Entity, &mut Connection, &ClientVisibility), With<AuthorizedClient>>,
+    (settings, rules, channels): (Res<SendSettings>, Res<VisibilityRules>, Res<Channels>),
     (clock, fixed, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
-    let round = Round {
-        roster: &roster,
+    let send_tick = SendTick {
+        registry: &registry,
         settings: &settings,
         header: Header {
             tick: clock.tick(),
@@ -65,20 +64,20 @@ pub(crate) fn send_round(
     };
     clients
         .par_iter_mut()
-        .for_each(|(_, mut recipient, visibility)| {
-            round.run(&mut recipient, |actor| hiding.shows(visibility, actor));
+        .for_each(|(_, mut connection, visibility)| {
+            send_tick.run(&mut connection, |actor| rules.shows(visibility, actor));
         });
-    for (client, mut recipient, _) in &mut clients {
+    for (client, mut connection, _) in &mut clients {
         if let Some(costs) = &mut costs {
-            let records = recipient
-                .scratch
+            let records = connection
+                .buffers
                 .records()
-                .filter_map(|(id, bits)| Some((roster.get(id)?.entity, bits)));
+                .filter_map(|(id, bits)| Some((registry.get(id)?.entity, bits)));
             records.for_each(|(actor, bits)| costs.add_record(actor, bits));
         }
-        for snapshot in recipient.scratch.outbox.drain(..) {
+        for snapshot in connection.buffers.outgoing.drain(..) {
             messages.send(client, channels.snapshots, snapshot);
         }
     }
-    roster.end_round();
+    registry.end_send_tick();
 }

@@ -12,13 +12,13 @@ pub(crate) struct DueRecord {
     pub priority: f32,
     /// Records with the same key travel in one snapshot: a group's lowest id, or the actor's own.
     pub key: ActorId,
-    /// Its record in [`Scratch::pool`].
+    /// Its record in [`SendBuffers::pool`].
     pub bits: Range<usize>,
 }
 
 /// Buffers that one client's rounds reuse.
 #[derive(Debug, Default)]
-pub(crate) struct Scratch {
+pub(crate) struct SendBuffers {
     pub candidates: Vec<ActorId>,
     pub due: Vec<DueRecord>,
     /// Each group that is due, with its priority.
@@ -26,10 +26,10 @@ pub(crate) struct Scratch {
     pub pool: BitWriter,
     pub out: BitWriter,
     /// The finished snapshots.
-    pub outbox: Vec<Vec<u8>>,
+    pub outgoing: Vec<Vec<u8>>,
 }
 
-impl Scratch {
+impl SendBuffers {
     /// The records of the latest round, each with its bits.
     pub fn records(&self) -> impl Iterator<Item = (ActorId, usize)> {
         self.due.iter().map(|due| (due.id, due.bits.len()))

@@ -4,7 +4,8 @@ use std::fmt::Debug;
 
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 
-use crate::{actor::net_actor::Relevancy, wire::id::ActorId};
+use crate::actor::net_actor::Relevancy;
+use crate::wire::id::ActorId;
 
 /// The side of a square of the ground plan, in metres. Height is left to the test of distance.
 const CELL: f64 = 32.0;
@@ -13,7 +14,7 @@ const MAX_REACH: f32 = 16.0;
 const MAX_OWN_RANGE: f32 = 64.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Shelf {
+enum Bucket {
     Cell(IVec2),
     /// Looked at for every viewer.
     Everywhere,
@@ -32,7 +33,7 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    fn shelf(&self) -> Shelf {
+    fn bucket(&self) -> Bucket {
         let in_cell = self.reach <= MAX_REACH
             && match self.relevancy {
                 Relevancy::Default => true,
@@ -40,9 +41,9 @@ impl Place {
                 Relevancy::Always => false,
             };
         match self.parent {
-            Some(parent) => Shelf::Under(parent),
-            None if in_cell => Shelf::Cell(cell_of(self.position)),
-            None => Shelf::Everywhere,
+            Some(parent) => Bucket::Under(parent),
+            None if in_cell => Bucket::Cell(cell_of(self.position)),
+            None => Bucket::Everywhere,
         }
     }
 }
@@ -52,12 +53,12 @@ fn cell_of(position: DVec3) -> IVec2 {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Atlas {
+pub(crate) struct SpatialGrid {
     places: Vec<Option<Place>>,
-    shelves: HashMap<Shelf, Vec<ActorId>>,
+    buckets: HashMap<Bucket, Vec<ActorId>>,
 }
 
-impl Atlas {
+impl SpatialGrid {
     pub fn get(&self, id: ActorId) -> Option<&Place> {
         self.places.get(id.index())?.as_ref()
     }
@@ -66,27 +67,27 @@ impl Atlas {
         if self.places.len() <= id.index() {
             self.places.resize(id.index() + 1, None);
         }
-        let from = std::mem::replace(&mut self.places[id.index()], place).map(|old| old.shelf());
-        let to = place.map(|place| place.shelf());
+        let from = std::mem::replace(&mut self.places[id.index()], place).map(|old| old.bucket());
+        let to = place.map(|place| place.bucket());
         if from == to {
             return;
         }
-        if let Some((from, shelf)) =
-            from.and_then(|from| Some((from, self.shelves.get_mut(&from)?)))
+        if let Some((from, bucket)) =
+            from.and_then(|from| Some((from, self.buckets.get_mut(&from)?)))
         {
-            shelf.retain(|&other| other != id);
-            if shelf.is_empty() {
-                self.shelves.remove(&from);
+            bucket.retain(|&other| other != id);
+            if bucket.is_empty() {
+                self.buckets.remove(&from);
             }
         }
         if let Some(to) = to {
-            self.shelves.entry(to).or_default().push(id);
+            self.buckets.entry(to).or_default().push(id);
         }
     }
 
     pub fn attached_to(&self, parent: ActorId) -> &[ActorId] {
-        self.shelves
-            .get(&Shelf::Under(parent))
+        self.buckets
+            .get(&Bucket::Under(parent))
             .map_or(&[], Vec::as_slice)
     }
 
@@ -100,19 +101,19 @@ impl Atlas {
     ) {
         let radius = f64::from(default_range.max(MAX_OWN_RANGE) * stretch + MAX_REACH);
         let (low, high) = (cell_of(viewer - radius), cell_of(viewer + radius));
-        let mut visit_all = |shelf: &Vec<ActorId>| shelf.iter().copied().for_each(&mut visit);
-        self.shelves.get(&Shelf::Everywhere).map(&mut visit_all);
-        if (high.as_dvec2() - low.as_dvec2() + 1.0).element_product() > self.shelves.len() as f64 {
-            let is_near = |shelf: &Shelf| matches!(shelf, Shelf::Cell(cell) if cell.clamp(low, high) == *cell);
-            self.shelves
+        let mut visit_all = |bucket: &Vec<ActorId>| bucket.iter().copied().for_each(&mut visit);
+        self.buckets.get(&Bucket::Everywhere).map(&mut visit_all);
+        if (high.as_dvec2() - low.as_dvec2() + 1.0).element_product() > self.buckets.len() as f64 {
+            let is_near = |bucket: &Bucket| matches!(bucket, Bucket::Cell(cell) if cell.clamp(low, high) == *cell);
+            self.buckets
                 .iter()
-                .filter(|(shelf, _)| is_near(shelf))
-                .for_each(|(_, shelf)| visit_all(shelf));
+                .filter(|(bucket, _)| is_near(bucket))
+                .for_each(|(_, bucket)| visit_all(bucket));
         } else {
             let cells = (low.x..=high.x)
-                .flat_map(|x| (low.y..=high.y).map(move |z| Shelf::Cell(IVec2::new(x, z))));
+                .flat_map(|x| (low.y..=high.y).map(move |z| Bucket::Cell(IVec2::new(x, z))));
             cells
-                .filter_map(|cell| self.shelves.get(&cell))
+                .filter_map(|cell| self.buckets.get(&cell))
                 .for_each(visit_all);
         }
     }

@@ -14,16 +14,17 @@ use bevy_replicon::{
     shared::backend::channels::ServerChannel,
 };
 
-use super::{connection::Recipient, registry::Roster};
-use crate::{actor::spawn::Appeared, core::problems::ActorProblems};
+use super::{connection::Connection, registry::ActorRegistry};
+use crate::actor::spawn::Appeared;
+use crate::core::problems::ActorProblems;
 
 /// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Hiding {
+pub(crate) struct VisibilityRules {
     component_only: Vec<FilterBit>,
 }
 
-impl Hiding {
+impl VisibilityRules {
     pub fn shows(&self, visibility: &ClientVisibility, actor: Entity) -> bool {
         visibility
             .get(actor)
@@ -34,7 +35,7 @@ impl Hiding {
 
 pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
     match world.get_resource::<FilterRegistry>().and_then(FilterRegistry::get_bit::<F>) {
-        Some(bit) => world.get_resource_or_init::<Hiding>().component_only.push(bit),
+        Some(bit) => world.get_resource_or_init::<VisibilityRules>().component_only.push(bit),
         None => world.get_resource_or_init::<ActorProblems>().report("unknown filter", || {
             format!("`keep_movement_visible` was ignored for `{}`. Call `add_visibility_filter` first.", ShortName::of::<F>())
         }),
@@ -44,8 +45,8 @@ pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
 pub(crate) fn note_appearances(
     mut updated: Local<EntityHashSet>,
     mut storage: ResMut<ReplicationStorage>,
-    mut clients: Query<(Entity, &mut Recipient, &ClientVisibility)>,
-    (roster, hiding): (Res<Roster>, Res<Hiding>),
+    mut clients: Query<(Entity, &mut Connection, &ClientVisibility)>,
+    (registry, rules): (Res<ActorRegistry>, Res<VisibilityRules>),
     (messages, tick): (Res<ServerMessages>, Res<ServerTick>),
 ) {
     let appeared = &mut storage.global.get_or_default::<Appeared>().0;
@@ -57,16 +58,16 @@ pub(crate) fn note_appearances(
         .iter_sent()
         .filter(|&(_, channel, _)| channel == usize::from(ServerChannel::Updates));
     updated.extend(updates.map(|(client, ..)| client));
-    for (_, mut recipient, visibility) in clients
+    for (_, mut connection, visibility) in clients
         .iter_mut()
         .filter(|(client, ..)| updated.contains(client))
     {
         for &id in appeared.iter() {
-            if let Some(entry) = roster
+            if let Some(entry) = registry
                 .get(id)
-                .filter(|entry| hiding.shows(visibility, entry.entity))
+                .filter(|entry| rules.shows(visibility, entry.entity))
             {
-                recipient.ledger.appear(id, &entry.state, **tick);
+                connection.acks.note_spawn(id, &entry.state, **tick);
             }
         }
     }

@@ -5,71 +5,69 @@ use std::{borrow::Cow, time::Duration};
 use bevy::prelude::*;
 
 use super::{
-    connection::Recipient,
-    due::Round,
+    connection::Connection,
+    due::SendTick,
     packing::{WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty},
     registry::Entry,
-    send_buffers::Scratch,
+    send_buffers::SendBuffers,
 };
-use crate::{
-    actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
-    wire::{
-        bits::BitWriter,
-        record,
-        snapshot::{self, ControlStatus, HEARTBEAT, Header, WINDOW},
-        state::Packed,
-    },
+use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
+use crate::wire::{
+    bits::BitWriter,
+    record,
+    snapshot::{self, ControlStatus, HEARTBEAT, Header, WINDOW},
+    state::Packed,
 };
 
 /// A new client gets every round for this long, to set its clock by.
-const GREETING: Duration = Duration::from_millis(750);
+const CLOCK_SYNC: Duration = Duration::from_millis(750);
 
-impl Round<'_> {
+impl SendTick<'_> {
     /// Does all of one client's send tick. `game_shows` tells whether replicon's visibility lets the
     /// client have an actor.
-    pub fn run(&self, recipient: &mut Recipient, game_shows: impl Fn(Entity) -> bool) {
+    pub fn run(&self, connection: &mut Connection, game_shows: impl Fn(Entity) -> bool) {
         let step = self.header.step;
-        let timeout = recipient.round_trip.unwrap_or(HEARTBEAT)
-            + recipient.jitter * 4
+        let timeout = connection.round_trip.unwrap_or(HEARTBEAT)
+            + connection.jitter * 4
             + step * (u32::from(self.header.interval) + 2);
-        let lost = recipient.ledger.expire(self.now.saturating_sub(timeout));
-        recipient.congestion.count(0, lost);
+        let lost = connection.acks.expire(self.now.saturating_sub(timeout));
+        connection.congestion.count(0, lost);
 
         let tolerance = self
             .settings
             .tolerance
-            .min(recipient.tolerance.unwrap_or(f32::MAX));
-        self.sweep(recipient, &game_shows);
-        self.find_due(recipient, tolerance, &game_shows);
-        let silence = recipient
+            .min(connection.tolerance.unwrap_or(f32::MAX));
+        self.sweep(connection, &game_shows);
+        self.find_due(connection, tolerance, &game_shows);
+        let silence = connection
             .last_snapshot
             .map_or(Duration::MAX, |last| self.now + step / 2 - last);
-        let complete = self.encode(recipient, silence);
+        let complete = self.encode(connection, silence);
         // An empty snapshot follows the last with records, so that the client expects the silence.
-        let wanted = recipient.spoke_last
-            || !recipient.control.seats.is_empty()
-            || recipient.interest.is_streaming()
-            || self.now < recipient.joined + GREETING;
-        if !recipient.scratch.due.is_empty()
-            || sends_empty(&recipient.meter, silence, wanted && complete)
+        let wanted = connection.last_had_records
+            || !connection.control.actors.is_empty()
+            || connection.interest.is_streaming()
+            || self.now < connection.joined + CLOCK_SYNC;
+        if !connection.buffers.due.is_empty()
+            || sends_empty(&connection.meter, silence, wanted && complete)
         {
-            self.write(recipient, tolerance, complete);
+            self.write(connection, tolerance, complete);
         }
     }
 
     /// Encodes the most urgent records that the budget has room for, and defers the rest. Returns
     /// whether there was room for all.
-    fn encode(&self, recipient: &mut Recipient, silence: Duration) -> bool {
-        let Recipient {
-            ledger,
-            scratch,
+    fn encode(&self, connection: &mut Connection, silence: Duration) -> bool {
+        let Connection {
+            acks,
+            buffers,
             meter,
             control,
             ..
-        } = recipient;
-        let Scratch { due, pool, .. } = scratch;
+        } = connection;
+        let SendBuffers { due, pool, .. } = buffers;
         let own = due.iter().filter(|due| due.priority.is_infinite()).count();
-        let bytes = allowance(meter, !control.seats.is_empty(), own);
+        let bytes = allowance(meter, !control.actors.is_empty(), own);
         let mut room = room_for(due, bytes);
         pool.clear();
         due.sort_unstable_by(|a, b| {
@@ -79,8 +77,8 @@ impl Round<'_> {
         });
         let overflow = due.iter_mut().position(|due| {
             let start = pool.len();
-            if let (Some(entry), Some(link)) = (self.roster.get(due.id), ledger.link(due.id)) {
-                let record = self.record(entry, link.baseline());
+            if let (Some(entry), Some(actor)) = (self.registry.get(due.id), acks.actor(due.id)) {
+                let record = self.record(entry, actor.baseline());
                 pool.copy(&record, 0..record.len());
             }
             due.bits = start..pool.len();
@@ -91,7 +89,7 @@ impl Round<'_> {
         let Some(fitted) = overflow else { return true };
         let is_worthwhile = bytes >= WORTHWHILE || silence >= HEARTBEAT || own > 0;
         let taken = count_to_send(due, fitted, is_worthwhile, meter.is_full());
-        due.drain(taken..).for_each(|due| ledger.defer(due.id));
+        due.drain(taken..).for_each(|due| acks.defer(due.id));
         false
     }
 
@@ -101,36 +99,36 @@ impl Round<'_> {
             record::write(&mut out, &entry.state, baseline, header.tick, header.step);
             out
         };
-        match self.roster.change_of(entry) {
+        match self.registry.change_of(entry) {
             Some(changed) => changed.records.get(baseline.map(|state| state.tick), write),
             None => Cow::Owned(write()),
         }
     }
 
-    fn write(&self, recipient: &mut Recipient, tolerance: f32, complete: bool) {
-        let Recipient {
-            ledger,
-            scratch,
+    fn write(&self, connection: &mut Connection, tolerance: f32, complete: bool) {
+        let Connection {
+            acks,
+            buffers,
             meter,
             control,
             stamp,
             ..
-        } = recipient;
+        } = connection;
         let held = stamp.map(|(stamp, arrived)| (stamp, self.now - arrived));
-        scratch.due.sort_unstable_by_key(|due| (due.key, due.id));
-        let mut rest = &mut scratch.due[..];
+        buffers.due.sort_unstable_by_key(|due| (due.key, due.id));
+        let mut rest = &mut buffers.due[..];
         loop {
             let (these, later) = rest.split_at_mut(fitting(rest));
             these.sort_unstable_by_key(|due| due.id);
             let header = Header {
-                sequence: ledger.next,
+                sequence: acks.next,
                 echo: held
                     .filter(|&(_, held)| held < Duration::from_secs(1))
                     .map(|(stamp, held)| stamp.after(held)),
                 tolerance: (tolerance * 1000.0).ceil() as u16,
                 complete_with: (complete && later.is_empty())
-                    .then(|| ledger.unsettled().min(WINDOW)),
-                control: (!control.seats.is_empty()).then_some(ControlStatus {
+                    .then(|| acks.unacknowledged().min(WINDOW)),
+                control: (!control.actors.is_empty()).then_some(ControlStatus {
                     number: control.number,
                     newest: control.newest,
                     late: control.late as u8,
@@ -138,28 +136,29 @@ impl Round<'_> {
                 budget_used: (meter.share_used() * 100.0).round() as u8,
                 ..self.header
             };
-            scratch.out.clear();
+            buffers.out.clear();
             snapshot::write(
-                &mut scratch.out,
+                &mut buffers.out,
                 &header,
-                &scratch.pool,
+                &buffers.pool,
                 these.iter().map(|due| (due.id, due.bits.clone())),
             );
-            let bytes = scratch.out.to_bytes();
+            let bytes = buffers.out.to_bytes();
             meter.spend(self.now, bytes.len() + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD);
-            scratch.outbox.push(bytes);
-            ledger.dispatch(
+            buffers.outgoing.push(bytes);
+            acks.note_sent(
                 header.tick,
                 self.now,
                 these
                     .iter()
-                    .filter_map(|due| Some((due.id, &self.roster.get(due.id)?.state))),
+                    .filter_map(|due| Some((due.id, &self.registry.get(due.id)?.state))),
             );
             rest = later;
             if rest.is_empty() {
                 break;
             }
         }
-        (recipient.last_snapshot, recipient.spoke_last) = (Some(self.now), !scratch.due.is_empty());
+        (connection.last_snapshot, connection.last_had_records) =
+            (Some(self.now), !buffers.due.is_empty());
     }
 }

@@ -17,14 +17,12 @@ use self::{
     input::CharacterInput,
 };
 use super::sampling;
-use crate::{
-    actor::{
-        apply_attachment::Seat,
-        dirty::FindMoved,
-        extra_values::{self, Pack, Unpack},
-    },
-    core::sets::ActorSystems,
+use crate::actor::{
+    apply_attachment::ApplyAttachments,
+    dirty::FindMoved,
+    extra_values::{self, Pack, Unpack},
 };
+use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {
     sampling::register::<CharacterInput>(app);
@@ -38,7 +36,7 @@ pub(crate) fn plugin(app: &mut App) {
     };
     app.replicate::<Character>()
         .add_observer(motion::halt)
-        .add_systems(FixedPreUpdate, fit_capsules.after(Seat))
+        .add_systems(FixedPreUpdate, fit_capsules.after(ApplyAttachments))
         .add_systems(FixedPostUpdate, pack())
         .add_systems(PostUpdate, pack())
         .add_systems(

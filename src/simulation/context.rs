@@ -6,14 +6,12 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::RapierQueryPipeline;
 
 use super::character::{input::CharacterInput, motion::CharacterMotion};
-use crate::{
-    actor::net_actor::NetRole,
-    core::{clock::Tick, state::RigidBodyState},
-    physics::{
-        body::{Body, BodyId},
-        query::Solids,
-        scene::Scene,
-    },
+use crate::actor::net_actor::NetRole;
+use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::physics::{
+    body::{Body, BodyId},
+    query::Solids,
+    scene::Scene,
 };
 
 pub(crate) struct Raised {

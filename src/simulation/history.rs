@@ -5,7 +5,8 @@ use std::{any::TypeId, collections::VecDeque, fmt::Debug};
 use bevy::prelude::*;
 
 use super::character::motion::CharacterMotion;
-use crate::{core::clock::Tick, wire::extra_values::Slots};
+use crate::core::clock::Tick;
+use crate::wire::extra_values::ExtraValues;
 
 /// The most ticks that are ever replayed.
 pub(crate) const MAX_REPLAY: i32 = 64;
@@ -13,11 +14,11 @@ pub(crate) const MAX_REPLAY: i32 = 64;
 const EVENT_SLACK: i32 = 6;
 
 #[derive(Debug)]
-pub(crate) struct Step {
+pub(crate) struct RulesStep {
     pub tick: Tick,
-    pub inputs: Slots,
+    pub inputs: ExtraValues,
     /// As the step left it.
-    pub mind: Mind,
+    pub rules: RulesState,
 }
 
 #[derive(Debug)]
@@ -30,18 +31,18 @@ struct Delivered {
 
 /// On each actor that has rules or shared forces.
 #[derive(Component, Debug, Default)]
-pub(crate) struct Journal {
-    steps: VecDeque<Step>,
+pub(crate) struct StepHistory {
+    steps: VecDeque<RulesStep>,
     events: Vec<Delivered>,
 }
 
-impl Journal {
-    pub fn at(&self, tick: Tick) -> Option<&Step> {
+impl StepHistory {
+    pub fn at(&self, tick: Tick) -> Option<&RulesStep> {
         self.steps.iter().rfind(|step| step.tick == tick)
     }
 
     /// Replaces anything from that tick on.
-    pub fn push(&mut self, step: Step) {
+    pub fn push(&mut self, step: RulesStep) {
         let tick = step.tick;
         self.steps
             .retain(|old| (1..=MAX_REPLAY).contains(&tick.since(old.tick)));
@@ -58,7 +59,7 @@ impl Journal {
     }
 
     /// Notes an event, and returns whether the game has yet to hear of it.
-    pub fn is_news(&mut self, tick: Tick, kind: TypeId) -> bool {
+    pub fn is_new_event(&mut self, tick: Tick, kind: TypeId) -> bool {
         let apart = |event: &Delivered| tick.since(event.tick).unsigned_abs();
         let same = self.events.iter_mut().filter(|event| {
             event.undone && event.kind == kind && apart(event) <= EVENT_SLACK as u32
@@ -78,16 +79,16 @@ impl Journal {
     }
 
     /// The server did not apply the input of `tick` in time, so what it caused may come again.
-    pub fn doubt(&mut self, tick: Tick) {
+    pub fn allow_repeats(&mut self, tick: Tick) {
         self.rewind(tick - EVENT_SLACK);
     }
 }
 
 /// All that rules keep from step to step, beside the body.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Mind {
+pub(crate) struct RulesState {
     pub motion: CharacterMotion,
-    pub state: Slots,
+    pub state: ExtraValues,
 }
 
 #[cfg(test)]
@@ -96,14 +97,14 @@ mod tests {
 
     #[test]
     fn an_event_is_news_once_even_if_a_replay_moves_it() {
-        let (mut journal, shot) = (Journal::default(), TypeId::of::<u8>());
-        assert!(journal.is_news(Tick::new(10), shot));
-        assert!(journal.is_news(Tick::new(12), shot));
+        let (mut steps, shot) = (StepHistory::default(), TypeId::of::<u8>());
+        assert!(steps.is_new_event(Tick::new(10), shot));
+        assert!(steps.is_new_event(Tick::new(12), shot));
 
-        journal.rewind(Tick::new(8));
-        assert!(!journal.is_news(Tick::new(11), shot));
-        assert!(!journal.is_news(Tick::new(13), shot));
-        assert!(journal.is_news(Tick::new(14), shot));
-        assert!(journal.is_news(Tick::new(14), TypeId::of::<u16>()));
+        steps.rewind(Tick::new(8));
+        assert!(!steps.is_new_event(Tick::new(11), shot));
+        assert!(!steps.is_new_event(Tick::new(13), shot));
+        assert!(steps.is_new_event(Tick::new(14), shot));
+        assert!(steps.is_new_event(Tick::new(14), TypeId::of::<u16>()));
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::wire::extra_values::Slots;
+use crate::wire::extra_values::ExtraValues;
 
 /// What a player, or a bot, tells an actor to do: a component on the actor, of up to 64 bytes.
 ///
@@ -40,11 +40,11 @@ pub trait ActorInput:
 /// An actor's inputs for the current step.
 #[derive(Component, Debug, Default)]
 pub(crate) struct Sampled {
-    pub local: Slots,
+    pub local: ExtraValues,
     /// The same with the server's entities, on a client that controls the actor.
-    pub outgoing: Slots,
+    pub outgoing: ExtraValues,
     /// The same without presses, for other clients to predict from.
-    pub held: Slots,
+    pub held: ExtraValues,
     /// Whether this step's input holds a press.
     pub pressed: bool,
     /// Whether a press has been made since, and waits for the next step.
@@ -55,7 +55,7 @@ pub(crate) struct Sampled {
 #[derive(Component, Debug, Default)]
 pub(crate) struct Arrived {
     /// Those that fell due on this step, oldest first. All but the last are late.
-    pub due: Vec<Slots>,
+    pub due: Vec<ExtraValues>,
     /// Whether none has come for too long to go on repeating the last.
     pub silent: bool,
     /// Presses still to be applied, by slot and place.

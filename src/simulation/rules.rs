@@ -3,11 +3,9 @@
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{context::MoveContext, history::Journal, input::ActorInput, sampling};
-use crate::{
-    actor::extra_values::{self, SlotOf},
-    wire::{codec, extra_values::Slots},
-};
+use super::{context::MoveContext, history::StepHistory, input::ActorInput, sampling};
+use crate::actor::extra_values::{self, KeyOf};
+use crate::wire::{codec, extra_values::ExtraValues};
 
 /// How input moves a [`Character`](crate::Character) or a dynamic body.
 ///
@@ -38,57 +36,57 @@ pub trait SharedForce: Component {
 /// One type of rules, with its state as bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
-    pub slot: u8,
+    pub key: u8,
     pub read: fn(EntityRef) -> Option<codec::Value>,
     pub write: fn(&mut EntityWorldMut, &[u8]),
-    pub step: fn(&[u8], &Slots, &mut MoveContext) -> Option<codec::Value>,
+    pub step: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
 }
 
 #[derive(Resource, Default)]
-pub(crate) struct Rulebook {
+pub(crate) struct RulesRegistry {
     pub rules: Vec<Rules>,
     pub forces: Vec<fn(&mut MoveContext)>,
 }
 
-impl Rulebook {
+impl RulesRegistry {
     /// The state of all of an actor's rules.
-    pub fn read(&self, actor: EntityRef) -> Slots {
-        let mut state = Slots::default();
+    pub fn read(&self, actor: EntityRef) -> ExtraValues {
+        let mut state = ExtraValues::default();
         for rules in &self.rules {
-            state.set(rules.slot, (rules.read)(actor).as_deref());
+            state.set(rules.key, (rules.read)(actor).as_deref());
         }
         state
     }
 
     /// Runs each type of rules that has a part in `state`.
-    pub fn step(&self, state: &mut Slots, inputs: &Slots, context: &mut MoveContext) {
+    pub fn step(&self, state: &mut ExtraValues, inputs: &ExtraValues, context: &mut MoveContext) {
         for rules in &self.rules {
             if let Some(next) = state
-                .get(rules.slot)
+                .get(rules.key)
                 .and_then(|own| (rules.step)(own, inputs, context))
             {
-                state.set(rules.slot, Some(&next));
+                state.set(rules.key, Some(&next));
             }
         }
     }
 
     /// The part of a record's slots that is the state of rules.
-    pub fn state_in(&self, record: &Slots) -> Slots {
-        let mut state = Slots::default();
+    pub fn state_in(&self, record: &ExtraValues) -> ExtraValues {
+        let mut state = ExtraValues::default();
         for rules in &self.rules {
-            state.set(rules.slot, record.get(rules.slot));
+            state.set(rules.key, record.get(rules.key));
         }
         state
     }
 }
 
-pub(crate) fn write_state(world: &mut World, actor: Entity, state: &Slots) {
-    for (slot, bytes) in state.iter() {
+pub(crate) fn write_state(world: &mut World, actor: Entity, state: &ExtraValues) {
+    for (key, bytes) in state.iter() {
         if let Some(&rules) = world
-            .resource::<Rulebook>()
+            .resource::<RulesRegistry>()
             .rules
             .iter()
-            .find(|rules| rules.slot == slot)
+            .find(|rules| rules.key == key)
             && (rules.read)(world.entity(actor)).is_some_and(|current| *current != *bytes)
         {
             (rules.write)(&mut world.entity_mut(actor), bytes);
@@ -98,16 +96,16 @@ pub(crate) fn write_state(world: &mut World, actor: Entity, state: &Slots) {
 
 pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
     sampling::register::<R::Input>(app);
-    let Some(slot) = extra_values::carry::<R, true>(app) else {
+    let Some(key) = extra_values::carry::<R, true>(app) else {
         return;
     };
     let _ = app.try_register_required_components::<R, R::Input>();
-    let _ = app.try_register_required_components::<R, Journal>();
+    let _ = app.try_register_required_components::<R, StepHistory>();
     app.world_mut()
-        .get_resource_or_init::<Rulebook>()
+        .get_resource_or_init::<RulesRegistry>()
         .rules
         .push(Rules {
-            slot,
+            key,
             read: |actor| codec::encode(actor.get::<R>()?),
             write: |actor, bytes| {
                 if let (Some(mut current), Some(state)) =
@@ -124,17 +122,17 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
         });
 }
 
-pub(crate) fn input_in<I: ActorInput>(inputs: &Slots, world: &World) -> I {
+pub(crate) fn input_in<I: ActorInput>(inputs: &ExtraValues, world: &World) -> I {
     let bytes = world
-        .get_resource::<SlotOf<I>>()
-        .and_then(|slot| inputs.get(slot.0));
+        .get_resource::<KeyOf<I>>()
+        .and_then(|key| inputs.get(key.0));
     bytes.and_then(codec::decode).unwrap_or_default()
 }
 
 pub(crate) fn register_force<F: SharedForce>(app: &mut App) {
-    let _ = app.try_register_required_components::<F, Journal>();
+    let _ = app.try_register_required_components::<F, StepHistory>();
     app.world_mut()
-        .get_resource_or_init::<Rulebook>()
+        .get_resource_or_init::<RulesRegistry>()
         .forces
         .push(|context| {
             if let Some(force) = context.get::<F>() {

@@ -5,17 +5,15 @@ use bevy::prelude::*;
 use super::{
     character::capsule::Character,
     context::{MoveContext, Raised},
-    history::Mind,
-    rules::{Rulebook, input_in},
+    history::RulesState,
+    rules::{RulesRegistry, input_in},
 };
-use crate::{
-    core::{clock::Tick, pose::upright, problems::ActorProblems, state::RigidBodyState},
-    physics::{
-        body::{Bodies, Body, BodyId},
-        scene::Scene,
-    },
-    wire::extra_values::Slots,
+use crate::core::{clock::Tick, pose::upright, problems::ActorProblems, state::RigidBodyState};
+use crate::physics::{
+    body::{Bodies, Body, BodyId},
+    scene::Scene,
 };
+use crate::wire::extra_values::ExtraValues;
 
 /// What one step of rules asks for.
 pub(crate) struct Effects {
@@ -59,8 +57,8 @@ pub(crate) fn run_rules(
     physics: Scene,
     (tick, is_replay): (Tick, bool),
     (actor, own): (Entity, Body),
-    inputs: Option<&Slots>,
-    mind: &mut Mind,
+    inputs: Option<&ExtraValues>,
+    rules: &mut RulesState,
 ) -> Effects {
     let mut start = own.state();
     if own.is_kinematic() {
@@ -76,7 +74,7 @@ pub(crate) fn run_rules(
         is_replay,
         gravity: physics.gravity,
         body: start,
-        motion: mind.motion,
+        motion: rules.motion,
         walk_input: inputs.map_or_else(default, |inputs| input_in(inputs, world)),
         start,
         world,
@@ -85,27 +83,27 @@ pub(crate) fn run_rules(
         pushes: Vec::new(),
         events: Vec::new(),
     };
-    let rulebook = world.resource::<Rulebook>();
+    let registry = world.resource::<RulesRegistry>();
     let is_character = context.get::<Character>().is_some();
     match inputs {
         None => context.stand(),
-        Some(_) if is_character && mind.state.0.is_empty() => context.walk(),
-        Some(inputs) => rulebook.step(&mut mind.state, inputs, &mut context),
+        Some(_) if is_character && rules.state.0.is_empty() => context.walk(),
+        Some(inputs) => registry.step(&mut rules.state, inputs, &mut context),
     }
     if is_character {
         // A teleport or a parent may have left it leaning.
         context.body.rotation = upright(context.body.rotation);
     }
     if own.is_dynamic() && !start.asleep {
-        rulebook.forces.iter().for_each(|force| force(&mut context));
+        registry.forces.iter().for_each(|force| force(&mut context));
     }
-    if !context.body.is_sound() || !context.motion.is_finite() {
+    if !context.body.is_valid() || !context.motion.is_finite() {
         world.resource::<ActorProblems>().report("rules not finite", || {
             format!("the rules of {actor} gave a pose or velocity that is not finite, so that step was ignored. Look for a division by zero.")
         });
         (context.body, context.motion, context.pushes) = (start, default(), default());
     }
-    mind.motion = context.motion;
+    rules.motion = context.motion;
     let change = (context.body != start).then(|| match own.is_dynamic() {
         true if context.body.asleep && !start.asleep => Change::Sleep,
         true => Change::SetState(context.body),

@@ -7,30 +7,28 @@ use super::{
     character::capsule::Character,
     control::{ControlledBy, LocallyControlled},
     finite::is_finite,
-    history::Journal,
+    history::StepHistory,
     input::{ActorInput, Arrived, Sampled},
-    sets::{ApplyArrived, Control, NotePresses},
+    sets::{ApplyArrived, NotePresses, StepSystems},
 };
-use crate::{
-    actor::{
-        dirty::Stirring,
-        extra_values::{self, Received, SlotOf, Unpack},
-        gathered::Gathered,
-    },
-    core::problems::ActorProblems,
-    wire::{
-        codec::{self, MAX_VALUE, Value},
-        extra_values::Slots,
-        inputs::MAX_FRAME,
-        view::VIEW_SLOT,
-    },
+use crate::actor::{
+    dirty::DirtyActors,
+    extra_values::{self, KeyOf, Received, Unpack},
+    gathered::Gathered,
+};
+use crate::core::problems::ActorProblems;
+use crate::wire::{
+    codec::{self, MAX_VALUE, Value},
+    extra_values::ExtraValues,
+    inputs::MAX_FRAME,
+    view::VIEW_KEY,
 };
 
 /// A flood of presses is not worked off for ever.
 const MAX_OWED: usize = 16;
 
 pub(crate) fn register<I: ActorInput>(app: &mut App) {
-    if extra_values::claim_slot::<I>(app).is_none() {
+    if extra_values::claim_key::<I>(app).is_none() {
         return;
     }
     let _ = app.try_register_required_components::<I, Sampled>();
@@ -43,8 +41,8 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
     .add_systems(
         FixedUpdate,
         sample::<I>
-            .in_set(Control::Sample)
-            .ambiguous_with(Control::Sample),
+            .in_set(StepSystems::Sample)
+            .ambiguous_with(StepSystems::Sample),
     )
     .add_systems(FixedLast, clear_presses::<I>)
     .add_systems(
@@ -63,12 +61,12 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
 
 /// Puts a driven body's last input in its record.
 pub(crate) fn share_inputs(
-    mut stirring: ResMut<Stirring>,
-    mut bodies: Query<(Entity, &Sampled, &mut Gathered), (With<Journal>, Without<Character>)>,
+    mut dirty: ResMut<DirtyActors>,
+    mut bodies: Query<(Entity, &Sampled, &mut Gathered), (With<StepHistory>, Without<Character>)>,
 ) {
     for (actor, sampled, mut gathered) in &mut bodies {
-        for (slot, bytes) in sampled.held.iter() {
-            stirring.set_slot(actor, &mut gathered, slot, Some(bytes));
+        for (key, bytes) in sampled.held.iter() {
+            dirty.set_value(actor, &mut gathered, key, Some(bytes));
         }
     }
 }
@@ -99,24 +97,24 @@ fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
 
 fn sample<I: ActorInput>(
     mut actors: Query<(Entity, &I, &mut Sampled, Has<LocallyControlled>)>,
-    (slot, problems): (Res<SlotOf<I>>, Res<ActorProblems>),
+    (key, problems): (Res<KeyOf<I>>, Res<ActorProblems>),
     (state, map): (Res<State<ClientState>>, Option<Res<ServerEntityMap>>),
 ) {
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
         sampled.pressed |= is_ours && has_press(input);
-        let mut put = |frame: fn(&mut Sampled) -> &mut Slots, value: Option<Value>| {
+        let mut put = |frame: fn(&mut Sampled) -> &mut ExtraValues, value: Option<Value>| {
             let frame = frame(&mut sampled);
             let fits = value.is_some()
-                && frame.set(slot.0, value.as_deref())
+                && frame.set(key.0, value.as_deref())
                 && frame
                     .iter()
-                    .filter(|&(slot, _)| slot != VIEW_SLOT)
+                    .filter(|&(key, _)| key != VIEW_KEY)
                     .map(|(_, bytes)| bytes.len() + 2)
                     .sum::<usize>()
                     <= MAX_FRAME;
             if !fits {
-                frame.set(slot.0, None);
+                frame.set(key.0, None);
                 problems.report("bad input", || {
                     format!(
                         "`{}` of {actor} was dropped. It must be finite, pass `validate`, and take at most {MAX_VALUE} bytes, \
@@ -158,9 +156,9 @@ fn note_presses<I: ActorInput>(mut actors: Query<(&I, &mut Sampled), With<Locall
 }
 
 /// Clears only the presses that were taken, since a bot may have pressed again since.
-fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, slot: Res<SlotOf<I>>) {
+fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<KeyOf<I>>) {
     for (mut input, sampled) in &mut actors {
-        if let Some(mut taken) = sampled.local.get(slot.0).and_then(codec::decode::<I>) {
+        if let Some(mut taken) = sampled.local.get(key.0).and_then(codec::decode::<I>) {
             for (press, taken) in input
                 .bypass_change_detection()
                 .presses()
@@ -175,12 +173,12 @@ fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, slot: Res
 
 fn apply_arrived<I: ActorInput>(
     mut actors: Query<(Entity, &mut I, &mut Arrived)>,
-    slot: Res<SlotOf<I>>,
+    key: Res<KeyOf<I>>,
     problems: Res<ActorProblems>,
 ) {
     for (actor, mut input, mut arrived) in &mut actors {
         let Arrived { due, silent, owed } = &mut *arrived;
-        for bytes in due.iter().map(|frame| frame.get(slot.0)) {
+        for bytes in due.iter().map(|frame| frame.get(key.0)) {
             let Some(mut next) = bytes.and_then(codec::decode::<I>).and_then(checked) else {
                 if bytes.is_some() {
                     problems.report("refused input", || {
@@ -195,7 +193,7 @@ fn apply_arrived<I: ActorInput>(
                 .into_iter()
                 .enumerate()
                 .filter(|(_, press)| **press);
-            owed.extend(pressed.map(|(place, _)| (slot.0, place)));
+            owed.extend(pressed.map(|(place, _)| (key.0, place)));
             owed.truncate(MAX_OWED);
             *input = next;
         }
@@ -205,7 +203,7 @@ fn apply_arrived<I: ActorInput>(
         for (place, press) in input.presses().into_iter().enumerate() {
             *press = owed
                 .iter()
-                .position(|&own| own == (slot.0, place))
+                .position(|&own| own == (key.0, place))
                 .map(|at| owed.remove(at))
                 .is_some();
         }
@@ -216,12 +214,12 @@ fn apply_arrived<I: ActorInput>(
 fn follow_others<I: ActorInput>(
     mut commands: Commands,
     actors: Query<(Entity, &Received), (Changed<Received>, Without<LocallyControlled>)>,
-    slot: Res<SlotOf<I>>,
+    key: Res<KeyOf<I>>,
     map: Option<Res<ServerEntityMap>>,
 ) {
     for (actor, received) in &actors {
         if let (Some(input), Some(map)) = (
-            received.slots.get(slot.0).and_then(codec::decode::<I>),
+            received.values.get(key.0).and_then(codec::decode::<I>),
             &map,
         ) {
             commands

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 /// The stages of [`ActorSystems::Correct`].
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Control {
+pub(crate) enum StepSystems {
     /// This step's input is taken.
     Sample,
     /// A client brings the previous step's state in line with the server's.

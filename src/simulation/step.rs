@@ -7,23 +7,21 @@ use bevy::{ecs::system::SystemState, prelude::*};
 use super::{
     character::{capsule::Character, motion::CharacterMotion},
     context::Raised,
-    history::{Journal, Mind, Step},
+    history::{RulesState, RulesStep, StepHistory},
     input::Sampled,
-    rules::{self, Rulebook},
+    rules::{self, RulesRegistry},
     run_rules::run_rules,
 };
-use crate::{
-    actor::{attachment::Attachment, net_actor::NetRole},
-    core::{clock::ActorClock, param::with_param},
-    physics::{
-        body::Body,
-        live::{Physics, PhysicsMut},
-    },
+use crate::actor::{attachment::Attachment, net_actor::NetRole};
+use crate::core::{clock::ActorClock, param::with_param};
+use crate::physics::{
+    body::Body,
+    live::{Physics, PhysicsMut},
 };
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum Turn {
+pub(crate) enum Stepping {
     #[default]
     Skip,
     /// A character that is only carried by what it stands on.
@@ -35,10 +33,10 @@ pub(crate) enum Turn {
 #[derive(Event)]
 pub(crate) struct Pushed(pub Vec<Entity>);
 
-pub(crate) fn drive(
+pub(crate) fn run_live_step(
     world: &mut World,
     physics: &mut SystemState<Physics>,
-    actors: &mut QueryState<(EntityRef, &NetRole), (With<Journal>, Without<Attachment>)>,
+    actors: &mut QueryState<(EntityRef, &NetRole), (With<StepHistory>, Without<Attachment>)>,
 ) {
     let Some(physics) = physics.get(world).ok().filter(Physics::is_running) else {
         return;
@@ -47,38 +45,46 @@ pub(crate) fn drive(
     // All decide before any acts, so the order of entities, which differs by peer, does not matter.
     let (mut decided, mut pushed) = (Vec::new(), Vec::new());
     for (actor, &role) in actors.iter(world) {
-        let turn = match actor.get() {
-            Some(&turn) => turn,
-            None if role == NetRole::SimulatedProxy => Turn::Skip,
+        let stepping = match actor.get() {
+            Some(&stepping) => stepping,
+            None if role == NetRole::SimulatedProxy => Stepping::Skip,
             // The authority, or a predicted spawn that the server has yet to take over.
-            None => Turn::Run,
+            None => Stepping::Run,
         };
         let is_movable =
             |body: &Body| body.is_enabled() && (body.is_dynamic() || actor.contains::<Character>());
         let Some(body) = physics
             .body(actor.id())
-            .filter(|body| turn != Turn::Skip && is_movable(body))
+            .filter(|body| stepping != Stepping::Skip && is_movable(body))
         else {
             continue;
         };
         let inputs = actor
             .get()
             .map_or_else(default, |sampled: &Sampled| sampled.local.clone());
-        let mut mind = Mind {
+        let mut rules = RulesState {
             motion: actor.get().copied().unwrap_or_default(),
-            state: world.resource::<Rulebook>().read(actor),
+            state: world.resource::<RulesRegistry>().read(actor),
         };
-        let given = (turn == Turn::Run).then_some(&inputs);
+        let given = (stepping == Stepping::Run).then_some(&inputs);
         let effects = run_rules(
             world,
             scene,
             (tick, false),
             (actor.id(), body),
             given,
-            &mut mind,
+            &mut rules,
         );
         pushed.extend(effects.pushed().filter_map(|id| scene.body(id).entity()));
-        decided.push((actor.id(), Step { tick, inputs, mind }, effects));
+        decided.push((
+            actor.id(),
+            RulesStep {
+                tick,
+                inputs,
+                rules,
+            },
+            effects,
+        ));
     }
 
     with_param::<PhysicsMut, _>(world, |mut physics| {
@@ -89,31 +95,31 @@ pub(crate) fn drive(
     world.trigger(Pushed(pushed));
     let mut events = Vec::new();
     for (actor, step, effects) in decided {
-        write_mind(world, actor, &step.mind);
+        write_rules_state(world, actor, &step.rules);
         events.extend(note_step(world, actor, step, effects.events));
     }
     events.into_iter().for_each(|event| (event.trigger)(world));
 }
 
-pub(crate) fn write_mind(world: &mut World, actor: Entity, mind: &Mind) {
+pub(crate) fn write_rules_state(world: &mut World, actor: Entity, rules: &RulesState) {
     if let Some(mut motion) = world.get_mut::<CharacterMotion>(actor) {
-        motion.set_if_neq(mind.motion);
+        motion.set_if_neq(rules.motion);
     }
-    rules::write_state(world, actor, &mind.state);
+    rules::write_state(world, actor, &rules.state);
 }
 
 /// Records a step on a client, and returns those of its events that are new.
 pub(crate) fn note_step(
     world: &mut World,
     actor: Entity,
-    step: Step,
+    step: RulesStep,
     mut events: Vec<Raised>,
 ) -> Vec<Raised> {
     if world.get(actor) != Some(&NetRole::Authority)
-        && let Some(mut journal) = world.get_mut::<Journal>(actor)
+        && let Some(mut steps) = world.get_mut::<StepHistory>(actor)
     {
-        events.retain(|event| journal.is_news(step.tick, event.kind));
-        journal.push(step);
+        events.retain(|event| steps.is_new_event(step.tick, event.kind));
+        steps.push(step);
     }
     events
 }

@@ -10,7 +10,7 @@ use super::{
     link::{Link, Traffic},
     pipe::{Addressed, Pipe},
 };
-use crate::actor::protocol::{Tap, put_next_to_backend};
+use crate::actor::protocol::{NextToBackend, put_next_to_backend};
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.
 ///
@@ -37,7 +37,7 @@ impl Plugin for ConditionerPlugin {
                 )
                     .chain()
                     .in_set(Condition)
-                    .before(Tap),
+                    .before(NextToBackend),
             )
             .add_systems(
                 PostUpdate,
@@ -47,7 +47,7 @@ impl Plugin for ConditionerPlugin {
                 )
                     .chain()
                     .in_set(Condition)
-                    .after(Tap),
+                    .after(NextToBackend),
             );
     }
 }
@@ -95,8 +95,8 @@ struct Connection {
 
 impl Connection {
     /// Seeded, so that a test in virtual time repeats.
-    fn new(seed: u64) -> Self {
-        let mut rng = Rng::with_seed(seed);
+    fn new(miss: u64) -> Self {
+        let mut rng = Rng::with_seed(miss);
         Self {
             incoming: Pipe::new(rng.fork()),
             outgoing: Pipe::new(rng.fork()),

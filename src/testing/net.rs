@@ -92,12 +92,12 @@ impl TestNet {
     /// # Panics
     ///
     /// If `build` does not add `RepliconPlugins`.
-    pub fn new(link: Link, seed: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
+    pub fn new(link: Link, miss: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
         Self {
             server: Machine::new(server_app(&build), Duration::ZERO),
             build: Box::new(build),
             link,
-            rng: Rng::with_seed(seed),
+            rng: Rng::with_seed(miss),
             now: Duration::ZERO,
             clients: Vec::new(),
         }

@@ -8,39 +8,39 @@ use super::bits::{BitReader, BitWriter, Decoded};
 
 /// Each value as its slot, its length and its bytes, in order of slot. Any bytes are safe to read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Slots(pub SmallVec<[u8; 16]>);
+pub(crate) struct ExtraValues(pub SmallVec<[u8; 16]>);
 
-impl Slots {
+impl ExtraValues {
     pub const MAX_BYTES: usize = 255;
 
     pub fn iter(&self) -> impl Iterator<Item = (u8, &[u8])> {
         let mut rest = &self.0[..];
         std::iter::from_fn(move || {
-            let (&[slot, len], tail) = rest.split_first_chunk()?;
+            let (&[key, len], tail) = rest.split_first_chunk()?;
             let (value, tail) = tail.split_at_checked(len.into())?;
             rest = tail;
-            Some((slot, value))
+            Some((key, value))
         })
     }
 
-    pub fn get(&self, slot: u8) -> Option<&[u8]> {
+    pub fn get(&self, key: u8) -> Option<&[u8]> {
         self.iter()
-            .find(|&(own, _)| own == slot)
+            .find(|&(own, _)| own == key)
             .map(|(_, value)| value)
     }
 
     /// Returns false, and changes nothing, if the value would not fit.
-    pub fn set(&mut self, slot: u8, value: Option<&[u8]>) -> bool {
-        if self.get(slot) == value {
+    pub fn set(&mut self, key: u8, value: Option<&[u8]>) -> bool {
+        if self.get(key) == value {
             return true;
         }
         let mut bytes = SmallVec::new();
         let (before, after) = (
-            self.iter().filter(|&(own, _)| own < slot),
-            self.iter().filter(|&(own, _)| own > slot),
+            self.iter().filter(|&(own, _)| own < key),
+            self.iter().filter(|&(own, _)| own > key),
         );
-        for (slot, value) in before.chain(value.map(|value| (slot, value))).chain(after) {
-            bytes.extend([slot, value.len() as u8]);
+        for (key, value) in before.chain(value.map(|value| (key, value))).chain(after) {
+            bytes.extend([key, value.len() as u8]);
             bytes.extend_from_slice(value);
         }
         let fits = bytes.len() <= Self::MAX_BYTES;
@@ -66,17 +66,17 @@ impl Slots {
 }
 
 #[derive(Debug)]
-pub(crate) struct SlotChanges(SmallVec<[Option<u8>; 16]>);
+pub(crate) struct ValueChanges(SmallVec<[Option<u8>; 16]>);
 
-impl SlotChanges {
+impl ValueChanges {
     pub fn read(input: &mut BitReader, most: usize) -> Decoded<Self> {
         let len = input.number_to(3, most as u32)?;
         let byte = |_| input.option(|input| Ok(input.bits(8)? as u8));
         (0..len).map(byte).collect::<Decoded<_>>().map(Self)
     }
 
-    pub fn applied_to(&self, baseline: &Slots) -> Slots {
-        Slots(
+    pub fn applied_to(&self, baseline: &ExtraValues) -> ExtraValues {
+        ExtraValues(
             self.0
                 .iter()
                 .enumerate()

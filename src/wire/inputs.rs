@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::{
     ack::Ack,
     bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{SlotChanges, Slots},
+    extra_values::{ExtraValues, ValueChanges},
     id::ActorId,
     snapshot::{MAX_BYTES, Sequence},
 };
@@ -26,7 +26,7 @@ pub(crate) struct Inputs {
     pub newest: Sequence,
     pub tick: Tick,
     /// Each actor's inputs on consecutive steps, up to the newest.
-    pub actors: Vec<(ActorId, Vec<Slots>)>,
+    pub actors: Vec<(ActorId, Vec<ExtraValues>)>,
 }
 
 impl Inputs {
@@ -43,12 +43,14 @@ impl Inputs {
                 let frames = &frames[frames.len().saturating_sub(most)..];
                 id.write(&mut out);
                 out.number(frames.len() as u32, 3);
-                frames.iter().fold(&Slots::default(), |before, frame| {
-                    if out.flag(frame != before) {
-                        frame.write_changes(&mut out, before);
-                    }
-                    frame
-                });
+                frames
+                    .iter()
+                    .fold(&ExtraValues::default(), |before, frame| {
+                        if out.flag(frame != before) {
+                            frame.write_changes(&mut out, before);
+                        }
+                        frame
+                    });
             }
             if out.len() <= MAX_BYTES * 8 || most == 1 {
                 return out.to_bytes();
@@ -61,10 +63,11 @@ impl Inputs {
         let (newest, tick) = (Sequence(input.bits(16)? as u16), Tick::new(input.bits(32)?));
         let mut actors = Vec::new();
         for _ in 0..input.number_to(1, MAX_CONTROLLED as u32)? {
-            let (id, mut frames, mut frame) = (ActorId::read(input)?, Vec::new(), Slots::default());
+            let (id, mut frames, mut frame) =
+                (ActorId::read(input)?, Vec::new(), ExtraValues::default());
             for _ in 0..input.number_to(3, MAX_TICKS as u32)? {
                 if let Some(changes) =
-                    input.option(|input| SlotChanges::read(input, MAX_STAMPED_FRAME))?
+                    input.option(|input| ValueChanges::read(input, MAX_STAMPED_FRAME))?
                 {
                     frame = changes.applied_to(&frame);
                 }

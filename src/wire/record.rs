@@ -8,10 +8,10 @@ use bevy::math::{DVec3, IVec3, Vec3};
 
 use super::{
     bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{SlotChanges, Slots},
+    extra_values::{ExtraValues, ValueChanges},
     id::ActorId,
     rounding::{self, Grid, SmallestThree, StepSize, Xyzw},
-    state::{HUNDREDTHS, Head, MAX_SOCKET, Mode, Packed},
+    state::{HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed},
 };
 use crate::core::{clock::Tick, precision::Precision};
 
@@ -32,19 +32,19 @@ pub(crate) fn write(
     out.number(age as u32, 3);
     out.flag(state.falling);
     // One bit covers the usual case: a state of this very tick, awake, with nothing else new.
-    let (new_head, new_extra) = (state.head != baseline.head, state.extra != baseline.extra);
-    if out.flag(state.tick != now || state.asleep || new_head || new_extra) {
+    let (new_meta, new_extra) = (state.meta != baseline.meta, state.extra != baseline.extra);
+    if out.flag(state.tick != now || state.asleep || new_meta || new_extra) {
         out.number(now.since(state.tick) as u32, 0);
         out.flag(state.asleep);
-        if out.flag(new_head) {
-            write_head(out, &state.head, &baseline.head);
+        if out.flag(new_meta) {
+            write_meta(out, &state.meta, &baseline.meta);
         }
         if out.flag(new_extra) {
             state.extra.write_changes(out, &baseline.extra);
         }
     }
 
-    let guess = Guess::new(baseline, &state.head, age as u32, step, state.falling);
+    let guess = Guess::new(baseline, &state.meta, age as u32, step, state.falling);
     if !state.asleep {
         out.vector(state.linear.wrapping_sub(guess.linear()));
         out.vector(state.angular.wrapping_sub(guess.angular()));
@@ -54,7 +54,7 @@ pub(crate) fn write(
     if out.flag(largest != rounding::largest_of(turned)) {
         out.bits(largest.into(), 2);
     }
-    let expected = SmallestThree::without(largest, turned, state.head.grid.rotation_bits);
+    let expected = SmallestThree::without(largest, turned, state.meta.grid.rotation_bits);
     out.vector(state.rotation.rest.wrapping_sub(expected.rest));
 }
 
@@ -67,8 +67,8 @@ pub(crate) struct Record {
     baseline_age: u32,
     asleep: bool,
     falling: bool,
-    head: Option<Box<HeadChanges>>,
-    extra: Option<SlotChanges>,
+    meta: Option<Box<MetaChanges>>,
+    extra: Option<ValueChanges>,
     linear: IVec3,
     angular: IVec3,
     location: IVec3,
@@ -88,8 +88,9 @@ impl Record {
         if input.flag()? {
             record.tick = now - input.number(0)? as i32;
             record.asleep = input.flag()?;
-            record.head = input.option(HeadChanges::read)?.map(Box::new);
-            record.extra = input.option(|input| SlotChanges::read(input, Slots::MAX_BYTES))?;
+            record.meta = input.option(MetaChanges::read)?.map(Box::new);
+            record.extra =
+                input.option(|input| ValueChanges::read(input, ExtraValues::MAX_BYTES))?;
         }
         if !record.asleep {
             record.linear = input.vector()?;
@@ -110,11 +111,11 @@ impl Record {
     pub fn resolve(&self, baseline: Option<&Packed>, step: Duration) -> Packed {
         let blank = Packed::default();
         let baseline = baseline.unwrap_or(&blank);
-        let head = match &self.head {
-            Some(changes) => changes.applied_to(&baseline.head),
-            None => baseline.head.clone(),
+        let meta = match &self.meta {
+            Some(changes) => changes.applied_to(&baseline.meta),
+            None => baseline.meta.clone(),
         };
-        let guess = Guess::new(baseline, &head, self.baseline_age, step, self.falling);
+        let guess = Guess::new(baseline, &meta, self.baseline_age, step, self.falling);
         let (linear, angular) = match self.asleep {
             true => (IVec3::ZERO, IVec3::ZERO),
             false => (
@@ -124,7 +125,7 @@ impl Record {
         };
         let turned = guess.rotation(angular);
         let largest = self.largest.unwrap_or(rounding::largest_of(turned));
-        let mut rotation = SmallestThree::without(largest, turned, head.grid.rotation_bits);
+        let mut rotation = SmallestThree::without(largest, turned, meta.grid.rotation_bits);
         rotation.rest = rotation.rest.wrapping_add(self.rotation);
 
         Packed {
@@ -140,7 +141,7 @@ impl Record {
                 Some(changes) => changes.applied_to(&baseline.extra),
                 None => baseline.extra.clone(),
             },
-            head,
+            meta,
         }
     }
 }
@@ -161,19 +162,19 @@ impl Guess {
     /// Beyond this, velocities say nothing about where a body is.
     const MAX_SECONDS: f64 = 2.0;
 
-    fn new(baseline: &Packed, head: &Head, age: u32, step: Duration, falling: bool) -> Self {
-        let old = baseline.head.grid;
+    fn new(baseline: &Packed, meta: &Meta, age: u32, step: Duration, falling: bool) -> Self {
+        let old = baseline.meta.grid;
         let seconds = f64::from(age) * step.as_micros() as f64 / 1e6;
         let useful = !baseline.asleep && seconds <= Self::MAX_SECONDS;
         Self {
-            grid: head.grid,
+            grid: meta.grid,
             seconds: if useful { seconds } else { 0.0 },
             location: baseline.exact_location(),
             rotation: baseline.rotation.parts(old.rotation_bits),
             linear: old.linear.unpack(baseline.linear),
             angular: old.angular.unpack(baseline.angular),
-            gravity: HUNDREDTHS.unpack(head.gravity) * f64::from(falling && baseline.falling),
-            damping: HUNDREDTHS.unpack(head.damping).max(DVec3::ZERO),
+            gravity: HUNDREDTHS.unpack(meta.gravity) * f64::from(falling && baseline.falling),
+            damping: HUNDREDTHS.unpack(meta.damping).max(DVec3::ZERO),
         }
     }
 
@@ -201,40 +202,40 @@ impl Guess {
     }
 }
 
-fn write_head(out: &mut BitWriter, head: &Head, old: &Head) {
-    if out.flag(head.grid != old.grid) {
-        for step in [head.grid.location, head.grid.linear, head.grid.angular] {
+fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
+    if out.flag(meta.grid != old.grid) {
+        for step in [meta.grid.location, meta.grid.linear, meta.grid.angular] {
             out.bits(step.0.into(), 4);
         }
         out.bits(
-            (head.grid.rotation_bits - Precision::ROTATION_BITS.start()).into(),
+            (meta.grid.rotation_bits - Precision::ROTATION_BITS.start()).into(),
             4,
         );
     }
-    out.number(head.mode as u32, 0);
-    out.number(head.teleports.wrapping_sub(old.teleports).into(), 0);
-    out.number(head.controller, 0);
-    out.flag(head.gone);
-    out.flag(head.frame.is_some());
-    head.frame.inspect(|frame| frame.write(out));
-    if out.flag(head.socket != old.socket) {
-        out.blob(head.socket.as_deref().unwrap_or("").as_bytes());
+    out.number(meta.mode as u32, 0);
+    out.number(meta.teleports.wrapping_sub(old.teleports).into(), 0);
+    out.number(meta.controller, 0);
+    out.flag(meta.gone);
+    out.flag(meta.frame.is_some());
+    meta.frame.inspect(|frame| frame.write(out));
+    if out.flag(meta.socket != old.socket) {
+        out.blob(meta.socket.as_deref().unwrap_or("").as_bytes());
     }
-    if out.flag(head.scale != old.scale) {
-        head.scale
+    if out.flag(meta.scale != old.scale) {
+        meta.scale
             .to_array()
             .into_iter()
             .for_each(|v| out.bits(v.to_bits(), 32));
     }
-    out.vector(head.gravity.wrapping_sub(old.gravity));
-    out.vector(head.damping.wrapping_sub(old.damping));
-    if out.flag(head.mass != old.mass) {
-        out.number(head.mass.into(), 9);
+    out.vector(meta.gravity.wrapping_sub(old.gravity));
+    out.vector(meta.damping.wrapping_sub(old.damping));
+    if out.flag(meta.mass != old.mass) {
+        out.number(meta.mass.into(), 9);
     }
 }
 
 #[derive(Debug)]
-struct HeadChanges {
+struct MetaChanges {
     grid: Option<Grid>,
     mode: Mode,
     teleports: u8,
@@ -248,7 +249,7 @@ struct HeadChanges {
     mass: Option<u16>,
 }
 
-impl HeadChanges {
+impl MetaChanges {
     fn read(input: &mut BitReader) -> Decoded<Self> {
         Ok(Self {
             grid: input.option(read_grid)?,
@@ -273,8 +274,8 @@ impl HeadChanges {
         })
     }
 
-    fn applied_to(&self, old: &Head) -> Head {
-        Head {
+    fn applied_to(&self, old: &Meta) -> Meta {
+        Meta {
             grid: self.grid.unwrap_or(old.grid),
             mode: self.mode,
             teleports: old.teleports.wrapping_add(self.teleports),

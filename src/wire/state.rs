@@ -5,7 +5,7 @@ use std::{fmt::Debug, sync::Arc};
 use bevy::math::{DVec3, IVec3, Vec3};
 
 use super::{
-    extra_values::Slots,
+    extra_values::ExtraValues,
     id::ActorId,
     rounding::{Grid, SmallestThree, StepSize},
 };
@@ -64,7 +64,7 @@ impl Mode {
 
 /// What seldom changes, but must change together with the pose.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Head {
+pub(crate) struct Meta {
     pub grid: Grid,
     pub mode: Mode,
     pub teleports: u8,
@@ -84,7 +84,7 @@ pub(crate) struct Head {
     pub mass: u16,
 }
 
-impl Default for Head {
+impl Default for Meta {
     fn default() -> Self {
         Self {
             grid: Grid::default(),
@@ -105,7 +105,7 @@ impl Default for Head {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Packed {
     pub tick: Tick,
-    pub head: Head,
+    pub meta: Meta,
     pub asleep: bool,
     /// Whether gravity alone acts on it.
     pub falling: bool,
@@ -113,15 +113,15 @@ pub(crate) struct Packed {
     pub rotation: SmallestThree,
     pub linear: IVec3,
     pub angular: IVec3,
-    pub extra: Slots,
+    pub extra: ExtraValues,
     /// Not sent: the seconds after which a client finds a wall in the implied path.
     pub blocked_after: Option<f32>,
 }
 
 impl Packed {
     /// Rounds a state of a peer whose origin is `origin`.
-    pub fn new(tick: Tick, head: Head, state: &RigidBodyState, origin: DVec3) -> Self {
-        let grid = head.grid;
+    pub fn new(tick: Tick, meta: Meta, state: &RigidBodyState, origin: DVec3) -> Self {
+        let grid = meta.grid;
         let moving = f64::from(!state.asleep);
         Self {
             tick,
@@ -129,26 +129,26 @@ impl Packed {
             falling: false,
             location: grid
                 .location
-                .pack(state.position.as_dvec3() + head.zero(origin)),
+                .pack(state.position.as_dvec3() + meta.zero(origin)),
             rotation: SmallestThree::pack(state.rotation, grid.rotation_bits),
             linear: grid.linear.pack(state.linear_velocity.as_dvec3() * moving),
             angular: grid
                 .angular
                 .pack(state.angular_velocity.as_dvec3() * moving),
-            extra: Slots::default(),
+            extra: ExtraValues::default(),
             blocked_after: None,
-            head,
+            meta,
         }
     }
 
     pub fn exact_location(&self) -> DVec3 {
-        self.head.grid.location.unpack(self.location)
+        self.meta.grid.location.unpack(self.location)
     }
 
     pub fn unpack(&self, origin: DVec3) -> RigidBodyState {
-        let grid = self.head.grid;
+        let grid = self.meta.grid;
         RigidBodyState {
-            position: (self.exact_location() - self.head.zero(origin)).as_vec3(),
+            position: (self.exact_location() - self.meta.zero(origin)).as_vec3(),
             rotation: self.rotation.unpack(grid.rotation_bits),
             linear_velocity: grid.linear.unpack(self.linear).as_vec3(),
             angular_velocity: grid.angular.unpack(self.angular).as_vec3(),
@@ -159,12 +159,12 @@ impl Packed {
     /// Where the actor goes if nothing disturbs it.
     pub fn path(&self, origin: DVec3) -> Path {
         let damping = HUNDREDTHS
-            .unpack(self.head.damping)
+            .unpack(self.meta.damping)
             .as_vec3()
             .max(Vec3::ZERO);
         Path {
             start: self.unpack(origin),
-            acceleration: HUNDREDTHS.unpack(self.head.gravity).as_vec3() * f32::from(self.falling),
+            acceleration: HUNDREDTHS.unpack(self.meta.gravity).as_vec3() * f32::from(self.falling),
             linear_damping: damping.x,
             angular_damping: damping.y,
             limit: self.blocked_after,
@@ -172,7 +172,7 @@ impl Packed {
     }
 }
 
-impl Head {
+impl Meta {
     /// Whether poses under the two heads are relative to the same thing.
     pub fn same_space(&self, other: &Self) -> bool {
         (self.frame, &self.socket, self.mode.is_attached())

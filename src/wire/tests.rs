@@ -6,14 +6,14 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use super::{
     ack::{Ack, Window},
     bits::{BitReader, BitWriter, number_len},
-    extra_values::Slots,
+    extra_values::ExtraValues,
     id::ActorId,
     inputs::{Inputs, Upstream},
     record::{self, Record},
     rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize},
     snapshot::{self, Header, Sequence, Snapshot},
     stamp::Stamp,
-    state::{Head, Mode, Packed},
+    state::{Meta, Mode, Packed},
 };
 use crate::core::{clock::Tick, pose::turn_between, precision::Precision, state::RigidBodyState};
 
@@ -30,13 +30,13 @@ fn vector() -> impl Strategy<Value = IVec3> {
 }
 
 prop_compose! {
-    fn head()(
+    fn meta()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..5usize,
         teleports: u8, controller: u32, gone: bool, mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(),
-    ) -> Head {
+    ) -> Meta {
         let [location, linear, angular] = steps.map(StepSize);
-        Head {
+        Meta {
             grid: Grid { location, rotation_bits, linear, angular },
             mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
@@ -46,15 +46,15 @@ prop_compose! {
 
 prop_compose! {
     fn packed()(
-        head in head(), asleep: bool, falling: bool, rotation in rotation(),
+        meta in meta(), asleep: bool, falling: bool, rotation in rotation(),
         [location, linear, angular] in [vector(), vector(), vector()],
         extra in prop::collection::vec(0..3u8, 0..20),
     ) -> Packed {
         let moving = i32::from(!asleep);
         Packed {
-            tick: Tick::default(), rotation: SmallestThree::pack(rotation, head.grid.rotation_bits),
-            head, asleep, falling, location, linear: linear * moving, angular: angular * moving,
-            extra: Slots(extra.into()), blocked_after: None,
+            tick: Tick::default(), rotation: SmallestThree::pack(rotation, meta.grid.rotation_bits),
+            meta, asleep, falling, location, linear: linear * moving, angular: angular * moving,
+            extra: ExtraValues(extra.into()), blocked_after: None,
         }
     }
 }
@@ -123,7 +123,7 @@ proptest! {
         let _ = Snapshot::read(&bytes);
         if let Ok(record) = Record::read(&mut BitReader::new(&bytes), Tick::new(9)) {
             let path = record.resolve(Some(&baseline), STEP).path(DVec3::ZERO);
-            prop_assert!(path.start.is_sound());
+            prop_assert!(path.start.is_valid());
         }
     }
 }
@@ -150,9 +150,9 @@ fn the_identity_is_exact_and_signs_and_ties_do_not_matter() {
 
 #[test]
 fn a_body_in_free_flight_is_predicted_to_a_few_bits() {
-    let head = Head {
+    let meta = Meta {
         gravity: IVec3::new(0, -981, 0),
-        ..Head::default()
+        ..Meta::default()
     };
     let thrown = RigidBodyState {
         linear_velocity: Vec3::new(3.0, 6.0, 1.0),
@@ -161,7 +161,7 @@ fn a_body_in_free_flight_is_predicted_to_a_few_bits() {
     };
     let pack = |tick, state: &RigidBodyState| Packed {
         falling: true,
-        ..Packed::new(Tick::new(tick), head.clone(), state, DVec3::ZERO)
+        ..Packed::new(Tick::new(tick), meta.clone(), state, DVec3::ZERO)
     };
     let first = pack(0, &thrown);
     let later = pack(30, &first.path(DVec3::ZERO).at(0.5));
@@ -215,7 +215,7 @@ fn the_longest_header_fits_its_allowance() {
 
 #[test]
 fn repeated_inputs_cost_a_bit_each_and_too_many_lose_the_oldest() {
-    let frame = |byte| Slots([byte; 100].into_iter().collect());
+    let frame = |byte| ExtraValues([byte; 100].into_iter().collect());
     let inputs = |frames| Inputs {
         newest: Sequence(5),
         tick: Tick::new(9),

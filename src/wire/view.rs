@@ -9,7 +9,7 @@ use super::{
 use crate::core::correction::Correction;
 
 /// A view rides in an input's last slot, where it moves no other bytes by coming and going.
-pub(crate) const VIEW_SLOT: u8 = u8::MAX;
+pub(crate) const VIEW_KEY: u8 = u8::MAX;
 /// The most actors whose own correction a client can report.
 const MAX_OVERRIDES: usize = 8192;
 

@@ -2,13 +2,11 @@
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use crate::{
-    actor::{dirty::Stirring, gathered::Gathered, movement::ReplicatedMovement},
-    core::state::RigidBodyState,
-    physics::{body::Body, live::PhysicsMut},
-    simulation::character::motion::CharacterMotion,
-    wire::state::Mode,
-};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
+use crate::core::state::RigidBodyState;
+use crate::physics::{body::Body, live::PhysicsMut};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::wire::state::Mode;
 
 /// A body starts to ride below the first of these speeds against its frame, and stops above the second.
 const SPEEDS: (f32, f32) = (0.5, 3.0);
@@ -31,7 +29,7 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
 
 pub(crate) fn restate(
     mut found: Local<EntityHashMap<Entity>>,
-    stirring: Res<Stirring>,
+    dirty: Res<DirtyActors>,
     mut physics: PhysicsMut,
     mut actors: Query<(
         &mut Gathered,
@@ -42,13 +40,13 @@ pub(crate) fn restate(
     let scene = physics.scene();
     let frame_state = |actor| {
         let (gathered, movement, motion) = actors.get(actor).ok()?;
-        (gathered.head.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
+        (gathered.meta.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
     };
 
     // Riders are found from the frames outwards, through whatever they are stacked on or held by.
     let before = std::mem::take(&mut *found);
     let mut riders = Vec::new();
-    for &frame in &stirring.plain {
+    for &frame in &dirty.plain {
         if let Ok((_, movement, Some(motion))) = actors.get(frame) {
             riders.extend(
                 motion
@@ -67,8 +65,8 @@ pub(crate) fn restate(
             for above in scene.touching(below).chain(held) {
                 if let Some(rider) = above.entity().filter(|rider| !found.contains_key(rider))
                     && let Ok((gathered, movement, ..)) = actors.get(rider)
-                    && gathered.head.mode == Mode::Physics
-                    && gathered.stirring
+                    && gathered.meta.mode == Mode::Physics
+                    && gathered.dirty
                     && movement.frame.is_none()
                     && movement.state().within(&moving).linear_velocity.length()
                         < if before.get(&rider) == Some(&frame) {
@@ -120,6 +118,6 @@ pub(crate) fn rest_frames(
     physics.sleep_stopped(|frame| {
         frames
             .get(frame)
-            .is_ok_and(|(gathered, movement)| gathered.head.mode == Mode::Plain && movement.asleep)
+            .is_ok_and(|(gathered, movement)| gathered.meta.mode == Mode::Plain && movement.asleep)
     });
 }

@@ -9,28 +9,26 @@ use bevy::{
 };
 use bevy_rapier3d::prelude::*;
 
-use crate::{
-    actor::{
-        attachment::Attachment,
-        gathered::Gathered,
-        hierarchy::{Hierarchy, Transforms},
-        movement::ReplicatedMovement,
-        net_actor::NetActor,
-        origin::WorldOrigin,
-    },
-    core::{
-        clock::{ActorClock, Tick},
-        pose,
-        problems::ActorProblems,
-        settings::Setting,
-        state::RigidBodyState,
-    },
-    physics::{body::Body, live::Physics},
-    simulation::{character::motion::CharacterMotion, input::Sampled},
-    wire::{
-        rounding::MAX_DISTANCE,
-        state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
-    },
+use crate::actor::{
+    attachment::Attachment,
+    gathered::Gathered,
+    hierarchy::{Hierarchy, Transforms},
+    movement::ReplicatedMovement,
+    net_actor::NetActor,
+    origin::WorldOrigin,
+};
+use crate::core::{
+    clock::{ActorClock, Tick},
+    pose,
+    problems::ActorProblems,
+    settings::Setting,
+    state::RigidBodyState,
+};
+use crate::physics::{body::Body, live::Physics};
+use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
+use crate::wire::{
+    rounding::MAX_DISTANCE,
+    state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
 };
 
 #[derive(QueryData)]
@@ -93,10 +91,14 @@ impl Sources<'_, '_> {
             } else {
                 Mode::Attached
             };
-        } else if let Some(seat) = self.hierarchy.parent(actor).filter(|&seat| seat != parent) {
+        } else if let Some(mount) = self
+            .hierarchy
+            .parent(actor)
+            .filter(|&mount| mount != parent)
+        {
             match self
                 .names
-                .get(seat)
+                .get(mount)
                 .ok()
                 .filter(|name| (1..=MAX_SOCKET).contains(&name.len()))
             {
@@ -128,19 +130,19 @@ impl Sources<'_, '_> {
         }
         let carried = self.carried(entity);
         let was = gathered
-            .head
+            .meta
             .mode
             .is_attached()
-            .then_some((movement.frame, &gathered.head.socket));
+            .then_some((movement.frame, &gathered.meta.socket));
         let starts_anew = was
             != carried
                 .as_ref()
                 .map(|carried| (Some(carried.parent), &carried.socket))
             || !gathered.ready;
         if starts_anew {
-            (gathered.pace, gathered.ready) = (default(), true);
+            (gathered.estimator, gathered.ready) = (default(), true);
         }
-        (gathered.falling, gathered.ruled) = (false, actor.has_input || actor.motion.is_some());
+        (gathered.falling, gathered.has_rules) = (false, actor.has_input || actor.motion.is_some());
 
         let fresh = match carried {
             Some(carried) => self.of_carried(&actor, carried, gathered),
@@ -148,7 +150,7 @@ impl Sources<'_, '_> {
                 self.of_free(&actor, gathered, movement)
             }
             // What rides beside the pose still needs a new tick to travel on.
-            None if std::mem::replace(&mut gathered.head.mode, Mode::Off) != Mode::Off
+            None if std::mem::replace(&mut gathered.meta.mode, Mode::Off) != Mode::Off
                 || !gathered.extra.0.is_empty() =>
             {
                 None
@@ -165,7 +167,7 @@ impl Sources<'_, '_> {
         gathered: &mut Gathered,
     ) -> Option<ReplicatedMovement> {
         let state = gathered
-            .pace
+            .estimator
             .after_step(carried.pose, carried.pose, self.time.elapsed());
         self.check(actor.entity, &state, actor.transform.scale, DVec3::ZERO)?;
         gathered.restate(
@@ -220,10 +222,10 @@ impl Sources<'_, '_> {
                 gathered.reach = scene.reach(body);
             }
             if simulates {
-                let (head, gravity) = (&mut gathered.head, scene.gravity_on(body));
-                head.mass = mass_code(body.mass());
-                head.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
-                head.damping = HUNDREDTHS.pack(body.damping().extend(0.0).as_dvec3());
+                let (meta, gravity) = (&mut gathered.meta, scene.gravity_on(body));
+                meta.mass = mass_code(body.mass());
+                meta.gravity = HUNDREDTHS.pack(gravity.as_dvec3());
+                meta.damping = HUNDREDTHS.pack(body.damping().extend(0.0).as_dvec3());
                 let undamped =
                     state.linear_velocity * (1.0 + body.damping().x * self.time.delta_secs());
                 gathered.falling = is_falling(
@@ -235,7 +237,7 @@ impl Sources<'_, '_> {
             }
         }
         if !actor.settings.replicate_movement {
-            gathered.head.mode = Mode::Off;
+            gathered.meta.mode = Mode::Off;
             state = RigidBodyState::still(state.pose());
         }
         Some(ReplicatedMovement::new(
@@ -275,7 +277,7 @@ impl Sources<'_, '_> {
                 ..RigidBodyState::still(shown)
             },
             false => gathered
-                .pace
+                .estimator
                 .after_step(shown, stepped, self.time.elapsed()),
         };
         match actor
@@ -300,7 +302,7 @@ impl Sources<'_, '_> {
         scale: Vec3,
         origin: DVec3,
     ) -> Option<()> {
-        if !state.is_sound() || !scale.is_finite() {
+        if !state.is_valid() || !scale.is_finite() {
             self.report_not_finite(actor);
             return None;
         }

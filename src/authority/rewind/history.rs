@@ -4,47 +4,45 @@ use std::{collections::VecDeque, fmt::Debug};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::{settings::RewindSettings, view::Sight};
-use crate::{
-    actor::{
-        dirty::Stirring,
-        gathered::{Gathered, Mark},
-        hierarchy::{Hierarchy, Transforms},
-        origin::OriginShifted,
-    },
-    core::{
-        clock::{ActorClock, TickTime},
-        pose::is_finite_pose,
-    },
+use super::{settings::RewindSettings, view::PlayerView};
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::{Gathered, PoseSample},
+    hierarchy::{Hierarchy, Transforms},
+    origin::OriginShifted,
+};
+use crate::core::{
+    clock::{ActorClock, TickTime},
+    pose::is_finite_pose,
 };
 
 #[derive(Debug, Default)]
-pub(crate) struct Trail {
+pub(crate) struct PoseHistory {
     /// One for each tick on which it moved, oldest first.
-    marks: VecDeque<Mark>,
+    samples: VecDeque<PoseSample>,
     /// Whether the first mark is the actor's spawn.
-    from_birth: bool,
+    from_spawn: bool,
 }
 
-impl Trail {
+impl PoseHistory {
     /// `None` if the actor did not exist yet.
     pub fn at(&self, time: TickTime) -> Option<Isometry3d> {
         let Some(index) = self
-            .marks
+            .samples
             .iter()
             .rposition(|mark| time.since(mark.tick) >= 0.0)
         else {
             return self
-                .marks
+                .samples
                 .front()
-                .filter(|_| !self.from_birth)
+                .filter(|_| !self.from_spawn)
                 .map(|mark| mark.pose);
         };
-        let from = self.marks[index];
+        let from = self.samples[index];
         let moving_on =
-            |next: &&Mark| next.tick == time.tick + 1 && next.teleports == from.teleports;
+            |next: &&PoseSample| next.tick == time.tick + 1 && next.teleports == from.teleports;
         Some(
-            self.marks
+            self.samples
                 .get(index + 1)
                 .filter(moving_on)
                 .map_or(from.pose, |next| {
@@ -60,17 +58,17 @@ impl Trail {
 }
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Trails(pub(super) EntityHashMap<Trail>);
+pub(crate) struct PoseHistories(pub(super) EntityHashMap<PoseHistory>);
 
 pub(crate) fn record(
-    mut trails: ResMut<Trails>,
+    mut histories: ResMut<PoseHistories>,
     mut recording: Local<bool>,
-    players: Query<(), With<Sight>>,
+    players: Query<(), With<PlayerView>>,
     mut actors: Query<(Entity, &mut Gathered)>,
     hierarchy: Hierarchy,
     transforms: Transforms,
-    (stirring, clock, settings, time): (
-        Res<Stirring>,
+    (dirty, clock, settings, time): (
+        Res<DirtyActors>,
         Res<ActorClock>,
         Res<RewindSettings>,
         Res<Time<Fixed>>,
@@ -80,53 +78,53 @@ pub(crate) fn record(
         clock.tick(),
         settings.max_rewind.div_duration_f32(time.timestep()).ceil() as i32 + 1,
     );
-    let mark_of = |actor, gathered: &Gathered| Mark {
+    let sample_of = |actor, gathered: &Gathered| PoseSample {
         tick,
         pose: hierarchy.world_pose(actor, &transforms),
-        teleports: gathered.head.teleports,
+        teleports: gathered.meta.teleports,
     };
     // Only a remote player's input is ever rewound for.
     match (
         std::mem::replace(&mut *recording, !players.is_empty()),
         *recording,
     ) {
-        (_, false) => return trails.0.clear(),
+        (_, false) => return histories.0.clear(),
         (false, true) => {
             for (actor, mut gathered) in &mut actors {
-                gathered.last_mark = Some(mark_of(actor, &gathered));
+                gathered.last_sample = Some(sample_of(actor, &gathered));
             }
         }
         (true, true) => {}
     }
-    for &actor in &stirring.moved {
+    for &actor in &dirty.moved {
         let Ok((_, mut gathered)) = actors.get_mut(actor) else {
             continue;
         };
-        let mark = mark_of(actor, &gathered);
+        let mark = sample_of(actor, &gathered);
         if !is_finite_pose(mark.pose) {
             continue;
         }
-        let resting = gathered.last_mark.replace(mark).map(|last| Mark {
+        let resting = gathered.last_sample.replace(mark).map(|last| PoseSample {
             tick: tick - 1,
             ..last
         });
-        let trail = trails.0.entry(actor).or_insert_with(|| Trail {
-            from_birth: resting.is_none(),
-            marks: resting.into_iter().collect(),
+        let history = histories.0.entry(actor).or_insert_with(|| PoseHistory {
+            from_spawn: resting.is_none(),
+            samples: resting.into_iter().collect(),
         });
-        trail.marks.push_back(mark);
-        while trail
-            .marks
+        history.samples.push_back(mark);
+        while history
+            .samples
             .get(1)
             .is_some_and(|next| tick.since(next.tick) >= kept)
         {
-            trail.marks.pop_front();
+            history.samples.pop_front();
         }
     }
     if tick.get().is_multiple_of(16) {
-        trails.0.retain(|_, trail| {
-            trail
-                .marks
+        histories.0.retain(|_, history| {
+            history
+                .samples
                 .back()
                 .is_some_and(|last| (0..=kept).contains(&tick.since(last.tick)))
         });
@@ -135,17 +133,17 @@ pub(crate) fn record(
 
 pub(crate) fn shift(
     shift: On<OriginShifted>,
-    mut trails: ResMut<Trails>,
+    mut histories: ResMut<PoseHistories>,
     mut actors: Query<&mut Gathered>,
 ) {
-    trails
+    histories
         .0
         .values_mut()
-        .flat_map(|trail| &mut trail.marks)
+        .flat_map(|history| &mut history.samples)
         .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
     for mut gathered in &mut actors {
         gathered
-            .last_mark
+            .last_sample
             .iter_mut()
             .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
     }

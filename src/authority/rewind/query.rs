@@ -3,31 +3,29 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{
-    history::Trails,
+    history::PoseHistories,
     settings::RewindSettings,
-    view::{Overrides, Sight},
+    view::{Overrides, PlayerView},
 };
-use crate::{
-    actor::{hierarchy::Hierarchy, spawn::Spawn},
-    core::{
-        clock::{ActorClock, TickTime},
-        correction::Correction,
-    },
-    physics::past::{Past, Rewound},
-    simulation::{character::capsule::Character, control::ControlledBy},
+use crate::actor::{hierarchy::Hierarchy, spawn::Spawn};
+use crate::core::{
+    clock::{ActorClock, TickTime},
+    correction::Correction,
 };
+use crate::physics::past::{Past, Rewound};
+use crate::simulation::{character::capsule::Character, control::ControlledBy};
 
 /// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
 /// that rules raised.
 #[derive(SystemParam)]
 pub struct Rewind<'w, 's> {
-    trails: Res<'w, Trails>,
+    histories: Res<'w, PoseHistories>,
     settings: Res<'w, RewindSettings>,
     clock: Res<'w, ActorClock>,
     time: Res<'w, Time<Fixed>>,
     hierarchy: Hierarchy<'w, 's>,
     past: Past<'w, 's>,
-    players: Query<'w, 's, (&'static ControlledBy, &'static Sight)>,
+    players: Query<'w, 's, (&'static ControlledBy, &'static PlayerView)>,
     overrides: Query<'w, 's, &'static Overrides>,
     actors: Query<
         'w,
@@ -46,17 +44,16 @@ impl Rewind<'_, '_> {
     ///
     /// For a host's player or a bot, and on a client, it is the world as it is.
     pub fn seen_by(&self, actor: Entity) -> Rewound<'_> {
-        let poses =
-            self.trails.0.iter().filter_map(|(&other, trail)| {
-                Some((other, trail.at(self.drawn_time(actor, other)?)))
-            });
+        let poses = self.histories.0.iter().filter_map(|(&other, history)| {
+            Some((other, history.at(self.drawn_time(actor, other)?)))
+        });
         self.past.with(actor, poses)
     }
 
     /// The time at which the client that controls `viewer` drew `other`.
     fn drawn_time(&self, viewer: Entity, other: Entity) -> Option<TickTime> {
-        let (by, sight) = self.players.get(viewer).ok()?;
-        let (client, view) = (by.0.entity()?, sight.usual?);
+        let (by, seen) = self.players.get(viewer).ok()?;
+        let (client, view) = (by.0.entity()?, seen.usual?);
         let (spawn, is_character, controller) = self.actors.get(self.hierarchy.root(other)).ok()?;
         let lag = if controller == Some(by) {
             view.lag(Some(Correction::Predict), false)
@@ -73,7 +70,7 @@ impl Rewind<'_, '_> {
             .div_duration_f32(self.time.timestep());
         Some(TickTime::before(
             self.clock.tick(),
-            (lag + sight.late as f32).clamp(0.0, most),
+            (lag + seen.late as f32).clamp(0.0, most),
         ))
     }
 }

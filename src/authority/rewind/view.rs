@@ -4,10 +4,8 @@ use std::fmt::Debug;
 
 use bevy::{platform::collections::HashMap, prelude::*};
 
-use crate::{
-    core::correction::Correction,
-    wire::{id::ActorId, view::View},
-};
+use crate::core::correction::Correction;
+use crate::wire::{id::ActorId, view::View};
 
 /// On a client's entity: the actors that it does not follow with its default correction.
 #[derive(Component, Debug, Default)]
@@ -15,7 +13,7 @@ pub(crate) struct Overrides(pub HashMap<ActorId, Correction>);
 
 /// On a controlled actor: what its player saw, as of the current step.
 #[derive(Component, Debug, Default)]
-pub(crate) struct Sight {
+pub(crate) struct PlayerView {
     /// As the last one that came was, against its own input.
     pub usual: Option<View>,
     /// How many ticks late this step's input is.

@@ -4,21 +4,19 @@ use bevy::prelude::*;
 
 use super::{
     live::{Live, Outcome, Start},
-    mispredictions::Seed,
+    mispredictions::Misprediction,
 };
-use crate::{
-    core::{
-        correction::CorrectionReason,
-        pose::{turn_between, turned},
-        state::RigidBodyState,
-    },
-    simulation::history::Step,
+use crate::core::{
+    correction::CorrectionReason,
+    pose::{turn_between, turned},
+    state::RigidBodyState,
 };
+use crate::simulation::history::RulesStep;
 
 /// Advances a body that can touch nothing on its way. `None` if it might, or has rules or joints.
 pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
     let scene = live.physics.scene();
-    let body = Some(scene.body(start.body)).filter(|_| start.mind.is_none())?;
+    let body = Some(scene.body(start.body)).filter(|_| start.rules.is_none())?;
     let step = scene.free_flight(body, live.pull_on(body), live.substep())?;
     let tick = |&state: &_| Some((0..live.physics.substeps()).fold(state, |state, _| step(state)));
     let ticks = live.present().since(start.tick) as usize;
@@ -31,9 +29,9 @@ pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
 }
 
 /// Adds the error at the seed's tick to each state since. It knows nothing of contacts.
-pub(crate) fn add_error(live: &Live, seed: &Seed) -> Outcome {
-    let start = &seed.start;
-    let actor = live.actors.get(start.actor).ok().filter(|_| !seed.fresh);
+pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
+    let start = &miss.start;
+    let actor = live.actors.get(start.actor).ok().filter(|_| !miss.restart);
     let history = actor.map(|actor| actor.history);
     let had = |ticks| history.and_then(|history| history.at(start.tick + ticks, &live.frames));
     let corrected = |ticks: i32| {
@@ -58,11 +56,16 @@ pub(crate) fn add_error(live: &Live, seed: &Seed) -> Outcome {
     };
     let states = (0..=live.present().since(start.tick)).map(corrected);
     let mut outcome = start.outcome(CorrectionReason::OverBudget, states.collect());
-    if let Some(mind) = start.mind.clone() {
+    if let Some(rules) = start.rules.clone() {
         let (tick, inputs) = (live.present(), default());
-        outcome
-            .steps
-            .push((Step { tick, inputs, mind }, Vec::new()));
+        outcome.steps.push((
+            RulesStep {
+                tick,
+                inputs,
+                rules,
+            },
+            Vec::new(),
+        ));
     }
     outcome
 }

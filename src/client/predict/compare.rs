@@ -2,18 +2,16 @@
 
 use bevy::prelude::*;
 
-use crate::{
-    client::rest_rule::IN_PLACE,
-    core::{clock::Tick, state::RigidBodyState},
-    simulation::history::{MAX_REPLAY, Mind},
-    wire::state::Packed,
-};
+use crate::client::rest_rule::IN_PLACE;
+use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::simulation::history::{MAX_REPLAY, RulesState};
+use crate::wire::state::Packed;
 
 /// A body on its implied path may be the server's tolerance from it, and so may a true prediction.
 const SILENT_MARGIN: f32 = 1.5;
 
 /// What the server says of one tick: in a record, or by staying silent after one.
-pub(crate) struct Claim<'a> {
+pub(crate) struct Reference<'a> {
     pub source: &'a Packed,
     pub tick: Tick,
     pub is_record: bool,
@@ -33,7 +31,7 @@ pub(crate) enum Subject {
     },
 }
 
-impl<'a> Claim<'a> {
+impl<'a> Reference<'a> {
     /// A record is checked once, at its own tick. After that, if it implies a path, it is checked
     /// at each tick that is newly `confirmed`. The tick is kept within the history before `present`.
     pub fn new(
@@ -58,27 +56,28 @@ impl<'a> Claim<'a> {
     pub fn error(
         &self,
         subject: Subject,
-        (state, mind): (&RigidBodyState, Option<&Mind>),
-        (had, had_mind): (Option<RigidBodyState>, Option<&Mind>),
+        (state, rules): (&RigidBodyState, Option<&RulesState>),
+        (had, had_rules): (Option<RigidBodyState>, Option<&RulesState>),
     ) -> f32 {
-        let minds = mind.zip(had_mind);
-        let rules_agree = minds.map(|(a, b)| a.state == b.state && a.motion.mode == b.motion.mode);
+        let both_rules = rules.zip(had_rules);
+        let rules_agree =
+            both_rules.map(|(a, b)| a.state == b.state && a.motion.mode == b.motion.mode);
         let error = match subject {
             Subject::Resting => (rules_agree != Some(false)).then_some(0.0),
             Subject::Character { owned } => had
-                .zip(minds)
+                .zip(both_rules)
                 .filter(|_| rules_agree == Some(true))
-                .map(|(had, (mind, had_mind))| {
-                    let moving = |state: &RigidBodyState, mind: &Mind| RigidBodyState {
-                        linear_velocity: mind.motion.velocity,
+                .map(|(had, (rules, had_rules))| {
+                    let moving = |state: &RigidBodyState, rules: &RulesState| RigidBodyState {
+                        linear_velocity: rules.motion.velocity,
                         ..RigidBodyState::still(state.pose())
                     };
-                    moving(state, mind)
-                        .error(&moving(&had, had_mind), if owned { 0.2 } else { 0.5 })
+                    moving(state, rules)
+                        .error(&moving(&had, had_rules), if owned { 0.2 } else { 0.5 })
                 }),
             // Silence says nothing of a moving body's rules.
             Subject::Body { .. }
-                if self.is_record && mind.is_some() && rules_agree != Some(true) =>
+                if self.is_record && rules.is_some() && rules_agree != Some(true) =>
             {
                 None
             }
@@ -113,8 +112,8 @@ mod tests {
         }
     }
 
-    fn claim(source: &Packed, is_record: bool) -> Claim<'_> {
-        Claim {
+    fn reference(source: &Packed, is_record: bool) -> Reference<'_> {
+        Reference {
             source,
             tick: source.tick,
             is_record,
@@ -124,14 +123,14 @@ mod tests {
     #[test]
     fn a_record_is_checked_at_its_own_tick_and_its_path_at_each_confirmed_one() {
         let tick = |is_record, has_path, confirmed, present| {
-            Claim::new(
+            Reference::new(
                 &flying(),
                 is_record,
                 has_path,
                 Some(Tick::new(confirmed)),
                 Tick::new(present),
             )
-            .map(|claim| claim.tick.get())
+            .map(|reference| reference.tick.get())
         };
         assert_eq!(tick(true, true, 106, 110), Some(100));
         assert_eq!(tick(false, true, 106, 110), Some(106));
@@ -143,16 +142,20 @@ mod tests {
 
     #[test]
     fn poses_are_measured_in_metres_and_rules_must_agree_exactly() {
-        let (source, state, falling) = (flying(), RigidBodyState::default(), Mind::default());
+        let (source, state, falling) = (flying(), RigidBodyState::default(), RulesState::default());
         let had = Some(RigidBodyState {
             position: Vec3::X,
             ..state
         });
-        let mut walking = Mind::default();
+        let mut walking = RulesState::default();
         walking.motion.mode = MovementMode::Walking;
         let errors = |subject, is_record| {
-            [Some(&falling), Some(&walking), None].map(|had_mind| {
-                claim(&source, is_record).error(subject, (&state, Some(&falling)), (had, had_mind))
+            [Some(&falling), Some(&walking), None].map(|had_rules| {
+                reference(&source, is_record).error(
+                    subject,
+                    (&state, Some(&falling)),
+                    (had, had_rules),
+                )
             })
         };
         let (body, wrong) = (Subject::Body { reach: 1.0 }, f32::MAX);
@@ -168,9 +171,9 @@ mod tests {
     #[test]
     fn silence_allows_the_servers_tolerance_too_and_a_last_record_the_least() {
         let (moving, still) = (flying(), Packed::default());
-        assert_eq!(claim(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
-        assert_eq!(claim(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
-        assert_eq!(claim(&still, false).tolerance(true, 0.25, 1.0), 0.25);
-        assert_eq!(claim(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
+        assert_eq!(reference(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
+        assert_eq!(reference(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
+        assert_eq!(reference(&still, false).tolerance(true, 0.25, 1.0), 0.25);
+        assert_eq!(reference(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
     }
 }

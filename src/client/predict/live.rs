@@ -7,24 +7,22 @@ use bevy::{
     prelude::*,
 };
 
-use crate::{
-    actor::attachment::Attachment,
-    client::{
-        frames::Frames,
-        history::History,
-        proxy_state::{Follow, Follower},
-        snapshot_buffer::Track,
-    },
-    core::{clock::Tick, correction::CorrectionReason, state::RigidBodyState},
-    physics::{
-        body::{Body, BodyId},
-        flight::Obstacle,
-        live::Physics,
-    },
-    simulation::{
-        context::Raised,
-        history::{Journal, Mind, Step},
-    },
+use crate::actor::attachment::Attachment;
+use crate::client::{
+    frames::Frames,
+    history::History,
+    proxy_state::{MovedBy, ProxyState},
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::core::{clock::Tick, correction::CorrectionReason, state::RigidBodyState};
+use crate::physics::{
+    body::{Body, BodyId},
+    flight::Obstacle,
+    live::Physics,
+};
+use crate::simulation::{
+    context::Raised,
+    history::{RulesState, RulesStep, StepHistory},
 };
 
 /// Obstacles are found where they are now. This speed, in metres a second, allows for where they were.
@@ -33,10 +31,10 @@ const NEIGHBOUR_SPEED: f32 = 6.0;
 #[derive(QueryData)]
 pub(crate) struct LiveActor {
     pub entity: Entity,
-    pub track: &'static Track,
-    pub follower: &'static Follower,
+    pub buffer: &'static SnapshotBuffer,
+    pub proxy: &'static ProxyState,
     pub history: &'static History,
-    pub journal: Option<&'static Journal>,
+    pub steps: Option<&'static StepHistory>,
     pub is_attached: Has<Attachment>,
 }
 
@@ -70,7 +68,7 @@ impl Live<'_, '_> {
     /// The acceleration that a force which only the server knows is taken to give a body.
     pub fn pull_on(&self, body: Body) -> Vec3 {
         self.actor(body)
-            .map_or(Vec3::ZERO, |actor| actor.follower.drift.pull)
+            .map_or(Vec3::ZERO, |actor| actor.proxy.force.pull)
     }
 
     /// What has been within `margin` metres of a body's way through these states since `from`.
@@ -86,7 +84,7 @@ impl Live<'_, '_> {
         let way_back = |other: Body| {
             let (actor, now) = (self.actor(other), other.state());
             let is_shared = actor.is_some() || !other.is_dynamic();
-            let predicted = actor.filter(|actor| actor.follower.follow.predicts());
+            let predicted = actor.filter(|actor| actor.proxy.moved_by.predicts());
             let then = predicted.and_then(|actor| actor.history.at(from, &self.frames));
             is_shared.then(|| {
                 then.map_or(now.linear_velocity * -seconds, |then| {
@@ -104,12 +102,12 @@ impl Live<'_, '_> {
         let frames = &self.frames;
         let known = self
             .actor(body)
-            .and_then(|actor| match actor.follower.follow {
-                Follow::Body(_) | Follow::Character => actor.history.at(tick, frames),
-                Follow::Path(correction) if !actor.is_attached => {
+            .and_then(|actor| match actor.proxy.moved_by {
+                MovedBy::Body(_) | MovedBy::Character => actor.history.at(tick, frames),
+                MovedBy::Path(correction) if !actor.is_attached => {
                     let moment = frames.delays.time(correction, tick);
-                    let (state, source) = frames.sample(actor.track, correction, tick, moment);
-                    frames.to_world(state, &source.head, tick)
+                    let (state, source) = frames.sample(actor.buffer, correction, tick, moment);
+                    frames.to_world(state, &source.meta, tick)
                 }
                 _ => None,
             });
@@ -126,7 +124,7 @@ pub(crate) struct Outcome {
     /// One for `from`, and one for each tick after.
     pub states: Vec<RigidBodyState>,
     /// The same for an actor with rules, each with the events that it raised.
-    pub steps: Vec<(Step, Vec<Raised>)>,
+    pub steps: Vec<(RulesStep, Vec<Raised>)>,
 }
 
 /// A past state from which an actor's present is worked out anew.
@@ -138,7 +136,7 @@ pub(crate) struct Start {
     /// In the world.
     pub state: RigidBodyState,
     /// For an actor with rules.
-    pub mind: Option<Mind>,
+    pub rules: Option<RulesState>,
 }
 
 impl Start {

@@ -8,57 +8,55 @@ use bevy::{
 };
 
 use super::{
-    compare::{Claim, Subject},
+    compare::{Reference, Subject},
     live::Start,
 };
-use crate::{
-    actor::{extra_values::SlotOf, net_actor::NetRole, target::PhysicsTarget},
-    client::{
-        frames::Frames, history::History, proxy_state::Follower, rest::place_of_rest,
-        snapshot_buffer::Track,
+use crate::actor::{extra_values::KeyOf, net_actor::NetRole, target::PhysicsTarget};
+use crate::client::{
+    frames::Frames, history::History, proxy_state::ProxyState, rest::place_of_rest,
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::upright};
+use crate::physics::{
+    body::{Body, BodyId},
+    live::Physics,
+};
+use crate::simulation::{
+    character::{
+        acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
+        settings::CharacterSettings,
     },
-    core::{clock::Tick, correction_settings::PredictSettings, pose::upright},
-    physics::{
-        body::{Body, BodyId},
-        live::Physics,
-    },
-    simulation::{
-        character::{
-            acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
-            settings::CharacterSettings,
-        },
-        history::{Journal, Mind},
-        rules::Rulebook,
-    },
+    history::{RulesState, StepHistory},
+    rules::RulesRegistry,
 };
 
 /// An actor whose present must be worked out anew, from the server's state.
 #[derive(Debug)]
-pub(crate) struct Seed {
+pub(crate) struct Misprediction {
     pub start: Start,
     pub owned: bool,
     /// Whether the client's past says nothing about this state: it is new, or has teleported.
-    pub fresh: bool,
+    pub restart: bool,
     pub urgency: f32,
 }
 
 #[derive(Resource, Debug, Default)]
-pub(crate) struct Seeds {
-    pub list: Vec<Seed>,
+pub(crate) struct Mispredictions {
+    pub list: Vec<Misprediction>,
     /// The bodies that an unknown force is taken to act on, with its acceleration.
-    pub drifting: Vec<(BodyId, Vec3)>,
+    pub forces: Vec<(BodyId, Vec3)>,
 }
 
 #[derive(QueryData)]
 #[query_data(mutable)]
 pub(crate) struct Predicted {
     entity: Entity,
-    track: &'static Track,
-    follower: &'static mut Follower,
+    buffer: &'static SnapshotBuffer,
+    proxy: &'static mut ProxyState,
     history: &'static History,
     role: &'static NetRole,
     target: Option<&'static PhysicsTarget>,
-    journal: Option<&'static mut Journal>,
+    steps: Option<&'static mut StepHistory>,
     character: Option<(&'static Character, &'static CharacterMotion)>,
 }
 
@@ -68,12 +66,12 @@ pub(crate) struct Checker<'w, 's> {
     physics: Physics<'w, 's>,
     settings: Res<'w, PredictSettings>,
     characters: Res<'w, CharacterSettings>,
-    rulebook: Res<'w, Rulebook>,
-    acceleration: Res<'w, SlotOf<ReplicatedAcceleration>>,
+    registry: Res<'w, RulesRegistry>,
+    acceleration: Res<'w, KeyOf<ReplicatedAcceleration>>,
 }
 
-pub(crate) fn find_seeds(
-    mut seeds: ResMut<Seeds>,
+pub(crate) fn find_mispredictions(
+    mut mispredictions: ResMut<Mispredictions>,
     mut last_confirmed: Local<Option<Tick>>,
     checker: Checker,
     mut actors: Query<Predicted>,
@@ -84,12 +82,12 @@ pub(crate) fn find_seeds(
     let confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
     actors.iter_mut().for_each(|mut actor| {
-        let (track, fresh) = (actor.track, actor.follower.fresh);
+        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
         let rests =
-            place_of_rest(&actor.follower, (track, actor.role, actor.target), frames).is_some();
+            place_of_rest(&actor.proxy, (buffer, actor.role, actor.target), frames).is_some();
         // The rule of rest keeps a resting actor, all but the state of its rules.
-        if !actor.follower.follow.predicts() || rests && (actor.journal.is_none() || fresh) {
-            actor.follower.drift = default();
+        if !actor.proxy.moved_by.predicts() || rests && (actor.steps.is_none() || restart) {
+            actor.proxy.force = default();
             return;
         }
         let Some(body) = checker
@@ -100,50 +98,55 @@ pub(crate) fn find_seeds(
             return;
         };
         // On a quick link a state may be ahead of the client, and then waits its turn.
-        let source = if fresh {
-            track.newest()
+        let source = if restart {
+            buffer.newest()
         } else {
-            track.until(present)
+            buffer.until(present)
         };
-        let is_record = fresh || actor.follower.checked != Some(source.tick);
+        let is_record = restart || actor.proxy.checked != Some(source.tick);
         let has_path = source.asleep || actor.character.is_none();
-        if let Some(claim) = Claim::new(source, is_record, has_path, confirmed, present) {
-            seeds
+        if let Some(reference) = Reference::new(source, is_record, has_path, confirmed, present) {
+            mispredictions
                 .list
-                .extend(checker.check(&mut actor, body, &claim, rests));
+                .extend(checker.check(&mut actor, body, &reference, rests));
         }
-        let pull = actor.follower.drift.pull;
-        seeds
-            .drifting
+        let pull = actor.proxy.force.pull;
+        mispredictions
+            .forces
             .extend((pull != Vec3::ZERO).then_some((body.id, pull)));
     });
 }
 
 impl Checker<'_, '_> {
     /// The actor as the server had it on the claim's tick, unless what it rides on has yet to arrive.
-    fn server_state(&self, actor: &PredictedItem, body: Body, claim: &Claim) -> Option<Start> {
-        let (&Claim { source, tick, .. }, frames) = (claim, &self.frames);
+    fn server_state(
+        &self,
+        actor: &PredictedItem,
+        body: Body,
+        reference: &Reference,
+    ) -> Option<Start> {
+        let (&Reference { source, tick, .. }, frames) = (reference, &self.frames);
         let seconds = tick.since(source.tick) as f32 * frames.step();
         let own = source.path(frames.origin.0).at(seconds);
-        let mut state = frames.to_world(own, &source.head, tick)?;
+        let mut state = frames.to_world(own, &source.meta, tick)?;
         let mut motion = CharacterMotion::default();
         if let Some((character, current)) = actor.character {
-            motion = current.with_slots(&source.extra, self.acceleration.0, character);
+            motion = current.with_extras(&source.extra, self.acceleration.0, character);
             motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
-            motion.base = frames.ridden(&source.head);
+            motion.base = frames.ridden(&source.meta);
             // Rounding, or a tilting frame, leans it a little.
             state.rotation = upright(state.rotation);
         }
-        let mind = actor.journal.as_ref().map(|_| Mind {
+        let rules = actor.steps.as_ref().map(|_| RulesState {
             motion,
-            state: self.rulebook.state_in(&source.extra),
+            state: self.registry.state_in(&source.extra),
         });
         Some(Start {
             actor: actor.entity,
             body: body.id,
             tick,
             state,
-            mind,
+            rules,
         })
     }
 
@@ -151,11 +154,11 @@ impl Checker<'_, '_> {
         &self,
         actor: &mut PredictedItem,
         body: Body,
-        claim: &Claim,
+        reference: &Reference,
         rests: bool,
-    ) -> Option<Seed> {
-        let (mut start, frames) = (self.server_state(actor, body, claim)?, &self.frames);
-        let (tick, has_rules) = (claim.tick, start.mind.is_some());
+    ) -> Option<Misprediction> {
+        let (mut start, frames) = (self.server_state(actor, body, reference)?, &self.frames);
+        let (tick, has_rules) = (reference.tick, start.rules.is_some());
         let (owned, is_character) = (
             *actor.role == NetRole::AutonomousProxy,
             actor.character.is_some(),
@@ -168,58 +171,58 @@ impl Checker<'_, '_> {
             },
         };
         let had = actor.history.at(tick, frames);
-        let had_mind = actor
-            .journal
+        let had_rules = actor
+            .steps
             .as_ref()
-            .and_then(|journal| Some(&journal.at(tick)?.mind));
-        let error = claim.error(
+            .and_then(|steps| Some(&steps.at(tick)?.rules));
+        let error = reference.error(
             subject,
-            (&start.state, start.mind.as_ref()),
-            (had, had_mind),
+            (&start.state, start.rules.as_ref()),
+            (had, had_rules),
         );
-        let tolerance = claim.tolerance(
+        let tolerance = reference.tolerance(
             start.state.asleep,
             self.settings.tolerance,
             frames.timeline.tolerance,
         );
 
-        let follower = &mut *actor.follower;
-        let before = follower.checked.replace(claim.source.tick);
-        let fresh = std::mem::take(&mut follower.fresh);
-        if is_character && claim.is_record {
+        let proxy = &mut *actor.proxy;
+        let before = proxy.checked.replace(reference.source.tick);
+        let restart = std::mem::take(&mut proxy.restart);
+        if is_character && reference.is_record {
             // A standing character may be carried along, so each record gives it a new place of rest.
-            follower.rest = default();
+            proxy.rest = default();
         }
         // Another player's new input changes the present, though the past may agree.
-        let new_input = claim.is_record
+        let new_input = reference.is_record
             && !owned
             && has_rules
             && !rests
             && before
-                .and_then(|tick| actor.track.at_tick(tick))
-                .is_none_or(|before| before.extra != claim.source.extra);
-        if error <= tolerance && !fresh && !new_input {
+                .and_then(|tick| actor.buffer.at_tick(tick))
+                .is_none_or(|before| before.extra != reference.source.extra);
+        if error <= tolerance && !restart && !new_input {
             return None;
         }
 
-        match had.filter(|_| !has_rules && !fresh) {
+        match had.filter(|_| !has_rules && !restart) {
             Some(had) => {
                 let miss = start.state.linear_velocity - had.linear_velocity;
-                follower.drift.learn(tick, miss, frames.step());
+                proxy.force.learn(tick, miss, frames.step());
             }
-            None => follower.drift = default(),
+            None => proxy.force = default(),
         }
-        if let Some(journal) = actor.journal.as_mut().filter(|_| owned) {
-            journal.doubt(tick);
+        if let Some(steps) = actor.steps.as_mut().filter(|_| owned) {
+            steps.allow_repeats(tick);
         }
         if is_character && !owned && !self.characters.simulate_to_present {
             start.tick = frames.clock.tick() - 1;
         }
         let urgency = if owned { f32::INFINITY } else { error };
-        Some(Seed {
+        Some(Misprediction {
             start,
             owned,
-            fresh,
+            restart,
             urgency,
         })
     }

@@ -6,50 +6,48 @@ use bevy::prelude::*;
 
 use super::{
     live::{Live, Outcome},
-    replay_set::Cast,
+    replay_set::ReplaySet,
 };
-use crate::{
-    actor::net_actor::NetRole,
-    core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems},
-    physics::{
-        hooks::ReplayHooks,
-        replay::{ReplayWorld, Solver},
-    },
-    simulation::{
-        history::{Journal, Mind, Step},
-        input::Sampled,
-        run_rules::run_rules,
-        step::Turn,
-    },
-    wire::extra_values::Slots,
+use crate::actor::net_actor::NetRole;
+use crate::core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems};
+use crate::physics::{
+    hooks::ReplayHooks,
+    replay::{ReplayWorld, Solver},
 };
+use crate::simulation::{
+    history::{RulesState, RulesStep, StepHistory},
+    input::Sampled,
+    run_rules::run_rules,
+    step::Stepping,
+};
+use crate::wire::extra_values::ExtraValues;
 
 struct Replay<'a, 'w, 's> {
     world: &'a World,
     live: &'a Live<'w, 's>,
-    cast: &'a Cast,
+    set: &'a ReplaySet,
     physics: ReplayWorld<'a>,
     /// For each simulated body, its new past and the current state of its rules.
-    results: Vec<(Outcome, Option<Mind>)>,
+    results: Vec<(Outcome, Option<RulesState>)>,
 }
 
 /// Returns the new past of each body that is needed, or ends more than `tolerance` from the live one.
 pub(crate) fn replay(
     world: &World,
     live: &Live,
-    cast: &Cast,
+    set: &ReplaySet,
     solver: &mut Solver,
     tolerance: f32,
 ) -> Vec<Outcome> {
-    if cast.simulated.is_empty() {
+    if set.simulated.is_empty() {
         return Vec::new();
     }
     let (mut replay, from) = (
-        Replay::new(world, live, cast),
-        live.present() - cast.ticks as i32,
+        Replay::new(world, live, set),
+        live.present() - set.ticks as i32,
     );
     replay.record(from, true);
-    for tick in (1..=cast.ticks as i32).map(|i| from + i) {
+    for tick in (1..=set.ticks as i32).map(|i| from + i) {
         replay.repeat_history(tick);
         replay.run_rules(tick);
         (0..live.physics.substeps()).for_each(|_| replay.physics.step(solver, world));
@@ -58,7 +56,7 @@ pub(crate) fn replay(
     let differs = |outcome: &Outcome| {
         let had = live.physics.scene().body(outcome.body).state();
         outcome.states.last().is_some_and(|now| {
-            now.is_sound() && (cast.needs(outcome.body) || now.error(&had, 0.5) > tolerance)
+            now.is_valid() && (set.needs(outcome.body) || now.error(&had, 0.5) > tolerance)
         })
     };
     let outcomes = replay.results.into_iter().map(|(outcome, _)| outcome);
@@ -66,21 +64,21 @@ pub(crate) fn replay(
 }
 
 impl<'a, 'w, 's> Replay<'a, 'w, 's> {
-    fn new(world: &'a World, live: &'a Live<'w, 's>, cast: &'a Cast) -> Self {
-        let has_rules = cast.simulated.iter().any(|start| start.mind.is_some());
+    fn new(world: &'a World, live: &'a Live<'w, 's>, set: &'a ReplaySet) -> Self {
+        let has_rules = set.simulated.iter().any(|start| start.rules.is_some());
         let mut physics = ReplayWorld::new(live.physics.scene(), live.substep(), has_rules);
         let mut results = Vec::new();
-        for start in &cast.simulated {
+        for start in &set.simulated {
             physics.add_body(start.body, Some(&start.state));
             let outcome = start.outcome(CorrectionReason::Mispredicted, Vec::new());
-            results.push((outcome, start.mind.clone()));
+            results.push((outcome, start.rules.clone()));
         }
-        cast.obstacles
+        set.obstacles
             .iter()
             .for_each(|&id| physics.add_body(id, None));
-        cast.scenery.iter().for_each(|&id| physics.add_collider(id));
-        for start in &cast.simulated {
-            physics.add_joints(start.body, |id| cast.simulates(id));
+        set.scenery.iter().for_each(|&id| physics.add_collider(id));
+        for start in &set.simulated {
+            physics.add_joints(start.body, |id| set.simulates(id));
         }
         if !world.contains_resource::<ReplayHooks>() && physics.has_hooks() {
             world.resource::<ActorProblems>().report("hooks", || {
@@ -90,7 +88,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         Self {
             world,
             live,
-            cast,
+            set,
             physics,
             results,
         }
@@ -98,12 +96,12 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
 
     /// Has the obstacles, and the bodies that are yet to start, go where the client had them on this tick.
     fn repeat_history(&mut self, tick: Tick) {
-        let (live, cast) = (self.live, self.cast);
-        let waiting = cast
+        let (live, set) = (self.live, self.set);
+        let waiting = set
             .simulated
             .iter()
             .filter(|start| tick.since(start.tick) <= 0);
-        let ids = cast
+        let ids = set
             .obstacles
             .iter()
             .copied()
@@ -130,7 +128,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
     /// Applies each simulated body's estimated force, and runs its rules.
     fn run_rules(&mut self, tick: Tick) {
         let (world, live) = (self.world, self.live);
-        for start in &self.cast.simulated {
+        for start in &self.set.simulated {
             let pull = live.pull_on(live.physics.scene().body(start.body));
             if pull != Vec3::ZERO {
                 let id = self.physics.copy_of(start.body).id;
@@ -144,14 +142,22 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             return;
         };
         let mut decided = Vec::new();
-        for (outcome, mind) in &mut self.results {
-            if let (Some(mind), true) = (mind, tick.since(outcome.from) > 0) {
+        for (outcome, rules) in &mut self.results {
+            if let (Some(rules), true) = (rules, tick.since(outcome.from) > 0) {
                 let (actor, copy) = (outcome.actor, self.physics.copy_of(outcome.body));
                 let inputs = inputs_of(world, actor, tick);
-                let given = (world.get(actor) != Some(&Turn::Stand)).then_some(&inputs);
-                let mut effects = run_rules(world, scene, (tick, true), (actor, copy), given, mind);
-                let (mind, events) = (mind.clone(), std::mem::take(&mut effects.events));
-                outcome.steps.push((Step { tick, inputs, mind }, events));
+                let given = (world.get(actor) != Some(&Stepping::Stand)).then_some(&inputs);
+                let mut effects =
+                    run_rules(world, scene, (tick, true), (actor, copy), given, rules);
+                let (rules, events) = (rules.clone(), std::mem::take(&mut effects.events));
+                outcome.steps.push((
+                    RulesStep {
+                        tick,
+                        inputs,
+                        rules,
+                    },
+                    events,
+                ));
                 decided.push(effects);
             }
         }
@@ -162,7 +168,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
 
     /// Adds this tick to each new past, and starts the bodies that start on it.
     fn record(&mut self, tick: Tick, is_first: bool) {
-        for (start, (outcome, _)) in self.cast.simulated.iter().zip(&mut self.results) {
+        for (start, (outcome, _)) in self.set.simulated.iter().zip(&mut self.results) {
             let copy = self.physics.copy_of(start.body);
             match (tick.since(start.tick), copy.id) {
                 (..0, _) => {}
@@ -171,11 +177,16 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                         self.physics.bodies().set_state(id, &start.state);
                     }
                     outcome.states.push(start.state);
-                    if let Some(mind) = start.mind.clone() {
+                    if let Some(rules) = start.rules.clone() {
                         let inputs = inputs_of(self.world, start.actor, tick);
-                        outcome
-                            .steps
-                            .push((Step { tick, inputs, mind }, Vec::new()));
+                        outcome.steps.push((
+                            RulesStep {
+                                tick,
+                                inputs,
+                                rules,
+                            },
+                            Vec::new(),
+                        ));
                     }
                 }
                 _ => outcome.states.push(copy.state()),
@@ -185,11 +196,11 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
 }
 
 /// The owner's input on that tick. For anyone else, the latest that is known.
-fn inputs_of(world: &World, actor: Entity, tick: Tick) -> Slots {
+fn inputs_of(world: &World, actor: Entity, tick: Tick) -> ExtraValues {
     let inputs = match world.get(actor) {
         Some(NetRole::AutonomousProxy) => world
-            .get::<Journal>(actor)
-            .and_then(|journal| Some(&journal.at(tick)?.inputs)),
+            .get::<StepHistory>(actor)
+            .and_then(|steps| Some(&steps.at(tick)?.inputs)),
         _ => world.get::<Sampled>(actor).map(|sampled| &sampled.local),
     };
     inputs.cloned().unwrap_or_default()

@@ -10,15 +10,13 @@ use bevy::{
 
 use super::{
     live::{Live, Start},
-    mispredictions::Seed,
+    mispredictions::Misprediction,
 };
-use crate::{
-    client::proxy_state::Follow,
-    core::clock::Tick,
-    physics::{
-        body::{Body, BodyId},
-        flight::{ColliderId, Obstacle},
-    },
+use crate::client::proxy_state::MovedBy;
+use crate::core::clock::Tick;
+use crate::physics::{
+    body::{Body, BodyId},
+    flight::{ColliderId, Obstacle},
 };
 
 /// How many contacts away from a mispredicted body others still simulate. Those beyond repeat their history.
@@ -27,7 +25,7 @@ const DEPTH: u8 = 2;
 const SIGHT: f32 = 2.0;
 
 #[derive(Debug, Default)]
-pub(crate) struct Cast {
+pub(crate) struct ReplaySet {
     /// How many ticks before the present the replay starts.
     pub ticks: u32,
     /// Each repeats its history until its start, and simulates from there.
@@ -43,11 +41,11 @@ pub(crate) struct Cast {
     jointed: HashSet<BodyId>,
 }
 
-impl Cast {
-    pub fn new(seeds: &[Seed]) -> Self {
-        let starts = seeds
+impl ReplaySet {
+    pub fn new(mispredictions: &[Misprediction]) -> Self {
+        let starts = mispredictions
             .iter()
-            .map(|seed| (seed.start.body, seed.start.clone()));
+            .map(|miss| (miss.start.body, miss.start.clone()));
         Self {
             mispredicted: starts.collect(),
             ..default()
@@ -96,7 +94,7 @@ impl Cast {
                 open.extend(scene.jointed_to(id).map(|other| (other.id, 0)));
             }
             // A sleeper that is merely in the way moves little, so only its own contacts simulate.
-            let is_inert = start.state.asleep && start.mind.is_none();
+            let is_inert = start.state.asleep && start.rules.is_none();
             let next = (depth + 1).max(if is_inert { DEPTH } else { 0 });
             for obstacle in in_the_way(live, body, &start) {
                 match obstacle {
@@ -120,19 +118,21 @@ impl Cast {
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let actor = live
         .actor(body)
-        .filter(|actor| actor.follower.follow.predicts())?;
-    let (present, newest) = (live.present(), actor.track.newest());
+        .filter(|actor| actor.proxy.moved_by.predicts())?;
+    let (present, newest) = (live.present(), actor.buffer.newest());
     // The client's past is known to be right at the last state checked, which may be later.
-    let tick = tick.later(actor.track.until(present).tick).earlier(present);
+    let tick = tick
+        .later(actor.buffer.until(present).tick)
+        .earlier(present);
     // Rules may have set it moving since the server's last confirmed tick.
     let confirmed = live.frames.timeline.confirmed;
-    let is_known = actor.journal.is_none() || confirmed.is_some_and(|known| known.since(tick) >= 0);
-    let state = match newest.asleep && actor.follower.follow != Follow::Character && is_known {
+    let is_known = actor.steps.is_none() || confirmed.is_some_and(|known| known.since(tick) >= 0);
+    let state = match newest.asleep && actor.proxy.moved_by != MovedBy::Character && is_known {
         true => newest.unpack(live.frames.origin.0),
         false => actor.history.at(tick, &live.frames)?,
     };
-    let mind = match actor.journal {
-        Some(journal) => Some(journal.at(tick)?.mind.clone()),
+    let rules = match actor.steps {
+        Some(steps) => Some(steps.at(tick)?.rules.clone()),
         None => None,
     };
     Some(Start {
@@ -140,7 +140,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
         body: body.id,
         tick,
         state,
-        mind,
+        rules,
     })
 }
 
@@ -150,7 +150,7 @@ fn in_the_way(live: &Live, body: Body, start: &Start) -> Vec<Obstacle> {
     let onward = start.state.ahead(seconds);
     let mut fallen = onward;
     fallen.position += live.physics.scene().gravity_on(body) * seconds * seconds / 2.0;
-    let margin = if start.mind.is_some() { SIGHT } else { 0.02 };
+    let margin = if start.rules.is_some() { SIGHT } else { 0.02 };
     live.obstacles(
         body,
         start.tick,

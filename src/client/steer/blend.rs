@@ -2,14 +2,12 @@
 
 use std::{fmt::Debug, time::Duration};
 
-use crate::{
-    actor::target::Progress,
-    core::{
-        correction::CorrectionReason,
-        correction_settings::SteerSettings,
-        pose::{turn_between, turned},
-        state::RigidBodyState,
-    },
+use crate::actor::target::Progress;
+use crate::core::{
+    correction::CorrectionReason,
+    correction_settings::SteerSettings,
+    pose::{turn_between, turned},
+    state::RigidBodyState,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -7,14 +7,12 @@ use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{input::CharacterInput, motion::CharacterMotion};
-use crate::{
-    actor::net_actor::NetActor,
-    core::{
-        problems::ActorProblems,
-        settings::{Setting, SettingError, check},
-    },
-    simulation::history::Journal,
+use crate::actor::net_actor::NetActor;
+use crate::core::{
+    problems::ActorProblems,
+    settings::{Setting, SettingError, check},
 };
+use crate::simulation::history::StepHistory;
 
 /// Makes an actor a character: an upright kinematic capsule, centred on its `Transform`.
 ///
@@ -28,7 +26,7 @@ use crate::{
     RigidBody::KinematicPositionBased,
     CharacterMotion,
     CharacterInput,
-    Journal
+    StepHistory
 )]
 pub struct Character {
     /// Metres.

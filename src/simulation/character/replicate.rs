@@ -8,22 +8,20 @@ use super::{
     motion::{CharacterMotion, MovementMode},
     settings::CharacterSettings,
 };
-use crate::{
-    actor::{
-        dirty::Stirring,
-        extra_values::{MOTION_SLOT, Received, SlotOf},
-        gathered::Gathered,
-    },
-    wire::{
-        codec,
-        extra_values::Slots,
-        quantize::{pack_fine_angle, unpack_fine_angle},
-    },
+use crate::actor::{
+    dirty::DirtyActors,
+    extra_values::{KeyOf, MOTION_KEY, Received},
+    gathered::Gathered,
+};
+use crate::wire::{
+    codec,
+    extra_values::ExtraValues,
+    quantize::{pack_fine_angle, unpack_fine_angle},
 };
 
 pub(crate) fn pack(
     mut commands: Commands,
-    mut stirring: ResMut<Stirring>,
+    mut dirty: ResMut<DirtyActors>,
     mut characters: Query<(
         Entity,
         &Character,
@@ -34,9 +32,9 @@ pub(crate) fn pack(
     settings: Res<CharacterSettings>,
 ) {
     for (actor, character, motion, mut gathered, current) in &mut characters {
-        stirring.set_slot(actor, &mut gathered, MOTION_SLOT, Some(&motion.to_bytes()));
+        dirty.set_value(actor, &mut gathered, MOTION_KEY, Some(&motion.to_bytes()));
         if motion.is_changed() {
-            stirring.add(actor, &mut gathered);
+            dirty.add(actor, &mut gathered);
         }
         let packed = ReplicatedAcceleration::pack(motion.acceleration, character.acceleration);
         match (current, settings.replicate_acceleration) {
@@ -51,13 +49,13 @@ pub(crate) fn pack(
 /// A character that the client simulates takes its motion in a replay instead.
 pub(crate) fn unpack(
     mut characters: Query<(&Character, &Received, &mut CharacterMotion), Changed<Received>>,
-    slot: Res<SlotOf<ReplicatedAcceleration>>,
+    key: Res<KeyOf<ReplicatedAcceleration>>,
 ) {
     for (character, received, mut motion) in characters
         .iter_mut()
         .filter(|(_, received, _)| !received.predicts)
     {
-        *motion = motion.with_slots(&received.slots, slot.0, character);
+        *motion = motion.with_extras(&received.values, key.0, character);
     }
 }
 
@@ -74,13 +72,13 @@ impl CharacterMotion {
     }
 
     /// This motion with all that a record's slots say. The velocity travels with the pose.
-    pub(crate) fn with_slots(
+    pub(crate) fn with_extras(
         mut self,
-        slots: &Slots,
-        acceleration_slot: u8,
+        values: &ExtraValues,
+        acceleration_key: u8,
         character: &Character,
     ) -> Self {
-        if let Some(&[mode, custom, a, b, c, d]) = slots.get(MOTION_SLOT) {
+        if let Some(&[mode, custom, a, b, c, d]) = values.get(MOTION_KEY) {
             let known = [
                 MovementMode::Walking,
                 MovementMode::Falling,
@@ -92,8 +90,8 @@ impl CharacterMotion {
                 .unwrap_or(MovementMode::Custom(custom));
             (self.yaw, self.pitch) = (unpack_fine_angle([a, b]), unpack_fine_angle([c, d]));
         }
-        let packed = slots
-            .get(acceleration_slot)
+        let packed = values
+            .get(acceleration_key)
             .and_then(codec::decode::<ReplicatedAcceleration>);
         self.acceleration = packed.unwrap_or_default().unpack(character.acceleration);
         self.coasts = packed.is_none();

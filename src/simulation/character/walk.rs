@@ -6,16 +6,14 @@
 use bevy::prelude::*;
 
 use super::{capsule::Character, motion::MovementMode};
-use crate::{
-    actor::net_actor::NetRole,
-    core::hierarchy::lineage,
-    physics::{
-        body::Body,
-        live::live_body,
-        query::{Hit, Solids},
-    },
-    simulation::context::MoveContext,
+use crate::actor::net_actor::NetRole;
+use crate::core::hierarchy::lineage;
+use crate::physics::{
+    body::Body,
+    live::live_body,
+    query::{Hit, Solids},
 };
+use crate::simulation::context::MoveContext;
 
 /// The gap that the capsule keeps from walls, in metres.
 const SKIN: f32 = 0.01;

@@ -1,4 +1,4 @@
-//! What an actor is: its components, its life, and what ties it to other actors.
+//! The components of an actor, its lifecycle, and its attachments and joints to other actors.
 
 pub(crate) mod apply_attachment;
 pub(crate) mod attachment;
@@ -27,6 +27,7 @@ use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::physics::sync::AfterWriteback;
 
+/// Adds the systems that apply attachments and protect the transforms of parented bodies.
 pub(crate) fn attachments(app: &mut App) {
     app.init_resource::<parented::Locals>()
         .add_observer(apply_attachment::spare_attached)

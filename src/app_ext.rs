@@ -1,4 +1,4 @@
-//! Registering a game's own types.
+//! The `App` extension that registers a game's own types.
 
 use bevy::{
     ecs::{
@@ -54,9 +54,9 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
-    /// Carries a small component in its actor's record, so that it changes on the same tick as the
-    /// pose. It takes up to 64 bytes and names no entities; see [`quantize`](crate::quantize).
-    /// A client may miss a value that soon changes again.
+    /// Sends a small component in its actor's record, so that it changes on the same tick as the
+    /// pose. It may take up to 64 bytes and must hold no entities; see
+    /// [`quantize`](crate::quantize). A client may miss a value that soon changes again.
     fn replicate_with_movement<C>(&mut self) -> &mut Self
     where
         C: Component<Mutability = Mutable> + Serialize + DeserializeOwned,
@@ -80,7 +80,7 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
-    /// Has replays use the game's physics hooks: the type that `RapierPhysicsPlugin` was given.
+    /// Makes replays use the game's physics hooks: the type that `RapierPhysicsPlugin` was given.
     fn add_replay_hooks<H>(&mut self) -> &mut Self
     where
         H: ReadOnlySystemParam + 'static,
@@ -92,8 +92,8 @@ pub trait ActorAppExt: sealed::Sealed {
 
     /// Declares that a replicon visibility filter hides only components, not whole entities.
     ///
-    /// Replicon does not tell, so without this an actor's movement is withheld from any client
-    /// for which the filter hides something. Call it after `add_visibility_filter`.
+    /// Replicon does not expose a filter's scope, so without this an actor's movement is withheld
+    /// from any client for which the filter hides something. Call it after `add_visibility_filter`.
     fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
         #[cfg(feature = "server")]
         crate::server::visibility::declare_component_only::<F>(self.app().world_mut());

@@ -1,7 +1,7 @@
 //! What `cargo fuzz` calls: each decoder, and the code that acts on what it decodes.
 //!
-//! The input is a run of messages, each after a byte that gives its length, so that one can lean on
-//! another.
+//! The input is a run of messages, each after a byte that gives its length, so that a message can
+//! depend on an earlier one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -39,7 +39,7 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Snapshots and spawns, into a track that is then sampled.
+/// Snapshots and spawns, into a snapshot buffer that is then sampled.
 pub fn snapshots(bytes: &[u8]) {
     let mut buffer = SnapshotBuffer::new(Packed::default());
     for message in messages(bytes) {
@@ -69,17 +69,17 @@ pub fn snapshots(bytes: &[u8]) {
     }
 }
 
-/// Acknowledgements, against a ledger with snapshots in flight.
+/// Acknowledgements, against an ack tracker with snapshots in flight.
 pub fn acknowledgements(bytes: &[u8]) {
     let mut connection = Connection::new(1, Duration::ZERO);
     connection
         .acks
         .note_spawn(ActorId(0), &default(), RepliconTick::default());
-    for (round, message) in (1..).zip(messages(bytes)) {
+    for (tick, message) in (1..).zip(messages(bytes)) {
         let (now, state) = (
-            Duration::from_millis(50) * round,
+            Duration::from_millis(50) * tick,
             Arc::new(Packed {
-                tick: Tick::new(round),
+                tick: Tick::new(tick),
                 ..default()
             }),
         );
@@ -99,7 +99,7 @@ pub fn inputs(bytes: &[u8]) {
     connection
         .control
         .add_actor(Entity::PLACEHOLDER, ActorId(0));
-    for (round, message) in (1..).zip(messages(bytes)) {
+    for (tick, message) in (1..).zip(messages(bytes)) {
         let _ = view::read_overrides(message);
         codec::decode::<Awkward>(message);
         let Ok(Upstream::Inputs(inputs)) = Upstream::read(message) else {
@@ -108,8 +108,8 @@ pub fn inputs(bytes: &[u8]) {
         for (_, value) in inputs
             .actors
             .iter()
-            .flat_map(|(_, frames)| frames)
-            .flat_map(|frame| frame.iter())
+            .flat_map(|(_, ticks)| ticks)
+            .flat_map(|values| values.iter())
         {
             assert!(View::read(value).is_none_or(|view| view.lag(None, false).is_finite()));
             assert!(
@@ -117,7 +117,7 @@ pub fn inputs(bytes: &[u8]) {
                     .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)
             );
         }
-        connection.control.receive(inputs, Tick::new(round));
+        connection.control.receive(inputs, Tick::new(tick));
     }
 }
 

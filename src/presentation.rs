@@ -1,4 +1,4 @@
-//! Draws actors moving evenly, whatever their bodies do.
+//! Visual smoothing: interpolates actors between fixed steps, and hides their corrections.
 
 pub(crate) mod draw;
 pub(crate) mod frame;
@@ -10,7 +10,8 @@ use bevy::prelude::*;
 
 use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
 
-/// Draws each [`SmoothedMesh`], and keeps each [`DrawnPose`].
+/// Moves each [`SmoothedMesh`](crate::SmoothedMesh), and updates each
+/// [`DrawnPose`](crate::DrawnPose).
 ///
 /// A dedicated server can disable it.
 #[derive(Default)]

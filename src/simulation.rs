@@ -1,4 +1,4 @@
-//! One step of input and rules, the same on the server, for an owner, for a watcher and in a replay.
+//! One step of input and movement rules, the same on the server, on any client and in a replay.
 
 pub(crate) mod character;
 pub(crate) mod context;

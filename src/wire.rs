@@ -1,4 +1,4 @@
-//! Bits in, bits out. Nothing here knows the ECS or reads a clock.
+//! The wire format: encoding and decoding of messages. Nothing here uses the ECS or reads a clock.
 
 pub(crate) mod ack;
 pub(crate) mod bits;

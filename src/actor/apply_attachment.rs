@@ -58,6 +58,7 @@ pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
         .insert(transform);
 }
 
+/// Removes the `Attachment`, and restores the body and mass that it had replaced.
 fn release(world: &mut World, actor: Entity) {
     let mut entity = world.entity_mut(actor);
     let bodiless = !entity.contains::<RigidBody>();
@@ -77,7 +78,7 @@ fn release(world: &mut World, actor: Entity) {
     }
 }
 
-/// Sockets load late, and games insert bodies late, so every attachment is looked at again.
+/// Reapplies every attachment, because a socket may load, or a game insert a body, at any time.
 pub(crate) fn apply_attachments(
     world: &mut World,
     attached: &mut QueryState<Entity, With<Attachment>>,
@@ -92,7 +93,7 @@ fn apply(world: &mut World, actor: Entity) {
         return;
     };
     let actual = world.get::<ChildOf>(actor).map(ChildOf::parent);
-    // The game has its own plans for it.
+    // The game has reparented the actor itself, which ends the attachment.
     if attachment.mount.is_some()
         && actual != attachment.mount
         && world.get::<NetRole>(actor) == Some(&NetRole::Authority)
@@ -108,7 +109,7 @@ fn apply(world: &mut World, actor: Entity) {
     if actual != Some(mount) {
         world.entity_mut(actor).insert(ChildOf(mount));
     }
-    // A kinematic body would shove the dynamic one that carries it, for ever.
+    // A kinematic body would keep pushing the dynamic body that carries it, so it is disabled.
     let on_dynamic = lineage(world, mount)
         .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
     let mut entity = world.entity_mut(actor);
@@ -144,6 +145,7 @@ fn apply(world: &mut World, actor: Entity) {
     }
 }
 
+/// The entity to parent the actor to: its socket, or the parent while the socket is missing.
 fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
     let (parent, Some(socket)) = (attachment.parent, attachment.socket.as_deref()) else {
         return attachment.parent;
@@ -166,7 +168,7 @@ fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Enti
     {
         return found;
     }
-    // This runs on each frame and each step, and each adds its own time.
+    // Halved, because this runs on both frames and fixed steps, and each counts the full time.
     attachment.waited += world.resource::<Time>().delta() / 2;
     if attachment.waited > MISSING_TIMEOUT {
         world.resource::<ActorProblems>().report("missing socket", || {
@@ -179,8 +181,8 @@ fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Enti
     parent
 }
 
-/// Bevy despawns children with their parent. An attached actor has a life of its own, so it is
-/// taken off the list first.
+/// Bevy despawns children with their parent. An attached actor must outlive its parent, so this
+/// takes it out of `Children` first.
 pub(crate) fn spare_attached(
     despawn: On<Despawn, Children>,
     mut commands: Commands,

@@ -1,7 +1,7 @@
 //! Actors that move with another: attached to it, or welded into its body.
 //!
-//! Commands on the server and records on a client both only state an [`Attachment`]. The same
-//! systems then bring the hierarchy and the bodies in line with it on every peer.
+//! Server commands and received records only set an [`Attachment`]. The same systems then update
+//! the hierarchy and the bodies to match it on every peer.
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
@@ -34,10 +34,11 @@ pub struct Attachment {
     pub(super) mount: Option<Entity>,
     /// How long its socket has been missing.
     pub(super) waited: Duration,
-    /// The body that it gets back when it is let go.
+    /// The body type to restore when the actor is detached.
     pub(super) own_body: Option<RigidBody>,
-    /// Its collider's own mass, while that stands in for the whole body's.
+    /// The collider's original mass, saved while a weld folds the body's added mass into it.
     pub(super) own_mass: Option<ColliderMassProperties>,
+    /// Whether the attachment inserted `RigidBodyDisabled`, and so must remove it.
     pub(super) disabled: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Which actors need work. One search serves all who ask, so that resting actors cost little.
+//! Tracks the actors that need work. All systems share one scan, so resting actors cost little.
 
 use std::fmt::Debug;
 
@@ -13,6 +13,7 @@ pub(crate) fn count_step(mut dirty: ResMut<DirtyActors>) {
     dirty.step += 1;
 }
 
+/// Fills [`DirtyActors::moved`] from Bevy's change detection.
 pub(crate) fn find_moved(
     mut dirty: ResMut<DirtyActors>,
     roots: Query<Entity, (With<NetActor>, Without<ChildOf>, Changed<Transform>)>,
@@ -34,22 +35,22 @@ pub(crate) fn find_moved(
 /// The actors that need work.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct DirtyActors {
-    /// Counts fixed steps. Unlike the tick, it never leaps.
+    /// Counts fixed steps. Unlike the tick, it never jumps.
     pub step: u64,
-    /// Those that moved in the latest fixed step or, late in a frame, in that frame.
+    /// Actors that moved in the latest fixed step or, from `PostUpdate` on, in this frame.
     pub moved: Vec<Entity>,
-    /// Those that the authority will gather after the next step: they moved, are awake, or have news.
+    /// Actors that the authority will gather after the next step: moved, awake or changed.
     pub next: Vec<Entity>,
-    /// Those that it gathered after the latest step.
+    /// Actors that the authority gathered after the latest step.
     pub latest: Vec<Entity>,
-    /// Those among them that will not be gathered again until they move.
+    /// The actors in `latest` that are at rest, and will not be gathered again until they change.
     pub settled: Vec<Entity>,
-    /// The plain actors among them.
+    /// The plain actors (not dynamic bodies) in `latest`.
     pub plain: Vec<Entity>,
 }
 
 impl DirtyActors {
-    /// Returns false if the value does not fit.
+    /// Sets an extra value, and marks the actor dirty if it changed. False if it does not fit.
     pub fn set_value(
         &mut self,
         actor: Entity,
@@ -63,6 +64,7 @@ impl DirtyActors {
         gathered.extra.set(key, value)
     }
 
+    /// Queues the actor for the next gather, unless it is queued already.
     pub fn add(&mut self, actor: Entity, gathered: &mut Gathered) {
         if !std::mem::replace(&mut gathered.dirty, true) {
             self.next.push(actor);

@@ -25,6 +25,7 @@ pub struct ActorEvent<E: Send + Sync + 'static> {
     pub event: E,
 }
 
+/// The network message for an announced event.
 #[derive(Message, Serialize, Deserialize)]
 pub(crate) struct Stamped<E> {
     /// The server's entity. Replicon would drop the message if the actor were already gone.
@@ -39,7 +40,7 @@ pub(crate) trait Announceable:
 }
 impl<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Announceable for E {}
 
-/// Returns whether the type is new, and was registered.
+/// Registers the event's message with replicon. Returns false for a repeat, or on failure.
 pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
     if !app.world().contains_resource::<ProtocolHasher>() {
         app.world_mut().get_resource_or_init::<ActorProblems>().report("plugin order", || {

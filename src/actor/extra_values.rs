@@ -1,4 +1,4 @@
-//! Components that ride in an actor's record, and so change on the same tick as its pose.
+//! Components that are sent in an actor's record, and so change on the same tick as its pose.
 
 use std::{
     any::{TypeId, type_name},
@@ -17,28 +17,29 @@ use crate::wire::{
     extra_values::ExtraValues,
 };
 
-/// Slots below this are the crate's own.
+/// Keys below this are reserved for the crate.
 const FIRST_KEY: u8 = 2;
 const MAX_TYPES: u8 = 250;
-/// Holds a character's mode and view in a record.
+/// The key of a character's movement mode and view angles.
 pub(crate) const MOTION_KEY: u8 = 0;
 
-/// Fills the server's slots, before gathering.
+/// Encodes components into extra values on the authority, before gathering.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Pack;
 
-/// Empties a client's slots into components.
+/// Decodes received extra values into components on a client.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Unpack;
 
-/// The types that have a slot, in order.
+/// The types that have a key, in order of registration.
 #[derive(Resource, Default)]
 struct Registered(Vec<TypeId>);
 
+/// The key under which `T` is stored among extra values.
 #[derive(Resource)]
 pub(crate) struct KeyOf<T>(pub u8, PhantomData<fn() -> T>);
 
-/// Gives a type the next slot. `None` if it has one already, or there is none left.
+/// Gives a type the next key. `None` if it has one already, none is left, or replicon is missing.
 pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     let world = app.world_mut();
     let mut registered = world.get_resource_or_init::<Registered>();
@@ -64,21 +65,23 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     Some(key)
 }
 
-/// The slots of the state that a client shows for an actor.
+/// The extra values of the state that a client shows for an actor.
 #[derive(Component, Debug, Default, PartialEq)]
 pub(crate) struct Received {
     pub values: ExtraValues,
-    /// Whether the client runs the actor's rules ahead, and so has newer state than this.
+    /// Whether the client predicts the actor, and so has newer state than this.
     pub predicts: bool,
 }
 
+/// A component that can be sent as an extra value.
 pub(crate) trait Carried:
     Component<Mutability = Mutable> + Serialize + DeserializeOwned
 {
 }
 impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> Carried for C {}
 
-/// `PREDICTED` values are left alone on a client that predicts them.
+/// Registers `C` as an extra value, and returns its key. With `PREDICTED`, received values do not
+/// overwrite the component on a client that predicts the actor.
 pub(crate) fn carry<C: Carried, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
     let key = claim_key::<C>(app)?;
     let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
@@ -159,7 +162,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_type_past_the_last_slot_is_refused_with_a_message() {
+    fn a_type_past_the_last_key_is_refused_with_a_message() {
         let mut app = App::new();
         app.init_resource::<ProtocolHasher>()
             .insert_resource(Registered(vec![TypeId::of::<()>(); 249]));

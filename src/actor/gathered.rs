@@ -10,25 +10,28 @@ use crate::wire::{
     state::{Meta, Mode},
 };
 
-/// What was gathered beside [`ReplicatedMovement`].
+/// The authority's data on an actor, beyond [`ReplicatedMovement`](crate::ReplicatedMovement).
 #[derive(Component, Debug, Default)]
-// Each table that actors pass through on their way to a body would keep room for all of them.
+// Sparse, or each archetype table that new actors pass through would keep capacity for them all.
 #[component(storage = "SparseSet")]
 pub(crate) struct Gathered {
-    /// All but the frame's id, which only a server has.
+    /// Complete except for the reference frame's id, which only a server has.
     pub meta: Meta,
+    /// Whether gravity alone acts on the body.
     pub falling: bool,
     pub extra: ExtraValues,
-    /// Where lag compensation last saw it.
+    /// The latest pose that lag compensation recorded.
     pub last_sample: Option<PoseSample>,
-    /// Whether rules move it, so that no path says where it will go.
+    /// Whether input or movement rules drive the actor, so that its path cannot be extrapolated.
     pub has_rules: bool,
     /// How far the actor extends from its origin.
     pub reach: f32,
     /// Whether it has been gathered at all.
     pub ready: bool,
+    /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
     pub teleports: u8,
     pub estimator: VelocityEstimator,
+    /// Whether the actor is queued in `DirtyActors::next`.
     pub dirty: bool,
 }
 
@@ -37,6 +40,7 @@ impl Gathered {
         self.estimator.shift(by);
     }
 
+    /// Updates `meta` for a newly gathered state.
     pub fn restate(
         &mut self,
         precision: Precision,
@@ -55,6 +59,7 @@ impl Gathered {
     }
 }
 
+/// An actor's world pose on one tick, for lag compensation.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PoseSample {
     pub tick: Tick,

@@ -1,4 +1,5 @@
-//! World poses as they are now. `GlobalTransform` is a step or a frame old.
+//! Computes current world poses from `Transform`s, since `GlobalTransform` is a step or a frame
+//! old.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
@@ -12,6 +13,7 @@ use crate::core::{
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform>;
 
+/// Finds an entity's ancestors, the actor that carries it, and its world pose.
 #[derive(SystemParam)]
 pub(crate) struct Hierarchy<'w, 's> {
     parents: Query<'w, 's, &'static ChildOf>,
@@ -27,7 +29,7 @@ impl Hierarchy<'_, '_> {
         self.parents.iter_ancestors(entity).take(MAX_DEPTH)
     }
 
-    /// The actor that carries this one: its nearest actor ancestor, unless it simulates by itself.
+    /// The actor that carries this one: its nearest actor ancestor. A dynamic body has no carrier.
     pub fn carrier(&self, actor: Entity) -> Option<Entity> {
         let carrier = self
             .ancestors(actor)

@@ -1,4 +1,4 @@
-//! Replicates Rapier's joints between actors.
+//! Joints between actors: the component that replicates them, and queries over them.
 
 use std::fmt::Debug;
 
@@ -26,7 +26,7 @@ pub(crate) struct Joints {
 pub(crate) enum Anchor {
     /// An actor, by its id. Unlike an entity, that survives being hidden and shown again.
     Actor(u32),
-    /// Something that does not replicate, and is taken to stand still at this shared pose.
+    /// A body that does not replicate, assumed to be static at this pose in shared coordinates.
     Ground(DVec3, Quat),
 }
 

@@ -1,4 +1,4 @@
-//! An actor's movement as the server last stated it.
+//! The component that holds an actor's latest authoritative movement.
 
 use std::fmt::Debug;
 
@@ -6,11 +6,12 @@ use bevy::prelude::*;
 
 use crate::core::{clock::Tick, state::RigidBodyState};
 
-/// An actor's movement as the server last stated it.
+/// An actor's latest authoritative movement.
 ///
 /// The authority fills it in [`PreReplication`](crate::ActorSystems::PreReplication). A client's
-/// copy changes when a newer state arrives, which for a body that stays on its implied path may be
-/// as seldom as [`SendSettings::refresh`](crate::SendSettings::refresh). Writing it has no effect.
+/// copy changes when a newer state arrives, which for a body that stays on its extrapolated path
+/// may be as seldom as [`SendSettings::refresh`](crate::SendSettings::refresh). Writing it has no
+/// effect.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[type_path = "bevy_replicon_actors::movement"]
 #[reflect(Component)]
@@ -32,7 +33,7 @@ pub struct ReplicatedMovement {
     pub asleep: bool,
     /// The server's physics tick for this state.
     pub tick: Tick,
-    /// The actor that this one is attached to, welded into or riding.
+    /// The reference frame: the actor that this one is attached to, welded into or riding.
     pub frame: Option<Entity>,
 }
 

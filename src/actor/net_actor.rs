@@ -1,4 +1,4 @@
-//! What makes an entity an actor.
+//! The `NetActor` component, with an actor's relevancy and network role.
 
 use std::fmt::Debug;
 
@@ -38,7 +38,7 @@ pub struct NetActor {
     pub replicate_movement: bool,
     /// Its weight, from 0.01 to 100, when a client's budget cannot carry everything.
     pub priority: f32,
-    /// How near a client must be to have it. An attached actor goes by its root's.
+    /// How near a client must be to receive the actor. An attached actor uses its root's relevancy.
     pub relevancy: Relevancy,
 }
 
@@ -64,6 +64,7 @@ impl Setting for NetActor {
 }
 
 impl NetActor {
+    /// The priority, clamped to its valid range.
     pub(crate) fn weight(&self) -> f32 {
         if self.priority.is_nan() {
             1.0
@@ -78,12 +79,12 @@ impl NetActor {
 #[type_path = "bevy_replicon_actors::actor"]
 #[non_exhaustive]
 pub enum Relevancy {
-    /// Those within the server's default range.
+    /// Clients within the server's default range.
     #[default]
     Default,
-    /// Those within this many metres.
+    /// Clients within this many metres.
     Range(f32),
-    /// All. So is any level actor, since a client could not make it again.
+    /// Every client. Level actors are always relevant too, since a client could not respawn them.
     Always,
 }
 

@@ -1,4 +1,4 @@
-//! Each peer's own origin, and shifting it.
+//! The floating origin: each peer's own offset from the shared zero, and shifting it.
 
 use std::fmt::Debug;
 

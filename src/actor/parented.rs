@@ -1,4 +1,4 @@
-//! Keeps Rapier from harming actors that have a parent.
+//! Works around Rapier's handling of actors that have a parent.
 //!
 //! Rapier writes a body's pose back through its parent's transform, wrongly if that is rotated or
 //! scaled, and with rounding that accumulates in any case.
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::core::problems::ActorProblems;
 
-/// Ties an actor's life to the parent that it was taken from.
+/// Despawns an unparented actor together with its former parent.
 #[derive(Component)]
 #[relationship(relationship_target = FreedChildren)]
 struct FreedFrom(Entity);
@@ -21,8 +21,8 @@ struct FreedFrom(Entity);
 #[relationship_target(relationship = FreedFrom, linked_spawn)]
 struct FreedChildren(Vec<Entity>);
 
-/// A body that moves by itself simulates in the world, and is moved there unless its parent is a
-/// plain offset.
+/// Unparents each body that physics moves, since it simulates in world space. A body keeps its
+/// parent if no ancestor is an actor and their transforms only translate.
 pub(crate) fn free_simulated(
     mut commands: Commands,
     bodies: Query<(Entity, &RigidBody, &ChildOf), With<NetActor>>,
@@ -64,6 +64,7 @@ pub(crate) fn save_locals(
         .extend(placed.map(|(actor, _, &transform)| (actor, transform)));
 }
 
+/// Undoes Rapier's writeback for the bodies that [`save_locals`] saved.
 pub(crate) fn restore_locals(mut locals: ResMut<Locals>, mut transforms: Query<&mut Transform>) {
     for (actor, local) in locals.0.drain(..) {
         if let Ok(mut transform) = transforms.get_mut(actor) {
@@ -72,7 +73,7 @@ pub(crate) fn restore_locals(mut locals: ResMut<Locals>, mut transforms: Query<&
     }
 }
 
-/// Rapier searches a collider's ancestors for a body, and in a cycle it never stops.
+/// Breaks a `ChildOf` cycle, in which Rapier's search for a collider's body would never end.
 pub(crate) fn refuse_cycle(
     insert: On<Insert, ChildOf>,
     mut commands: Commands,

@@ -10,7 +10,7 @@ use bevy_replicon::prelude::*;
 use super::net_actor::NetActor;
 use crate::wire::id::ActorId;
 
-/// Holds, in an actor's record, the number of the latest spawn that the server made for it.
+/// The key of the extra value that holds the number of an owner's latest spawn on the server.
 pub(crate) const LATEST_KEY: u8 = 1;
 
 /// Marks an actor, such as a rocket, that both the server and its owner's client spawn.

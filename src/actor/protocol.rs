@@ -1,4 +1,4 @@
-//! What the crate registers with replicon.
+//! Registers the crate's channels and components with replicon, and estimates transport overhead.
 
 use std::fmt::Debug;
 
@@ -67,9 +67,11 @@ pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
 #[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct NextToBackend;
 
-/// What a transport adds to each datagram, and to each message in it, and how much one holds.
+/// The bytes that a transport adds to each datagram.
 pub(crate) const DATAGRAM_OVERHEAD: usize = 55;
+/// The bytes that a transport adds to each message in a datagram.
 pub(crate) const MESSAGE_OVERHEAD: usize = 1;
+/// The payload bytes that one datagram holds.
 pub(crate) const DATAGRAM: usize = 1200;
 
 /// The bytes that one channel's messages of one frame take, headers included.
@@ -78,7 +80,7 @@ pub(crate) fn on_the_wire(sizes: impl Iterator<Item = usize>) -> usize {
     payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD
 }
 
-/// Our messages are written straight to these channels, and read back through replicon.
+/// Channel indices. Our messages are written straight to them, and read back through replicon.
 #[derive(Resource, Debug, Clone, Copy)]
 pub(crate) struct Channels {
     pub snapshots: usize,
@@ -89,9 +91,11 @@ pub(crate) struct Channels {
 #[derive(Message)]
 pub(crate) struct SnapshotBytes(pub Bytes);
 
+/// A client's ack or inputs, still encoded.
 #[derive(Message)]
 pub(crate) struct UpstreamBytes(pub Bytes);
 
+/// A client's list of per-actor correction overrides, still encoded.
 #[derive(Message)]
 pub(crate) struct OverrideBytes(pub Bytes);
 

@@ -1,4 +1,4 @@
-//! Puts an actor somewhere, keeping its `Transform`, its body and its smoothing in step.
+//! Sets an actor's pose, keeping its `Transform`, its body and its smoothing consistent.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
@@ -9,7 +9,8 @@ use crate::core::{
 };
 use crate::physics::{body::Body, live::PhysicsMut};
 
-/// An actor's *own* pose is relative to its parent while it is carried, and otherwise in the world.
+/// Writes poses. An actor's *own* pose is relative to its parent while another actor carries it,
+/// and otherwise in world space.
 #[derive(SystemParam)]
 pub(crate) struct PoseWriter<'w, 's> {
     pub hierarchy: Hierarchy<'w, 's>,
@@ -56,7 +57,7 @@ impl PoseWriter<'_, '_> {
         }
     }
 
-    /// Moves with no sweep, while the mesh glides after.
+    /// Moves the actor with no sweep, as a correction: the mesh catches up smoothly.
     pub fn jump_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
@@ -64,7 +65,7 @@ impl PoseWriter<'_, '_> {
         }
     }
 
-    /// Moves with no sweep, mesh and all.
+    /// Teleports the actor and its mesh, with no sweep and no smoothing.
     pub fn cut_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
         let space = self
@@ -89,6 +90,7 @@ impl PoseWriter<'_, '_> {
         }
     }
 
+    /// Like [`cut_to`](Self::cut_to), with a pose in world space.
     pub fn cut_to_world(&mut self, actor: Entity, pose: Isometry3d) {
         match self.hierarchy.carrier(actor) {
             Some(_) => self.cut_to(actor, pose::into(&self.space(actor), pose)),
@@ -108,7 +110,7 @@ impl PoseWriter<'_, '_> {
 
     /// Puts the body where the `Transform` is, with no sweep.
     pub fn sync_body(&mut self, actor: Entity) {
-        // The actor is looked at again even if it is where it was.
+        // Marks the actor as moved, even if its pose is unchanged.
         if let Ok(mut transform) = self.transforms.get_mut(actor) {
             transform.set_changed();
         }

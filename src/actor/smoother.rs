@@ -1,4 +1,4 @@
-//! One actor's drawn pose: between its last two steps, plus an offset that hides jumps.
+//! One actor's drawn pose: interpolated between two steps, plus an offset that hides corrections.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -12,22 +12,24 @@ use crate::core::{
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;
-/// How long fading stays slow after a change of correction.
+/// How long fading stays slow after the actor switches to another `Correction`.
 const SLOW_FADE: Duration = Duration::from_secs(1);
 
 /// How long a wall is remembered after a path last ran into it.
 const WALL_MEMORY: Duration = Duration::from_secs(1);
 
-/// Where a fast path ends, in the world.
+/// Where a fast actor's extrapolated path hits static geometry, in world space.
 #[derive(Debug, Clone, Copy)]
 struct Wall {
     point: Vec3A,
     /// The direction of travel, of unit length.
     inwards: Vec3A,
+    /// The time until the wall is forgotten.
     left: Duration,
 }
 
-/// Works on the actor's own pose: see [`PoseWriter`](crate::poses::PoseWriter).
+/// An actor's smoothing state, in the space of its own pose: see
+/// [`PoseWriter`](super::set_pose::PoseWriter).
 #[derive(Component, Debug, Default)]
 // Large, like `Gathered`, and so kept out of the tables.
 #[component(storage = "SparseSet")]
@@ -36,14 +38,17 @@ pub(crate) struct Smoother {
     current: Isometry3d,
     /// The fixed step that led from `previous` to `current`.
     step: u64,
+    /// The visual error in position, which fades to zero.
     offset: Vec3A,
+    /// The visual error in rotation, as a scaled axis.
     turn: Vec3,
-    /// The parent that the poses are relative to, once there are any.
+    /// The parent that the poses are relative to. The outer `None` means that there is no pose yet.
     space: Option<Option<Entity>>,
-    /// For how many more frames the drawn pose coasts, while a new space gains a past to draw from.
+    /// Frames left to extrapolate the drawn pose after reparenting, until it can interpolate again.
     pub coasting: u8,
     /// How fast the drawn pose moved in each of the last two frames, in the world.
     drawn_velocities: [Vec3; 2],
+    /// Whether the actor is in presentation's `Active` list.
     pub listed: bool,
     /// This frame's corrections: the reason for the largest, and their distance and angle.
     pub corrected: Option<(CorrectionReason, f32, f32)>,
@@ -53,12 +58,13 @@ pub(crate) struct Smoother {
     fading_for: Duration,
     /// For how much longer the offset fades slowly.
     slow_for: Duration,
-    /// How far the previous step went, and turned.
+    /// The translation and rotation of the previous step.
     last_step: (Vec3A, Vec3),
     wall: Option<Wall>,
 }
 
 impl Smoother {
+    /// Teleports to `pose`, dropping the offset and the previous pose.
     pub fn cut_to(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.note_correction(pose, CorrectionReason::Teleported);
         *self = Self {
@@ -72,7 +78,7 @@ impl Smoother {
         };
     }
 
-    /// Notes, for the game to hear of, that the actor belongs at `pose`.
+    /// Adds a correction towards `pose` to this frame's `ActorCorrected` message.
     pub fn note_correction(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         let (distance, angle) = (
             pose.translation.distance(self.current.translation),
@@ -91,7 +97,7 @@ impl Smoother {
         ));
     }
 
-    /// A [`jump_to`](Self::jump_to) that the game hears of.
+    /// A [`jump_to`](Self::jump_to) that is reported to the game as a correction.
     pub fn correct_to(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         self.note_correction(pose, reason);
         self.jump_to(pose);
@@ -135,7 +141,8 @@ impl Smoother {
         (self.previous, self.current, self.step) = (self.current, pose, step);
     }
 
-    /// What the game moves between steps is already smooth, and is drawn where it is.
+    /// Records the pose in a rendered frame. Movement made outside fixed steps is already smooth,
+    /// so it is drawn without interpolation.
     pub fn record_frame(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.enter(space, pose);
         let near = pose
@@ -162,7 +169,7 @@ impl Smoother {
         self.drawn_velocities = [self.drawn_velocities[1], velocity];
     }
 
-    /// The slower of the last two frames, since a single leap is no velocity.
+    /// The slower of the last two frames' velocities, so that a one-frame jump does not count.
     pub fn drawn_velocity(&self) -> Vec3 {
         let [older, newer] = self.drawn_velocities;
         if older.length_squared() < newer.length_squared() {
@@ -179,12 +186,12 @@ impl Smoother {
         self.turn = turn_between(base.rotation, pose.rotation);
     }
 
-    /// The coming jump is from one timeline to another, which may be far.
+    /// Slows the fade for a while, because a switch between timelines can be a long jump.
     pub fn fade_slowly(&mut self) {
         self.slow_for = SLOW_FADE;
     }
 
-    /// Treats as a jump whatever of the latest step the one before did not foretell.
+    /// Smooths, as a jump, the difference between the latest step's motion and the previous one's.
     pub fn smooth_uneven_step(&mut self) {
         let last_step = (
             self.current.translation - self.previous.translation,
@@ -205,7 +212,7 @@ impl Smoother {
         self.offset.length() > settings.snap_distance
     }
 
-    /// `updates` is the time between updates.
+    /// Fades the offset over one rendered `frame`. `updates` is the time between network updates.
     pub fn fade(&mut self, settings: &SmoothingSettings, frame: Duration, updates: Duration) {
         let length = self.offset.length();
         if !settings.enabled
@@ -285,7 +292,7 @@ impl Smoother {
 }
 
 /// Where an actor is drawn in the world, for cameras and effects.
-/// Read it after [`Smooth`](ActorSystems::Smooth).
+/// Read it after [`Smooth`](crate::ActorSystems::Smooth).
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Component)]

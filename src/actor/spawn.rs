@@ -62,7 +62,7 @@ pub(crate) fn read_spawn(_: &mut WriteCtx, message: &mut Bytes) -> Result<Spawn>
 }
 
 impl Spawn {
-    /// Also tells how many bytes it took.
+    /// Decodes a spawn, and returns it with the number of bytes read.
     pub fn read(bytes: &[u8]) -> Decoded<(Self, usize)> {
         let mut input = BitReader::new(bytes);
         let id = ActorId::read(&mut input)?;

@@ -1,4 +1,4 @@
-//! The server's state that a client brings a body to.
+//! The authoritative state that a client corrects a body towards.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::core::{clock::Tick, state::RigidBodyState};
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct PhysicsTarget {
-    /// The latest received state or, while the server stays silent, where that state leads.
+    /// The latest received state, extrapolated while the server sends no newer one.
     pub state: RigidBodyState,
     /// The server's tick for that state.
     pub tick: Tick,
@@ -40,6 +40,7 @@ impl PhysicsTarget {
         self.progress.shift(by);
     }
 
+    /// Replaces the target, keeping steering's progress unless the old target was reached.
     pub(crate) fn renew(&mut self, state: RigidBodyState, tick: Tick, arrived: Tick) {
         // Unreal drops a target once it is reached, so the next one starts afresh.
         let progress = if self.restored {
@@ -54,7 +55,7 @@ impl PhysicsTarget {
     }
 }
 
-/// What steering remembers from one step to the next.
+/// What steering keeps between steps, to detect a body that is stuck.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Progress {
     pub position: Vec3,

@@ -1,4 +1,4 @@
-//! Attaching, welding and letting go, on the authority.
+//! Attaches, detaches, welds and unwelds actors on the authority.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -21,6 +21,7 @@ use crate::core::{
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::MAX_SOCKET;
 
+/// Attaches or welds the actor, keeping its size in the world. Returns false if it is refused.
 pub(crate) fn attach(
     world: &mut World,
     actor: Entity,
@@ -78,7 +79,7 @@ pub(crate) fn attach(
 
 pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
     clear_attachment(world, actor);
-    // Its kinematic body may be a step behind, or switched off and further.
+    // The kinematic body may be a step behind the `Transform`, or further if it was disabled.
     with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
     if let Some(mut motion) = world.get_mut::<CharacterMotion>(actor) {
         motion.let_go(velocity.linear);
@@ -98,7 +99,7 @@ pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
             format!("{piece} was not welded, since it has a joint. Remove the joint, or weld {root} into {piece} instead.")
         });
     }
-    // A piece of another whole leaves that first, with its share of the momentum.
+    // A piece that is welded elsewhere is unwelded first, taking its share of the momentum.
     if !lineage(world, root).any(|above| above == piece) && world.get::<NetActor>(root).is_some() {
         unweld(world, piece);
     }

@@ -1,4 +1,4 @@
-//! What the authority can do to an actor.
+//! The entity commands that the authority can apply to an actor.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
@@ -54,7 +54,7 @@ pub trait ActorCommandsExt: sealed::Sealed {
         })
     }
 
-    /// Lets the actor go where it is in the world. It gets its own body back, with this velocity.
+    /// Detaches the actor at its current world pose. It gets its own body back, with this velocity.
     fn detach(&mut self, velocity: Velocity) -> &mut Self {
         self.on_authority("detach", move |world, actor| {
             attach::detach(world, actor, velocity)
@@ -66,7 +66,7 @@ pub trait ActorCommandsExt: sealed::Sealed {
         self.on_authority("weld", move |world, actor| attach::weld(world, actor, root))
     }
 
-    /// Gives a welded actor its own body back, with the velocity of its point on the whole.
+    /// Gives a welded actor its own body back, with the velocity that the combined body had there.
     fn unweld(&mut self) -> &mut Self {
         self.on_authority("unweld", attach::unweld)
     }

@@ -41,6 +41,7 @@ pub(crate) fn plugin(app: &mut App) {
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Gather;
 
+/// Gathers every dirty actor after a fixed step. Actors that are awake stay dirty for the next.
 fn after_step(
     mut dirty: ResMut<DirtyActors>,
 
@@ -63,7 +64,7 @@ fn after_step(
             }
         });
     dirty.moved = moved;
-    // In the order of memory, roughly.
+    // Roughly memory order, for cache locality.
     dirty.next.sort_by_key(|actor| actor.index_u32());
     dirty.latest.clone_from(&dirty.next);
     dirty.plain.clear();
@@ -82,7 +83,8 @@ fn after_step(
     });
 }
 
-/// Gathers new actors in time for their spawn, and times what the game moves between steps.
+/// Gathers new actors before their spawn is sent, and estimates the velocity of actors that the
+/// game moves between fixed steps.
 fn after_frame(
     mut dirty: ResMut<DirtyActors>,
 

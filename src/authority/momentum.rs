@@ -1,6 +1,6 @@
-//! How a body's mass moves, so that welding and unwelding keep momentum.
+//! Computes a body's mass and velocity, so that welding and unwelding conserve momentum.
 //!
-//! It is read from components, since Rapier's own bodies know nothing of this frame's commands.
+//! They are read from components, since Rapier's bodies do not reflect this frame's commands yet.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -8,6 +8,7 @@ use bevy_rapier3d::prelude::*;
 use crate::actor::hierarchy::with_hierarchy;
 use crate::physics::{live::live_body, mass::collider_mass, sync::body_parts};
 
+/// A body's mass, centre of mass and velocity.
 pub(crate) struct Motion {
     mass: f32,
     /// The centre of mass, in the world.
@@ -65,7 +66,7 @@ impl Motion {
         }
     }
 
-    /// The velocity of the two as one. It keeps their linear momentum, and this one's spin.
+    /// The velocity of the welded pair. It keeps their linear momentum, and the spin of `self`.
     pub fn joined_by(&self, piece: &Self) -> Velocity {
         let share = piece.mass / (self.mass + piece.mass).max(f32::MIN_POSITIVE);
         Velocity {

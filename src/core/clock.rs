@@ -57,14 +57,15 @@ impl Sub<i32> for Tick {
 
 /// The server's physics tick, or a client's estimate of it.
 ///
-/// A client keeps pace by running its fixed steps slightly sooner or later. The step never changes.
+/// A client stays in sync by running its fixed steps slightly sooner or later. Their length never
+/// changes.
 #[derive(Resource, Reflect, Debug, Default)]
 #[type_path = "bevy_replicon_actors::clock"]
 #[reflect(Resource)]
 pub struct ActorClock {
     pub(crate) tick: Tick,
     pub(crate) round_trip: Duration,
-    /// The ticks between a client's updates.
+    /// The send interval: the ticks between the snapshots that a client receives.
     pub(crate) interval: u8,
 }
 
@@ -101,6 +102,7 @@ pub struct TickTime {
 }
 
 impl TickTime {
+    /// The time a fractional number of `ticks` before `tick`.
     pub(crate) fn before(tick: Tick, ticks: f32) -> Self {
         Self {
             tick: tick - ticks.ceil() as i32,
@@ -108,7 +110,7 @@ impl TickTime {
         }
     }
 
-    /// Where a step to this time starts: at `shown`, unless the timeline has leapt since.
+    /// The start of a step that ends at this time: `shown`, or one tick ago if the timeline jumped.
     pub(crate) fn step_from(self, shown: Self) -> Self {
         match self.since(shown.tick) - shown.fraction {
             -0.5..1.5 => shown,

@@ -21,7 +21,7 @@ pub enum Correction {
     /// round trip behind. Tune it with [`SteerSettings`](crate::SteerSettings).
     Steer,
     /// A kinematic body on a curve between received states, behind by a delay that adapts to the
-    /// link. For scenery that must never be guessed.
+    /// link. For scenery that must never be mispredicted.
     Interpolate,
     /// Each received state is replayed through Rapier to the client's present. For anything that a
     /// player touches. Tune it with [`PredictSettings`](crate::PredictSettings).
@@ -42,13 +42,14 @@ impl Setting for Correction {
 pub struct ActorCorrected {
     /// The actor.
     pub entity: Entity,
-    /// Why.
+    /// The reason for the correction.
     pub reason: CorrectionReason,
     /// How far it was moved or, when steered, was from its aim, in metres.
     pub distance: f32,
     /// The same for its rotation, in radians.
     pub angle: f32,
-    /// Whether it was a hard snap of [`Steer`](crate::Correction::Steer), a teleport, or too far to smooth.
+    /// Whether it was a hard snap of [`Steer`](crate::Correction::Steer), a teleport, or too far to
+    /// smooth.
     pub snapped: bool,
 }
 
@@ -73,9 +74,9 @@ pub enum CorrectionReason {
     Jointed,
     /// It sleeps on the server, and was put back.
     Rest,
-    /// An actor that does not simulate had left its path.
+    /// An actor that does not simulate had left its extrapolated path.
     NewPath,
-    /// What it rides on was corrected.
+    /// Its reference frame, the actor that it rides on, was corrected.
     Carried,
     /// It is new, or the way in which it is followed has changed.
     Restarted,

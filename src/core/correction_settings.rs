@@ -7,17 +7,18 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::{Setting, SettingError, check, seconds, up_to, within};
 
-/// Tunes [`Correction::Predict`], and the prediction of characters.
+/// Tunes [`Correction::Predict`](crate::Correction::Predict), and the prediction of characters.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct PredictSettings {
-    /// A received state within this many metres of what the client had, counting velocity and
-    /// rotation too, is left at that. Zero replays every state. Up to 1.
+    /// A received state within this many metres of the prediction, counting velocity and rotation
+    /// too, causes no replay. Zero replays every state. Up to 1.
     pub tolerance: f32,
-    /// The most bodies times ticks to replay in a frame. Past it, the smallest errors are added to
-    /// the present without regard to contacts. The client's own actors are always replayed.
+    /// The most body-ticks (bodies times ticks) to replay in a frame. Past it, the smallest errors
+    /// are added to the present state, ignoring contacts. The client's own actors are always
+    /// replayed.
     pub budget: u32,
 }
 
@@ -36,7 +37,7 @@ impl Setting for PredictSettings {
     }
 }
 
-/// Tunes [`Correction::Interpolate`].
+/// Tunes [`Correction::Interpolate`](crate::Correction::Interpolate).
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
@@ -65,7 +66,7 @@ impl Setting for InterpolateSettings {
     }
 }
 
-/// What a client asks for, and puts up with, under any correction.
+/// A client's tolerance and extrapolation limit, under any correction.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::correction::settings"]
 #[reflect(Resource)]
@@ -73,7 +74,7 @@ impl Setting for InterpolateSettings {
 pub struct ReceiveSettings {
     /// Asks for a tighter tolerance than the server's own, in metres, at the cost of more bytes.
     pub tolerance: Option<f32>,
-    /// How long actors that do not simulate keep to their paths once a snapshot is overdue. Up to 2 s.
+    /// How long actors that do not simulate are extrapolated once a snapshot is overdue. Up to 2 s.
     #[serde(with = "seconds")]
     pub max_extrapolation: Duration,
 }

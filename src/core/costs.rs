@@ -1,13 +1,13 @@
-//! What each actor has lately cost. Both sides add to it, and diagnostics read it.
+//! Each actor's recent bandwidth and corrections. Server and client add to it, for diagnostics.
 
 use std::fmt::Debug;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-/// The figures are means that fade with this time constant, in seconds.
+/// The time constant of the moving averages, in seconds.
 pub(crate) const MEMORY: f32 = 2.0;
 
-/// Present only with the diagnostics plugin. Both are rates a second.
+/// Bytes of records and metres of correction a second. Present only with the diagnostics plugin.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Costs {
     pub bytes: EntityHashMap<f32>,

@@ -1,4 +1,4 @@
-//! Where a body is between and beyond known states.
+//! Extrapolates a body from one known state, and interpolates between two.
 
 use std::fmt::Debug;
 
@@ -9,19 +9,19 @@ use super::{
     state::RigidBodyState,
 };
 
-/// The path that a state implies. The server stays silent while a body keeps to it.
+/// The dead-reckoning path from a state. The server sends no update while a body stays on it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Path {
     pub start: RigidBodyState,
     pub acceleration: Vec3,
     pub linear_damping: f32,
     pub angular_damping: f32,
-    /// The seconds after which it stops.
+    /// The seconds after which the body stops, because the path hits a wall.
     pub limit: Option<f32>,
 }
 
 impl Path {
-    /// No path is followed for longer, so a body that is never heard of again stops.
+    /// The limit of extrapolation, so that a body that gets no more updates stops.
     pub const MAX_SECONDS: f32 = 3.0;
 
     pub fn at(&self, seconds: f32) -> RigidBodyState {
@@ -67,7 +67,7 @@ pub(crate) fn hermite(
     let steady_span = from.linear_velocity.midpoint(to.linear_velocity) * seconds;
     let is_violent = from.linear_velocity.distance(to.linear_velocity) * seconds > 0.75
         && span.distance(steady_span) > 0.05;
-    // A fast spin may have gone the long way round, or round and round.
+    // A fast spin may have turned more than half a revolution, so the shortest arc would be wrong.
     let spun = from.angular_velocity.midpoint(to.angular_velocity) * seconds;
     let rotation = if spun.length() > 2.0 {
         let ahead = turned(from.rotation, spun * s);
@@ -93,7 +93,7 @@ pub(crate) fn hermite(
 }
 
 impl RigidBodyState {
-    /// Onward at the same velocities.
+    /// Extrapolates at constant velocity.
     pub(crate) fn ahead(&self, seconds: f32) -> Self {
         Path {
             start: *self,

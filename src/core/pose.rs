@@ -23,7 +23,7 @@ pub(crate) fn turned(rotation: Quat, turn: Vec3) -> Quat {
     }
 }
 
-/// The part of a rotation that is about Y. One that is upright already is returned to the bit.
+/// The part of a rotation that is about Y. An upright rotation is returned bit for bit.
 pub(crate) fn upright(rotation: Quat) -> Quat {
     if (rotation.x, rotation.z) == (0.0, 0.0) {
         return rotation;

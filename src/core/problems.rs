@@ -1,4 +1,4 @@
-//! Telling the game's developer about a mistake, once.
+//! Reports set-up mistakes and bad data to the game's developer, without flooding the log.
 
 use std::{
     sync::{Mutex, OnceLock, PoisonError},
@@ -17,7 +17,7 @@ const KEPT: usize = 64;
 #[derive(Resource)]
 pub struct ActorProblems {
     now: Duration,
-    // Both are shared, so that reporting never orders one system after another.
+    // Both use interior mutability, so that reporting never orders one system after another.
     last_seen: Mutex<HashMap<&'static str, Duration>>,
     messages: [OnceLock<String>; KEPT],
 }
@@ -41,7 +41,7 @@ impl ActorProblems {
             .map(String::as_str)
     }
 
-    /// For a problem that comes and goes, but has one cause.
+    /// Reports a `kind` only once ever, for an intermittent problem that has one cause.
     pub(crate) fn report_once(&self, kind: &'static str, message: impl FnOnce() -> String) {
         if !self
             .last_seen
@@ -53,6 +53,7 @@ impl ActorProblems {
         }
     }
 
+    /// Logs and keeps the message, unless this `kind` was already seen within [`QUIET`].
     pub(crate) fn report(&self, kind: &'static str, message: impl FnOnce() -> String) {
         let mut last_seen = self
             .last_seen
@@ -62,7 +63,7 @@ impl ActorProblems {
         if before.is_none_or(|before| self.now.saturating_sub(before) > QUIET) {
             let message = message();
             warn!("{message}");
-            if let Some(free) = self.messages.iter().find(|key| key.get().is_none()) {
+            if let Some(free) = self.messages.iter().find(|cell| cell.get().is_none()) {
                 free.get_or_init(|| message);
             }
         }

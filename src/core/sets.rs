@@ -9,7 +9,8 @@ use bevy::prelude::*;
 #[non_exhaustive]
 pub enum ActorSystems {
     /// Gathers each actor into its [`ReplicatedMovement`](crate::ReplicatedMovement), on the
-    /// authority. Runs in `FixedPostUpdate`, and for new actors in `PostUpdate`, before replicon sends.
+    /// authority. Runs in `FixedPostUpdate`, and for new actors in `PostUpdate`, before replicon
+    /// sends.
     PreReplication,
     /// Routes what a client received to the `Transform` or a [`PhysicsTarget`](crate::PhysicsTarget).
     /// Runs in `PreUpdate`, after replicon receives.

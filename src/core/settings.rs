@@ -94,6 +94,7 @@ pub(crate) fn or_shared<'a, S: Send + Sync>(
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct CheckSettings;
 
+/// Adds a settings resource, and the systems that reject invalid changes to it.
 pub(crate) fn add_setting<S>(app: &mut App)
 where
     S: Setting + Resource<Mutability = Mutable> + GetTypeRegistration + Default + Clone,

@@ -32,7 +32,7 @@ pub struct SmoothingSettings {
     pub enabled: bool,
     /// How an offset fades.
     pub mode: SmoothingMode,
-    /// The time constant of the location. Shorter is truer, and longer is smoother. Up to 2 s.
+    /// The time constant of the location. Shorter is more accurate, longer is smoother. Up to 2 s.
     #[serde(with = "seconds")]
     pub location_time: Duration,
     /// The time constant of the rotation. Up to 2 s.

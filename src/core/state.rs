@@ -37,7 +37,7 @@ impl RigidBodyState {
         Isometry3d::new(self.position, self.rotation)
     }
 
-    /// This state as seen from a moving frame.
+    /// This state relative to a moving reference frame.
     pub(crate) fn within(&self, frame: &Self) -> Self {
         let (arm, back) = (self.position - frame.position, frame.rotation.inverse());
         Self {
@@ -74,8 +74,8 @@ impl RigidBodyState {
             && (self.rotation.length_squared() - 1.0).abs() < 0.1
     }
 
-    /// One figure, in metres, for how differently two states look now and a moment later.
-    /// `reach` is how far the body extends from its centre.
+    /// The difference between two states as one distance in metres, counting rotation and the drift
+    /// that their velocities cause in 0.1 s. `reach` is how far the body extends from its centre.
     pub(crate) fn error(&self, other: &Self, reach: f32) -> f32 {
         const MOMENT: f32 = 0.1;
         // Most of a body is nearer its centre than its corners are.

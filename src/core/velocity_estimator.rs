@@ -1,4 +1,4 @@
-//! The velocity of an actor that the game moves, whether on each step or on each frame.
+//! Estimates the velocity of an actor that the game moves, on each step or on each frame.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -6,20 +6,21 @@ use bevy::prelude::*;
 
 use super::{pose::turn_between, state::RigidBodyState};
 
+/// Derives velocities from successive poses.
 #[derive(Debug, Default)]
 pub(crate) struct VelocityEstimator {
-    /// The actor's transform at the last look.
+    /// The actor's transform when it was last sampled.
     shown: Isometry3d,
     state: RigidBodyState,
-    /// When `state` held, once there is one.
+    /// The time of `state`. `None` before the first sample, and after a teleport.
     at: Option<Duration>,
-    /// The latest speed and turn rate, whether or not they were believed.
+    /// The latest measured speed and turn rate, even if they were rejected as a jump.
     rates: [f32; 2],
     moves_between_steps: bool,
 }
 
 impl VelocityEstimator {
-    /// The next pose is not reached by moving.
+    /// Treats the next pose as a teleport, so that no velocity is derived from it.
     pub fn forget_pose(&mut self) {
         self.at = None;
     }
@@ -29,7 +30,8 @@ impl VelocityEstimator {
         self.state.position += by;
     }
 
-    /// `stepped` is where the physics has the actor, which may trail its transform by a step.
+    /// Returns the state at this tick. `shown` is the pose of the actor's transform, and `stepped`
+    /// that of its body, which may trail it by a step.
     pub fn after_step(
         &mut self,
         shown: Isometry3d,
@@ -52,6 +54,7 @@ impl VelocityEstimator {
         }
     }
 
+    /// Samples movement that the game made outside the fixed steps.
     pub fn after_frame(&mut self, shown: Isometry3d, now: Duration) {
         let moved = shown != self.shown;
         if moved || self.moves_between_steps && self.at != Some(now) {
@@ -82,8 +85,8 @@ impl VelocityEstimator {
     }
 }
 
-/// A single leap is a move, not a velocity: clients would carry it on. So a rate counts only once
-/// the one before was something like it.
+/// Clients would extrapolate a one-off jump if it were sent as a velocity. So a rate counts only if
+/// it is not much higher than the previous one.
 fn if_sustained(rate: Vec3, before: &mut f32) -> Vec3 {
     let plausible = rate.length() <= *before * 3.0 + 1.0;
     *before = if rate.is_finite() { rate.length() } else { 0.0 };

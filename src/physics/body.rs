@@ -73,7 +73,7 @@ impl Body<'_> {
         self.raw.mass()
     }
 
-    /// In the world.
+    /// In world space.
     pub fn centre_of_mass(self) -> Vec3 {
         self.raw.center_of_mass()
     }
@@ -132,7 +132,7 @@ impl Bodies<'_> {
         set_state(&mut self.0[id.0], state);
     }
 
-    /// Has a kinematic body sweep to `pose` on the coming step.
+    /// Makes a kinematic body sweep to `pose` on the coming step.
     pub fn move_to(&mut self, id: BodyId, pose: Isometry3d) {
         self.0[id.0].set_next_kinematic_position(raw_pose(pose));
     }
@@ -141,7 +141,7 @@ impl Bodies<'_> {
         self.0[id.0].apply_impulse(impulse, true);
     }
 
-    /// Leaves a sleeping body as it is.
+    /// Adds linear velocity, unless the body is asleep.
     pub fn add_velocity(&mut self, id: BodyId, velocity: Vec3) {
         let body = &mut self.0[id.0];
         if !body.is_sleeping() {

@@ -1,4 +1,4 @@
-//! Where a body goes while nothing touches it, and what might touch it on its way.
+//! Predicts a body's free flight, and finds the obstacles along its path.
 
 use std::fmt::Debug;
 
@@ -26,10 +26,11 @@ pub(crate) enum Obstacle {
 }
 
 impl<'a> Scene<'a> {
-    /// What is within `margin` metres of the box around a body in all these states, or has been lately.
+    /// The obstacles that are, or recently were, within `margin` metres of the box that bounds the
+    /// body in all of `states`.
     ///
-    /// Moving bodies are looked for up to `travel` metres further off. `way_back` tells where each came
-    /// from, relative to where it is, or leaves it out.
+    /// Moving bodies are searched for up to `travel` metres further off. `way_back` gives the
+    /// offset from each to its earlier position, or `None` to skip it.
     pub fn obstacles(
         self,
         body: Body<'a>,

@@ -13,6 +13,7 @@ use bevy_rapier3d::{
 
 type Lend = dyn FnMut(&World, &mut dyn FnMut(&dyn PhysicsHooks)) + Send;
 
+/// Fetches the game's hooks from the world, with their type erased.
 #[derive(Resource)]
 pub(crate) struct ReplayHooks(Mutex<Box<Lend>>);
 
@@ -36,7 +37,7 @@ pub(super) fn with_hooks(world: &World, mut run: impl FnMut(&dyn PhysicsHooks)) 
     }
 }
 
-/// Rapier's plugin has one of these, but keeps it private.
+/// Adapts Bevy hooks to Rapier's trait. Rapier's plugin keeps its own adapter private.
 struct Adapter<H>(H);
 
 impl<H: BevyPhysicsHooks> PhysicsHooks for Adapter<H> {

@@ -1,4 +1,4 @@
-//! A joint's settings as they travel: only the axes in use.
+//! A joint's settings in serializable form, with only the axes in use.
 
 use std::fmt::Debug;
 
@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize, Debug, Clone, PartialEq)]
 pub(crate) struct JointData {
+    /// The joint's anchor and basis on each of its two bodies.
     frames: [(Vec3, Quat); 2],
     /// The locked, limited, driven and coupled axes.
     masks: [u8; 4],
     limits: Vec<[f32; 2]>,
-    /// Each with whether its model is force-based.
+    /// Each motor's parameters, and whether its model is force-based.
     motors: Vec<([f32; 5], bool)>,
     softness: [f32; 2],
     contacts: bool,
@@ -106,7 +107,7 @@ impl JointData {
     }
 }
 
-/// The point that an enabled joint holds its two bodies together at, on each, if it has one.
+/// A joint's local anchor on each body, if it is enabled and locks all three linear axes.
 pub(crate) fn pivot_of(joint: &TypedJoint) -> Option<[Vec3; 2]> {
     let joint: &GenericJoint = joint.as_ref();
     let holds = joint.raw.is_enabled() && joint.locked_axes().contains(JointAxesMask::LIN_AXES);

@@ -94,7 +94,7 @@ impl PhysicsMut<'_, '_> {
         Bodies(&mut self.context.0.bodies)
     }
 
-    /// Sends to sleep each parked kinematic body that still has a velocity, if it `has_stopped`.
+    /// Puts to sleep each parked kinematic body that still has a velocity, if it `has_stopped`.
     ///
     /// Rapier works out a rotated body's velocity as not quite zero, so neither it nor what rests on
     /// it would ever fall asleep.
@@ -109,8 +109,9 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
-    /// Sends a body to sleep, with the still kinematic bodies that it touches. While one of those is
-    /// awake Rapier keeps the whole island going, and the sleeper falls with nothing to stop it.
+    /// Puts a body to sleep, with the still kinematic bodies that it touches. If one of those
+    /// stayed awake, Rapier would keep simulating the island, and the body would fall with nothing
+    /// to stop it.
     pub fn sleep_with_supports(&mut self, id: BodyId) {
         let touching = self.scene().touching(self.scene().body(id));
         let still = touching.filter(|body| body.is_parked() && !body.is_moving());
@@ -119,15 +120,15 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
-    /// Has Rapier work a body's contacts out anew on the next step.
+    /// Makes Rapier recompute a body's contacts on the next step.
     ///
-    /// It otherwise keeps their lever arms, in the world, until the pair has turned by 11°. On a turning
-    /// deck that makes a body creep outwards by centimetres a second.
+    /// Rapier otherwise reuses their world-space lever arms until the pair has turned by 11°. On a
+    /// turning deck that makes a body creep outwards by centimetres a second.
     pub fn refresh_contacts(&mut self, id: BodyId) {
         let (set, colliders, ..) = &mut *self.context;
         for &handle in set.bodies[id.0].colliders() {
             if let Some(collider) = colliders.colliders.get_mut(handle) {
-                // Of the changes that it looks for, this is the cheapest.
+                // Toggling the solver groups is the cheapest change that Rapier reacts to.
                 let groups = collider.solver_groups();
                 collider.set_solver_groups(groups.with_filter(!groups.filter));
                 collider.set_solver_groups(groups);

@@ -16,7 +16,8 @@ pub(crate) fn collider_mass(
     }
 }
 
-/// Mass that was added to a body would be lost with it. Returns the collider's own.
+/// Moves a body's `AdditionalMassProperties` into its collider's mass, since it would be lost when
+/// the body is removed. Returns the collider's original properties.
 pub(crate) fn fold_mass_into_collider(
     entity: &mut EntityWorldMut,
 ) -> Option<ColliderMassProperties> {

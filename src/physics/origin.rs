@@ -10,6 +10,7 @@ pub(crate) struct Unsettled {
     recycled_contacts: bool,
 }
 
+/// Moves every body and collider by `-by`.
 pub(crate) fn shift_physics(
     In(by): In<Vec3>,
     mut commands: Commands,
@@ -47,6 +48,7 @@ pub(crate) fn shift_physics(
     }
 }
 
+/// After the step that follows a shift, restores contact recycling and the bodies' sleep.
 pub(crate) fn settle(
     mut commands: Commands,
     mut contexts: Query<(
@@ -65,7 +67,7 @@ pub(crate) fn settle(
         simulation.integration_parameters.contact_recycling = unsettled.recycled_contacts;
         for &handle in &unsettled.sleepers {
             if let Some(body) = set.bodies.get_mut(handle)
-                // Any faster, and something else has woken it too.
+                // A faster body was woken by something other than the shift.
                 && body.linvel().length() + body.angvel().length() < 0.1
             {
                 body.sleep();

@@ -1,5 +1,5 @@
-//! Casts against the past. Nothing is moved: a collider that was elsewhere is tested where it was, and
-//! the rest through Rapier's own index.
+//! Scene queries against past poses, for lag compensation. Nothing is moved: a collider that was
+//! elsewhere is tested directly at its old pose, and the rest through Rapier's broad phase.
 
 use std::fmt::Debug;
 
@@ -77,11 +77,11 @@ impl Past<'_, '_> {
 pub struct Rewound<'a> {
     past: &'a Past<'a, 'a>,
     viewer: Entity,
-    /// The colliders that were elsewhere, or were not at all, sorted by handle.
+    /// The colliders that were elsewhere or did not exist yet (`None`), sorted by handle.
     moved: Vec<(ColliderHandle, Option<Pose>)>,
 }
 
-/// What a ray or a shape met first.
+/// The first hit of a ray or shape cast.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct RewindHit {

@@ -22,9 +22,9 @@ use super::{
     scene::Scene,
 };
 
-/// What a cast met.
+/// The hit of a ray or shape cast.
 pub(crate) struct Hit<'a> {
-    /// How far along the way, in multiples of its length.
+    /// The time of impact, in multiples of the cast's direction vector.
     pub along: f32,
     pub point: Vec3,
     pub normal: Vec3,
@@ -43,8 +43,8 @@ pub(crate) struct Solids<'a, 'f> {
 }
 
 impl<'a> Scene<'a> {
-    /// What blocks a mover: no sensor, no part of its own body, and only what its collision groups
-    /// meet. Without `groups` of its own it has those of its first solid collider.
+    /// The colliders that block a mover: all that its collision groups interact with, except
+    /// sensors and its own. Without `groups`, it uses those of its first solid collider.
     pub fn solids(
         self,
         mover: Option<Body<'a>>,
@@ -98,7 +98,8 @@ impl<'a> Solids<'a, '_> {
         }
     }
 
-    /// For a game's own queries. It has the filter of [`Scene::solids`] alone.
+    /// A pipeline for a game's own queries. It applies the filter of [`Scene::solids`], but not
+    /// [`ignoring`](Self::ignoring).
     pub fn pipeline(self) -> RapierQueryPipeline<'a> {
         RapierQueryPipeline {
             query_pipeline: self.scene.pipeline(self.filter),
@@ -117,7 +118,8 @@ impl<'a> Solids<'a, '_> {
         ))
     }
 
-    /// Sweeps an upright capsule, or a ball if that has no length. It may leave what it starts in.
+    /// Sweeps an upright capsule, or a ball if that has no length. It may move out of a collider
+    /// that it starts in.
     pub fn cast_capsule(
         &self,
         capsule: Capsule3d,

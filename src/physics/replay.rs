@@ -22,12 +22,13 @@ use crate::core::state::RigidBodyState;
 #[derive(Default)]
 pub(crate) struct Solver(PhysicsPipeline);
 
+/// The physics world in which a client resimulates past ticks.
 pub(crate) struct ReplayWorld<'a> {
     live: Scene<'a>,
     world: PhysicsWorld,
     /// Each live body's copy.
     copies: HashMap<BodyId, BodyId>,
-    /// For queries. Rapier's own is empty until it has stepped.
+    /// A broad phase for scene queries, since Rapier's own is empty until it has stepped.
     index: Option<BroadPhaseBvh>,
 }
 
@@ -48,7 +49,8 @@ impl<'a> ReplayWorld<'a> {
         }
     }
 
-    /// Copies a live body. It simulates from `start`, or without one only goes where it is put.
+    /// Copies a live body. The copy simulates from `start`. Without one it is an obstacle: fixed if
+    /// the original is, and otherwise kinematic.
     pub fn add_body(&mut self, id: BodyId, start: Option<&RigidBodyState>) {
         let live = self.live.body(id);
         let mut body = live.raw.clone();
@@ -59,8 +61,9 @@ impl<'a> ReplayWorld<'a> {
             }
             None => {}
         }
-        // A copy's contacts are all new, and so wake it. But Rapier does not solve those that it found
-        // on a sleeper until that has sunk 5 cm, so only what touches nothing may start asleep.
+        // A copy's contacts are all new, and so wake it. But Rapier does not solve contacts found
+        // on a sleeping body until it has sunk 5 cm, so only a body that touches nothing may start
+        // asleep.
         let mut pairs = (live.raw.colliders().iter())
             .flat_map(|&own| self.live.contacts.contact_pairs_with(own));
         if start.is_some_and(|state| state.asleep)
@@ -81,7 +84,7 @@ impl<'a> ReplayWorld<'a> {
             }
         }
         if self.index.is_some() {
-            // Each collider has added its mass to that which the clone came with.
+            // The clone came with its mass, and inserting the colliders added that mass again.
             bodies[copy].recompute_mass_properties_from_colliders(colliders);
         }
         self.copies.insert(id, BodyId(copy));
@@ -96,7 +99,7 @@ impl<'a> ReplayWorld<'a> {
     /// Copies the joints from a live body to other copied ones. Call it for each that `simulates`.
     pub fn add_joints(&mut self, id: BodyId, simulates: impl Fn(BodyId) -> bool) {
         for (first, second, _, joint) in self.live.joints.attached_joints(id.0) {
-            // One between two simulated bodies is met twice.
+            // A joint between two simulated bodies is visited twice, and must be added once.
             if (first == id.0 || !simulates(BodyId(first)))
                 && let [Some(first), Some(second)] =
                     [first, second].map(|end| self.copies.get(&BodyId(end)))

@@ -12,6 +12,7 @@ use bevy_rapier3d::{
 
 use super::body::{Body, BodyId};
 
+/// Borrows the parts of a physics world that queries need.
 #[derive(Clone, Copy)]
 pub(crate) struct Scene<'a> {
     pub(super) broad_phase: &'a BroadPhaseBvh,

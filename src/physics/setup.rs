@@ -5,10 +5,11 @@ use bevy_rapier3d::prelude::*;
 
 use crate::core::problems::ActorProblems;
 
-/// The mode as this crate last left it. Any other is the game's choice.
+/// The `TimestepMode` that this crate last set. Any other value is the game's choice.
 #[derive(Resource)]
 pub(crate) struct OurTimestep(TimestepMode);
 
+/// Reports a Rapier plugin that is missing, or does not run in `FixedUpdate`.
 pub(crate) fn check_rapier(world: &mut World) {
     let fixed = world.resource::<Schedules>().get(FixedUpdate);
     let in_fixed = fixed.is_some_and(|schedule| {
@@ -31,6 +32,7 @@ pub(crate) fn check_rapier(world: &mut World) {
     });
 }
 
+/// Keeps Rapier's timestep equal to `Time<Fixed>`, and reports a conflicting choice by the game.
 pub(crate) fn keep_timestep(
     mut mode: ResMut<TimestepMode>,
     mut ours: ResMut<OurTimestep>,
@@ -61,6 +63,7 @@ pub(crate) fn keep_timestep(
     ours.0 = *mode;
 }
 
+/// Reports an actor that is outside Rapier's default context.
 pub(crate) fn check_contexts<Actor: Component>(
     others: Query<Entity, (With<RapierContextSimulation>, Without<DefaultRapierContext>)>,
     actors: Query<(Entity, &RapierContextEntityLink), With<Actor>>,

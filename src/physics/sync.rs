@@ -32,8 +32,8 @@ pub(crate) fn mark_changed_trees(
     });
 }
 
-/// Has Rapier make anew the colliders at and below `root`, down to the next body. It gives a collider to
-/// its nearest body only when it makes it.
+/// Makes Rapier recreate the colliders at and below `root`, down to the next body. Rapier assigns a
+/// collider to its nearest body only on creation.
 pub(crate) fn remake_colliders(world: &mut World, root: Entity) {
     for entity in body_parts(world, root) {
         world.entity_mut(entity).remove::<RapierColliderHandle>();

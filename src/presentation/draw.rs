@@ -40,6 +40,7 @@ fn own_pose(
     }
 }
 
+/// Gives each moved actor's `Smoother` its pose after the fixed step.
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
     hierarchy: Hierarchy,
@@ -96,7 +97,7 @@ pub(crate) fn draw(
             .get(actor)
             .is_ok_and(|(&role, ..)| role != NetRole::Authority)
     });
-    // An actor is drawn from what carries it or what it hangs from, so those go first.
+    // A drawn pose depends on that of the actor's carrier or joint parent, so those go first.
     active.sort_by_cached_key(|&actor| (pivots.lineage(actor, &joints).count(), actor.index_u32()));
 
     for &actor in &*active {

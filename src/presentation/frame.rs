@@ -8,14 +8,16 @@ use super::joints::Pivot;
 use crate::actor::smoother::{DrawnPose, Smoother};
 use crate::core::{correction::ActorCorrected, pose, smoothing::SmoothingSettings};
 
+/// The inputs for drawing one actor in one rendered frame.
 pub(crate) struct DrawFrame<'a> {
     pub settings: &'a SmoothingSettings,
-    /// The latest fixed step, and the share of the next that has passed.
+    /// The latest fixed step.
     pub step: u64,
+    /// The fraction of the next step that has passed.
     pub share: f32,
     pub delta: Duration,
     pub between_updates: Duration,
-    /// For a carried actor, where the space of its own pose is drawn.
+    /// For a carried actor, the drawn world transform of its parent.
     pub space: Option<GlobalTransform>,
 }
 
@@ -51,8 +53,8 @@ impl DrawFrame<'_> {
         })
     }
 
-    /// Fades the offset, and returns the pose to draw after `drawn`. A jointed actor has a `pivot`, with
-    /// the drawn pose of the body at its other end.
+    /// Fades the offset, and returns the pose to draw after `drawn`. A jointed actor has a `pivot`,
+    /// with the drawn pose of the body at its other end.
     pub fn advance(
         &self,
         smoother: &mut Smoother,
@@ -62,7 +64,7 @@ impl DrawFrame<'_> {
         smoother.fade(self.settings, self.delta, self.between_updates);
         let own = smoother.drawn(self.step, self.share);
         let pose = self.space.map_or(own, |space| pose::out_of(&space, own));
-        // At rest it is shown as the server has it, even if that is stretched.
+        // An actor at rest is drawn at the server's pose, even if that stretches the joint.
         let pivot = pivot.filter(|_| self.settings.enabled && !smoother.is_complete(self.step));
         let translation: Vec3 = pivot
             .map_or(pose.translation, |(pivot, parent)| pivot.hold(parent, pose))

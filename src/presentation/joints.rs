@@ -1,6 +1,6 @@
 //! Keeps a client's jointed meshes together.
 //!
-//! Each body is extrapolated and smoothed by itself, which would draw its joints torn.
+//! Each body is extrapolated and smoothed separately, which would draw gaps at its joints.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
@@ -14,19 +14,19 @@ const SLACK: f32 = 0.01;
 /// A point that an actor shares with the body that it hangs from.
 pub(crate) struct Pivot {
     pub parent: Entity,
-    /// On the leader, and on the actor.
+    /// The joint's local anchors: on the parent, and on the actor.
     pub anchors: [Vec3; 2],
 }
 
 impl Pivot {
-    /// Where to draw the actor so that it stays on its leader.
+    /// Where to draw the actor so that its anchor stays on its parent's.
     pub fn hold(&self, parent: Isometry3d, own: Isometry3d) -> Vec3A {
         let gap = parent.transform_point(self.anchors[0]) - own.transform_point(self.anchors[1]);
         own.translation + (gap - gap.clamp_length_max(SLACK))
     }
 }
 
-/// At most one pin for each actor, and never in a loop.
+/// At most one pivot for each actor, and never in a cycle.
 #[derive(Default, Deref)]
 pub(crate) struct Pivots(EntityHashMap<Pivot>);
 

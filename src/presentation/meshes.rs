@@ -20,7 +20,7 @@ use crate::core::{
 /// Marks a direct child of an actor that is drawn at the actor's [`DrawnPose`].
 ///
 /// Its `Transform` is yours, relative to the actor. The crate adds to it in
-/// [`Smooth`](ActorSystems::Smooth), and takes that away again as the next frame begins.
+/// [`Smooth`](crate::ActorSystems::Smooth), and takes that away again as the next frame begins.
 /// It must not have a collider.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
 #[type_path = "bevy_replicon_actors::smoothing"]
@@ -31,10 +31,11 @@ pub struct SmoothedMesh;
 /// The scale of a hidden mesh. The crate has no renderer, and so no `Visibility`.
 pub(crate) const HIDDEN_SCALE: f32 = 1e-5;
 
-/// The meshes that carry an offset: each with the game's transform, and what was made of it.
+/// The meshes that have an offset: each with the game's transform, and the offset transform.
 #[derive(Resource, Default)]
 pub(crate) struct Offsets(Vec<(Entity, Transform, Transform)>);
 
+/// Restores the game's transform on each mesh, unless the game has overwritten it since.
 pub(crate) fn remove_offsets(mut offsets: ResMut<Offsets>, mut meshes: Query<&mut Transform>) {
     for (mesh, base, written) in offsets.0.drain(..) {
         if let Ok(mut transform) = meshes.get_mut(mesh)
@@ -76,7 +77,8 @@ pub(crate) fn check_meshes(
     }
 }
 
-/// Moves each active actor's meshes from where Bevy would draw them, and drops the actors that are done.
+/// Moves each active actor's meshes from where Bevy would draw them, and drops the actors that are
+/// done.
 pub(crate) fn add_offsets(
     (mut active, mut offsets, dirty): (ResMut<Active>, ResMut<Offsets>, Res<DirtyActors>),
     mut actors: Query<(&mut Smoother, &DrawnPose, Option<&Children>)>,

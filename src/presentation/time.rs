@@ -1,4 +1,4 @@
-//! The tick at which each actor is drawn, and what waits for it.
+//! The server time at which each actor is drawn, and the system sets that wait for that time.
 
 use std::fmt::Debug;
 
@@ -10,7 +10,7 @@ use crate::core::{
     correction::Correction,
 };
 
-/// What is due on the drawn timeline takes effect here, between the fixed steps and `Update`.
+/// Delayed events and despawns take effect here, between the fixed steps and `Update`.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum DrawnSystems {
     Events,
@@ -26,7 +26,7 @@ pub(crate) fn plugin(app: &mut App) {
     );
 }
 
-/// Tells which moment of the server's an actor is drawn at in this frame. Use it after the fixed steps.
+/// Gives the server time at which an actor is drawn in this frame. Use it after the fixed steps.
 #[derive(SystemParam)]
 pub struct DrawnTime<'w, 's> {
     clock: Res<'w, ActorClock>,
@@ -63,13 +63,14 @@ pub struct ActorAppeared {
     pub entity: Entity,
 }
 
-/// How many ticks behind the present each correction draws. A client keeps them; elsewhere they are zero.
+/// How many ticks behind the present each correction draws. A client keeps them; elsewhere they are
+/// zero.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Delays {
     /// The age of a snapshot when it arrives.
     pub arrival: f32,
     pub interpolation: f32,
-    /// For how long paths have stood still for want of snapshots.
+    /// For how many ticks extrapolation has been paused because snapshots are overdue.
     pub starved: f32,
 }
 

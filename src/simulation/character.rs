@@ -1,4 +1,4 @@
-//! Capsules that walk.
+//! The character controller: a kinematic capsule, its input, and the replication of its motion.
 
 pub(crate) mod acceleration;
 pub(crate) mod capsule;

@@ -14,6 +14,7 @@ use crate::physics::{
     scene::Scene,
 };
 
+/// An event that rules raised, to be triggered after the step.
 pub(crate) struct Raised {
     pub kind: TypeId,
     pub trigger: Box<dyn FnOnce(&mut World) + Send>,
@@ -53,11 +54,12 @@ pub struct MoveContext<'a> {
     pub is_replay: bool,
     /// The world's gravity.
     pub gravity: Vec3,
-    /// The body as the step begins. Changes apply. A character's velocity is in [`motion`](Self::motion).
+    /// The body as the step begins. Changes apply. A character's velocity is in
+    /// [`motion`](Self::motion).
     pub body: RigidBodyState,
     /// A character's movement. Changes apply.
     pub motion: CharacterMotion,
-    /// A character's input, which [`walk`](Self::walk) goes by. Change it first to stun, say.
+    /// A character's input, which [`walk`](Self::walk) reads. Change it first, for a stun, say.
     pub walk_input: CharacterInput,
     /// The body before any rules changed it.
     pub(super) start: RigidBodyState,
@@ -81,15 +83,15 @@ impl<'a> MoveContext<'a> {
         self.world().get(self.entity)
     }
 
-    /// Ray and shape casts against the solid colliders that the actor's `CollisionGroups` meet, other than
-    /// its own, where they were as this step began.
-    /// A replay holds only those within about two metres of the actor's way.
+    /// Ray and shape casts against the solid colliders that the actor's `CollisionGroups` meet,
+    /// other than its own, where they were as this step began. A replay holds only those within
+    /// about two metres of the actor's path.
     pub fn scene(&self) -> RapierQueryPipeline<'a> {
         self.solids().pipeline()
     }
 
     /// The first surface of the [`scene`](Self::scene) within `reach` metres, and how it moves on
-    /// this tick. Wheels and feet that go by that work on a moving deck, in replays too.
+    /// this tick. Wheels and feet that use this work on a moving deck, in replays too.
     pub fn cast_ray(&self, origin: Vec3, direction: Dir3, reach: f32) -> Option<SurfaceHit> {
         let hit = self.solids().cast_ray(origin, *direction, reach, true)?;
         let body = hit.body.filter(|body| !body.is_fixed());

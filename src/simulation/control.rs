@@ -21,6 +21,7 @@ pub struct ControlledBy(pub ClientId);
 #[reflect(Component)]
 pub struct LocallyControlled;
 
+/// Marks an actor that the host or an offline player controls as [`LocallyControlled`].
 pub(crate) fn take_up(
     insert: On<Insert, ControlledBy>,
     mut commands: Commands,

@@ -1,4 +1,4 @@
-//! Finds NaN and infinity anywhere in a value, by serializing it to nowhere.
+//! Finds NaN and infinity anywhere in a value, with a serializer that writes nothing.
 
 use std::fmt::Error;
 

@@ -1,4 +1,4 @@
-//! What an actor's rules did on recent ticks, so that a replay can do it again.
+//! The step history: an actor's recent inputs, rules' state and events, kept for replays.
 
 use std::{any::TypeId, collections::VecDeque, fmt::Debug};
 
@@ -10,26 +10,29 @@ use crate::wire::extra_values::ExtraValues;
 
 /// The most ticks that are ever replayed.
 pub(crate) const MAX_REPLAY: i32 = 64;
-/// A correction may move an event by this many ticks and leave it the same event.
+/// A replayed event within this many ticks of the original counts as the same event.
 const EVENT_SLACK: i32 = 6;
 
+/// One tick's inputs, and the state that they led to.
 #[derive(Debug)]
 pub(crate) struct RulesStep {
     pub tick: Tick,
     pub inputs: ExtraValues,
-    /// As the step left it.
+    /// The rules' state after the step.
     pub rules: RulesState,
 }
 
+/// An event that was already triggered for the game.
 #[derive(Debug)]
 struct Delivered {
     tick: Tick,
     kind: TypeId,
-    /// Set while a replay has undone it, so that the same event may come again unannounced.
+    /// Set once a replay rewinds past the event, so that raising it again triggers nothing.
     undone: bool,
 }
 
-/// On each actor that has rules or shared forces.
+/// Recent steps and their events. Present on each character, and each actor with rules or shared
+/// forces, but filled only on clients.
 #[derive(Component, Debug, Default)]
 pub(crate) struct StepHistory {
     steps: VecDeque<RulesStep>,
@@ -41,7 +44,7 @@ impl StepHistory {
         self.steps.iter().rfind(|step| step.tick == tick)
     }
 
-    /// Replaces anything from that tick on.
+    /// Records a step, replacing any steps from its tick on.
     pub fn push(&mut self, step: RulesStep) {
         let tick = step.tick;
         self.steps
@@ -58,7 +61,7 @@ impl StepHistory {
             .for_each(|event| event.undone |= event.tick.since(from) > 0);
     }
 
-    /// Notes an event, and returns whether the game has yet to hear of it.
+    /// Records an event. Returns false if it repeats one that was already triggered.
     pub fn is_new_event(&mut self, tick: Tick, kind: TypeId) -> bool {
         let apart = |event: &Delivered| tick.since(event.tick).unsigned_abs();
         let same = self.events.iter_mut().filter(|event| {
@@ -78,7 +81,8 @@ impl StepHistory {
         false
     }
 
-    /// The server did not apply the input of `tick` in time, so what it caused may come again.
+    /// The server did not apply the input of `tick` in time, so its events may be raised again, and
+    /// must not be triggered twice.
     pub fn allow_repeats(&mut self, tick: Tick) {
         self.rewind(tick - EVENT_SLACK);
     }
@@ -96,7 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_event_is_news_once_even_if_a_replay_moves_it() {
+    fn an_event_is_new_once_even_if_a_replay_moves_it() {
         let (mut steps, shot) = (StepHistory::default(), TypeId::of::<u8>());
         assert!(steps.is_new_event(Tick::new(10), shot));
         assert!(steps.is_new_event(Tick::new(12), shot));

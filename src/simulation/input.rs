@@ -9,9 +9,9 @@ use crate::wire::extra_values::ExtraValues;
 
 /// What a player, or a bot, tells an actor to do: a component on the actor, of up to 64 bytes.
 ///
-/// Write it at any time, on the actors that have [`LocallyControlled`] or, for a bot, on the
-/// authority. The crate takes it on each fixed step. On the server it holds a remote player's
-/// input for the current step.
+/// Write it at any time, on the actors that have [`LocallyControlled`](crate::LocallyControlled)
+/// or, for a bot, on the authority. The crate samples it on each fixed step. On the server it holds
+/// a remote player's input for the current step.
 ///
 /// To name entities, mark those fields `#[entities]`, as for any component. One that the other
 /// peer does not have arrives as `Entity::PLACEHOLDER`.
@@ -31,7 +31,7 @@ pub trait ActorInput:
         true
     }
 
-    /// Turns this into the input of a player who has let go, or gone silent.
+    /// Turns this into neutral input, for a player who has lost control or stopped sending.
     fn release(&mut self) {
         *self = Self::default();
     }
@@ -40,6 +40,7 @@ pub trait ActorInput:
 /// An actor's inputs for the current step.
 #[derive(Component, Debug, Default)]
 pub(crate) struct Sampled {
+    /// The encoded inputs, with this peer's entities.
     pub local: ExtraValues,
     /// The same with the server's entities, on a client that controls the actor.
     pub outgoing: ExtraValues,
@@ -54,10 +55,10 @@ pub(crate) struct Sampled {
 /// A remote player's inputs, on the server.
 #[derive(Component, Debug, Default)]
 pub(crate) struct Arrived {
-    /// Those that fell due on this step, oldest first. All but the last are late.
+    /// Each tick's inputs that fell due on this step, oldest first. All but the last are late.
     pub due: Vec<ExtraValues>,
-    /// Whether none has come for too long to go on repeating the last.
+    /// Whether input has been missing for too long to keep repeating the last.
     pub silent: bool,
-    /// Presses still to be applied, by slot and place.
+    /// Presses still to be applied: each as its input type's key, and its index in `presses`.
     pub owed: Vec<(u8, usize)>,
 }

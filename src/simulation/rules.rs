@@ -70,7 +70,7 @@ impl RulesRegistry {
         }
     }
 
-    /// The part of a record's slots that is the state of rules.
+    /// The rules' state among a record's extra values.
     pub fn state_in(&self, record: &ExtraValues) -> ExtraValues {
         let mut state = ExtraValues::default();
         for rules in &self.rules {
@@ -80,6 +80,7 @@ impl RulesRegistry {
     }
 }
 
+/// Writes encoded rules' state back to those of the actor's components that differ from it.
 pub(crate) fn write_state(world: &mut World, actor: Entity, state: &ExtraValues) {
     for (key, bytes) in state.iter() {
         if let Some(&rules) = world
@@ -122,6 +123,7 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
         });
 }
 
+/// Decodes `I` from one tick's inputs, or gives its default.
 pub(crate) fn input_in<I: ActorInput>(inputs: &ExtraValues, world: &World) -> I {
     let bytes = world
         .get_resource::<KeyOf<I>>()

@@ -15,7 +15,7 @@ use crate::physics::{
 };
 use crate::wire::extra_values::ExtraValues;
 
-/// What one step of rules asks for.
+/// The changes to bodies, and the events, that one step of rules produced.
 pub(crate) struct Effects {
     id: BodyId,
     change: Option<Change>,

@@ -1,4 +1,4 @@
-//! A game's input types, from the component that it writes to bytes and back.
+//! Encodes a game's input components on each step, and applies the inputs that arrive.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
@@ -24,7 +24,7 @@ use crate::wire::{
     view::VIEW_KEY,
 };
 
-/// A flood of presses is not worked off for ever.
+/// The most presses that may be queued, so that a flood of them does not play out for ever.
 const MAX_OWED: usize = 16;
 
 pub(crate) fn register<I: ActorInput>(app: &mut App) {
@@ -59,7 +59,7 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
     .add_observer(let_go::<Remove, LocallyControlled, I>);
 }
 
-/// Puts a driven body's last input in its record.
+/// Puts a body's latest input in its record, for other clients to predict from.
 pub(crate) fn share_inputs(
     mut dirty: ResMut<DirtyActors>,
     mut bodies: Query<(Entity, &Sampled, &mut Gathered), (With<StepHistory>, Without<Character>)>,
@@ -95,6 +95,7 @@ fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
     input
 }
 
+/// Validates this step's input, and encodes it into [`Sampled`].
 fn sample<I: ActorInput>(
     mut actors: Query<(Entity, &I, &mut Sampled, Has<LocallyControlled>)>,
     (key, problems): (Res<KeyOf<I>>, Res<ActorProblems>),
@@ -103,18 +104,18 @@ fn sample<I: ActorInput>(
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
         sampled.pressed |= is_ours && has_press(input);
-        let mut put = |frame: fn(&mut Sampled) -> &mut ExtraValues, value: Option<Value>| {
-            let frame = frame(&mut sampled);
+        let mut put = |field: fn(&mut Sampled) -> &mut ExtraValues, value: Option<Value>| {
+            let bytes = field(&mut sampled);
             let fits = value.is_some()
-                && frame.set(key.0, value.as_deref())
-                && frame
+                && bytes.set(key.0, value.as_deref())
+                && bytes
                     .iter()
                     .filter(|&(key, _)| key != VIEW_KEY)
-                    .map(|(_, bytes)| bytes.len() + 2)
+                    .map(|(_, value)| value.len() + 2)
                     .sum::<usize>()
                     <= MAX_FRAME;
             if !fits {
-                frame.set(key.0, None);
+                bytes.set(key.0, None);
                 problems.report("bad input", || {
                     format!(
                         "`{}` of {actor} was dropped. It must be finite, pass `validate`, and take at most {MAX_VALUE} bytes, \
@@ -155,7 +156,7 @@ fn note_presses<I: ActorInput>(mut actors: Query<(&I, &mut Sampled), With<Locall
     }
 }
 
-/// Clears only the presses that were taken, since a bot may have pressed again since.
+/// Clears only the presses that were sampled, because a bot may have pressed again since.
 fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<KeyOf<I>>) {
     for (mut input, sampled) in &mut actors {
         if let Some(mut taken) = sampled.local.get(key.0).and_then(codec::decode::<I>) {
@@ -171,6 +172,7 @@ fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<
     }
 }
 
+/// Writes a remote player's due input to its component, queuing presses so that each gets a step.
 fn apply_arrived<I: ActorInput>(
     mut actors: Query<(Entity, &mut I, &mut Arrived)>,
     key: Res<KeyOf<I>>,
@@ -178,7 +180,7 @@ fn apply_arrived<I: ActorInput>(
 ) {
     for (actor, mut input, mut arrived) in &mut actors {
         let Arrived { due, silent, owed } = &mut *arrived;
-        for bytes in due.iter().map(|frame| frame.get(key.0)) {
+        for bytes in due.iter().map(|tick| tick.get(key.0)) {
             let Some(mut next) = bytes.and_then(codec::decode::<I>).and_then(checked) else {
                 if bytes.is_some() {
                     problems.report("refused input", || {

@@ -4,10 +4,10 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-/// The stages of [`ActorSystems::Correct`].
+/// The stages of [`ActorSystems::Correct`](crate::ActorSystems::Correct).
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum StepSystems {
-    /// This step's input is taken.
+    /// This step's input is sampled.
     Sample,
     /// A client brings the previous step's state in line with the server's.
     Reconcile,
@@ -19,5 +19,6 @@ pub(crate) enum StepSystems {
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct ApplyArrived;
 
+/// Detects presses that were made in this frame, and wait for the next step.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct NotePresses;

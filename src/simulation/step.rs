@@ -33,6 +33,7 @@ pub(crate) enum Stepping {
 #[derive(Event)]
 pub(crate) struct Pushed(pub Vec<Entity>);
 
+/// Runs the rules of every actor for this tick, applies their effects, and triggers their events.
 pub(crate) fn run_live_step(
     world: &mut World,
     physics: &mut SystemState<Physics>,
@@ -42,7 +43,8 @@ pub(crate) fn run_live_step(
         return;
     };
     let (scene, tick) = (physics.scene(), world.resource::<ActorClock>().tick());
-    // All decide before any acts, so the order of entities, which differs by peer, does not matter.
+    // All rules run before any effect applies, so entity order, which differs by peer, is
+    // irrelevant.
     let (mut decided, mut pushed) = (Vec::new(), Vec::new());
     for (actor, &role) in actors.iter(world) {
         let stepping = match actor.get() {

@@ -11,7 +11,7 @@ use super::{
     stamp::Stamp,
 };
 
-/// The most actors that one acknowledgement can ask to have sent afresh.
+/// The most actors that one acknowledgement can ask to have resent without a baseline.
 pub(crate) const MAX_MISSING: usize = 64;
 /// The longest round trip or jitter that a client can report.
 const MAX_DELAY: Duration = Duration::from_secs(2);
@@ -68,6 +68,7 @@ impl Window {
     }
 }
 
+/// A client's acknowledgement of snapshots, with its measurements of the link.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Ack {
     pub window: Window,

@@ -1,4 +1,4 @@
-//! Variable-length codes, lowest bit first.
+//! A bit writer and reader with variable-length codes, lowest bit first.
 
 use std::fmt::Debug;
 
@@ -38,7 +38,7 @@ impl BitWriter {
         }
     }
 
-    /// Returns the flag, so that it can guard what it announces.
+    /// Writes one bit and returns it, so that an `if` can guard the optional field that follows.
     pub fn flag(&mut self, flag: bool) -> bool {
         self.bits(flag.into(), 1);
         flag
@@ -53,7 +53,7 @@ impl BitWriter {
         self.bits(shifted as u32, width);
     }
 
-    /// Three numbers of about one size, which is written once.
+    /// Writes three signed numbers with one shared bit width.
     pub fn vector(&mut self, vector: IVec3) {
         let parts = vector.to_array().map(zigzag);
         let width = u32::BITS - (parts[0] | parts[1] | parts[2]).leading_zeros();
@@ -124,7 +124,7 @@ impl<'a> BitReader<'a> {
         Ok(self.bits(1)? == 1)
     }
 
-    /// Reads a flag, and what it announces if it is set.
+    /// Reads a flag and, if it is set, the optional field that follows.
     pub fn option<T>(&mut self, read: impl FnOnce(&mut Self) -> Decoded<T>) -> Decoded<Option<T>> {
         self.flag()?.then(|| read(self)).transpose()
     }
@@ -141,6 +141,7 @@ impl<'a> BitReader<'a> {
         u32::try_from(shifted - (1 << order)).map_err(|_| Malformed)
     }
 
+    /// Reads a number, and refuses one above `most`.
     pub fn number_to(&mut self, order: u32, most: u32) -> Decoded<u32> {
         Some(self.number(order)?)
             .filter(|&n| n <= most)

@@ -1,4 +1,4 @@
-//! A few small values side by side, each under the number that its type was registered with.
+//! A small map of encoded values, each under the key that its type was registered with.
 
 use std::fmt::Debug;
 
@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 
 use super::bits::{BitReader, BitWriter, Decoded};
 
-/// Each value as its slot, its length and its bytes, in order of slot. Any bytes are safe to read.
+/// Each value as its key, its length and its bytes, sorted by key. Malformed bytes are safe to
+/// read.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct ExtraValues(pub SmallVec<[u8; 16]>);
 
@@ -65,6 +66,7 @@ impl ExtraValues {
     }
 }
 
+/// A parsed delta of [`ExtraValues`]: `None` for each byte that is the same as the baseline's.
 #[derive(Debug)]
 pub(crate) struct ValueChanges(SmallVec<[Option<u8>; 16]>);
 

@@ -17,12 +17,13 @@ pub(crate) const MAX_CONTROLLED: usize = 8;
 pub(crate) const MAX_TICKS: usize = 64;
 /// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
 pub(crate) const MAX_FRAME: usize = 110;
-/// The same with room for a view.
-const MAX_STAMPED_FRAME: usize = MAX_FRAME + 9;
+/// [`MAX_FRAME`] plus room for a lag compensation `View`.
+const MAX_WITH_VIEW: usize = MAX_FRAME + 9;
 
+/// A client's input message. It repeats unacknowledged inputs, so that a lost one needs no resend.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Inputs {
-    /// Counts the client's steps. Unlike its tick, it never leaps, so it tells what is new.
+    /// The newest input's sequence number. Unlike the tick it never jumps, so it shows what is new.
     pub newest: Sequence,
     pub tick: Tick,
     /// Each actor's inputs on consecutive steps, up to the newest.
@@ -39,17 +40,17 @@ impl Inputs {
             out.bits(self.newest.0.into(), 16);
             out.bits(self.tick.get(), 32);
             out.number(self.actors.len() as u32, 1);
-            for (id, frames) in &self.actors {
-                let frames = &frames[frames.len().saturating_sub(most)..];
+            for (id, ticks) in &self.actors {
+                let ticks = &ticks[ticks.len().saturating_sub(most)..];
                 id.write(&mut out);
-                out.number(frames.len() as u32, 3);
-                frames
+                out.number(ticks.len() as u32, 3);
+                ticks
                     .iter()
-                    .fold(&ExtraValues::default(), |before, frame| {
-                        if out.flag(frame != before) {
-                            frame.write_changes(&mut out, before);
+                    .fold(&ExtraValues::default(), |before, next| {
+                        if out.flag(next != before) {
+                            next.write_changes(&mut out, before);
                         }
-                        frame
+                        next
                     });
             }
             if out.len() <= MAX_BYTES * 8 || most == 1 {
@@ -63,17 +64,17 @@ impl Inputs {
         let (newest, tick) = (Sequence(input.bits(16)? as u16), Tick::new(input.bits(32)?));
         let mut actors = Vec::new();
         for _ in 0..input.number_to(1, MAX_CONTROLLED as u32)? {
-            let (id, mut frames, mut frame) =
+            let (id, mut ticks, mut last) =
                 (ActorId::read(input)?, Vec::new(), ExtraValues::default());
             for _ in 0..input.number_to(3, MAX_TICKS as u32)? {
                 if let Some(changes) =
-                    input.option(|input| ValueChanges::read(input, MAX_STAMPED_FRAME))?
+                    input.option(|input| ValueChanges::read(input, MAX_WITH_VIEW))?
                 {
-                    frame = changes.applied_to(&frame);
+                    last = changes.applied_to(&last);
                 }
-                frames.push(frame.clone());
+                ticks.push(last.clone());
             }
-            actors.push((id, frames));
+            actors.push((id, ticks));
         }
         Ok(Self {
             newest,
@@ -83,7 +84,8 @@ impl Inputs {
     }
 }
 
-/// Both kinds of a client's message share a channel, and so a datagram. The first bit tells them apart.
+/// Both kinds of a client's message share a channel, and so a datagram. The first bit tells them
+/// apart.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Upstream {
     Ack(Ack),

@@ -1,4 +1,4 @@
-//! Packs real numbers into bytes, for values that ride in an actor's record.
+//! Packs real numbers into bytes, for values that are sent in an actor's record.
 //!
 //! Each rounds to nearest, keeps zero exact, and clamps what is out of range. What is not a
 //! number packs as zero.

@@ -1,4 +1,4 @@
-//! One actor's state, as its difference from what a baseline predicts.
+//! A record: one actor's state in a snapshot, delta-encoded against what a baseline predicts.
 //!
 //! A record parses without its baseline, so one for an unknown actor can be skipped.
 
@@ -108,6 +108,7 @@ impl Record {
         (self.baseline_age > 0).then(|| self.tick - self.baseline_age as i32)
     }
 
+    /// Adds the deltas to the baseline's prediction, giving the full state.
     pub fn resolve(&self, baseline: Option<&Packed>, step: Duration) -> Packed {
         let blank = Packed::default();
         let baseline = baseline.unwrap_or(&blank);
@@ -146,7 +147,8 @@ impl Record {
     }
 }
 
-/// What a baseline says about a later state. Velocities come first, since they improve the rest.
+/// Predicts a later state from a baseline. Velocities are coded first, since they improve the
+/// prediction of the pose.
 struct Guess {
     grid: Grid,
     seconds: f64,

@@ -1,4 +1,4 @@
-//! Real numbers to whole ones and back.
+//! Quantizes positions, velocities and rotations to integers, and back.
 //!
 //! Both peers predict a delta with these functions, so they use only arithmetic that IEEE 754
 //! defines exactly: no sines, and no library maths that may be reordered.
@@ -122,7 +122,7 @@ pub(crate) fn largest_of(parts: Xyzw) -> u8 {
     (1..4).fold(0, |best, i| if size(i) >= size(best) { i } else { best })
 }
 
-/// Turns `rotation` about the world's axes by about the scaled axis `turn`.
+/// Rotates by approximately the world-space scaled axis `turn`, without trigonometry.
 pub(crate) fn rotated(rotation: Xyzw, turn: DVec3) -> Xyzw {
     const DOUBLINGS: i32 = 4;
     let [x, y, z] = turn.to_array().map(|v| v / f64::from(2 << DOUBLINGS));

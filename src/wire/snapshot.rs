@@ -1,4 +1,4 @@
-//! A datagram of records.
+//! A snapshot: one datagram with a header and the records of some actors.
 
 use std::{fmt::Debug, ops::Range, time::Duration};
 
@@ -12,16 +12,17 @@ use crate::core::clock::Tick;
 
 /// Keeps a snapshot inside one datagram, with room for the transport's headers.
 pub(crate) const MAX_BYTES: usize = 1140;
-/// No header is longer, with its count of records.
+/// The most bytes that a header takes, including its count of records.
 pub(crate) const MAX_HEADER_BYTES: usize = 39;
 /// How many earlier snapshots an acknowledgement covers, and so a header can ask about.
 pub(crate) const WINDOW: u16 = 128;
-/// The longest silence between snapshots.
+/// The longest time between snapshots, even with nothing to send.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(250);
 
+/// The exponential Golomb order for the gaps between actor ids.
 const GAP_ORDER: u32 = 2;
 
-/// A snapshot's number. It wraps.
+/// The sequence number of a snapshot or an input. It wraps.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Sequence(pub u16);
 
@@ -41,16 +42,16 @@ pub(crate) struct Header {
     pub tick: Tick,
     /// The server's fixed step, in whole microseconds.
     pub step: Duration,
-    /// How far the server's frame was past the tick.
+    /// How much time had passed on the server since the tick.
     pub overstep: Duration,
-    /// Ticks between rounds of snapshots.
+    /// Ticks from one send tick to the next.
     pub interval: u8,
     /// The client's latest stamp, plus the time that the server has held it.
     pub echo: Option<Stamp>,
-    /// How far a body may leave its implied path unannounced, in millimetres.
+    /// How far a body may stray from its extrapolated path without an update, in millimetres.
     pub tolerance: u16,
-    /// Set if nothing due was left out: how many snapshots before this one the client must also
-    /// have, before silence about an actor means that it is on its path.
+    /// Set if no due record was left out: how many snapshots before this one the client must also
+    /// have, before it may assume that an actor with no record is on its extrapolated path.
     pub complete_with: Option<u16>,
     /// For a client that controls something.
     pub control: Option<ControlStatus>,
@@ -58,13 +59,14 @@ pub(crate) struct Header {
     pub budget_used: u8,
 }
 
+/// The server's feedback on a client's inputs.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct ControlStatus {
-    /// How records name the client.
+    /// The client's number, as in a record's `Meta::controller`.
     pub number: u32,
-    /// Its newest input received.
+    /// The newest input that the server has received from the client.
     pub newest: Option<Sequence>,
-    /// Counts its late inputs, and wraps.
+    /// Counts the client's late inputs, and wraps.
     pub late: u8,
 }
 
@@ -114,7 +116,7 @@ impl Header {
     }
 }
 
-/// The bits that naming an actor takes after a lower id, or first in a snapshot.
+/// The bits that an actor's id takes after a lower id, or first in a snapshot.
 pub(crate) fn id_len(previous: Option<ActorId>, id: ActorId) -> usize {
     bits::number_len(
         gap(previous.filter(|&previous| previous < id), id),
@@ -126,7 +128,7 @@ fn gap(previous: Option<ActorId>, id: ActorId) -> u32 {
     id.0 - previous.map_or(0, |previous| previous.0 + 1)
 }
 
-/// Joins records that were written into `pool`. Their ids must rise.
+/// Writes a snapshot from records already encoded in `pool`. Their ids must be ascending.
 pub(crate) fn write(
     out: &mut BitWriter,
     header: &Header,

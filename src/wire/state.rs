@@ -1,4 +1,4 @@
-//! An actor's state as it travels: whole numbers that mean the same on every peer.
+//! An actor's quantized state: integers that mean the same on every peer.
 
 use std::{fmt::Debug, sync::Arc};
 
@@ -36,15 +36,16 @@ pub(crate) fn mass_of_code(code: u16) -> f32 {
 /// What moves an actor.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
+    /// The simulation of its dynamic body.
     #[default]
     Physics,
     /// The game, through its `Transform` or a kinematic body.
     Plain,
-    /// Its frame.
+    /// Its reference frame, which it is attached to.
     Attached,
-    /// Its frame, of whose body it is a part.
+    /// Its reference frame, whose rigid body it is welded into.
     Welded,
-    /// Nothing that is replicated.
+    /// Its movement is not replicated.
     Off,
 }
 
@@ -62,17 +63,18 @@ impl Mode {
     }
 }
 
-/// What seldom changes, but must change together with the pose.
+/// The parts of a state that seldom change, but must change on the same tick as the pose.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Meta {
     pub grid: Grid,
     pub mode: Mode,
+    /// Counts teleports, and wraps.
     pub teleports: u8,
     /// The number of the client that controls it, or zero.
     pub controller: u32,
     /// Set on the last state of an actor that was despawned.
     pub gone: bool,
-    /// The actor that the pose is relative to.
+    /// The reference frame: the actor that the pose is relative to.
     pub frame: Option<ActorId>,
     pub socket: Option<Arc<str>>,
     pub scale: Vec3,
@@ -102,6 +104,7 @@ impl Default for Meta {
     }
 }
 
+/// One actor's quantized state on one tick.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Packed {
     pub tick: Tick,
@@ -114,7 +117,7 @@ pub(crate) struct Packed {
     pub linear: IVec3,
     pub angular: IVec3,
     pub extra: ExtraValues,
-    /// Not sent: the seconds after which a client finds a wall in the implied path.
+    /// Not sent: the seconds after which a client finds that the extrapolated path hits a wall.
     pub blocked_after: Option<f32>,
 }
 
@@ -173,13 +176,13 @@ impl Packed {
 }
 
 impl Meta {
-    /// Whether poses under the two heads are relative to the same thing.
+    /// Whether poses with these two metas are relative to the same reference frame and socket.
     pub fn same_space(&self, other: &Self) -> bool {
         (self.frame, &self.socket, self.mode.is_attached())
             == (other.frame, &other.socket, other.mode.is_attached())
     }
 
-    /// Origins shift the world, but not a pose within a frame.
+    /// The offset to shared coordinates. A pose within a reference frame has none.
     fn zero(&self, origin: DVec3) -> DVec3 {
         if self.frame.is_some() {
             DVec3::ZERO

@@ -1,3 +1,5 @@
+//! Round-trip and property tests of the wire format.
+
 use std::{f32::consts::FRAC_1_SQRT_2, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Quat, Vec3};
@@ -215,18 +217,18 @@ fn the_longest_header_fits_its_allowance() {
 
 #[test]
 fn repeated_inputs_cost_a_bit_each_and_too_many_lose_the_oldest() {
-    let frame = |byte| ExtraValues([byte; 100].into_iter().collect());
-    let inputs = |frames| Inputs {
+    let input = |byte| ExtraValues([byte; 100].into_iter().collect());
+    let inputs = |ticks| Inputs {
         newest: Sequence(5),
         tick: Tick::new(9),
-        actors: vec![(ActorId(1), frames)],
+        actors: vec![(ActorId(1), ticks)],
     };
-    let (one, same) = (inputs(vec![frame(1)]), inputs(vec![frame(1); 9]));
+    let (one, same) = (inputs(vec![input(1)]), inputs(vec![input(1); 9]));
     assert!(same.to_bytes().len() <= one.to_bytes().len() + 2);
     assert_eq!(Upstream::read(&same.to_bytes()), Ok(Upstream::Inputs(same)));
 
-    let all_different = inputs((1..=64).map(frame).collect());
-    let newest = inputs((57..=64).map(frame).collect());
+    let all_different = inputs((1..=64).map(input).collect());
+    let newest = inputs((57..=64).map(input).collect());
     assert_eq!(
         Upstream::read(&all_different.to_bytes()),
         Ok(Upstream::Inputs(newest))

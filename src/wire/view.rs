@@ -8,7 +8,8 @@ use super::{
 };
 use crate::core::correction::Correction;
 
-/// A view rides in an input's last slot, where it moves no other bytes by coming and going.
+/// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
+/// other bytes of the delta.
 pub(crate) const VIEW_KEY: u8 = u8::MAX;
 /// The most actors whose own correction a client can report.
 const MAX_OVERRIDES: usize = 8192;
@@ -18,6 +19,7 @@ const CORRECTIONS: [Correction; 3] = [
     Correction::Interpolate,
     Correction::Predict,
 ];
+/// Lags are sent in sixteenths of a tick.
 const PARTS_OF_A_TICK: f32 = 16.0;
 
 fn code(correction: Correction) -> u8 {
@@ -27,8 +29,10 @@ fn code(correction: Correction) -> u8 {
         .unwrap_or(0) as u8
 }
 
+/// How far behind the input's tick a client drew the actors under each correction.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct View {
+    /// The client's default correction.
     pub correction: Correction,
     /// Whether other players' characters are drawn as they arrive, rather than at the present.
     pub characters_lag: bool,
@@ -57,6 +61,7 @@ impl View {
         }
     }
 
+    /// How many ticks behind an actor was drawn. `own` is its override of the correction, if any.
     pub fn lag(&self, own: Option<Correction>, is_character: bool) -> f32 {
         let correction = match own.unwrap_or(self.correction) {
             Correction::Interpolate => Correction::Interpolate,

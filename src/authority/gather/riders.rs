@@ -1,4 +1,5 @@
-//! Restates what rides a moving plain actor relative to it, so that it is still while it stays put.
+//! Makes the state of a rider relative to the moving plain actor that it rides: its reference
+//! frame. A rider that stays put on a platform then has a constant state.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
@@ -8,13 +9,14 @@ use crate::physics::{body::Body, live::PhysicsMut};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::Mode;
 
-/// A body starts to ride below the first of these speeds against its frame, and stops above the second.
+/// A body starts to ride below the first speed, relative to its reference frame, and stops above
+/// the second. In metres a second.
 const SPEEDS: (f32, f32) = (0.5, 3.0);
 
-/// Metres and radians a second against its frame, below which a rider stays put.
+/// The relative speed, in metres or radians a second, below which a rider counts as still.
 const STILL: f32 = 0.04;
 
-/// The solver leaves a little velocity that goes nowhere, and clients would carry it on.
+/// Zeroes the solver's residual velocity, which clients would otherwise extrapolate.
 fn steadied(mut state: RigidBodyState) -> RigidBodyState {
     if state
         .linear_velocity
@@ -27,6 +29,7 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
     state
 }
 
+/// Finds this step's riders, and makes their `ReplicatedMovement` relative to what they ride.
 pub(crate) fn restate(
     mut found: Local<EntityHashMap<Entity>>,
     dirty: Res<DirtyActors>,
@@ -43,7 +46,7 @@ pub(crate) fn restate(
         (gathered.meta.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
     };
 
-    // Riders are found from the frames outwards, through whatever they are stacked on or held by.
+    // Searches outwards from each reference frame, through contacts and joints.
     let before = std::mem::take(&mut *found);
     let mut riders = Vec::new();
     for &frame in &dirty.plain {
@@ -93,7 +96,7 @@ pub(crate) fn restate(
             physics.refresh_contacts(id);
         }
         let state = match motion {
-            // A character's velocity is already that against the ground.
+            // A character's velocity is already relative to the ground.
             Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
             None => steadied(world.within(&frame_state)),
         };
@@ -110,7 +113,7 @@ pub(crate) fn restate(
     }
 }
 
-/// Lets a frame that has stopped fall asleep, and its cargo with it.
+/// Puts a stopped reference frame to sleep, so that the bodies on it can sleep too.
 pub(crate) fn rest_frames(
     mut physics: PhysicsMut,
     frames: Query<(&Gathered, &ReplicatedMovement), Without<CharacterMotion>>,

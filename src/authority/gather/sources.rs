@@ -1,4 +1,4 @@
-//! Reads one actor, by what moves it.
+//! Reads one actor's state from whatever moves it: its carrier, its body or its `Transform`.
 
 use std::{sync::Arc, time::Duration};
 
@@ -45,7 +45,7 @@ struct Actor {
     is_disabled: Has<RigidBodyDisabled>,
 }
 
-/// An actor's place on the actor that carries it.
+/// An actor's pose relative to the actor that carries it.
 pub(crate) struct Carried {
     pub parent: Entity,
     socket: Option<Arc<str>>,
@@ -53,6 +53,7 @@ pub(crate) struct Carried {
     pub pose: Isometry3d,
 }
 
+/// Everything that gathering reads.
 #[derive(SystemParam)]
 pub(crate) struct Sources<'w, 's> {
     pub time: Res<'w, Time<Fixed>>,
@@ -67,6 +68,7 @@ pub(crate) struct Sources<'w, 's> {
 }
 
 impl Sources<'_, '_> {
+    /// The world pose of the actor's `Transform`, which its body may trail by a step.
     pub fn shown(&self, actor: Entity) -> Isometry3d {
         self.hierarchy.world_pose(actor, &self.transforms)
     }
@@ -149,7 +151,7 @@ impl Sources<'_, '_> {
             None if actor.settings.replicate_movement || starts_anew => {
                 self.of_free(&actor, gathered, movement)
             }
-            // What rides beside the pose still needs a new tick to travel on.
+            // The pose is not replicated, but extra values and the change of mode need a new tick.
             None if std::mem::replace(&mut gathered.meta.mode, Mode::Off) != Mode::Off
                 || !gathered.extra.0.is_empty() =>
             {
@@ -192,7 +194,7 @@ impl Sources<'_, '_> {
     ) -> Option<ReplicatedMovement> {
         let physics = self.physics.as_ref();
         let body = physics.and_then(|physics| physics.body(actor.entity));
-        // Rapier switches off a body that is not finite, without a word.
+        // Rapier silently disables a body that is not finite.
         if body.is_some_and(|body| body.is_dynamic() && !body.is_enabled()) && !actor.is_disabled {
             self.report_not_finite(actor.entity);
         }
@@ -328,6 +330,7 @@ impl Sources<'_, '_> {
     }
 }
 
+/// The same pose at rest, stamped with `tick`.
 fn frozen(movement: &ReplicatedMovement, tick: Tick) -> ReplicatedMovement {
     let still = RigidBodyState::still(movement.state().pose());
     ReplicatedMovement::new(still, movement.replicate_physics, tick, movement.frame)
@@ -337,7 +340,7 @@ fn frozen(movement: &ReplicatedMovement, tick: Tick) -> ReplicatedMovement {
 fn is_falling(before: Vec3, after: Vec3, gravity: Vec3, step: Duration) -> bool {
     let pull = gravity * step.as_secs_f32();
     let other = (after - before - pull).length();
-    // One that was just knocked upwards is in the air, though this step did not show it.
+    // A body that was just knocked upwards is airborne, though this step's acceleration hides that.
     let thrown = other > 4.0 * pull.length() && after.dot(-gravity.normalize_or_zero()) > 0.5;
     other < 0.4 * pull.length() || thrown
 }

@@ -1,4 +1,4 @@
-//! Where each actor that moved lately has been.
+//! The recent poses of each actor that has moved, for lag compensation.
 
 use std::{collections::VecDeque, fmt::Debug};
 
@@ -18,25 +18,25 @@ use crate::core::{
 
 #[derive(Debug, Default)]
 pub(crate) struct PoseHistory {
-    /// One for each tick on which it moved, oldest first.
+    /// One sample for each tick on which the actor moved, oldest first.
     samples: VecDeque<PoseSample>,
-    /// Whether the first mark is the actor's spawn.
+    /// Whether the first sample is the actor's spawn.
     from_spawn: bool,
 }
 
 impl PoseHistory {
-    /// `None` if the actor did not exist yet.
+    /// The interpolated pose at `time`. `None` if the actor did not exist yet.
     pub fn at(&self, time: TickTime) -> Option<Isometry3d> {
         let Some(index) = self
             .samples
             .iter()
-            .rposition(|mark| time.since(mark.tick) >= 0.0)
+            .rposition(|past| time.since(past.tick) >= 0.0)
         else {
             return self
                 .samples
                 .front()
                 .filter(|_| !self.from_spawn)
-                .map(|mark| mark.pose);
+                .map(|past| past.pose);
         };
         let from = self.samples[index];
         let moving_on =
@@ -60,6 +60,7 @@ impl PoseHistory {
 #[derive(Resource, Debug, Default)]
 pub(crate) struct PoseHistories(pub(super) EntityHashMap<PoseHistory>);
 
+/// Samples each actor that moved on this tick, and drops samples older than `max_rewind`.
 pub(crate) fn record(
     mut histories: ResMut<PoseHistories>,
     mut recording: Local<bool>,
@@ -83,7 +84,7 @@ pub(crate) fn record(
         pose: hierarchy.world_pose(actor, &transforms),
         teleports: gathered.meta.teleports,
     };
-    // Only a remote player's input is ever rewound for.
+    // Only remote players need lag compensation, so nothing is recorded while there are none.
     match (
         std::mem::replace(&mut *recording, !players.is_empty()),
         *recording,
@@ -100,11 +101,11 @@ pub(crate) fn record(
         let Ok((_, mut gathered)) = actors.get_mut(actor) else {
             continue;
         };
-        let mark = sample_of(actor, &gathered);
-        if !is_finite_pose(mark.pose) {
+        let sample = sample_of(actor, &gathered);
+        if !is_finite_pose(sample.pose) {
             continue;
         }
-        let resting = gathered.last_sample.replace(mark).map(|last| PoseSample {
+        let resting = gathered.last_sample.replace(sample).map(|last| PoseSample {
             tick: tick - 1,
             ..last
         });
@@ -112,7 +113,7 @@ pub(crate) fn record(
             from_spawn: resting.is_none(),
             samples: resting.into_iter().collect(),
         });
-        history.samples.push_back(mark);
+        history.samples.push_back(sample);
         while history
             .samples
             .get(1)
@@ -140,11 +141,11 @@ pub(crate) fn shift(
         .0
         .values_mut()
         .flat_map(|history| &mut history.samples)
-        .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
+        .for_each(|past| past.pose.translation -= Vec3A::from(shift.by));
     for mut gathered in &mut actors {
         gathered
             .last_sample
             .iter_mut()
-            .for_each(|mark| mark.pose.translation -= Vec3A::from(shift.by));
+            .for_each(|past| past.pose.translation -= Vec3A::from(shift.by));
     }
 }

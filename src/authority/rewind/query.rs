@@ -1,4 +1,4 @@
-//! Works out where a player drew each actor.
+//! The `Rewind` system parameter, which works out where a player's client drew each actor.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 

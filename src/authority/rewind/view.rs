@@ -14,8 +14,8 @@ pub(crate) struct Overrides(pub HashMap<ActorId, Correction>);
 /// On a controlled actor: what its player saw, as of the current step.
 #[derive(Component, Debug, Default)]
 pub(crate) struct PlayerView {
-    /// As the last one that came was, against its own input.
+    /// The latest view received, with its lags relative to the tick of the input that carried it.
     pub usual: Option<View>,
-    /// How many ticks late this step's input is.
+    /// How many ticks late this step's input is, if it carried a view. Otherwise zero.
     pub late: i32,
 }

@@ -51,7 +51,8 @@ pub struct Character {
     pub step_height: f32,
     /// The steepest ground that it stands on, in radians.
     pub max_slope: f32,
-    /// Radians a second at which it turns to face its way. Zero makes it face its view instead.
+    /// Radians a second at which it turns to face its movement. Zero makes it face its view
+    /// instead.
     pub turn_speed: f32,
 }
 
@@ -97,10 +98,11 @@ impl Character {
     }
 }
 
-/// The shape that a character's collider was made for.
+/// The last valid `Character`, which the collider was built from.
 #[derive(Component, PartialEq)]
 pub(crate) struct Fitted(Character);
 
+/// Reverts an invalid `Character`, and rebuilds the collider when its size changes.
 pub(crate) fn fit_capsules(
     mut commands: Commands,
     mut characters: Query<(Entity, &mut Character, Option<&Fitted>), Changed<Character>>,

@@ -31,7 +31,8 @@ pub enum MovementMode {
 pub struct CharacterMotion {
     /// Metres a second in the world's axes. While walking, it is relative to the ground.
     pub velocity: Vec3,
-    /// What the input asks for: its movement times [`Character::acceleration`].
+    /// The acceleration that the input asks for: its movement times
+    /// [`Character::acceleration`](crate::Character::acceleration).
     pub acceleration: Vec3,
     /// What it is doing.
     pub mode: MovementMode,
@@ -41,7 +42,7 @@ pub struct CharacterMotion {
     pub pitch: f32,
     /// The body that it stands on, if that can move.
     pub base: Option<Entity>,
-    /// Set on a proxy whose acceleration is unknown.
+    /// Set on a proxy whose acceleration is not replicated, so that it keeps its velocity.
     pub(crate) coasts: bool,
 }
 
@@ -72,7 +73,8 @@ impl CharacterMotion {
     }
 }
 
-/// An attached character runs no rules, so it would otherwise seem to run for ever.
+/// Zeroes a character's motion when it is attached. It runs no rules then, so it would otherwise
+/// keep its last velocity and seem to run on the spot.
 pub(crate) fn halt(add: On<Add, Attachment>, mut characters: Query<&mut CharacterMotion>) {
     if let Ok(mut motion) = characters.get_mut(add.entity) {
         (motion.velocity, motion.acceleration, motion.base) = default();

@@ -19,6 +19,7 @@ use crate::wire::{
     quantize::{pack_fine_angle, unpack_fine_angle},
 };
 
+/// Writes each character's mode, view angles and acceleration for sending.
 pub(crate) fn pack(
     mut commands: Commands,
     mut dirty: ResMut<DirtyActors>,
@@ -46,7 +47,7 @@ pub(crate) fn pack(
     }
 }
 
-/// A character that the client simulates takes its motion in a replay instead.
+/// Applies received motion to characters that are not predicted. The others get it in a replay.
 pub(crate) fn unpack(
     mut characters: Query<(&Character, &Received, &mut CharacterMotion), Changed<Received>>,
     key: Res<KeyOf<ReplicatedAcceleration>>,
@@ -71,7 +72,7 @@ impl CharacterMotion {
         [mode, custom, a, b, c, d]
     }
 
-    /// This motion with all that a record's slots say. The velocity travels with the pose.
+    /// This motion, updated from a record's extra values. The velocity is sent with the pose.
     pub(crate) fn with_extras(
         mut self,
         values: &ExtraValues,

@@ -16,7 +16,8 @@ use crate::core::{
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct CharacterSettings {
-    /// Whether the server sends [`ReplicatedAcceleration`]. Without it, proxies keep their velocity.
+    /// Whether the server sends [`ReplicatedAcceleration`](crate::ReplicatedAcceleration). Without
+    /// it, proxies keep their velocity.
     pub replicate_acceleration: bool,
     /// Whether a client simulates each update on to its own present. Unreal does not, and so shows
     /// other players late.

@@ -1,4 +1,12 @@
-//! Receives the server's movement.
+//! The client: receives snapshots, and makes its proxies of the server's actors follow them.
+//!
+//! Each frame, `receive` decodes snapshots into each actor's `snapshot_buffer`, `proxy_state`
+//! chooses what moves the actor, and `on_rep` applies the new states. `clock` and `timeline` keep
+//! the client's tick and interpolation delay in line with the server.
+//!
+//! Each fixed step, `interpolate` moves the proxies that are not simulated, and `input` queues the
+//! player's inputs. `steer`, `predict` and `rest` then correct the simulated proxies before the
+//! physics step, and `record` saves its result in `history` for later comparison.
 
 pub(crate) mod clock;
 pub(crate) mod despawn;
@@ -176,6 +184,7 @@ impl Plugin for ActorClientPlugin {
     }
 }
 
+/// Adds the fixed-step systems that move and correct proxies.
 fn add_corrections(app: &mut App) {
     let connected = || in_state(ClientState::Connected);
     let any_mispredicted = |mispredictions: Res<Mispredictions>| !mispredictions.list.is_empty();

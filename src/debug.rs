@@ -1,4 +1,4 @@
-//! An overlay that shows a game its own netcode.
+//! A debug overlay for the netcode: gizmos on actors, and a panel of diagnostics.
 
 pub(crate) mod gizmos;
 pub(crate) mod graph;
@@ -40,7 +40,7 @@ impl Plugin for ActorDebugPlugin {
             );
     }
 
-    // Only now is it known which plugins the game adds itself.
+    // By `finish` it is known which plugins the game adds itself.
     fn finish(&self, app: &mut App) {
         supply(app, ConditionerPlugin);
         supply(app, ActorDiagnosticsPlugin);
@@ -50,7 +50,8 @@ impl Plugin for ActorDebugPlugin {
     }
 }
 
-/// A plugin that is added this late is built, but its own `finish` is never called.
+/// Adds a plugin unless the game has. One added this late is built, but its `finish` is never
+/// called.
 fn supply<P: Plugin>(app: &mut App, plugin: P) {
     if !app.is_plugin_added::<P>() {
         app.add_plugins(plugin);

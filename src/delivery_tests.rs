@@ -1,4 +1,5 @@
-//! Rounds and a client's track, joined by a link that does its worst, with no `App`.
+//! Property test of the server's send ticks against a client's snapshot buffers, with no `App`,
+//! over a link that loses, duplicates and reorders messages.
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,11 +28,11 @@ const ACTORS: u32 = 150;
 struct Session {
     registry: ActorRegistry,
     connection: Connection,
-    round: u32,
+    sends: u32,
     encoded: HashMap<(ActorId, Tick), Arc<Packed>>,
     buffers: Vec<SnapshotBuffer>,
     window: Option<Window>,
-    /// Each message with the round in which it arrives.
+    /// Each message in flight, with the send tick on which it arrives.
     down: Vec<(u32, Vec<u8>)>,
     up: Vec<(u32, Ack)>,
 }
@@ -42,7 +43,7 @@ impl Session {
         let mut session = Self {
             registry: default(),
             connection: Connection::new(1, Duration::ZERO),
-            round: 0,
+            sends: 0,
             encoded: default(),
             buffers: Vec::new(),
             window: None,
@@ -74,7 +75,7 @@ impl Session {
     }
 
     fn tick(&self) -> Tick {
-        Tick::new(u32::MAX - 30) + self.round as i32 * 3
+        Tick::new(u32::MAX - 30) + self.sends as i32 * 3
     }
 
     fn set(&mut self, id: ActorId, state: RigidBodyState) -> Arc<Packed> {
@@ -90,18 +91,19 @@ impl Session {
         packed
     }
 
-    /// `fate` gives the delays, in rounds, of the copies of each message that arrive.
-    fn run_round(
+    /// Runs one send tick. `fate` gives the delay, in send ticks, of each copy of a message that
+    /// arrives.
+    fn send_tick(
         &mut self,
         changes: Vec<(ActorId, RigidBodyState)>,
         fate: &mut impl FnMut() -> Vec<u32>,
     ) {
-        self.round += 1;
+        self.sends += 1;
         for (id, state) in changes {
             self.set(id, state);
         }
-        let (round, now) = (self.round, STEP * 3 * self.round);
-        for (_, ack) in self.up.extract_if(.., |(due, _)| *due <= round) {
+        let (sends, now) = (self.sends, STEP * 3 * self.sends);
+        for (_, ack) in self.up.extract_if(.., |(due, _)| *due <= sends) {
             self.connection.acknowledge(&ack, now);
         }
         self.connection.meter.refill(now, 1e6, f32::MAX);
@@ -123,18 +125,18 @@ impl Session {
             self.down.extend(
                 fate()
                     .into_iter()
-                    .map(|delay| (round + delay, bytes.clone())),
+                    .map(|delay| (sends + delay, bytes.clone())),
             );
         }
 
         for (_, bytes) in self
             .down
-            .extract_if(.., |(due, _)| *due <= round)
+            .extract_if(.., |(due, _)| *due <= sends)
             .collect::<Vec<_>>()
         {
             let ack = self.receive(Snapshot::read(&bytes).unwrap());
             self.up
-                .extend(fate().into_iter().map(|delay| (round + delay, ack.clone())));
+                .extend(fate().into_iter().map(|delay| (sends + delay, ack.clone())));
         }
     }
 
@@ -168,7 +170,7 @@ impl Session {
     }
 }
 
-fn stirred(rng: &mut fastrand::Rng, asleep: bool) -> RigidBodyState {
+fn random(rng: &mut fastrand::Rng, asleep: bool) -> RigidBodyState {
     let mut vector = || Vec3::from_array([(); 3].map(|()| rng.f32() * 20.0 - 10.0));
     RigidBodyState {
         position: vector(),
@@ -184,18 +186,18 @@ proptest! {
 
     #[test]
     fn after_any_loss_duplication_and_reordering_a_client_has_what_was_encoded(
-        miss: u64, loss in 0.0f32..0.95, copies in 1..4u32, most_delay in 0..45u32,
+        seed: u64, loss in 0.0f32..0.95, copies in 1..4u32, most_delay in 0..45u32,
     ) {
-        let (mut session, mut rng, mut actor) = (Session::new(), fastrand::Rng::with_seed(miss), fastrand::Rng::with_seed(!miss));
-        let mut fate = || (0..copies).map(|_| (actor.f32(), actor.u32(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
-        for round in 0..60 {
-            let is_last = round == 59;
-            let all = (0..ACTORS).map(|id| (ActorId(id), stirred(&mut rng, is_last)));
+        let (mut session, mut rng, mut link) = (Session::new(), fastrand::Rng::with_seed(seed), fastrand::Rng::with_seed(!seed));
+        let mut fate = || (0..copies).map(|_| (link.f32(), link.u32(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
+        for index in 0..60 {
+            let is_last = index == 59;
+            let all = (0..ACTORS).map(|id| (ActorId(id), random(&mut rng, is_last)));
             let changes = all.filter(|(_, state)| is_last || state.position.x > 0.0).collect();
-            session.run_round(changes, &mut fate);
+            session.send_tick(changes, &mut fate);
         }
         for _ in 0..60 {
-            session.run_round(Vec::new(), &mut || vec![1]);
+            session.send_tick(Vec::new(), &mut || vec![1]);
         }
 
         for (id, entry) in session.registry.living() {

@@ -1,4 +1,4 @@
-//! Figures about the netcode, for a game's developer.
+//! Network and correction statistics for a game's developer, published as Bevy diagnostics.
 
 #[cfg(feature = "client")]
 pub(crate) mod client;

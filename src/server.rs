@@ -1,4 +1,12 @@
-//! Sends gathered movement to clients.
+//! The server: sends each client the movement that it needs, within its bandwidth budget.
+//!
+//! `register` quantizes each actor's gathered state into the `registry`. `relevancy` and `interest`
+//! decide which actors each client has. On each send tick, `send` goes through the connections:
+//! `due` finds the actors that need a record and gives each a `priority`, `packing` fits them to
+//! the `budget`, and `write` encodes the snapshots.
+//!
+//! In the other direction, `connection` receives each client's messages. Acknowledgements go to
+//! `ack_tracker`, and inputs wait in `input_buffer` until `input` applies them on their tick.
 
 pub(crate) mod ack_tracker;
 pub(crate) mod budget;

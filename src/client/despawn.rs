@@ -1,4 +1,4 @@
-//! Holds a despawn back until its actor is drawn at that tick.
+//! Delays a despawn until its actor is drawn at the tick of the despawn.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,15 +16,16 @@ use crate::core::{
 use crate::presentation::time::{Delays, DrawnTime};
 use crate::wire::state::Packed;
 
-/// No actor outstays its despawn by longer, even if the timeline has stalled.
+/// The longest that a despawn is delayed, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
 
 /// The server has despawned this actor, or hidden it.
 #[derive(Component)]
 pub(crate) struct PendingDespawn {
-    /// About when. The actor's last record tells exactly, if it arrives.
+    /// The estimated despawn tick. The actor's last record gives the exact one, if it arrives.
     tick: Tick,
     since: Duration,
+    /// The spawn state at the time of the despawn, to detect a respawn.
     spawned_with: Arc<Packed>,
 }
 
@@ -43,11 +44,11 @@ pub(crate) struct PendingDespawns<'w, 's> {
 }
 
 impl PendingDespawns<'_, '_> {
-    /// Whether the actor goes on this frame.
+    /// Whether the actor is despawned on this frame.
     pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
         self.actors
             .get(actor)
-            .is_ok_and(|actor_item| self.has_ended(actor_item, drawn))
+            .is_ok_and(|item| self.has_ended(item, drawn))
     }
 
     fn has_ended(
@@ -63,10 +64,11 @@ impl PendingDespawns<'_, '_> {
     }
 }
 
-/// How replicon despawned before, which still serves for anything but an actor.
+/// Replicon's original despawn function, which handles every entity that is not an actor.
 #[derive(Resource)]
 struct UsualDespawn(DespawnFn);
 
+/// Replaces replicon's despawn function with one that marks actors as [`PendingDespawn`].
 pub(crate) fn intercept_despawns(world: &mut World) {
     let usual = std::mem::replace(
         &mut world.resource_mut::<ReplicationRegistry>().despawn,
@@ -89,14 +91,15 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
 }
 
 pub(crate) fn despawn_due(mut commands: Commands, despawns: PendingDespawns, drawn: DrawnTime) {
-    for actor_item @ (actor, ..) in &despawns.actors {
-        if despawns.has_ended(actor_item, &drawn) {
+    for item @ (actor, ..) in &despawns.actors {
+        if despawns.has_ended(item, &drawn) {
             commands.entity(actor).try_despawn();
         }
     }
 }
 
-/// An actor that is shown again before it has left is written over by replicon, not spawned.
+/// Restarts an actor that became visible again while its despawn was pending. Replicon overwrites
+/// the existing entity in that case, rather than spawning a new one.
 pub(crate) fn cancel_despawns(
     mut commands: Commands,
     actors: Query<(Entity, &Spawn, &PendingDespawn)>,

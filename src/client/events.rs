@@ -1,4 +1,4 @@
-//! Holds announced events back until their actor is drawn at that tick.
+//! Delays each actor event until its actor is drawn at the event's tick.
 
 use std::collections::VecDeque;
 
@@ -28,10 +28,10 @@ pub(crate) fn register<E: Announceable>(app: &mut App) {
         );
 }
 
-/// The most events of one type that wait. Any more push the oldest out early.
+/// The most events of one type that can wait. Beyond that, the oldest are delivered early.
 const MAX_WAITING: usize = 4096;
 
-/// No event waits for more ticks than this, whatever its stamp.
+/// An event that would wait for more ticks than this is delivered at once.
 const MAX_WAIT: f32 = 256.0;
 
 fn deliver<E: Announceable>(
@@ -52,7 +52,8 @@ fn deliver<E: Announceable>(
         let early = -actor
             .map_or_else(|| drawn.under(Some(*correction)), |actor| drawn.of(actor))
             .since(stamped.tick);
-        // An event is of no use after its actor, whose last tick may be only an estimate.
+        // Deliver the event before its actor despawns, since the despawn tick may be only an
+        // estimate.
         let early = match actor.filter(|&actor| despawns.is_due(actor, &drawn)) {
             Some(_) => 0.0,
             None => early,

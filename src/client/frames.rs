@@ -1,4 +1,4 @@
-//! Finds where the actors that others ride on are, on any tick.
+//! Samples reference frames (the actors that others ride on) at any tick.
 
 use std::fmt::Debug;
 
@@ -16,7 +16,7 @@ use crate::presentation::time::Delays;
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::{Meta, Mode, Packed};
 
-/// Where frames are, by their tracks. That is also where the client has them, or had them.
+/// Samples reference frames from their snapshot buffers, which is also where the client shows them.
 #[derive(SystemParam)]
 pub(crate) struct Frames<'w, 's> {
     pub proxies: Res<'w, Proxies>,
@@ -36,7 +36,7 @@ pub(crate) struct Frames<'w, 's> {
     >,
 }
 
-/// A rider's frame, as it was last thought to be.
+/// A rider's reference frame, and the state in which it was sampled.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Ride {
     pub frame: Entity,
@@ -70,7 +70,7 @@ impl Frames<'_, '_> {
         let correction = *or_shared(own, &self.correction);
         let moment = moment(correction);
         let (mut state, source) = self.sample(buffer, correction, tick, moment);
-        // What rides a halted frame must halt with it.
+        // When snapshots stop and the reference frame halts, its riders must halt too.
         if self.delays.starved > 0.0 {
             (state.linear_velocity, state.angular_velocity) = default();
         }
@@ -81,17 +81,20 @@ impl Frames<'_, '_> {
         })
     }
 
-    /// A free actor as the client shows it on a tick.
+    /// A reference frame as the client shows it on `tick`. `None` if its own pose is relative to
+    /// another actor, or its movement is not replicated.
     pub fn at(&self, frame: Entity, tick: Tick) -> Option<Ride> {
         self.at_moment(frame, tick, |correction| self.delays.time(correction, tick))
     }
 
+    /// The reference frame that a state rides on. An attached actor's parent does not count.
     pub fn ridden(&self, meta: &Meta) -> Option<Entity> {
         self.proxies
             .get(meta.frame.filter(|_| !meta.mode.is_attached())?)
     }
 
-    /// A received state, out of the frame that it rides. `None` if that has not arrived.
+    /// Converts a rider's received state to world space, and returns any other state unchanged.
+    /// `None` if the reference frame has not arrived.
     pub fn to_world(
         &self,
         state: RigidBodyState,
@@ -104,7 +107,7 @@ impl Frames<'_, '_> {
         Some(state.out_of(&self.at(self.ridden(meta)?, tick)?.state))
     }
 
-    /// The frame's state as of the previous step, if news has changed it since.
+    /// The reference frame's state at the previous step, if a snapshot has changed it since `ride`.
     pub fn revised(&self, ride: &Ride) -> Option<RigidBodyState> {
         let tick = self.clock.tick();
         let moment = |correction| self.delays.time(correction, tick).step_from(ride.moment);
@@ -113,7 +116,8 @@ impl Frames<'_, '_> {
     }
 }
 
-/// What a simulated actor rides after this step: a character knows, and a body is told.
+/// The plain actor that a simulated actor rides after this step. A character's rules find its base,
+/// while a body's comes from its newest record.
 pub(crate) fn ride_of(
     frames: &Frames,
     buffer: &SnapshotBuffer,

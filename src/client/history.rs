@@ -1,4 +1,4 @@
-//! Where the client had each simulated actor on recent ticks.
+//! The client's own recent states of each simulated actor, to compare with the server's.
 
 use std::{collections::VecDeque, fmt::Debug};
 
@@ -11,22 +11,24 @@ use crate::simulation::history::MAX_REPLAY;
 #[derive(Debug, Clone, Copy)]
 struct Past {
     tick: Tick,
-    /// A rider's past is kept within its frame, so that it stays true when the frame is corrected.
+    /// The reference frame. A rider's state is stored relative to it, so that the state stays valid
+    /// when the reference frame is corrected.
     frame: Option<Entity>,
     state: RigidBodyState,
 }
 
-/// Has an entry for each tick on which the actor moved, oldest first.
+/// One entry for each tick on which the actor moved, oldest first.
 #[derive(Component, Debug, Default)]
 pub(crate) struct History(VecDeque<Past>);
 
 impl History {
+    /// Translates the world-space entries, after an origin shift.
     pub fn shift(&mut self, by: Vec3) {
         let in_world = self.0.iter_mut().filter(|past| past.frame.is_none());
         in_world.for_each(|past| past.state.position += by);
     }
 
-    /// The state in the world after that tick.
+    /// The world-space state after `tick` was simulated.
     pub fn at(&self, tick: Tick, frames: &Frames) -> Option<RigidBodyState> {
         let past = self
             .0
@@ -44,7 +46,7 @@ impl History {
         }
     }
 
-    /// Replaces anything from that tick on.
+    /// Stores the world-space `state` of `tick`, and drops any entries from that tick on.
     pub fn push(&mut self, tick: Tick, state: RigidBodyState, ride: Option<Ride>) {
         while self
             .0

@@ -16,15 +16,18 @@ use crate::wire::{
     snapshot::Sequence,
 };
 
+/// The inputs that this client resends until the server acknowledges them.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct InputQueue {
-    /// How records name this client, once it has controlled anything.
+    /// The controller number that records use for this client, once it has controlled an actor.
     pub number: Option<u32>,
     /// The newest input that the server has.
     pub acknowledged: Option<Sequence>,
+    /// The sequence number of the latest input queued.
     newest: Sequence,
     /// Each controlled actor's unacknowledged inputs, up to the newest.
     actors: Vec<(ActorId, VecDeque<ExtraValues>)>,
+    /// Whether an input was queued since the last message.
     pub unsent: bool,
 }
 
@@ -34,6 +37,7 @@ impl InputQueue {
     }
 }
 
+/// Makes an actor an autonomous proxy while its newest record names this client as controller.
 pub(crate) fn learn_roles(
     mut commands: Commands,
     outgoing: Res<InputQueue>,
@@ -56,6 +60,7 @@ pub(crate) fn learn_roles(
     });
 }
 
+/// Queues this tick's inputs, and adjusts how far the client's clock runs ahead of the server.
 pub(crate) fn queue(
     mut outgoing: ResMut<InputQueue>,
     mut server: ResMut<ServerClock>,
@@ -82,16 +87,17 @@ pub(crate) fn queue(
                 outgoing.actors.push((spawn.id, default()));
                 outgoing.actors.len() - 1
             });
-        let frames = &mut outgoing.actors[place].1;
-        frames.push_back(
+        let inputs = &mut outgoing.actors[place].1;
+        inputs.push_back(
             sampled
                 .map(|sampled| sampled.outgoing.clone())
                 .unwrap_or_default(),
         );
-        frames.drain(..frames.len().saturating_sub(unacknowledged));
+        inputs.drain(..inputs.len().saturating_sub(unacknowledged));
     }
     let wanted = lead(server.slow_up, stats.loss, time.delta_secs_f64());
-    // Too short a lead costs corrections, and too long a one only a little accuracy.
+    // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
+    // long a lead only costs a little accuracy.
     server.lead += (wanted - server.lead) * if wanted > server.lead { 0.2 } else { 0.005 };
 }
 
@@ -104,10 +110,12 @@ fn lead(slow_trip: f64, loss: f32, step: f64) -> f64 {
     } else {
         0.0
     };
-    // The odd half keeps steps away from the edges of frames that come at the same rate.
+    // The extra half step keeps ticks away from frame boundaries when the frame rate equals the
+    // tick rate.
     (slow_trip + (1.5 + spare_copies) * step).min((MAX_TICKS - 4) as f64 * step)
 }
 
+/// Sends all unacknowledged inputs in one message, so that the next message covers a lost one.
 pub(crate) fn send(
     mut outgoing: ResMut<InputQueue>,
     mut messages: ResMut<ClientMessages>,
@@ -119,7 +127,7 @@ pub(crate) fn send(
             .actors
             .iter()
             .take(MAX_CONTROLLED)
-            .map(|(id, frames)| (*id, frames.iter().cloned().collect()))
+            .map(|(id, inputs)| (*id, inputs.iter().cloned().collect()))
             .collect();
         messages.send(
             channels.upstream,

@@ -1,4 +1,5 @@
-//! Moves actors that do not simulate along their tracks.
+//! Moves the proxies that are not simulated, by interpolating or extrapolating their snapshot
+//! buffers.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
@@ -20,6 +21,7 @@ use crate::wire::state::Mode;
 /// The share of a body's thickness that is kept out of scenery. A resting body sinks in a little.
 const CORE: f32 = 0.95;
 
+/// Poses a proxy from its snapshot buffer.
 #[derive(SystemParam)]
 pub(crate) struct PathMover<'w, 's> {
     pub poses: PoseWriter<'w, 's>,
@@ -29,7 +31,7 @@ pub(crate) struct PathMover<'w, 's> {
 }
 
 impl PathMover<'_, '_> {
-    /// Puts the actor where its track now has it, with no sweep.
+    /// Puts the actor at its snapshot buffer's pose for this tick, with no sweep.
     pub fn place(
         &mut self,
         actor: Entity,
@@ -58,7 +60,8 @@ impl PathMover<'_, '_> {
         let Some(shown) = proxy.shown else { return };
         let tick = self.frames.clock.tick();
         let moment = self.frames.delays.time(correction, tick);
-        // When the timeline leaps or the frame is corrected, only the last tick of the way is motion.
+        // When the timeline jumps or the reference frame is corrected, jump to the previous tick's
+        // pose first, so that only one tick of motion is swept.
         let from = moment.step_from(shown);
         if from != shown
             || proxy
@@ -71,6 +74,7 @@ impl PathMover<'_, '_> {
         self.show(actor, buffer, proxy, correction, (tick, moment), true);
     }
 
+    /// Poses the actor at `moment`. With `sweep`, a kinematic body moves there rather than jumps.
     fn show(
         &mut self,
         actor: Entity,
@@ -132,8 +136,8 @@ impl PathMover<'_, '_> {
         }
     }
 
-    /// A guessed path knows of no floor. If the body's core would hit scenery on its way to `pose`,
-    /// this is the shift that keeps it on the near side.
+    /// Extrapolation ignores collisions. If the body's core would hit scenery on its way to `pose`,
+    /// returns the offset that keeps it on the near side.
     fn way_out_of_scenery(&self, actor: Entity, pose: Isometry3d) -> Option<Vec3> {
         let physics = self.poses.physics.as_ref()?;
         let (centre, radius) = physics.scene().inner_ball(physics.body(actor)?)?;
@@ -144,7 +148,8 @@ impl PathMover<'_, '_> {
         Some(hit.normal * depth.max(0.0)).filter(|shift| shift.is_finite())
     }
 
-    /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to `to`.
+    /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to
+    /// `to`.
     fn stop_character(&self, actor: Entity, from: Vec3, to: Vec3) -> Option<Vec3> {
         let capsule = self.colliders.get(actor).ok()?.0?.capsule();
         Some(from.lerp(to, self.cast(actor, capsule, from, to - from)?.along))
@@ -160,6 +165,7 @@ impl PathMover<'_, '_> {
     }
 }
 
+/// Advances each proxy that is not simulated by one tick.
 pub(crate) fn walk(
     mut mover: PathMover,
     mut actors: Query<(Entity, &SnapshotBuffer, &mut ProxyState), Without<AwaitingParent>>,

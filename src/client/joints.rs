@@ -1,4 +1,4 @@
-//! Makes a client's joints those of the server.
+//! Rebuilds the server's joints on a client.
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
@@ -12,11 +12,11 @@ use crate::actor::{
 use crate::physics::sync::AnyJoint;
 use crate::wire::id::ActorId;
 
-/// The joints that were built for an actor: each one's holder, anchor and first body.
+/// The joints that were built for an actor: each joint's entity, anchor and first body.
 #[derive(Component, Default)]
 pub(crate) struct Built(Vec<(Entity, Anchor, Entity)>);
 
-/// A fixed body that stands in for one that only the server has.
+/// Marks a fixed body that replaces a joint's first body when only the server has that body.
 #[derive(Component)]
 #[relationship(relationship_target = StandIns)]
 struct StandInFor(Entity);
@@ -25,7 +25,8 @@ struct StandInFor(Entity);
 #[relationship_target(relationship = StandInFor, linked_spawn)]
 struct StandIns(Vec<Entity>);
 
-/// Multibody joints become impulse joints, since only those let a body be put where the server says.
+/// Builds, updates and removes joints to match each actor's replicated `Joints`. Multibody joints
+/// become impulse joints, since only those allow a body's pose to be set by a correction.
 pub(crate) fn rebuild(
     mut commands: Commands,
     actors: Query<
@@ -83,7 +84,8 @@ pub(crate) fn rebuild(
         return;
     }
 
-    // That includes any which this peer's level made, or they would hold what the server broke.
+    // Remove the old joints, including any from this peer's own level. Otherwise they would hold
+    // together what the server has broken.
     for (holder, ..) in existing
         .iter()
         .filter(|(_, _, actor, _)| replaced.contains(actor))

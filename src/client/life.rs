@@ -1,4 +1,4 @@
-//! A client's copies of the server's actors, from their spawn to the end of the connection.
+//! The lifecycle of a client's proxies, from their spawn to the end of the connection.
 
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
@@ -32,6 +32,7 @@ use crate::core::clock::ActorClock;
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
 use crate::simulation::{control::LocallyControlled, step::Stepping};
 
+/// Queues each actor that replicon spawns, for [`adopt`].
 pub(crate) fn note_spawn(
     begins: Begins,
     mut proxies: ResMut<Proxies>,
@@ -42,6 +43,7 @@ pub(crate) fn note_spawn(
     }
 }
 
+/// Turns newly spawned actors into proxies, with a snapshot buffer that holds their first state.
 pub(crate) fn adopt(
     mut commands: Commands,
     mut proxies: ResMut<Proxies>,
@@ -53,7 +55,7 @@ pub(crate) fn adopt(
         };
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
-        // A predicted spawn is already on its way, and is corrected rather than placed.
+        // A predicted spawn is already moving, so it is corrected rather than teleported.
         let proxy = ProxyState {
             teleports: predicted.then_some(spawn.state.meta.teleports),
             ..default()
@@ -67,10 +69,11 @@ pub(crate) fn adopt(
     }
 }
 
-/// An actor that has yet to be put in its place.
+/// Marks a proxy that has not been placed and shown yet.
 #[derive(Component)]
 pub(crate) struct Unseen;
 
+/// Triggers [`ActorAppeared`] for each proxy once it is placed and no longer hidden.
 pub(crate) fn announce_appearances(
     mut commands: Commands,
     actors: Query<(Entity, &ProxyState, &Smoother), With<Unseen>>,
@@ -84,6 +87,7 @@ pub(crate) fn announce_appearances(
     }
 }
 
+/// Removes an actor from [`Proxies`] when it stops being replicated.
 pub(crate) fn forget(ends: Ends, mut commands: Commands, mut proxies: ResMut<Proxies>) {
     if let Some(id) = proxies.ids.remove(&ends.entity) {
         if proxies.get(id) == Some(ends.entity) {
@@ -95,7 +99,7 @@ pub(crate) fn forget(ends: Ends, mut commands: Commands, mut proxies: ResMut<Pro
     }
 }
 
-/// All that a client keeps on its copy of an actor.
+/// The components that a client adds to a proxy, and removes when replication ends.
 pub(crate) type ProxyComponents = (
     SnapshotBuffer,
     Unseen,
@@ -108,7 +112,8 @@ pub(crate) type ProxyComponents = (
     PhysicsTarget,
 );
 
-/// Despawns the server's actors. Level actors were this peer's own, and are handed back to it.
+/// On disconnect, despawns the proxies and resets the client's state. Level actors were spawned by
+/// this peer, so they are kept and it becomes their authority again.
 pub(crate) fn clear_session(
     mut commands: Commands,
     mut clock: ResMut<ActorClock>,

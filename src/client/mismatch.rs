@@ -1,4 +1,5 @@
-//! Names the cause when a body is corrected all the time because it differs from the server's.
+//! Reports the likely cause when a body is corrected constantly: a setup that differs from the
+//! server's.
 
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use crate::core::{correction::ActorCorrected, problems::ActorProblems};
 use crate::physics::{body::Body, live::Physics};
 use crate::wire::state::{HUNDREDTHS, Meta, Mode, mass_code, mass_of_code};
 
-/// This many corrections within the period count as all the time.
+/// This many corrections within [`PERIOD`] count as constant.
 const OFTEN: u8 = 4;
 const PERIOD: Duration = Duration::from_secs(3);
 
-/// The kind of difference, and what to say of it.
+/// The first physical property that differs from the server's: a problem key and a description.
 fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static str, String)> {
     let (gravity, damping) = (
         HUNDREDTHS.unpack(server.gravity).as_vec3(),

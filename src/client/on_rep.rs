@@ -18,7 +18,8 @@ use crate::core::{clock::ActorClock, precision::Precision};
 use crate::presentation::time::Delays;
 use crate::wire::state::Mode;
 
-/// The velocity hook: a state arrived for a plain actor, and the client has placed it.
+/// Triggered when a state has arrived for a plain actor (not a dynamic body), and the client has
+/// placed it.
 ///
 /// Observe it to drive animation, say. Nothing does by default.
 #[derive(EntityEvent, Debug, Clone, Copy)]
@@ -30,6 +31,8 @@ pub struct VelocityReceived {
     pub velocity: Vec3,
 }
 
+/// Applies each new state: updates `ReplicatedMovement`, teleports if needed, then places the actor
+/// or renews its physics target.
 pub(crate) fn route(
     mut commands: Commands,
     mut mover: PathMover,
@@ -66,7 +69,7 @@ pub(crate) fn route(
                 };
                 settings.set_if_neq(mirrored);
                 mover.poses.resize(actor, meta.scale);
-                // What it rides on has not arrived, so its place is unknown for now.
+                // The reference frame has not arrived, so the actor's world pose is not known yet.
                 let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
                     if proxy.teleports.is_none() {
                         mover
@@ -111,7 +114,7 @@ pub(crate) fn route(
         );
 }
 
-/// Offers the values that ride with the state on show, for unpacking.
+/// Copies the extra values of each actor's displayed state into `Received`, for unpacking.
 pub(crate) fn offer_extras(
     mut commands: Commands,
     mut actors: Query<(Entity, &SnapshotBuffer, &ProxyState, Option<&mut Received>)>,

@@ -1,8 +1,8 @@
 //! Brings received states forward to the client's present.
 //!
-//! What agrees with the client's history is skipped. What flies free is advanced in closed form.
-//! The rest is replayed in a private physics world, as far as the budget allows, and beyond that
-//! has its error added to its present state.
+//! A state that agrees with the client's history is skipped. A body in free flight is advanced in
+//! closed form. Other bodies are replayed in a private physics world as far as the budget allows,
+//! and beyond that have their error added to their present state.
 
 pub(crate) mod closed_form;
 pub(crate) mod compare;
@@ -33,7 +33,7 @@ use crate::simulation::{
     step::{self, Pushed},
 };
 
-/// How much prediction did, for diagnostics and for the budget.
+/// The replay work done in this rendered frame, for diagnostics and for the budget.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct ReplayCost {
     /// Bodies times ticks replayed in this frame.
@@ -42,10 +42,11 @@ pub(crate) struct ReplayCost {
     pub ticks: u32,
 }
 
-pub(crate) fn begin_frame(mut effort: ResMut<ReplayCost>) {
-    *effort = ReplayCost::default();
+pub(crate) fn begin_frame(mut cost: ResMut<ReplayCost>) {
+    *cost = ReplayCost::default();
 }
 
+/// Resimulates this step's mispredictions, most urgent first, and applies the results.
 pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solver: Local<Solver>) {
     let mut mispredictions = std::mem::take(&mut world.resource_mut::<Mispredictions>().list);
     let Ok(live) = live.get(world) else { return };
@@ -73,9 +74,9 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
         .iter()
         .map(|outcome| frames_of(&live, outcome))
         .collect();
-    let mut effort = world.resource_mut::<ReplayCost>();
-    effort.body_steps += set.cost();
-    effort.ticks += set.ticks;
+    let mut cost = world.resource_mut::<ReplayCost>();
+    cost.body_steps += set.cost();
+    cost.ticks += set.ticks;
 
     let mut pushed = Vec::new();
     with_param::<PhysicsMut, _>(world, |mut physics| {
@@ -94,7 +95,7 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
     events.into_iter().for_each(|event| (event.trigger)(world));
 }
 
-/// For each tick of an outcome, the frame that its actor rides, as that was then.
+/// For each tick of an outcome, the actor's reference frame as it was on that tick.
 fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
     let actor = live.actors.get(outcome.actor).ok();
     let frame = actor.and_then(|actor| Some(actor.proxy.ride.as_ref()?.frame));
@@ -103,7 +104,7 @@ fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
         .collect()
 }
 
-/// Chooses what is replayed, and works out the rest.
+/// Chooses which mispredictions to replay, and solves the others in closed form.
 fn plan(live: &Live, mispredictions: &[Misprediction], budget: u32) -> (ReplaySet, Vec<Outcome>) {
     let mut set = ReplaySet::new(mispredictions);
     let mut cheap = Vec::new();
@@ -122,7 +123,7 @@ fn plan(live: &Live, mispredictions: &[Misprediction], budget: u32) -> (ReplaySe
     (set, cheap)
 }
 
-/// Brings all that the client remembers of an actor in line with its new past.
+/// Replaces an actor's history, step history and rules' state with the corrected ones.
 fn rewrite_past(
     world: &mut World,
     outcome: Outcome,
@@ -134,7 +135,7 @@ fn rewrite_past(
         return;
     };
     let mut entity = world.entity_mut(actor);
-    // The step may take it right back to where it was, and that too must be recorded.
+    // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
         transform.set_changed();
     }

@@ -1,4 +1,4 @@
-//! A client's predicted spawns, until the server takes them over or is known not to.
+//! Tracks a client's predicted spawns until the server confirms or rejects them.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -25,6 +25,7 @@ const LATE_INPUT: Duration = Duration::from_millis(200);
 /// How long, beyond the round trip, a spawn may take to come through the reliable channel.
 const SPAWN_TIMEOUT: Duration = Duration::from_millis(1500);
 
+/// Marks a predicted spawn that the server has not confirmed yet.
 #[derive(Component, Debug, Clone, Copy)]
 pub(crate) struct Pending {
     predicted: PredictedSpawn,
@@ -32,10 +33,12 @@ pub(crate) struct Pending {
     tick: Tick,
 }
 
-/// Stands in for a predicted spawn that the game has already despawned, to swallow the server's copy.
+/// Marks a placeholder for a predicted spawn that the game has already despawned. The server's copy
+/// lands on it and is discarded.
 #[derive(Component)]
 pub(crate) struct Consumed;
 
+/// Marks a new predicted spawn as pending, with the signature that the server's copy will match.
 pub(crate) fn expect(
     add: On<Add, PredictedSpawn>,
     mut commands: Commands,
@@ -51,7 +54,7 @@ pub(crate) fn expect(
     let Ok((owner, true)) = owners.get(predicted.owner) else {
         return commands.entity(add.entity).try_despawn();
     };
-    // A number comes round again if the server refused it.
+    // A spawn number is reused if the server rejected the earlier spawn.
     for (refused, _) in earlier
         .iter()
         .filter(|(_, pending)| pending.predicted == predicted)
@@ -77,6 +80,7 @@ pub(crate) fn expect(
     commands.trigger(ActorAppeared { entity: add.entity });
 }
 
+/// Leaves a [`Consumed`] placeholder when the game despawns a pending spawn.
 pub(crate) fn leave_stand_in(
     despawn: On<Despawn, Pending>,
     mut commands: Commands,
@@ -91,6 +95,7 @@ pub(crate) fn leave_stand_in(
     }
 }
 
+/// Keeps the spawns that the server confirmed, and despawns those rejected or timed out.
 pub(crate) fn resolve(
     mut commands: Commands,
     actors: Query<(Entity, &Pending, Has<Remote>, Has<Consumed>)>,
@@ -123,6 +128,7 @@ pub(crate) fn resolve(
     }
 }
 
+/// Despawns all pending spawns on disconnect.
 pub(crate) fn abandon(mut commands: Commands, actors: Query<Entity, With<Pending>>) {
     for actor in &actors {
         commands.entity(actor).remove::<Pending>().try_despawn();

@@ -6,10 +6,12 @@ use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::
 
 use crate::wire::id::ActorId;
 
+/// Maps actor ids to this client's entities, and back.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Proxies {
     pub entities: HashMap<ActorId, Entity>,
     pub ids: EntityHashMap<ActorId>,
+    /// Actors that replicon has spawned, and `life::adopt` has not set up yet.
     pub arrived: Vec<Entity>,
 }
 

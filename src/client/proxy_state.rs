@@ -1,4 +1,4 @@
-//! What moves a client's copy of an actor, and what that needs to remember.
+//! Chooses what moves each proxy (a client's copy of an actor), and holds its correction state.
 
 use std::fmt::Debug;
 
@@ -23,16 +23,17 @@ use crate::simulation::{
 };
 use crate::wire::state::{Mode, Packed};
 
+/// What moves a proxy on this client.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum MovedBy {
     /// The client's own game.
     #[default]
     Game,
-    /// Its track, on the correction's timeline.
+    /// Its snapshot buffer, sampled at the correction's delay, with no simulation.
     Path(Correction),
-    /// The physics, and the correction.
+    /// The physics simulation, with this correction applied.
     Body(Correction),
-    /// A character's rules.
+    /// A character's movement rules.
     Character,
 }
 
@@ -59,7 +60,7 @@ impl MovedBy {
         }
     }
 
-    /// The correction whose time it follows.
+    /// The correction whose timeline the actor follows.
     pub fn correction(self) -> Option<Correction> {
         match self {
             Self::Path(correction) | Self::Body(correction) => Some(correction),
@@ -73,7 +74,7 @@ impl MovedBy {
         matches!(self, Self::Character | Self::Body(Correction::Predict))
     }
 
-    /// The type that a body should have, given the one that it has.
+    /// The type that the rigid body should have, given its `current` type.
     fn body_type(self, current: RigidBody, moving: bool) -> RigidBody {
         match (self, current) {
             (Self::Body(_), _) => RigidBody::Dynamic,
@@ -84,26 +85,29 @@ impl MovedBy {
     }
 }
 
+/// The client's bookkeeping for moving and correcting one proxy.
 #[derive(Component, Debug)]
 #[require(History, Stepping, DrawnBy)]
 pub(crate) struct ProxyState {
     pub moved_by: MovedBy,
-    /// Whether a state has arrived that is yet to be routed.
+    /// Whether a state has arrived that `on_rep::route` has not applied yet.
     pub has_update: bool,
     /// The client's tick when the last state arrived.
     pub last_update: Tick,
     /// The teleport count of the state last applied, once there is one.
     pub teleports: Option<u8>,
-    /// Set when a body should take its target's state outright.
+    /// Set when a body should snap to the server's state, ignoring its own history.
     pub restart: bool,
-    /// The tick of the state that prediction last went by.
+    /// The tick of the received state that prediction or steering last used.
     pub checked: Option<Tick>,
-    /// The moment last shown of a path, unless it has come to rest.
+    /// The moment at which the snapshot buffer was last sampled. `None` once the actor is at rest.
     pub shown: Option<TickTime>,
+    /// The reference frame that the actor rides, as of the last step.
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
     pub force: ForceEstimate,
-    /// The type that the game gave the body, if it was changed.
+    /// The body type that the game set, if the crate replaced it. Level actors get it back on
+    /// disconnect.
     pub own_body: Option<RigidBody>,
 }
 
@@ -126,7 +130,7 @@ impl Default for ProxyState {
 }
 
 impl ProxyState {
-    /// The received state that the actor now shows.
+    /// The received state that the actor currently displays.
     pub fn shown_state<'a>(
         &self,
         buffer: &'a SnapshotBuffer,
@@ -142,7 +146,7 @@ impl ProxyState {
     }
 }
 
-/// Decides whose rules run on this step.
+/// Decides which actors run their rules on this step.
 pub(crate) fn choose_stepping(
     mut actors: Query<(&ProxyState, &NetRole, &mut Stepping), With<StepHistory>>,
     clock: Res<ActorClock>,
@@ -160,6 +164,7 @@ pub(crate) fn choose_stepping(
     }
 }
 
+/// Updates each proxy's [`MovedBy`], and restarts its correction when that changes.
 pub(crate) fn choose_mover(
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
     mut smoothers: Query<&mut Smoother>,
@@ -183,7 +188,7 @@ pub(crate) fn choose_mover(
             attachment,
             own,
         )| {
-            // A welded actor gets its body back when it is let go.
+            // A welded actor counts as having a body, since it gets that back when it is detached.
             let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
             let owned = role == NetRole::AutonomousProxy;
             let moved_by = MovedBy::choose(
@@ -214,6 +219,7 @@ pub(crate) fn choose_mover(
     );
 }
 
+/// Makes each rigid body dynamic or kinematic, to suit what moves it.
 pub(crate) fn keep_body_types(
     mut actors: Query<(&SnapshotBuffer, &mut ProxyState, &mut RigidBody), Without<Attachment>>,
 ) {

@@ -1,4 +1,4 @@
-//! Reads snapshots into tracks, and acknowledges them.
+//! Decodes snapshots into each actor's snapshot buffer, and acknowledges them.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -30,14 +30,17 @@ use crate::wire::{
     stamp::Stamp,
 };
 
+/// Which snapshots have arrived, and what the next acknowledgement must report.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct AckState {
     window: Option<Window>,
-    /// A snapshot that claims completeness, while some that it depends on are still to come.
-    reference: Option<(Sequence, u16, Tick)>,
+    /// A snapshot that left out nothing due, while it waits for earlier ones: its sequence number,
+    /// how many earlier snapshots it needs, and the tick that it then confirms.
+    complete: Option<(Sequence, u16, Tick)>,
+    /// Actors whose delta baseline is missing, to be resent in full.
     missing: SmallVec<[ActorId; 4]>,
     unacknowledged: bool,
-    /// Snapshots expected and received, both fading.
+    /// Decaying counts of snapshots expected (x) and received (y), for the loss estimate.
     tally: Vec2,
 }
 
@@ -71,7 +74,7 @@ pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiv
 impl Receiver<'_, '_> {
     fn take(&mut self, snapshot: &Snapshot, bytes: usize) {
         let header = &snapshot.header;
-        // After a long blackout the numbers may have gone half way round, and look old.
+        // After a long outage, sequence numbers may have advanced by half their range and look old.
         let lost_touch = self
             .timeline
             .heard
@@ -115,11 +118,11 @@ impl Receiver<'_, '_> {
         }
 
         if let Some(count) = header.complete_with.filter(|_| ahead > 0) {
-            self.acks.reference = Some((header.sequence, count, header.tick));
+            self.acks.complete = Some((header.sequence, count, header.tick));
         }
         if let Some((.., tick)) = self
             .acks
-            .reference
+            .complete
             .take_if(|&mut (sequence, count, _)| window.has_run(sequence, count))
         {
             self.timeline.confirmed = Some(tick);
@@ -134,6 +137,7 @@ impl Receiver<'_, '_> {
         self.stats.bytes += bytes as u64;
     }
 
+    /// Updates the clock estimate, timeline and input acknowledgement from the newest header.
     fn keep_time(&mut self, header: &Header, empty: bool) {
         let (now, step) = (self.real.elapsed(), self.fixed.timestep());
         if step.abs_diff(header.step) > Duration::from_micros(2) {
@@ -147,7 +151,7 @@ impl Receiver<'_, '_> {
         }
         let server_time = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
         let estimate = &mut self.clock.estimate;
-        // A trip that spans a stall of our own says nothing of the link.
+        // A round trip that spans a stall of this client says nothing about the link.
         let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
         let usable = |&time: &Duration| {
             time < Duration::from_secs(2) && self.real.delta() < Duration::from_secs(1)
@@ -174,7 +178,8 @@ impl Receiver<'_, '_> {
 }
 
 impl AckState {
-    /// Asks for the actor afresh. The request may be lost, so its snapshot counts as lost too.
+    /// Requests the actor's full state. The request may be lost, so the snapshot is left
+    /// unacknowledged too.
     fn miss(&mut self, id: ActorId, sequence: Sequence) {
         if self.missing.len() < MAX_MISSING && !self.missing.contains(&id) {
             self.missing.push(id);
@@ -196,7 +201,7 @@ pub(crate) fn acknowledge(
         Res<ReceiveSettings>,
     ),
 ) {
-    // It can share the next input's datagram.
+    // Wait for the next input message, so that the acknowledgement shares its datagram.
     if outgoing.is_controlling() && !outgoing.unsent {
         return;
     }

@@ -35,6 +35,7 @@ pub(crate) fn record(
     }
 }
 
+/// Applies an origin shift to the stored world-space states.
 pub(crate) fn shift(shift: On<OriginShifted>, mut actors: Query<(&mut History, &mut ProxyState)>) {
     for (mut history, mut proxy) in &mut actors {
         history.shift(-shift.by);

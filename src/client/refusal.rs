@@ -1,4 +1,4 @@
-//! Tells a client why the server did not let it in.
+//! Reports on a client why the server refused its connection.
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -11,7 +11,8 @@ pub(crate) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
     report(&problems, "the server refused this client: it");
 }
 
-/// Replicon sends its refusal unreliably and hangs up at once, so the refusal often never comes.
+/// Reports a likely protocol mismatch when a connection ends before any snapshot. Replicon sends
+/// its refusal unreliably and disconnects at once, so the refusal often never arrives.
 pub(crate) fn suspect(
     stats: Res<SnapshotStats>,
     method: Res<AuthMethod>,

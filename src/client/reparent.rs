@@ -16,9 +16,10 @@ use crate::core::{
 use crate::presentation::time::Delays;
 use crate::wire::state::Mode;
 
-/// Far below anything that a camera sees or a body touches.
+/// Where an actor waits for its parent or reference frame: far below any camera or collider.
 pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
+/// Matches each proxy's attachment to its displayed state, and parks it if its parent is missing.
 pub(crate) fn reparent(
     mut commands: Commands,
     mut actors: Query<(
@@ -60,7 +61,7 @@ pub(crate) fn reparent(
             }),
             (None, Some(_)) => {}
         }
-        // It appears from nowhere, so there is nothing to glide from.
+        // A parked actor has no meaningful pose to smooth from, so its next state is a teleport.
         if waiting.is_some() {
             proxy.teleports = None;
         }
@@ -68,7 +69,7 @@ pub(crate) fn reparent(
 }
 
 fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str>>, welded: bool) {
-    // Two actors that swap places may do so in either order.
+    // Avoid a cycle: when a parent and child swap roles, either change may be applied first.
     if lineage(world, parent).any(|ancestor| ancestor == actor) {
         return;
     }
@@ -76,6 +77,7 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
     world.entity_mut(actor).remove::<AwaitingParent>();
 }
 
+/// Moves an actor out of sight until its parent arrives.
 fn park(world: &mut World, actor: Entity) {
     clear_attachment(world, actor);
     with_param::<PoseWriter, _>(world, |mut poses| {

@@ -1,7 +1,7 @@
-//! Applies the rule of rest.
+//! Applies the rest rule of `rest_rule` to the physics world.
 //!
-//! Rapier wakes whatever is moved, and its neighbours. So a body is put back over two steps: held in
-//! place with its axes locked on the first, and sent to sleep on the second.
+//! Rapier wakes any body that is moved, and its neighbours. So a body is put back over two steps:
+//! it is held in place with its axes locked on the first, and put to sleep on the second.
 
 use std::time::Duration;
 
@@ -23,14 +23,15 @@ use crate::simulation::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.
 const MAX_FREEDOM: Duration = Duration::from_secs(1);
-/// The time allowed for the server's body to feel the same cause.
+/// The time allowed for the server to simulate the same disturbance.
 const GRACE: Duration = Duration::from_millis(100);
 
 /// The bodies whose axes were locked for the previous step.
 #[derive(Resource, Default, Deref, DerefMut)]
 pub(crate) struct Held(EntityHashSet);
 
-/// Where the rule of rest holds an actor, in the world, if it applies.
+/// The world-space state in which the rest rule holds an actor, or `None` if the rule does not
+/// apply.
 pub(crate) fn place_of_rest(
     proxy: &ProxyState,
     (buffer, role, target): (&SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
@@ -39,7 +40,8 @@ pub(crate) fn place_of_rest(
     let newest = buffer.newest();
     match proxy.moved_by {
         MovedBy::Body(_) => target.map(|target| target.state),
-        // A character's last state must first reach its rules. Its owner's input may move it at any time.
+        // A character rests only once prediction has passed its last state to its rules. A locally
+        // controlled character never rests, since input may move it at any time.
         MovedBy::Character
             if newest.asleep
                 && proxy.checked == Some(newest.tick)
@@ -79,7 +81,7 @@ pub(crate) fn release(
     }
 }
 
-/// Frees resting bodies that the client's own prediction has set moving.
+/// Marks resting bodies as disturbed when the client's own prediction sets them moving.
 pub(crate) fn note_pushed(
     pushed: On<Pushed>,
     mut proxies: Query<&mut ProxyState>,
@@ -92,6 +94,7 @@ pub(crate) fn note_pushed(
     }
 }
 
+/// Wakes, puts to sleep or puts back each actor that is asleep on the server.
 pub(crate) fn keep_rest(
     (mut held, mut physics, frames): (ResMut<Held>, PhysicsMut, Frames),
     mut actors: Query<(
@@ -110,7 +113,7 @@ pub(crate) fn keep_rest(
         grace: ticks(GRACE + frames.clock.round_trip() / 2),
         most: ticks(MAX_FREEDOM),
     };
-    // A body whose floor is missing has fallen for one step, which is no push.
+    // A body whose floor is missing gains about this speed in one step, which is not a push.
     let fall = physics.scene().gravity.length() * time.delta_secs() * 1.5 + 0.05;
     let sleeper = |body: Body| {
         body.entity()
@@ -131,7 +134,7 @@ pub(crate) fn keep_rest(
             is_in_place(&state, &place),
             proxy.moved_by == MovedBy::Character,
         );
-        // A character has no sleep to fall into, and never leaves its place by itself.
+        // A character never sleeps or drifts, so being in place counts as being asleep.
         let asleep = if is_character { in_place } else { state.asleep };
         let pushed = || {
             let mut others = scene.touching(body).chain(scene.jointed_to(id));
@@ -155,7 +158,8 @@ pub(crate) fn keep_rest(
         }
     }
 
-    // Those that the move will wake are held too, or they would slump and wake it in turn.
+    // Resting neighbours that the move will wake are held too. Otherwise they would slump and wake
+    // the moved body in turn.
     while let Some((actor, id, moved_to)) = to_hold.pop() {
         if let Some(pose) = moved_to
             && let Ok(mut smoother) = smoothers.get_mut(actor)

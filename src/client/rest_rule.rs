@@ -1,22 +1,24 @@
-//! The rule of rest, for bodies and characters: what rests on the server is still on a client, and
-//! within [`IN_PLACE`] of the server's pose.
+//! The rest rule: a body or character that is asleep on the server stays still on a client, within
+//! [`IN_PLACE`] of the server's pose.
 //!
-//! Something that only this client has done yet, such as its player's shove, may move it for a while.
-//! It is put back once the server could have felt the same cause, and has stayed silent.
+//! A predicted cause, such as the local player's push, may move the actor for a while. The actor is
+//! put back once the server has had time to simulate the same cause and has sent no update.
 
 use std::fmt::Debug;
 
 use crate::core::{clock::Tick, state::RigidBodyState};
 
-/// Metres from its place of rest within which an actor is left alone.
+/// An actor within this many metres of its rest position is left alone.
 pub(crate) const IN_PLACE: f32 = 0.002;
 
+/// One actor's state under the rest rule.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Rest {
     /// When something on this client disturbed the body.
     pub disturbed: Option<Tick>,
 }
 
+/// What to do with a body that is asleep on the server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Leave,
@@ -25,16 +27,19 @@ pub(crate) enum Verdict {
     PutBack,
 }
 
-/// The ticks that bound a disturbed body's freedom.
+/// The limits on how long a disturbed body may simulate freely.
 pub(crate) struct Deadlines {
     pub now: Tick,
-    /// The server is known to have had the body asleep up to here.
+    /// The body is known to have been asleep on the server up to this tick.
     pub confirmed: Option<Tick>,
+    /// The body is put back once `confirmed` is this many ticks past the disturbance.
     pub grace: i32,
+    /// The body is put back after this many ticks in any case.
     pub most: i32,
 }
 
 impl Rest {
+    /// Decides what to do on this tick. `pushed` tells whether an undisturbed body was just pushed.
     pub fn judge(
         &mut self,
         asleep: bool,
@@ -66,7 +71,7 @@ impl Rest {
 }
 
 pub(crate) fn is_in_place(body: &RigidBodyState, rest: &RigidBodyState) -> bool {
-    // Far from the origin, `f32` is coarser than the allowance.
+    // Far from the origin, `f32` precision is coarser than `IN_PLACE`.
     let allowance = IN_PLACE.max(rest.position.abs().max_element() * 2.0 * f32::EPSILON);
     body.position.distance_squared(rest.position) <= allowance * allowance
         && (body.rotation * rest.rotation.inverse())

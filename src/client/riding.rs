@@ -1,4 +1,4 @@
-//! Actors whose state is relative to a moving actor that they ride on.
+//! Keeps riders with their reference frames: the moving actors that their states are relative to.
 
 use bevy::prelude::*;
 
@@ -10,7 +10,7 @@ use crate::actor::smoother::Smoother;
 use crate::core::correction::CorrectionReason;
 use crate::physics::live::PhysicsMut;
 
-/// When a frame is corrected, whatever simulates on it moves with it.
+/// When a reference frame is corrected, moves the simulated actors that ride it by the same amount.
 pub(crate) fn carry(
     frames: Frames,
     mut physics: PhysicsMut,
@@ -41,7 +41,7 @@ pub(crate) fn carry(
     }
 }
 
-/// Lets a frame that has come to the end of its path fall asleep, as on the server.
+/// Puts a kinematic proxy to sleep once it has stopped, so its riders can sleep as on the server.
 pub(crate) fn rest_frames(mut physics: PhysicsMut, proxies: Query<&ProxyState>) {
     let has_stopped =
         |proxy: &ProxyState| matches!(proxy.moved_by, MovedBy::Path(_)) && proxy.shown.is_none();

@@ -1,4 +1,4 @@
-//! The states that a client has received for one actor.
+//! Buffers the states that a client has received for one actor, and samples between them.
 
 use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
@@ -19,17 +19,17 @@ use crate::wire::{
 #[derive(Debug)]
 struct Buffered {
     state: Packed,
-    /// Up to this tick the actor kept to the path of the state before.
+    /// Up to this tick, the actor followed the path implied by the previous state.
     departs: Tick,
-    /// Whether its path has been searched for walls.
+    /// Whether this state's implied path has been searched for walls.
     searched: bool,
 }
 
-/// Oldest first, and never empty.
+/// One actor's received states, oldest first. Never empty.
 #[derive(Component, Debug)]
 pub(crate) struct SnapshotBuffer {
     states: VecDeque<Buffered>,
-    /// A copy, so that a pass over all actors follows no pointers.
+    /// An inline copy of the last state, so that a pass over all actors follows no pointers.
     newest: Packed,
 }
 
@@ -50,11 +50,12 @@ impl SnapshotBuffer {
         &self.newest
     }
 
-    /// Whether nothing has been heard since the spawn.
+    /// Whether no state has arrived since the spawn.
     pub fn is_new(&self) -> bool {
         self.states.len() == 1
     }
 
+    /// Sets the seconds after which the newest state's implied path hits a wall, if it does.
     pub fn limit_newest(&mut self, seconds: Option<f32>) {
         self.newest.blocked_after = seconds;
         if let Some(known) = self.states.back_mut() {
@@ -62,7 +63,7 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Limits the states that a newer one overtook before they could be searched.
+    /// Sets the wall limit of states that were superseded before their paths were searched.
     pub fn limit_overtaken(&mut self, mut limit: impl FnMut(&Packed) -> Option<f32>) {
         let older = self.states.iter_mut().rev().skip(1);
         for known in older.filter(|known| !known.searched) {
@@ -70,7 +71,7 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Whether the moment is before all that is known.
+    /// Whether `moment` is earlier than the oldest buffered state.
     pub fn starts_after(&self, moment: TickTime) -> bool {
         moment.since(self.states[0].state.tick) < 0.0
     }
@@ -83,7 +84,7 @@ impl SnapshotBuffer {
             .find(|state| state.tick == tick)
     }
 
-    /// `None` if the record's baseline is not here.
+    /// Decodes a record against its delta baseline. `None` if the baseline is not buffered.
     pub fn decode(&self, record: &Record, step: Duration) -> Option<Packed> {
         let baseline = record
             .baseline()
@@ -93,7 +94,7 @@ impl SnapshotBuffer {
         Some(record.resolve(baseline, step))
     }
 
-    /// Returns whether the state was kept. One that is known, or older than all others, is not.
+    /// Returns whether the state was kept. A duplicate, or a state older than all others, is not.
     pub fn insert(&mut self, state: Packed, departs: Tick) -> bool {
         let Some(before) = self
             .states
@@ -122,7 +123,7 @@ impl SnapshotBuffer {
         true
     }
 
-    /// The latest state up to that tick, or else the oldest.
+    /// The latest state at or before `tick`, or else the oldest.
     pub fn until(&self, tick: Tick) -> &Packed {
         if tick.since(self.newest.tick) >= 0 {
             return &self.newest;
@@ -135,7 +136,7 @@ impl SnapshotBuffer {
             .state
     }
 
-    /// The received state that a correction goes by, when on the client's `tick` it shows `moment`.
+    /// The received state that a correction uses to show `moment` on the client's `tick`.
     pub fn source(&self, correction: Correction, tick: Tick, moment: TickTime) -> &Packed {
         match correction {
             Correction::Interpolate => self.until(moment.tick),
@@ -143,7 +144,7 @@ impl SnapshotBuffer {
         }
     }
 
-    /// The state that a correction shows at this moment, with the one that it follows from.
+    /// The state that a correction shows at `moment`, and the received state that it derives from.
     pub fn sample(
         &self,
         correction: Correction,
@@ -162,7 +163,7 @@ impl SnapshotBuffer {
         )
     }
 
-    /// Whether interpolation lacks news of this moment, which is late or was lost.
+    /// Whether interpolation must guess at `moment`, because a snapshot is late or was lost.
     pub fn is_guess(&self, moment: TickTime, timeline: &Timeline) -> bool {
         if moment.since(self.newest.tick) >= 0.0 {
             return !self.newest.asleep

@@ -1,4 +1,4 @@
-//! What a client knows of its connection.
+//! A client's connection statistics.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -10,7 +10,7 @@ use bevy::prelude::*;
 #[reflect(Resource)]
 #[non_exhaustive]
 pub struct SnapshotStats {
-    /// To the server and back, waiting for frames included.
+    /// The time to the server and back, including the wait for each peer's next frame.
     pub round_trip: Duration,
     /// The round trip's mean deviation.
     pub jitter: Duration,
@@ -18,17 +18,18 @@ pub struct SnapshotStats {
     pub loss: f32,
     /// Snapshots received on this connection.
     pub snapshots: u64,
-    /// Actor states in them.
+    /// Actor states in those snapshots.
     pub records: u64,
-    /// Their size, without the transport's headers.
+    /// The total size of those snapshots, without the transport's headers.
     pub bytes: u64,
 }
 
-/// What the server says of this client, for diagnostics.
+/// The server's statistics about this client, from snapshot headers. Diagnostics read them.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct ServerReport {
     pub budget_used: f32,
-    /// Since this was last taken.
+    /// Inputs that arrived late since diagnostics last reset this count.
     pub late_inputs: u32,
+    /// The server's wrapping count of late inputs, as last received.
     pub late_count: Option<u8>,
 }

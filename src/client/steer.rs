@@ -22,8 +22,8 @@ use crate::core::{
 };
 use crate::physics::live::PhysicsMut;
 
-/// A rider that stays put is set down in its place from this many metres away, since friction
-/// would cancel so small a corrective velocity.
+/// A stationary rider whose error is in this range, in metres, is placed directly. Friction would
+/// cancel so small a corrective velocity.
 const SETTLING: std::ops::Range<f32> = 0.008..0.1;
 
 pub(crate) fn steer(
@@ -60,7 +60,8 @@ pub(crate) fn steer(
         };
         let is_new = proxy.checked.replace(source.tick) != Some(source.tick);
         let age = moment.since(target.tick).floor() as i32;
-        // Silence stands for the state on the implied path. A rider's goes stale with its frame.
+        // With no new record, the target advances along the implied path. A rider's target is
+        // refreshed on every step, since its reference frame moves.
         let is_stale = !source.asleep
             && (age >= timeline.interval.max(1).into() || source.meta.frame.is_some());
         if is_new || is_stale {
@@ -80,7 +81,7 @@ pub(crate) fn steer(
             if let Some(state) = frames.to_world(implied, &source.meta, seen_at) {
                 target.renew(state, tick, clock.tick());
             }
-            // With no word from the server, the client's physics knows better than a parabola.
+            // When snapshots are overdue, stop steering: local physics beats a ballistic guess.
             target.restored = !timeline.covers(tick) && !proxy.restart;
         }
         if target.state.asleep {
@@ -118,7 +119,7 @@ pub(crate) fn steer(
             false => settings.steer(&body, &aim, &mut target.progress, time.delta()),
         };
         match steering {
-            // A sleeping body would never set off by itself.
+            // A sleeping body would never start moving by itself.
             Steering::Restored if body.asleep => physics.bodies().set_state(id, &aim),
             Steering::Restored => target.restored = true,
             Steering::Blend(state) => {

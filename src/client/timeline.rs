@@ -1,5 +1,8 @@
-//! What a client knows of the stream of snapshots: up to when silence can be trusted, and how far
-//! behind each correction must draw.
+//! Tracks the snapshot stream: which ticks are confirmed, and how far behind the present each
+//! correction draws.
+//!
+//! The server sends nothing about an actor that follows the path implied by its last state. So
+//! silence about an actor is information, but only up to the confirmed tick.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -13,35 +16,37 @@ use crate::core::{
 use crate::presentation::time::Delays;
 use crate::wire::snapshot::HEARTBEAT;
 
-/// In rounds. A curve over any longer a gap swings wide.
+/// The longest gap to interpolate across, in send intervals. A longer curve overshoots.
 const MAX_UNCERTAIN: i32 = 8;
 
+/// What the client knows about the snapshot stream as a whole.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Timeline {
-    /// The ticks between the server's rounds.
+    /// The number of ticks between the server's send ticks.
     pub interval: u8,
-    /// How far the server lets an actor leave its path unannounced, in metres.
+    /// How far an actor may leave its implied path before the server sends it, in metres.
     pub tolerance: f32,
-    /// The newest tick at which silence about an actor is known to mean that it is on its path.
+    /// The newest tick at which an actor with no record is known to be on its implied path.
     pub confirmed: Option<Tick>,
     /// When the newest snapshot arrived, and whether it was empty.
     pub heard: Option<(Duration, bool)>,
-    /// Whether the one before it was empty.
+    /// Whether the snapshot before the newest was empty.
     pub was_quiet: bool,
-    /// The tick of that snapshot.
+    /// The tick of the newest snapshot.
     pub newest: Tick,
-    /// How many ticks of silence may follow it.
+    /// How many ticks may pass after the newest snapshot before the next is overdue.
     silence: i32,
 }
 
 impl Timeline {
-    /// Whether the server would by now have said so, had an actor left its path before that tick.
+    /// Whether `tick` is within the expected gap after the newest snapshot, so that an actor with
+    /// no record can be assumed to be on its implied path.
     pub fn covers(&self, tick: Tick) -> bool {
         tick.since(self.newest) <= self.silence
     }
 
-    /// For how many ticks the actors in a new snapshot may have been off their paths: one round,
-    /// unless a snapshot has gone missing, whose news this one may be repeating.
+    /// For how many ticks the actors in a new snapshot may have been off their implied paths. That
+    /// is one send interval, unless a snapshot was lost and this one may be resending its changes.
     pub fn uncertain_ticks(&self, tick: Tick, interval: u8, is_next: bool) -> i32 {
         let interval = i32::from(interval.max(1));
         match self.confirmed {
@@ -53,6 +58,7 @@ impl Timeline {
     }
 }
 
+/// Updates each correction's delay, and halts extrapolation when snapshots are overdue.
 pub(crate) fn advance(
     (mut timeline, mut delays): (ResMut<Timeline>, ResMut<Delays>),
     (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
@@ -63,7 +69,7 @@ pub(crate) fn advance(
     let ticks = |seconds: f64| (seconds / step.as_secs_f64()) as f32;
     let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
     delays.arrival = eased(delays.arrival, arrival, settled);
-    // The next state must be in hand before it is needed, and on a lossy link the one after.
+    // Interpolation needs the next state buffered in time, and on a lossy link the one after too.
     let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
     let buffer = f32::from(timeline.interval) * intervals - 1.0;
     let needed =
@@ -74,8 +80,8 @@ pub(crate) fn advance(
     let Some((heard, empty)) = timeline.heard else {
         return;
     };
-    // One lost heartbeat must not halt everything, and nor must the loss of the empty snapshot that
-    // follows a lone record.
+    // Allow for one lost heartbeat, or for the loss of the empty snapshot that follows a lone
+    // record. Neither should halt extrapolation.
     let interval = step * timeline.interval.into();
     let expected = match (empty, timeline.was_quiet) {
         (true, _) => HEARTBEAT * 2,
@@ -87,7 +93,7 @@ pub(crate) fn advance(
     delays.starved = if overdue { delays.starved + 1.0 } else { 0.0 };
 }
 
-/// Moves a delay towards its aim, so gently that the change of speed does not show.
+/// Moves a delay towards `aim`, slowly enough that the change in playback speed is not visible.
 fn eased(delay: f32, aim: f32, settled: bool) -> f32 {
     if settled {
         delay + ((aim - delay) * 0.03).clamp(-0.15, 0.15)

@@ -1,4 +1,5 @@
-//! Learns a steady force that only the server knows, so that it need not be corrected for ever.
+//! Estimates a steady force that only the server applies, so that it does not cause endless
+//! corrections.
 
 use std::fmt::Debug;
 
@@ -6,9 +7,9 @@ use bevy::prelude::*;
 
 use crate::core::clock::Tick;
 
-/// Misses further apart than this many ticks say nothing of a force.
+/// The most ticks over which a velocity error is assumed to have built up.
 const MAX_GAP: i32 = 40;
-/// In metres a second squared: less is rounding, and more is a blow.
+/// In metres a second squared. Less is quantization noise, and more is an impact.
 const PLAUSIBLE: std::ops::Range<f32> = 0.5..40.0;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -20,7 +21,8 @@ pub(crate) struct ForceEstimate {
 }
 
 impl ForceEstimate {
-    /// Takes a correction of the velocity by `miss`. One alone may be a bump, so it takes two alike.
+    /// Learns from a velocity error of `miss`. A single error may be a collision, so it takes two
+    /// similar errors in a row to start an estimate.
     pub fn learn(&mut self, tick: Tick, miss: Vec3, step: f32) {
         let gap = self
             .last

@@ -1,4 +1,4 @@
-//! Tells the server at which ticks this client draws, so that it can rewind to them.
+//! Tells the server which ticks this client is rendering, for lag compensation.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -20,27 +20,30 @@ use crate::wire::{
     view::{self, VIEW_KEY, View},
 };
 
-/// Without a press, a view goes with one input in this many.
+/// A view is sent with every input that has a button press, and with one in this many otherwise.
 const EVERY: u32 = 20;
 const OVERRIDES_INTERVAL: Duration = Duration::from_millis(100);
 
+/// What the player has seen, kept until it is reported to the server.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct ViewReport {
-    /// The frame last drawn, with its tick.
+    /// The view of the last rendered frame, with its tick.
     drawn: (Tick, View),
-    /// The frame that was on screen at a press which is yet to be sampled.
+    /// The view that was on screen at a button press which has not been sampled yet.
     at_press: Option<(Tick, View)>,
+    /// The per-actor correction overrides last sent to the server.
     overrides: Vec<(ActorId, Correction)>,
     overrides_checked: Duration,
 }
 
+/// Records the view of this rendered frame.
 pub(crate) fn note_frame(
     mut report: ResMut<ViewReport>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
     (delays, clock, fixed): (Res<Delays>, Res<ActorClock>, Res<Time<Fixed>>),
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
 ) {
-    // A press made during this frame was aimed at the one before.
+    // The player aimed a press made during this frame at the previous frame's image.
     if controlled.iter().any(|sampled| sampled.press_waiting) {
         report.at_press = report.at_press.or(Some(report.drawn));
     }
@@ -51,6 +54,7 @@ pub(crate) fn note_frame(
     );
 }
 
+/// Attaches the view to this tick's outgoing inputs, when one is due.
 pub(crate) fn stamp_inputs(
     mut report: ResMut<ViewReport>,
     mut controlled: Query<&mut Sampled, With<LocallyControlled>>,
@@ -66,6 +70,7 @@ pub(crate) fn stamp_inputs(
     }
 }
 
+/// Reports which actors use a non-default correction, since those are drawn with another delay.
 pub(crate) fn send_overrides(
     mut report: ResMut<ViewReport>,
     mut messages: ResMut<ClientMessages>,

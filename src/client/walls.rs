@@ -1,4 +1,5 @@
-//! Stops a fast body's implied path at the first wall, until the server's silence says otherwise.
+//! Stops a fast body's extrapolation at the first wall, until snapshots confirm that it went
+//! through.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -12,9 +13,9 @@ use crate::core::{
 use crate::physics::live::Physics;
 use crate::wire::state::{Mode, Packed};
 
-/// Slower bodies go too short a way between snapshots to come out on the other side.
+/// In metres a second. Slower bodies travel too little between snapshots to tunnel through a wall.
 const FAST: f32 = 15.0;
-/// The path is cast in straight pieces of this many seconds.
+/// The path is ray cast in straight segments of this many seconds.
 const PIECE: f32 = 0.25;
 /// How far short of the wall the centre stops, in metres.
 const STAND_OFF: f32 = 0.15;
@@ -22,6 +23,7 @@ const STAND_OFF: f32 = 0.15;
 /// A sensor passes through walls, unless its `Ccd` shows it to be a projectile.
 type Stoppable = Or<(Without<Sensor>, With<Ccd>)>;
 
+/// Ray casts each new state's implied path against the scenery, and ends it at the first hit.
 pub(crate) fn limit_paths(
     mut actors: Query<
         (
@@ -46,7 +48,7 @@ pub(crate) fn limit_paths(
         .filter(|(_, buffer, proxy, _)| proxy.has_update || buffer.newest().blocked_after.is_some())
         .for_each(|(actor, mut buffer, proxy, groups)| {
             let newest = buffer.newest();
-            // Silence says nothing of an actor until the server knows that its spawn has arrived.
+            // A missing record means nothing until the server knows that the actor's spawn arrived.
             let covers_it = |tick: &Tick| {
                 let waited = tick.since(proxy.last_update) as f32 * time.timestep().as_secs_f32();
                 !buffer.is_new() || !proxy.has_update && waited > clock.round_trip().as_secs_f32()
@@ -88,7 +90,7 @@ pub(crate) fn limit_paths(
         });
 }
 
-/// The seconds after which the path, followed on from `start`, is about to meet a wall.
+/// The time along the path, in seconds, just before its first wall hit after `start`.
 fn first_wall(path: &Path, start: f32, cast: impl Fn(Vec3, Vec3) -> Option<f32>) -> Option<f32> {
     if path.start.linear_velocity.length() < FAST {
         return None;

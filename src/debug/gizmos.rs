@@ -20,15 +20,15 @@ const SAME: f32 = 0.02;
 /// Lifts an outline off the mesh that has the same shape.
 const LIFT: f32 = -0.003;
 
-/// Hidden by whatever stands in front.
+/// Outlines of bodies, hidden by whatever stands in front.
 #[derive(Default, Reflect, GizmoConfigGroup)]
 struct BodyGizmos;
 
-/// Dashed.
+/// Dashed outlines at the received poses.
 #[derive(Default, Reflect, GizmoConfigGroup)]
 struct ReceivedGizmos;
 
-/// In front of everything, since a mesh's offset is mostly inside the mesh.
+/// Mesh offsets and snaps. Drawn in front of everything, since an offset is mostly inside the mesh.
 #[derive(Default, Reflect, GizmoConfigGroup)]
 struct MarkGizmos;
 
@@ -61,7 +61,7 @@ pub(crate) fn plugin(app: &mut App) {
 fn draw_actors(
     mut bodies: Gizmos<BodyGizmos>,
     mut ghosts: Gizmos<ReceivedGizmos>,
-    mut samples: Gizmos<MarkGizmos>,
+    mut marks: Gizmos<MarkGizmos>,
     outlines: Outlines,
     actors: Query<
         (
@@ -95,13 +95,13 @@ fn draw_actors(
             && body.translation.distance(drawn.translation.into()) > SAME
         {
             let colour = Paint::MeshOffset.colour();
-            samples.line(body.translation.into(), drawn.translation, colour);
-            samples.cross(drawn.translation, 0.05, colour);
+            marks.line(body.translation.into(), drawn.translation, colour);
+            marks.cross(drawn.translation, 0.05, colour);
         }
     }
 }
 
-/// The received pose in the world, with its frame where this peer has that now.
+/// The received pose in world space, using this peer's current pose of its reference frame.
 fn received_pose(
     actor: Entity,
     movement: &ReplicatedMovement,
@@ -113,7 +113,7 @@ fn received_pose(
         return Some(pose);
     };
     if attachment.is_some_and(|attachment| attachment.parent == frame) {
-        // It may sit in a socket, and shares its parent's scale.
+        // An attached actor may sit in a socket, and shares its parent's scale.
         let mount = outlines.hierarchy.space(actor, None, &outlines.transforms);
         return Some(pose::out_of(&mount, pose));
     }
@@ -125,7 +125,7 @@ fn received_pose(
 fn draw_snaps(
     mut began: Local<EntityHashMap<Duration>>,
     mut corrections: MessageReader<ActorCorrected>,
-    mut samples: Gizmos<MarkGizmos>,
+    mut marks: Gizmos<MarkGizmos>,
     time: Res<Time<Real>>,
     outlines: Outlines,
 ) {
@@ -138,7 +138,7 @@ fn draw_snaps(
         let age = (now - began).div_duration_f32(FLASH);
         let colour = Paint::Snap.colour().with_alpha(1.0 - age);
         let (outline, body) = (outlines.of(actor), outlines.pose(actor));
-        outline.draw(&mut samples, body, colour);
-        samples.sphere(body.translation, outline.reach() * (1.1 + age), colour);
+        outline.draw(&mut marks, body, colour);
+        marks.sphere(body.translation, outline.reach() * (1.1 + age), colour);
     }
 }

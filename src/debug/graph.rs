@@ -8,7 +8,7 @@ use bevy::{
 use super::style::{DIM, GAP, WIDTH, row, shown, text};
 use crate::diagnostics::figures::ActorDiagnosticsPlugin as Figures;
 
-/// One for each measurement.
+/// The bars in a graph, one for each measurement.
 const BARS: usize = 68;
 const HEIGHT: f32 = 26.0;
 pub(crate) const KBIT_PER_BYTE: f32 = 0.008;
@@ -19,7 +19,7 @@ pub(crate) struct Graph {
     unit: &'static str,
     /// From the diagnostic's unit to the graph's.
     factor: f32,
-    /// The lowest top of the scale, so that noise looks small.
+    /// The minimum for the top of the scale, so that noise looks small.
     least_top: f32,
     /// The first is filled, and any other is a line.
     series: &'static [Series],
@@ -88,7 +88,7 @@ pub(crate) struct Plot {
 
 struct Trace {
     latest: Entity,
-    /// From the newest.
+    /// Newest first.
     bars: Vec<Entity>,
 }
 
@@ -159,6 +159,7 @@ fn bar(age: usize, colour: Color, filled: bool) -> impl Bundle {
     )
 }
 
+/// Updates each graph from its diagnostics' history.
 pub(crate) fn plot(
     store: Res<DiagnosticsStore>,
     plots: Query<(Entity, &Plot)>,
@@ -174,7 +175,7 @@ pub(crate) fn plot(
         let histories: Vec<_> = (graph.series.iter())
             .map(|series| newest_first(&store, &series.path, graph.factor))
             .collect();
-        // Such as the error, on a server.
+        // Hide a graph with no measurements, such as the error graph on a server.
         let unmeasured = histories.iter().all(Vec::is_empty);
         if let Ok(mut node) = nodes.get_mut(root) {
             node.display = shown(!unmeasured);
@@ -207,14 +208,14 @@ fn newest_first(store: &DiagnosticsStore, path: &DiagnosticPath, factor: f32) ->
     values
 }
 
-/// Up to 1, 2 or 5 times a power of ten, so that the scale seldom changes.
+/// Rounds up to 1, 2 or 5 times a power of ten, so that the scale seldom changes.
 fn round_up(value: f32) -> f32 {
     let power = 10_f32.powf(value.log10().floor());
     let mut rounds = [1.0, 2.0, 5.0].into_iter().map(|round| round * power);
     rounds.find(|&round| round >= value).unwrap_or(10.0 * power)
 }
 
-/// With a decimal only where that matters.
+/// Formats a value with one decimal below ten, and none above.
 pub(crate) fn short(value: f32) -> String {
     let decimals = usize::from(value.abs() < 9.95);
     format!("{value:.decimals$}")

@@ -15,9 +15,10 @@ const PRESETS: [(&str, Link); 3] = [
 ];
 const DELAY_MILLIS: [u64; 6] = [0, 25, 50, 100, 150, 250];
 const JITTER_MILLIS: [u64; 5] = [0, 10, 20, 40, 80];
-/// Stops short of a dead link, on which the backend would soon hang up.
+/// Stops short of total loss, on which the backend would soon disconnect.
 const LOSSES: [f32; 6] = [0.0, 0.02, 0.05, 0.1, 0.25, 0.5];
 
+/// Applies this frame's presses of the overlay's keys.
 pub(crate) fn obey(
     input: Res<ButtonInput<KeyCode>>,
     mut settings: ResMut<DebugSettings>,

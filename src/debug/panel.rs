@@ -34,7 +34,8 @@ pub(crate) fn open_or_close(
     }
 }
 
-/// Text is slow to lay out, and hard to read if it changes on every frame.
+/// Limits the panel's refresh rate: text is slow to lay out, and unreadable if it changes every
+/// frame.
 pub(crate) fn is_due(
     mut last: Local<Duration>,
     time: Res<Time<Real>>,

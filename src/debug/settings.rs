@@ -4,7 +4,8 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-/// What [`ActorDebugPlugin`] shows, and its keys. It can be changed at any time.
+/// What [`ActorDebugPlugin`](crate::ActorDebugPlugin) shows, and its keys. It can be changed at any
+/// time.
 #[derive(Resource, Reflect, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::debug"]
 #[reflect(Resource)]
@@ -36,7 +37,9 @@ pub struct DebugKeys {
     pub panel: Option<KeyCode>,
     /// Shows or hides the gizmos.
     pub gizmos: Option<KeyCode>,
-    /// Steps through [`Link::PERFECT`], [`Link::TYPICAL`] and [`Link::BAD`].
+    /// Steps through [`Link::PERFECT`](crate::testing::Link::PERFECT),
+    /// [`Link::TYPICAL`](crate::testing::Link::TYPICAL) and
+    /// [`Link::BAD`](crate::testing::Link::BAD).
     pub link: Option<KeyCode>,
     /// Raises the delay each way, up to 250 ms and then back to none.
     pub delay: Option<KeyCode>,
@@ -44,9 +47,9 @@ pub struct DebugKeys {
     pub jitter: Option<KeyCode>,
     /// Raises the loss, up to 50% and then back to none.
     pub loss: Option<KeyCode>,
-    /// Steps through each [`Correction`].
+    /// Steps through each [`Correction`](crate::Correction).
     pub correction: Option<KeyCode>,
-    /// Flips [`SmoothingSettings::enabled`].
+    /// Flips [`SmoothingSettings::enabled`](crate::SmoothingSettings::enabled).
     pub smoothing: Option<KeyCode>,
 }
 

@@ -2,10 +2,10 @@
 
 use bevy::prelude::*;
 
-/// Inside the padding, in logical pixels: 45 characters.
+/// The panel's width inside its padding, in logical pixels: 45 characters.
 pub(crate) const WIDTH: f32 = 272.0;
 
-/// Below each graph and table.
+/// The space below each graph and table.
 pub(crate) const GAP: f32 = 7.0;
 
 pub(crate) const BRIGHT: Color = Color::srgb(0.95, 0.96, 1.0);

@@ -1,4 +1,4 @@
-//! The panel's words and numbers.
+//! The panel's tables.
 
 use std::fmt::Debug;
 
@@ -28,7 +28,7 @@ use crate::testing::conditioner::Conditioner;
 const HEADING: Color = Color::srgb(0.35, 0.88, 0.82);
 const RANKED: usize = 3;
 const MAX_CLIENTS: usize = 6;
-/// Characters, for an actor's name and entity together.
+/// The width in characters of an actor's name and entity together.
 const NAME_WIDTH: usize = 16;
 
 /// A label and its value.
@@ -120,6 +120,7 @@ pub(crate) fn fill(
     }
 }
 
+/// Everything that the tables display.
 #[derive(SystemParam)]
 pub(crate) struct Facts<'w, 's> {
     store: Res<'w, DiagnosticsStore>,
@@ -136,6 +137,7 @@ pub(crate) struct Facts<'w, 's> {
     actors: Query<'w, 's, Looks, With<NetActor>>,
 }
 
+/// The components from which an actor's label is chosen.
 type Looks = (
     Option<&'static Name>,
     Option<&'static Collider>,
@@ -189,7 +191,7 @@ impl Facts<'_, '_> {
         rows
     }
 
-    /// Each is a label, a diagnostic, its factor and the unit. One never measured is left out.
+    /// A row for each label, diagnostic, factor and unit. A diagnostic never measured is left out.
     fn figures<const N: usize>(&self, wanted: [(&str, DiagnosticPath, f32, &str); N]) -> Vec<Row> {
         let row = |(label, path, factor, unit): (&str, DiagnosticPath, f32, &str)| {
             let value = self.store.get_measurement(&path)?.value as f32;
@@ -198,7 +200,8 @@ impl Facts<'_, '_> {
         wanted.into_iter().filter_map(row).collect()
     }
 
-    /// Those with the longest round trips, in an order that stays still.
+    /// Rows for the clients with the longest round trips, sorted by entity to keep the order
+    /// stable.
     fn clients(&self) -> Vec<Row> {
         let mut clients: Vec<_> = self.clients.iter().collect();
         let others = clients.len().saturating_sub(MAX_CLIENTS);
@@ -221,7 +224,7 @@ impl Facts<'_, '_> {
         clients.into_iter().map(row).chain(more).collect()
     }
 
-    /// Padded, so that the panel keeps its height.
+    /// Rows for a ranking, padded so that the panel keeps its height.
     fn ranked(&self, ranking: Vec<(Entity, f32)>, factor: f32) -> Vec<Row> {
         let row = |(actor, value): (Entity, f32)| (self.name(actor), short(value * factor));
         let mut rows: Vec<_> = ranking.into_iter().map(row).collect();
@@ -229,7 +232,7 @@ impl Facts<'_, '_> {
         rows
     }
 
-    /// Its `Name` or else its shape, and its entity.
+    /// An actor's label: its `Name` or else its shape, and its entity.
     fn name(&self, actor: Entity) -> String {
         let kind = match self.actors.get(actor) {
             Ok((Some(name), ..)) => name.as_str(),

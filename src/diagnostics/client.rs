@@ -1,4 +1,4 @@
-//! A client's figures.
+//! Measures a client's diagnostics.
 
 use std::fmt::Debug;
 
@@ -83,16 +83,17 @@ fn count_sent(
         .sum::<usize>();
 }
 
+/// Tallies this frame's replayed ticks and corrections.
 fn count_work(
     mut tally: ResMut<Tally>,
     mut costs: ResMut<Costs>,
     mut corrections: MessageReader<ActorCorrected>,
-    effort: Res<ReplayCost>,
+    cost: Res<ReplayCost>,
 ) {
-    tally.replayed += effort.ticks;
+    tally.replayed += cost.ticks;
     for correction in corrections.read() {
         tally.snaps += u32::from(correction.snapped);
-        // Neither is an error.
+        // Teleports and restarts are not prediction errors.
         if !matches!(
             correction.reason,
             CorrectionReason::Teleported | CorrectionReason::Restarted

@@ -1,4 +1,4 @@
-//! The names of the figures.
+//! The diagnostics plugin's type, and the paths of the diagnostics that it measures.
 
 use std::time::Duration;
 
@@ -6,14 +6,15 @@ use bevy::diagnostic::DiagnosticPath;
 
 /// Measures the connection and the corrections, into Bevy's `DiagnosticsStore`, four times a second.
 ///
-/// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add it
-/// after them. A server's store has the mean over its clients, or for figures a second the sum; each
-/// client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections and replays.
+/// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add
+/// it after them. A server's store has the mean over its clients, or for figures a second the sum;
+/// each client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections
+/// and replays.
 #[derive(Default)]
 pub struct ActorDiagnosticsPlugin;
 
 impl ActorDiagnosticsPlugin {
-    /// Milliseconds to the server and back, waiting for frames included.
+    /// Milliseconds to the server and back, including the wait for each peer's next frame.
     pub const ROUND_TRIP: DiagnosticPath = DiagnosticPath::const_new("actors/round_trip");
     /// The round trip's mean deviation, in milliseconds.
     pub const JITTER: DiagnosticPath = DiagnosticPath::const_new("actors/jitter");

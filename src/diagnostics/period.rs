@@ -1,4 +1,4 @@
-//! The period over which figures are measured.
+//! The period over which diagnostics are measured.
 
 use std::{fmt::Debug, time::Duration};
 

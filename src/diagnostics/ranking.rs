@@ -1,4 +1,4 @@
-//! Which actors cost the most.
+//! Ranks actors by the bandwidth that they use, and by how much they are corrected.
 
 use bevy::{
     ecs::{entity::EntityHashMap, system::SystemParam},
@@ -8,6 +8,7 @@ use bevy::{
 use super::period::Period;
 use crate::core::costs::{Costs, MEMORY};
 
+/// Decays each actor's rates, and drops those that are negligible or whose actor is gone.
 pub(crate) fn fade(mut costs: ResMut<Costs>, period: Res<Period>, existing: Query<()>) {
     let Costs { bytes, metres } = &mut *costs;
     for (rates, least) in [(bytes, 0.1), (metres, 1e-4)] {

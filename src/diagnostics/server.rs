@@ -1,4 +1,4 @@
-//! A server's figures, for each client.
+//! Measures a server's diagnostics, for each client and overall.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -26,28 +26,28 @@ pub(crate) fn plugin(app: &mut App) {
     .add_systems(Last, measure.in_set(Measure).run_if(running()));
 }
 
-/// One client's figures, on its entity on the server. [`ActorDiagnosticsPlugin`](crate::ActorDiagnosticsPlugin)
-/// adds it, and says what each means.
+/// One client's diagnostics, on its entity on the server.
+/// [`ActorDiagnosticsPlugin`](crate::ActorDiagnosticsPlugin) adds it, and documents each value.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[type_path = "bevy_replicon_actors::diagnostics::server"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct ConnectedClientDiagnostics {
-    /// As the client reports it.
+    /// The round trip, as the client reports it.
     pub round_trip: Duration,
-    /// As the client reports it.
+    /// The round trip's mean deviation, as the client reports it.
     pub jitter: Duration,
-    /// Zero for a client that controls nothing.
+    /// How far the client runs ahead of the server. Zero for a client that controls nothing.
     pub clock_lead: Duration,
-    /// From 0 to 1.
+    /// The share of snapshots lost, from 0 to 1.
     pub loss: f32,
-    /// From 0 to 1.
+    /// The share of the bandwidth budget used, from 0 to 1.
     pub budget_used: f32,
-    /// A second.
+    /// Bytes a second to the client.
     pub bytes_down: f32,
-    /// A second.
+    /// Bytes a second from the client.
     pub bytes_up: f32,
-    /// A second.
+    /// Inputs a second that arrived after their tick.
     pub late_inputs: f32,
 }
 

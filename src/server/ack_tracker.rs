@@ -1,4 +1,4 @@
-//! What one client has been sent, and what it is known to have.
+//! Tracks what one client was sent and has acknowledged, to choose delta baselines and resends.
 
 use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
 
@@ -14,24 +14,25 @@ use crate::wire::{
     state::Packed,
 };
 
-/// One actor, as one client knows it.
+/// The delivery state of one actor for one client.
 #[derive(Debug)]
 pub(crate) struct SentActor {
+    /// The state last sent, from which the client extrapolates.
     pub sent: Arc<Packed>,
-    /// Set when `sent` did not arrive, so that the actor is due whatever it does.
+    /// Set when `sent` was lost, so that the actor is due even if it has not changed.
     pub needs_resend: bool,
-    /// For how many rounds it has been due, and waited for room.
+    /// For how many send ticks the actor has been due, but left out for lack of budget.
     pub ticks_waited: u16,
     /// The newest state that the client is known to have.
     baseline: Option<Arc<Packed>>,
     /// No state up to this tick can become the baseline.
     floor: Tick,
-    /// Count the records sent, and up to the baseline. Both wrap.
+    /// The number of records sent in all, and up to the baseline. Both counts wrap.
     sends: u16,
     baseline_sends: u16,
     /// The replicon tick of the latest spawn, until the client is known to have it.
     spawning: Option<RepliconTick>,
-    /// Whether a spawn was seen to leave for this client at all.
+    /// Whether replicon was ever seen to send this client the actor's spawn.
     spawned: bool,
     in_backlog: bool,
 }
@@ -66,11 +67,12 @@ struct SentRecord {
     sends: u16,
 }
 
-/// A snapshot with records, whose fate is unknown.
+/// A snapshot with records that is not yet known to be acknowledged or lost.
 #[derive(Debug)]
 struct SentSnapshot {
     sequence: Sequence,
     tick: Tick,
+    /// When the snapshot was sent.
     left: Duration,
     records: Vec<SentRecord>,
 }
@@ -78,15 +80,17 @@ struct SentSnapshot {
 #[derive(Debug, Default)]
 pub(crate) struct AckTracker {
     actors: SparseSet<u32, SentActor>,
-    /// Actors to look at in the next round even if they have not changed.
+    /// Actors to check on the next send tick even if they have not changed.
     backlog: Vec<ActorId>,
     in_flight: VecDeque<SentSnapshot>,
+    /// Emptied record lists, kept to reuse their allocations.
     spare: Vec<Vec<SentRecord>>,
+    /// The sequence number of the next snapshot.
     pub next: Sequence,
     /// How many snapshots have been sent, up to two windows' worth.
     pub sent: u16,
-    /// The client's update tick in its previous acknowledgement. Whatever it acknowledges for the
-    /// first time now, it read with at least those spawns in hand.
+    /// Replicon's update tick in the client's previous acknowledgement. The client had every spawn
+    /// up to that tick when it read any snapshot that it acknowledges later.
     spawns_held: Option<RepliconTick>,
 }
 
@@ -103,16 +107,18 @@ impl AckTracker {
         self.actors.remove(id.0);
     }
 
-    /// Replicon sent the actor's spawn, with `state`, to this client or perhaps only to another.
+    /// Notes that replicon sent the actor's spawn with `state`, though perhaps only to another
+    /// client.
     pub fn note_spawn(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
         match self.actors.get_mut(id.0) {
-            // If it did reappear here, the client will say that its baseline is missing.
+            // If the actor did respawn on this client, the client will report its baseline as
+            // missing.
             Some(actor) if actor.spawned => actor.spawning = Some(tick),
             _ => self.actors.insert(id.0, SentActor::new(state, Some(tick))),
         }
     }
 
-    /// Starts sending an actor that is visible though no spawn was seen to leave.
+    /// Starts sending an actor that is visible to the client, though no spawn was seen to be sent.
     pub fn add_without_spawn(&mut self, id: ActorId, state: &Arc<Packed>) {
         self.actors.insert(id.0, SentActor::new(state, None));
         self.resend(id);
@@ -125,7 +131,7 @@ impl AckTracker {
         }
     }
 
-    /// Has the actor looked at in the next round.
+    /// Adds the actor to the backlog for the next send tick.
     pub fn defer(&mut self, id: ActorId) {
         if self
             .actors
@@ -152,7 +158,7 @@ impl AckTracker {
             .map_or(0, |oldest| self.next.since(oldest.sequence) as u16)
     }
 
-    /// Books the next snapshot as sent.
+    /// Records that the next snapshot was sent, with these states.
     pub fn note_sent<'a>(
         &mut self,
         tick: Tick,
@@ -186,14 +192,16 @@ impl AckTracker {
         self.sent = (self.sent + 1).min(2 * WINDOW);
     }
 
-    /// Returns how many snapshots with records it shows to have arrived, and to have been lost.
+    /// Applies an acknowledgement. Returns how many snapshots with records arrived, and how many
+    /// were lost.
     pub fn acknowledge(&mut self, ack: &Ack) -> (u32, u32) {
         let arrived = |snapshot: &SentSnapshot| ack.window.contains(snapshot.sequence);
         let newest = self
             .in_flight
             .iter()
             .rfind(|snapshot| ack.window.newest.since(snapshot.sequence) >= 0);
-        // Datagrams of one round overtake each other, but seldom those of the next.
+        // Datagrams of one send tick are often reordered, but seldom across send ticks. So a
+        // snapshot counts as lost only once the acknowledgement reaches a later send tick.
         let overtaken_before = newest.map(|snapshot| snapshot.tick);
         let mut counts = (0, 0);
         for _ in 0..self.in_flight.len() {
@@ -226,8 +234,8 @@ impl AckTracker {
         counts
     }
 
-    /// Gives up on snapshots that left before `deadline`, or are too old to be acknowledged.
-    /// Returns how many.
+    /// Counts as lost the snapshots sent before `deadline`, or too old to be acknowledged. Returns
+    /// how many there were.
     pub fn expire(&mut self, deadline: Duration) -> u32 {
         let next = self.next;
         let mut count = 0;
@@ -240,6 +248,8 @@ impl AckTracker {
         count
     }
 
+    /// Makes a delivered snapshot's states the baselines. A record that was lost, or may have
+    /// arrived before its spawn, is resent unless a newer one has been sent.
     fn resolve(&mut self, mut snapshot: SentSnapshot, arrived: bool) {
         for SentRecord { id, state, sends } in snapshot.records.drain(..) {
             let Some(actor) = self.actors.get_mut(id.0) else {

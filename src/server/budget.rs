@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use crate::actor::protocol::DATAGRAM;
 use crate::core::settings::{Setting, SettingError, check};
 
-/// A little over a second, so that no way of placing a second on the frames finds more.
+/// A little over a second, so that no one-second span exceeds the budget, however frames align.
 const WINDOW: Duration = Duration::from_millis(1020);
-/// The rest is left for what the transport sends again.
+/// The share of the budget that is spent. The rest is left for the transport's retransmissions.
 const USABLE: f32 = 0.95;
-/// The most of the rate that spawns take, so that what has arrived keeps moving.
+/// The largest share of the rate that spawns take, so that existing actors keep getting updates.
 const SPAWN_SHARE: f32 = 0.6;
 /// How many seconds of unused rate can be saved up.
 const BURST: f32 = 0.1;
@@ -52,7 +52,8 @@ impl BudgetSettings {
     }
 }
 
-/// A sliding window makes the budget hard, and buckets spread it evenly. All are in bytes.
+/// One client's bandwidth meter, in bytes. A sliding window enforces the budget, and token buckets
+/// spread it evenly.
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     total: u64,
@@ -66,7 +67,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    /// `limit` is the rate that the link is thought to bear.
+    /// Adds the tokens earned since the last call. `limit` is the congestion limit.
     pub fn refill(&mut self, now: Duration, budget: f32, limit: f32) {
         let seconds = self
             .refilled
@@ -90,7 +91,7 @@ impl Meter {
         self.tokens -= bytes as f32;
     }
 
-    /// Beside [`spend`](Self::spend).
+    /// Charges the spawn bucket. Call it in addition to [`spend`](Self::spend).
     pub fn count_as_spawns(&mut self, bytes: usize) {
         self.spawn_tokens -= bytes as f32;
     }
@@ -108,7 +109,7 @@ impl Meter {
         (self.recent() / self.budget.max(1.0)).min(1.0)
     }
 
-    /// What the budget itself has left, however unevenly it would be spent.
+    /// The bytes left in the sliding window, ignoring the token buckets.
     pub fn headroom(&self) -> usize {
         (self.budget - self.in_window as f32) as usize
     }
@@ -141,8 +142,8 @@ mod tests {
     fn a_greedy_sender_gets_most_of_the_budget_in_every_second_and_never_more() {
         let mut meter = Meter::default();
         let sent: Vec<_> = (0..200)
-            .map(|round| {
-                let now = Duration::from_millis(round * 50);
+            .map(|tick| {
+                let now = Duration::from_millis(tick * 50);
                 meter.refill(now, 10_000.0, f32::MAX);
                 meter.spend(now, 100);
                 let bytes = meter.for_snapshots();

@@ -1,14 +1,14 @@
-//! The rate that one client's link is thought to bear.
+//! Congestion control: estimates the rate that one client's link can carry.
 //!
 //! Wireless links lose packets with no congestion at all, so only heavy loss counts.
 
 use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
-/// In bytes a second. Less would starve a game to no purpose.
+/// The lowest limit, in bytes a second. Less would starve a game for no benefit.
 const FLOOR: f32 = 8_000.0;
 const HEAVY_LOSS: f32 = 0.3;
 const ENOUGH_SNAPSHOTS: u32 = 20;
-/// A round trip this much above the recent least means a queue.
+/// A round trip this much above the recent minimum means that packets are queueing.
 const QUEUE: Duration = Duration::from_millis(100);
 /// After this long, a slower round trip is taken to be a new route.
 const MEMORY: Duration = Duration::from_secs(5);
@@ -23,9 +23,9 @@ pub(crate) struct Congestion {
     lost: u32,
     round_trips: VecDeque<(Duration, Duration)>,
     next_review: Duration,
-    /// A cut takes a while to show, and nothing changes before it has.
+    /// The limit stays unchanged until this time, since a cut takes a while to have an effect.
     hold_until: Duration,
-    /// Loss takes longer still to count again, and the limit does not rise meanwhile.
+    /// The limit does not rise before this time, since loss takes longer to measure again.
     recover_after: Duration,
 }
 
@@ -49,7 +49,8 @@ impl Congestion {
         (self.arrived, self.lost) = (self.arrived + arrived, self.lost + lost);
     }
 
-    /// `sending` and `budget` are in bytes a second.
+    /// Cuts the limit on queueing or heavy loss, and otherwise raises it. `sending` and `budget`
+    /// are in bytes a second.
     pub fn review(
         &mut self,
         now: Duration,

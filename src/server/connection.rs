@@ -16,6 +16,7 @@ use crate::wire::{ack::Ack, inputs::Upstream, stamp::Stamp};
 /// An honest client sends two messages a frame at most. Any beyond this are dropped.
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
+/// The server's replication state for one client, on that client's entity.
 #[derive(Component, Debug)]
 pub(crate) struct Connection {
     pub acks: AckTracker,
@@ -28,11 +29,12 @@ pub(crate) struct Connection {
     pub last_snapshot: Option<Duration>,
     /// Whether the last snapshot held any records.
     pub last_had_records: bool,
-    /// Where the slow search for missed changes of visibility has got to.
+    /// The last actor id checked by the incremental search for missed visibility changes.
     pub sweep: u32,
-    /// The client's latest stamp, and when it arrived.
+    /// The client's latest timestamp, and when it arrived. Snapshots echo it to time the round
+    /// trip.
     pub stamp: Option<(Stamp, Duration)>,
-    /// As the client reports it, once it has.
+    /// The round trip that the client reports, once it has measured one.
     pub round_trip: Option<Duration>,
     pub jitter: Duration,
     /// The share of snapshots lost, as acknowledgements show it.
@@ -68,7 +70,7 @@ impl Connection {
     }
 
     pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {
-        // Nobody has a snapshot that is yet to be sent.
+        // Ignore an acknowledgement of a snapshot that has not been sent.
         if self.acks.next.since(ack.window.newest) <= 0 {
             return;
         }
@@ -99,6 +101,7 @@ pub(crate) fn add_connection(
         .try_insert(Connection::new(*count, time.elapsed()));
 }
 
+/// Reads each client's inputs and acknowledgements.
 pub(crate) fn receive(
     clock: Res<ActorClock>,
     mut messages: MessageReader<FromClient<UpstreamBytes>>,

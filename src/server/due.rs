@@ -13,14 +13,14 @@ use super::{
 };
 use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
 
-/// How many actors each round checks for a change of visibility that came with no spawn.
+/// How many actors each send tick checks for a change of visibility that came with no spawn.
 const SWEEP: u32 = 16;
 
-/// What all clients' rounds share.
+/// The data that all connections share during one send tick.
 pub(crate) struct SendTick<'a> {
     pub registry: &'a ActorRegistry,
     pub settings: &'a SendSettings,
-    /// Filled in as far as it is the same for everyone.
+    /// The snapshot header, with only the fields that are the same for every connection.
     pub header: Header,
     pub now: Duration,
 }
@@ -45,7 +45,7 @@ impl SendTick<'_> {
         }
     }
 
-    /// Fills the list of due records.
+    /// Lists the changed or backlogged actors that need a record, each with its priority.
     pub fn find_due(
         &self,
         connection: &mut Connection,

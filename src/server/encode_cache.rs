@@ -1,8 +1,8 @@
-//! Work that one client's round does, and others' can reuse.
+//! Shares per-actor work between connections within one send tick.
 
 use std::{borrow::Cow, fmt::Debug, sync::OnceLock};
 
-/// Keeps the values of the first few keys that it is asked for. Most clients ask for the same ones.
+/// Caches the values of the first few keys requested. Most connections request the same keys.
 #[derive(Debug)]
 pub(crate) struct EncodeCache<K, V>([OnceLock<(K, V)>; 3]);
 
@@ -16,7 +16,7 @@ impl<K: Copy + PartialEq, V: Clone> EncodeCache<K, V> {
     pub fn get(&self, key: K, make: impl Fn() -> V) -> Cow<'_, V> {
         self.0
             .iter()
-            .map(|slot| slot.get_or_init(|| (key, make())))
+            .map(|cell| cell.get_or_init(|| (key, make())))
             .find(|(known, _)| *known == key)
             .map_or_else(|| Cow::Owned(make()), |(_, value)| Cow::Borrowed(value))
     }

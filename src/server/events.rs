@@ -1,4 +1,4 @@
-//! Sends announced events.
+//! Sends actor events to clients.
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
@@ -6,7 +6,7 @@ use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVis
 use super::{connection::Connection, visibility::VisibilityRules};
 use crate::actor::events::{ActorEvent, Announceable, Stamped};
 
-/// Sends it to the clients that have the actor, or will if that is new.
+/// Sends an event to the clients that have its actor, or are about to get it if it is new.
 pub(crate) fn send_event<E: Announceable>(
     announced: On<ActorEvent<E>>,
     mut messages: MessageWriter<ToClients<Stamped<E>>>,

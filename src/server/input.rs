@@ -1,4 +1,4 @@
-//! Ties actors to the clients that control them, and feeds them one input a tick.
+//! Assigns actors to the clients that control them, and gives each actor its inputs on their tick.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::wire::{
     view::{self, VIEW_KEY, View},
 };
 
-/// How long a missing input is taken to be the same as the last.
+/// How long the last input is repeated when no new one arrives.
 const REPEAT: Duration = Duration::from_millis(250);
 
-/// Brings each client's seats in line with [`ControlledBy`].
+/// Adds and removes each client's input buffers to match [`ControlledBy`].
 pub(crate) fn assign(
     mut commands: Commands,
     mut dirty: ResMut<DirtyActors>,
@@ -54,7 +54,7 @@ pub(crate) fn assign(
         };
         let control = match clients.get_mut(client) {
             Ok((_, Some(connection))) => &mut connection.into_inner().control,
-            // It is yet to be authorized.
+            // The client is not authorized yet.
             Ok((_, None)) => continue,
             Err(_) => {
                 note(actor, 0);
@@ -79,7 +79,7 @@ pub(crate) fn assign(
     }
 }
 
-/// A client's actors go to nobody when it leaves, or is no longer authorized.
+/// Releases a client's actors when it disconnects, or is no longer authorized.
 pub(crate) fn release_actors(
     remove: On<Remove, Connection>,
     mut commands: Commands,
@@ -103,7 +103,7 @@ pub(crate) fn release_actors(
         );
         actor.try_remove::<Arrived>();
         if by == Some(&leaver) {
-            // The game's own observer may hand it on first.
+            // The game's own observer may give the actor to another client first.
             actor.queue_silenced(move |mut actor: EntityWorldMut| {
                 if actor.get() == Some(&leaver) {
                     actor.remove::<ControlledBy>();
@@ -113,6 +113,7 @@ pub(crate) fn release_actors(
     }
 }
 
+/// Moves the inputs whose tick has come from each buffer to its actor, with the player's view.
 pub(crate) fn take_due(
     mut connections: Query<&mut Connection>,
     mut actors: Query<(&mut Arrived, &mut PlayerView)>,
@@ -126,17 +127,17 @@ pub(crate) fn take_due(
             };
             arrived.due.clear();
             seen.late = 0;
-            while let Some((tick, frame)) = buffer
+            while let Some((tick, input)) = buffer
                 .waiting
                 .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
             {
-                if let Some(view) = frame.get(VIEW_KEY).and_then(View::read) {
+                if let Some(view) = input.get(VIEW_KEY).and_then(View::read) {
                     *seen = PlayerView {
                         usual: Some(view),
                         late: clock.tick().since(tick),
                     };
                 }
-                arrived.due.push(frame);
+                arrived.due.push(input);
             }
             buffer.silence = if arrived.due.is_empty() {
                 buffer.silence + time.delta()
@@ -148,7 +149,8 @@ pub(crate) fn take_due(
     }
 }
 
-/// Only each client's last list counts, so a flood of them costs one.
+/// Stores each client's correction overrides, for lag compensation. Only a client's last list in a
+/// frame is parsed, so a flood costs no more than one.
 pub(crate) fn receive_overrides(
     mut commands: Commands,
     mut messages: MessageReader<FromClient<OverrideBytes>>,

@@ -12,26 +12,27 @@ use crate::wire::{
     snapshot::Sequence,
 };
 
-/// One actor's inputs that have yet to fall due.
+/// One actor's received inputs whose ticks have not come yet.
 #[derive(Debug)]
 pub(crate) struct InputBuffer {
     pub actor: Entity,
     pub id: ActorId,
     pub waiting: VecDeque<(Tick, ExtraValues)>,
+    /// How long the actor has gone without an input.
     pub silence: Duration,
 }
 
-/// One client's control.
+/// One client's input state, with a buffer for each actor that it controls.
 #[derive(Debug, Default)]
 pub(crate) struct ClientInputs {
-    /// Names the client in records. Never zero.
+    /// The controller number that identifies the client in records. Never zero.
     pub number: u32,
     pub actors: Vec<InputBuffer>,
     /// The newest input received.
     pub newest: Option<Sequence>,
-    /// By how many ticks inputs have lately been ahead of the server when they came.
+    /// A moving average of how many ticks early inputs arrive.
     pub early: f32,
-    /// How many came after their tick.
+    /// How many inputs arrived after their tick.
     pub late: u64,
 }
 
@@ -45,30 +46,31 @@ impl ClientInputs {
         });
     }
 
-    /// `now` is the latest tick that has been simulated.
+    /// Buffers the inputs in a message that are new. `now` is the latest tick that was simulated.
     pub fn receive(&mut self, inputs: Inputs, now: Tick) {
         let new = self
             .newest
             .map_or(MAX_TICKS as i32, |newest| inputs.newest.since(newest));
-        // Anything further back than a message can hold is no duplicate: the numbers have wrapped.
+        // Drop duplicates. A sequence number far older than a message can hold means that it
+        // wrapped.
         if (-8 * MAX_TICKS as i32..=0).contains(&new) {
             return;
         }
         self.newest = Some(inputs.newest);
-        // A client whose clock runs away gains nothing: its inputs count from now.
+        // Inputs stamped too far ahead are rebased to the next tick, so a fast clock gains nothing.
         let newest = if inputs.tick.since(now) > MAX_TICKS as i32 {
             now + 1
         } else {
             inputs.tick
         };
         self.early += ((newest.since(now + 1).max(-(MAX_TICKS as i32))) as f32 - self.early) * 0.05;
-        for (id, frames) in inputs.actors {
+        for (id, ticks) in inputs.actors {
             let Some(buffer) = self.actors.iter_mut().find(|buffer| buffer.id == id) else {
                 continue;
             };
-            let count = frames.len().min(new.unsigned_abs() as usize);
-            let skipped = frames.len() - count;
-            for (frame, before) in frames
+            let count = ticks.len().min(new.unsigned_abs() as usize);
+            let skipped = ticks.len() - count;
+            for (input, before) in ticks
                 .into_iter()
                 .skip(skipped)
                 .zip((0..count as i32).rev())
@@ -76,7 +78,8 @@ impl ClientInputs {
                 let tick = newest - before;
 
                 self.late += u64::from(tick.since(now) <= 0);
-                // If the client's clock went back, what it sent before is due no later than this.
+                // If the client's clock went back, its earlier inputs must not be due after this
+                // one.
                 buffer
                     .waiting
                     .iter_mut()
@@ -86,7 +89,7 @@ impl ClientInputs {
                 if buffer.waiting.len() == 2 * MAX_TICKS {
                     buffer.waiting.pop_front();
                 }
-                buffer.waiting.push_back((tick, frame));
+                buffer.waiting.push_back((tick, input));
             }
         }
     }

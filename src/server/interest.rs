@@ -1,4 +1,4 @@
-//! Which actors one client has, and which it gets next.
+//! Interest management: which actors one client has, and which it gets next.
 
 use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
@@ -13,26 +13,28 @@ use crate::wire::id::ActorId;
 const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once are worth sorting by distance.
 const FEW: usize = 32;
-/// More than this at once leave memory behind that is worth freeing.
+/// Streaming in more actors than this leaves allocations behind that are worth freeing.
 const MANY: usize = 512;
 /// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
 const MAX_IN_FLIGHT: usize = 64 * 1024;
 
+/// One client's relevant actors, and the queue of those waiting to be spawned.
 #[derive(Debug, Default)]
 pub(crate) struct Interest {
-    /// From the shared zero. With none, everything is relevant.
+    /// Viewer positions, in shared coordinates. With none, every actor is relevant.
     pub viewers: Vec<DVec3>,
     shown: FixedBitSet,
-    /// Relevant but not yet shown, first to last.
+    /// Actors that are relevant but not yet shown, in the order to spawn them.
     queue: VecDeque<ActorId>,
-    /// When all was last reviewed, and from where.
+    /// The time of the last full review, and the viewer positions then.
     reviewed: Option<(Duration, Vec<DVec3>)>,
-    /// The bytes that a spawn has lately taken, once any has been seen.
+    /// The recent size of one spawn, once any has been measured.
     spawn_bytes: Option<usize>,
-    /// Those let in for the update that replicon is now writing.
+    /// How many spawns were admitted to the update that replicon is writing.
     admitted: usize,
+    /// The tick and size of each unacknowledged update that held spawns.
     in_flight: VecDeque<(RepliconTick, usize)>,
-    /// How many have been shown since the queue was last empty.
+    /// How many actors have been shown since the queue was last empty.
     streamed: usize,
 }
 
@@ -78,7 +80,7 @@ impl Interest {
             || distance <= range * (1.0 + settings.hysteresis) && self.shows(id)
     }
 
-    /// Takes in new actors and moved viewers. Calls `hide` for each actor that is no longer relevant.
+    /// Queues the actors that became relevant, and calls `hide` for each that no longer is.
     pub fn update(
         &mut self,
         registry: &ActorRegistry,
@@ -108,7 +110,7 @@ impl Interest {
         if self.viewers.is_empty() {
             return self.queue.extend(&registry.new_actors);
         }
-        // A rocket must not wait behind the scenery.
+        // A new actor, such as a rocket, goes ahead of a world that is still streaming in.
         for &id in registry.new_actors.iter().rev() {
             if registry.root_of(id).is_some_and(|(root, place)| {
                 self.shows(root) || self.is_in_range(root, place, settings)
@@ -118,6 +120,7 @@ impl Interest {
         }
     }
 
+    /// Recomputes the whole relevant set, and queues the missing actors nearest first.
     fn review(
         &mut self,
         registry: &ActorRegistry,
@@ -167,7 +170,7 @@ impl Interest {
             .difference(&wanted)
             .map(|index| ActorId(index as u32))
         {
-            // One that has just been despawned has its last state still to send.
+            // An actor that was just despawned stays, since its last state must still be sent.
             if registry.grid.get(id).is_some() {
                 self.forget(id);
                 hide(id);
@@ -175,7 +178,8 @@ impl Interest {
         }
     }
 
-    /// Shows as many waiting actors as `room` bytes allow. `show` returns whether that costs a spawn.
+    /// Shows as many queued actors as `room` bytes allow. `show` returns whether the actor costs a
+    /// spawn, or `None` if it is gone.
     pub fn admit(
         &mut self,
         room: usize,
@@ -214,7 +218,7 @@ impl Interest {
         has_ended
     }
 
-    /// Learns from the update that replicon wrote. Returns whether it held any of our spawns.
+    /// Estimates the spawn size from replicon's update. Returns whether that held any actor spawns.
     pub fn note_update(&mut self, tick: RepliconTick, bytes: usize) -> bool {
         let Some(each) = bytes.checked_div(std::mem::take(&mut self.admitted)) else {
             return false;

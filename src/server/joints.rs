@@ -13,6 +13,7 @@ use crate::core::problems::ActorProblems;
 use crate::physics::joint_data::JointData;
 use crate::wire::id::ActorId;
 
+/// Copies each joint into its second body's replicated `Joints`, and rebuilds the joint groups.
 pub(crate) fn mirror_joints(
     mut commands: Commands,
     mut registry: ResMut<ActorRegistry>,
@@ -83,7 +84,7 @@ pub(crate) fn mirror_joints(
     registry.regroup(connected(&links));
 }
 
-/// The sets of actors that these links join, each in rising order.
+/// The connected components of these links, each sorted by id.
 fn connected(links: &[(ActorId, ActorId)]) -> Vec<Vec<ActorId>> {
     let mut neighbours = HashMap::<_, Vec<_>>::new();
     for &(a, b) in links {

@@ -1,4 +1,5 @@
-//! Counts against each client's budget whatever replicon and the game send it.
+//! Refills each client's budget, and charges it for whatever replicon and the game send that
+//! client.
 
 use bevy::prelude::*;
 use bevy_replicon::{
@@ -9,6 +10,7 @@ use super::{budget::BudgetSettings, connection::Connection};
 use crate::actor::protocol::{Channels, on_the_wire};
 use crate::core::settings::{ActorOverride, or_shared};
 
+/// Updates each connection's congestion limit, and refills its token buckets.
 pub(crate) fn refill(
     mut clients: Query<(&mut Connection, Option<&ActorOverride<BudgetSettings>>)>,
     settings: Res<BudgetSettings>,
@@ -40,6 +42,7 @@ pub(crate) fn refill(
     }
 }
 
+/// Charges each connection for this frame's messages other than snapshots.
 pub(crate) fn meter_others(
     mut sent: Local<Vec<(Entity, usize, usize)>>,
     mut connections: Query<&mut Connection>,

@@ -6,16 +6,18 @@ use super::{budget::Meter, send_buffers::DueRecord};
 use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 use crate::wire::snapshot::{self, HEARTBEAT};
 
-/// Transports drop what exceeds their own limit for a frame: 60,000 bytes in renet's case.
+/// The most snapshots for one client in a send tick. Transports drop what exceeds their own limit
+/// for a frame: 60,000 bytes in renet's case.
 pub(crate) const MAX_SNAPSHOTS: usize = 36;
 
-/// The bits for records in one snapshot, and the most bytes that it costs beside them.
+/// The bits available for records in one snapshot.
 pub(crate) const ROOM: usize = (snapshot::MAX_BYTES - snapshot::MAX_HEADER_BYTES) * 8;
 
+/// The most bytes that a snapshot costs besides its records.
 pub(crate) const OVERHEAD: usize =
     snapshot::MAX_HEADER_BYTES + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD;
 
-/// When there is more to say than fits, a snapshot waits until it is mostly records.
+/// When more is due than fits, a snapshot waits for this many bytes, so that it is mostly records.
 pub(crate) const WORTHWHILE: usize = 4 * OVERHEAD;
 
 /// The bytes set aside for a record of one of the client's own actors.
@@ -23,7 +25,7 @@ pub(crate) const OWN_RECORD: usize = 40;
 
 /// The bytes that a send tick may spend, when `own` records of the client's own actors are due.
 pub(crate) fn allowance(meter: &Meter, controls_any: bool, own: usize) -> usize {
-    // The rest never take so much that a later send tick has no room for the client's own actors.
+    // Keep a reserve, so that a later send tick has room for the client's own actors.
     let spare = if controls_any {
         meter.beyond_reserve()
     } else {
@@ -34,7 +36,7 @@ pub(crate) fn allowance(meter: &Meter, controls_any: bool, own: usize) -> usize 
     bytes.min(MAX_SNAPSHOTS * snapshot::MAX_BYTES)
 }
 
-/// The bits of an allowance that headers leave for these records.
+/// The bits left for these records in an allowance of `bytes`, after snapshot headers.
 pub(crate) fn room_for(records: &[DueRecord], bytes: usize) -> usize {
     // Keeping groups whole can leave snapshots part empty, and so make more of them.
     let has_groups = records.iter().any(|due| due.key != due.id);
@@ -63,7 +65,7 @@ pub(crate) fn count_to_send(
 pub(crate) fn sends_empty(meter: &Meter, silence: Duration, wanted: bool) -> bool {
     wanted && meter.for_snapshots() >= WORTHWHILE
         || silence >= HEARTBEAT && meter.headroom() >= OVERHEAD
-        // Even if the game's own traffic takes the whole budget, the clock must be kept.
+        // Clock synchronisation must go on, even if the game's traffic takes the whole budget.
         || silence >= 8 * HEARTBEAT
 }
 
@@ -79,7 +81,7 @@ pub(crate) fn whole_groups(records: &[DueRecord], count: usize) -> usize {
 pub(crate) fn fitting(records: &[DueRecord]) -> usize {
     let (mut used, mut previous) = (0, None);
     let overflows = |due: &DueRecord| {
-        // A group's later members may land anywhere among the others.
+        // A group's later members may be sorted anywhere, so assume no previous id for them.
         let after = if due.id == due.key {
             previous.replace(due.id)
         } else {

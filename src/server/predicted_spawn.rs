@@ -1,4 +1,4 @@
-//! Lands the server's copy of a predicted spawn on its owner's copy.
+//! Matches the server's copy of a predicted spawn to the copy on its owner's client.
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -11,6 +11,8 @@ use crate::actor::{
 };
 use crate::simulation::control::ControlledBy;
 
+/// Gives the spawn the signature that the client expects, and puts its number in the owner's
+/// record.
 pub(crate) fn offer(
     add: On<Add, PredictedSpawn>,
     mut commands: Commands,

@@ -1,4 +1,4 @@
-//! Whether an actor needs sending to a client, and how badly.
+//! Decides whether an actor needs sending to a client, and with what priority.
 
 use std::fmt::Debug;
 
@@ -10,13 +10,13 @@ use crate::wire::state::Packed;
 /// At this many metres from a viewer, an actor is half as urgent.
 const NEAR: f32 = 20.0;
 
-/// How a state stands against one that was sent earlier. It is the same for every client that was
-/// sent that one.
+/// How far a state is from the path implied by one sent earlier. It is the same for every client
+/// that was sent that earlier state.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Deviation {
     /// In metres.
     pub error: f32,
-    /// Whether it is due whatever the tolerance.
+    /// Whether the actor is due regardless of the tolerance.
     forced: bool,
     moved: bool,
 }
@@ -37,9 +37,9 @@ impl Deviation {
             DVec3::ZERO
         };
         let moved = has_moved(sent, state);
-        let news =
+        let changed =
             sent.meta != state.meta || sent.extra != state.extra || sent.asleep != state.asleep;
-        // A pose within a frame flickers with rounding, so there only a real move counts.
+        // A pose in a reference frame flickers with quantization, so there only a real move counts.
         let resettled = state.asleep
             && state.meta.frame.is_none()
             && (sent.location, sent.rotation) != (state.location, state.rotation);
@@ -49,7 +49,7 @@ impl Deviation {
                 .path(origin)
                 .at(age)
                 .error(&state.unpack(origin), reach.max(0.3)),
-            forced: news
+            forced: changed
                 || resettled
                 || moved && (has_no_path || age >= settings.refresh.as_secs_f32()),
             moved,
@@ -67,7 +67,7 @@ pub(crate) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f
     (error.min(1.0) + 0.05) * (1.0 + 20.0 * seconds_waited) * nearness * weight
 }
 
-/// Whether two states differ by more than rounding on a boundary can explain.
+/// Whether two states differ by more than quantization noise.
 fn has_moved(sent: &Packed, state: &Packed) -> bool {
     let apart = |a: IVec3, b: IVec3| {
         a.saturating_sub(b)

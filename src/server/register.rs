@@ -1,4 +1,4 @@
-//! Keeps the roster in step with the world's actors.
+//! Keeps the actor registry in step with the world's actors.
 
 use std::sync::Arc;
 
@@ -41,6 +41,7 @@ pub(crate) struct Actor {
 }
 
 impl ActorItem<'_, '_> {
+    /// Quantizes the actor's gathered state into the registry, and updates the spatial grid.
     fn store(&self, registry: &mut ActorRegistry, id: ActorId, origin: DVec3) -> Arc<Packed> {
         let (gathered, movement) = (self.gathered, self.movement);
         let meta = Meta {
@@ -64,7 +65,7 @@ impl ActorItem<'_, '_> {
         let place = Place {
             position: frame.map_or_else(|| state.exact_location(), in_frame),
             reach: gathered.reach,
-            // A client that lost a level actor could never make it again.
+            // A client could never respawn a level actor that it had despawned.
             relevancy: if self.has_signature && !self.is_predicted {
                 Relevancy::Always
             } else {
@@ -89,7 +90,7 @@ pub(crate) fn register_new(
     new: Query<Actor, Without<Spawn>>,
     (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
 ) {
-    // All get their ids first, since one may be another's frame.
+    // Assign all ids first, since one new actor may be another's reference frame.
     for actor in new.iter().filter(|actor| actor.gathered.ready) {
         if registry.register(actor.entity, time.elapsed()).is_none() {
             problems.report("too many actors", || {
@@ -112,13 +113,13 @@ pub(crate) fn register_new(
     }
 }
 
-/// Notes what each step gathered, and rounds it when a round is due.
+/// Marks the actors gathered on this step as changed, and quantizes their states on a send tick.
 pub(crate) fn pack(
     mut registry: ResMut<ActorRegistry>,
     (dirty, timer, origin): (Res<DirtyActors>, Res<SendTimer>, Res<WorldOrigin>),
     mut actors: Query<(Actor, &mut Spawn)>,
 ) {
-    // Between rounds, whatever is still stirring can wait to be noted in the next.
+    // Between send ticks only settled actors need marking. The others will be gathered again.
     let gathered = if timer.due {
         &dirty.latest
     } else {
@@ -133,7 +134,7 @@ pub(crate) fn pack(
     for index in 0..registry.changed.len() {
         let id = registry.changed[index].id;
         if let Some((actor, mut spawn)) = registry.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
-            // Deltas name a state by its tick, so a tick has only one.
+            // A delta identifies its baseline by tick, so each tick may have only one state.
             && (spawn.id == id && actor.movement.tick != spawn.state.tick)
         {
             spawn.state = actor.store(&mut registry, id, origin.0);
@@ -141,7 +142,8 @@ pub(crate) fn pack(
     }
 }
 
-/// A last state says where and when the actor ended. Silence would say that it flew on.
+/// Gives a despawned actor a final state that says where and when it ended. Without one, clients
+/// would keep extrapolating it.
 pub(crate) fn unregister(
     ends: Ends,
     mut registry: ResMut<ActorRegistry>,
@@ -180,7 +182,7 @@ pub(crate) fn unregister(
         }
     };
     if let Some(id) = registry.unregister(ends.entity, time.elapsed(), last) {
-        // Replicon is about to forget from whom it was hidden.
+        // Check visibility here, since replicon is about to forget which clients could not see it.
         for (mut connection, _) in clients
             .iter_mut()
             .filter(|(_, visibility)| !rules.shows(visibility, ends.entity))
@@ -190,6 +192,7 @@ pub(crate) fn unregister(
     }
 }
 
+/// Removes long-despawned actors from the registry and from every connection.
 pub(crate) fn free_expired(
     mut registry: ResMut<ActorRegistry>,
     mut connections: Query<&mut Connection>,

@@ -1,4 +1,4 @@
-//! Every actor's id and latest packed state. A state is rounded once, and shared by all clients.
+//! Every actor's id and latest packed state. A state is quantized once, and shared by all clients.
 
 use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
 
@@ -17,16 +17,19 @@ pub(crate) const ID_REUSE_DELAY: Duration = Duration::from_secs(30);
 /// How long a despawned actor's last state is still sent.
 const LAST_STATE_TIME: Duration = Duration::from_secs(1);
 
+/// One registered actor.
 #[derive(Debug)]
 pub(crate) struct Entry {
     pub entity: Entity,
     pub state: Arc<Packed>,
+    /// How far the actor extends from its origin, in metres.
     pub reach: f32,
+    /// Multiplies the actor's send priority.
     pub weight: f32,
     pub has_rules: bool,
-    /// Its place in [`ActorRegistry::changed`].
+    /// The actor's index in [`ActorRegistry::changed`].
     changed: Option<u32>,
-    /// Its place in [`ActorRegistry::groups`], if joints tie it to other bodies.
+    /// The actor's index in [`ActorRegistry::groups`], if joints link it to other bodies.
     pub group: Option<u32>,
 }
 
@@ -36,13 +39,13 @@ impl Entry {
     }
 }
 
-/// An actor that was gathered since the last round, and what this round has worked out about it.
+/// An actor that was gathered since the last send tick, with the results that connections share.
 #[derive(Debug)]
 pub(crate) struct ChangedActor {
     pub id: ActorId,
-    /// By the tick of the state that a client was last sent.
+    /// Keyed by the tick of the state that a client was last sent.
     pub deviations: EncodeCache<Tick, Deviation>,
-    /// By the tick of a client's baseline.
+    /// Keyed by the tick of a client's baseline.
     pub records: EncodeCache<Option<Tick>, BitWriter>,
 }
 
@@ -50,16 +53,17 @@ pub(crate) struct ChangedActor {
 pub(crate) struct ActorRegistry {
     entries: Vec<Option<Entry>>,
     ids: EntityHashMap<ActorId>,
-    /// Despawned actors that still have an entry, and then ids that wait to be reused.
+    /// Despawned actors that still have an entry, so that their last state can be sent.
     despawned: VecDeque<(ActorId, Duration)>,
+    /// Ids that are waiting to be reused.
     freed: VecDeque<(ActorId, Duration)>,
     pub grid: SpatialGrid,
     pub changed: Vec<ChangedActor>,
-    /// Those that relevancy has yet to look at.
+    /// Newly registered actors that relevancy has not processed yet.
     pub new_actors: Vec<ActorId>,
-    /// Bodies that are sent together.
+    /// Groups of jointed bodies, which are sent together.
     pub groups: Vec<Vec<ActorId>>,
-    /// Counts ids given and taken back.
+    /// Increases whenever an actor is registered or unregistered.
     pub generation: u64,
 }
 
@@ -87,7 +91,7 @@ impl ActorRegistry {
             .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.state.meta.gone)?)))
     }
 
-    /// The free actor that this one is, or is carried by.
+    /// The root of this actor's attachment chain, which is the actor itself if it is unattached.
     pub fn root_of(&self, id: ActorId) -> Option<(ActorId, &Place)> {
         let with_place = |id| Some((id, self.grid.get(id)?));
         std::iter::successors(with_place(id), |(_, place)| with_place(place.parent?))
@@ -99,7 +103,7 @@ impl ActorRegistry {
     pub fn dependencies(&self, id: ActorId) -> impl Iterator<Item = ActorId> {
         let entry = self.get(id);
         let frame = entry.and_then(|entry| entry.state.meta.frame);
-        // Each member of a group names the first, which names them all.
+        // Each member of a joint group depends on the first, and the first depends on them all.
         let group = entry
             .and_then(|entry| entry.group)
             .map_or(&[][..], |group| &self.groups[group as usize]);
@@ -143,7 +147,8 @@ impl ActorRegistry {
         Some(id)
     }
 
-    /// Keeps the actor's entry for a little longer, with the state that `last` makes of its latest.
+    /// Marks the actor as despawned. Its entry stays a little longer, with the final state that
+    /// `last` makes from its latest.
     pub fn unregister(
         &mut self,
         actor: Entity,
@@ -161,7 +166,7 @@ impl ActorRegistry {
         Some(id)
     }
 
-    /// Takes the next id whose actor has been gone long enough to be forgotten.
+    /// Frees and returns the next id whose last state no longer needs sending.
     pub fn next_expired(&mut self, now: Duration) -> Option<ActorId> {
         let (id, since) = self
             .despawned
@@ -171,13 +176,14 @@ impl ActorRegistry {
         Some(id)
     }
 
+    /// Replaces the joint groups.
     pub fn regroup(&mut self, groups: Vec<Vec<ActorId>>) {
         let old = std::mem::replace(&mut self.groups, groups);
-        let despawned = old.iter().flatten().map(|id| (id, None));
+        let leaving = old.iter().flatten().map(|id| (id, None));
         let joining = (0..)
             .zip(&self.groups)
             .flat_map(|(group, members)| members.iter().map(move |id| (id, Some(group))));
-        for (id, group) in despawned.chain(joining) {
+        for (id, group) in leaving.chain(joining) {
             if let Some(entry) = &mut self.entries[id.index()] {
                 entry.group = group;
             }

@@ -29,7 +29,7 @@ use crate::simulation::control::ControlledBy;
 #[require(Transform)]
 pub struct Viewer(pub ClientId);
 
-/// The bit of replicon's visibility with which actors are held back.
+/// The replicon visibility bit that hides actors which are irrelevant or still queued.
 #[derive(Resource)]
 pub(crate) struct RelevancyBit(FilterBit);
 
@@ -47,6 +47,7 @@ impl FromWorld for RelevancyBit {
     }
 }
 
+/// Collects each client's viewer positions: its [`Viewer`]s and the actors that it controls.
 pub(crate) fn find_viewers(
     mut connections: Query<&mut Connection>,
     viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>)>,
@@ -68,7 +69,8 @@ pub(crate) fn find_viewers(
                 .entity()
                 .and_then(|client| connections.get_mut(client).ok())
             {
-                // A viewer that is nowhere must not open up the whole world.
+                // Keep a non-finite viewer, at zero: a client with no viewers would get every
+                // actor.
                 connection.interest.viewers.push(if position.is_finite() {
                     position
                 } else {
@@ -79,8 +81,9 @@ pub(crate) fn find_viewers(
     }
 }
 
-/// Runs only just before replicon sends. If it hid an actor any earlier, and the game then
-/// despawned that, the client would never be told.
+/// Updates replicon's visibility from each client's interest. It runs just before replicon sends:
+/// if it hid an actor earlier and the game then despawned that actor, the client would never be
+/// told.
 pub(crate) fn show_relevant(
     mut registry: ResMut<ActorRegistry>,
     mut clients: Query<(&mut Connection, &mut ClientVisibility)>,
@@ -104,7 +107,7 @@ pub(crate) fn show_relevant(
                 .filter(|entry| !entry.state.meta.gone)
                 .map(|entry| entry.entity)
         };
-        // To replicon everything starts visible.
+        // Replicon makes every entity visible by default, so hide actors until they are admitted.
         if interest.has_begun() {
             registry
                 .new_actors
@@ -125,7 +128,7 @@ pub(crate) fn show_relevant(
             visibility.set(actor, bit.0, true);
             Some(rules.shows(&visibility, actor))
         });
-        // Replicon keeps room for all that was ever hidden at once, and a copy has only what is.
+        // Replicon's visibility map keeps its peak capacity. Copying it frees the excess.
         if interest.end_stream()
             && let Some(compact) = ClientVisibility::from_reflect(&*visibility)
         {

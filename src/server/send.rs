@@ -1,6 +1,6 @@
-//! Runs a round for every client, at the send rate.
+//! Runs a send tick for every connection, at the send rate.
 //!
-//! Rounds belong to fixed steps, so what is sent does not depend on the frame rate.
+//! Send ticks are fixed steps, so what is sent does not depend on the frame rate.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -17,9 +17,9 @@ use crate::wire::snapshot::Header;
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct SendTimer {
-    /// The share of the time to the next round that has passed.
+    /// The share of the send interval that has passed.
     progress: f64,
-    /// Whether this step has a round.
+    /// Whether this fixed step is a send tick.
     pub due: bool,
 }
 
@@ -40,6 +40,7 @@ pub(crate) fn is_due(timer: Res<SendTimer>) -> bool {
     timer.due
 }
 
+/// Builds every connection's snapshots in parallel, and hands them to replicon.
 pub(crate) fn send_snapshots(
     mut registry: ResMut<ActorRegistry>,
     mut messages: ResMut<ServerMessages>,

@@ -6,31 +6,36 @@ use bevy::prelude::*;
 
 use crate::wire::{bits::BitWriter, id::ActorId};
 
+/// An actor that needs sending to one client on this send tick.
 #[derive(Debug)]
 pub(crate) struct DueRecord {
     pub id: ActorId,
     pub priority: f32,
-    /// Records with the same key travel in one snapshot: a group's lowest id, or the actor's own.
+    /// Records with the same key travel in one snapshot. It is the joint group's lowest id, or else
+    /// the actor's own.
     pub key: ActorId,
-    /// Its record in [`SendBuffers::pool`].
+    /// The range of the encoded record in [`SendBuffers::pool`].
     pub bits: Range<usize>,
 }
 
-/// Buffers that one client's rounds reuse.
+/// One connection's scratch buffers, reused on every send tick.
 #[derive(Debug, Default)]
 pub(crate) struct SendBuffers {
+    /// Unchanged actors from the backlog, to check along with the changed ones.
     pub candidates: Vec<ActorId>,
     pub due: Vec<DueRecord>,
-    /// Each group that is due, with its priority.
+    /// Each joint group that is due, with its priority.
     pub groups: Vec<(u32, f32)>,
+    /// This send tick's encoded records, end to end.
     pub pool: BitWriter,
+    /// The snapshot being written.
     pub out: BitWriter,
     /// The finished snapshots.
     pub outgoing: Vec<Vec<u8>>,
 }
 
 impl SendBuffers {
-    /// The records of the latest round, each with its bits.
+    /// The records of the latest send tick, each with its size in bits.
     pub fn records(&self) -> impl Iterator<Item = (ActorId, usize)> {
         self.due.iter().map(|due| (due.id, due.bits.len()))
     }

@@ -13,7 +13,7 @@ use crate::core::settings::{Setting, SettingError, check, seconds, up_to};
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct SendSettings {
-    /// Rounds of snapshots a second, from 4 to 240, and at most one for each fixed step.
+    /// Send ticks a second, from 4 to 240, and at most one for each fixed step.
     pub rate: f32,
     /// An actor is sent once it is this many metres off the path that its last state implies,
     /// counting velocity and rotation too. Zero sends every change. Up to 1.
@@ -45,9 +45,10 @@ impl Setting for SendSettings {
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct RelevancySettings {
-    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces it.
+    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces
+    /// it.
     pub range: f32,
-    /// An actor that a client has stays until it is this share of the range further off. Up to 1.
+    /// An actor that a client has stays relevant until it is this share beyond the range. Up to 1.
     pub hysteresis: f32,
 }
 

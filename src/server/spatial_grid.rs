@@ -1,4 +1,4 @@
-//! Where every actor is, for finding those near a viewer.
+//! A spatial grid of all actors, for finding those near a viewer.
 
 use std::fmt::Debug;
 
@@ -7,25 +7,27 @@ use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use crate::actor::net_actor::Relevancy;
 use crate::wire::id::ActorId;
 
-/// The side of a square of the ground plan, in metres. Height is left to the test of distance.
+/// The side of a cell in the XZ plane, in metres. Height only matters to the distance test.
 const CELL: f64 = 32.0;
-/// Actors that extend further than this, or have a longer range of their own, are not in a cell.
+/// An actor with a larger radius, or a longer range of its own, is checked for every viewer.
 const MAX_REACH: f32 = 16.0;
 const MAX_OWN_RANGE: f32 = 64.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Bucket {
     Cell(IVec2),
-    /// Looked at for every viewer.
+    /// Checked for every viewer.
     Everywhere,
-    /// Goes wherever this actor does.
+    /// Attached to this actor, and relevant whenever that parent is.
     Under(ActorId),
 }
 
+/// What relevancy needs to know about one actor.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Place {
-    /// From the shared zero.
+    /// In shared coordinates, which origin shifts do not affect.
     pub position: DVec3,
+    /// How far the actor extends from its position, in metres.
     pub reach: f32,
     pub relevancy: Relevancy,
     /// The actor that it is attached to.
@@ -91,7 +93,7 @@ impl SpatialGrid {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// Visits every free actor that may be within its range of the viewer, times `stretch`.
+    /// Visits every unattached actor that may be within `stretch` times its range of the viewer.
     pub fn around(
         &self,
         viewer: DVec3,

@@ -18,7 +18,8 @@ use super::{connection::Connection, registry::ActorRegistry};
 use crate::actor::spawn::Appeared;
 use crate::core::problems::ActorProblems;
 
-/// Replicon does not say whether a filter hides a whole entity, so any does unless it is listed here.
+/// The visibility filters that hide only components. Replicon does not tell whether a filter hides
+/// a whole entity, so every filter not listed here is assumed to.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct VisibilityRules {
     component_only: Vec<FilterBit>,
@@ -42,6 +43,7 @@ pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
     }
 }
 
+/// Tells each client's ack tracker about the spawns that replicon has just sent.
 pub(crate) fn note_appearances(
     mut updated: Local<EntityHashSet>,
     mut storage: ResMut<ReplicationStorage>,

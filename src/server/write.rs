@@ -19,7 +19,7 @@ use crate::wire::{
     state::Packed,
 };
 
-/// A new client gets every round for this long, to set its clock by.
+/// A new client gets a snapshot on every send tick for this long, to synchronise its clock.
 const CLOCK_SYNC: Duration = Duration::from_millis(750);
 
 impl SendTick<'_> {
@@ -43,7 +43,7 @@ impl SendTick<'_> {
             .last_snapshot
             .map_or(Duration::MAX, |last| self.now + step / 2 - last);
         let complete = self.encode(connection, silence);
-        // An empty snapshot follows the last with records, so that the client expects the silence.
+        // An empty snapshot follows the last one with records, so that the client expects a pause.
         let wanted = connection.last_had_records
             || !connection.control.actors.is_empty()
             || connection.interest.is_streaming()
@@ -93,6 +93,7 @@ impl SendTick<'_> {
         false
     }
 
+    /// Encodes an actor's record against `baseline`, through the encode cache if the actor changed.
     fn record(&self, entry: &Entry, baseline: Option<&Packed>) -> Cow<'_, BitWriter> {
         let write = || {
             let (mut out, header) = (BitWriter::default(), &self.header);
@@ -105,6 +106,7 @@ impl SendTick<'_> {
         }
     }
 
+    /// Splits the due records into snapshots, and charges them to the budget and the ack tracker.
     fn write(&self, connection: &mut Connection, tolerance: f32, complete: bool) {
         let Connection {
             acks,

@@ -81,7 +81,8 @@ impl Conditioner {
     }
 }
 
-/// Kept apart from [`Conditioner`], so that replacing that loses nothing in flight.
+/// The pipes of each connection. Kept apart from [`Conditioner`], so that replacing that resource
+/// loses no messages in flight.
 #[derive(Resource, Default)]
 struct Connections {
     server: Connection,
@@ -95,8 +96,8 @@ struct Connection {
 
 impl Connection {
     /// Seeded, so that a test in virtual time repeats.
-    fn new(miss: u64) -> Self {
-        let mut rng = Rng::with_seed(miss);
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
         Self {
             incoming: Pipe::new(rng.fork()),
             outgoing: Pipe::new(rng.fork()),

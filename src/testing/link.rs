@@ -1,4 +1,4 @@
-//! How good a network is, and what went over it.
+//! The quality of a simulated link, and totals of the traffic over it.
 
 use std::{
     fmt::Debug,

@@ -60,11 +60,11 @@ struct Connection {
     entity: Entity,
     down: Pipe,
     up: Pipe,
-    /// The server has hung up, and its last messages are on their way.
+    /// The server has disconnected the client, and its last messages are still in flight.
     closing: bool,
 }
 
-/// What a test sees and changes of one direction. It outlasts a connection.
+/// The traffic totals and tamper hook of one direction. They are kept across reconnections.
 #[derive(Default)]
 struct Tap {
     traffic: Traffic,
@@ -92,12 +92,12 @@ impl TestNet {
     /// # Panics
     ///
     /// If `build` does not add `RepliconPlugins`.
-    pub fn new(link: Link, miss: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
+    pub fn new(link: Link, seed: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
         Self {
             server: Machine::new(server_app(&build), Duration::ZERO),
             build: Box::new(build),
             link,
-            rng: Rng::with_seed(miss),
+            rng: Rng::with_seed(seed),
             now: Duration::ZERO,
             clients: Vec::new(),
         }
@@ -153,11 +153,12 @@ impl TestNet {
         }
         let world = client.machine.app.world_mut();
         world.insert_resource(NextState::PendingIfNeq(ClientState::Disconnected));
-        // Now, or connecting again before the next frame would hide the disconnection.
+        // Apply the state at once, or reconnecting before the next frame would hide the
+        // disconnection.
         world.run_schedule(StateTransition);
     }
 
-    /// Whether a client is connected. The server may have hung up on it.
+    /// Whether a client is connected. It still is while the server's disconnection is in flight.
     pub fn is_connected(&self, client: usize) -> bool {
         self.clients[client].connection.is_some()
     }
@@ -231,7 +232,7 @@ impl TestNet {
         }
     }
 
-    /// Changes a client's link in both directions. What is in flight keeps its course.
+    /// Changes a client's link in both directions. Datagrams already in flight are unaffected.
     pub fn set_link(&mut self, client: usize, link: Link) {
         self.clients[client].link = link;
     }

@@ -18,8 +18,8 @@ const RESEND_AFTER: Duration = Duration::from_millis(300);
 /// A channel's index and a message on it.
 pub(crate) type Addressed = (usize, Bytes);
 
-/// Messages of one channel that share their fate: a datagram's worth, or one message sliced
-/// over several datagrams.
+/// Messages of one channel that are delivered or lost together: a datagram's worth, or one message
+/// sliced over several datagrams.
 struct Packet {
     channel: usize,
     kind: Channel,
@@ -27,11 +27,13 @@ struct Packet {
     payload: usize,
 }
 
+/// When a packet arrives or, if it was lost, when it is sent again.
 enum Fate {
     Arrives(Duration),
     IsResent(Duration),
 }
 
+/// A one-way queue that delays, drops and reorders packets as a [`Link`] says.
 pub(crate) struct Pipe {
     rng: Rng,
     /// In the order sent.

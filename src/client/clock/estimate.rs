@@ -1,16 +1,16 @@
 //! Finds the server's time from timed round trips.
 //!
-//! Queues only ever add delay, so the quickest recent trip in each direction is the truest. The
-//! two are taken to be equal.
+//! Queues only ever add delay, so the fastest recent trip in each direction is closest to the true
+//! latency. That latency is assumed to be the same in both directions.
 
 use std::{collections::VecDeque, fmt::Debug, time::Duration};
 
 const WINDOW: Duration = Duration::from_secs(2);
 const SAMPLES: std::ops::RangeInclusive<usize> = 12..=128;
-/// Slack for rounding and for frames, in seconds, before a sample contradicts the estimate.
+/// How far a sample may contradict the estimate, in seconds, due to rounding and frame timing.
 const SLACK: f64 = 0.005;
 
-/// Each leg as measured across the two clocks, in seconds, so it includes their offset.
+/// One round trip. Each leg is in seconds and spans both clocks, so it includes their offset.
 #[derive(Debug, Clone, Copy)]
 struct Sample {
     at: Duration,
@@ -18,6 +18,7 @@ struct Sample {
     up: f64,
 }
 
+/// The estimated clock offset, round trip and jitter.
 #[derive(Debug, Default)]
 pub(crate) struct Estimate {
     samples: VecDeque<Sample>,
@@ -33,7 +34,7 @@ impl Estimate {
     pub fn observe(&mut self, now: Duration, server_time: f64, round_trip: Option<Duration>) {
         let down = now.as_secs_f64() - server_time;
         let Some(round_trip) = round_trip.map(|time| time.as_secs_f64()) else {
-            // One leg alone can only show that the estimate is far out.
+            // Without a round trip, the sample can only show that the estimate is far off.
             if self
                 .offset
                 .is_none_or(|offset| !(-SLACK..1.0).contains(&(down + offset)))
@@ -44,7 +45,7 @@ impl Estimate {
             return;
         };
         let up = round_trip - down;
-        // No message arrives before it leaves. If one seems to, a clock has stalled or leapt.
+        // No message arrives before it leaves. If one seems to, a clock has stalled or jumped.
         if self
             .offset
             .is_some_and(|offset| down + offset < -SLACK || up - offset < -SLACK)
@@ -75,7 +76,7 @@ impl Estimate {
         Some(now.as_secs_f64() + self.offset?)
     }
 
-    /// Whether enough trips are in for the estimate to be worth slewing to, rather than taking.
+    /// Whether there are enough samples to slew to the estimate, rather than jump to it.
     pub fn is_settled(&self) -> bool {
         self.trips >= 4
     }

@@ -1,4 +1,4 @@
-//! Keeps a client's fixed steps in time with the server's.
+//! Slews a client's fixed steps towards the server's clock, by feeding them more or less time.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -7,7 +7,7 @@ use bevy::prelude::*;
 use super::estimate::Estimate;
 use crate::core::clock::{ActorClock, Tick};
 
-/// Further off than this many seconds, the clock is set rather than slewed.
+/// An error of more than this many seconds sets the clock, rather than slewing it.
 const LEAP: f64 = 0.3;
 /// The time constant of slewing, in seconds.
 const SETTLE: f64 = 0.2;
@@ -20,16 +20,17 @@ pub(crate) struct ServerClock {
     epoch: Option<Tick>,
     /// How far ahead of the server's present to run, in seconds.
     pub lead: f64,
-    /// How far ahead of it the clock in fact runs.
+    /// How far ahead of the server's present the clock actually runs, in seconds.
     pub ahead: f64,
-    /// The estimate's slow trips each way, in seconds, worked out once for each sample.
+    /// The 90th percentile of one-way latency, down and up, in seconds. Cached for each sample.
     pub slow_down: f64,
     pub slow_up: f64,
-    /// The frame's real virtual time, while a shorter one stands in for it.
+    /// The frame's true `Time<Virtual>`, while a shortened copy replaces it to slow the clock.
     withheld: Option<Time<Virtual>>,
 }
 
 impl ServerClock {
+    /// The server's time at `tick`, in seconds since the epoch.
     pub fn seconds(&mut self, tick: Tick, step: Duration) -> f64 {
         f64::from(tick.since(*self.epoch.get_or_insert(tick))) * step.as_secs_f64()
     }
@@ -43,16 +44,17 @@ enum Adjustment {
     Slew(f64),
 }
 
-/// `behind` is how many seconds the clock would trail its aim after this frame.
+/// `behind` is how many seconds the clock would trail its target after this frame.
 fn adjust(behind: f64, frame: f64, step: f64, settled: bool) -> Adjustment {
     if behind.abs() > if settled { LEAP } else { step } {
         return Adjustment::Leap((behind / step).round() as i32);
     }
-    // Falling behind makes inputs late, so catching up may be brisk.
+    // Falling behind makes inputs late, so catching up is allowed to be faster.
     let most = if behind > 2.0 * step { 0.3 } else { 0.1 };
     Adjustment::Slew((behind * (frame / SETTLE).min(1.0)).clamp(-most * frame, most * frame))
 }
 
+/// Adjusts the time that this frame gives the fixed loop, or jumps the tick if it is far off.
 pub(crate) fn slew(
     mut server: ResMut<ServerClock>,
     mut clock: ResMut<ActorClock>,
@@ -81,7 +83,8 @@ pub(crate) fn slew(
             if seconds >= 0.0 {
                 fixed.accumulate_overstep(amount);
             } else {
-                // The overstep may be empty, and cannot go negative. So less is fed into it.
+                // The overstep may be zero and cannot go negative, so shorten the frame that feeds
+                // it.
                 server.withheld = Some(*frame);
                 let shorter = frame.delta().saturating_sub(amount);
                 frame.advance_by(shorter);
@@ -93,14 +96,14 @@ pub(crate) fn slew(
     clock.round_trip = server.estimate.round_trip();
 }
 
-/// Puts the frame's time back, before any system of the game can see the stand-in.
+/// Restores the frame's true time, before any game system can see the shortened copy.
 pub(crate) fn restore_frame(mut server: ResMut<ServerClock>, mut frame: ResMut<Time<Virtual>>) {
     if let Some(real) = server.withheld.take() {
         *frame = real;
     }
 }
 
-/// Bevy copied the virtual time into `Time` as the fixed loop ended.
+/// Restores `Time` too, since Bevy copies the virtual time into it when the fixed loop ends.
 pub(crate) fn restore_generic(frame: Res<Time<Virtual>>, mut time: ResMut<Time>) {
     *time = frame.as_generic();
 }

@@ -1,4 +1,4 @@
-//! The two ways to the present that need no replay.
+//! Two cheap ways to bring a server state to the present without a replay.
 
 use bevy::prelude::*;
 
@@ -13,7 +13,7 @@ use crate::core::{
 };
 use crate::simulation::history::RulesStep;
 
-/// Advances a body that can touch nothing on its way. `None` if it might, or has rules or joints.
+/// Integrates a body in free flight. `None` if it might hit something, or has rules or joints.
 pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
     let scene = live.physics.scene();
     let body = Some(scene.body(start.body)).filter(|_| start.rules.is_none())?;
@@ -28,7 +28,8 @@ pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
     is_clear.then(|| start.outcome(CorrectionReason::Mispredicted, states))
 }
 
-/// Adds the error at the seed's tick to each state since. It knows nothing of contacts.
+/// The fallback when the replay budget is spent: adds the error at the mispredicted tick to each
+/// later state in the history. Contacts are ignored.
 pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
     let start = &miss.start;
     let actor = live.actors.get(start.actor).ok().filter(|_| !miss.restart);

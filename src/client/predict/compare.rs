@@ -7,10 +7,11 @@ use crate::core::{clock::Tick, state::RigidBodyState};
 use crate::simulation::history::{MAX_REPLAY, RulesState};
 use crate::wire::state::Packed;
 
-/// A body on its implied path may be the server's tolerance from it, and so may a true prediction.
+/// Scales the server's tolerance when comparing with an implied path. The server's body may be that
+/// far off the path, so a correct prediction may be too.
 const SILENT_MARGIN: f32 = 1.5;
 
-/// What the server says of one tick: in a record, or by staying silent after one.
+/// The server's state at one tick: either a record, or the path that an earlier record implies.
 pub(crate) struct Reference<'a> {
     pub source: &'a Packed,
     pub tick: Tick,
@@ -20,7 +21,7 @@ pub(crate) struct Reference<'a> {
 /// What is being compared.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {
-    /// The rule of rest keeps its pose, so only its rules count.
+    /// The rest rule handles the pose, so only the rules' state is compared.
     Resting,
     Character {
         owned: bool,
@@ -51,8 +52,8 @@ impl<'a> Reference<'a> {
         })
     }
 
-    /// How far the client's past is from the server's, in metres. What cannot be measured in metres,
-    /// or was not remembered, is as wrong as can be.
+    /// How far the client's history is from the server's state, in metres. A difference in the
+    /// rules' state, or missing history, gives `f32::MAX`.
     pub fn error(
         &self,
         subject: Subject,
@@ -75,7 +76,7 @@ impl<'a> Reference<'a> {
                     moving(state, rules)
                         .error(&moving(&had, had_rules), if owned { 0.2 } else { 0.5 })
                 }),
-            // Silence says nothing of a moving body's rules.
+            // Only a record gives a moving body's rules' state. An implied path does not.
             Subject::Body { .. }
                 if self.is_record && rules.is_some() && rules_agree != Some(true) =>
             {
@@ -86,7 +87,7 @@ impl<'a> Reference<'a> {
         error.unwrap_or(f32::MAX)
     }
 
-    /// The error that is left alone, given the client's own tolerance and the server's.
+    /// The largest error that is left uncorrected, given the client's tolerance and the server's.
     pub fn tolerance(&self, at_rest: bool, own: f32, server: f32) -> f32 {
         if self.is_record && at_rest {
             // Nothing more will be sent, so any error would stay.

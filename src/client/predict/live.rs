@@ -1,4 +1,4 @@
-//! What prediction reads of the live world, and what it makes of it.
+//! Prediction's read-only view of the live world, and the start and outcome of a resimulation.
 
 use std::fmt::Debug;
 
@@ -25,7 +25,8 @@ use crate::simulation::{
     history::{RulesState, RulesStep, StepHistory},
 };
 
-/// Obstacles are found where they are now. This speed, in metres a second, allows for where they were.
+/// Obstacles are queried at their current poses. This assumed speed, in metres a second, widens the
+/// query to cover where they were earlier.
 const NEIGHBOUR_SPEED: f32 = 6.0;
 
 #[derive(QueryData)]
@@ -47,7 +48,7 @@ pub(crate) struct Live<'w, 's> {
 }
 
 impl Live<'_, '_> {
-    /// The tick after which the live bodies are as they are.
+    /// The last tick that the live bodies have been simulated through.
     pub fn present(&self) -> Tick {
         self.frames.clock.tick() - 1
     }
@@ -65,14 +66,14 @@ impl Live<'_, '_> {
         self.actors.get(body.entity()?).ok()
     }
 
-    /// The acceleration that a force which only the server knows is taken to give a body.
+    /// The estimated acceleration of a body from a force that only the server knows.
     pub fn pull_on(&self, body: Body) -> Vec3 {
         self.actor(body)
             .map_or(Vec3::ZERO, |actor| actor.proxy.force.pull)
     }
 
-    /// What has been within `margin` metres of a body's way through these states since `from`.
-    /// Dynamic bodies that only this client has are left out.
+    /// The obstacles that have been within `margin` metres of a body's path through `states` since
+    /// `from`. Dynamic bodies that only this client has are left out.
     pub fn obstacles(
         &self,
         body: Body,
@@ -115,7 +116,7 @@ impl Live<'_, '_> {
     }
 }
 
-/// An actor's new past, up to the present.
+/// An actor's corrected history, up to the present.
 pub(crate) struct Outcome {
     pub reason: CorrectionReason,
     pub actor: Entity,
@@ -123,17 +124,17 @@ pub(crate) struct Outcome {
     pub from: Tick,
     /// One for `from`, and one for each tick after.
     pub states: Vec<RigidBodyState>,
-    /// The same for an actor with rules, each with the events that it raised.
+    /// For an actor with rules, its corrected steps, each with the events that it raised.
     pub steps: Vec<(RulesStep, Vec<Raised>)>,
 }
 
-/// A past state from which an actor's present is worked out anew.
+/// The past state from which an actor is resimulated.
 #[derive(Debug, Clone)]
 pub(crate) struct Start {
     pub actor: Entity,
     pub body: BodyId,
     pub tick: Tick,
-    /// In the world.
+    /// In world space.
     pub state: RigidBodyState,
     /// For an actor with rules.
     pub rules: Option<RulesState>,

@@ -30,20 +30,23 @@ use crate::simulation::{
     rules::RulesRegistry,
 };
 
-/// An actor whose present must be worked out anew, from the server's state.
+/// An actor whose present state must be recomputed from the server's state.
 #[derive(Debug)]
 pub(crate) struct Misprediction {
     pub start: Start,
+    /// Whether this client controls the actor.
     pub owned: bool,
-    /// Whether the client's past says nothing about this state: it is new, or has teleported.
+    /// Whether the client's history is irrelevant, because the actor is new or has teleported.
     pub restart: bool,
+    /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
 }
 
+/// The output of [`find_mispredictions`] for this step.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Mispredictions {
     pub list: Vec<Misprediction>,
-    /// The bodies that an unknown force is taken to act on, with its acceleration.
+    /// Bodies with an estimated server-only force, each with the acceleration to apply.
     pub forces: Vec<(BodyId, Vec3)>,
 }
 
@@ -85,7 +88,7 @@ pub(crate) fn find_mispredictions(
         let (buffer, restart) = (actor.buffer, actor.proxy.restart);
         let rests =
             place_of_rest(&actor.proxy, (buffer, actor.role, actor.target), frames).is_some();
-        // The rule of rest keeps a resting actor, all but the state of its rules.
+        // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
         if !actor.proxy.moved_by.predicts() || rests && (actor.steps.is_none() || restart) {
             actor.proxy.force = default();
             return;
@@ -97,7 +100,7 @@ pub(crate) fn find_mispredictions(
         else {
             return;
         };
-        // On a quick link a state may be ahead of the client, and then waits its turn.
+        // With low latency a state may be ahead of the client's tick, and waits until that tick.
         let source = if restart {
             buffer.newest()
         } else {
@@ -118,7 +121,8 @@ pub(crate) fn find_mispredictions(
 }
 
 impl Checker<'_, '_> {
-    /// The actor as the server had it on the claim's tick, unless what it rides on has yet to arrive.
+    /// The server's state of the actor at the compared tick. `None` if its reference frame has not
+    /// arrived.
     fn server_state(
         &self,
         actor: &PredictedItem,
@@ -134,7 +138,7 @@ impl Checker<'_, '_> {
             motion = current.with_extras(&source.extra, self.acceleration.0, character);
             motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
             motion.base = frames.ridden(&source.meta);
-            // Rounding, or a tilting frame, leans it a little.
+            // Quantization or a tilted reference frame can lean the character slightly.
             state.rotation = upright(state.rotation);
         }
         let rules = actor.steps.as_ref().map(|_| RulesState {
@@ -150,6 +154,7 @@ impl Checker<'_, '_> {
         })
     }
 
+    /// Compares one actor's history with the server's state, and updates its force estimate.
     fn check(
         &self,
         actor: &mut PredictedItem,
@@ -190,7 +195,8 @@ impl Checker<'_, '_> {
         let before = proxy.checked.replace(reference.source.tick);
         let restart = std::mem::take(&mut proxy.restart);
         if is_character && reference.is_record {
-            // A standing character may be carried along, so each record gives it a new place of rest.
+            // A standing character may be carried along, so each record gives it a new rest
+            // position.
             proxy.rest = default();
         }
         // Another player's new input changes the present, though the past may agree.

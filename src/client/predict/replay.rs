@@ -27,11 +27,12 @@ struct Replay<'a, 'w, 's> {
     live: &'a Live<'w, 's>,
     set: &'a ReplaySet,
     physics: ReplayWorld<'a>,
-    /// For each simulated body, its new past and the current state of its rules.
+    /// For each simulated body, its corrected history and the current state of its rules.
     results: Vec<(Outcome, Option<RulesState>)>,
 }
 
-/// Returns the new past of each body that is needed, or ends more than `tolerance` from the live one.
+/// Returns the corrected history of each body that the set needs, or that ends more than
+/// `tolerance` from its live state.
 pub(crate) fn replay(
     world: &World,
     live: &Live,
@@ -94,7 +95,8 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         }
     }
 
-    /// Has the obstacles, and the bodies that are yet to start, go where the client had them on this tick.
+    /// Moves the obstacles, and the bodies that have not started yet, along their history for
+    /// `tick`.
     fn repeat_history(&mut self, tick: Tick) {
         let (live, set) = (self.live, self.set);
         let waiting = set
@@ -112,7 +114,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         {
             let (mut before, after) = (live.where_was(body, tick - 1), live.where_was(body, tick));
             let back = after.ahead(-live.frames.step());
-            // Nothing sweeps through a teleport.
+            // Do not sweep a body across a teleport.
             if before.position.distance(back.position) > 0.1 {
                 before = back;
             }
@@ -166,7 +168,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             .for_each(|effects| effects.apply(self.physics.bodies()));
     }
 
-    /// Adds this tick to each new past, and starts the bodies that start on it.
+    /// Appends this tick to each corrected history, and starts the bodies whose start tick it is.
     fn record(&mut self, tick: Tick, is_first: bool) {
         for (start, (outcome, _)) in self.set.simulated.iter().zip(&mut self.results) {
             let copy = self.physics.copy_of(start.body);
@@ -195,7 +197,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
     }
 }
 
-/// The owner's input on that tick. For anyone else, the latest that is known.
+/// The inputs to replay: that tick's for a locally controlled actor, otherwise the latest known.
 fn inputs_of(world: &World, actor: Entity, tick: Tick) -> ExtraValues {
     let inputs = match world.get(actor) {
         Some(NetRole::AutonomousProxy) => world

@@ -1,5 +1,5 @@
-//! Selects the bodies to resimulate: mispredicted ones, those that they may touch, and the colliders that
-//! support them all.
+//! Selects the bodies to resimulate: mispredicted ones, the bodies that they may touch, and the
+//! colliders that support them all.
 
 use std::{collections::VecDeque, fmt::Debug};
 
@@ -19,25 +19,27 @@ use crate::physics::{
     flight::{ColliderId, Obstacle},
 };
 
-/// How many contacts away from a mispredicted body others still simulate. Those beyond repeat their history.
+/// Bodies up to this many contacts from a mispredicted one are simulated. Those beyond follow their
+/// history.
 const DEPTH: u8 = 2;
-/// How far around its way an actor's rules can see, in metres.
+/// How far from an actor's path its rules can query colliders in a replay, in metres.
 const SIGHT: f32 = 2.0;
 
+/// The bodies and colliders that one replay copies into its private physics world.
 #[derive(Debug, Default)]
 pub(crate) struct ReplaySet {
     /// How many ticks before the present the replay starts.
     pub ticks: u32,
-    /// Each repeats its history until its start, and simulates from there.
+    /// Simulated bodies. Each follows its history until its start tick, and simulates from there.
     pub simulated: Vec<Start>,
-    /// Bodies that only go where they went, or stand still.
+    /// Bodies that are not simulated: they follow their history, or stand still.
     pub obstacles: Vec<BodyId>,
     /// Colliders with no body.
     pub scenery: Vec<ColliderId>,
     simulated_ids: HashSet<BodyId>,
     seen: HashSet<Obstacle>,
     mispredicted: HashMap<BodyId, Start>,
-    /// The bodies that were joined to a mispredicted one by joints alone.
+    /// Mispredicted bodies, and the bodies linked to them by joints alone.
     jointed: HashSet<BodyId>,
 }
 
@@ -61,7 +63,7 @@ impl ReplaySet {
         self.mispredicted.contains_key(&id) || self.jointed.contains(&id)
     }
 
-    /// Bodies times ticks.
+    /// The replay's cost against the budget: simulated bodies times ticks.
     pub fn cost(&self) -> u32 {
         self.simulated.len() as u32 * self.ticks
     }
@@ -93,7 +95,8 @@ impl ReplaySet {
             if body.is_dynamic() || depth == 0 {
                 open.extend(scene.jointed_to(id).map(|other| (other.id, 0)));
             }
-            // A sleeper that is merely in the way moves little, so only its own contacts simulate.
+            // A sleeping body that is only in the way moves little, so the search stops at its
+            // contacts.
             let is_inert = start.state.asleep && start.rules.is_none();
             let next = (depth + 1).max(if is_inert { DEPTH } else { 0 });
             for obstacle in in_the_way(live, body, &start) {
@@ -114,13 +117,13 @@ impl ReplaySet {
     }
 }
 
-/// How a body that was not mispredicted starts at about `tick`, if the client predicts it.
+/// The start state near `tick` of a body that was not mispredicted, if the client predicts it.
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let actor = live
         .actor(body)
         .filter(|actor| actor.proxy.moved_by.predicts())?;
     let (present, newest) = (live.present(), actor.buffer.newest());
-    // The client's past is known to be right at the last state checked, which may be later.
+    // The history is known to be right at the last received state, which may be after `tick`.
     let tick = tick
         .later(actor.buffer.until(present).tick)
         .earlier(present);
@@ -144,7 +147,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     })
 }
 
-/// All that a body may meet on its way to the present, whether or not it falls.
+/// Everything that a body may hit between its start and the present, with or without gravity.
 fn in_the_way(live: &Live, body: Body, start: &Start) -> Vec<Obstacle> {
     let seconds = live.seconds_since(start.tick);
     let onward = start.state.ahead(seconds);

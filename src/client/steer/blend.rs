@@ -12,17 +12,17 @@ use crate::core::{
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Steering {
-    /// Near enough.
+    /// The body is close enough to need no correction.
     Restored,
-    /// Take the aim outright.
+    /// Set the body to the aim at once.
     Snap(CorrectionReason),
-    /// Take this state as a part of ordinary motion.
+    /// Set the body to this state, as part of its ordinary motion.
     Blend(RigidBodyState),
 }
 
 impl SteerSettings {
-    /// Setting a jointed body's pose would tear its joints, so the same pull acts through its
-    /// velocities, which the solver keeps within them.
+    /// The settings for a jointed body. Setting its pose would violate its joints, so the same pull
+    /// is applied through its velocities, which the solver constrains.
     pub(crate) fn for_jointed(&self, step: Duration) -> Self {
         let as_gain = |lerp: f32| lerp / step.as_secs_f32().powi(2) / 4.0;
         Self {
@@ -35,6 +35,7 @@ impl SteerSettings {
         }
     }
 
+    /// The state to steer towards: the target, extrapolated by a share of the one-way latency.
     pub(crate) fn aim(&self, target: &RigidBodyState, one_way: Duration) -> RigidBodyState {
         target.ahead(self.lead(one_way))
     }
@@ -44,6 +45,7 @@ impl SteerSettings {
         one_way.min(self.ping_limit).as_secs_f32() * self.ping_extrapolation
     }
 
+    /// Decides this step's correction, and tracks in `progress` whether the body is stuck.
     pub(crate) fn steer(
         &self,
         body: &RigidBodyState,

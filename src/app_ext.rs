@@ -13,11 +13,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::actor::{events, extra_values};
 use crate::physics::hooks;
-use crate::simulation::{
-    input::ActorInput,
-    rules::{self, MovementRules, SharedForce},
-    sampling,
-};
+use crate::simulation::input::ActorInput;
+use crate::simulation::rules::{MovementRules, SharedForce};
+use crate::simulation::{rules, sampling};
 
 mod sealed {
     pub trait Sealed {

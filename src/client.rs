@@ -11,7 +11,7 @@
 pub(crate) mod clock;
 pub(crate) mod despawn;
 pub(crate) mod events;
-pub(crate) mod frames;
+pub(crate) mod force_estimate;
 pub(crate) mod history;
 pub(crate) mod input;
 pub(crate) mod interpolate;
@@ -24,7 +24,8 @@ pub(crate) mod predicted_spawn;
 pub(crate) mod proxies;
 pub(crate) mod proxy_state;
 pub(crate) mod receive;
-pub(crate) mod record;
+pub(crate) mod record_history;
+pub(crate) mod reference_frames;
 pub(crate) mod refusal;
 pub(crate) mod reparent;
 pub(crate) mod rest;
@@ -34,28 +35,23 @@ pub(crate) mod snapshot_buffer;
 pub(crate) mod stats;
 pub(crate) mod steer;
 pub(crate) mod timeline;
-pub(crate) mod unknown_force;
 pub(crate) mod view;
 pub(crate) mod walls;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use self::{
-    clock::slew::{self, ServerClock},
-    predict::mispredictions::{Mispredictions, find_mispredictions},
-    stats::{ServerReport, SnapshotStats},
-};
+use self::clock::slew::{self, ServerClock};
+use self::predict::mispredictions::{Mispredictions, find_mispredictions};
+use self::stats::{ServerReport, SnapshotStats};
 use crate::actor::{
     apply_attachment::ApplyAttachments, extra_values::Unpack, life::clear_at_end,
     protocol::Channels,
 };
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::presentation::time::DrawnSystems;
-use crate::simulation::{
-    control::LocallyControlled,
-    sets::{NotePresses, StepSystems},
-};
+use crate::simulation::control::LocallyControlled;
+use crate::simulation::sets::{NotePresses, StepSystems};
 
 /// Receives actors' movement, and makes the client's copies follow it.
 #[derive(Default)]
@@ -201,12 +197,12 @@ fn add_corrections(app: &mut App) {
     app.init_resource::<rest::Held>()
         .init_resource::<Mispredictions>()
         .init_resource::<predict::ReplayCost>()
-        .add_observer(record::shift)
+        .add_observer(record_history::shift)
         .add_observer(rest::note_pushed)
         .add_systems(First, predict::begin_frame)
         .add_systems(
             FixedPreUpdate,
-            (reparent::reparent, interpolate::walk)
+            (reparent::reparent, interpolate::follow_paths)
                 .chain()
                 .before(ApplyAttachments)
                 .run_if(connected()),
@@ -219,7 +215,7 @@ fn add_corrections(app: &mut App) {
         )
         .add_systems(
             FixedPostUpdate,
-            record::record
+            record_history::record_step
                 .after(ActorSystems::PreReplication)
                 .run_if(connected()),
         );

@@ -9,18 +9,12 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::server::{
-    connection::Connection,
-    due::SendTick,
-    registry::ActorRegistry,
-    settings::{RelevancySettings, SendSettings},
-};
-use crate::wire::{
-    ack::{Ack, Window},
-    id::ActorId,
-    snapshot::{Header, Sequence, Snapshot},
-    state::{Meta, Packed},
-};
+use crate::server::settings::{RelevancySettings, SendSettings};
+use crate::server::{connection::Connection, due::SendTick, registry::ActorRegistry};
+use crate::wire::ack::{Ack, Window};
+use crate::wire::id::ActorId;
+use crate::wire::snapshot::{Header, Sequence, Snapshot};
+use crate::wire::state::{Meta, Packed};
 
 const STEP: Duration = Duration::from_millis(20);
 const ACTORS: u32 = 150;

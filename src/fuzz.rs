@@ -10,22 +10,14 @@ use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 
 use crate::actor::{events::Stamped, spawn::Spawn};
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::core::{
-    clock::{Tick, TickTime},
-    correction::Correction,
-};
+use crate::core::clock::{Tick, TickTime};
+use crate::core::correction::Correction;
 use crate::server::connection::Connection;
 use crate::simulation::character::{
     capsule::Character, input::CharacterInput, motion::CharacterMotion,
 };
-use crate::wire::{
-    codec,
-    id::ActorId,
-    inputs::Upstream,
-    snapshot::Snapshot,
-    state::Packed,
-    view::{self, View},
-};
+use crate::wire::{codec, view};
+use crate::wire::{id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed, view::View};
 
 /// Stands for a game's own type, with all that makes decoding risky.
 type Awkward = (Vec<String>, Option<Box<[f32]>>, Vec<Vec<u64>>, Entity);

@@ -4,35 +4,25 @@ use bevy::{app::PluginGroupBuilder, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::{
-    self,
-    dirty::{self, DirtyActors, FindMoved},
-    extra_values::{self, Pack},
-    life,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    protocol,
-};
-use crate::authority::{
-    gather::{self, Gather},
-    rewind,
-};
+use crate::actor::dirty::{DirtyActors, FindMoved};
+use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
+use crate::actor::{dirty, extra_values, life, protocol};
+use crate::authority::gather::Gather;
+use crate::authority::{gather, rewind};
 use crate::client::ActorClientPlugin;
-use crate::core::{
-    clock::{self, ActorClock},
-    correction::{ActorCorrected, Correction},
-    correction_settings::{InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings},
-    problems::{self, ActorProblems},
-    sets::ActorSystems,
-    settings::{CheckSettings, add_setting},
+use crate::core::correction::{ActorCorrected, Correction};
+use crate::core::correction_settings::{
+    InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
 };
+use crate::core::settings::{CheckSettings, add_setting};
+use crate::core::{clock, problems};
+use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};
 use crate::physics::setup;
 use crate::presentation::{ActorSmoothingPlugin, meshes, time};
 use crate::server::ActorServerPlugin;
-use crate::simulation::{
-    self,
-    character::{self, settings::CharacterSettings},
-};
+use crate::simulation;
+use crate::simulation::character;
+use crate::simulation::character::settings::CharacterSettings;
 
 /// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.
 pub struct ActorPlugins;

@@ -1,7 +1,7 @@
 //! Visual smoothing: interpolates actors between fixed steps, and hides their corrections.
 
 pub(crate) mod draw;
-pub(crate) mod frame;
+pub(crate) mod draw_frame;
 pub(crate) mod joints;
 pub(crate) mod meshes;
 pub(crate) mod time;

@@ -37,15 +37,11 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use self::settings::{RelevancySettings, SendSettings};
-use crate::actor::{
-    apply_attachment::ApplyAttachments,
-    protocol::{Channels, NextToBackend},
-};
+use crate::actor::apply_attachment::ApplyAttachments;
+use crate::actor::protocol::{Channels, NextToBackend};
 use crate::authority::gather::Gather;
-use crate::core::{
-    sets::ActorSystems,
-    settings::{CheckSettings, add_setting},
-};
+use crate::core::sets::ActorSystems;
+use crate::core::settings::{CheckSettings, add_setting};
 use crate::simulation::sets::ApplyArrived;
 
 /// Sends actors' movement to each authorized client.

@@ -14,17 +14,15 @@ pub(crate) mod step;
 
 use bevy::prelude::*;
 
-use self::{
-    history::StepHistory,
-    sets::{ApplyArrived, NotePresses, StepSystems},
-};
+use self::history::StepHistory;
+use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()
-        .add_observer(control::take_up)
-        .add_observer(control::give_up)
+        .add_observer(control::mark_local)
+        .add_observer(control::unmark_local)
         .configure_sets(FixedPreUpdate, ApplyArrived.after(ApplyAttachments))
         .configure_sets(PostUpdate, NotePresses.after(ActorSystems::PreReplication))
         .add_systems(

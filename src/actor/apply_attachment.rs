@@ -5,15 +5,11 @@ use std::{fmt::Debug, sync::Arc};
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    attachment::{Attachment, MISSING_TIMEOUT},
-    hierarchy::with_hierarchy,
-    net_actor::{NetActor, NetRole},
-};
-use crate::core::{
-    hierarchy::{descendants, lineage},
-    problems::ActorProblems,
-};
+use super::attachment::{Attachment, MISSING_TIMEOUT};
+use super::hierarchy::with_hierarchy;
+use super::net_actor::{NetActor, NetRole};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::problems::{self, ActorProblems};
 use crate::physics::{mass::fold_mass_into_collider, sync::remake_colliders};
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
@@ -25,9 +21,13 @@ pub(crate) fn set_attachment(
     welded: bool,
 ) -> bool {
     if lineage(world, parent).any(|ancestor| ancestor == actor) {
-        world.resource::<ActorProblems>().report("cycle", || {
-            format!("{actor} was not attached to {parent}, which is itself or is carried by it. Detach {parent} first.")
-        });
+        problems::report(
+            world,
+            "cycle",
+            format!(
+                "{actor} was not attached to {parent}, which is itself or is carried by it. Detach {parent} first."
+            ),
+        );
         return false;
     }
     release(world, actor);

@@ -6,10 +6,8 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::core::{
-    clock::{ActorClock, Tick},
-    problems::ActorProblems,
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::problems;
 
 /// Something that happened to an actor, announced with
 /// [`announce`](crate::ActorCommandsExt::announce). Observe it on any peer.
@@ -43,9 +41,14 @@ impl<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Announceab
 /// Registers the event's message with replicon. Returns false for a repeat, or on failure.
 pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
     if !app.world().contains_resource::<ProtocolHasher>() {
-        app.world_mut().get_resource_or_init::<ActorProblems>().report("plugin order", || {
-            format!("`{}` was not registered. Register it after `RepliconPlugins`, and before the app runs.", ShortName::of::<E>())
-        });
+        problems::report(
+            app.world_mut(),
+            "plugin order",
+            format!(
+                "`{}` was not registered. Register it after `RepliconPlugins`, and before the app runs.",
+                ShortName::of::<E>()
+            ),
+        );
         return false;
     }
     let is_new = !is_registered::<E>(app.world());
@@ -61,14 +64,14 @@ fn is_registered<E: Announceable>(world: &World) -> bool {
 
 pub(crate) fn announce<E: Announceable>(world: &mut World, actor: Entity, event: E) {
     if !is_registered::<E>(world) {
-        return world
-            .resource::<ActorProblems>()
-            .report("unknown event", || {
-                format!(
-                    "`{}` was not announced. Register it with `add_actor_event`, on every peer.",
-                    ShortName::of::<E>()
-                )
-            });
+        return problems::report(
+            world,
+            "unknown event",
+            format!(
+                "`{}` was not announced. Register it with `add_actor_event`, on every peer.",
+                ShortName::of::<E>()
+            ),
+        );
     }
     let tick = world.resource::<ActorClock>().tick();
 

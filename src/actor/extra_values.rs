@@ -11,11 +11,12 @@ use bevy_replicon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{dirty::DirtyActors, gathered::Gathered};
-use crate::core::{problems::ActorProblems, sets::ActorSystems};
-use crate::wire::{
-    codec::{self, MAX_VALUE},
-    extra_values::ExtraValues,
-};
+use crate::core::problems;
+use crate::core::problems::ActorProblems;
+use crate::core::sets::ActorSystems;
+use crate::wire::codec;
+use crate::wire::codec::MAX_VALUE;
+use crate::wire::extra_values::ExtraValues;
 
 /// Keys below this are reserved for the crate.
 const FIRST_KEY: u8 = 2;
@@ -52,12 +53,14 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
         .map(|count| count + FIRST_KEY);
     registered.0.push(TypeId::of::<T>());
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
-        world.get_resource_or_init::<ActorProblems>().report("plugin order", || {
+        problems::report(
+            world,
+            "plugin order",
             format!(
                 "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
                 ShortName::of::<T>()
-            )
-        });
+            ),
+        );
         return None;
     };
     hasher.add_custom(type_name::<T>());
@@ -74,15 +77,15 @@ pub(crate) struct Received {
 }
 
 /// A component that can be sent as an extra value.
-pub(crate) trait Carried:
+pub(crate) trait ExtraValue:
     Component<Mutability = Mutable> + Serialize + DeserializeOwned
 {
 }
-impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> Carried for C {}
+impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraValue for C {}
 
 /// Registers `C` as an extra value, and returns its key. With `PREDICTED`, received values do not
 /// overwrite the component on a client that predicts the actor.
-pub(crate) fn carry<C: Carried, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
+pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
     let key = claim_key::<C>(app)?;
     let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
     app.add_systems(FixedPostUpdate, pack())
@@ -104,7 +107,7 @@ pub(crate) fn plugin(app: &mut App) {
         .configure_sets(PostUpdate, pack());
 }
 
-fn pack<C: Carried>(
+fn pack<C: ExtraValue>(
     mut actors: Query<(Entity, &C, &mut Gathered), Or<(Changed<C>, Added<Gathered>)>>,
     mut dirty: ResMut<DirtyActors>,
     key: Res<KeyOf<C>>,
@@ -126,7 +129,7 @@ fn pack<C: Carried>(
     }
 }
 
-fn withdraw<C: Carried>(
+fn withdraw<C: ExtraValue>(
     remove: On<Remove, C>,
     mut actors: Query<&mut Gathered>,
     dirty: Option<ResMut<DirtyActors>>,
@@ -137,7 +140,7 @@ fn withdraw<C: Carried>(
     }
 }
 
-fn unpack<C: Carried, const PREDICTED: bool>(
+fn unpack<C: ExtraValue, const PREDICTED: bool>(
     mut commands: Commands,
     mut actors: Query<(Entity, &Received, Option<&mut C>), Changed<Received>>,
     key: Res<KeyOf<C>>,

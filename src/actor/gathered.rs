@@ -5,10 +5,8 @@ use std::{fmt::Debug, sync::Arc};
 use bevy::prelude::*;
 
 use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
-use crate::wire::{
-    extra_values::ExtraValues,
-    state::{Meta, Mode},
-};
+use crate::wire::extra_values::ExtraValues;
+use crate::wire::state::{Meta, Mode};
 
 /// The authority's data on an actor, beyond [`ReplicatedMovement`](crate::ReplicatedMovement).
 #[derive(Component, Debug, Default)]
@@ -41,7 +39,7 @@ impl Gathered {
     }
 
     /// Updates `meta` for a newly gathered state.
-    pub fn restate(
+    pub fn set_meta(
         &mut self,
         precision: Precision,
         scale: Vec3,

@@ -5,11 +5,8 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::net_actor::NetActor;
-use crate::core::{
-    hierarchy::MAX_DEPTH,
-    param::with_param,
-    pose::{out_of, with_pose},
-};
+use crate::core::pose::{out_of, with_pose};
+use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform>;
 

@@ -5,15 +5,10 @@ use std::fmt::Debug;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    smoother::{DrawnPose, Smoother},
-};
-use crate::core::{
-    precision::Precision,
-    settings::{Setting, SettingError, check, within},
-};
+use super::smoother::{DrawnPose, Smoother};
+use super::{gathered::Gathered, movement::ReplicatedMovement};
+use crate::core::precision::Precision;
+use crate::core::settings::{Setting, SettingError, check, within};
 
 /// Replicates an entity's movement. Insert it on the server; clients receive it.
 ///

@@ -4,13 +4,9 @@ use std::fmt::Debug;
 
 use bevy::{math::DVec3, prelude::*};
 
-use super::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    smoother::{DrawnPose, Smoother},
-    target::PhysicsTarget,
-};
-use crate::core::problems::ActorProblems;
+use super::smoother::{DrawnPose, Smoother};
+use super::{gathered::Gathered, movement::ReplicatedMovement, target::PhysicsTarget};
+use crate::core::problems;
 use crate::physics::origin::shift_physics;
 
 /// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
@@ -65,11 +61,11 @@ impl Command for ShiftOrigin {
 
     fn apply(self, world: &mut World) {
         if !self.0.is_finite() {
-            return world
-                .get_resource_or_init::<ActorProblems>()
-                .report("origin", || {
-                    "`ShiftOrigin` was ignored: give it a finite point.".into()
-                });
+            return problems::report(
+                world,
+                "origin",
+                "`ShiftOrigin` was ignored: give it a finite point.".into(),
+            );
         }
         world.get_resource_or_init::<WorldOrigin>().0 += self.0.as_dvec3();
         let _ = world.run_system_cached_with(shift_entities, self.0);

@@ -6,10 +6,8 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    hierarchy::{Hierarchy, Transforms},
-    net_actor::NetActor,
-};
+use super::hierarchy::{Hierarchy, Transforms};
+use super::net_actor::NetActor;
 use crate::core::problems::ActorProblems;
 
 /// Despawns an unparented actor together with its former parent.

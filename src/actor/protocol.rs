@@ -5,10 +5,8 @@ use std::fmt::Debug;
 use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*};
 
-use super::{
-    joints::Joints,
-    spawn::{read_spawn, write_spawn},
-};
+use super::joints::Joints;
+use super::spawn::{read_spawn, write_spawn};
 use crate::wire;
 
 pub(crate) fn plugin(app: &mut App) {

@@ -3,10 +3,9 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{hierarchy::Hierarchy, smoother::Smoother};
-use crate::core::{
-    correction::CorrectionReason,
-    pose::{self, with_pose},
-};
+use crate::core::correction::CorrectionReason;
+use crate::core::pose;
+use crate::core::pose::with_pose;
 use crate::physics::{body::Body, live::PhysicsMut};
 
 /// Writes poses. An actor's *own* pose is relative to its parent while another actor carries it,
@@ -66,14 +65,14 @@ impl PoseWriter<'_, '_> {
     }
 
     /// Teleports the actor and its mesh, with no sweep and no smoothing.
-    pub fn cut_to(&mut self, actor: Entity, own: Isometry3d) {
+    pub fn teleport(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
         let space = self
             .hierarchy
             .carrier(actor)
             .and(self.hierarchy.parent(actor));
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
-            smoother.cut_to(own, space);
+            smoother.teleport(own, space);
         }
     }
 
@@ -90,11 +89,11 @@ impl PoseWriter<'_, '_> {
         }
     }
 
-    /// Like [`cut_to`](Self::cut_to), with a pose in world space.
-    pub fn cut_to_world(&mut self, actor: Entity, pose: Isometry3d) {
+    /// Like [`teleport`](Self::teleport), with a pose in world space.
+    pub fn teleport_in_world(&mut self, actor: Entity, pose: Isometry3d) {
         match self.hierarchy.carrier(actor) {
-            Some(_) => self.cut_to(actor, pose::into(&self.space(actor), pose)),
-            None => self.cut_to(actor, pose),
+            Some(_) => self.teleport(actor, pose::into(&self.space(actor), pose)),
+            None => self.teleport(actor, pose),
         }
     }
 

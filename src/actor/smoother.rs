@@ -4,11 +4,9 @@ use std::{fmt::Debug, time::Duration};
 
 use bevy::prelude::*;
 
-use crate::core::{
-    correction::CorrectionReason,
-    pose::{turn_between, turned},
-    smoothing::{SmoothingMode, SmoothingSettings},
-};
+use crate::core::correction::CorrectionReason;
+use crate::core::pose::{turn_between, turned};
+use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;
@@ -65,7 +63,7 @@ pub(crate) struct Smoother {
 
 impl Smoother {
     /// Teleports to `pose`, dropping the offset and the previous pose.
-    pub fn cut_to(&mut self, pose: Isometry3d, space: Option<Entity>) {
+    pub fn teleport(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.note_correction(pose, CorrectionReason::Teleported);
         *self = Self {
             corrected: self.corrected,
@@ -390,7 +388,7 @@ mod tests {
     fn a_cut_draws_nothing_in_between() {
         let mut smoother = moving();
         smoother.jump_to(at(3.0));
-        smoother.cut_to(at(2.5), None);
+        smoother.teleport(at(2.5), None);
         assert_eq!(smoother.drawn(2, 0.25), at(2.5));
     }
 }

@@ -9,12 +9,11 @@ use bevy_replicon::{
 };
 
 use crate::core::clock::Tick;
-use crate::wire::{
-    bits::{BitReader, BitWriter, Decoded},
-    id::ActorId,
-    record::{self, Record},
-    state::Packed,
-};
+use crate::wire::bits::{BitReader, BitWriter, Decoded};
+use crate::wire::id::ActorId;
+use crate::wire::record;
+use crate::wire::record::Record;
+use crate::wire::state::Packed;
 
 /// An actor's id and latest packed state, which replicon sends once, with the spawn.
 ///

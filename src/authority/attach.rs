@@ -4,20 +4,15 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::momentum::Motion;
+use crate::actor::apply_attachment::{clear_attachment, set_attachment};
+use crate::actor::attachment::{AttachPose, Attachment};
 use crate::actor::{
-    apply_attachment::{clear_attachment, set_attachment},
-    attachment::{AttachPose, Attachment},
-    hierarchy::with_hierarchy,
-    joints::AllJoints,
-    net_actor::NetActor,
-    set_pose::PoseWriter,
+    hierarchy::with_hierarchy, joints::AllJoints, net_actor::NetActor, set_pose::PoseWriter,
 };
 use crate::core::{
-    hierarchy::lineage,
-    param::with_param,
-    pose::{self, with_pose},
-    problems::ActorProblems,
+    hierarchy::lineage, param::with_param, pose::with_pose, problems::ActorProblems,
 };
+use crate::core::{pose, problems};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::MAX_SOCKET;
 
@@ -95,9 +90,13 @@ pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
             .iter()
             .any(|(_, first, second, _)| first == piece || second == piece)
     }) {
-        return world.resource::<ActorProblems>().report("weld", || {
-            format!("{piece} was not welded, since it has a joint. Remove the joint, or weld {root} into {piece} instead.")
-        });
+        return problems::report(
+            world,
+            "weld",
+            format!(
+                "{piece} was not welded, since it has a joint. Remove the joint, or weld {root} into {piece} instead."
+            ),
+        );
     }
     // A piece that is welded elsewhere is unwelded first, taking its share of the momentum.
     if !lineage(world, root).any(|above| above == piece) && world.get::<NetActor>(root).is_some() {

@@ -8,7 +8,10 @@ use super::attach;
 use crate::actor::{
     attachment::AttachPose, events, gathered::Gathered, net_actor::NetRole, set_pose::PoseWriter,
 };
-use crate::core::{param::with_param, pose::is_finite_pose, problems::ActorProblems};
+use crate::core::param::with_param;
+use crate::core::pose::is_finite_pose;
+use crate::core::problems;
+use crate::core::problems::ActorProblems;
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
 pub trait ActorCommandsExt: sealed::Sealed {
@@ -122,12 +125,14 @@ fn teleport(world: &mut World, actor: Entity, pose: Isometry3d) {
         .try_normalize()
         .map(Quat::from_vec4);
     let (Some(rotation), true) = (rotation, is_finite_pose(pose)) else {
-        return world.resource::<ActorProblems>().report("teleport", || {
-            format!("`teleport` was ignored for {actor}: give it a finite pose.")
-        });
+        return problems::report(
+            world,
+            "teleport",
+            format!("`teleport` was ignored for {actor}: give it a finite pose."),
+        );
     };
     with_param::<PoseWriter, _>(world, |mut poses| {
-        poses.cut_to_world(actor, Isometry3d::new(pose.translation, rotation))
+        poses.teleport_in_world(actor, Isometry3d::new(pose.translation, rotation))
     });
     if let Some(mut gathered) = world.get_mut::<Gathered>(actor) {
         gathered.note_teleport();

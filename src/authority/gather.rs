@@ -22,7 +22,7 @@ pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
     app.add_systems(
         FixedPostUpdate,
-        (after_step, riders::restate, riders::rest_frames)
+        (after_step, riders::make_relative, riders::rest_frames)
             .chain()
             .in_set(Gather)
             .run_if(authority()),
@@ -53,16 +53,11 @@ fn after_step(
     let dirty = &mut *dirty;
     let not_finite = sources.physics.iter().flat_map(Physics::not_finite);
     let moved = std::mem::take(&mut dirty.moved);
-    moved
-        .iter()
-        .copied()
-        .chain(&edited)
-        .chain(not_finite)
-        .for_each(|actor| {
-            if let Ok((mut gathered, _)) = actors.get_mut(actor) {
-                dirty.add(actor, &mut gathered);
-            }
-        });
+    for actor in moved.iter().copied().chain(&edited).chain(not_finite) {
+        if let Ok((mut gathered, _)) = actors.get_mut(actor) {
+            dirty.add(actor, &mut gathered);
+        }
+    }
     dirty.moved = moved;
     // Roughly memory order, for cache locality.
     dirty.next.sort_by_key(|actor| actor.index_u32());

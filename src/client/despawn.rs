@@ -9,10 +9,8 @@ use bevy_replicon::shared::replication::registry::{
 
 use super::snapshot_buffer::SnapshotBuffer;
 use crate::actor::spawn::Spawn;
-use crate::core::{
-    clock::{ActorClock, Tick},
-    correction::Correction,
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::correction::Correction;
 use crate::presentation::time::{Delays, DrawnTime};
 use crate::wire::state::Packed;
 

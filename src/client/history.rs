@@ -4,7 +4,7 @@ use std::{collections::VecDeque, fmt::Debug};
 
 use bevy::prelude::*;
 
-use super::frames::{Frames, Ride};
+use super::reference_frames::{Frames, Ride};
 use crate::core::{clock::Tick, state::RigidBodyState};
 use crate::simulation::history::MAX_REPLAY;
 

@@ -9,12 +9,8 @@ use super::{clock::slew::ServerClock, snapshot_buffer::SnapshotBuffer, stats::Sn
 use crate::actor::{net_actor::NetRole, protocol::Channels, spawn::Spawn};
 use crate::core::clock::ActorClock;
 use crate::simulation::{control::LocallyControlled, input::Sampled};
-use crate::wire::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
-    snapshot::Sequence,
-};
+use crate::wire::inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS};
+use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence};
 
 /// The inputs that this client resends until the server acknowledges them.
 #[derive(Resource, Debug, Default)]
@@ -95,7 +91,7 @@ pub(crate) fn queue(
         );
         inputs.drain(..inputs.len().saturating_sub(unacknowledged));
     }
-    let wanted = lead(server.slow_up, stats.loss, time.delta_secs_f64());
+    let wanted = lead(server.p90_up, stats.loss, time.delta_secs_f64());
     // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
     // long a lead only costs a little accuracy.
     server.lead += (wanted - server.lead) * if wanted > server.lead { 0.2 } else { 0.005 };

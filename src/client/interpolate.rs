@@ -4,16 +4,11 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    frames::Frames,
-    proxy_state::{MovedBy, ProxyState},
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::{reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{attachment::AwaitingParent, set_pose::PoseWriter};
-use crate::core::{
-    clock::{Tick, TickTime},
-    correction::Correction,
-};
+use crate::core::clock::{Tick, TickTime};
+use crate::core::correction::Correction;
 use crate::physics::query::Hit;
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
 use crate::wire::state::Mode;
@@ -124,7 +119,7 @@ impl PathMover<'_, '_> {
         proxy.shown = proxy.shown.or(is_early.then_some(moment));
         self.poses.set_hidden(actor, is_early);
         if proxy.teleports.replace(source.meta.teleports) != Some(source.meta.teleports) {
-            self.poses.cut_to(actor, state.pose());
+            self.poses.teleport(actor, state.pose());
         } else if !sweep {
             self.poses.jump_to(actor, state.pose());
         } else {
@@ -166,7 +161,7 @@ impl PathMover<'_, '_> {
 }
 
 /// Advances each proxy that is not simulated by one tick.
-pub(crate) fn walk(
+pub(crate) fn follow_paths(
     mut mover: PathMover,
     mut actors: Query<(Entity, &SnapshotBuffer, &mut ProxyState), Without<AwaitingParent>>,
 ) {

@@ -5,10 +5,8 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::proxies::Proxies;
-use crate::actor::{
-    joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
-    origin::WorldOrigin,
-};
+use crate::actor::joints::{AllJoints, Anchor, Joints, MAX_JOINTS};
+use crate::actor::origin::WorldOrigin;
 use crate::physics::sync::AnyJoint;
 use crate::wire::id::ActorId;
 

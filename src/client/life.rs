@@ -3,30 +3,18 @@
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
+use super::predicted_spawn::{Consumed, Pending};
+use super::stats::{ServerReport, SnapshotStats};
 use super::{
-    clock::slew::ServerClock,
-    despawn::PendingDespawn,
-    history::History,
-    input::InputQueue,
-    predicted_spawn::{Consumed, Pending},
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    receive::AckState,
-    snapshot_buffer::SnapshotBuffer,
-    stats::{ServerReport, SnapshotStats},
-    timeline::Timeline,
-    view::ViewReport,
+    clock::slew::ServerClock, despawn::PendingDespawn, history::History, input::InputQueue,
+    proxies::Proxies, proxy_state::ProxyState, receive::AckState, snapshot_buffer::SnapshotBuffer,
+    timeline::Timeline, view::ViewReport,
 };
+use crate::actor::life::{Begins, Ends};
+use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::{
-    attachment::AwaitingParent,
-    extra_values::Received,
-    gathered::Gathered,
-    joints::Joints,
-    life::{Begins, Ends},
-    net_actor::{NetActor, NetRole},
-    smoother::Smoother,
-    spawn::Spawn,
-    target::PhysicsTarget,
+    attachment::AwaitingParent, extra_values::Received, gathered::Gathered, joints::Joints,
+    smoother::Smoother, spawn::Spawn, target::PhysicsTarget,
 };
 use crate::core::clock::ActorClock;
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
@@ -57,6 +45,8 @@ pub(crate) fn adopt(
         proxies.ids.insert(actor, spawn.id);
         // A predicted spawn is already moving, so it is corrected rather than teleported.
         let proxy = ProxyState {
+            has_update: true,
+            restart: true,
             teleports: predicted.then_some(spawn.state.meta.teleports),
             ..default()
         };

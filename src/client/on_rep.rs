@@ -4,12 +4,8 @@ use std::fmt::Debug;
 
 use bevy::prelude::*;
 
-use super::{
-    interpolate::PathMover,
-    proxy_state::{MovedBy, ProxyState},
-    reparent::OUT_OF_SIGHT,
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::{interpolate::PathMover, reparent::OUT_OF_SIGHT, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
     net_actor::NetActor, target::PhysicsTarget,
@@ -74,7 +70,7 @@ pub(crate) fn route(
                     if proxy.teleports.is_none() {
                         mover
                             .poses
-                            .cut_to(actor, Isometry3d::from_translation(OUT_OF_SIGHT));
+                            .teleport(actor, Isometry3d::from_translation(OUT_OF_SIGHT));
                     }
                     return;
                 };
@@ -88,7 +84,7 @@ pub(crate) fn route(
                     _ => proxy.teleports.replace(meta.teleports) == Some(meta.teleports),
                 };
                 if !is_placed {
-                    mover.poses.cut_to(actor, state.pose());
+                    mover.poses.teleport(actor, state.pose());
                     proxy.restart = true;
                 }
                 if let MovedBy::Path(correction) = proxy.moved_by {

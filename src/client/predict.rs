@@ -15,23 +15,19 @@ use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemState, prelude::*};
 
-use self::{
-    live::{Live, Outcome},
-    mispredictions::{Misprediction, Mispredictions},
-    replay::replay,
-    replay_set::ReplaySet,
-};
-use super::{frames::Ride, history::History};
+use self::live::{Live, Outcome};
+use self::mispredictions::{Misprediction, Mispredictions};
+use self::{replay::replay, replay_set::ReplaySet};
+use super::{history::History, reference_frames::Ride};
 use crate::actor::smoother::Smoother;
 use crate::core::{
     correction::CorrectionReason, correction_settings::PredictSettings, param::with_param,
 };
 use crate::physics::{live::PhysicsMut, replay::Solver};
-use crate::simulation::{
-    context::Raised,
-    history::StepHistory,
-    step::{self, Pushed},
-};
+use crate::simulation::context::Raised;
+use crate::simulation::history::StepHistory;
+use crate::simulation::step;
+use crate::simulation::step::Pushed;
 
 /// The replay work done in this rendered frame, for diagnostics and for the budget.
 #[derive(Resource, Debug, Default)]

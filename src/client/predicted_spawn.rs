@@ -6,16 +6,10 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::{snapshot_buffer::SnapshotBuffer, timeline::Timeline};
-use crate::actor::{
-    net_actor::NetRole,
-    predicted_spawn::{LATEST_KEY, PredictedSpawn},
-    spawn::Spawn,
-};
-use crate::core::{
-    clock::{ActorClock, Tick},
-    correction::Correction,
-    settings::ActorOverride,
-};
+use crate::actor::predicted_spawn::{LATEST_KEY, PredictedSpawn};
+use crate::actor::{net_actor::NetRole, spawn::Spawn};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::{correction::Correction, settings::ActorOverride};
 use crate::presentation::time::ActorAppeared;
 use crate::simulation::control::LocallyControlled;
 use crate::wire::id::ActorId;

@@ -6,21 +6,18 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{
-    frames::Ride, history::History, rest_rule::Rest, snapshot_buffer::SnapshotBuffer,
-    unknown_force::ForceEstimate,
+    force_estimate::ForceEstimate, history::History, reference_frames::Ride, rest_rule::Rest,
+    snapshot_buffer::SnapshotBuffer,
 };
 use crate::actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoother};
-use crate::core::{
-    clock::{ActorClock, Tick, TickTime},
-    correction::Correction,
-    settings::{ActorOverride, or_shared},
-};
+use crate::core::clock::{ActorClock, Tick, TickTime};
+use crate::core::correction::Correction;
+use crate::core::settings::{ActorOverride, or_shared};
 use crate::presentation::time::{Delays, DrawnBy};
-use crate::simulation::{
-    character::{capsule::Character, settings::CharacterSettings},
-    history::StepHistory,
-    step::Stepping,
-};
+use crate::simulation::character::capsule::Character;
+use crate::simulation::character::settings::CharacterSettings;
+use crate::simulation::history::StepHistory;
+use crate::simulation::step::Stepping;
 use crate::wire::state::{Mode, Packed};
 
 /// What moves a proxy on this client.
@@ -86,7 +83,7 @@ impl MovedBy {
 }
 
 /// The client's bookkeeping for moving and correcting one proxy.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Default)]
 #[require(History, Stepping, DrawnBy)]
 pub(crate) struct ProxyState {
     pub moved_by: MovedBy,
@@ -109,24 +106,6 @@ pub(crate) struct ProxyState {
     /// The body type that the game set, if the crate replaced it. Level actors get it back on
     /// disconnect.
     pub own_body: Option<RigidBody>,
-}
-
-impl Default for ProxyState {
-    fn default() -> Self {
-        Self {
-            moved_by: default(),
-            has_update: true,
-            last_update: default(),
-            teleports: None,
-            restart: true,
-            checked: None,
-            shown: None,
-            ride: None,
-            rest: default(),
-            force: default(),
-            own_body: None,
-        }
-    }
 }
 
 impl ProxyState {
@@ -212,8 +191,8 @@ pub(crate) fn choose_mover(
                 if corrections.is_some_and(|(new, old)| new != old) {
                     smoother.fade_slowly();
                 }
-                (proxy.moved_by, proxy.has_update, proxy.restart, proxy.ride) =
-                    (moved_by, true, true, None);
+                (proxy.moved_by, proxy.ride) = (moved_by, None);
+                (proxy.has_update, proxy.restart) = (true, true);
             }
         },
     );

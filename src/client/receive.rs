@@ -6,29 +6,17 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 use smallvec::SmallVec;
 
+use super::stats::{ServerReport, SnapshotStats};
 use super::{
-    clock::slew::ServerClock,
-    input::InputQueue,
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-    stats::{ServerReport, SnapshotStats},
-    timeline::Timeline,
+    clock::slew::ServerClock, input::InputQueue, proxies::Proxies, proxy_state::ProxyState,
+    snapshot_buffer::SnapshotBuffer, timeline::Timeline,
 };
 use crate::actor::protocol::{Channels, SnapshotBytes};
-use crate::core::{
-    clock::Tick,
-    correction::Correction,
-    correction_settings::{InterpolateSettings, ReceiveSettings},
-    costs::Costs,
-    problems::ActorProblems,
-};
-use crate::wire::{
-    ack::{Ack, MAX_MISSING, Window},
-    id::ActorId,
-    snapshot::{Header, Sequence, Snapshot},
-    stamp::Stamp,
-};
+use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
+use crate::core::{clock::Tick, correction::Correction, costs::Costs, problems::ActorProblems};
+use crate::wire::ack::{Ack, MAX_MISSING, Window};
+use crate::wire::snapshot::{Header, Sequence, Snapshot};
+use crate::wire::{id::ActorId, stamp::Stamp};
 
 /// Which snapshots have arrived, and what the next acknowledgement must report.
 #[derive(Resource, Debug, Default)]
@@ -157,11 +145,11 @@ impl Receiver<'_, '_> {
             time < Duration::from_secs(2) && self.real.delta() < Duration::from_secs(1)
         };
         estimate.observe(now, server_time, round_trip.filter(usable));
-        let slow = (estimate.slow_down(), estimate.slow_up());
+        let slow = (estimate.p90_down(), estimate.p90_up());
         (self.stats.round_trip, self.stats.jitter) = (estimate.round_trip(), estimate.jitter());
         self.timeline.interval = header.interval.max(1);
         self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
-        (self.clock.slow_down, self.clock.slow_up) = slow;
+        (self.clock.p90_down, self.clock.p90_up) = slow;
         self.timeline.was_quiet = self.timeline.heard.is_some_and(|(_, empty)| empty);
         (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
         self.report.budget_used = f32::from(header.budget_used) / 100.0;

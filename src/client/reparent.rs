@@ -5,11 +5,9 @@ use std::sync::Arc;
 use bevy::prelude::*;
 
 use super::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::actor::{
-    apply_attachment::{clear_attachment, set_attachment},
-    attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT},
-    set_pose::PoseWriter,
-};
+use crate::actor::apply_attachment::{clear_attachment, set_attachment};
+use crate::actor::attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT};
+use crate::actor::set_pose::PoseWriter;
 use crate::core::{
     clock::ActorClock, hierarchy::lineage, param::with_param, problems::ActorProblems,
 };
@@ -81,6 +79,6 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
 fn park(world: &mut World, actor: Entity) {
     clear_attachment(world, actor);
     with_param::<PoseWriter, _>(world, |mut poses| {
-        poses.cut_to(actor, Isometry3d::from_translation(OUT_OF_SIGHT))
+        poses.teleport(actor, Isometry3d::from_translation(OUT_OF_SIGHT))
     });
 }

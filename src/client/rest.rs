@@ -8,12 +8,9 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    frames::Frames,
-    proxy_state::{MovedBy, ProxyState},
-    rest_rule::{Deadlines, Rest, Verdict, is_in_place},
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::rest_rule::{Deadlines, Rest, Verdict, is_in_place};
+use super::{reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
 use crate::core::{
     clock::ActorClock, correction::CorrectionReason, pose::upright, state::RigidBodyState,

@@ -2,10 +2,8 @@
 
 use bevy::prelude::*;
 
-use super::{
-    frames::Frames,
-    proxy_state::{MovedBy, ProxyState},
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::reference_frames::Frames;
 use crate::actor::smoother::Smoother;
 use crate::core::correction::CorrectionReason;
 use crate::physics::live::PhysicsMut;

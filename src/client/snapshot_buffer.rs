@@ -5,16 +5,10 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 use bevy::{math::DVec3, prelude::*};
 
 use super::timeline::Timeline;
-use crate::core::{
-    clock::{Tick, TickTime},
-    correction::Correction,
-    path::hermite,
-    state::RigidBodyState,
-};
-use crate::wire::{
-    record::{KEPT_STATES, Record},
-    state::Packed,
-};
+use crate::core::clock::{Tick, TickTime};
+use crate::core::{correction::Correction, path::hermite, state::RigidBodyState};
+use crate::wire::record::{KEPT_STATES, Record};
+use crate::wire::state::Packed;
 
 #[derive(Debug)]
 struct Buffered {

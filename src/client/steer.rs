@@ -7,19 +7,12 @@ use std::collections::VecDeque;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
 use self::blend::Steering;
-use super::{
-    frames::Frames,
-    proxy_state::{MovedBy, ProxyState},
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::{reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{smoother::Smoother, target::PhysicsTarget};
-use crate::core::{
-    clock::ActorClock,
-    correction::{Correction, CorrectionReason},
-    correction_settings::SteerSettings,
-    problems::ActorProblems,
-    settings::{ActorOverride, or_shared},
-};
+use crate::core::correction::{Correction, CorrectionReason};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::{clock::ActorClock, correction_settings::SteerSettings, problems::ActorProblems};
 use crate::physics::live::PhysicsMut;
 
 /// A stationary rider whose error is in this range, in metres, is placed directly. Friction would

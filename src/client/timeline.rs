@@ -9,10 +9,8 @@ use std::{fmt::Debug, time::Duration};
 use bevy::prelude::*;
 
 use super::{clock::slew::ServerClock, stats::SnapshotStats};
-use crate::core::{
-    clock::{ActorClock, Tick},
-    correction_settings::{InterpolateSettings, ReceiveSettings},
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
 use crate::presentation::time::Delays;
 use crate::wire::snapshot::HEARTBEAT;
 
@@ -73,7 +71,7 @@ pub(crate) fn advance(
     let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
     let buffer = f32::from(timeline.interval) * intervals - 1.0;
     let needed =
-        ticks(server.ahead + server.slow_down + interpolate.extra_delay.as_secs_f64()) + buffer;
+        ticks(server.ahead + server.p90_down + interpolate.extra_delay.as_secs_f64()) + buffer;
     delays.interpolation = eased(delays.interpolation, needed, settled);
 
     clock.interval = timeline.interval;

@@ -6,19 +6,14 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use crate::actor::{protocol::Channels, spawn::Spawn};
-use crate::core::{
-    clock::{ActorClock, Tick},
-    correction::Correction,
-    settings::ActorOverride,
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::{correction::Correction, settings::ActorOverride};
 use crate::presentation::time::Delays;
 use crate::simulation::{
     character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
 };
-use crate::wire::{
-    id::ActorId,
-    view::{self, VIEW_KEY, View},
-};
+use crate::wire::view::{VIEW_KEY, View};
+use crate::wire::{id::ActorId, view};
 
 /// A view is sent with every input that has a button press, and with one in this many otherwise.
 const EVERY: u32 = 20;

@@ -6,10 +6,8 @@ use bevy_rapier3d::prelude::*;
 
 use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer, timeline::Timeline};
 use crate::actor::{origin::WorldOrigin, smoother::Smoother};
-use crate::core::{
-    clock::{ActorClock, Tick},
-    path::Path,
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::path::Path;
 use crate::physics::live::Physics;
 use crate::wire::state::{Mode, Packed};
 

@@ -73,3 +73,10 @@ impl ActorProblems {
 pub(crate) fn keep_time(mut problems: ResMut<ActorProblems>, time: Res<Time<Real>>) {
     problems.now = time.elapsed();
 }
+
+/// Reports a problem from code that has the whole world, perhaps before the plugins were added.
+pub(crate) fn report(world: &mut World, kind: &'static str, message: String) {
+    world
+        .get_resource_or_init::<ActorProblems>()
+        .report(kind, || message);
+}

@@ -5,12 +5,8 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
-use crate::actor::{
-    attachment::{Attachment, AwaitingParent},
-    movement::ReplicatedMovement,
-    net_actor::NetRole,
-    smoother::DrawnPose,
-};
+use crate::actor::attachment::{Attachment, AwaitingParent};
+use crate::actor::{movement::ReplicatedMovement, net_actor::NetRole, smoother::DrawnPose};
 use crate::client::proxy_state::{MovedBy, ProxyState};
 use crate::core::{correction::ActorCorrected, pose, sets::ActorSystems};
 

@@ -8,10 +8,8 @@ use bevy_rapier3d::{
     rapier::{geometry::ColliderHandle, pipeline::QueryFilter},
 };
 
-use super::{
-    body::{Body, BodyId, raw_pose},
-    scene::Scene,
-};
+use super::body::{Body, BodyId, raw_pose};
+use super::scene::Scene;
 use crate::core::{pose::turned, state::RigidBodyState};
 
 /// Names a collider that has no body.

@@ -5,10 +5,8 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    body::{Bodies, Body, BodyId},
-    scene::Scene,
-};
+use super::body::{Bodies, Body, BodyId};
+use super::scene::Scene;
 
 type Context<'w, 's, Set, Colliders> = Single<
     'w,

@@ -17,10 +17,8 @@ use bevy_rapier3d::{
     },
 };
 
-use super::{
-    body::{Body, entity_of},
-    scene::Scene,
-};
+use super::body::{Body, entity_of};
+use super::scene::Scene;
 
 /// The hit of a ray or shape cast.
 pub(crate) struct Hit<'a> {

@@ -9,13 +9,8 @@ use bevy_rapier3d::rapier::{
     pipeline::{PhysicsPipeline, PhysicsWorld},
 };
 
-use super::{
-    body::{Bodies, Body, BodyId, set_state},
-    flight::ColliderId,
-    hooks::with_hooks,
-    query::has_hooks,
-    scene::Scene,
-};
+use super::body::{Bodies, Body, BodyId, set_state};
+use super::{flight::ColliderId, hooks::with_hooks, query::has_hooks, scene::Scene};
 use crate::core::state::RigidBodyState;
 
 /// Keeps the solver's buffers between replays.

@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use crate::core::problems::ActorProblems;
+use crate::core::problems::{self, ActorProblems};
 
 /// The `TimestepMode` that this crate last set. Any other value is the game's choice.
 #[derive(Resource)]
@@ -27,9 +27,13 @@ pub(crate) fn check_rapier(world: &mut World) {
         true => "Rapier does not run in `FixedUpdate`, so its steps have no tick",
         false => "Rapier's plugin is missing",
     };
-    world.resource::<ActorProblems>().report("rapier schedule", || {
-        format!("{cause}. Add it as `RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule()`.")
-    });
+    problems::report(
+        world,
+        "rapier schedule",
+        format!(
+            "{cause}. Add it as `RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule()`."
+        ),
+    );
 }
 
 /// Keeps Rapier's timestep equal to `Time<Fixed>`, and reports a conflicting choice by the game.

@@ -3,25 +3,17 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientId;
 
-use super::{frame::DrawFrame, joints::Pivots};
-use crate::actor::{
-    dirty::DirtyActors,
-    hierarchy::{Hierarchy, Transforms},
-    joints::AllJoints,
-    net_actor::NetRole,
-    smoother::{DrawnPose, Smoother},
-};
+use super::{draw_frame::DrawFrame, joints::Pivots};
+use crate::actor::hierarchy::{Hierarchy, Transforms};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::{dirty::DirtyActors, joints::AllJoints, net_actor::NetRole};
+use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{
-    clock::ActorClock,
-    correction::ActorCorrected,
-    pose::with_pose,
-    settings::{ActorOverride, or_shared},
-    smoothing::SmoothingSettings,
+    clock::ActorClock, correction::ActorCorrected, pose::with_pose, smoothing::SmoothingSettings,
 };
-use crate::simulation::{
-    character::{capsule::Character, settings::CharacterSettings},
-    control::ControlledBy,
-};
+use crate::simulation::character::capsule::Character;
+use crate::simulation::character::settings::CharacterSettings;
+use crate::simulation::control::ControlledBy;
 
 /// An actor's own pose, and the parent that it is relative to.
 fn own_pose(

@@ -6,16 +6,10 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::draw::Active;
-use crate::actor::{
-    dirty::DirtyActors,
-    hierarchy::Hierarchy,
-    net_actor::NetActor,
-    smoother::{DrawnPose, Smoother},
-};
-use crate::core::{
-    pose::{is_finite_pose, with_pose},
-    problems::ActorProblems,
-};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::{dirty::DirtyActors, hierarchy::Hierarchy, net_actor::NetActor};
+use crate::core::pose::{is_finite_pose, with_pose};
+use crate::core::problems::ActorProblems;
 
 /// Marks a direct child of an actor that is drawn at the actor's [`DrawnPose`].
 ///

@@ -5,10 +5,8 @@ use std::fmt::Debug;
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use crate::actor::hierarchy::Hierarchy;
-use crate::core::{
-    clock::{ActorClock, Tick, TickTime},
-    correction::Correction,
-};
+use crate::core::clock::{ActorClock, Tick, TickTime};
+use crate::core::correction::Correction;
 
 /// Delayed events and despawns take effect here, between the fixed steps and `Update`.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]

@@ -6,13 +6,8 @@ use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
 
 use crate::core::clock::Tick;
-use crate::wire::{
-    ack::Ack,
-    id::ActorId,
-    record::KEPT_STATES,
-    snapshot::{Sequence, WINDOW},
-    state::Packed,
-};
+use crate::wire::snapshot::{Sequence, WINDOW};
+use crate::wire::{ack::Ack, id::ActorId, record::KEPT_STATES, state::Packed};
 
 /// The delivery state of one actor for one client.
 #[derive(Debug)]
@@ -91,7 +86,7 @@ pub(crate) struct AckTracker {
     pub sent: u16,
     /// Replicon's update tick in the client's previous acknowledgement. The client had every spawn
     /// up to that tick when it read any snapshot that it acknowledges later.
-    spawns_held: Option<RepliconTick>,
+    acked_update: Option<RepliconTick>,
 }
 
 impl AckTracker {
@@ -99,8 +94,8 @@ impl AckTracker {
         self.actors.get_mut(id.0)
     }
 
-    pub fn spawns_held(&self) -> Option<RepliconTick> {
-        self.spawns_held
+    pub fn acked_update(&self) -> Option<RepliconTick> {
+        self.acked_update
     }
 
     pub fn forget(&mut self, id: ActorId) {
@@ -227,8 +222,8 @@ impl AckTracker {
             }
         }
         let held = RepliconTick::new(ack.update_tick);
-        self.spawns_held = self
-            .spawns_held
+        self.acked_update = self
+            .acked_update
             .filter(|old| old.is_newer(held))
             .or(Some(held));
         counts
@@ -257,7 +252,7 @@ impl AckTracker {
             };
             actor.spawning = actor
                 .spawning
-                .filter(|&tick| self.spawns_held.is_none_or(|held| held.is_older(tick)));
+                .filter(|&tick| self.acked_update.is_none_or(|held| held.is_older(tick)));
             if arrived && actor.spawning.is_none() {
                 if state.tick.since(actor.floor) > 0 {
                     (actor.floor, actor.baseline_sends, actor.baseline) =

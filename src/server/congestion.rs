@@ -14,10 +14,10 @@ const QUEUE: Duration = Duration::from_millis(100);
 const MEMORY: Duration = Duration::from_secs(5);
 const REVIEW: Duration = Duration::from_millis(250);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Congestion {
     /// In bytes a second.
-    pub limit: f32,
+    limit: Option<f32>,
 
     arrived: u32,
     lost: u32,
@@ -29,22 +29,11 @@ pub(crate) struct Congestion {
     recover_after: Duration,
 }
 
-impl Default for Congestion {
-    fn default() -> Self {
-        Self {
-            limit: f32::MAX,
-
-            arrived: 0,
-            lost: 0,
-            round_trips: VecDeque::new(),
-            next_review: Duration::ZERO,
-            hold_until: Duration::ZERO,
-            recover_after: Duration::ZERO,
-        }
-    }
-}
-
 impl Congestion {
+    pub fn limit(&self) -> f32 {
+        self.limit.unwrap_or(f32::MAX)
+    }
+
     pub fn count(&mut self, arrived: u32, lost: u32) {
         (self.arrived, self.lost) = (self.arrived + arrived, self.lost + lost);
     }
@@ -81,14 +70,10 @@ impl Congestion {
             return;
         }
         if queueing || losing {
-            self.limit = (self.limit.min(sending) * 0.7).max(FLOOR.min(budget / 2.0));
+            self.limit = Some((self.limit().min(sending) * 0.7).max(FLOOR.min(budget / 2.0)));
             self.hold_until = now + REVIEW * 2 + round_trip.unwrap_or_default();
         } else if now >= self.recover_after {
-            self.limit = if self.limit < budget {
-                self.limit * 1.2
-            } else {
-                f32::MAX
-            };
+            self.limit = (self.limit() < budget).then(|| self.limit() * 1.2);
         }
     }
 }
@@ -107,11 +92,11 @@ mod tests {
                 link.review(
                     now,
                     Some(Duration::from_millis(round_trip)),
-                    link.limit.min(100_000.0),
+                    link.limit().min(100_000.0),
                     100_000.0,
                 );
             }
-            link.limit
+            link.limit()
         })
     }
 

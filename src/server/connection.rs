@@ -17,7 +17,7 @@ use crate::wire::{ack::Ack, inputs::Upstream, stamp::Stamp};
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 /// The server's replication state for one client, on that client's entity.
-#[derive(Component, Debug)]
+#[derive(Component, Debug, Default)]
 pub(crate) struct Connection {
     pub acks: AckTracker,
     pub interest: Interest,
@@ -46,27 +46,12 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub fn new(number: u32, now: Duration) -> Self {
-        Self {
-            control: ClientInputs {
-                number,
-                ..default()
-            },
-            acks: default(),
-            interest: default(),
-            meter: default(),
-            congestion: default(),
-            buffers: default(),
+        let mut connection = Self {
             joined: now,
-            last_snapshot: None,
-            last_had_records: false,
-            sweep: 0,
-            stamp: None,
-            round_trip: None,
-            jitter: Duration::ZERO,
-            loss: 0.0,
-            tolerance: None,
-            messages_this_frame: 0,
-        }
+            ..default()
+        };
+        connection.control.number = number;
+        connection
     }
 
     pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {

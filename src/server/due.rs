@@ -4,13 +4,9 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::{
-    connection::Connection,
-    priority::{Deviation, priority},
-    registry::{ActorRegistry, Entry},
-    send_buffers::DueRecord,
-    settings::SendSettings,
-};
+use super::priority::{Deviation, priority};
+use super::registry::{ActorRegistry, Entry};
+use super::{connection::Connection, send_buffers::DueRecord, settings::SendSettings};
 use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
 
 /// How many actors each send tick checks for a change of visibility that came with no spawn.

@@ -10,10 +10,8 @@ use crate::actor::{dirty::DirtyActors, gathered::Gathered, protocol::OverrideByt
 use crate::authority::rewind::view::{Overrides, PlayerView};
 use crate::core::{clock::ActorClock, problems::ActorProblems};
 use crate::simulation::{control::ControlledBy, input::Arrived};
-use crate::wire::{
-    inputs::MAX_CONTROLLED,
-    view::{self, VIEW_KEY, View},
-};
+use crate::wire::view::{VIEW_KEY, View};
+use crate::wire::{inputs::MAX_CONTROLLED, view};
 
 /// How long the last input is repeated when no new one arrives.
 const REPEAT: Duration = Duration::from_millis(250);
@@ -133,7 +131,7 @@ pub(crate) fn take_due(
             {
                 if let Some(view) = input.get(VIEW_KEY).and_then(View::read) {
                     *seen = PlayerView {
-                        usual: Some(view),
+                        view: Some(view),
                         late: clock.tick().since(tick),
                     };
                 }

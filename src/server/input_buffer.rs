@@ -5,12 +5,8 @@ use std::{collections::VecDeque, fmt::Debug, time::Duration};
 use bevy::prelude::*;
 
 use crate::core::clock::Tick;
-use crate::wire::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    inputs::{Inputs, MAX_TICKS},
-    snapshot::Sequence,
-};
+use crate::wire::inputs::{Inputs, MAX_TICKS};
+use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence};
 
 /// One actor's received inputs whose ticks have not come yet.
 #[derive(Debug)]
@@ -70,11 +66,7 @@ impl ClientInputs {
             };
             let count = ticks.len().min(new.unsigned_abs() as usize);
             let skipped = ticks.len() - count;
-            for (input, before) in ticks
-                .into_iter()
-                .skip(skipped)
-                .zip((0..count as i32).rev())
-            {
+            for (input, before) in ticks.into_iter().skip(skipped).zip((0..count as i32).rev()) {
                 let tick = newest - before;
 
                 self.late += u64::from(tick.since(now) <= 0);

@@ -129,47 +129,31 @@ impl Interest {
     ) {
         self.queue.clear();
         if self.viewers.is_empty() {
-            return self.queue.extend(
-                registry
-                    .living()
-                    .map(|(id, _)| id)
-                    .filter(|id| !self.shown.contains(id.index())),
-            );
+            let all = registry.living().map(|(id, _)| id);
+            return (self.queue).extend(all.filter(|id| !self.shown.contains(id.index())));
         }
 
-        let (mut wanted, mut missing, mut open) = (
-            FixedBitSet::with_capacity(registry.id_count() as usize),
-            Vec::new(),
-            Vec::new(),
-        );
+        let mut wanted = FixedBitSet::with_capacity(registry.id_count() as usize);
+        let (mut missing, mut open, grid) = (Vec::new(), Vec::new(), &registry.grid);
         for &viewer in &self.viewers {
-            registry
-                .grid
-                .around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
-                    let Some(place) = registry
-                        .grid
-                        .get(id)
-                        .filter(|place| self.is_in_range(id, place, settings))
-                    else {
-                        return;
-                    };
-                    open.push(id);
-                    while let Some(id) = open.pop() {
-                        if !wanted.put(id.index()) {
-                            open.extend(registry.dependencies(id));
-                            missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
-                        }
+            grid.around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
+                let in_range = |place: &&Place| self.is_in_range(id, place, settings);
+                let Some(place) = grid.get(id).filter(in_range) else {
+                    return;
+                };
+                open.push(id);
+                while let Some(id) = open.pop() {
+                    if !wanted.put(id.index()) {
+                        open.extend(registry.dependencies(id));
+                        missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
                     }
-                });
+                }
+            });
         }
         missing.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.queue.extend(missing.into_iter().map(|(_, id)| id));
-        for id in self
-            .shown
-            .clone()
-            .difference(&wanted)
-            .map(|index| ActorId(index as u32))
-        {
+        for index in self.shown.clone().difference(&wanted) {
+            let id = ActorId(index as u32);
             // An actor that was just despawned stays, since its last state must still be sent.
             if registry.grid.get(id).is_some() {
                 self.forget(id);

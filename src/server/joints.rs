@@ -4,11 +4,8 @@ use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::
 use bevy_rapier3d::prelude::*;
 
 use super::registry::ActorRegistry;
-use crate::actor::{
-    hierarchy::Transforms,
-    joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
-    origin::WorldOrigin,
-};
+use crate::actor::joints::{AllJoints, Anchor, Joints, MAX_JOINTS};
+use crate::actor::{hierarchy::Transforms, origin::WorldOrigin};
 use crate::core::problems::ActorProblems;
 use crate::physics::joint_data::JointData;
 use crate::wire::id::ActorId;

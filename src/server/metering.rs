@@ -18,27 +18,15 @@ pub(crate) fn refill(
 ) {
     for (mut connection, own) in &mut clients {
         let (settings, now) = (or_shared(own, &settings), time.elapsed());
-        let Connection {
-            meter,
-            congestion,
-            round_trip,
-            ..
-        } = &mut *connection;
-        congestion.review(
-            now,
-            *round_trip,
-            meter.recent(),
-            settings.bytes_per_second(),
-        );
-        meter.refill(
-            now,
-            settings.bytes_per_second(),
-            if settings.back_off {
-                congestion.limit
-            } else {
-                f32::MAX
-            },
-        );
+        let (budget, sending) = (settings.bytes_per_second(), connection.meter.recent());
+        let round_trip = connection.round_trip;
+        connection
+            .congestion
+            .review(now, round_trip, sending, budget);
+        let limit = settings.back_off.then(|| connection.congestion.limit());
+        connection
+            .meter
+            .refill(now, budget, limit.unwrap_or(f32::MAX));
     }
 }
 

@@ -5,30 +5,20 @@ use std::sync::Arc;
 use bevy::{ecs::query::QueryData, math::DVec3, prelude::*};
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
+use super::registry::{ActorRegistry, ID_REUSE_DELAY};
 use super::{
-    connection::Connection,
-    registry::{ActorRegistry, ID_REUSE_DELAY},
-    send::SendTimer,
-    spatial_grid::Place,
-    visibility::VisibilityRules,
+    connection::Connection, send::SendTimer, spatial_grid::Place, visibility::VisibilityRules,
 };
+use crate::actor::net_actor::{NetActor, Relevancy};
 use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    life::Ends,
-    movement::ReplicatedMovement,
-    net_actor::{NetActor, Relevancy},
-    origin::WorldOrigin,
-    predicted_spawn::PredictedSpawn,
-    spawn::Spawn,
+    dirty::DirtyActors, gathered::Gathered, life::Ends, movement::ReplicatedMovement,
+    origin::WorldOrigin, predicted_spawn::PredictedSpawn, spawn::Spawn,
 };
 use crate::core::{
     clock::ActorClock, pose::is_finite_pose, problems::ActorProblems, state::RigidBodyState,
 };
-use crate::wire::{
-    id::ActorId,
-    state::{Meta, Mode, Packed},
-};
+use crate::wire::id::ActorId;
+use crate::wire::state::{Meta, Mode, Packed};
 
 #[derive(QueryData)]
 pub(crate) struct Actor {

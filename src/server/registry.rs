@@ -4,11 +4,8 @@ use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::{
-    encode_cache::EncodeCache,
-    priority::Deviation,
-    spatial_grid::{Place, SpatialGrid},
-};
+use super::spatial_grid::{Place, SpatialGrid};
+use super::{encode_cache::EncodeCache, priority::Deviation};
 use crate::core::{clock::Tick, hierarchy::MAX_DEPTH};
 use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
 

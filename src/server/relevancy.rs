@@ -15,10 +15,8 @@ use super::{
     connection::Connection, registry::ActorRegistry, settings::RelevancySettings,
     visibility::VisibilityRules,
 };
-use crate::actor::{
-    hierarchy::{Hierarchy, Transforms},
-    origin::WorldOrigin,
-};
+use crate::actor::hierarchy::{Hierarchy, Transforms};
+use crate::actor::origin::WorldOrigin;
 use crate::simulation::control::ControlledBy;
 
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
@@ -61,21 +59,15 @@ pub(crate) fn find_viewers(
     for (entity, (viewer, controller)) in &viewers {
         let position =
             origin.to_shared(hierarchy.world_pose(entity, &transforms).translation.into());
-        for client in [viewer.map(|viewer| viewer.0), controller.map(|by| by.0)]
-            .into_iter()
-            .flatten()
-        {
-            if let Some(mut connection) = client
-                .entity()
-                .and_then(|client| connections.get_mut(client).ok())
+        // A viewer that is nowhere must not open up the whole world.
+        let position = Some(position)
+            .filter(|at| at.is_finite())
+            .unwrap_or_default();
+        for client in [viewer.map(|viewer| viewer.0), controller.map(|by| by.0)] {
+            if let Some(ClientId::Client(client)) = client
+                && let Ok(mut connection) = connections.get_mut(client)
             {
-                // Keep a non-finite viewer, at zero: a client with no viewers would get every
-                // actor.
-                connection.interest.viewers.push(if position.is_finite() {
-                    position
-                } else {
-                    default()
-                });
+                connection.interest.viewers.push(position);
             }
         }
     }
@@ -108,22 +100,18 @@ pub(crate) fn show_relevant(
                 .map(|entry| entry.entity)
         };
         // Replicon makes every entity visible by default, so hide actors until they are admitted.
+        let mut hide = |actor| visibility.set(actor, bit.0, false);
         if interest.has_begun() {
-            registry
-                .new_actors
-                .iter()
-                .filter_map(|&id| entity_of(id))
-                .for_each(|actor| visibility.set(actor, bit.0, false));
+            let new = registry.new_actors.iter();
+            new.filter_map(|&id| entity_of(id)).for_each(hide);
         } else {
-            registry
-                .living()
-                .for_each(|(_, entry)| visibility.set(entry.entity, bit.0, false));
+            registry.living().for_each(|(_, entry)| hide(entry.entity));
         }
         interest.update(&registry, &settings, time.elapsed(), |id| {
             entity_of(id).inspect(|&actor| visibility.set(actor, bit.0, false));
             acks.forget(id);
         });
-        interest.admit(meter.for_spawns(), acks.spawns_held(), |id| {
+        interest.admit(meter.for_spawns(), acks.acked_update(), |id| {
             let actor = entity_of(id)?;
             visibility.set(actor, bit.0, true);
             Some(rules.shows(&visibility, actor))

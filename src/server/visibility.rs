@@ -16,7 +16,7 @@ use bevy_replicon::{
 
 use super::{connection::Connection, registry::ActorRegistry};
 use crate::actor::spawn::Appeared;
-use crate::core::problems::ActorProblems;
+use crate::core::problems;
 
 /// The visibility filters that hide only components. Replicon does not tell whether a filter hides
 /// a whole entity, so every filter not listed here is assumed to.
@@ -35,11 +35,22 @@ impl VisibilityRules {
 }
 
 pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
-    match world.get_resource::<FilterRegistry>().and_then(FilterRegistry::get_bit::<F>) {
-        Some(bit) => world.get_resource_or_init::<VisibilityRules>().component_only.push(bit),
-        None => world.get_resource_or_init::<ActorProblems>().report("unknown filter", || {
-            format!("`keep_movement_visible` was ignored for `{}`. Call `add_visibility_filter` first.", ShortName::of::<F>())
-        }),
+    match world
+        .get_resource::<FilterRegistry>()
+        .and_then(FilterRegistry::get_bit::<F>)
+    {
+        Some(bit) => world
+            .get_resource_or_init::<VisibilityRules>()
+            .component_only
+            .push(bit),
+        None => problems::report(
+            world,
+            "unknown filter",
+            format!(
+                "`keep_movement_visible` was ignored for `{}`. Call `add_visibility_filter` first.",
+                ShortName::of::<F>()
+            ),
+        ),
     }
 }
 

@@ -4,20 +4,12 @@ use std::{borrow::Cow, time::Duration};
 
 use bevy::prelude::*;
 
-use super::{
-    connection::Connection,
-    due::SendTick,
-    packing::{WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty},
-    registry::Entry,
-    send_buffers::SendBuffers,
-};
+use super::packing::{WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty};
+use super::{connection::Connection, due::SendTick, registry::Entry, send_buffers::SendBuffers};
 use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
-use crate::wire::{
-    bits::BitWriter,
-    record,
-    snapshot::{self, ControlStatus, HEARTBEAT, Header, WINDOW},
-    state::Packed,
-};
+use crate::wire::snapshot::{ControlStatus, HEARTBEAT, Header, WINDOW};
+use crate::wire::{bits::BitWriter, state::Packed};
+use crate::wire::{record, snapshot};
 
 /// A new client gets a snapshot on every send tick for this long, to synchronise its clock.
 const CLOCK_SYNC: Duration = Duration::from_millis(750);

@@ -11,17 +11,11 @@ pub(crate) mod walk;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use self::{
-    acceleration::ReplicatedAcceleration,
-    capsule::{Character, fit_capsules},
-    input::CharacterInput,
-};
+use self::capsule::{Character, fit_capsules};
+use self::{acceleration::ReplicatedAcceleration, input::CharacterInput};
 use super::sampling;
-use crate::actor::{
-    apply_attachment::ApplyAttachments,
-    dirty::FindMoved,
-    extra_values::{self, Pack, Unpack},
-};
+use crate::actor::extra_values::{Pack, Unpack};
+use crate::actor::{apply_attachment::ApplyAttachments, dirty::FindMoved, extra_values};
 use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {

@@ -8,11 +8,8 @@ use bevy_rapier3d::prelude::RapierQueryPipeline;
 use super::character::{input::CharacterInput, motion::CharacterMotion};
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::physics::{
-    body::{Body, BodyId},
-    query::Solids,
-    scene::Scene,
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::{query::Solids, scene::Scene};
 
 /// An event that rules raised, to be triggered after the step.
 pub(crate) struct Raised {

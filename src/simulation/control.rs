@@ -22,7 +22,7 @@ pub struct ControlledBy(pub ClientId);
 pub struct LocallyControlled;
 
 /// Marks an actor that the host or an offline player controls as [`LocallyControlled`].
-pub(crate) fn take_up(
+pub(crate) fn mark_local(
     insert: On<Insert, ControlledBy>,
     mut commands: Commands,
     actors: Query<&ControlledBy>,
@@ -32,7 +32,7 @@ pub(crate) fn take_up(
     }
 }
 
-pub(crate) fn give_up(discard: On<Discard, ControlledBy>, mut commands: Commands) {
+pub(crate) fn unmark_local(discard: On<Discard, ControlledBy>, mut commands: Commands) {
     commands
         .entity(discard.entity)
         .try_remove::<LocallyControlled>();

@@ -83,7 +83,7 @@ impl StepHistory {
 
     /// The server did not apply the input of `tick` in time, so its events may be raised again, and
     /// must not be triggered twice.
-    pub fn allow_repeats(&mut self, tick: Tick) {
+    pub fn expect_repeats(&mut self, tick: Tick) {
         self.rewind(tick - EVENT_SLACK);
     }
 }

@@ -60,5 +60,5 @@ pub(crate) struct Arrived {
     /// Whether input has been missing for too long to keep repeating the last.
     pub silent: bool,
     /// Presses still to be applied: each as its input type's key, and its index in `presses`.
-    pub owed: Vec<(u8, usize)>,
+    pub queued: Vec<(u8, usize)>,
 }

@@ -2,17 +2,12 @@
 
 use bevy::prelude::*;
 
-use super::{
-    character::capsule::Character,
-    context::{MoveContext, Raised},
-    history::RulesState,
-    rules::{RulesRegistry, input_in},
-};
+use super::context::{MoveContext, Raised};
+use super::rules::{RulesRegistry, input_in};
+use super::{character::capsule::Character, history::RulesState};
 use crate::core::{clock::Tick, pose::upright, problems::ActorProblems, state::RigidBodyState};
-use crate::physics::{
-    body::{Bodies, Body, BodyId},
-    scene::Scene,
-};
+use crate::physics::body::{Bodies, Body, BodyId};
+use crate::physics::scene::Scene;
 use crate::wire::extra_values::ExtraValues;
 
 /// The changes to bodies, and the events, that one step of rules produced.

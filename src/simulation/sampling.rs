@@ -3,29 +3,18 @@
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
-use super::{
-    character::capsule::Character,
-    control::{ControlledBy, LocallyControlled},
-    finite::is_finite,
-    history::StepHistory,
-    input::{ActorInput, Arrived, Sampled},
-    sets::{ApplyArrived, NotePresses, StepSystems},
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    extra_values::{self, KeyOf, Received, Unpack},
-    gathered::Gathered,
-};
+use super::control::{ControlledBy, LocallyControlled};
+use super::input::{ActorInput, Arrived, Sampled};
+use super::sets::{ApplyArrived, NotePresses, StepSystems};
+use super::{character::capsule::Character, finite::is_finite, history::StepHistory};
+use crate::actor::extra_values::{KeyOf, Received, Unpack};
+use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered};
 use crate::core::problems::ActorProblems;
-use crate::wire::{
-    codec::{self, MAX_VALUE, Value},
-    extra_values::ExtraValues,
-    inputs::MAX_FRAME,
-    view::VIEW_KEY,
-};
+use crate::wire::codec::{MAX_VALUE, Value};
+use crate::wire::{codec, extra_values::ExtraValues, inputs::MAX_INPUT_BYTES, view::VIEW_KEY};
 
 /// The most presses that may be queued, so that a flood of them does not play out for ever.
-const MAX_OWED: usize = 16;
+const MAX_QUEUED: usize = 16;
 
 pub(crate) fn register<I: ActorInput>(app: &mut App) {
     if extra_values::claim_key::<I>(app).is_none() {
@@ -113,13 +102,13 @@ fn sample<I: ActorInput>(
                     .filter(|&(key, _)| key != VIEW_KEY)
                     .map(|(_, value)| value.len() + 2)
                     .sum::<usize>()
-                    <= MAX_FRAME;
+                    <= MAX_INPUT_BYTES;
             if !fits {
                 bytes.set(key.0, None);
                 problems.report("bad input", || {
                     format!(
                         "`{}` of {actor} was dropped. It must be finite, pass `validate`, and take at most {MAX_VALUE} bytes, \
-                         and all of an actor's inputs at most {MAX_FRAME}.",
+                         and all of an actor's inputs at most {MAX_INPUT_BYTES}.",
                         ShortName::of::<I>()
                     )
                 });
@@ -179,7 +168,11 @@ fn apply_arrived<I: ActorInput>(
     problems: Res<ActorProblems>,
 ) {
     for (actor, mut input, mut arrived) in &mut actors {
-        let Arrived { due, silent, owed } = &mut *arrived;
+        let Arrived {
+            due,
+            silent,
+            queued,
+        } = &mut *arrived;
         for bytes in due.iter().map(|tick| tick.get(key.0)) {
             let Some(mut next) = bytes.and_then(codec::decode::<I>).and_then(checked) else {
                 if bytes.is_some() {
@@ -195,18 +188,18 @@ fn apply_arrived<I: ActorInput>(
                 .into_iter()
                 .enumerate()
                 .filter(|(_, press)| **press);
-            owed.extend(pressed.map(|(place, _)| (key.0, place)));
-            owed.truncate(MAX_OWED);
+            queued.extend(pressed.map(|(place, _)| (key.0, place)));
+            queued.truncate(MAX_QUEUED);
             *input = next;
         }
         if *silent {
             input.release();
         }
         for (place, press) in input.presses().into_iter().enumerate() {
-            *press = owed
+            *press = queued
                 .iter()
                 .position(|&own| own == (key.0, place))
-                .map(|at| owed.remove(at))
+                .map(|at| queued.remove(at))
                 .is_some();
         }
     }

@@ -4,20 +4,18 @@ use std::fmt::Debug;
 
 use bevy::{ecs::system::SystemState, prelude::*};
 
+use super::history::{RulesState, RulesStep, StepHistory};
 use super::{
     character::{capsule::Character, motion::CharacterMotion},
     context::Raised,
-    history::{RulesState, RulesStep, StepHistory},
     input::Sampled,
     rules::{self, RulesRegistry},
     run_rules::run_rules,
 };
 use crate::actor::{attachment::Attachment, net_actor::NetRole};
 use crate::core::{clock::ActorClock, param::with_param};
-use crate::physics::{
-    body::Body,
-    live::{Physics, PhysicsMut},
-};
+use crate::physics::body::Body;
+use crate::physics::live::{Physics, PhysicsMut};
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -2,14 +2,16 @@
 
 use std::fmt::Debug;
 
-use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy::{
+    ecs::{entity::EntityHashMap, system::SystemParam},
+    platform::collections::HashMap,
+    prelude::*,
+};
 use bevy_replicon::prelude::*;
 use fastrand::Rng;
 
-use super::{
-    link::{Link, Traffic},
-    pipe::{Addressed, Pipe},
-};
+use super::link::{Link, Traffic};
+use super::pipe::{Addressed, Pipe};
 use crate::actor::protocol::{NextToBackend, put_next_to_backend};
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.
@@ -84,10 +86,7 @@ impl Conditioner {
 /// The pipes of each connection. Kept apart from [`Conditioner`], so that replacing that resource
 /// loses no messages in flight.
 #[derive(Resource, Default)]
-struct Connections {
-    server: Connection,
-    clients: EntityHashMap<Connection>,
-}
+struct Connections(HashMap<ClientId, Connection>);
 
 struct Connection {
     incoming: Pipe,
@@ -105,74 +104,65 @@ impl Connection {
     }
 }
 
-impl Default for Connection {
-    fn default() -> Self {
-        Self::new(0)
+#[derive(SystemParam)]
+struct Relay<'w> {
+    time: Res<'w, Time<Real>>,
+    conditioner: ResMut<'w, Conditioner>,
+    connections: ResMut<'w, Connections>,
+}
+
+impl Relay<'_> {
+    /// Puts a frame's messages from or to a peer into their pipe, and returns those that come out of it.
+    fn pass(
+        &mut self,
+        peer: ClientId,
+        incoming: bool,
+        channels: &[Channel],
+        messages: Vec<Addressed>,
+    ) -> Vec<Addressed> {
+        let new = || Connection::new(peer.entity().map_or(0, Entity::to_bits));
+        let connection = self.connections.0.entry(peer).or_insert_with(new);
+        let (now, link) = (self.time.elapsed(), self.conditioner.link);
+        let (pipe, traffic) = match incoming {
+            true => (&mut connection.incoming, &mut self.conditioner.received),
+            false => (&mut connection.outgoing, &mut self.conditioner.sent),
+        };
+        pipe.send(now, link, channels, messages, traffic);
+        pipe.receive(now, link, traffic)
     }
 }
 
-impl Connections {
-    fn client(&mut self, client: Entity) -> &mut Connection {
-        self.clients
-            .entry(client)
-            .or_insert_with(|| Connection::new(client.to_bits()))
-    }
-}
-
-/// Puts a frame's messages into a pipe, and returns those that come out of it.
-fn relay(
-    pipe: &mut Pipe,
-    time: &Time<Real>,
-    link: Link,
-    channels: &[Channel],
-    messages: Vec<Addressed>,
-    traffic: &mut Traffic,
-) -> Vec<Addressed> {
-    pipe.send(time.elapsed(), link, channels, messages, traffic);
-    pipe.receive(time.elapsed(), link, traffic)
-}
+type Clients<'w, 's> = Query<'w, 's, Entity, With<ConnectedClient>>;
 
 fn receive_from_server(
-    time: Res<Time<Real>>,
+    mut relay: Relay,
     channels: Res<RepliconChannels>,
-    mut conditioner: ResMut<Conditioner>,
-    mut connections: ResMut<Connections>,
     mut messages: ResMut<ClientMessages>,
 ) {
-    let channels = channels.server_channels();
-    let mut fresh = Vec::new();
+    let (channels, mut fresh) = (channels.server_channels(), Vec::new());
     for channel in 0..channels.len() {
         fresh.extend(messages.drain_received(channel).map(|m| (channel, m)));
     }
-    let Conditioner { link, received, .. } = &mut *conditioner;
-    let pipe = &mut connections.server.incoming;
-    for (channel, message) in relay(pipe, &time, *link, channels, fresh, received) {
+    for (channel, message) in relay.pass(ClientId::Server, true, channels, fresh) {
         messages.insert_received(channel, message);
     }
 }
 
 fn send_to_server(
-    time: Res<Time<Real>>,
+    mut relay: Relay,
     channels: Res<RepliconChannels>,
-    mut conditioner: ResMut<Conditioner>,
-    mut connections: ResMut<Connections>,
     mut messages: ResMut<ClientMessages>,
 ) {
-    let channels = channels.client_channels();
-    let fresh = messages.drain_sent().collect();
-    let Conditioner { link, sent, .. } = &mut *conditioner;
-    let pipe = &mut connections.server.outgoing;
-    for (channel, message) in relay(pipe, &time, *link, channels, fresh, sent) {
+    let (channels, fresh) = (channels.client_channels(), messages.drain_sent().collect());
+    for (channel, message) in relay.pass(ClientId::Server, false, channels, fresh) {
         messages.send(channel, message);
     }
 }
 
 fn receive_from_clients(
-    time: Res<Time<Real>>,
+    mut relay: Relay,
     channels: Res<RepliconChannels>,
-    clients: Query<Entity, With<ConnectedClient>>,
-    mut conditioner: ResMut<Conditioner>,
-    mut connections: ResMut<Connections>,
+    clients: Clients,
     mut messages: ResMut<ServerMessages>,
 ) {
     let channels = channels.client_channels();
@@ -182,22 +172,18 @@ fn receive_from_clients(
             fresh.entry(client).or_default().push((channel, message));
         }
     }
-    let Conditioner { link, received, .. } = &mut *conditioner;
     for client in &clients {
         let fresh = fresh.remove(&client).unwrap_or_default();
-        let pipe = &mut connections.client(client).incoming;
-        for (channel, message) in relay(pipe, &time, *link, channels, fresh, received) {
+        for (channel, message) in relay.pass(client.into(), true, channels, fresh) {
             messages.insert_received(client, channel, message);
         }
     }
 }
 
 fn send_to_clients(
-    time: Res<Time<Real>>,
+    mut relay: Relay,
     channels: Res<RepliconChannels>,
-    clients: Query<Entity, With<ConnectedClient>>,
-    mut conditioner: ResMut<Conditioner>,
-    mut connections: ResMut<Connections>,
+    clients: Clients,
     mut messages: ResMut<ServerMessages>,
 ) {
     let channels = channels.server_channels();
@@ -205,20 +191,18 @@ fn send_to_clients(
     for (client, channel, message) in messages.drain_sent() {
         fresh.entry(client).or_default().push((channel, message));
     }
-    let Conditioner { link, sent, .. } = &mut *conditioner;
     for client in &clients {
         let fresh = fresh.remove(&client).unwrap_or_default();
-        let pipe = &mut connections.client(client).outgoing;
-        for (channel, message) in relay(pipe, &time, *link, channels, fresh, sent) {
+        for (channel, message) in relay.pass(client.into(), false, channels, fresh) {
             messages.send(client, channel, message);
         }
     }
 }
 
 fn forget_server(mut connections: ResMut<Connections>) {
-    connections.server = Connection::default();
+    connections.0.remove(&ClientId::Server);
 }
 
 fn forget_client(remove: On<Remove, ConnectedClient>, mut connections: ResMut<Connections>) {
-    connections.clients.remove(&remove.entity);
+    connections.0.remove(&ClientId::Client(remove.entity));
 }

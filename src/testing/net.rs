@@ -6,11 +6,10 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::server_entity_map::ServerEntityMap};
 use fastrand::Rng;
 
-use super::{
-    link::{Link, Traffic},
-    machine::{Machine, STEP, offline_app},
-    pipe::{Addressed, DATAGRAM_BYTES, Pipe},
-};
+use super::link::{Link, Traffic};
+use super::machine::{Machine, STEP, offline_app};
+use super::pipe::{Addressed, Pipe};
+use crate::actor::protocol::DATAGRAM;
 
 /// One of the `App`s of a [`TestNet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,9 +123,7 @@ impl TestNet {
         if client.connection.is_some() {
             return;
         }
-        let connected = ConnectedClient {
-            max_size: DATAGRAM_BYTES,
-        };
+        let connected = ConnectedClient { max_size: DATAGRAM };
         client.connection = Some(Connection {
             entity: self.server.app.world_mut().spawn(connected).id(),
             down: Pipe::new(self.rng.fork()),

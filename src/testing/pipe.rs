@@ -6,12 +6,8 @@ use bevy_replicon::{bytes::Bytes, prelude::Channel};
 use fastrand::Rng;
 
 use super::link::{Link, Traffic};
+use crate::actor::protocol::{DATAGRAM, DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 
-/// The most payload that a datagram holds.
-pub(crate) const DATAGRAM_BYTES: usize = 1200;
-/// IP, UDP and a typical transport's own header.
-const DATAGRAM_HEADER_BYTES: usize = 55;
-const MESSAGE_HEADER_BYTES: usize = 1;
 /// How long a transport waits before it repeats reliable data.
 const RESEND_AFTER: Duration = Duration::from_millis(300);
 
@@ -118,14 +114,13 @@ impl Pipe {
         loss: f32,
         traffic: &mut Traffic,
     ) -> Fate {
-        let datagrams = packet.payload.div_ceil(DATAGRAM_BYTES).max(1);
+        let datagrams = packet.payload.div_ceil(DATAGRAM).max(1);
         let (mut lost, mut slowest) = (0, 0.0_f64);
         for _ in 0..datagrams {
             lost += u64::from(self.rng.f32() < loss);
             slowest = slowest.max(self.rng.f64());
         }
-        let headers =
-            datagrams * DATAGRAM_HEADER_BYTES + packet.messages.len() * MESSAGE_HEADER_BYTES;
+        let headers = datagrams * DATAGRAM_OVERHEAD + packet.messages.len() * MESSAGE_OVERHEAD;
         *traffic += Traffic {
             bytes: (packet.payload + headers) as u64,
             datagrams: datagrams as u64,
@@ -144,9 +139,7 @@ fn pack(channels: &[Channel], mut messages: Vec<Addressed>) -> Vec<Packet> {
     let mut packets: Vec<Packet> = Vec::new();
     for (channel, message) in messages {
         match packets.last_mut() {
-            Some(open)
-                if open.channel == channel && open.payload + message.len() <= DATAGRAM_BYTES =>
-            {
+            Some(open) if open.channel == channel && open.payload + message.len() <= DATAGRAM => {
                 open.payload += message.len();
                 open.messages.push(message);
             }

@@ -4,12 +4,9 @@ use std::{fmt::Debug, time::Duration};
 
 use smallvec::SmallVec;
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded},
-    id::ActorId,
-    snapshot::{Sequence, WINDOW},
-    stamp::Stamp,
-};
+use super::bits::{BitReader, BitWriter, Decoded};
+use super::snapshot::{Sequence, WINDOW};
+use super::{id::ActorId, stamp::Stamp};
 
 /// The most actors that one acknowledgement can ask to have resent without a baseline.
 pub(crate) const MAX_MISSING: usize = 64;

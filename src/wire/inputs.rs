@@ -2,13 +2,10 @@
 
 use std::fmt::Debug;
 
-use super::{
-    ack::Ack,
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{ExtraValues, ValueChanges},
-    id::ActorId,
-    snapshot::{MAX_BYTES, Sequence},
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::extra_values::{ExtraValues, ValueChanges};
+use super::snapshot::{MAX_BYTES, Sequence};
+use super::{ack::Ack, id::ActorId};
 use crate::core::clock::Tick;
 
 /// The most actors that one client may control.
@@ -16,9 +13,9 @@ pub(crate) const MAX_CONTROLLED: usize = 8;
 /// The most ticks of input in a message, and in the server's buffer.
 pub(crate) const MAX_TICKS: usize = 64;
 /// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
-pub(crate) const MAX_FRAME: usize = 110;
-/// [`MAX_FRAME`] plus room for a lag compensation `View`.
-const MAX_WITH_VIEW: usize = MAX_FRAME + 9;
+pub(crate) const MAX_INPUT_BYTES: usize = 110;
+/// [`MAX_INPUT_BYTES`] plus room for a lag compensation `View`.
+const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 9;
 
 /// A client's input message. It repeats unacknowledged inputs, so that a lost one needs no resend.
 #[derive(Debug, Clone, PartialEq)]
@@ -44,14 +41,12 @@ impl Inputs {
                 let ticks = &ticks[ticks.len().saturating_sub(most)..];
                 id.write(&mut out);
                 out.number(ticks.len() as u32, 3);
-                ticks
-                    .iter()
-                    .fold(&ExtraValues::default(), |before, next| {
-                        if out.flag(next != before) {
-                            next.write_changes(&mut out, before);
-                        }
-                        next
-                    });
+                ticks.iter().fold(&ExtraValues::default(), |before, next| {
+                    if out.flag(next != before) {
+                        next.write_changes(&mut out, before);
+                    }
+                    next
+                });
             }
             if out.len() <= MAX_BYTES * 8 || most == 1 {
                 return out.to_bytes();

@@ -6,13 +6,11 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{ExtraValues, ValueChanges},
-    id::ActorId,
-    rounding::{self, Grid, SmallestThree, StepSize, Xyzw},
-    state::{HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed},
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::extra_values::{ExtraValues, ValueChanges};
+use super::rounding::{Grid, SmallestThree, StepSize, Xyzw};
+use super::state::{HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
+use super::{id::ActorId, rounding};
 use crate::core::{clock::Tick, precision::Precision};
 
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
@@ -44,13 +42,17 @@ pub(crate) fn write(
         }
     }
 
-    let guess = Guess::new(baseline, &state.meta, age as u32, step, state.falling);
+    let predicted = Prediction::new(baseline, &state.meta, age as u32, step, state.falling);
     if !state.asleep {
-        out.vector(state.linear.wrapping_sub(guess.linear()));
-        out.vector(state.angular.wrapping_sub(guess.angular()));
+        out.vector(state.linear.wrapping_sub(predicted.linear()));
+        out.vector(state.angular.wrapping_sub(predicted.angular()));
     }
-    out.vector(state.location.wrapping_sub(guess.location(state.linear)));
-    let (largest, turned) = (state.rotation.largest, guess.rotation(state.angular));
+    out.vector(
+        state
+            .location
+            .wrapping_sub(predicted.location(state.linear)),
+    );
+    let (largest, turned) = (state.rotation.largest, predicted.rotation(state.angular));
     if out.flag(largest != rounding::largest_of(turned)) {
         out.bits(largest.into(), 2);
     }
@@ -116,15 +118,15 @@ impl Record {
             Some(changes) => changes.applied_to(&baseline.meta),
             None => baseline.meta.clone(),
         };
-        let guess = Guess::new(baseline, &meta, self.baseline_age, step, self.falling);
+        let predicted = Prediction::new(baseline, &meta, self.baseline_age, step, self.falling);
         let (linear, angular) = match self.asleep {
             true => (IVec3::ZERO, IVec3::ZERO),
             false => (
-                self.linear.wrapping_add(guess.linear()),
-                self.angular.wrapping_add(guess.angular()),
+                self.linear.wrapping_add(predicted.linear()),
+                self.angular.wrapping_add(predicted.angular()),
             ),
         };
-        let turned = guess.rotation(angular);
+        let turned = predicted.rotation(angular);
         let largest = self.largest.unwrap_or(rounding::largest_of(turned));
         let mut rotation = SmallestThree::without(largest, turned, meta.grid.rotation_bits);
         rotation.rest = rotation.rest.wrapping_add(self.rotation);
@@ -134,7 +136,7 @@ impl Record {
             blocked_after: None,
             asleep: self.asleep,
             falling: self.falling,
-            location: self.location.wrapping_add(guess.location(linear)),
+            location: self.location.wrapping_add(predicted.location(linear)),
             rotation,
             linear,
             angular,
@@ -149,7 +151,7 @@ impl Record {
 
 /// Predicts a later state from a baseline. Velocities are coded first, since they improve the
 /// prediction of the pose.
-struct Guess {
+struct Prediction {
     grid: Grid,
     seconds: f64,
     location: DVec3,
@@ -160,7 +162,7 @@ struct Guess {
     damping: DVec3,
 }
 
-impl Guess {
+impl Prediction {
     /// Beyond this, velocities say nothing about where a body is.
     const MAX_SECONDS: f64 = 2.0;
 

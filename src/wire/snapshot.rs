@@ -2,12 +2,8 @@
 
 use std::{fmt::Debug, ops::Range, time::Duration};
 
-use super::{
-    bits::{self, BitReader, BitWriter, Decoded, Malformed},
-    id::ActorId,
-    record::Record,
-    stamp::Stamp,
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::{bits, id::ActorId, record::Record, stamp::Stamp};
 use crate::core::clock::Tick;
 
 /// Keeps a snapshot inside one datagram, with room for the transport's headers.

@@ -4,11 +4,8 @@ use std::{fmt::Debug, sync::Arc};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    rounding::{Grid, SmallestThree, StepSize},
-};
+use super::rounding::{Grid, SmallestThree, StepSize};
+use super::{extra_values::ExtraValues, id::ActorId};
 use crate::core::{clock::Tick, path::Path, state::RigidBodyState};
 
 /// The longest socket name, in bytes.

@@ -2,10 +2,8 @@
 
 use std::fmt::Debug;
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    id::ActorId,
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::id::ActorId;
 use crate::core::correction::Correction;
 
 /// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
@@ -23,10 +21,11 @@ const CORRECTIONS: [Correction; 3] = [
 const PARTS_OF_A_TICK: f32 = 16.0;
 
 fn code(correction: Correction) -> u8 {
-    CORRECTIONS
-        .iter()
-        .position(|&known| known == correction)
-        .unwrap_or(0) as u8
+    match correction {
+        Correction::Steer => 0,
+        Correction::Interpolate => 1,
+        Correction::Predict => 2,
+    }
 }
 
 /// How far behind the input's tick a client drew the actors under each correction.

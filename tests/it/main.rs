@@ -11,6 +11,7 @@ mod driving;
 mod faults;
 mod frames;
 mod interpolation;
+mod layers;
 mod order;
 mod plain;
 mod replays;

@@ -30,7 +30,7 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
 }
 
 /// Finds this step's riders, and makes their `ReplicatedMovement` relative to what they ride.
-pub(crate) fn restate(
+pub(crate) fn make_relative(
     mut found: Local<EntityHashMap<Entity>>,
     dirty: Res<DirtyActors>,
     mut physics: PhysicsMut,
@@ -101,15 +101,9 @@ pub(crate) fn restate(
             None => steadied(world.within(&frame_state)),
         };
         gathered.falling = false;
-        *movement = ReplicatedMovement::new(
-            RigidBodyState {
-                asleep: world.asleep,
-                ..state
-            },
-            movement.replicate_physics,
-            movement.tick,
-            Some(frame),
-        );
+        let (simulates, tick) = (movement.replicate_physics, movement.tick);
+        *movement = ReplicatedMovement::new(state, simulates, tick, Some(frame));
+        movement.asleep = world.asleep;
     }
 }
 

@@ -9,27 +9,17 @@ use bevy::{
 };
 use bevy_rapier3d::prelude::*;
 
+use crate::actor::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{
-    attachment::Attachment,
-    gathered::Gathered,
-    hierarchy::{Hierarchy, Transforms},
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
+    attachment::Attachment, gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
     origin::WorldOrigin,
 };
-use crate::core::{
-    clock::{ActorClock, Tick},
-    pose,
-    problems::ActorProblems,
-    settings::Setting,
-    state::RigidBodyState,
-};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
 use crate::physics::{body::Body, live::Physics};
 use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
-use crate::wire::{
-    rounding::MAX_DISTANCE,
-    state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
-};
+use crate::wire::rounding::MAX_DISTANCE;
+use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
 
 #[derive(QueryData)]
 struct Actor {
@@ -75,42 +65,28 @@ impl Sources<'_, '_> {
 
     pub fn carried(&self, actor: Entity) -> Option<Carried> {
         let parent = self.hierarchy.carrier(actor)?;
-        let ActorItem {
-            transform,
-            attachment,
-            ..
-        } = self.actors.get(actor).ok()?;
+        let own = self.actors.get(actor).ok()?;
         let mut carried = Carried {
             parent,
             socket: None,
             mode: Mode::Attached,
-            pose: transform.to_isometry(),
+            pose: own.transform.to_isometry(),
         };
-        if let Some(attachment) = attachment {
+        if let Some(attachment) = own.attachment {
             carried.socket.clone_from(&attachment.socket);
-            carried.mode = if attachment.welded {
-                Mode::Welded
-            } else {
-                Mode::Attached
-            };
+            if attachment.welded {
+                carried.mode = Mode::Welded;
+            }
         } else if let Some(mount) = self
             .hierarchy
             .parent(actor)
             .filter(|&mount| mount != parent)
         {
-            match self
-                .names
-                .get(mount)
-                .ok()
-                .filter(|name| (1..=MAX_SOCKET).contains(&name.len()))
-            {
+            let name = self.names.get(mount).ok();
+            let space = || self.hierarchy.space(actor, Some(parent), &self.transforms);
+            match name.filter(|name| (1..=MAX_SOCKET).contains(&name.len())) {
                 Some(name) => carried.socket = Some(name.as_str().into()),
-                None => {
-                    carried.pose = pose::out_of(
-                        &self.hierarchy.space(actor, Some(parent), &self.transforms),
-                        carried.pose,
-                    )
-                }
+                None => carried.pose = pose::out_of(&space(), carried.pose),
             }
         }
         Some(carried)
@@ -171,19 +147,11 @@ impl Sources<'_, '_> {
         let state = gathered
             .estimator
             .after_step(carried.pose, carried.pose, self.time.elapsed());
-        self.check(actor.entity, &state, actor.transform.scale, DVec3::ZERO)?;
-        gathered.restate(
-            actor.settings.precision,
-            actor.transform.scale,
-            carried.mode,
-            carried.socket,
-        );
-        Some(ReplicatedMovement::new(
-            state,
-            false,
-            self.clock.tick(),
-            Some(carried.parent),
-        ))
+        let (scale, precision) = (actor.transform.scale, actor.settings.precision);
+        self.check(actor.entity, &state, scale, DVec3::ZERO)?;
+        gathered.set_meta(precision, scale, carried.mode, carried.socket);
+        let (tick, parent) = (self.clock.tick(), Some(carried.parent));
+        Some(ReplicatedMovement::new(state, false, tick, parent))
     }
 
     fn of_free(
@@ -209,16 +177,11 @@ impl Sources<'_, '_> {
             .scale;
         self.check(actor.entity, &state, scale, self.origin.0)?;
 
-        gathered.restate(
-            actor.settings.precision,
-            scale,
-            if simulates {
-                Mode::Physics
-            } else {
-                Mode::Plain
-            },
-            None,
-        );
+        let mode = match simulates {
+            true => Mode::Physics,
+            false => Mode::Plain,
+        };
+        gathered.set_meta(actor.settings.precision, scale, mode, None);
         if let Some((scene, body)) = physics.map(Physics::scene).zip(body) {
             if gathered.reach == 0.0 || before.asleep {
                 gathered.reach = scene.reach(body);
@@ -242,12 +205,8 @@ impl Sources<'_, '_> {
             gathered.meta.mode = Mode::Off;
             state = RigidBodyState::still(state.pose());
         }
-        Some(ReplicatedMovement::new(
-            state,
-            simulates,
-            self.clock.tick(),
-            None,
-        ))
+        let tick = self.clock.tick();
+        Some(ReplicatedMovement::new(state, simulates, tick, None))
     }
 
     fn state_of(

@@ -5,16 +5,11 @@ use std::{collections::VecDeque, fmt::Debug};
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{settings::RewindSettings, view::PlayerView};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::{Gathered, PoseSample},
-    hierarchy::{Hierarchy, Transforms},
-    origin::OriginShifted,
-};
-use crate::core::{
-    clock::{ActorClock, TickTime},
-    pose::is_finite_pose,
-};
+use crate::actor::gathered::{Gathered, PoseSample};
+use crate::actor::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::core::clock::{ActorClock, TickTime};
+use crate::core::pose::is_finite_pose;
 
 #[derive(Debug, Default)]
 pub(crate) struct PoseHistory {
@@ -75,10 +70,8 @@ pub(crate) fn record(
         Res<Time<Fixed>>,
     ),
 ) {
-    let (tick, kept) = (
-        clock.tick(),
-        settings.max_rewind.div_duration_f32(time.timestep()).ceil() as i32 + 1,
-    );
+    let tick = clock.tick();
+    let kept = settings.max_rewind.div_duration_f32(time.timestep()).ceil() as i32 + 1;
     let sample_of = |actor, gathered: &Gathered| PoseSample {
         tick,
         pose: hierarchy.world_pose(actor, &transforms),

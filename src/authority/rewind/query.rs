@@ -2,16 +2,11 @@
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{
-    history::PoseHistories,
-    settings::RewindSettings,
-    view::{Overrides, PlayerView},
-};
+use super::view::{Overrides, PlayerView};
+use super::{history::PoseHistories, settings::RewindSettings};
 use crate::actor::{hierarchy::Hierarchy, spawn::Spawn};
-use crate::core::{
-    clock::{ActorClock, TickTime},
-    correction::Correction,
-};
+use crate::core::clock::{ActorClock, TickTime};
+use crate::core::correction::Correction;
 use crate::physics::past::{Past, Rewound};
 use crate::simulation::{character::capsule::Character, control::ControlledBy};
 
@@ -53,7 +48,7 @@ impl Rewind<'_, '_> {
     /// The time at which the client that controls `viewer` drew `other`.
     fn drawn_time(&self, viewer: Entity, other: Entity) -> Option<TickTime> {
         let (by, seen) = self.players.get(viewer).ok()?;
-        let (client, view) = (by.0.entity()?, seen.usual?);
+        let (client, view) = (by.0.entity()?, seen.view?);
         let (spawn, is_character, controller) = self.actors.get(self.hierarchy.root(other)).ok()?;
         let lag = if controller == Some(by) {
             view.lag(Some(Correction::Predict), false)

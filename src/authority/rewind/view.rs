@@ -15,7 +15,7 @@ pub(crate) struct Overrides(pub HashMap<ActorId, Correction>);
 #[derive(Component, Debug, Default)]
 pub(crate) struct PlayerView {
     /// The latest view received, with its lags relative to the tick of the input that carried it.
-    pub usual: Option<View>,
+    pub view: Option<View>,
     /// How many ticks late this step's input is, if it carried a view. Otherwise zero.
     pub late: i32,
 }

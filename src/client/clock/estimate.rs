@@ -90,12 +90,12 @@ impl Estimate {
     }
 
     /// The seconds within which nine in ten recent snapshots arrived.
-    pub fn slow_down(&self) -> f64 {
+    pub fn p90_down(&self) -> f64 {
         self.ninth_decile(|sample, offset| sample.down + offset)
     }
 
     /// The seconds within which nine in ten recent acknowledgements arrived.
-    pub fn slow_up(&self) -> f64 {
+    pub fn p90_up(&self) -> f64 {
         self.ninth_decile(|sample, offset| sample.up - offset)
     }
 
@@ -137,7 +137,7 @@ mod tests {
         let mut estimate = Estimate::default();
         let now = feed(&mut estimate, 0, 500.0);
         assert!((estimate.server_time(now).unwrap() - now.as_secs_f64() - 500.0).abs() < 1e-6);
-        assert!((estimate.slow_down() - 0.09).abs() < 1e-6);
+        assert!((estimate.p90_down() - 0.09).abs() < 1e-6);
     }
 
     #[test]

@@ -23,8 +23,8 @@ pub(crate) struct ServerClock {
     /// How far ahead of the server's present the clock actually runs, in seconds.
     pub ahead: f64,
     /// The 90th percentile of one-way latency, down and up, in seconds. Cached for each sample.
-    pub slow_down: f64,
-    pub slow_up: f64,
+    pub p90_down: f64,
+    pub p90_up: f64,
     /// The frame's true `Time<Virtual>`, while a shortened copy replaces it to slow the clock.
     withheld: Option<Time<Virtual>>,
 }

@@ -2,15 +2,10 @@
 
 use bevy::prelude::*;
 
-use super::{
-    live::{Live, Outcome, Start},
-    mispredictions::Misprediction,
-};
-use crate::core::{
-    correction::CorrectionReason,
-    pose::{turn_between, turned},
-    state::RigidBodyState,
-};
+use super::live::{Live, Outcome, Start};
+use super::mispredictions::Misprediction;
+use crate::core::pose::{turn_between, turned};
+use crate::core::{correction::CorrectionReason, state::RigidBodyState};
 use crate::simulation::history::RulesStep;
 
 /// Integrates a body in free flight. `None` if it might hit something, or has rules or joints.

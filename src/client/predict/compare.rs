@@ -12,7 +12,7 @@ use crate::wire::state::Packed;
 const SILENT_MARGIN: f32 = 1.5;
 
 /// The server's state at one tick: either a record, or the path that an earlier record implies.
-pub(crate) struct Reference<'a> {
+pub(crate) struct ServerSample<'a> {
     pub source: &'a Packed,
     pub tick: Tick,
     pub is_record: bool,
@@ -32,7 +32,7 @@ pub(crate) enum Subject {
     },
 }
 
-impl<'a> Reference<'a> {
+impl<'a> ServerSample<'a> {
     /// A record is checked once, at its own tick. After that, if it implies a path, it is checked
     /// at each tick that is newly `confirmed`. The tick is kept within the history before `present`.
     pub fn new(
@@ -113,8 +113,8 @@ mod tests {
         }
     }
 
-    fn reference(source: &Packed, is_record: bool) -> Reference<'_> {
-        Reference {
+    fn sample(source: &Packed, is_record: bool) -> ServerSample<'_> {
+        ServerSample {
             source,
             tick: source.tick,
             is_record,
@@ -124,14 +124,14 @@ mod tests {
     #[test]
     fn a_record_is_checked_at_its_own_tick_and_its_path_at_each_confirmed_one() {
         let tick = |is_record, has_path, confirmed, present| {
-            Reference::new(
+            ServerSample::new(
                 &flying(),
                 is_record,
                 has_path,
                 Some(Tick::new(confirmed)),
                 Tick::new(present),
             )
-            .map(|reference| reference.tick.get())
+            .map(|sample| sample.tick.get())
         };
         assert_eq!(tick(true, true, 106, 110), Some(100));
         assert_eq!(tick(false, true, 106, 110), Some(106));
@@ -152,7 +152,7 @@ mod tests {
         walking.motion.mode = MovementMode::Walking;
         let errors = |subject, is_record| {
             [Some(&falling), Some(&walking), None].map(|had_rules| {
-                reference(&source, is_record).error(
+                sample(&source, is_record).error(
                     subject,
                     (&state, Some(&falling)),
                     (had, had_rules),
@@ -172,9 +172,9 @@ mod tests {
     #[test]
     fn silence_allows_the_servers_tolerance_too_and_a_last_record_the_least() {
         let (moving, still) = (flying(), Packed::default());
-        assert_eq!(reference(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
-        assert_eq!(reference(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
-        assert_eq!(reference(&still, false).tolerance(true, 0.25, 1.0), 0.25);
-        assert_eq!(reference(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
+        assert_eq!(sample(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
+        assert_eq!(sample(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
+        assert_eq!(sample(&still, false).tolerance(true, 0.25, 1.0), 0.25);
+        assert_eq!(sample(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
     }
 }

@@ -8,22 +8,13 @@ use bevy::{
 };
 
 use crate::actor::attachment::Attachment;
-use crate::client::{
-    frames::Frames,
-    history::History,
-    proxy_state::{MovedBy, ProxyState},
-    snapshot_buffer::SnapshotBuffer,
-};
+use crate::client::proxy_state::{MovedBy, ProxyState};
+use crate::client::{history::History, reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::core::{clock::Tick, correction::CorrectionReason, state::RigidBodyState};
-use crate::physics::{
-    body::{Body, BodyId},
-    flight::Obstacle,
-    live::Physics,
-};
-use crate::simulation::{
-    context::Raised,
-    history::{RulesState, RulesStep, StepHistory},
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::{flight::Obstacle, live::Physics};
+use crate::simulation::context::Raised;
+use crate::simulation::history::{RulesState, RulesStep, StepHistory};
 
 /// Obstacles are queried at their current poses. This assumed speed, in metres a second, widens the
 /// query to cover where they were earlier.

@@ -7,28 +7,22 @@ use bevy::{
     prelude::*,
 };
 
-use super::{
-    compare::{Reference, Subject},
-    live::Start,
-};
+use super::compare::{ServerSample, Subject};
+use super::live::Start;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole, target::PhysicsTarget};
 use crate::client::{
-    frames::Frames, history::History, proxy_state::ProxyState, rest::place_of_rest,
+    history::History, proxy_state::ProxyState, reference_frames::Frames, rest::place_of_rest,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::upright};
-use crate::physics::{
-    body::{Body, BodyId},
-    live::Physics,
-};
-use crate::simulation::{
-    character::{
-        acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
-        settings::CharacterSettings,
-    },
-    history::{RulesState, StepHistory},
-    rules::RulesRegistry,
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::live::Physics;
+use crate::simulation::character::acceleration::ReplicatedAcceleration;
+use crate::simulation::character::capsule::Character;
+use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::character::settings::CharacterSettings;
+use crate::simulation::history::{RulesState, StepHistory};
+use crate::simulation::rules::RulesRegistry;
 
 /// An actor whose present state must be recomputed from the server's state.
 #[derive(Debug)]
@@ -108,10 +102,10 @@ pub(crate) fn find_mispredictions(
         };
         let is_record = restart || actor.proxy.checked != Some(source.tick);
         let has_path = source.asleep || actor.character.is_none();
-        if let Some(reference) = Reference::new(source, is_record, has_path, confirmed, present) {
+        if let Some(sample) = ServerSample::new(source, is_record, has_path, confirmed, present) {
             mispredictions
                 .list
-                .extend(checker.check(&mut actor, body, &reference, rests));
+                .extend(checker.check(&mut actor, body, &sample, rests));
         }
         let pull = actor.proxy.force.pull;
         mispredictions
@@ -127,9 +121,9 @@ impl Checker<'_, '_> {
         &self,
         actor: &PredictedItem,
         body: Body,
-        reference: &Reference,
+        sample: &ServerSample,
     ) -> Option<Start> {
-        let (&Reference { source, tick, .. }, frames) = (reference, &self.frames);
+        let (&ServerSample { source, tick, .. }, frames) = (sample, &self.frames);
         let seconds = tick.since(source.tick) as f32 * frames.step();
         let own = source.path(frames.origin.0).at(seconds);
         let mut state = frames.to_world(own, &source.meta, tick)?;
@@ -159,11 +153,11 @@ impl Checker<'_, '_> {
         &self,
         actor: &mut PredictedItem,
         body: Body,
-        reference: &Reference,
+        sample: &ServerSample,
         rests: bool,
     ) -> Option<Misprediction> {
-        let (mut start, frames) = (self.server_state(actor, body, reference)?, &self.frames);
-        let (tick, has_rules) = (reference.tick, start.rules.is_some());
+        let (mut start, frames) = (self.server_state(actor, body, sample)?, &self.frames);
+        let (tick, has_rules) = (sample.tick, start.rules.is_some());
         let (owned, is_character) = (
             *actor.role == NetRole::AutonomousProxy,
             actor.character.is_some(),
@@ -180,33 +174,33 @@ impl Checker<'_, '_> {
             .steps
             .as_ref()
             .and_then(|steps| Some(&steps.at(tick)?.rules));
-        let error = reference.error(
+        let error = sample.error(
             subject,
             (&start.state, start.rules.as_ref()),
             (had, had_rules),
         );
-        let tolerance = reference.tolerance(
+        let tolerance = sample.tolerance(
             start.state.asleep,
             self.settings.tolerance,
             frames.timeline.tolerance,
         );
 
         let proxy = &mut *actor.proxy;
-        let before = proxy.checked.replace(reference.source.tick);
+        let before = proxy.checked.replace(sample.source.tick);
         let restart = std::mem::take(&mut proxy.restart);
-        if is_character && reference.is_record {
+        if is_character && sample.is_record {
             // A standing character may be carried along, so each record gives it a new rest
             // position.
             proxy.rest = default();
         }
         // Another player's new input changes the present, though the past may agree.
-        let new_input = reference.is_record
+        let new_input = sample.is_record
             && !owned
             && has_rules
             && !rests
             && before
                 .and_then(|tick| actor.buffer.at_tick(tick))
-                .is_none_or(|before| before.extra != reference.source.extra);
+                .is_none_or(|before| before.extra != sample.source.extra);
         if error <= tolerance && !restart && !new_input {
             return None;
         }
@@ -219,7 +213,7 @@ impl Checker<'_, '_> {
             None => proxy.force = default(),
         }
         if let Some(steps) = actor.steps.as_mut().filter(|_| owned) {
-            steps.allow_repeats(tick);
+            steps.expect_repeats(tick);
         }
         if is_character && !owned && !self.characters.simulate_to_present {
             start.tick = frames.clock.tick() - 1;

@@ -4,22 +4,14 @@
 
 use bevy::prelude::*;
 
-use super::{
-    live::{Live, Outcome},
-    replay_set::ReplaySet,
-};
+use super::live::{Live, Outcome};
+use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems};
-use crate::physics::{
-    hooks::ReplayHooks,
-    replay::{ReplayWorld, Solver},
-};
-use crate::simulation::{
-    history::{RulesState, RulesStep, StepHistory},
-    input::Sampled,
-    run_rules::run_rules,
-    step::Stepping,
-};
+use crate::physics::hooks::ReplayHooks;
+use crate::physics::replay::{ReplayWorld, Solver};
+use crate::simulation::history::{RulesState, RulesStep, StepHistory};
+use crate::simulation::{input::Sampled, run_rules::run_rules, step::Stepping};
 use crate::wire::extra_values::ExtraValues;
 
 struct Replay<'a, 'w, 's> {

@@ -8,16 +8,12 @@ use bevy::{
     prelude::*,
 };
 
-use super::{
-    live::{Live, Start},
-    mispredictions::Misprediction,
-};
+use super::live::{Live, Start};
+use super::mispredictions::Misprediction;
 use crate::client::proxy_state::MovedBy;
 use crate::core::clock::Tick;
-use crate::physics::{
-    body::{Body, BodyId},
-    flight::{ColliderId, Obstacle},
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::flight::{ColliderId, Obstacle};
 
 /// Bodies up to this many contacts from a mispredicted one are simulated. Those beyond follow their
 /// history.

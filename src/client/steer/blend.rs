@@ -3,11 +3,9 @@
 use std::{fmt::Debug, time::Duration};
 
 use crate::actor::target::Progress;
+use crate::core::pose::{turn_between, turned};
 use crate::core::{
-    correction::CorrectionReason,
-    correction_settings::SteerSettings,
-    pose::{turn_between, turned},
-    state::RigidBodyState,
+    correction::CorrectionReason, correction_settings::SteerSettings, state::RigidBodyState,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq)]

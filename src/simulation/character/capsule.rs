@@ -8,10 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{input::CharacterInput, motion::CharacterMotion};
 use crate::actor::net_actor::NetActor;
-use crate::core::{
-    problems::ActorProblems,
-    settings::{Setting, SettingError, check},
-};
+use crate::core::problems::ActorProblems;
+use crate::core::settings::{Setting, SettingError, check};
 use crate::simulation::history::StepHistory;
 
 /// Makes an actor a character: an upright kinematic capsule, centred on its `Transform`.

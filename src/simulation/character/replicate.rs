@@ -2,22 +2,14 @@
 
 use bevy::prelude::*;
 
+use super::motion::{CharacterMotion, MovementMode};
 use super::{
-    acceleration::ReplicatedAcceleration,
-    capsule::Character,
-    motion::{CharacterMotion, MovementMode},
-    settings::CharacterSettings,
+    acceleration::ReplicatedAcceleration, capsule::Character, settings::CharacterSettings,
 };
-use crate::actor::{
-    dirty::DirtyActors,
-    extra_values::{KeyOf, MOTION_KEY, Received},
-    gathered::Gathered,
-};
-use crate::wire::{
-    codec,
-    extra_values::ExtraValues,
-    quantize::{pack_fine_angle, unpack_fine_angle},
-};
+use crate::actor::extra_values::{KeyOf, MOTION_KEY, Received};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered};
+use crate::wire::quantize::{pack_fine_angle, unpack_fine_angle};
+use crate::wire::{codec, extra_values::ExtraValues};
 
 /// Writes each character's mode, view angles and acceleration for sending.
 pub(crate) fn pack(

@@ -8,11 +8,8 @@ use bevy::prelude::*;
 use super::{capsule::Character, motion::MovementMode};
 use crate::actor::net_actor::NetRole;
 use crate::core::hierarchy::lineage;
-use crate::physics::{
-    body::Body,
-    live::live_body,
-    query::{Hit, Solids},
-};
+use crate::physics::query::{Hit, Solids};
+use crate::physics::{body::Body, live::live_body};
 use crate::simulation::context::MoveContext;
 
 /// The gap that the capsule keeps from walls, in metres.

@@ -2,17 +2,14 @@
 
 use bevy::prelude::*;
 
-use super::{
-    frames::{Frames, ride_of},
-    history::History,
-    proxy_state::{MovedBy, ProxyState},
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::proxy_state::{MovedBy, ProxyState};
+use super::reference_frames::{Frames, ride_of};
+use super::{history::History, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
 use crate::physics::live::Physics;
 use crate::simulation::character::motion::CharacterMotion;
 
-pub(crate) fn record(
+pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
     physics: Physics,
     frames: Frames,

@@ -6,12 +6,9 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{proxies::Proxies, snapshot_buffer::SnapshotBuffer, timeline::Timeline};
 use crate::actor::origin::WorldOrigin;
-use crate::core::{
-    clock::{ActorClock, Tick, TickTime},
-    correction::Correction,
-    settings::{ActorOverride, or_shared},
-    state::RigidBodyState,
-};
+use crate::core::clock::{ActorClock, Tick, TickTime};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::{correction::Correction, state::RigidBodyState};
 use crate::presentation::time::Delays;
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::{Meta, Mode, Packed};

@@ -1,6 +1,6 @@
 //! Brings the hierarchy and the bodies in line with each [`Attachment`].
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;

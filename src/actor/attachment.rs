@@ -3,7 +3,7 @@
 //! Server commands and received records only set an [`Attachment`]. The same systems then update
 //! the hierarchy and the bodies to match it on every peer.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;

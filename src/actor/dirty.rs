@@ -1,7 +1,5 @@
 //! Tracks the actors that need work. All systems share one scan, so resting actors cost little.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use super::{gathered::Gathered, net_actor::NetActor};

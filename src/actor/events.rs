@@ -1,7 +1,5 @@
 //! A game's events about an actor, which clients hold back until they draw it at that tick.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

@@ -2,7 +2,6 @@
 
 use std::{
     any::{TypeId, type_name},
-    fmt::Debug,
     marker::PhantomData,
 };
 

@@ -1,6 +1,6 @@
 //! What the authority has read of an actor, beside its `ReplicatedMovement`.
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use bevy::prelude::*;
 

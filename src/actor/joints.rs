@@ -1,7 +1,5 @@
 //! Joints between actors: the component that replicates them, and queries over them.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};

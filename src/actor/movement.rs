@@ -1,7 +1,5 @@
 //! The component that holds an actor's latest authoritative movement.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use crate::core::{clock::Tick, state::RigidBodyState};

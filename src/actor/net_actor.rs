@@ -1,7 +1,5 @@
 //! The `NetActor` component, with an actor's relevancy and network role.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 

@@ -1,7 +1,5 @@
 //! The floating origin: each peer's own offset from the shared zero, and shifting it.
 
-use std::fmt::Debug;
-
 use bevy::{math::DVec3, prelude::*};
 
 use super::smoother::{DrawnPose, Smoother};

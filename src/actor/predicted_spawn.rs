@@ -2,8 +2,6 @@
 //!
 //! Both copies get the same replicon `Signature`, so the server's spawn lands on the client's entity.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 

@@ -1,7 +1,5 @@
 //! Registers the crate's channels and components with replicon, and estimates transport overhead.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*};
 

@@ -1,6 +1,6 @@
 //! One actor's drawn pose: interpolated between two steps, plus an offset that hides corrections.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 
@@ -313,7 +313,6 @@ impl DrawnPose {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::simulation::character::settings::CharacterSettings;
 
     fn at(x: f32) -> Isometry3d {
         Isometry3d::from_translation(Vec3::X * x)
@@ -334,45 +333,6 @@ mod tests {
 
         smoother.fade(&default(), Duration::from_millis(60), Duration::ZERO);
         assert!((smoother.drawn(2, 0.25).translation.x - (2.25 - 0.367_88)).abs() < 1e-4);
-    }
-
-    /// A character's offset after a jump of `metres`, on each of three frames of 20 ms.
-    fn offsets(mode: SmoothingMode, on_authority: bool, metres: f32) -> [f32; 3] {
-        let settings = CharacterSettings {
-            smoothing: mode,
-            ..default()
-        }
-        .smoothing(true, on_authority);
-        let mut smoother = moving();
-        smoother.jump_to(at(2.0 - metres));
-        [(); 3].map(|()| {
-            smoother.fade(
-                &settings,
-                Duration::from_millis(20),
-                Duration::from_millis(50),
-            );
-            (smoother.offset.x * 1000.0).round() / 1000.0
-        })
-    }
-
-    #[test]
-    fn each_mode_fades_as_worked_out_by_hand() {
-        assert_eq!(offsets(SmoothingMode::Disabled, false, 1.0), [0.0; 3]);
-        assert_eq!(offsets(SmoothingMode::Linear, false, 1.0), [0.6, 0.2, 0.0]);
-        assert_eq!(
-            offsets(SmoothingMode::Exponential, false, 1.0),
-            [0.819, 0.67, 0.549]
-        );
-        assert_eq!(
-            offsets(SmoothingMode::Exponential, true, 1.0),
-            [0.607, 0.368, 0.223]
-        );
-    }
-
-    #[test]
-    fn a_long_offset_is_shortened_and_a_longer_one_dropped() {
-        assert_eq!(offsets(SmoothingMode::Linear, false, 3.8)[0], 1.536);
-        assert_eq!(offsets(SmoothingMode::Linear, false, 3.9)[0], 0.0);
     }
 
     #[test]

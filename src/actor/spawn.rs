@@ -1,6 +1,6 @@
 //! The component with which replicon sends an actor's id and first state.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::{
@@ -17,8 +17,8 @@ use crate::wire::state::Packed;
 
 /// An actor's id and latest packed state, which replicon sends once, with the spawn.
 ///
-/// It is an actor's only replicated component, because replicon visits each of those for each
-/// client on each of its ticks.
+/// It is the only component that the crate replicates for every actor, because replicon visits each
+/// of those for each client on each of its ticks.
 #[derive(Component, Debug, Clone)]
 pub(crate) struct Spawn {
     pub id: ActorId,
@@ -34,22 +34,13 @@ pub(crate) fn write_spawn(
     spawn: &Spawn,
     message: &mut Vec<u8>,
 ) -> Result<()> {
-    context
-        .storage
-        .global
-        .get_or_default::<Appeared>()
-        .0
-        .push(spawn.id);
+    let Appeared(appeared) = context.storage.global.get_or_default();
+    appeared.push(spawn.id);
     let mut out = BitWriter::default();
     spawn.id.write(&mut out);
-    out.bits(spawn.state.tick.get(), 32);
-    record::write(
-        &mut out,
-        &spawn.state,
-        None,
-        spawn.state.tick,
-        Duration::ZERO,
-    );
+    let tick = spawn.state.tick;
+    out.bits(tick.get(), 32);
+    record::write(&mut out, &spawn.state, None, tick, Duration::ZERO);
     message.extend(out.to_bytes());
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The authoritative state that a client corrects a body towards.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

@@ -3,8 +3,6 @@
 pub(crate) mod riders;
 pub(crate) mod sources;
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;

@@ -1,8 +1,6 @@
 //! Estimates a steady force that only the server applies, so that it does not cause endless
 //! corrections.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use crate::core::clock::Tick;

@@ -1,6 +1,6 @@
 //! The client's own recent states of each simulated actor, to compare with the server's.
 
-use std::{collections::VecDeque, fmt::Debug};
+use std::collections::VecDeque;
 
 use bevy::prelude::*;
 

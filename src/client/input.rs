@@ -1,6 +1,6 @@
 //! Learns which actors this client controls, and sends their inputs.
 
-use std::{collections::VecDeque, fmt::Debug};
+use std::collections::VecDeque;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;

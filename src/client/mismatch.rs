@@ -16,41 +16,26 @@ const PERIOD: Duration = Duration::from_secs(3);
 
 /// The first physical property that differs from the server's: a problem key and a description.
 fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static str, String)> {
-    let (gravity, damping) = (
-        HUNDREDTHS.unpack(server.gravity).as_vec3(),
-        HUNDREDTHS.unpack(server.damping).as_vec3().xy(),
-    );
-    let (kind, what) = if !ours.has_collider() && server.mass != 0 {
-        ("other collider", "it has no collider here".into())
+    let gravity = HUNDREDTHS.unpack(server.gravity).as_vec3();
+    let damping = HUNDREDTHS.unpack(server.damping).as_vec3().xy();
+    let (own_mass, own_damping, mass) = (ours.mass(), ours.damping(), mass_of_code(server.mass));
+    if !ours.has_collider() && server.mass != 0 {
+        Some(("other collider", "it has no collider here".into()))
     } else if !own_gravity.abs_diff_eq(gravity, 0.02) {
-        (
-            "other gravity",
-            format!(
-                "its gravity is {} here and {gravity} on the server",
-                own_gravity
-            ),
-        )
-    } else if mass_code(ours.mass()).abs_diff(server.mass) > 1 {
-        (
-            "other mass",
-            format!(
-                "its mass is {:.3} kg here and about {:.3} kg on the server",
-                ours.mass(),
-                mass_of_code(server.mass)
-            ),
-        )
-    } else if !ours.damping().abs_diff_eq(damping, 0.02) {
-        (
-            "other damping",
-            format!(
-                "its linear and angular damping are {} here and {damping} on the server",
-                ours.damping()
-            ),
-        )
+        let what = format!("its gravity is {own_gravity} here and {gravity} on the server");
+        Some(("other gravity", what))
+    } else if mass_code(own_mass).abs_diff(server.mass) > 1 {
+        let what =
+            format!("its mass is {own_mass:.3} kg here and about {mass:.3} kg on the server");
+        Some(("other mass", what))
+    } else if !own_damping.abs_diff_eq(damping, 0.02) {
+        let what = format!(
+            "its linear and angular damping are {own_damping} here and {damping} on the server"
+        );
+        Some(("other damping", what))
     } else {
-        return None;
-    };
-    Some((kind, what))
+        None
+    }
 }
 
 pub(crate) fn watch(

@@ -1,7 +1,5 @@
 //! Routes each received state to the `Transform` or to a `PhysicsTarget`.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use super::proxy_state::{MovedBy, ProxyState};
@@ -44,70 +42,60 @@ pub(crate) fn route(
         Without<AwaitingParent>,
     >,
 ) {
-    actors
-        .iter_mut()
-        .filter(|(_, _, proxy, ..)| proxy.has_update)
-        .for_each(
-            |(actor, buffer, mut proxy, mut settings, mut movement, target)| {
-                let (newest, now) = (buffer.newest(), mover.frames.clock.tick());
-                let (meta, state) = (&newest.meta, newest.unpack(mover.frames.origin.0));
-                let frame = meta.frame.and_then(|id| mover.frames.proxies.get(id));
-                let arrived = movement.set_if_neq(ReplicatedMovement::new(
-                    state,
-                    meta.mode == Mode::Physics,
-                    newest.tick,
-                    frame,
-                ));
-                let mirrored = NetActor {
-                    precision: Precision::of(meta.grid),
-                    replicate_movement: meta.mode != Mode::Off,
-                    ..*settings
-                };
-                settings.set_if_neq(mirrored);
-                mover.poses.resize(actor, meta.scale);
-                // The reference frame has not arrived, so the actor's world pose is not known yet.
-                let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
-                    if proxy.teleports.is_none() {
-                        mover
-                            .poses
-                            .teleport(actor, Isometry3d::from_translation(OUT_OF_SIGHT));
-                    }
-                    return;
-                };
-                (proxy.has_update, proxy.last_update) = (false, now);
+    let updated = actors.iter_mut().filter(|actor| actor.2.has_update);
+    updated.for_each(|item| {
+        let (actor, buffer, mut proxy, mut settings, mut movement, target) = item;
+        let (newest, now) = (buffer.newest(), mover.frames.clock.tick());
+        let (meta, state) = (&newest.meta, newest.unpack(mover.frames.origin.0));
+        let frame = meta.frame.and_then(|id| mover.frames.proxies.get(id));
+        let stated = ReplicatedMovement::new(state, meta.mode == Mode::Physics, newest.tick, frame);
+        let arrived = movement.set_if_neq(stated);
+        let mirrored = NetActor {
+            precision: Precision::of(meta.grid),
+            replicate_movement: meta.mode != Mode::Off,
+            ..*settings
+        };
+        settings.set_if_neq(mirrored);
+        mover.poses.resize(actor, meta.scale);
+        // The reference frame has not arrived, so the actor's world pose is not known yet.
+        let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
+            if proxy.teleports.is_none() {
+                mover.poses.teleport(actor, OUT_OF_SIGHT.into());
+            }
+            return;
+        };
+        (proxy.has_update, proxy.last_update) = (false, now);
 
-                let is_placed = match proxy.moved_by {
-                    MovedBy::Path(_) => true,
-                    MovedBy::Game if meta.mode == Mode::Off => {
-                        proxy.teleports.replace(meta.teleports).is_some()
-                    }
-                    _ => proxy.teleports.replace(meta.teleports) == Some(meta.teleports),
-                };
-                if !is_placed {
-                    mover.poses.teleport(actor, state.pose());
-                    proxy.restart = true;
-                }
-                if let MovedBy::Path(correction) = proxy.moved_by {
-                    if arrived && meta.mode == Mode::Plain {
-                        commands.trigger(VelocityReceived {
-                            entity: actor,
-                            velocity: state.linear_velocity,
-                        });
-                    }
-                    mover.place(actor, buffer, &mut proxy, correction);
-                }
-                match (proxy.moved_by, target) {
-                    (MovedBy::Body(_), Some(mut target)) => target.renew(state, newest.tick, now),
-                    (MovedBy::Body(_), None) => drop(
-                        commands
-                            .entity(actor)
-                            .insert(PhysicsTarget::new(state, newest.tick, now)),
-                    ),
-                    (_, Some(_)) => drop(commands.entity(actor).remove::<PhysicsTarget>()),
-                    (_, None) => {}
-                }
-            },
-        );
+        let is_placed = match proxy.moved_by {
+            MovedBy::Path(_) => true,
+            MovedBy::Game if meta.mode == Mode::Off => {
+                proxy.teleports.replace(meta.teleports).is_some()
+            }
+            _ => proxy.teleports.replace(meta.teleports) == Some(meta.teleports),
+        };
+        if !is_placed {
+            mover.poses.teleport(actor, state.pose());
+            proxy.restart = true;
+        }
+        if let MovedBy::Path(correction) = proxy.moved_by {
+            if arrived && meta.mode == Mode::Plain {
+                commands.trigger(VelocityReceived {
+                    entity: actor,
+                    velocity: state.linear_velocity,
+                });
+            }
+            mover.place(actor, buffer, &mut proxy, correction);
+        }
+        match (proxy.moved_by, target) {
+            (MovedBy::Body(_), Some(mut target)) => target.renew(state, newest.tick, now),
+            (MovedBy::Body(_), None) => {
+                let target = PhysicsTarget::new(state, newest.tick, now);
+                commands.entity(actor).insert(target);
+            }
+            (_, Some(_)) => drop(commands.entity(actor).remove::<PhysicsTarget>()),
+            (_, None) => {}
+        }
+    });
 }
 
 /// Copies the extra values of each actor's displayed state into `Received`, for unpacking.

@@ -11,8 +11,6 @@ pub(crate) mod mispredictions;
 pub(crate) mod replay;
 pub(crate) mod replay_set;
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemState, prelude::*};
 
 use self::live::{Live, Outcome};

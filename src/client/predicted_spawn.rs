@@ -1,6 +1,6 @@
 //! Tracks a client's predicted spawns until the server confirms or rejects them.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;

@@ -1,7 +1,5 @@
 //! Finds a client's copy of an actor by its id.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::*};
 
 use crate::wire::id::ActorId;

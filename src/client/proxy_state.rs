@@ -1,7 +1,5 @@
 //! Chooses what moves each proxy (a client's copy of an actor), and holds its correction state.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
@@ -157,45 +155,32 @@ pub(crate) fn choose_mover(
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
-    actors.iter_mut().for_each(
-        |(
-            actor,
-            buffer,
-            &role,
-            (mut proxy, mut drawn),
-            (has_body, is_character),
-            attachment,
-            own,
-        )| {
-            // A welded actor counts as having a body, since it gets that back when it is detached.
-            let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
-            let owned = role == NetRole::AutonomousProxy;
-            let moved_by = MovedBy::choose(
-                buffer.newest().meta.mode,
-                *or_shared(own, &correction),
-                owned,
-                has_body,
-                is_character,
-            );
-            drawn.0 = match moved_by {
-                MovedBy::Character => {
-                    (!owned && !characters.simulate_to_present).then_some(Correction::Steer)
-                }
-                _ => moved_by.correction(),
-            };
-            if moved_by != proxy.moved_by
-                && let Ok(mut smoother) = smoothers.get_mut(actor)
-            {
-                smoother.hidden = false;
-                let corrections = moved_by.correction().zip(proxy.moved_by.correction());
-                if corrections.is_some_and(|(new, old)| new != old) {
-                    smoother.fade_slowly();
-                }
-                (proxy.moved_by, proxy.ride) = (moved_by, None);
-                (proxy.has_update, proxy.restart) = (true, true);
+    actors.iter_mut().for_each(|item| {
+        let (actor, buffer, &role, state, (has_body, is_character), attachment, own) = item;
+        let (mut proxy, mut drawn) = state;
+        // A welded actor counts as having a body, since it gets that back when it is detached.
+        let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
+        let owned = role == NetRole::AutonomousProxy;
+        let (mode, correction) = (buffer.newest().meta.mode, *or_shared(own, &correction));
+        let moved_by = MovedBy::choose(mode, correction, owned, has_body, is_character);
+        drawn.0 = match moved_by {
+            MovedBy::Character => {
+                (!owned && !characters.simulate_to_present).then_some(Correction::Steer)
             }
-        },
-    );
+            _ => moved_by.correction(),
+        };
+        if moved_by != proxy.moved_by
+            && let Ok(mut smoother) = smoothers.get_mut(actor)
+        {
+            smoother.hidden = false;
+            let corrections = moved_by.correction().zip(proxy.moved_by.correction());
+            if corrections.is_some_and(|(new, old)| new != old) {
+                smoother.fade_slowly();
+            }
+            (proxy.moved_by, proxy.ride) = (moved_by, None);
+            (proxy.has_update, proxy.restart) = (true, true);
+        }
+    });
 }
 
 /// Makes each rigid body dynamic or kinematic, to suit what moves it.

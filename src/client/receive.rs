@@ -1,6 +1,6 @@
 //! Decodes snapshots into each actor's snapshot buffer, and acknowledges them.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};

@@ -1,7 +1,5 @@
 //! Samples reference frames (the actors that others ride on) at any tick.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{proxies::Proxies, snapshot_buffer::SnapshotBuffer, timeline::Timeline};

@@ -79,6 +79,6 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
 fn park(world: &mut World, actor: Entity) {
     clear_attachment(world, actor);
     with_param::<PoseWriter, _>(world, |mut poses| {
-        poses.teleport(actor, Isometry3d::from_translation(OUT_OF_SIGHT))
+        poses.teleport(actor, OUT_OF_SIGHT.into())
     });
 }

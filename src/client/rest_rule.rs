@@ -4,8 +4,6 @@
 //! A predicted cause, such as the local player's push, may move the actor for a while. The actor is
 //! put back once the server has had time to simulate the same cause and has sent no update.
 
-use std::fmt::Debug;
-
 use crate::core::{clock::Tick, state::RigidBodyState};
 
 /// An actor within this many metres of its rest position is left alone.

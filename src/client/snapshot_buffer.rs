@@ -1,6 +1,6 @@
 //! Buffers the states that a client has received for one actor, and samples between them.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
 

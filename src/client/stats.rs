@@ -1,6 +1,6 @@
 //! A client's connection statistics.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

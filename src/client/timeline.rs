@@ -4,7 +4,7 @@
 //! The server sends nothing about an actor that follows the path implied by its last state. So
 //! silence about an actor is information, but only up to the confirmed tick.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Tells the server which ticks this client is rendering, for lag compensation.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;

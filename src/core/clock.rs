@@ -1,7 +1,6 @@
 //! The tick that all peers share.
 
 use std::{
-    fmt::Debug,
     ops::{Add, Sub},
     time::Duration,
 };

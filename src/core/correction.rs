@@ -1,7 +1,5 @@
 //! The ways in which a client can follow the server, and the report of each correction.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -1,6 +1,6 @@
 //! The settings of each correction, and those that they share.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};

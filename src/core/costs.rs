@@ -1,7 +1,5 @@
 //! Each actor's recent bandwidth and corrections. Server and client add to it, for diagnostics.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 /// The time constant of the moving averages, in seconds.

@@ -1,7 +1,5 @@
 //! Extrapolates a body from one known state, and interpolates between two.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use super::pose::{turn_between, turned};

@@ -1,7 +1,5 @@
 //! How finely movement is rounded for sending.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 

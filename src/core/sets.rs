@@ -1,7 +1,5 @@
 //! The system sets that a game orders its own systems by.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 /// The stages of an actor's movement, for ordering a game's systems.

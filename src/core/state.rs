@@ -1,7 +1,5 @@
 //! The pose and velocities of a body, as plain data.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use super::pose::turn_between;

@@ -1,6 +1,6 @@
 //! Estimates the velocity of an actor that the game moves, on each step or on each frame.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

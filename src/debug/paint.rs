@@ -1,7 +1,5 @@
 //! What each colour of the gizmos means.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use crate::actor::net_actor::NetRole;

@@ -1,6 +1,6 @@
 //! The panel's layout.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

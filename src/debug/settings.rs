@@ -1,7 +1,5 @@
 //! What the overlay shows, and its keys.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 /// What [`ActorDebugPlugin`](crate::ActorDebugPlugin) shows, and its keys. It can be changed at any

@@ -1,7 +1,5 @@
 //! The panel's tables.
 
-use std::fmt::Debug;
-
 use bevy::{
     diagnostic::{DiagnosticPath, DiagnosticsStore},
     ecs::system::SystemParam,

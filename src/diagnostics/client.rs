@@ -1,7 +1,5 @@
 //! Measures a client's diagnostics.
 
-use std::fmt::Debug;
-
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 

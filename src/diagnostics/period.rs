@@ -1,6 +1,6 @@
 //! The period over which diagnostics are measured.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Measures a server's diagnostics, for each client and overall.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;

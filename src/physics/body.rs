@@ -1,7 +1,5 @@
 //! Reading and changing one rigid body.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::{
     prelude::LockedAxes,

@@ -1,7 +1,5 @@
 //! Predicts a body's free flight, and finds the obstacles along its path.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::{
     parry::bounding_volume::{Aabb, BoundingVolume},

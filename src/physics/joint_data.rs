@@ -1,7 +1,5 @@
 //! A joint's settings in serializable form, with only the axes in use.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::{
     prelude::*,

@@ -1,8 +1,6 @@
 //! Scene queries against past poses, for lag compensation. Nothing is moved: a collider that was
 //! elsewhere is tested directly at its old pose, and the rest through Rapier's broad phase.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::{
     parry::query::{self, DefaultQueryDispatcher, Ray, ShapeCastOptions},

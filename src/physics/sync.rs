@@ -1,7 +1,5 @@
 //! Helps Rapier's plugin to keep its world in step with the ECS.
 
-use std::fmt::Debug;
-
 use bevy::{prelude::*, transform::components::TransformTreeChanged};
 use bevy_rapier3d::prelude::*;
 

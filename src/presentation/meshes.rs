@@ -1,7 +1,5 @@
 //! Moves each `SmoothedMesh` to where its actor is drawn.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 

@@ -1,7 +1,5 @@
 //! The server time at which each actor is drawn, and the system sets that wait for that time.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use crate::actor::hierarchy::Hierarchy;

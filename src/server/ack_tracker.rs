@@ -1,6 +1,6 @@
 //! Tracks what one client was sent and has acknowledged, to choose delta baselines and resends.
 
-use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;

@@ -1,6 +1,6 @@
 //! How many bytes one client may be sent.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 //!
 //! Wireless links lose packets with no congestion at all, so only heavy loss counts.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 /// The lowest limit, in bytes a second. Less would starve a game for no benefit.
 const FLOOR: f32 = 8_000.0;

@@ -1,6 +1,6 @@
 //! One authorized client, as the server sees it.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;

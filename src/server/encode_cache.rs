@@ -1,6 +1,6 @@
 //! Shares per-actor work between connections within one send tick.
 
-use std::{borrow::Cow, fmt::Debug, sync::OnceLock};
+use std::{borrow::Cow, sync::OnceLock};
 
 /// Caches the values of the first few keys requested. Most connections request the same keys.
 #[derive(Debug)]

@@ -1,6 +1,6 @@
 //! Holds one client's inputs until their ticks.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::prelude::*;
 

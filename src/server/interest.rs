@@ -1,6 +1,6 @@
 //! Interest management: which actors one client has, and which it gets next.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::math::DVec3;
 use bevy_replicon::prelude::RepliconTick;

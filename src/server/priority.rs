@@ -1,7 +1,5 @@
 //! Decides whether an actor needs sending to a client, and with what priority.
 
-use std::fmt::Debug;
-
 use bevy::{math::DVec3, prelude::*};
 
 use super::settings::SendSettings;

@@ -14,9 +14,7 @@ use crate::actor::{
     dirty::DirtyActors, gathered::Gathered, life::Ends, movement::ReplicatedMovement,
     origin::WorldOrigin, predicted_spawn::PredictedSpawn, spawn::Spawn,
 };
-use crate::core::{
-    clock::ActorClock, pose::is_finite_pose, problems::ActorProblems, state::RigidBodyState,
-};
+use crate::core::{clock::ActorClock, problems::ActorProblems, state::RigidBodyState};
 use crate::wire::id::ActorId;
 use crate::wire::state::{Meta, Mode, Packed};
 
@@ -43,11 +41,8 @@ impl ActorItem<'_, '_> {
             extra: gathered.extra.clone(),
             ..Packed::new(movement.tick, meta, &movement.state(), origin)
         });
-        let frame = state
-            .meta
-            .frame
-            .and_then(|frame| registry.get(frame))
-            .map(|frame| &frame.state);
+        let frame = state.meta.frame.and_then(|frame| registry.get(frame));
+        let frame = frame.map(|frame| &frame.state);
         let in_frame = |frame: &Arc<Packed>| {
             frame.exact_location()
                 + (frame.unpack(DVec3::ZERO).rotation * movement.location).as_dvec3()
@@ -151,21 +146,16 @@ pub(crate) fn unregister(
             gone: true,
             ..latest.meta.clone()
         };
-        let is_free = |&(_, movement, has_parent): &(_, &ReplicatedMovement, bool)| {
-            !has_parent
-                && movement.frame.is_none()
-                && meta.frame.is_none()
-                && meta.mode != Mode::Off
-        };
-        let pose = actors
-            .get(ends.entity)
-            .ok()
-            .filter(is_free)
-            .map(|(transform, ..)| transform.to_isometry());
-        let state = RigidBodyState::still(
-            pose.filter(|pose| is_finite_pose(*pose))
-                .unwrap_or(latest.unpack(origin.0).pose()),
-        );
+        let mut pose = latest.unpack(origin.0).pose();
+        if let Ok((transform, movement, false)) = actors.get(ends.entity)
+            && movement.frame.is_none()
+            && meta.frame.is_none()
+            && meta.mode != Mode::Off
+            && transform.is_finite()
+        {
+            pose = transform.to_isometry();
+        }
+        let state = RigidBodyState::still(pose);
         Packed {
             extra: latest.extra.clone(),
             ..Packed::new(clock.tick().later(latest.tick + 1), meta, &state, origin.0)

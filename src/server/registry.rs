@@ -1,6 +1,6 @@
 //! Every actor's id and latest packed state. A state is quantized once, and shared by all clients.
 
-use std::{collections::VecDeque, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 

@@ -1,7 +1,5 @@
 //! Shows each client the actors near its viewers, as fast as its budget allows.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::{
     prelude::*,

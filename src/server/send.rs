@@ -2,7 +2,7 @@
 //!
 //! Send ticks are fixed steps, so what is sent does not depend on the frame rate.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};

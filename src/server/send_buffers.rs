@@ -1,6 +1,6 @@
 //! The records that are due to one client, and the buffers in which they are written.
 
-use std::{fmt::Debug, ops::Range};
+use std::ops::Range;
 
 use bevy::prelude::*;
 

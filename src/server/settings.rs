@@ -1,6 +1,6 @@
 //! When actors are sent, and to whom.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};

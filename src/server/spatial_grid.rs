@@ -1,7 +1,5 @@
 //! A spatial grid of all actors, for finding those near a viewer.
 
-use std::fmt::Debug;
-
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 
 use crate::actor::net_actor::Relevancy;

@@ -1,7 +1,5 @@
 //! Keeps snapshots in line with what replicon shows each client.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_replicon::{
     prelude::*,
@@ -35,23 +33,15 @@ impl VisibilityRules {
 }
 
 pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
-    match world
-        .get_resource::<FilterRegistry>()
-        .and_then(FilterRegistry::get_bit::<F>)
-    {
-        Some(bit) => world
-            .get_resource_or_init::<VisibilityRules>()
-            .component_only
-            .push(bit),
-        None => problems::report(
-            world,
-            "unknown filter",
-            format!(
-                "`keep_movement_visible` was ignored for `{}`. Call `add_visibility_filter` first.",
-                ShortName::of::<F>()
-            ),
-        ),
-    }
+    let Some(bit) = world.get_resource().and_then(FilterRegistry::get_bit::<F>) else {
+        let name = ShortName::of::<F>();
+        let message = format!(
+            "`keep_movement_visible` was ignored for `{name}`. Call `add_visibility_filter` first."
+        );
+        return problems::report(world, "unknown filter", message);
+    };
+    let mut rules = world.get_resource_or_init::<VisibilityRules>();
+    rules.component_only.push(bit);
 }
 
 /// Tells each client's ack tracker about the spawns that replicon has just sent.

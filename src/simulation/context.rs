@@ -1,6 +1,6 @@
 //! What movement rules can see and do.
 
-use std::{any::TypeId, fmt::Debug, time::Duration};
+use std::{any::TypeId, time::Duration};
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RapierQueryPipeline;

@@ -1,7 +1,5 @@
 //! Who controls an actor.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 

@@ -1,6 +1,6 @@
 //! The step history: an actor's recent inputs, rules' state and events, kept for replays.
 
-use std::{any::TypeId, collections::VecDeque, fmt::Debug};
+use std::{any::TypeId, collections::VecDeque};
 
 use bevy::prelude::*;
 

@@ -1,7 +1,5 @@
 //! A game's input types, and the components that hold them as bytes.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 

@@ -1,7 +1,5 @@
 //! The stages of a fixed step.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 /// The stages of [`ActorSystems::Correct`](crate::ActorSystems::Correct).

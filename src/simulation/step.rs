@@ -1,7 +1,5 @@
 //! Runs every actor's rules for the live step.
 
-use std::fmt::Debug;
-
 use bevy::{ecs::system::SystemState, prelude::*};
 
 use super::history::{RulesState, RulesStep, StepHistory};

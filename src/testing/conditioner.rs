@@ -1,7 +1,5 @@
 //! A simulated link in front of a real backend.
 
-use std::fmt::Debug;
-
 use bevy::{
     ecs::{entity::EntityHashMap, system::SystemParam},
     platform::collections::HashMap,

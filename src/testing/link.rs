@@ -1,7 +1,6 @@
 //! The quality of a simulated link, and totals of the traffic over it.
 
 use std::{
-    fmt::Debug,
     ops::{AddAssign, Sub},
     time::Duration,
 };

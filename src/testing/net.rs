@@ -1,6 +1,6 @@
 //! A server and its clients in one process.
 
-use std::{fmt::Debug, iter, time::Duration};
+use std::{iter, time::Duration};
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::server_entity_map::ServerEntityMap};

@@ -1,6 +1,6 @@
 //! What a client tells the server about the snapshots that it has.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use smallvec::SmallVec;
 

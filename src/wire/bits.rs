@@ -1,7 +1,5 @@
 //! A bit writer and reader with variable-length codes, lowest bit first.
 
-use std::fmt::Debug;
-
 use bevy::math::IVec3;
 use smallvec::SmallVec;
 

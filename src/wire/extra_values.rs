@@ -1,7 +1,5 @@
 //! A small map of encoded values, each under the key that its type was registered with.
 
-use std::fmt::Debug;
-
 use smallvec::SmallVec;
 
 use super::bits::{BitReader, BitWriter, Decoded};

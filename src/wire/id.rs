@@ -1,7 +1,5 @@
 //! The number by which the wire names an actor.
 
-use std::fmt::Debug;
-
 use super::bits::{BitReader, BitWriter, Decoded};
 
 /// The small number by which records name an actor.

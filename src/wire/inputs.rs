@@ -1,7 +1,5 @@
 //! A client's unacknowledged inputs, each written as its difference from the one before.
 
-use std::fmt::Debug;
-
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::extra_values::{ExtraValues, ValueChanges};
 use super::snapshot::{MAX_BYTES, Sequence};

@@ -2,7 +2,7 @@
 //!
 //! A record parses without its baseline, so one for an unknown actor can be skipped.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 

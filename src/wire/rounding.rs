@@ -3,7 +3,7 @@
 //! Both peers predict a delta with these functions, so they use only arithmetic that IEEE 754
 //! defines exactly: no sines, and no library maths that may be reordered.
 
-use std::{f64::consts::FRAC_1_SQRT_2, fmt::Debug};
+use std::f64::consts::FRAC_1_SQRT_2;
 
 use bevy::math::{DVec3, IVec3, Quat};
 

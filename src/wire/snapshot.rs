@@ -1,6 +1,6 @@
 //! A snapshot: one datagram with a header and the records of some actors.
 
-use std::{fmt::Debug, ops::Range, time::Duration};
+use std::{ops::Range, time::Duration};
 
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::{bits, id::ActorId, record::Record, stamp::Stamp};

@@ -1,6 +1,6 @@
 //! Timestamps for measuring round trips.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 /// A reading of a client's own clock, in quarters of a millisecond. It wraps every 16 seconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

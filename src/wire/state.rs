@@ -1,6 +1,6 @@
 //! An actor's quantized state: integers that mean the same on every peer.
 
-use std::{fmt::Debug, sync::Arc};
+use std::sync::Arc;
 
 use bevy::math::{DVec3, IVec3, Vec3};
 

@@ -1,7 +1,5 @@
 //! How far back in time a client draws, for lag compensation.
 
-use std::fmt::Debug;
-
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::id::ActorId;
 use crate::core::correction::Correction;

@@ -212,7 +212,9 @@ fn a_misprediction_is_told_with_its_size_and_its_replay_is_counted() {
         size > f64::from(heard[0].distance) / heard.len() as f64 - 1e-4
             && size <= f64::from(heard[0].distance) + 1e-4
     );
-    assert!((5.0..=60.0).contains(&(mean(&game, CLIENT, &Figure::REPLAYED_STEPS) * 0.5)));
+    // One correction is enough. Its snapshot took six ticks to come, of which the last is the live step.
+    let replayed = mean(&game, CLIENT, &Figure::REPLAYED_STEPS) * 0.5;
+    assert_eq!(replayed.round(), 5.0, "{heard:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The recent poses of each actor that has moved, for lag compensation.
 
-use std::{collections::VecDeque, fmt::Debug};
+use std::collections::VecDeque;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 

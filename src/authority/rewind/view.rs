@@ -1,7 +1,5 @@
 //! What the server knows of how a player draws the world.
 
-use std::fmt::Debug;
-
 use bevy::{platform::collections::HashMap, prelude::*};
 
 use crate::core::correction::Correction;

@@ -3,7 +3,7 @@
 //! Queues only ever add delay, so the fastest recent trip in each direction is closest to the true
 //! latency. That latency is assumed to be the same in both directions.
 
-use std::{collections::VecDeque, fmt::Debug, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 const WINDOW: Duration = Duration::from_secs(2);
 const SAMPLES: std::ops::RangeInclusive<usize> = 12..=128;

@@ -1,6 +1,6 @@
 //! Slews a client's fixed steps towards the server's clock, by feeding them more or less time.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 

@@ -1,7 +1,5 @@
 //! Prediction's read-only view of the live world, and the start and outcome of a resimulation.
 
-use std::fmt::Debug;
-
 use bevy::{
     ecs::{query::QueryData, system::SystemParam},
     prelude::*,

@@ -1,7 +1,5 @@
 //! Finds the actors for which the server disagrees with the client's history.
 
-use std::fmt::Debug;
-
 use bevy::{
     ecs::{query::QueryData, system::SystemParam},
     prelude::*,

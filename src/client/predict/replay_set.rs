@@ -1,7 +1,7 @@
 //! Selects the bodies to resimulate: mispredicted ones, the bodies that they may touch, and the
 //! colliders that support them all.
 
-use std::{collections::VecDeque, fmt::Debug};
+use std::collections::VecDeque;
 
 use bevy::{
     platform::collections::{HashMap, HashSet},

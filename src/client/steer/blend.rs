@@ -1,6 +1,6 @@
 //! One step of steering a body to its target, as Unreal does by default.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use crate::actor::target::Progress;
 use crate::core::pose::{turn_between, turned};

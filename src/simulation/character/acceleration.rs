@@ -1,7 +1,5 @@
 //! A character's acceleration in three bytes.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 

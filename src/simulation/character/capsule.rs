@@ -1,7 +1,5 @@
 //! The `Character` component, and the collider that it brings.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,6 @@
 //! What a character is told to do.
 
-use std::{f32::consts::FRAC_PI_2, fmt::Debug};
+use std::f32::consts::FRAC_PI_2;
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,5 @@
 //! How a character is moving.
 
-use std::fmt::Debug;
-
 use bevy::prelude::*;
 
 use crate::actor::attachment::Attachment;

@@ -1,6 +1,6 @@
 //! How characters are sent, simulated and smoothed.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -86,5 +86,51 @@ impl CharacterSettings {
             max_offset: self.max_offset,
             snap_distance: self.snap_distance,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::actor::smoother::Smoother;
+
+    /// A character's offset after a jump of `metres`, on each of three frames of 20 ms.
+    fn offsets(mode: SmoothingMode, on_authority: bool, metres: f32) -> [f32; 3] {
+        let settings = CharacterSettings {
+            smoothing: mode,
+            ..default()
+        }
+        .smoothing(true, on_authority);
+        let mut smoother = Smoother::default();
+        smoother.record_step(Isometry3d::from_xyz(metres, 0.0, 0.0), None, 1);
+        smoother.jump_to(Isometry3d::IDENTITY);
+        [(); 3].map(|()| {
+            smoother.fade(
+                &settings,
+                Duration::from_millis(20),
+                Duration::from_millis(50),
+            );
+            (smoother.drawn(1, 1.0).translation.x * 1000.0).round() / 1000.0
+        })
+    }
+
+    #[test]
+    fn each_mode_fades_as_worked_out_by_hand() {
+        assert_eq!(offsets(SmoothingMode::Disabled, false, 1.0), [0.0; 3]);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 1.0), [0.6, 0.2, 0.0]);
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, false, 1.0),
+            [0.819, 0.67, 0.549]
+        );
+        assert_eq!(
+            offsets(SmoothingMode::Exponential, true, 1.0),
+            [0.607, 0.368, 0.223]
+        );
+    }
+
+    #[test]
+    fn a_long_offset_is_shortened_and_a_longer_one_dropped() {
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.8)[0], 1.536);
+        assert_eq!(offsets(SmoothingMode::Linear, false, 3.9)[0], 0.0);
     }
 }

@@ -40,8 +40,11 @@ fn all_is_well_two_seconds_after_either_peer_stalls_for_ten() {
         assert!(game.position(player).x > before.x + 1.0);
         game.settle(&crates);
         game.assert_all_match(&crates);
-        // Bevy caps a frame at a quarter of a second, and the clock may add a little.
-        assert!((14..=21).contains(&game.world(stalled).resource::<StepsInAFrame>().most));
+        // Bevy caps a frame at a quarter of a second, which is 5 ns short of 15 steps. The server has no
+        // part of a step left over to make that up, and a client, whose clock slews, may have.
+        let most = game.world(stalled).resource::<StepsInAFrame>().most;
+        let expected = if stalled == SERVER { 14..=14 } else { 14..=15 };
+        assert!(expected.contains(&most), "{stalled:?} ran {most} steps");
     }
 }
 

@@ -9,7 +9,6 @@ use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldO
 use crate::actor::{dirty, extra_values, life, protocol};
 use crate::authority::gather::Gather;
 use crate::authority::{gather, rewind};
-use crate::client::ActorClientPlugin;
 use crate::core::correction::{ActorCorrected, Correction};
 use crate::core::correction_settings::{
     InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
@@ -19,7 +18,6 @@ use crate::core::{clock, problems};
 use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};
 use crate::physics::setup;
 use crate::presentation::{ActorSmoothingPlugin, meshes, time};
-use crate::server::ActorServerPlugin;
 use crate::simulation;
 use crate::simulation::character;
 use crate::simulation::character::settings::CharacterSettings;
@@ -33,9 +31,9 @@ impl PluginGroup for ActorPlugins {
             .add(ActorSharedPlugin)
             .add(ActorSmoothingPlugin);
         #[cfg(feature = "server")]
-        let group = group.add(ActorServerPlugin);
+        let group = group.add(crate::server::ActorServerPlugin);
         #[cfg(feature = "client")]
-        let group = group.add(ActorClientPlugin);
+        let group = group.add(crate::client::ActorClientPlugin);
         group
     }
 }

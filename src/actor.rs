@@ -25,13 +25,14 @@ use bevy_rapier3d::prelude::*;
 
 use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
-use crate::physics::sync::AfterWriteback;
+use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
 /// Adds the systems that apply attachments and protect the transforms of parented bodies.
 pub(crate) fn attachments(app: &mut App) {
     app.init_resource::<parented::Locals>()
         .add_observer(apply_attachment::spare_attached)
         .add_observer(parented::refuse_cycle)
+        .add_observer(adopt_colliders::<net_actor::NetActor>)
         .add_systems(
             FixedPreUpdate,
             (

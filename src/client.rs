@@ -9,6 +9,7 @@
 //! physics step, and `record` saves its result in `history` for later comparison.
 
 pub(crate) mod clock;
+pub(crate) mod collisions;
 pub(crate) mod despawn;
 pub(crate) mod events;
 pub(crate) mod force_estimate;
@@ -34,11 +35,13 @@ pub(crate) mod riding;
 pub(crate) mod snapshot_buffer;
 pub(crate) mod stats;
 pub(crate) mod steer;
+pub(crate) mod substeps;
 pub(crate) mod timeline;
 pub(crate) mod view;
 pub(crate) mod walls;
 
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::{ActiveEvents, PhysicsSet, Sensor};
 use bevy_replicon::prelude::*;
 
 use self::clock::slew::{self, ServerClock};
@@ -49,6 +52,7 @@ use crate::actor::{
     protocol::Channels,
 };
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::physics::{live::has_substeps, origin};
 use crate::presentation::time::DrawnSystems;
 use crate::simulation::control::LocallyControlled;
 use crate::simulation::sets::{NotePresses, StepSystems};
@@ -193,9 +197,18 @@ fn add_corrections(app: &mut App) {
         predict::predict.run_if(any_mispredicted),
         predict::pull,
         rest::keep_rest,
+        // Only a game that asks for events pays for them.
+        (
+            collisions::touch_as_dynamic,
+            collisions::cross_sensors.run_if(any_with_component::<Sensor>),
+        )
+            .chain()
+            .run_if(any_with_component::<ActiveEvents>),
+        substeps::begin.run_if(has_substeps),
     );
     app.init_resource::<rest::Held>()
         .init_resource::<Mispredictions>()
+        .init_resource::<substeps::Glides>()
         .init_resource::<predict::ReplayCost>()
         .add_observer(record_history::shift)
         .add_observer(rest::note_pushed)
@@ -212,6 +225,13 @@ fn add_corrections(app: &mut App) {
             (rest::release, correct.chain().run_if(connected()))
                 .chain()
                 .in_set(StepSystems::Reconcile),
+        )
+        .add_systems(
+            FixedUpdate,
+            substeps::end
+                .after(PhysicsSet::StepSimulation)
+                .before(origin::settle)
+                .run_if(has_substeps),
         )
         .add_systems(
             FixedPostUpdate,

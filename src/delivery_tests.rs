@@ -172,6 +172,7 @@ fn random(rng: &mut fastrand::Rng, asleep: bool) -> RigidBodyState {
         linear_velocity: vector(),
         angular_velocity: vector(),
         asleep,
+        centre: Vec3::ZERO,
     }
 }
 

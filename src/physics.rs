@@ -16,6 +16,7 @@ pub(crate) mod past;
 pub(crate) mod query;
 pub(crate) mod replay;
 pub(crate) mod scene;
+pub(crate) mod sensors;
 pub(crate) mod setup;
 pub(crate) mod sync;
 

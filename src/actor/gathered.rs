@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use bevy::prelude::*;
 
+use super::movement::ReplicatedMovement;
+use crate::core::state::RigidBodyState;
 use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
 use crate::wire::extra_values::ExtraValues;
 use crate::wire::state::{Meta, Mode};
 
-/// The authority's data on an actor, beyond [`ReplicatedMovement`](crate::ReplicatedMovement).
+/// The authority's data on an actor, beyond [`ReplicatedMovement`].
 #[derive(Component, Debug, Default)]
 // Sparse, or each archetype table that new actors pass through would keep capacity for them all.
 #[component(storage = "SparseSet")]
@@ -49,6 +51,15 @@ impl Gathered {
         let meta = &mut self.meta;
         (meta.grid, meta.scale, meta.teleports) = (precision.grid(), scale, self.teleports);
         (meta.mode, meta.socket) = (mode, socket);
+        (meta.centre, meta.by_velocity) = default();
+    }
+
+    /// The gathered state, with its centre of mass.
+    pub fn state(&self, movement: &ReplicatedMovement) -> RigidBodyState {
+        RigidBodyState {
+            centre: self.meta.centre.unpack().as_vec3(),
+            ..movement.state()
+        }
     }
 
     pub fn note_teleport(&mut self) {

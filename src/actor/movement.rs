@@ -19,7 +19,7 @@ pub struct ReplicatedMovement {
     pub location: Vec3,
     /// In the world, or relative to [`frame`](Self::frame).
     pub rotation: Quat,
-    /// Metres a second, in the world or relative to [`frame`](Self::frame).
+    /// Of a body's centre of mass, in metres a second, in the world or relative to [`frame`](Self::frame).
     pub linear_velocity: Vec3,
     /// Radians a second. Zero unless the actor simulates physics.
     pub angular_velocity: Vec3,
@@ -70,6 +70,7 @@ impl ReplicatedMovement {
             linear_velocity: self.linear_velocity,
             angular_velocity: self.angular_velocity + self.turn_rate,
             asleep: self.asleep,
+            ..default()
         }
     }
 }

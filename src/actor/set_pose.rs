@@ -76,6 +76,13 @@ impl PoseWriter<'_, '_> {
         }
     }
 
+    /// Sets the point that the actor's mesh turns about.
+    pub fn set_centre(&mut self, actor: Entity, centre: Vec3) {
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.centre = centre;
+        }
+    }
+
     pub fn is_hidden(&self, actor: Entity) -> bool {
         self.smoothers
             .get(actor)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use crate::core::correction::CorrectionReason;
-use crate::core::pose::{turn_between, turned};
+use crate::core::pose::{arm, turn_between, turned};
 use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
@@ -36,7 +36,9 @@ pub(crate) struct Smoother {
     current: Isometry3d,
     /// The fixed step that led from `previous` to `current`.
     step: u64,
-    /// The visual error in position, which fades to zero.
+    /// The actor's centre of mass. The mesh turns about it, between steps and as an error fades.
+    pub centre: Vec3,
+    /// The visual error in the position of the centre, which fades to zero.
     offset: Vec3A,
     /// The visual error in rotation, as a scaled axis.
     turn: Vec3,
@@ -59,6 +61,8 @@ pub(crate) struct Smoother {
     /// The translation and rotation of the previous step.
     last_step: (Vec3A, Vec3),
     wall: Option<Wall>,
+    /// How far corrections have moved the actor since the latest step.
+    jumped: Vec3,
 }
 
 impl Smoother {
@@ -72,6 +76,7 @@ impl Smoother {
             space: Some(space),
             listed: self.listed,
             hidden: self.hidden,
+            centre: self.centre,
             ..default()
         };
     }
@@ -98,21 +103,43 @@ impl Smoother {
     /// A [`jump_to`](Self::jump_to) that is reported to the game as a correction.
     pub fn correct_to(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         self.note_correction(pose, reason);
+        // A rider that is carried with its reference frame passes nothing on it.
+        if self.space == Some(None) && reason != CorrectionReason::Carried {
+            self.jumped += Vec3::from(pose.translation - self.current.translation);
+        }
         self.jump_to(pose);
+    }
+
+    /// How far corrections have moved the actor since the latest step, if at all, and how far that
+    /// step did.
+    pub fn take_jump(&mut self) -> Option<(Vec3, Vec3)> {
+        let stride = self.current.translation - self.previous.translation;
+        (self.jumped != Vec3::ZERO).then(|| (std::mem::take(&mut self.jumped), stride.into()))
     }
 
     /// Moves the actor to `pose` as of the latest step, and leaves the mesh where it is.
     pub fn jump_to(&mut self, pose: Isometry3d) {
         let (shift, turn) = (
-            pose.translation - self.current.translation,
+            self.centre_at(pose) - self.centre_at(self.current),
             pose.rotation * self.current.rotation.inverse(),
         );
-        self.previous.translation += shift;
-        self.previous.rotation = (turn * self.previous.rotation).normalize();
+        self.previous = self.pose_about(
+            self.centre_at(self.previous) + shift,
+            (turn * self.previous.rotation).normalize(),
+        );
         self.offset -= shift;
         self.fading_for = Duration::ZERO;
         self.turn = turn_between(pose.rotation, turned(self.current.rotation, self.turn));
         self.current = pose;
+    }
+
+    fn centre_at(&self, pose: Isometry3d) -> Vec3A {
+        pose.translation + Vec3A::from(arm(pose.rotation, self.centre))
+    }
+
+    /// The pose that has this rotation, and its centre of mass at `centre`.
+    fn pose_about(&self, centre: Vec3A, rotation: Quat) -> Isometry3d {
+        Isometry3d::new(centre - Vec3A::from(arm(rotation, self.centre)), rotation)
     }
 
     /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
@@ -137,6 +164,7 @@ impl Smoother {
     pub fn record_step(&mut self, pose: Isometry3d, space: Option<Entity>, step: u64) {
         self.enter(space, pose);
         (self.previous, self.current, self.step) = (self.current, pose, step);
+        self.jumped = Vec3::ZERO;
     }
 
     /// Records the pose in a rendered frame. Movement made outside fixed steps is already smooth,
@@ -180,7 +208,7 @@ impl Smoother {
     /// Sets the offset so that the actor is drawn at `pose`.
     pub fn hold_at(&mut self, pose: Isometry3d, step: u64, share: f32) {
         let base = self.between_steps(step, share);
-        self.offset = pose.translation - base.translation;
+        self.offset = self.centre_at(pose) - self.centre_at(base);
         self.turn = turn_between(base.rotation, pose.rotation);
     }
 
@@ -258,23 +286,22 @@ impl Smoother {
             self.wall
                 .filter(|_| self.space == Some(None))
                 .map_or(Vec3A::ZERO, |wall| {
-                    let room = (wall.point - base.translation).dot(wall.inwards).max(0.0);
+                    let room = (wall.point - self.centre_at(base))
+                        .dot(wall.inwards)
+                        .max(0.0);
                     wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
                 });
-        Isometry3d::new(
-            base.translation + self.offset - overshoot,
-            turned(base.rotation, self.turn),
-        )
+        let rotation = turned(base.rotation, self.turn);
+        let swing = Vec3A::from(arm(base.rotation, self.centre) - arm(rotation, self.centre));
+        Isometry3d::new(base.translation + self.offset - overshoot + swing, rotation)
     }
 
     fn between_steps(&self, step: u64, share: f32) -> Isometry3d {
         if step != self.step || share >= 1.0 || self.previous == self.current {
             return self.current;
         }
-        Isometry3d::new(
-            self.previous
-                .translation
-                .lerp(self.current.translation, share),
+        self.pose_about(
+            (self.centre_at(self.previous)).lerp(self.centre_at(self.current), share),
             self.previous.rotation.lerp(self.current.rotation, share),
         )
     }

@@ -10,17 +10,22 @@ use bevy_replicon::prelude::*;
 use self::sources::Sources;
 use crate::actor::{
     dirty::DirtyActors, extra_values::Pack, gathered::Gathered, movement::ReplicatedMovement,
-    net_actor::NetActor,
+    net_actor::NetActor, smoother::Smoother,
 };
 use crate::core::sets::ActorSystems;
-use crate::physics::live::Physics;
+use crate::physics::{live::Physics, sync::Reshaped};
 use crate::wire::state::Mode;
 
 pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
     app.add_systems(
         FixedPostUpdate,
-        (after_step, riders::make_relative, riders::rest_frames)
+        (
+            remeasure,
+            after_step,
+            riders::make_relative,
+            riders::rest_frames,
+        )
             .chain()
             .in_set(Gather)
             .run_if(authority()),
@@ -39,13 +44,31 @@ pub(crate) fn plugin(app: &mut App) {
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Gather;
 
+/// Updates the reach of each actor whose colliders have changed, even if it is at rest.
+fn remeasure(
+    mut dirty: ResMut<DirtyActors>,
+    mut actors: Query<&mut Gathered>,
+    (mut reshaped, physics): (Reshaped, Physics),
+) {
+    for body in reshaped.bodies(&physics) {
+        if let Some(actor) = body.entity()
+            && let Ok(mut gathered) = actors.get_mut(actor)
+        {
+            let reach = physics.scene().reach(body);
+            if std::mem::replace(&mut gathered.reach, reach) != reach {
+                dirty.add(actor, &mut gathered);
+            }
+        }
+    }
+}
+
 /// Gathers every dirty actor after a fixed step. Actors that are awake stay dirty for the next.
 fn after_step(
     mut dirty: ResMut<DirtyActors>,
 
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
-
+    mut smoothers: Query<&mut Smoother>,
     sources: Sources,
 ) {
     let dirty = &mut *dirty;
@@ -66,7 +89,13 @@ fn after_step(
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             return false;
         };
+        let centre = gathered.meta.centre;
         sources.gather(actor, &mut gathered, &mut movement);
+        if gathered.meta.centre != centre
+            && let Ok(mut smoother) = smoothers.get_mut(actor)
+        {
+            smoother.centre = gathered.meta.centre.unpack().as_vec3();
+        }
         if gathered.meta.mode == Mode::Plain {
             dirty.plain.push(actor);
         }

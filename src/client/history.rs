@@ -36,7 +36,7 @@ impl History {
             .rfind(|past| tick.since(past.tick) >= 0)
             .or(self.0.front())?;
         let state = if tick.since(past.tick) > 0 {
-            RigidBodyState::still(past.state.pose())
+            past.state.stopped()
         } else {
             past.state
         };

@@ -57,6 +57,7 @@ pub(crate) fn route(
         };
         settings.set_if_neq(mirrored);
         mover.poses.resize(actor, meta.scale);
+        mover.poses.set_centre(actor, state.centre);
         // The reference frame has not arrived, so the actor's world pose is not known yet.
         let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
             if proxy.teleports.is_none() {

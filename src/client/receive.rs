@@ -18,6 +18,11 @@ use crate::wire::ack::{Ack, MAX_MISSING, Window};
 use crate::wire::snapshot::{Header, Sequence, Snapshot};
 use crate::wire::{id::ActorId, stamp::Stamp};
 
+/// A frame this long is a stall, unless the one before it was as long.
+const LONG_FRAME: Duration = Duration::from_secs(1);
+/// A longer round trip is taken to span an outage.
+const MAX_TRIP: Duration = Duration::from_secs(2);
+
 /// Which snapshots have arrived, and what the next acknowledgement must report.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct AckState {
@@ -30,6 +35,8 @@ pub(crate) struct AckState {
     unacknowledged: bool,
     /// Decaying counts of snapshots expected (x) and received (y), for the loss estimate.
     tally: Vec2,
+    /// Whether the previous frame took [`LONG_FRAME`] or more.
+    was_long: bool,
 }
 
 #[derive(SystemParam)]
@@ -49,18 +56,34 @@ pub(crate) struct Receiver<'w, 's> {
 }
 
 pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
+    let is_long = receiver.real.delta() >= LONG_FRAME;
+    let is_slow = std::mem::replace(&mut receiver.acks.was_long, is_long) && is_long;
+    let mut latest = None;
     for SnapshotBytes(bytes) in snapshots.drain() {
         match Snapshot::read(&bytes) {
-            Ok(snapshot) => receiver.take(&snapshot, bytes.len()),
+            Ok(snapshot) => {
+                if receiver.take(&snapshot, bytes.len()) {
+                    match is_slow {
+                        true => latest = Some(snapshot.header),
+                        // A round trip that spans a stall of this client says nothing about the link.
+                        false => receiver.time_trip(&snapshot.header, (!is_long).then_some(MAX_TRIP)),
+                    }
+                }
+            }
             Err(_) => receiver.problems.report("malformed snapshot", || {
                 "the server sent a malformed snapshot, which was dropped. Use a transport that checks its packets.".into()
             }),
         }
     }
+    // When every frame is long, the last snapshot to arrive has waited least, and is all there is.
+    if let Some(header) = latest {
+        receiver.time_trip(&header, Some(MAX_TRIP + receiver.real.delta()));
+    }
 }
 
 impl Receiver<'_, '_> {
-    fn take(&mut self, snapshot: &Snapshot, bytes: usize) {
+    /// Returns whether the snapshot is the newest so far.
+    fn take(&mut self, snapshot: &Snapshot, bytes: usize) -> bool {
         let header = &snapshot.header;
         // After a long outage, sequence numbers may have advanced by half their range and look old.
         let lost_touch = self
@@ -74,7 +97,7 @@ impl Receiver<'_, '_> {
         let ahead = before.map_or(1, |window| header.sequence.since(window.newest));
         let mut window = before.unwrap_or(Window::new(header.sequence));
         if before.is_some() && !window.insert(header.sequence) {
-            return;
+            return false;
         }
         (self.acks.window, self.acks.unacknowledged) = (Some(window), true);
         let span = self
@@ -115,6 +138,7 @@ impl Receiver<'_, '_> {
         {
             self.timeline.confirmed = Some(tick);
         }
+        ahead > 0
     }
 
     fn count(&mut self, snapshot: &Snapshot, bytes: usize, ahead: i32) {
@@ -125,7 +149,19 @@ impl Receiver<'_, '_> {
         self.stats.bytes += bytes as u64;
     }
 
-    /// Updates the clock estimate, timeline and input acknowledgement from the newest header.
+    /// Updates the clock estimate. The header's round trip counts only if it is under `most`.
+    fn time_trip(&mut self, header: &Header, most: Option<Duration>) {
+        let (now, step) = (self.real.elapsed(), self.fixed.timestep());
+        let server_time = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
+        let estimate = &mut self.clock.estimate;
+        let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
+        let usable = |&time: &Duration| most.is_some_and(|most| time < most);
+        estimate.observe(now, server_time, round_trip.filter(usable));
+        (self.stats.round_trip, self.stats.jitter) = (estimate.round_trip(), estimate.jitter());
+        (self.clock.p90_down, self.clock.p90_up) = (estimate.p90_down(), estimate.p90_up());
+    }
+
+    /// Updates the timeline and input acknowledgement from the newest header.
     fn keep_time(&mut self, header: &Header, empty: bool) {
         let (now, step) = (self.real.elapsed(), self.fixed.timestep());
         if step.abs_diff(header.step) > Duration::from_micros(2) {
@@ -137,19 +173,8 @@ impl Receiver<'_, '_> {
                 )
             });
         }
-        let server_time = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
-        let estimate = &mut self.clock.estimate;
-        // A round trip that spans a stall of this client says nothing about the link.
-        let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
-        let usable = |&time: &Duration| {
-            time < Duration::from_secs(2) && self.real.delta() < Duration::from_secs(1)
-        };
-        estimate.observe(now, server_time, round_trip.filter(usable));
-        let slow = (estimate.p90_down(), estimate.p90_up());
-        (self.stats.round_trip, self.stats.jitter) = (estimate.round_trip(), estimate.jitter());
         self.timeline.interval = header.interval.max(1);
         self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
-        (self.clock.p90_down, self.clock.p90_up) = slow;
         self.timeline.was_quiet = self.timeline.heard.is_some_and(|(_, empty)| empty);
         (self.timeline.heard, self.timeline.newest) = (Some((now, empty)), header.tick);
         self.report.budget_used = f32::from(header.budget_used) / 100.0;

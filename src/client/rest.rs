@@ -23,6 +23,9 @@ const MAX_FREEDOM: Duration = Duration::from_secs(1);
 /// The time allowed for the server to simulate the same disturbance.
 const GRACE: Duration = Duration::from_millis(100);
 
+/// How often a body that is awake on the server is woken. Rapier puts a slow body to sleep after 0.5 s.
+const WAKE_PERIOD: Duration = Duration::from_millis(200);
+
 /// The bodies whose axes were locked for the previous step.
 #[derive(Resource, Default, Deref, DerefMut)]
 pub(crate) struct Held(EntityHashSet);
@@ -91,7 +94,8 @@ pub(crate) fn note_pushed(
     }
 }
 
-/// Wakes, puts to sleep or puts back each actor that is asleep on the server.
+/// Wakes, puts to sleep or puts back each actor that is asleep on the server, and keeps the other
+/// bodies awake.
 pub(crate) fn keep_rest(
     (mut held, mut physics, frames): (ResMut<Held>, PhysicsMut, Frames),
     mut actors: Query<(
@@ -117,10 +121,17 @@ pub(crate) fn keep_rest(
             .filter(|&actor| targets.get(actor).is_ok_and(|target| target.state.asleep))
     };
 
+    let wakes = deadlines.now.get() % ticks(WAKE_PERIOD).max(1) as u32 == 0;
     let mut to_hold = Vec::new();
     for (actor, mut proxy, known) in &mut actors {
         let Some(place) = place_of_rest(&proxy, known, &frames) else {
             proxy.rest = Rest::default();
+            if wakes
+                && matches!(proxy.moved_by, MovedBy::Body(_))
+                && let Some(Body { id, .. }) = physics.body(actor)
+            {
+                physics.bodies().wake(id);
+            }
             continue;
         };
         let Some(body) = physics.body(actor) else {

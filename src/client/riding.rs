@@ -20,15 +20,14 @@ pub(crate) fn carry(
         else {
             continue;
         };
-        let Some((id, before)) = physics.body(actor).map(|body| (body.id, body.state())) else {
+        let Some(id) = physics.body(actor).map(|body| body.id) else {
             continue;
         };
-        if ride.state.angular_velocity != Vec3::ZERO {
-            physics.refresh_contacts(id);
-        }
+        physics.turn_with(id, &ride.state, frames.step());
         if let Some(revised) = frames.revised(ride)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
+            let before = physics.scene().body(id).state();
             let mut state = before.within(&ride.state).out_of(&revised);
             if proxy.moved_by == MovedBy::Character {
                 state.rotation = before.rotation;

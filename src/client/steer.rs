@@ -14,6 +14,7 @@ use crate::core::correction::{Correction, CorrectionReason};
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{clock::ActorClock, correction_settings::SteerSettings, problems::ActorProblems};
 use crate::physics::live::PhysicsMut;
+use crate::wire::state::Packed;
 
 /// A stationary rider whose error is in this range, in metres, is placed directly. Friction would
 /// cancel so small a corrective velocity.
@@ -37,6 +38,20 @@ pub(crate) fn steer(
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
     let moment = frames.delays.time(Correction::Steer, clock.tick() - 1);
+    // A target is renewed once a send interval. Aiming at it as it was would drag a fast body back on
+    // the steps between. A rider's target is renewed on every step.
+    let aim_at = |settings: &SteerSettings, target: &PhysicsTarget, source: &Packed| {
+        let (step, one_way) = (time.delta_secs(), clock.round_trip() / 2);
+        let most = f32::from(timeline.interval.max(1));
+        let age = match source.meta.frame {
+            Some(_) => 0.0,
+            None => moment.since(target.tick).clamp(-most, most) * step,
+        };
+        let to_wall = source.blocked_after.map_or(f32::MAX, |limit| {
+            limit - target.tick.since(source.tick) as f32 * step - settings.lead(one_way)
+        });
+        settings.aim(&target.state.ahead(age.min(to_wall.max(0.0))), one_way)
+    };
     for (actor, buffer, mut proxy, mut target, own) in &mut actors {
         if proxy.moved_by != MovedBy::Body(Correction::Steer) {
             continue;
@@ -106,7 +121,7 @@ pub(crate) fn steer(
         } else {
             settings
         };
-        let aim = settings.aim(&target.state, clock.round_trip() / 2);
+        let aim = aim_at(settings, &target, source);
         let steering = match std::mem::take(&mut proxy.restart) {
             true => Steering::Snap(CorrectionReason::Restarted),
             false => settings.steer(&body, &aim, &mut target.progress, time.delta()),
@@ -133,11 +148,11 @@ pub(crate) fn steer(
             .body(id)
             .entity()
             .filter(|&actor| done.insert(actor))
-            && let Ok((.., proxy, target, own)) = actors.get(actor)
+            && let Ok((_, buffer, proxy, target, own)) = actors.get(actor)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
             && proxy.moved_by == MovedBy::Body(Correction::Steer)
         {
-            let aim = or_shared(own, &settings).aim(&target.state, clock.round_trip() / 2);
+            let aim = aim_at(or_shared(own, &settings), target, buffer.until(target.tick));
             physics.bodies().set_state(id, &aim);
             smoother.correct_to(aim.pose(), reason);
             snapped.extend(

@@ -75,7 +75,7 @@ pub(crate) fn limit_paths(
                     && let Ok(mut smoother) = smoothers.get_mut(actor)
                 {
                     let end = unlimited(state).at(limit);
-                    smoother.stop_at(end.position, end.linear_velocity);
+                    smoother.stop_at(end.centre_of_mass(), end.linear_velocity);
                 }
             };
             buffer.limit_overtaken(|state| {
@@ -96,8 +96,8 @@ fn first_wall(path: &Path, start: f32, cast: impl Fn(Vec3, Vec3) -> Option<f32>)
     (0..8)
         .map(|piece| start + piece as f32 * PIECE)
         .find_map(|seconds| {
-            let from = path.at(seconds).position;
-            let way = path.at(seconds + PIECE).position - from;
+            let from = path.at(seconds).centre_of_mass();
+            let way = path.at(seconds + PIECE).centre_of_mass() - from;
             let share = cast(from, way.try_normalize().map(|_| way)?)?;
             Some((seconds + (share - STAND_OFF / way.length()) * PIECE).max(0.0))
         })

@@ -28,7 +28,7 @@ impl Path {
         if let Some(limit) = self.limit.filter(|&limit| seconds > limit) {
             return RigidBodyState {
                 asleep: false,
-                ..RigidBodyState::still(self.at(limit).pose())
+                ..self.at(limit).stopped()
             };
         }
         let t = seconds.clamp(-Self::MAX_SECONDS, Self::MAX_SECONDS);
@@ -36,12 +36,14 @@ impl Path {
         let linear = (start.linear_velocity + self.acceleration * t) * kept(self.linear_damping);
         let angular = start.angular_velocity * kept(self.angular_damping);
         RigidBodyState {
-            position: start.position + start.linear_velocity.midpoint(linear) * t,
+            position: start.centre_of_mass() + start.linear_velocity.midpoint(linear) * t,
             rotation: turned(start.rotation, start.angular_velocity.midpoint(angular) * t),
             linear_velocity: linear,
             angular_velocity: angular,
             asleep: false,
+            ..*start
         }
+        .uncentred(start.centre)
     }
 }
 
@@ -52,6 +54,8 @@ pub(crate) fn hermite(
     seconds: f32,
     share: f32,
 ) -> RigidBodyState {
+    let centre = to.centre;
+    let (from, to) = (from.centred(centre), to.centred(centre));
     let (s, rest) = (share, 1.0 - share);
     let curve = |span: Vec3, leaving: Vec3, arriving: Vec3| {
         span * (s * s * (3.0 - 2.0 * s)) + (leaving * rest - arriving * s) * (s * rest * seconds)
@@ -85,7 +89,9 @@ pub(crate) fn hermite(
         linear_velocity: from.linear_velocity.lerp(to.linear_velocity, s),
         angular_velocity: from.angular_velocity.lerp(to.angular_velocity, s),
         asleep: false,
+        ..from
     }
+    .uncentred(centre)
 }
 
 impl RigidBodyState {
@@ -121,6 +127,17 @@ mod tests {
         assert_eq!(top.position, Vec3::new(1.0, 1.25, 0.0));
         assert_eq!(top.linear_velocity, Vec3::X * 2.0);
         assert!(top.rotation.abs_diff_eq(Quat::from_rotation_y(0.5), 1e-6));
+    }
+
+    #[test]
+    fn paths_and_curves_turn_a_body_about_its_centre_of_mass() {
+        let mut path = thrown();
+        path.start.centre = Vec3::X;
+        let top = Vec3::new(2.0, 1.25, 0.0);
+        let between = hermite(&path.start, &path.at(0.8), 0.8, 0.625);
+        for state in [path.at(0.5), between] {
+            assert!((state.pose() * Vec3::X).abs_diff_eq(top, 1e-5));
+        }
     }
 
     #[test]

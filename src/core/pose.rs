@@ -23,6 +23,15 @@ pub(crate) fn turned(rotation: Quat, turn: Vec3) -> Quat {
     }
 }
 
+/// The offset in the world from a body's origin to its `centre`. For most bodies there is none.
+pub(crate) fn arm(rotation: Quat, centre: Vec3) -> Vec3 {
+    if centre == Vec3::ZERO {
+        centre
+    } else {
+        rotation * centre
+    }
+}
+
 /// The part of a rotation that is about Y. An upright rotation is returned bit for bit.
 pub(crate) fn upright(rotation: Quat) -> Quat {
     if (rotation.x, rotation.z) == (0.0, 0.0) {

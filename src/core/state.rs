@@ -2,7 +2,7 @@
 
 use bevy::prelude::*;
 
-use super::pose::turn_between;
+use super::pose::{arm, turn_between};
 
 /// Where a body is and how it moves.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
@@ -13,12 +13,15 @@ pub struct RigidBodyState {
     pub position: Vec3,
     /// A unit quaternion.
     pub rotation: Quat,
-    /// Metres a second.
+    /// Of the centre of mass, as in Rapier. Metres a second.
     pub linear_velocity: Vec3,
     /// Radians a second, about the world's axes.
     pub angular_velocity: Vec3,
     /// Whether it is at rest.
     pub asleep: bool,
+    /// The centre of mass, relative to the body. The body turns about it, not about `position`.
+    #[reflect(ignore)]
+    pub(crate) centre: Vec3,
 }
 
 impl RigidBodyState {
@@ -35,32 +38,65 @@ impl RigidBodyState {
         Isometry3d::new(self.position, self.rotation)
     }
 
+    /// The same body at the same pose, at rest.
+    pub(crate) fn stopped(&self) -> Self {
+        Self {
+            centre: self.centre,
+            ..Self::still(self.pose())
+        }
+    }
+
+    pub(crate) fn centre_of_mass(&self) -> Vec3 {
+        self.position + arm(self.rotation, self.centre)
+    }
+
+    /// The state of the point `centre` of the body, whose path does not depend on the body's spin.
+    pub(crate) fn centred(&self, centre: Vec3) -> Self {
+        Self {
+            position: self.position + arm(self.rotation, centre),
+            centre: Vec3::ZERO,
+            ..*self
+        }
+    }
+
+    /// Undoes [`centred`](Self::centred).
+    pub(crate) fn uncentred(&self, centre: Vec3) -> Self {
+        Self {
+            position: self.position - arm(self.rotation, centre),
+            centre,
+            ..*self
+        }
+    }
+
     /// This state relative to a moving reference frame.
     pub(crate) fn within(&self, frame: &Self) -> Self {
-        let (arm, back) = (self.position - frame.position, frame.rotation.inverse());
+        let (offset, back) = (self.position - frame.position, frame.rotation.inverse());
+        let lever = self.centre_of_mass() - frame.centre_of_mass();
         Self {
-            position: back * arm,
+            position: back * offset,
             rotation: (back * self.rotation).normalize(),
             linear_velocity: back
                 * (self.linear_velocity
                     - frame.linear_velocity
-                    - frame.angular_velocity.cross(arm)),
+                    - frame.angular_velocity.cross(lever)),
             angular_velocity: back * (self.angular_velocity - frame.angular_velocity),
             asleep: self.asleep && frame.asleep,
+            centre: self.centre,
         }
     }
 
     /// Undoes [`within`](Self::within).
     pub(crate) fn out_of(&self, frame: &Self) -> Self {
-        let arm = frame.rotation * self.position;
+        let lever = frame.rotation * (self.centre_of_mass() - frame.centre);
         Self {
-            position: frame.position + arm,
+            position: frame.position + frame.rotation * self.position,
             rotation: (frame.rotation * self.rotation).normalize(),
             linear_velocity: frame.rotation * self.linear_velocity
                 + frame.linear_velocity
-                + frame.angular_velocity.cross(arm),
+                + frame.angular_velocity.cross(lever),
             angular_velocity: frame.rotation * self.angular_velocity + frame.angular_velocity,
             asleep: self.asleep && frame.asleep,
+            centre: self.centre,
         }
     }
 
@@ -78,7 +114,7 @@ impl RigidBodyState {
         const MOMENT: f32 = 0.1;
         // Most of a body is nearer its centre than its corners are.
         let lever = reach * 0.3;
-        self.position.distance(other.position)
+        (self.centre_of_mass()).distance(other.centred(self.centre).position)
             + self.linear_velocity.distance(other.linear_velocity) * MOMENT
             + turn_between(self.rotation, other.rotation).length() * lever
             + self.angular_velocity.distance(other.angular_velocity) * MOMENT * lever

@@ -9,7 +9,7 @@ use bevy_rapier3d::{
     },
 };
 
-use crate::core::state::RigidBodyState;
+use crate::core::{pose::turn_between, state::RigidBodyState};
 
 /// Names a body within one physics world.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,6 +34,7 @@ impl Body<'_> {
             linear_velocity: self.raw.linvel(),
             angular_velocity: self.raw.angvel(),
             asleep: self.raw.is_sleeping(),
+            centre: self.raw.local_center_of_mass(),
         }
     }
 
@@ -43,6 +44,10 @@ impl Body<'_> {
 
     pub fn is_kinematic(self) -> bool {
         self.raw.is_kinematic()
+    }
+
+    pub fn is_velocity_based(self) -> bool {
+        self.raw.body_type() == RigidBodyType::KinematicVelocityBased
     }
 
     pub fn is_fixed(self) -> bool {
@@ -61,6 +66,11 @@ impl Body<'_> {
     /// Whether it is kinematic, and has not been told to go anywhere on the coming step.
     pub fn is_parked(self) -> bool {
         self.is_kinematic() && self.raw.position() == self.raw.next_position()
+    }
+
+    /// One for each axis that it can be pushed along, and zero for each that is locked.
+    pub fn free_axes(self) -> Vec3A {
+        Vec3::from(self.linear_response(Vec3::ONE).cmpgt(Vec3::ZERO)).into()
     }
 
     pub fn has_collider(self) -> bool {
@@ -116,6 +126,9 @@ impl Body<'_> {
     }
 }
 
+/// A kinematic body that moves by velocity for one step, and the pose at which it must end.
+pub(crate) struct Glide(BodyId, Pose);
+
 /// The bodies of one physics world, for changing.
 pub(crate) struct Bodies<'a>(pub(super) &'a mut RigidBodySet);
 
@@ -133,6 +146,28 @@ impl Bodies<'_> {
     /// Makes a kinematic body sweep to `pose` on the coming step.
     pub fn move_to(&mut self, id: BodyId, pose: Isometry3d) {
         self.0[id.0].set_next_kinematic_position(raw_pose(pose));
+    }
+
+    /// Spreads a position-based body's coming move over all substeps of a step of `dt` seconds.
+    /// Rapier would make it all in the first. Call [`end_glide`](Self::end_glide) after the step.
+    pub fn begin_glide(&mut self, id: BodyId, dt: f32) -> Option<Glide> {
+        let body = self.0.get(id.0)?;
+        let (from, to) = (*body.position(), *body.next_position());
+        if body.body_type() != RigidBodyType::KinematicPositionBased || from == to {
+            return None;
+        }
+        let (centre, body) = (body.local_center_of_mass(), &mut self.0[id.0]);
+        body.set_body_type(RigidBodyType::KinematicVelocityBased, true);
+        body.set_linvel((to * centre - from * centre) / dt, true);
+        body.set_angvel(turn_between(from.rotation, to.rotation) / dt, true);
+        Some(Glide(id, to))
+    }
+
+    pub fn end_glide(&mut self, Glide(id, to): Glide) {
+        if let Some(body) = self.0.get_mut(id.0) {
+            body.set_body_type(RigidBodyType::KinematicPositionBased, false);
+            body.set_position(to, false);
+        }
     }
 
     pub fn apply_impulse(&mut self, id: BodyId, impulse: Vec3) {

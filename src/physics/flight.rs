@@ -66,7 +66,7 @@ impl<'a> Scene<'a> {
     }
 
     /// What one of Rapier's steps of `dt` seconds does to a body that touches nothing, with `pull`
-    /// added to its acceleration. `None` if it has joints, or may not spin evenly about its origin.
+    /// added to its acceleration. `None` if it has joints, or may not spin evenly.
     pub fn free_flight(
         self,
         body: Body<'a>,
@@ -77,7 +77,6 @@ impl<'a> Scene<'a> {
         let inertia = mass.inv_principal_inertia;
         let is_simple = body.raw.locked_axes().is_empty()
             && body.raw.user_torque() == Vec3::ZERO
-            && mass.local_com.length_squared() < 1e-6
             && inertia.max_element() < inertia.min_element() * 1.5
             && self.jointed_to(body.id).next().is_none();
         let gain =
@@ -87,13 +86,18 @@ impl<'a> Scene<'a> {
             self.parameters.num_solver_iterations as f32,
             1.0 + body.damping() * dt,
         );
-        is_simple.then_some(move |state: RigidBodyState| RigidBodyState {
-            position: state.position
-                + (state.linear_velocity + gain * (parts + 1.0) / (2.0 * parts)) * dt,
-            rotation: turned(state.rotation, state.angular_velocity * dt),
-            linear_velocity: (state.linear_velocity + gain) / damping.x,
-            angular_velocity: state.angular_velocity / damping.y,
-            asleep: false,
+        let centre = mass.local_com;
+        is_simple.then_some(move |state: RigidBodyState| {
+            RigidBodyState {
+                position: state.centred(centre).position
+                    + (state.linear_velocity + gain * (parts + 1.0) / (2.0 * parts)) * dt,
+                rotation: turned(state.rotation, state.angular_velocity * dt),
+                linear_velocity: (state.linear_velocity + gain) / damping.x,
+                angular_velocity: state.angular_velocity / damping.y,
+                asleep: false,
+                ..state
+            }
+            .uncentred(centre)
         })
     }
 }

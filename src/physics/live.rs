@@ -5,8 +5,9 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::body::{Bodies, Body, BodyId};
+use super::body::{Bodies, Body, BodyId, entity_of};
 use super::scene::Scene;
+use crate::core::{pose::is_finite_pose, state::RigidBodyState};
 
 type Context<'w, 's, Set, Colliders> = Single<
     'w,
@@ -118,11 +119,64 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
+    /// Sets whether a kinematic body finds contacts with fixed and kinematic colliders, as a dynamic
+    /// one would. `own` gives the types that the game set on a collider.
+    pub fn touch_everything(
+        &mut self,
+        id: BodyId,
+        on: bool,
+        own: impl Fn(Entity) -> ActiveCollisionTypes,
+    ) {
+        let added = match on {
+            true => {
+                ActiveCollisionTypes::KINEMATIC_STATIC | ActiveCollisionTypes::KINEMATIC_KINEMATIC
+            }
+            false => ActiveCollisionTypes::empty(),
+        };
+        let (set, colliders, ..) = &mut *self.context;
+        for &handle in set.bodies[id.0].colliders() {
+            let change = colliders.colliders.get(handle).and_then(|collider| {
+                let types = (own(entity_of(collider.user_data)?) | added).into();
+                (collider.active_collision_types() != types).then_some(types)
+            });
+            if let Some(types) = change
+                && let Some(collider) = colliders.colliders.get_mut(handle)
+            {
+                collider.set_active_collision_types(types);
+                // Rapier looks again for the pairs that it filtered out only if the groups change.
+                let groups = collider.collision_groups();
+                collider.set_collision_groups(groups.with_filter(!groups.filter));
+                collider.set_collision_groups(groups);
+            }
+        }
+    }
+
+    /// Stops a body creeping outwards on a turning `frame`. Call it once for each step of `dt` seconds.
+    ///
+    /// Friction gives the body the deck's velocity at the start of a step, so it goes straight on
+    /// while the deck turns. This moves it back onto the arc.
+    pub fn turn_with(&mut self, id: BodyId, frame: &RigidBodyState, dt: f32) {
+        let turn = frame.angular_velocity * dt;
+        if turn == Vec3::ZERO {
+            return;
+        }
+        self.refresh_contacts(id);
+        let body = self.scene().body(id);
+        let lever = body.centre_of_mass() - frame.centre_of_mass();
+        // The creep was outwards as of the start of the step.
+        let lever = lever - turn.cross(lever);
+        let mut pose = body.state().pose();
+        pose.translation += Vec3A::from(turn.cross(turn.cross(lever)) / 2.0) * body.free_axes();
+        if body.is_dynamic() && !body.state().asleep && is_finite_pose(pose) {
+            self.bodies().set_pose(id, pose);
+        }
+    }
+
     /// Makes Rapier recompute a body's contacts on the next step.
     ///
     /// Rapier otherwise reuses their world-space lever arms until the pair has turned by 11°. On a
     /// turning deck that makes a body creep outwards by centimetres a second.
-    pub fn refresh_contacts(&mut self, id: BodyId) {
+    fn refresh_contacts(&mut self, id: BodyId) {
         let (set, colliders, ..) = &mut *self.context;
         for &handle in set.bodies[id.0].colliders() {
             if let Some(collider) = colliders.colliders.get_mut(handle) {
@@ -133,6 +187,14 @@ impl PhysicsMut<'_, '_> {
             }
         }
     }
+}
+
+/// Whether Rapier steps more than once in each tick.
+pub(crate) fn has_substeps(mode: Option<Res<TimestepMode>>) -> bool {
+    matches!(
+        mode.as_deref(),
+        Some(TimestepMode::Fixed { substeps: 2.., .. })
+    )
 }
 
 /// An entity's live body, for code that has the whole world.

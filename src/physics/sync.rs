@@ -1,8 +1,9 @@
 //! Helps Rapier's plugin to keep its world in step with the ECS.
 
-use bevy::{prelude::*, transform::components::TransformTreeChanged};
+use bevy::{ecs::system::SystemParam, prelude::*, transform::components::TransformTreeChanged};
 use bevy_rapier3d::prelude::*;
 
+use super::{body::Body, live::Physics};
 use crate::core::hierarchy::{MAX_DEPTH, descendants};
 
 /// Runs once Rapier has written bodies' poses to their transforms.
@@ -28,6 +29,54 @@ pub(crate) fn mark_changed_trees(
             entity = child_of.parent();
         }
     });
+}
+
+/// Finds the bodies whose colliders have changed, with no pass over all bodies.
+#[derive(SystemParam)]
+pub(crate) struct Reshaped<'w, 's> {
+    /// Rapier writes one when a collider is removed, or has a new shape or scale.
+    modified: Option<MessageReader<'w, 's, MassModifiedMessage>>,
+    parts: Query<'w, 's, &'static RapierColliderHandle, MovedPart>,
+}
+
+type MovedPart = (
+    With<ChildOf>,
+    Without<RigidBody>,
+    Or<(Changed<Transform>, Added<RapierColliderHandle>)>,
+);
+
+impl Reshaped<'_, '_> {
+    /// Those since the system last ran, each once.
+    pub fn bodies<'a>(&mut self, physics: &'a Physics) -> Vec<Body<'a>> {
+        let scene = physics.scene();
+        let modified = self.modified.iter_mut().flat_map(MessageReader::read);
+        let parents = (self.parts.iter())
+            .filter_map(|handle| scene.parent_of(scene.colliders.get(handle.0)?));
+        let mut bodies: Vec<_> = modified
+            .filter_map(|body| physics.body(body.0))
+            .chain(parents)
+            .collect();
+        bodies.sort_unstable_by_key(|body| body.entity());
+        bodies.dedup_by_key(|body| body.id);
+        bodies
+    }
+}
+
+/// Gives a `T` that gets a body its existing colliders. Rapier would leave them behind as scenery,
+/// and make a body with no shape or mass.
+pub(crate) fn adopt_colliders<T: Component>(
+    add: On<Add, RigidBody>,
+    bodiless: Query<(), (With<T>, Without<RapierRigidBodyHandle>)>,
+    mut commands: Commands,
+) {
+    let root = add.entity;
+    if bodiless.contains(root) {
+        commands.queue(move |world: &mut World| {
+            if world.get_entity(root).is_ok() {
+                remake_colliders(world, root);
+            }
+        });
+    }
 }
 
 /// Makes Rapier recreate the colliders at and below `root`, down to the next body. Rapier assigns a

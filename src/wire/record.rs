@@ -8,7 +8,7 @@ use bevy::math::{DVec3, IVec3, Vec3};
 
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::extra_values::{ExtraValues, ValueChanges};
-use super::rounding::{Grid, SmallestThree, StepSize, Xyzw};
+use super::rounding::{Centre, Grid, SmallestThree, StepSize, Xyzw};
 use super::state::{HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
 use super::{id::ActorId, rounding};
 use crate::core::{clock::Tick, precision::Precision};
@@ -50,7 +50,7 @@ pub(crate) fn write(
     out.vector(
         state
             .location
-            .wrapping_sub(predicted.location(state.linear)),
+            .wrapping_sub(predicted.location(state.linear, state.rotation)),
     );
     let (largest, turned) = (state.rotation.largest, predicted.rotation(state.angular));
     if out.flag(largest != rounding::largest_of(turned)) {
@@ -136,7 +136,9 @@ impl Record {
             blocked_after: None,
             asleep: self.asleep,
             falling: self.falling,
-            location: self.location.wrapping_add(predicted.location(linear)),
+            location: self
+                .location
+                .wrapping_add(predicted.location(linear, rotation)),
             rotation,
             linear,
             angular,
@@ -160,6 +162,7 @@ struct Prediction {
     angular: DVec3,
     gravity: DVec3,
     damping: DVec3,
+    centre: Centre,
 }
 
 impl Prediction {
@@ -179,6 +182,7 @@ impl Prediction {
             angular: old.angular.unpack(baseline.angular),
             gravity: HUNDREDTHS.unpack(meta.gravity) * f64::from(falling && baseline.falling),
             damping: HUNDREDTHS.unpack(meta.damping).max(DVec3::ZERO),
+            centre: meta.centre,
         }
     }
 
@@ -195,9 +199,15 @@ impl Prediction {
             .pack(self.angular / (1.0 + self.damping.y * self.seconds))
     }
 
-    fn location(&self, linear: IVec3) -> IVec3 {
+    fn location(&self, linear: IVec3, rotation: SmallestThree) -> IVec3 {
         let mean = (self.linear + self.grid.linear.unpack(linear)) / 2.0;
-        self.grid.location.pack(self.location + mean * self.seconds)
+        let mut location = self.location + mean * self.seconds;
+        // The origin swings round the centre of mass.
+        if self.centre != Centre::default() && self.seconds > 0.0 {
+            let arm = |rotation| rounding::applied(rotation, self.centre.unpack());
+            location += arm(self.rotation) - arm(rotation.parts(self.grid.rotation_bits));
+        }
+        self.grid.location.pack(location)
     }
 
     fn rotation(&self, angular: IVec3) -> Xyzw {
@@ -236,6 +246,12 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
     if out.flag(meta.mass != old.mass) {
         out.number(meta.mass.into(), 9);
     }
+    if out.flag(meta.centre != old.centre) {
+        for code in meta.centre.0 {
+            out.bits((code as u16).into(), 16);
+        }
+    }
+    out.flag(meta.by_velocity);
 }
 
 #[derive(Debug)]
@@ -251,6 +267,8 @@ struct MetaChanges {
     gravity: IVec3,
     damping: IVec3,
     mass: Option<u16>,
+    centre: Option<Centre>,
+    by_velocity: bool,
 }
 
 impl MetaChanges {
@@ -275,6 +293,11 @@ impl MetaChanges {
             gravity: input.vector()?,
             damping: input.vector()?,
             mass: input.option(|input| Ok(input.number_to(9, u16::MAX.into())? as u16))?,
+            centre: input.option(|input| {
+                let mut code = || input.bits(16).map(|bits| bits as i16);
+                Ok(Centre([code()?, code()?, code()?]))
+            })?,
+            by_velocity: input.flag()?,
         })
     }
 
@@ -291,6 +314,8 @@ impl MetaChanges {
             gravity: old.gravity.wrapping_add(self.gravity),
             damping: old.damping.wrapping_add(self.damping),
             mass: self.mass.unwrap_or(old.mass),
+            centre: self.centre.unwrap_or(old.centre),
+            by_velocity: self.by_velocity,
         }
     }
 }

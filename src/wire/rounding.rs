@@ -5,7 +5,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use bevy::math::{DVec3, IVec3, Quat};
+use bevy::math::{DVec3, IVec3, Quat, Vec3};
 
 use crate::core::precision::Precision;
 
@@ -58,6 +58,27 @@ impl Default for Grid {
             linear: StepSize(7),
             angular: StepSize(8),
         }
+    }
+}
+
+/// A centre of mass, as the signed square root of each coordinate in thousandths. That is within a
+/// millimetre at a metre from the origin, and reaches a kilometre.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Centre(pub [i16; 3]);
+
+impl Centre {
+    pub fn pack(centre: Vec3) -> Self {
+        // The centre of a symmetric body is zero only to within rounding.
+        let code = |v: f32| match v.abs() < 0.001 {
+            true => 0,
+            false => (v.abs().sqrt().copysign(v) * 1000.0).round() as i16,
+        };
+        Self(centre.to_array().map(code))
+    }
+
+    pub fn unpack(self) -> DVec3 {
+        let codes = DVec3::from_array(self.0.map(f64::from));
+        codes * codes.abs() * 1e-6
     }
 }
 
@@ -129,6 +150,12 @@ pub(crate) fn rotated(rotation: Xyzw, turn: DVec3) -> Xyzw {
     let length = (1.0 + x * x + y * y + z * z).sqrt();
     let small = [x, y, z, 1.0].map(|v| v / length);
     product((0..DOUBLINGS).fold(small, |q, _| product(q, q)), rotation)
+}
+
+/// Rotates a vector.
+pub(crate) fn applied(rotation @ [x, y, z, w]: Xyzw, to: DVec3) -> DVec3 {
+    let [x, y, z, _] = product(product(rotation, [to.x, to.y, to.z, 0.0]), [-x, -y, -z, w]);
+    DVec3::new(x, y, z)
 }
 
 fn product([ax, ay, az, aw]: Xyzw, [bx, by, bz, bw]: Xyzw) -> Xyzw {

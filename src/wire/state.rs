@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::rounding::{Grid, SmallestThree, StepSize};
+use super::rounding::{Centre, Grid, SmallestThree, StepSize};
 use super::{extra_values::ExtraValues, id::ActorId};
 use crate::core::{clock::Tick, path::Path, state::RigidBodyState};
 
@@ -81,6 +81,10 @@ pub(crate) struct Meta {
     pub damping: IVec3,
     /// See [`mass_code`]. Clients only compare it with their own.
     pub mass: u16,
+    /// The point that it turns about, and whose velocity is sent.
+    pub centre: Centre,
+    /// Whether its body is kinematic and moved by velocity, so evenly over Rapier's substeps.
+    pub by_velocity: bool,
 }
 
 impl Default for Meta {
@@ -97,6 +101,8 @@ impl Default for Meta {
             gravity: IVec3::ZERO,
             damping: IVec3::ZERO,
             mass: 0,
+            centre: Centre::default(),
+            by_velocity: false,
         }
     }
 }
@@ -153,6 +159,7 @@ impl Packed {
             linear_velocity: grid.linear.unpack(self.linear).as_vec3(),
             angular_velocity: grid.angular.unpack(self.angular).as_vec3(),
             asleep: self.asleep,
+            centre: self.meta.centre.unpack().as_vec3(),
         }
     }
 

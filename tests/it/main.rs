@@ -14,6 +14,7 @@ mod interpolation;
 mod layers;
 mod order;
 mod plain;
+mod rapier_features;
 mod replays;
 mod scale;
 mod setup;

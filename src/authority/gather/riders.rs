@@ -32,7 +32,7 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
 /// Finds this step's riders, and makes their `ReplicatedMovement` relative to what they ride.
 pub(crate) fn make_relative(
     mut found: Local<EntityHashMap<Entity>>,
-    dirty: Res<DirtyActors>,
+    (dirty, time): (Res<DirtyActors>, Res<Time<Fixed>>),
     mut physics: PhysicsMut,
     mut actors: Query<(
         &mut Gathered,
@@ -43,7 +43,7 @@ pub(crate) fn make_relative(
     let scene = physics.scene();
     let frame_state = |actor| {
         let (gathered, movement, motion) = actors.get(actor).ok()?;
-        (gathered.meta.mode == Mode::Plain && motion.is_none()).then(|| movement.state())
+        (gathered.meta.mode == Mode::Plain && motion.is_none()).then(|| gathered.state(movement))
     };
 
     // Searches outwards from each reference frame, through contacts and joints.
@@ -71,7 +71,11 @@ pub(crate) fn make_relative(
                     && gathered.meta.mode == Mode::Physics
                     && gathered.dirty
                     && movement.frame.is_none()
-                    && movement.state().within(&moving).linear_velocity.length()
+                    && gathered
+                        .state(movement)
+                        .within(&moving)
+                        .linear_velocity
+                        .length()
                         < if before.get(&rider) == Some(&frame) {
                             SPEEDS.1
                         } else {
@@ -79,7 +83,7 @@ pub(crate) fn make_relative(
                         }
                 {
                     found.insert(rider, frame);
-                    riders.push((rider, frame, moving, movement.state()));
+                    riders.push((rider, frame, moving, gathered.state(movement)));
                     open.push(above);
                 }
             }
@@ -90,10 +94,8 @@ pub(crate) fn make_relative(
         let Ok((mut gathered, mut movement, motion)) = actors.get_mut(rider) else {
             continue;
         };
-        if frame_state.angular_velocity != Vec3::ZERO
-            && let Some(Body { id, .. }) = physics.body(rider)
-        {
-            physics.refresh_contacts(id);
+        if let Some(Body { id, .. }) = physics.body(rider) {
+            physics.turn_with(id, &frame_state, time.delta_secs());
         }
         let state = match motion {
             // A character's velocity is already relative to the ground.

@@ -18,7 +18,7 @@ use crate::core::clock::{ActorClock, Tick};
 use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
 use crate::physics::{body::Body, live::Physics};
 use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
-use crate::wire::rounding::MAX_DISTANCE;
+use crate::wire::rounding::{Centre, MAX_DISTANCE};
 use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
 
 #[derive(QueryData)]
@@ -185,6 +185,15 @@ impl Sources<'_, '_> {
         if let Some((scene, body)) = physics.map(Physics::scene).zip(body) {
             if gathered.reach == 0.0 || before.asleep {
                 gathered.reach = scene.reach(body);
+            }
+            // Rapier turns these about their centre of mass. The game turns others about their origin.
+            gathered.meta.by_velocity = body.is_velocity_based();
+            if simulates || gathered.meta.by_velocity {
+                let stepped = body.state();
+                gathered.meta.centre = Centre::pack(stepped.centre);
+                if gathered.meta.centre != Centre::default() && !state.asleep {
+                    state.linear_velocity = stepped.linear_velocity;
+                }
             }
             if simulates {
                 let (meta, gravity) = (&mut gathered.meta, scene.gravity_on(body));

@@ -35,12 +35,14 @@ pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
         let (Some(then), Some(since)) = (had(0), had(ticks)) else {
             return start.state.ahead(seconds);
         };
+        let centre = start.state.centre;
+        let [right, then, since] = [start.state, then, since].map(|state| state.centred(centre));
         let (linear, angular) = (
             start.state.linear_velocity - then.linear_velocity,
             start.state.angular_velocity - then.angular_velocity,
         );
         RigidBodyState {
-            position: since.position + start.state.position - then.position + linear * seconds,
+            position: since.position + right.position - then.position + linear * seconds,
             rotation: turned(
                 since.rotation,
                 turn_between(then.rotation, start.state.rotation) + angular * seconds,
@@ -48,7 +50,9 @@ pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
             linear_velocity: since.linear_velocity + linear,
             angular_velocity: since.angular_velocity + angular,
             asleep: false,
+            ..right
         }
+        .uncentred(centre)
     };
     let states = (0..=live.present().since(start.tick)).map(corrected);
     let mut outcome = start.outcome(CorrectionReason::OverBudget, states.collect());

@@ -7,6 +7,7 @@ use bevy::prelude::*;
 use super::live::{Live, Outcome};
 use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
+use crate::client::substeps::moves_evenly;
 use crate::core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems};
 use crate::physics::hooks::ReplayHooks;
 use crate::physics::replay::{ReplayWorld, Solver};
@@ -43,7 +44,7 @@ pub(crate) fn replay(
     for tick in (1..=set.ticks as i32).map(|i| from + i) {
         replay.repeat_history(tick);
         replay.run_rules(tick);
-        (0..live.physics.substeps()).for_each(|_| replay.physics.step(solver, world));
+        replay.step(solver);
         replay.record(tick, false);
     }
     let differs = |outcome: &Outcome| {
@@ -158,6 +159,24 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         decided
             .iter()
             .for_each(|effects| effects.apply(self.physics.bodies()));
+    }
+
+    /// Steps one tick. With substeps, each obstacle moves over them as it does on the server.
+    fn step(&mut self, solver: &mut Solver) {
+        let (live, mut glides) = (self.live, Vec::new());
+        let substeps = live.physics.substeps();
+        for &id in self.set.obstacles.iter().filter(|_| substeps > 1) {
+            let body = live.physics.scene().body(id);
+            let meta = live.actor(body).map(|actor| &actor.buffer.newest().meta);
+            if meta.map_or(body.is_velocity_based(), moves_evenly) {
+                let id = self.physics.copy_of(id).id;
+                glides.extend(self.physics.bodies().begin_glide(id, live.frames.step()));
+            }
+        }
+        (0..substeps).for_each(|_| self.physics.step(solver, self.world));
+        for glide in glides {
+            self.physics.bodies().end_glide(glide);
+        }
     }
 
     /// Appends this tick to each corrected history, and starts the bodies whose start tick it is.

@@ -51,6 +51,9 @@ impl SteerSettings {
         progress: &mut Progress,
         step: Duration,
     ) -> Steering {
+        // Velocities act on the centre of mass, so that is what is steered.
+        let centre = aim.centre;
+        let (body, aim) = (body.centred(centre), aim.centred(centre));
         let (gap, turn) = (
             aim.position - body.position,
             turn_between(body.rotation, aim.rotation),
@@ -86,13 +89,17 @@ impl SteerSettings {
 
         progress.stuck = stuck;
         let dt = step.as_secs_f32();
-        Steering::Blend(RigidBodyState {
-            position: body.position + gap * self.position_lerp,
-            rotation: turned(body.rotation, turn * self.angle_lerp),
-            linear_velocity: aim.linear_velocity + gap * self.linear_gain * dt,
-            angular_velocity: aim.angular_velocity + turn * self.angular_gain * dt,
-            asleep: false,
-        })
+        Steering::Blend(
+            RigidBodyState {
+                position: body.position + gap * self.position_lerp,
+                rotation: turned(body.rotation, turn * self.angle_lerp),
+                linear_velocity: aim.linear_velocity + gap * self.linear_gain * dt,
+                angular_velocity: aim.angular_velocity + turn * self.angular_gain * dt,
+                asleep: false,
+                ..body
+            }
+            .uncentred(centre),
+        )
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod origin;
 pub(crate) mod parented;
 pub(crate) mod predicted_spawn;
 pub(crate) mod protocol;
+pub(crate) mod sendable;
 pub(crate) mod set_pose;
 pub(crate) mod smoother;
 pub(crate) mod spawn;

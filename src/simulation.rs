@@ -3,9 +3,9 @@
 pub(crate) mod character;
 pub(crate) mod context;
 pub(crate) mod control;
-pub(crate) mod finite;
 pub(crate) mod history;
 pub(crate) mod input;
+pub(crate) mod raised;
 pub(crate) mod rules;
 pub(crate) mod run_rules;
 pub(crate) mod sampling;
@@ -13,14 +13,18 @@ pub(crate) mod sets;
 pub(crate) mod step;
 
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::PhysicsSet;
 
 use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
+use crate::physics::sync::AfterWriteback;
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()
+        .init_resource::<raised::RaisedEvents>()
+        .init_resource::<raised::PosesBeforeStep>()
         .add_observer(control::mark_local)
         .add_observer(control::unmark_local)
         .configure_sets(FixedPreUpdate, ApplyArrived.after(ApplyAttachments))
@@ -41,8 +45,19 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             FixedUpdate,
-            step::run_live_step
-                .in_set(StepSystems::Drive)
-                .run_if(any_with_component::<StepHistory>),
+            (
+                step::run_live_step.run_if(any_with_component::<StepHistory>),
+                raised::save_poses.run_if(raised::any_raised),
+            )
+                .chain()
+                .in_set(StepSystems::Drive),
+        )
+        .add_systems(
+            FixedUpdate,
+            raised::trigger_events
+                .in_set(PhysicsSet::Writeback)
+                .after(AfterWriteback)
+                .after(ActorSystems::Correct)
+                .run_if(raised::any_raised),
         );
 }

@@ -3,12 +3,14 @@
 pub(crate) mod ack;
 pub(crate) mod bits;
 pub(crate) mod codec;
+pub(crate) mod described;
 pub(crate) mod extra_values;
 pub(crate) mod id;
 pub(crate) mod inputs;
 pub mod quantize;
 pub(crate) mod record;
 pub(crate) mod rounding;
+pub(crate) mod scan;
 pub(crate) mod snapshot;
 pub(crate) mod stamp;
 pub(crate) mod state;

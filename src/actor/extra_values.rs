@@ -9,7 +9,7 @@ use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{dirty::DirtyActors, gathered::Gathered};
+use super::{dirty::DirtyActors, gathered::Gathered, sendable};
 use crate::core::problems;
 use crate::core::problems::ActorProblems;
 use crate::core::sets::ActorSystems;
@@ -75,6 +75,10 @@ pub(crate) struct Received {
     pub predicts: bool,
 }
 
+/// How a received `C` updates the one that a client has, if not by replacing it.
+#[derive(Resource)]
+pub(crate) struct Merge<C>(pub fn(&mut C, C));
+
 /// A component that can be sent as an extra value.
 pub(crate) trait ExtraValue:
     Component<Mutability = Mutable> + Serialize + DeserializeOwned
@@ -113,9 +117,10 @@ fn pack<C: ExtraValue>(
     problems: Res<ActorProblems>,
 ) {
     for (actor, value, mut gathered) in &mut actors {
-        if !codec::encode(value)
-            .is_some_and(|bytes| dirty.set_value(actor, &mut gathered, key.0, Some(&bytes)))
-        {
+        let Ok(bytes) = sendable::encode(value, gathered.extra.get(key.0), &problems) else {
+            continue;
+        };
+        if !bytes.is_some_and(|bytes| dirty.set_value(actor, &mut gathered, key.0, Some(&bytes))) {
             problems.report("large value", || {
                 format!(
                     "`{}` of {actor} was not sent: a value in a record may take {MAX_VALUE} bytes, and all together {}. \
@@ -142,7 +147,7 @@ fn withdraw<C: ExtraValue>(
 fn unpack<C: ExtraValue, const PREDICTED: bool>(
     mut commands: Commands,
     mut actors: Query<(Entity, &Received, Option<&mut C>), Changed<Received>>,
-    key: Res<KeyOf<C>>,
+    (key, merge): (Res<KeyOf<C>>, Option<Res<Merge<C>>>),
 ) {
     for (actor, received, current) in &mut actors {
         match (received.values.get(key.0), current) {
@@ -150,9 +155,18 @@ fn unpack<C: ExtraValue, const PREDICTED: bool>(
             (None, None) => {}
             (Some(_), Some(_)) if PREDICTED && received.predicts => {}
             (Some(bytes), Some(current)) if codec::encode(&*current).as_deref() == Some(bytes) => {}
-            (Some(bytes), _) => {
-                if let Some(value) = codec::decode::<C>(bytes) {
-                    commands.entity(actor).insert(value);
+            (Some(bytes), current) => {
+                match (codec::decode::<C>(bytes), current.and(merge.as_deref())) {
+                    (Some(value), Some(&Merge(merge))) => {
+                        // Observers see this as they would an insertion.
+                        commands
+                            .entity(actor)
+                            .queue_silenced(move |mut actor: EntityWorldMut| {
+                                actor.modify_component(|current| merge(current, value));
+                            });
+                    }
+                    (Some(value), None) => drop(commands.entity(actor).insert(value)),
+                    (None, _) => {}
                 }
             }
         }

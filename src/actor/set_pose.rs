@@ -59,19 +59,27 @@ impl PoseWriter<'_, '_> {
     /// Moves the actor with no sweep, as a correction: the mesh catches up smoothly.
     pub fn jump_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
+        let space = self.own_space(actor);
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
-            smoother.correct_to(own, CorrectionReason::NewPath);
+            smoother.correct_in(space, own, CorrectionReason::NewPath);
         }
     }
 
     /// Teleports the actor and its mesh, with no sweep and no smoothing.
     pub fn teleport(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
-        let space = self
-            .hierarchy
-            .carrier(actor)
-            .and(self.hierarchy.parent(actor));
+        let (space, transforms) = (self.own_space(actor), self.transforms.as_readonly());
+        let frame = |space: Option<Entity>| match space {
+            Some(parent) => transforms
+                .contains(parent)
+                .then(|| self.hierarchy.world_transform(parent, &transforms).into()),
+            None => Some(GlobalTransform::IDENTITY),
+        };
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            // The teleport is reported with its length, even if the parent changed with it.
+            smoother.restate(space, |old, pose| {
+                Some(pose::into(&frame(space)?, pose::out_of(&frame(old)?, pose)))
+            });
             smoother.teleport(own, space);
         }
     }
@@ -81,6 +89,13 @@ impl PoseWriter<'_, '_> {
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
             smoother.centre = centre;
         }
+    }
+
+    /// The parent that the actor's own pose is relative to.
+    fn own_space(&self, actor: Entity) -> Option<Entity> {
+        self.hierarchy
+            .carrier(actor)
+            .and(self.hierarchy.parent(actor))
     }
 
     pub fn is_hidden(&self, actor: Entity) -> bool {

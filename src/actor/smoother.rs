@@ -68,7 +68,7 @@ pub(crate) struct Smoother {
 impl Smoother {
     /// Teleports to `pose`, dropping the offset and the previous pose.
     pub fn teleport(&mut self, pose: Isometry3d, space: Option<Entity>) {
-        self.note_correction(pose, CorrectionReason::Teleported);
+        self.note_in(space, pose, CorrectionReason::Teleported);
         *self = Self {
             corrected: self.corrected,
             previous: pose,
@@ -81,13 +81,17 @@ impl Smoother {
         };
     }
 
-    /// Adds a correction towards `pose` to this frame's `ActorCorrected` message.
+    /// Adds a correction towards a world `pose` to this frame's `ActorCorrected` message.
     pub fn note_correction(&mut self, pose: Isometry3d, reason: CorrectionReason) {
+        self.note_in(None, pose, reason);
+    }
+
+    fn note_in(&mut self, space: Option<Entity>, pose: Isometry3d, reason: CorrectionReason) {
         let (distance, angle) = (
             pose.translation.distance(self.current.translation),
             turn_between(self.current.rotation, pose.rotation).length(),
         );
-        if self.space.is_none() || distance + angle < 10.0 * NEGLIGIBLE {
+        if self.space != Some(space) || distance + angle < 10.0 * NEGLIGIBLE {
             return;
         }
         let (earlier, metres, radians) = self.corrected.unwrap_or((reason, 0.0, 0.0));
@@ -100,14 +104,40 @@ impl Smoother {
         ));
     }
 
-    /// A [`jump_to`](Self::jump_to) that is reported to the game as a correction.
+    /// A [`jump_to`](Self::jump_to) a world `pose` that is reported to the game as a correction.
     pub fn correct_to(&mut self, pose: Isometry3d, reason: CorrectionReason) {
-        self.note_correction(pose, reason);
-        // A rider that is carried with its reference frame passes nothing on it.
-        if self.space == Some(None) && reason != CorrectionReason::Carried {
-            self.jumped += Vec3::from(pose.translation - self.current.translation);
+        self.correct_in(None, pose, reason);
+    }
+
+    /// The same, to a pose in `space`. Just after reparenting there is no pose to compare it with,
+    /// and coasting hides the change instead.
+    pub fn correct_in(
+        &mut self,
+        space: Option<Entity>,
+        pose: Isometry3d,
+        reason: CorrectionReason,
+    ) {
+        if self.space.is_none_or(|own| own == space) {
+            self.note_in(space, pose, reason);
+            // A rider that is carried with its reference frame passes nothing on it.
+            if self.space == Some(None) && reason != CorrectionReason::Carried {
+                self.jumped += Vec3::from(pose.translation - self.current.translation);
+            }
+            self.jump_to(pose);
         }
-        self.jump_to(pose);
+    }
+
+    /// Restates the latest pose in `space`, if it is in another and `convert` can take it from there.
+    pub fn restate(
+        &mut self,
+        space: Option<Entity>,
+        convert: impl FnOnce(Option<Entity>, Isometry3d) -> Option<Isometry3d>,
+    ) {
+        if let Some(old) = self.space.filter(|&old| old != space)
+            && let Some(pose) = convert(old, self.current)
+        {
+            self.enter(space, pose);
+        }
     }
 
     /// How far corrections have moved the actor since the latest step, if at all, and how far that

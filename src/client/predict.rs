@@ -22,7 +22,6 @@ use crate::core::{
     correction::CorrectionReason, correction_settings::PredictSettings, param::with_param,
 };
 use crate::physics::{live::PhysicsMut, replay::Solver};
-use crate::simulation::context::Raised;
 use crate::simulation::history::StepHistory;
 use crate::simulation::step;
 use crate::simulation::step::Pushed;
@@ -82,11 +81,9 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
         }
     });
     world.trigger(Pushed(pushed));
-    let mut events = Vec::new();
     for (outcome, frames) in outcomes.into_iter().zip(frames) {
-        rewrite_past(world, outcome, frames, &mut events);
+        rewrite_past(world, outcome, frames);
     }
-    events.into_iter().for_each(|event| (event.trigger)(world));
 }
 
 /// For each tick of an outcome, the actor's reference frame as it was on that tick.
@@ -118,12 +115,7 @@ fn plan(live: &Live, mispredictions: &[Misprediction], budget: u32) -> (ReplaySe
 }
 
 /// Replaces an actor's history, step history and rules' state with the corrected ones.
-fn rewrite_past(
-    world: &mut World,
-    outcome: Outcome,
-    frames: Vec<Option<Ride>>,
-    events: &mut Vec<Raised>,
-) {
+fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) {
     let (actor, from, steps) = (outcome.actor, outcome.from, outcome.steps);
     let Some(&now) = outcome.states.last() else {
         return;
@@ -146,10 +138,10 @@ fn rewrite_past(
     }
 
     if let Some((last, _)) = steps.last() {
-        step::write_rules_state(world, actor, &last.rules);
+        step::correct_rules(world, actor, &last.rules);
     }
     for (step, raised) in steps {
-        events.extend(step::note_step(world, actor, step, raised));
+        step::note_step(world, actor, step, raised);
     }
 }
 

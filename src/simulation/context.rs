@@ -14,7 +14,7 @@ use crate::physics::{query::Solids, scene::Scene};
 /// An event that rules raised, to be triggered after the step.
 pub(crate) struct Raised {
     pub kind: TypeId,
-    pub trigger: Box<dyn FnOnce(&mut World) + Send>,
+    pub trigger: Box<dyn FnOnce(&mut World) + Send + Sync>,
 }
 
 /// What [`MoveContext::cast_ray`] met.
@@ -75,7 +75,8 @@ impl<'a> MoveContext<'a> {
         self.world
     }
 
-    /// One of the actor's components, as it is now even in a replay.
+    /// One of the actor's components, as it is now even in a replay. Rules' state is as the live
+    /// step began, and may lack its `#[serde(skip)]` fields: read those from `self`.
     pub fn get<C: Component>(&self) -> Option<&'a C> {
         self.world().get(self.entity)
     }
@@ -117,6 +118,7 @@ impl<'a> MoveContext<'a> {
 
     /// Triggers an event on this peer after the step, once however often the tick is replayed.
     ///
+    /// Observers run once Rapier has stepped and written back, so they may write any component.
     /// Every peer that runs the rules raises its own. Check the role in the observer before doing
     /// what only the authority should.
     pub fn raise<E: for<'t> Event<Trigger<'t>: Default>>(&mut self, event: E) {

@@ -4,14 +4,17 @@ use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{context::MoveContext, history::StepHistory, input::ActorInput, sampling};
-use crate::actor::extra_values::{self, KeyOf};
-use crate::wire::{codec, extra_values::ExtraValues};
+use crate::actor::extra_values::{self, KeyOf, Merge};
+use crate::wire::{codec, described, extra_values::ExtraValues};
 
 /// How input moves a [`Character`](crate::Character) or a dynamic body.
 ///
 /// The rules run on the server, in the owner's prediction, in replays and on other clients. The
 /// component that implements this is their extra state, such as a cooldown. It takes up to 64
 /// bytes, names no entities, travels with the pose, and is corrected with it.
+///
+/// A `#[serde(skip)]` field stays on its own peer, and keeps its value from step to step. A replay
+/// sees its default, and a correction resets it unless [`merge`](Self::merge) keeps it.
 pub trait MovementRules: Component<Mutability = Mutable> + Serialize + DeserializeOwned {
     /// The input that the rules read. It is added to the actor with them.
     type Input: ActorInput;
@@ -22,6 +25,12 @@ pub trait MovementRules: Component<Mutability = Mutable> + Serialize + Deseriali
     /// Another player's body gets that player's last input, without its presses. Another player's
     /// character gets the default input, and moves by its replicated acceleration.
     fn step(&mut self, input: &Self::Input, context: &mut MoveContext);
+
+    /// Takes on a corrected or received state, on a client. Implement it to keep fields that are
+    /// `#[serde(skip)]`, and take all the others from `corrected`.
+    fn merge(&mut self, corrected: Self) {
+        *self = corrected;
+    }
 }
 
 /// A force that every peer can work out, such as buoyancy or the curve of a spinning ball.
@@ -33,13 +42,65 @@ pub trait SharedForce: Component {
     fn apply(&self, context: &mut MoveContext);
 }
 
-/// One type of rules, with its state as bytes.
+/// One type of rules. Replays hold its state as bytes, and the live step borrows the component.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
-    pub key: u8,
-    pub read: fn(EntityRef) -> Option<codec::Value>,
-    pub write: fn(&mut EntityWorldMut, &[u8]),
-    pub step: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
+    key: u8,
+    correct: fn(&mut World, Entity, &[u8]),
+    replay: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
+    lend: fn(&mut World, Entity, u8) -> Option<Box<dyn Lent>>,
+}
+
+/// An actor's own rules, out of the world for the live step, so that unsent fields survive it. A
+/// copy stands in for them, since rules read the world.
+pub(crate) trait Lent {
+    fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext);
+    /// Puts the rules back, and their encoding into `state`.
+    fn give_back(self: Box<Self>, world: &mut World, actor: Entity, state: &mut ExtraValues);
+}
+
+struct Loan<R> {
+    rules: R,
+    key: u8,
+    before: Option<codec::Value>,
+}
+
+impl<R: MovementRules> Lent for Loan<R> {
+    fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext) {
+        self.rules.step(&input_in(inputs, context.world()), context);
+    }
+
+    fn give_back(self: Box<Self>, world: &mut World, actor: Entity, state: &mut ExtraValues) {
+        let after = codec::encode(&self.rules);
+        state.set(self.key, after.as_deref());
+        if let Some(mut current) = world.get_mut::<R>(actor) {
+            *current.bypass_change_detection() = self.rules;
+            if after.is_none() || after != self.before {
+                current.set_changed();
+            }
+        }
+    }
+}
+
+fn lend<R: MovementRules>(world: &mut World, actor: Entity, key: u8) -> Option<Box<dyn Lent>> {
+    let mut current = world.get_mut::<R>(actor)?;
+    let current = current.bypass_change_detection();
+    let before = codec::encode(current);
+    let copy = before
+        .as_ref()
+        .and_then(|bytes| codec::read_back(current, bytes))
+        .or_else(|| described::copy(current))?;
+    let rules = std::mem::replace(current, copy);
+    Some(Box::new(Loan { rules, key, before }))
+}
+
+fn correct<R: MovementRules>(world: &mut World, actor: Entity, bytes: &[u8]) {
+    if let (Some(mut current), Some(state)) = (world.get_mut::<R>(actor), codec::decode(bytes)) {
+        if codec::encode(&*current).as_deref() != Some(bytes) {
+            current.set_changed();
+        }
+        current.bypass_change_detection().merge(state);
+    }
 }
 
 #[derive(Resource, Default)]
@@ -49,21 +110,12 @@ pub(crate) struct RulesRegistry {
 }
 
 impl RulesRegistry {
-    /// The state of all of an actor's rules.
-    pub fn read(&self, actor: EntityRef) -> ExtraValues {
-        let mut state = ExtraValues::default();
-        for rules in &self.rules {
-            state.set(rules.key, (rules.read)(actor).as_deref());
-        }
-        state
-    }
-
     /// Runs each type of rules that has a part in `state`.
-    pub fn step(&self, state: &mut ExtraValues, inputs: &ExtraValues, context: &mut MoveContext) {
+    pub fn replay(&self, state: &mut ExtraValues, inputs: &ExtraValues, context: &mut MoveContext) {
         for rules in &self.rules {
             if let Some(next) = state
                 .get(rules.key)
-                .and_then(|own| (rules.step)(own, inputs, context))
+                .and_then(|own| (rules.replay)(own, inputs, context))
             {
                 state.set(rules.key, Some(&next));
             }
@@ -80,17 +132,18 @@ impl RulesRegistry {
     }
 }
 
-/// Writes encoded rules' state back to those of the actor's components that differ from it.
-pub(crate) fn write_state(world: &mut World, actor: Entity, state: &ExtraValues) {
+/// Takes all of an actor's rules out of the world, in the order in which they run.
+pub(crate) fn lend_all(world: &mut World, actor: Entity, all: &[Rules]) -> Vec<Box<dyn Lent>> {
+    let lend = |rules: &Rules| (rules.lend)(world, actor, rules.key);
+    all.iter().filter_map(lend).collect()
+}
+
+/// Merges a corrected state into the actor's rules.
+pub(crate) fn correct_state(world: &mut World, actor: Entity, state: &ExtraValues) {
     for (key, bytes) in state.iter() {
-        if let Some(&rules) = world
-            .resource::<RulesRegistry>()
-            .rules
-            .iter()
-            .find(|rules| rules.key == key)
-            && (rules.read)(world.entity(actor)).is_some_and(|current| *current != *bytes)
-        {
-            (rules.write)(&mut world.entity_mut(actor), bytes);
+        let all = &world.resource::<RulesRegistry>().rules;
+        if let Some(&rules) = all.iter().find(|rules| rules.key == key) {
+            (rules.correct)(world, actor, bytes);
         }
     }
 }
@@ -102,20 +155,15 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
     };
     let _ = app.try_register_required_components::<R, R::Input>();
     let _ = app.try_register_required_components::<R, StepHistory>();
-    app.world_mut()
+    app.insert_resource(Merge(R::merge))
+        .world_mut()
         .get_resource_or_init::<RulesRegistry>()
         .rules
         .push(Rules {
             key,
-            read: |actor| codec::encode(actor.get::<R>()?),
-            write: |actor, bytes| {
-                if let (Some(mut current), Some(state)) =
-                    (actor.get_mut::<R>(), codec::decode(bytes))
-                {
-                    *current = state;
-                }
-            },
-            step: |state, inputs, context| {
+            correct: correct::<R>,
+            lend: lend::<R>,
+            replay: |state, inputs, context| {
                 let mut state = codec::decode::<R>(state)?;
                 state.step(&input_in(inputs, context.world()), context);
                 codec::encode(&state)

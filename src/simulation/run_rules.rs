@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 
 use super::context::{MoveContext, Raised};
-use super::rules::{RulesRegistry, input_in};
+use super::rules::{Lent, RulesRegistry, input_in};
 use super::{character::capsule::Character, history::RulesState};
 use crate::core::{clock::Tick, pose::upright, problems::ActorProblems, state::RigidBodyState};
 use crate::physics::body::{Bodies, Body, BodyId};
@@ -46,11 +46,11 @@ impl Effects {
 }
 
 /// Runs one step of an actor's rules and forces, in the live world or a replay's. Without inputs, a
-/// character only stands.
+/// character only stands. The live step has the `lent` rules, and a replay only their encoded state.
 pub(crate) fn run_rules(
     world: &World,
     physics: Scene,
-    (tick, is_replay): (Tick, bool),
+    (tick, lent): (Tick, Option<&mut [Box<dyn Lent>]>),
     (actor, own): (Entity, Body),
     inputs: Option<&ExtraValues>,
     rules: &mut RulesState,
@@ -66,7 +66,7 @@ pub(crate) fn run_rules(
         role: world.get(actor).copied().unwrap_or_default(),
         tick,
         step: world.resource::<Time<Fixed>>().timestep(),
-        is_replay,
+        is_replay: lent.is_none(),
         gravity: physics.gravity,
         body: start,
         motion: rules.motion,
@@ -80,10 +80,14 @@ pub(crate) fn run_rules(
     };
     let registry = world.resource::<RulesRegistry>();
     let is_character = context.get::<Character>().is_some();
-    match inputs {
-        None => context.stand(),
-        Some(_) if is_character && rules.state.0.is_empty() => context.walk(),
-        Some(inputs) => registry.step(&mut rules.state, inputs, &mut context),
+    match (inputs, lent) {
+        (None, _) => context.stand(),
+        (_, Some([])) if is_character => context.walk(),
+        (_, None) if is_character && rules.state.0.is_empty() => context.walk(),
+        (Some(inputs), Some(lent)) => lent
+            .iter_mut()
+            .for_each(|own| own.step(inputs, &mut context)),
+        (Some(inputs), None) => registry.replay(&mut rules.state, inputs, &mut context),
     }
     if is_character {
         // A teleport or a parent may have left it leaning.

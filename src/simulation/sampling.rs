@@ -6,12 +6,12 @@ use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 use super::control::{ControlledBy, LocallyControlled};
 use super::input::{ActorInput, Arrived, Sampled};
 use super::sets::{ApplyArrived, NotePresses, StepSystems};
-use super::{character::capsule::Character, finite::is_finite, history::StepHistory};
+use super::{character::capsule::Character, history::StepHistory};
 use crate::actor::extra_values::{KeyOf, Received, Unpack};
-use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered};
+use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered, sendable};
 use crate::core::problems::ActorProblems;
-use crate::wire::codec::{MAX_VALUE, Value};
 use crate::wire::{codec, extra_values::ExtraValues, inputs::MAX_INPUT_BYTES, view::VIEW_KEY};
+use crate::wire::{codec::MAX_VALUE, scan::is_finite};
 
 /// The most presses that may be queued, so that a flood of them does not play out for ever.
 const MAX_QUEUED: usize = 16;
@@ -93,8 +93,13 @@ fn sample<I: ActorInput>(
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
         sampled.pressed |= is_ours && has_press(input);
-        let mut put = |field: fn(&mut Sampled) -> &mut ExtraValues, value: Option<Value>| {
+        let mut put = |field: fn(&mut Sampled) -> &mut ExtraValues, input: Option<&I>| {
             let bytes = field(&mut sampled);
+            let encoded = input.map(|input| sendable::encode(input, bytes.get(key.0), &problems));
+            let Ok(value) = encoded.unwrap_or(Ok(None)) else {
+                bytes.set(key.0, None);
+                return;
+            };
             let fits = value.is_some()
                 && bytes.set(key.0, value.as_deref())
                 && bytes
@@ -115,21 +120,20 @@ fn sample<I: ActorInput>(
             }
         };
         let input = checked(input.clone());
-        put(
-            |sampled| &mut sampled.local,
-            input.as_ref().and_then(codec::encode),
-        );
+        put(|sampled| &mut sampled.local, input.as_ref());
         match &map {
             Some(map) if is_ours => {
                 put(
                     |sampled| &mut sampled.outgoing,
-                    input.and_then(|input| codec::encode(&translated(input, map.to_server()))),
+                    input
+                        .map(|input| translated(input, map.to_server()))
+                        .as_ref(),
                 );
             }
             Some(_) => {}
             None => put(
                 |sampled| &mut sampled.held,
-                input.and_then(|input| codec::encode(&without_presses(input))),
+                input.map(without_presses).as_ref(),
             ),
         }
     }

@@ -7,6 +7,7 @@ use super::{
     character::{capsule::Character, motion::CharacterMotion},
     context::Raised,
     input::Sampled,
+    raised::RaisedEvents,
     rules::{self, RulesRegistry},
     run_rules::run_rules,
 };
@@ -29,19 +30,16 @@ pub(crate) enum Stepping {
 #[derive(Event)]
 pub(crate) struct Pushed(pub Vec<Entity>);
 
-/// Runs the rules of every actor for this tick, applies their effects, and triggers their events.
+/// Runs the rules of every actor for this tick, applies their effects, and queues their events.
 pub(crate) fn run_live_step(
     world: &mut World,
     physics: &mut SystemState<Physics>,
     actors: &mut QueryState<(EntityRef, &NetRole), (With<StepHistory>, Without<Attachment>)>,
 ) {
-    let Some(physics) = physics.get(world).ok().filter(Physics::is_running) else {
+    let Some(live) = physics.get(world).ok().filter(Physics::is_running) else {
         return;
     };
-    let (scene, tick) = (physics.scene(), world.resource::<ActorClock>().tick());
-    // All rules run before any effect applies, so entity order, which differs by peer, is
-    // irrelevant.
-    let (mut decided, mut pushed) = (Vec::new(), Vec::new());
+    let mut due = Vec::new();
     for (actor, &role) in actors.iter(world) {
         let stepping = match actor.get() {
             Some(&stepping) => stepping,
@@ -51,31 +49,43 @@ pub(crate) fn run_live_step(
         };
         let is_movable =
             |body: &Body| body.is_enabled() && (body.is_dynamic() || actor.contains::<Character>());
-        let Some(body) = physics
-            .body(actor.id())
-            .filter(|body| stepping != Stepping::Skip && is_movable(body))
-        else {
-            continue;
-        };
-        let inputs = actor
-            .get()
+        if stepping != Stepping::Skip
+            && let Some(body) = live.body(actor.id()).filter(is_movable)
+        {
+            due.push((actor.id(), body.id, stepping, Vec::new()));
+        }
+    }
+    let all = world.resource::<RulesRegistry>().rules.clone();
+    for (actor, .., lent) in &mut due {
+        *lent = rules::lend_all(world, *actor, &all);
+    }
+
+    // All rules run before any effect applies, so entity order, which differs by peer, is
+    // irrelevant.
+    let Ok(live) = physics.get(world) else { return };
+    let (scene, tick) = (live.scene(), world.resource::<ActorClock>().tick());
+    let (mut decided, mut pushed) = (Vec::with_capacity(due.len()), Vec::new());
+    for (actor, body, stepping, mut lent) in due {
+        let inputs = world
+            .get(actor)
             .map_or_else(default, |sampled: &Sampled| sampled.local.clone());
         let mut rules = RulesState {
-            motion: actor.get().copied().unwrap_or_default(),
-            state: world.resource::<RulesRegistry>().read(actor),
+            motion: world.get(actor).copied().unwrap_or_default(),
+            state: default(),
         };
         let given = (stepping == Stepping::Run).then_some(&inputs);
         let effects = run_rules(
             world,
             scene,
-            (tick, false),
-            (actor.id(), body),
+            (tick, Some(&mut lent)),
+            (actor, scene.body(body)),
             given,
             &mut rules,
         );
         pushed.extend(effects.pushed().filter_map(|id| scene.body(id).entity()));
         decided.push((
-            actor.id(),
+            actor,
+            lent,
             RulesStep {
                 tick,
                 inputs,
@@ -91,33 +101,41 @@ pub(crate) fn run_live_step(
         }
     });
     world.trigger(Pushed(pushed));
-    let mut events = Vec::new();
-    for (actor, step, effects) in decided {
-        write_rules_state(world, actor, &step.rules);
-        events.extend(note_step(world, actor, step, effects.events));
+    for (actor, lent, mut step, effects) in decided {
+        for own in lent {
+            own.give_back(world, actor, &mut step.rules.state);
+        }
+        write_motion(world, actor, step.rules.motion);
+        note_step(world, actor, step, effects.events);
     }
-    events.into_iter().for_each(|event| (event.trigger)(world));
 }
 
-pub(crate) fn write_rules_state(world: &mut World, actor: Entity, rules: &RulesState) {
-    if let Some(mut motion) = world.get_mut::<CharacterMotion>(actor) {
-        motion.set_if_neq(rules.motion);
-    }
-    rules::write_state(world, actor, &rules.state);
+/// Gives an actor the rules' state that a replay ended with.
+pub(crate) fn correct_rules(world: &mut World, actor: Entity, rules: &RulesState) {
+    write_motion(world, actor, rules.motion);
+    rules::correct_state(world, actor, &rules.state);
 }
 
-/// Records a step on a client, and returns those of its events that are new.
+fn write_motion(world: &mut World, actor: Entity, motion: CharacterMotion) {
+    if let Some(mut current) = world.get_mut::<CharacterMotion>(actor) {
+        current.set_if_neq(motion);
+    }
+}
+
+/// Records a step on a client, and queues those of its events that are new.
 pub(crate) fn note_step(
     world: &mut World,
     actor: Entity,
     step: RulesStep,
     mut events: Vec<Raised>,
-) -> Vec<Raised> {
+) {
     if world.get(actor) != Some(&NetRole::Authority)
         && let Some(mut steps) = world.get_mut::<StepHistory>(actor)
     {
         events.retain(|event| steps.is_new_event(step.tick, event.kind));
         steps.push(step);
     }
-    events
+    if !events.is_empty() {
+        world.resource_mut::<RaisedEvents>().0.append(&mut events);
+    }
 }

@@ -4,6 +4,8 @@ use bincode::config;
 use serde::{Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
+use super::scan;
+
 /// The most bytes that one input, or one value in a record, may take.
 pub(crate) const MAX_VALUE: usize = 64;
 /// bincode counts the memory that decoding claims, which is more than the bytes that it reads.
@@ -11,7 +13,7 @@ const MAX_CLAIM: usize = MAX_VALUE * 64;
 
 pub(crate) type Value = SmallVec<[u8; MAX_VALUE]>;
 
-/// `None` if it is too large.
+/// `None` if it is too large, or holds a map or list of unknown length.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Option<Value> {
     let mut bytes = Value::from_buf([0; MAX_VALUE]);
     let len = bincode::serde::encode_into_slice(value, &mut bytes, config::standard()).ok()?;
@@ -24,4 +26,10 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
         bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>())
             .ok()?;
     (used == bytes.len() && used <= MAX_VALUE).then_some(value)
+}
+
+/// Decodes the `bytes` that `value` was encoded to. `None` if another peer could not read them.
+pub(crate) fn read_back<T: Serialize + DeserializeOwned>(value: &T, bytes: &[u8]) -> Option<T> {
+    // With a field left out, the bytes may well decode, but to another value.
+    scan::is_complete(value).then(|| decode(bytes))?
 }

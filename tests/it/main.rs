@@ -10,6 +10,7 @@ mod diagnostics;
 mod driving;
 mod faults;
 mod frames;
+mod game_types;
 mod interpolation;
 mod layers;
 mod order;

@@ -8,13 +8,16 @@ use crate::actor::{hierarchy::Hierarchy, spawn::Spawn};
 use crate::core::clock::{ActorClock, TickTime};
 use crate::core::correction::Correction;
 use crate::physics::past::{Past, Rewound};
-use crate::simulation::{character::capsule::Character, control::ControlledBy};
+use crate::simulation::{
+    character::capsule::Character, control::ControlledBy, raised::PosesBeforeStep,
+};
 
 /// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
 /// that rules raised.
 #[derive(SystemParam)]
 pub struct Rewind<'w, 's> {
     histories: Res<'w, PoseHistories>,
+    before_step: Res<'w, PosesBeforeStep>,
     settings: Res<'w, RewindSettings>,
     clock: Res<'w, ActorClock>,
     time: Res<'w, Time<Fixed>>,
@@ -37,12 +40,24 @@ impl Rewind<'_, '_> {
     /// The world as the client that controls `actor` drew it when it sent this step's input, each
     /// actor at the tick of its own correction.
     ///
-    /// For a host's player or a bot, and on a client, it is the world as it is.
+    /// For a host's player or a bot, and on a client, it is the world as it is. In the observer of
+    /// a raised event, that is the world as the rules saw it, before the step.
     pub fn seen_by(&self, actor: Entity) -> Rewound<'_> {
         let poses = self.histories.0.iter().filter_map(|(&other, history)| {
             Some((other, history.at(self.drawn_time(actor, other)?)))
         });
-        self.past.with(actor, poses)
+        let is_rewound = |other| {
+            self.histories.0.contains_key(&other) && self.drawn_time(actor, other).is_some()
+        };
+        let others = self
+            .before_step
+            .0
+            .iter()
+            .filter(|&&(other, _)| !is_rewound(other));
+        self.past.with(
+            actor,
+            poses.chain(others.map(|&(other, pose)| (other, Some(pose)))),
+        )
     }
 
     /// The time at which the client that controls `viewer` drew `other`.

@@ -143,7 +143,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                 let inputs = inputs_of(world, actor, tick);
                 let given = (world.get(actor) != Some(&Stepping::Stand)).then_some(&inputs);
                 let mut effects =
-                    run_rules(world, scene, (tick, true), (actor, copy), given, rules);
+                    run_rules(world, scene, (tick, None), (actor, copy), given, rules);
                 let (rules, events) = (rules.clone(), std::mem::take(&mut effects.events));
                 outcome.steps.push((
                     RulesStep {

@@ -1,34 +1,60 @@
-//! Finds NaN and infinity anywhere in a value, with a serializer that writes nothing.
+//! Looks through a whole value, with a serializer that writes nothing.
 
 use std::fmt::Error;
 
 use serde::{Serialize, Serializer, ser};
 
+/// Whether the value is free of NaN and infinity.
 pub(crate) fn is_finite(value: &impl Serialize) -> bool {
-    value.serialize(Finite).is_ok()
+    value.serialize(Scan::Numbers).is_ok()
 }
 
-struct Finite;
+/// Whether `skip_serializing_if` leaves out no named field of the value.
+pub(crate) fn is_complete(value: &impl Serialize) -> bool {
+    value.serialize(Scan::Fields).is_ok()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scan {
+    Numbers,
+    Fields,
+}
+
+impl Scan {
+    /// Fails if this is the scan that looks for such a fault.
+    #[inline]
+    fn fault_in(self, scan: Self) -> Result<(), Error> {
+        if self == scan { Err(Error) } else { Ok(()) }
+    }
+}
 
 macro_rules! accept {
-    ($result:ty = $value:expr; $($method:ident($($kind:ty),*))+) => {
-        $(fn $method(self, $(_: $kind),*) -> Result<$result, Error> { Ok($value) })+
+    ($($method:ident($($kind:ty),*))+) => {
+        $(#[inline] fn $method(self, $(_: $kind),*) -> Result<(), Error> { Ok(()) })+
+    };
+}
+
+macro_rules! open {
+    ($($method:ident($($kind:ty),*))+) => {
+        $(#[inline] fn $method(self, $(_: $kind),*) -> Result<Self, Error> { Ok(self) })+
     };
 }
 
 macro_rules! look_into {
     ($($method:ident($($kind:ty),*))+) => {
-        $(fn $method<T: Serialize + ?Sized>(self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(Finite) })+
+        $(fn $method<T: Serialize + ?Sized>(self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(self) })+
     };
 }
 
 macro_rules! look_into_each {
-    ($($compound:ident: $($method:ident($($kind:ty),*))+;)+) => {
-        $(impl ser::$compound for Finite {
+    ($($compound:ident: $($method:ident($($kind:ty),*))+ $(, $skip:ident)?;)+) => {
+        $(impl ser::$compound for Scan {
             type Ok = ();
             type Error = Error;
 
-            $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(Finite) })+
+            $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(*self) })+
+
+            $(#[inline] fn $skip(&mut self, _: Name) -> Result<(), Error> { self.fault_in(Scan::Fields) })?
 
             fn end(self) -> Result<(), Error> { Ok(()) }
         })+
@@ -37,7 +63,7 @@ macro_rules! look_into_each {
 
 type Name = &'static str;
 
-impl Serializer for Finite {
+impl Serializer for Scan {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Self;
@@ -48,21 +74,27 @@ impl Serializer for Finite {
     type SerializeStruct = Self;
     type SerializeStructVariant = Self;
 
+    #[inline]
     fn serialize_f32(self, value: f32) -> Result<(), Error> {
         self.serialize_f64(value.into())
     }
 
+    #[inline]
     fn serialize_f64(self, value: f64) -> Result<(), Error> {
-        value.is_finite().then_some(()).ok_or(Error)
+        if value.is_finite() {
+            Ok(())
+        } else {
+            self.fault_in(Self::Numbers)
+        }
     }
 
-    accept! { () = ();
+    accept! {
         serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
         serialize_none() serialize_unit() serialize_unit_struct(Name) serialize_unit_variant(Name, u32, Name)
     }
-    accept! { Self = Self;
+    open! {
         serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
         serialize_tuple_struct(Name, usize) serialize_tuple_variant(Name, u32, Name, usize)
         serialize_struct(Name, usize) serialize_struct_variant(Name, u32, Name, usize)
@@ -76,8 +108,8 @@ look_into_each! {
     SerializeTupleStruct: serialize_field();
     SerializeTupleVariant: serialize_field();
     SerializeMap: serialize_key() serialize_value();
-    SerializeStruct: serialize_field(Name);
-    SerializeStructVariant: serialize_field(Name);
+    SerializeStruct: serialize_field(Name), skip_field;
+    SerializeStructVariant: serialize_field(Name), skip_field;
 }
 
 #[cfg(test)]

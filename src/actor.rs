@@ -8,17 +8,21 @@ pub(crate) mod extra_values;
 pub(crate) mod gathered;
 pub(crate) mod hierarchy;
 pub(crate) mod joints;
+pub(crate) mod level;
 pub(crate) mod life;
+pub(crate) mod mentions;
 pub(crate) mod movement;
 pub(crate) mod net_actor;
 pub(crate) mod origin;
 pub(crate) mod parented;
 pub(crate) mod predicted_spawn;
+pub(crate) mod presence;
 pub(crate) mod protocol;
 pub(crate) mod sendable;
 pub(crate) mod set_pose;
 pub(crate) mod smoother;
 pub(crate) mod spawn;
+pub(crate) mod switches;
 pub(crate) mod target;
 
 use bevy::prelude::*;
@@ -28,9 +32,12 @@ use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
-/// Adds the systems that apply attachments and protect the transforms of parented bodies.
-pub(crate) fn attachments(app: &mut App) {
+/// Adds the systems that keep the hierarchy and the bodies in line with each actor.
+pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<parented::Locals>()
+        .init_resource::<level::Level>()
+        .add_observer(level::note_signature)
+        .add_observer(level::forget_signature)
         .add_observer(apply_attachment::spare_attached)
         .add_observer(parented::refuse_cycle)
         .add_observer(adopt_colliders::<net_actor::NetActor>)
@@ -52,6 +59,9 @@ pub(crate) fn attachments(app: &mut App) {
         .add_systems(
             FixedUpdate,
             (
+                presence::take_out
+                    .after(PhysicsSet::SyncBackend)
+                    .before(ActorSystems::Correct),
                 parented::save_locals
                     .after(ActorSystems::Correct)
                     .before(PhysicsSet::StepSimulation),

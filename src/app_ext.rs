@@ -92,9 +92,10 @@ pub trait ActorAppExt: sealed::Sealed {
     ///
     /// Replicon does not expose a filter's scope, so without this an actor's movement is withheld
     /// from any client for which the filter hides something. Call it after `add_visibility_filter`.
+    /// For an `AllExcept` scope it takes one more of replicon's 32 visibility bits.
     fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
         #[cfg(feature = "server")]
-        crate::server::visibility::declare_component_only::<F>(self.app().world_mut());
+        crate::server::visibility::declare_component_only::<F>(self.app());
         self
     }
 }

@@ -17,6 +17,7 @@ pub(crate) mod history;
 pub(crate) mod input;
 pub(crate) mod interpolate;
 pub(crate) mod joints;
+pub(crate) mod level;
 pub(crate) mod life;
 pub(crate) mod mismatch;
 pub(crate) mod on_rep;
@@ -48,8 +49,10 @@ use self::clock::slew::{self, ServerClock};
 use self::predict::mispredictions::{Mispredictions, find_mispredictions};
 use self::stats::{ServerReport, SnapshotStats};
 use crate::actor::{
-    apply_attachment::ApplyAttachments, extra_values::Unpack, life::clear_at_end,
-    protocol::Channels,
+    apply_attachment::ApplyAttachments,
+    extra_values::Unpack,
+    life::clear_at_end,
+    protocol::{Channels, NextToBackend},
 };
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::physics::{live::has_substeps, origin};
@@ -70,9 +73,9 @@ impl Plugin for ActorClientPlugin {
         let connected = || in_state(ClientState::Connected);
         let on_rep = || {
             (
-                despawn::cancel_despawns,
-                life::adopt,
-                receive::receive,
+                (despawn::note_mentions, despawn::restart_respawned).chain(),
+                (life::adopt, life::review_unsent, level::despawn_gone).chain_ignore_deferred(),
+                (receive::receive, life::stop_withheld).chain(),
                 predicted_spawn::resolve,
                 walls::limit_paths,
                 input::learn_roles,
@@ -95,11 +98,20 @@ impl Plugin for ActorClientPlugin {
             .init_resource::<timeline::Timeline>()
             .add_observer(life::note_spawn)
             .add_observer(life::forget)
+            .add_observer(life::resume)
+            .add_observer(level::replace)
             .add_observer(refusal::explain)
             .add_observer(predicted_spawn::expect)
             .add_observer(predicted_spawn::leave_stand_in)
             .init_resource::<view::ViewReport>()
+            .init_resource::<despawn::Mentioned>()
             .add_systems(Startup, despawn::intercept_despawns)
+            .add_systems(
+                PreUpdate,
+                despawn::find_mentions
+                    .in_set(NextToBackend)
+                    .run_if(connected()),
+            )
             .add_systems(
                 RunFixedMainLoop,
                 (
@@ -164,6 +176,7 @@ impl Plugin for ActorClientPlugin {
                     view::send_overrides.run_if(any_with_component::<LocallyControlled>),
                     receive::acknowledge,
                     input::send,
+                    level::ask,
                 )
                     .chain()
                     .after(CheckSettings)
@@ -176,6 +189,7 @@ impl Plugin for ActorClientPlugin {
                     refusal::suspect,
                     predicted_spawn::abandon,
                     life::clear_session,
+                    level::clear_session,
                 )
                     .chain()
                     .after(ClientSystems::Reset),

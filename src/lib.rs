@@ -64,6 +64,7 @@ pub mod prelude {
             net_actor::{NetActor, NetRole, Relevancy},
             origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
             predicted_spawn::PredictedSpawn,
+            presence::{ActorAbsent, KeepOnClients},
             smoother::DrawnPose,
             target::PhysicsTarget,
         },

@@ -18,13 +18,16 @@ pub(crate) mod replay;
 pub(crate) mod scene;
 pub(crate) mod sensors;
 pub(crate) mod setup;
+pub(crate) mod switch;
 pub(crate) mod sync;
 
 use bevy::prelude::*;
 use bevy_rapier3d::{plugin::systems::writeback_rigid_bodies, prelude::*};
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_systems(PreStartup, setup::check_rapier)
+    app.add_observer(sync::drop_cloned_body)
+        .add_observer(sync::drop_cloned_collider)
+        .add_systems(PreStartup, setup::check_rapier)
         .add_systems(
             FixedFirst,
             setup::keep_timestep.run_if(resource_exists::<setup::OurTimestep>),

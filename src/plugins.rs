@@ -6,13 +6,14 @@ use bevy_replicon::prelude::*;
 
 use crate::actor::dirty::{DirtyActors, FindMoved};
 use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
-use crate::actor::{dirty, extra_values, life, protocol};
+use crate::actor::{dirty, extra_values, life, protocol, switches};
 use crate::authority::gather::Gather;
 use crate::authority::{gather, rewind};
 use crate::core::correction::{ActorCorrected, Correction};
 use crate::core::correction_settings::{
     InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
 };
+use crate::core::settings::Overrides;
 use crate::core::settings::{CheckSettings, add_setting};
 use crate::core::{clock, problems};
 use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};
@@ -44,12 +45,12 @@ pub struct ActorSharedPlugin;
 
 impl Plugin for ActorSharedPlugin {
     fn build(&self, app: &mut App) {
-        add_setting::<Correction>(app);
-        add_setting::<SteerSettings>(app);
-        add_setting::<PredictSettings>(app);
-        add_setting::<InterpolateSettings>(app);
-        add_setting::<ReceiveSettings>(app);
-        add_setting::<CharacterSettings>(app);
+        add_setting::<Correction>(app, Overrides::OnActors);
+        add_setting::<SteerSettings>(app, Overrides::OnActors);
+        add_setting::<PredictSettings>(app, Overrides::OnActors);
+        add_setting::<InterpolateSettings>(app, Overrides::Nowhere);
+        add_setting::<ReceiveSettings>(app, Overrides::Nowhere);
+        add_setting::<CharacterSettings>(app, Overrides::Nowhere);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
             .init_resource::<WorldOrigin>()
@@ -91,7 +92,7 @@ impl Plugin for ActorSharedPlugin {
                 crate::physics::plugin,
                 life::plugin,
                 time::plugin,
-                actor::attachments,
+                actor::plugin,
             ));
         #[cfg(feature = "server")]
         app.configure_sets(
@@ -104,6 +105,7 @@ impl Plugin for ActorSharedPlugin {
                 protocol::plugin,
                 gather::plugin,
                 extra_values::plugin,
+                switches::plugin,
                 simulation::plugin,
                 character::plugin,
                 rewind::plugin,

@@ -8,6 +8,7 @@ pub(crate) mod time;
 
 use bevy::prelude::*;
 
+use crate::core::settings::Overrides;
 use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
 
 /// Moves each [`SmoothedMesh`](crate::SmoothedMesh), and updates each
@@ -19,7 +20,7 @@ pub struct ActorSmoothingPlugin;
 
 impl Plugin for ActorSmoothingPlugin {
     fn build(&self, app: &mut App) {
-        add_setting::<SmoothingSettings>(app);
+        add_setting::<SmoothingSettings>(app, Overrides::OnActors);
         app.init_resource::<meshes::Offsets>()
             .init_resource::<draw::Active>()
             .add_systems(First, meshes::remove_offsets)

@@ -1,7 +1,10 @@
 //! The server: sends each client the movement that it needs, within its bandwidth budget.
 //!
 //! `register` quantizes each actor's gathered state into the `registry`. `relevancy` and `interest`
-//! decide which actors each client has. On each send tick, `send` goes through the connections:
+//! decide which actors each client has, `presence` tells replicon, and `references` looks after the
+//! components and messages that name an actor.
+//!
+//! On each send tick, `send` goes through the connections:
 //! `due` finds the actors that need a record and gives each a `priority`, `packing` fits them to
 //! the `budget`, and `write` encodes the snapshots.
 //!
@@ -15,14 +18,18 @@ pub(crate) mod connection;
 pub(crate) mod due;
 pub(crate) mod encode_cache;
 pub(crate) mod events;
+pub(crate) mod held;
 pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod interest;
 pub(crate) mod joints;
+pub(crate) mod level;
 pub(crate) mod metering;
 pub(crate) mod packing;
 pub(crate) mod predicted_spawn;
+pub(crate) mod presence;
 pub(crate) mod priority;
+pub(crate) mod references;
 pub(crate) mod register;
 pub(crate) mod registry;
 pub(crate) mod relevancy;
@@ -37,11 +44,15 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use self::settings::{RelevancySettings, SendSettings};
+use self::visibility::SetVisibility;
 use crate::actor::apply_attachment::ApplyAttachments;
 use crate::actor::protocol::{Channels, NextToBackend};
+use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, spawn::Spawn};
 use crate::authority::gather::Gather;
 use crate::core::sets::ActorSystems;
+use crate::core::settings::Overrides;
 use crate::core::settings::{CheckSettings, add_setting};
+use crate::simulation::control::ControlledBy;
 use crate::simulation::sets::ApplyArrived;
 
 /// Sends actors' movement to each authorized client.
@@ -50,21 +61,43 @@ pub struct ActorServerPlugin;
 
 impl Plugin for ActorServerPlugin {
     fn build(&self, app: &mut App) {
-        add_setting::<SendSettings>(app);
-        add_setting::<budget::BudgetSettings>(app);
-        add_setting::<RelevancySettings>(app);
+        add_setting::<SendSettings>(app, Overrides::Nowhere);
+        add_setting::<budget::BudgetSettings>(app, Overrides::OnClients);
+        add_setting::<RelevancySettings>(app, Overrides::OnClients);
         if !app.world().contains_resource::<Channels>() {
             return;
         }
         let running = || in_state(ServerState::Running);
         app.init_resource::<registry::ActorRegistry>()
             .init_resource::<send::SendTimer>()
-            .init_resource::<relevancy::RelevancyBit>()
+            .init_resource::<presence::Changes>()
             .init_resource::<visibility::VisibilityRules>()
             .add_observer(connection::add_connection)
             .add_observer(register::unregister)
             .add_observer(input::release_actors)
             .add_observer(predicted_spawn::offer)
+            .add_observer(level::note_despawn)
+            .add_observer(
+                presence::note_change::<Add, (Replicated, NetActor, Pooled, KeepOnClients)>,
+            )
+            .add_observer(
+                presence::note_change::<Remove, (NetActor, Spawn, KeepOnClients, ChildOf)>,
+            )
+            .add_observer(presence::note_change::<Insert, (ChildOf, ControlledBy)>)
+            .add_observer(presence::note_change::<Discard, ControlledBy>)
+            .add_observer(presence::unhide_ended)
+            .add_observer(presence::pause)
+            .add_observer(presence::resume)
+            .add_systems(PreStartup, presence::claim_bits)
+            .configure_sets(
+                PostUpdate,
+                SetVisibility
+                    .after(ActorSystems::PreReplication)
+                    .after(ServerSystems::IncrementTick)
+                    .before(ActorSystems::Smooth)
+                    .before(ServerSystems::Send)
+                    .run_if(resource_changed::<ServerTick>),
+            )
             .add_systems(
                 FixedPreUpdate,
                 (input::assign, input::take_due)
@@ -78,6 +111,7 @@ impl Plugin for ActorServerPlugin {
                 (
                     connection::receive,
                     input::receive_overrides,
+                    level::answer,
                     metering::refill,
                     register::free_expired,
                 )
@@ -100,18 +134,23 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 PostUpdate,
                 (
-                    (register::register_new, joints::mirror_joints)
+                    (
+                        (register::register_new, presence::mark_lasting),
+                        joints::mirror_joints,
+                    )
                         .chain()
                         .after(Gather)
                         .in_set(ActorSystems::PreReplication),
                     (relevancy::find_viewers, relevancy::show_relevant)
                         .chain()
-                        .after(ActorSystems::PreReplication)
-                        .after(ServerSystems::IncrementTick)
-                        .before(ActorSystems::Smooth)
-                        .before(ServerSystems::Send)
-                        .run_if(resource_changed::<ServerTick>),
-                    (visibility::note_appearances, metering::meter_others)
+                        .in_set(SetVisibility),
+                    (
+                        (references::tie_named, references::hold_messages)
+                            .chain()
+                            .run_if(resource_changed::<ServerTick>),
+                        visibility::note_appearances,
+                        metering::meter_others,
+                    )
                         .chain()
                         .in_set(NextToBackend),
                 )

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
@@ -113,6 +114,7 @@ fn apply(world: &mut World, actor: Entity) {
     let on_dynamic = lineage(world, mount)
         .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
     let mut entity = world.entity_mut(actor);
+    let was_disabled = attachment.disabled;
     match entity.get::<RigidBody>().copied() {
         Some(body) if attachment.welded => {
             attachment.own_body = Some(body);
@@ -128,17 +130,22 @@ fn apply(world: &mut World, actor: Entity) {
                 attachment.own_body = Some(body);
                 entity.insert(RigidBody::KinematicPositionBased);
             }
-            if on_dynamic && !entity.contains::<RigidBodyDisabled>() {
-                attachment.disabled = true;
-                entity.insert(RigidBodyDisabled);
-            } else if !on_dynamic && std::mem::take(&mut attachment.disabled) {
-                entity.remove::<RigidBodyDisabled>();
-            }
+            attachment.disabled =
+                on_dynamic && (was_disabled || !entity.contains::<RigidBodyDisabled>());
         }
         None => {}
     }
+    let disabled = attachment.disabled;
     if let Some(mut stored) = entity.get_mut::<Attachment>() {
         *stored.bypass_change_detection() = attachment;
+    }
+    // This comes after the store, so that the marker is not taken for the game's and replicated.
+    if disabled {
+        if !entity.contains::<RigidBodyDisabled>() {
+            entity.insert(RigidBodyDisabled);
+        }
+    } else if was_disabled {
+        entity.remove::<RigidBodyDisabled>();
     }
     if remake {
         remake_colliders(world, actor);
@@ -186,8 +193,8 @@ fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Enti
 pub(crate) fn spare_attached(
     despawn: On<Despawn, Children>,
     mut commands: Commands,
-    mut parents: Query<&mut Children>,
-    attached: Query<&GlobalTransform, With<Attachment>>,
+    mut parents: Query<&mut Children, Allow<Disabled>>,
+    attached: Query<&GlobalTransform, (With<Attachment>, Allow<Disabled>)>,
 ) {
     let Ok(mut children) = parents.get_mut(despawn.entity) else {
         return;

@@ -65,7 +65,8 @@ impl Attachment {
 
 /// Marks a client's actor whose parent has not arrived, so that its place is unknown.
 ///
-/// Until the parent does arrive, the actor waits out of sight, 100 km below the client's origin.
+/// Until the parent does arrive, the actor waits out of sight, 100 km below the client's origin. One
+/// that was already drawn first stays where it was for 1.5 s, in case it has only been let go.
 #[derive(Component, Debug, Default)]
 pub struct AwaitingParent {
     pub(crate) since: Duration,

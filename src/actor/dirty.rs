@@ -57,6 +57,7 @@ impl DirtyActors {
         value: Option<&[u8]>,
     ) -> bool {
         if gathered.extra.get(key) != value {
+            gathered.extra_changed = true;
             self.add(actor, gathered);
         }
         gathered.extra.set(key, value)

@@ -30,6 +30,10 @@ pub(crate) struct Stamped<E> {
     pub event: E,
 }
 
+/// The channels of announced events, which arrive even if the client lacks their actor.
+#[derive(Resource, Default)]
+pub(crate) struct EventChannels(pub Vec<usize>);
+
 pub(crate) trait Announceable:
     Serialize + DeserializeOwned + Clone + Send + Sync + 'static
 {
@@ -51,6 +55,15 @@ pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
     }
     let is_new = !is_registered::<E>(app.world());
     if is_new {
+        let channel = app
+            .world()
+            .resource::<RepliconChannels>()
+            .server_channels()
+            .len();
+        app.world_mut()
+            .get_resource_or_init::<EventChannels>()
+            .0
+            .push(channel);
         app.add_server_message::<Stamped<E>>(Channel::Ordered);
     }
     is_new

@@ -5,6 +5,7 @@ use std::{
     marker::PhantomData,
 };
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
 use serde::{Serialize, de::DeserializeOwned};
@@ -48,7 +49,8 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     }
     let key = u8::try_from(registered.0.len())
         .ok()
-        .filter(|&count| count < MAX_TYPES)
+        // One more, since `SwitchedOff` takes a key too.
+        .filter(|&count| count <= MAX_TYPES)
         .map(|count| count + FIRST_KEY);
     registered.0.push(TypeId::of::<T>());
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
@@ -111,7 +113,10 @@ pub(crate) fn plugin(app: &mut App) {
 }
 
 fn pack<C: ExtraValue>(
-    mut actors: Query<(Entity, &C, &mut Gathered), Or<(Changed<C>, Added<Gathered>)>>,
+    mut actors: Query<
+        (Entity, &C, &mut Gathered),
+        (Or<(Changed<C>, Added<Gathered>)>, Allow<Disabled>),
+    >,
     mut dirty: ResMut<DirtyActors>,
     key: Res<KeyOf<C>>,
     problems: Res<ActorProblems>,
@@ -135,7 +140,7 @@ fn pack<C: ExtraValue>(
 
 fn withdraw<C: ExtraValue>(
     remove: On<Remove, C>,
-    mut actors: Query<&mut Gathered>,
+    mut actors: Query<&mut Gathered, Allow<Disabled>>,
     dirty: Option<ResMut<DirtyActors>>,
     key: Res<KeyOf<C>>,
 ) {

@@ -20,6 +20,8 @@ pub(crate) struct Gathered {
     /// Whether gravity alone acts on the body.
     pub falling: bool,
     pub extra: ExtraValues,
+    /// Whether an extra value has changed since the actor was last gathered.
+    pub extra_changed: bool,
     /// The latest pose that lag compensation recorded.
     pub last_sample: Option<PoseSample>,
     /// Whether input or movement rules drive the actor, so that its path cannot be extrapolated.
@@ -60,6 +62,12 @@ impl Gathered {
             centre: self.meta.centre.unpack().as_vec3(),
             ..movement.state()
         }
+    }
+
+    /// Forgets its movement, so that it is gathered as a new actor if it begins again.
+    pub fn restart(&mut self) {
+        (self.ready, self.meta.mode) = (false, Mode::default());
+        self.note_teleport();
     }
 
     pub fn note_teleport(&mut self) {

@@ -1,6 +1,7 @@
 //! Computes current world poses from `Transform`s, since `GlobalTransform` is a step or a frame
 //! old.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
@@ -8,13 +9,13 @@ use super::net_actor::NetActor;
 use crate::core::pose::{out_of, with_pose};
 use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
 
-pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform>;
+pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform, Allow<Disabled>>;
 
 /// Finds an entity's ancestors, the actor that carries it, and its world pose.
 #[derive(SystemParam)]
 pub(crate) struct Hierarchy<'w, 's> {
-    parents: Query<'w, 's, &'static ChildOf>,
-    actors: Query<'w, 's, Option<&'static RigidBody>, With<NetActor>>,
+    parents: Query<'w, 's, &'static ChildOf, Allow<Disabled>>,
+    actors: Query<'w, 's, Option<&'static RigidBody>, (With<NetActor>, Allow<Disabled>)>,
 }
 
 impl Hierarchy<'_, '_> {

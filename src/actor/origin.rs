@@ -1,10 +1,13 @@
 //! The floating origin: each peer's own offset from the shared zero, and shifting it.
 
+use bevy::ecs::entity::EntityHashSet;
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{math::DVec3, prelude::*};
 
+use super::net_actor::NetActor;
 use super::smoother::{DrawnPose, Smoother};
 use super::{gathered::Gathered, movement::ReplicatedMovement, target::PhysicsTarget};
-use crate::core::problems;
+use crate::core::problems::{self, ActorProblems};
 use crate::physics::origin::shift_physics;
 
 /// Where this peer's `Vec3::ZERO` lies, measured from the zero that all peers share.
@@ -41,6 +44,7 @@ impl WorldOrigin {
 pub struct ShiftOrigin(pub Vec3);
 
 /// Keeps an entity that is not in the world, such as a camera for the interface, where it is.
+/// An actor cannot have it.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
 #[type_path = "bevy_replicon_actors::movement::origin"]
 #[reflect(Component)]
@@ -66,26 +70,49 @@ impl Command for ShiftOrigin {
             );
         }
         world.get_resource_or_init::<WorldOrigin>().0 += self.0.as_dvec3();
-        let _ = world.run_system_cached_with(shift_entities, self.0);
-        let _ = world.run_system_cached_with(shift_physics, self.0);
+        let fixed = world.run_system_cached_with(shift_entities, self.0);
+        let _ = world.run_system_cached_with(shift_physics, (self.0, fixed.unwrap_or_default()));
         world.trigger(OriginShifted { by: self.0 });
     }
 }
 
+/// Returns the entities that stay where they are.
 fn shift_entities(
     In(by): In<Vec3>,
-    mut roots: Query<(Entity, &mut Transform), (Without<ChildOf>, Without<IgnoreOriginShift>)>,
-    mut globals: Query<&mut GlobalTransform>,
-    children: Query<&Children>,
-    mut actors: Query<(
-        &mut Smoother,
-        &mut DrawnPose,
-        &mut Gathered,
-        &mut ReplicatedMovement,
-        Option<&mut PhysicsTarget>,
-    )>,
-) {
-    for (root, mut transform) in &mut roots {
+    mut roots: Query<
+        (
+            Entity,
+            &mut Transform,
+            Has<IgnoreOriginShift>,
+            Has<NetActor>,
+        ),
+        (Without<ChildOf>, Allow<Disabled>),
+    >,
+    mut globals: Query<&mut GlobalTransform, Allow<Disabled>>,
+    children: Query<&Children, Allow<Disabled>>,
+    mut actors: Query<
+        (
+            &mut Smoother,
+            &mut DrawnPose,
+            &mut Gathered,
+            &mut ReplicatedMovement,
+            Option<&mut PhysicsTarget>,
+        ),
+        Allow<Disabled>,
+    >,
+    problems: Option<Res<ActorProblems>>,
+) -> EntityHashSet {
+    let mut fixed = EntityHashSet::new();
+    for (root, mut transform, ignores, is_actor) in &mut roots {
+        if ignores && !is_actor {
+            fixed.extend(children.iter_descendants(root).chain([root]));
+            continue;
+        }
+        if let Some(problems) = problems.as_ref().filter(|_| ignores) {
+            problems.report_once("ignore shift", || {
+                format!("actor {root} was shifted despite its `IgnoreOriginShift`, since its place is the same for every peer. Remove that or `NetActor`.")
+            });
+        }
         transform.translation -= by;
         for entity in children.iter_descendants(root).chain([root]) {
             if let Ok(mut global) = globals.get_mut(entity) {
@@ -102,4 +129,5 @@ fn shift_entities(
         }
         target.into_iter().for_each(|mut target| target.shift(-by));
     }
+    fixed
 }

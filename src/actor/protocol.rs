@@ -2,9 +2,11 @@
 
 use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*};
+use serde::{Deserialize, Serialize};
 
-use super::joints::Joints;
 use super::spawn::{read_spawn, write_spawn};
+use super::{joints::Joints, level::LevelQuery, presence::Lasting};
+use crate::core::clock::Tick;
 use crate::wire;
 
 pub(crate) fn plugin(app: &mut App) {
@@ -17,6 +19,7 @@ pub(crate) fn plugin(app: &mut App) {
         snapshots: known.server_channels().len(),
         upstream: known.client_channels().len(),
         overrides: known.client_channels().len() + 1,
+        notices: known.server_channels().len() + 1,
     };
     app.insert_resource(channels)
         .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
@@ -30,7 +33,10 @@ pub(crate) fn plugin(app: &mut App) {
             Ok(OverrideBytes(bytes.split_off(0)))
         })
         .replicate_with((RuleFns::new(write_spawn, read_spawn), ReplicationMode::Once))
-        .replicate::<Joints>();
+        .replicate::<Joints>()
+        .replicate_once::<Lasting>()
+        .add_server_message::<Notice>(Channel::Ordered)
+        .add_client_message::<LevelQuery>(Channel::Ordered);
 }
 
 /// Runs a set between replicon and its backend, in both directions.
@@ -82,6 +88,7 @@ pub(crate) struct Channels {
     pub snapshots: usize,
     pub upstream: usize,
     pub overrides: usize,
+    pub notices: usize,
 }
 
 #[derive(Message)]
@@ -94,6 +101,15 @@ pub(crate) struct UpstreamBytes(pub Bytes);
 /// A client's list of per-actor correction overrides, still encoded.
 #[derive(Message)]
 pub(crate) struct OverrideBytes(pub Bytes);
+
+/// What the server tells a client about an actor for which it will send no record.
+#[derive(Message, Serialize, Deserialize)]
+pub(crate) enum Notice {
+    /// The actor with this id is withheld from this tick on, though the client may keep its entity.
+    Withheld(u32, Tick),
+    /// The level actors with these signatures were despawned.
+    Despawned(Vec<u64>),
+}
 
 fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {
     Err("actor messages are written straight to their channel".into())

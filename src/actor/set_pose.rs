@@ -1,5 +1,6 @@
 //! Sets an actor's pose, keeping its `Transform`, its body and its smoothing consistent.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{hierarchy::Hierarchy, smoother::Smoother};
@@ -13,8 +14,8 @@ use crate::physics::{body::Body, live::PhysicsMut};
 #[derive(SystemParam)]
 pub(crate) struct PoseWriter<'w, 's> {
     pub hierarchy: Hierarchy<'w, 's>,
-    pub transforms: Query<'w, 's, &'static mut Transform>,
-    smoothers: Query<'w, 's, &'static mut Smoother>,
+    pub transforms: Query<'w, 's, &'static mut Transform, Allow<Disabled>>,
+    smoothers: Query<'w, 's, &'static mut Smoother, Allow<Disabled>>,
     pub physics: Option<PhysicsMut<'w, 's>>,
 }
 

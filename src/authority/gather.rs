@@ -3,6 +3,7 @@
 pub(crate) mod riders;
 pub(crate) mod sources;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
@@ -67,7 +68,7 @@ fn after_step(
     mut dirty: ResMut<DirtyActors>,
 
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
-    mut actors: Query<(&mut Gathered, &mut ReplicatedMovement)>,
+    mut actors: Query<(&mut Gathered, &mut ReplicatedMovement), Allow<Disabled>>,
     mut smoothers: Query<&mut Smoother>,
     sources: Sources,
 ) {
@@ -89,6 +90,10 @@ fn after_step(
         let Ok((mut gathered, mut movement)) = actors.get_mut(actor) else {
             return false;
         };
+        if !sources.knows(actor) {
+            gathered.dirty = false;
+            return false;
+        }
         let centre = gathered.meta.centre;
         sources.gather(actor, &mut gathered, &mut movement);
         if gathered.meta.centre != centre

@@ -9,10 +9,11 @@ use bevy::prelude::*;
 
 use self::settings::RewindSettings;
 use super::gather::Gather;
+use crate::core::settings::Overrides;
 use crate::core::{sets::ActorSystems, settings::add_setting};
 
 pub(crate) fn plugin(app: &mut App) {
-    add_setting::<RewindSettings>(app);
+    add_setting::<RewindSettings>(app, Overrides::Nowhere);
     let serving = in_state(bevy_replicon::prelude::ServerState::Running);
     app.init_resource::<history::PoseHistories>()
         .add_observer(history::shift)

@@ -1,18 +1,27 @@
 //! Delays a despawn until its actor is drawn at the tick of the despawn.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
+use bevy::ecs::component::ComponentId;
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
 };
+use bevy_replicon::shared::replication::rules::ReplicationRules;
+use bevy_replicon::shared::{backend::channels::ServerChannel, server_entity_map::ServerEntityMap};
+use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::snapshot_buffer::SnapshotBuffer;
+use crate::actor::level::{FromLevel, Level};
+use crate::actor::presence::Lasting;
 use crate::actor::spawn::Spawn;
+use crate::actor::{
+    apply_attachment::clear_attachment, attachment::Attachment, mentions::entities_in,
+};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction::Correction;
 use crate::presentation::time::{Delays, DrawnTime};
-use crate::wire::state::Packed;
 
 /// The longest that a despawn is delayed, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
@@ -23,9 +32,13 @@ pub(crate) struct PendingDespawn {
     /// The estimated despawn tick. The actor's last record gives the exact one, if it arrives.
     tick: Tick,
     since: Duration,
-    /// The spawn state at the time of the despawn, to detect a respawn.
-    spawned_with: Arc<Packed>,
+    /// Whether a component has named the actor since. Its entity must then stay, though empty.
+    is_named: bool,
 }
+
+/// When the client last asked the server about its level actors.
+#[derive(Resource)]
+pub(crate) struct AskedAt(pub Duration);
 
 #[derive(SystemParam)]
 pub(crate) struct PendingDespawns<'w, 's> {
@@ -37,6 +50,7 @@ pub(crate) struct PendingDespawns<'w, 's> {
             &'static PendingDespawn,
             Option<&'static SnapshotBuffer>,
         ),
+        Allow<Disabled>,
     >,
     time: Res<'w, Time<Real>>,
 }
@@ -62,53 +76,135 @@ impl PendingDespawns<'_, '_> {
     }
 }
 
-/// Replicon's original despawn function, which handles every entity that is not an actor.
+/// The despawn function that the game gave replicon, if it gave one.
 #[derive(Resource)]
-struct UsualDespawn(DespawnFn);
+struct GamesDespawn(Option<DespawnFn>);
 
 /// Replaces replicon's despawn function with one that marks actors as [`PendingDespawn`].
 pub(crate) fn intercept_despawns(world: &mut World) {
-    let usual = std::mem::replace(
+    let hook = std::mem::replace(
         &mut world.resource_mut::<ReplicationRegistry>().despawn,
         despawn,
     );
-    world.insert_resource(UsualDespawn(usual));
+    let is_default = std::ptr::fn_addr_eq(hook, ReplicationRegistry::default().despawn);
+    world.insert_resource(GamesDespawn((!is_default).then_some(hook)));
 }
 
 fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
-    let Some(spawn) = entity.get::<Spawn>() else {
-        return (entity.resource::<UsualDespawn>().0)(context, entity);
-    };
+    if let Some(&FromLevel(hash)) = entity.get() {
+        entity.resource_mut::<Level>().note_despawn(hash);
+    }
+    // Only replicon can make a context, so the game's function cannot be called later.
+    if let Some(hook) = entity.resource::<GamesDespawn>().0 {
+        entity.remove::<(Spawn, Lasting)>();
+        return hook(context, entity);
+    }
+    let now = entity.resource::<Time<Real>>().elapsed();
+    // This may be the stand-in for a level actor that was loaded late, and is about to be matched.
+    let is_replaced = entity.contains::<Lasting>()
+        && !entity.contains::<FromLevel>()
+        && (entity.get_resource()).is_some_and(|&AskedAt(at)| now < at + MAX_STAY);
+    if !entity.contains::<Spawn>() || is_replaced {
+        return entity.despawn();
+    }
     let age = entity.resource::<Delays>().of(Correction::Steer);
-    let pending = PendingDespawn {
-        spawned_with: spawn.state.clone(),
-        tick: entity.resource::<ActorClock>().tick() - age as i32,
-        since: entity.resource::<Time<Real>>().elapsed(),
-    };
-    entity.insert(pending);
+    let tick = entity.resource::<ActorClock>().tick() - age as i32;
+    entity.insert(PendingDespawn {
+        tick,
+        since: now,
+        is_named: false,
+    });
 }
 
 pub(crate) fn despawn_due(mut commands: Commands, despawns: PendingDespawns, drawn: DrawnTime) {
-    for item @ (actor, ..) in &despawns.actors {
-        if despawns.has_ended(item, &drawn) {
-            commands.entity(actor).try_despawn();
+    for item @ (actor, pending, _) in &despawns.actors {
+        match (despawns.has_ended(item, &drawn), pending.is_named) {
+            (true, true) => drop(commands.entity(actor).queue_silenced(empty)),
+            (true, false) => commands.entity(actor).try_despawn(),
+            (false, _) => {}
         }
     }
 }
 
-/// Restarts an actor that became visible again while its despawn was pending. Replicon overwrites
-/// the existing entity in that case, rather than spawning a new one.
-pub(crate) fn cancel_despawns(
-    mut commands: Commands,
-    actors: Query<(Entity, &Spawn, &PendingDespawn)>,
-) {
-    for (actor, spawn, _) in actors
-        .iter()
-        .filter(|(_, spawn, pending)| !Arc::ptr_eq(&spawn.state, &pending.spawned_with))
-    {
-        commands
-            .entity(actor)
-            .remove::<(PendingDespawn, Spawn)>()
-            .insert(spawn.clone());
+/// Leaves the placeholder that replicon would have made for a name, had the despawn not been delayed.
+fn empty(mut actor: EntityWorldMut) {
+    let entity = actor.id();
+    actor.world_scope(|world| {
+        // A despawned socket hands what is attached to it back to the actor.
+        while let Some(&child) = world
+            .get::<Children>(entity)
+            .and_then(|children| children.first())
+        {
+            match world.get::<Attachment>(child) {
+                Some(_) => clear_attachment(world, child),
+                None => drop(world.despawn(child)),
+            }
+        }
+    });
+    actor.remove::<Spawn>().retain::<(Remote, ConfirmHistory)>();
+}
+
+/// The server's entities that the components in this frame's replication messages name.
+#[derive(Resource, Default)]
+pub(crate) struct Mentioned(Vec<Entity>);
+
+pub(crate) fn find_mentions(mut mentioned: ResMut<Mentioned>, messages: Res<ClientMessages>) {
+    for channel in [ServerChannel::Updates, ServerChannel::Mutations] {
+        let entities = messages
+            .iter_received(channel)
+            .flat_map(|message| entities_in(message));
+        mentioned.0.extend(entities.map(|(entity, _)| entity));
     }
+}
+
+pub(crate) fn note_mentions(
+    (mut mentioned, map): (ResMut<Mentioned>, Res<ServerEntityMap>),
+    mut actors: Query<&mut PendingDespawn, (Without<FromLevel>, Allow<Disabled>)>,
+) {
+    for entity in mentioned.0.drain(..) {
+        if let Some(Ok(mut pending)) = map
+            .to_client()
+            .get(&entity)
+            .map(|&actor| actors.get_mut(actor))
+        {
+            pending.is_named = true;
+        }
+    }
+}
+
+/// Restarts each actor whose `Spawn` replicon has overwritten: one that is sent again while its
+/// despawn is pending, or a level actor that is matched with another of the server's entities.
+pub(crate) fn restart_respawned(
+    mut commands: Commands,
+    actors: Query<(Entity, Ref<Spawn>), (With<SnapshotBuffer>, Changed<Spawn>, Allow<Disabled>)>,
+) {
+    for (actor, spawn) in actors.iter().filter(|(_, spawn)| !spawn.is_added()) {
+        (commands.entity(actor).queue_silenced(remove_stale))
+            .try_remove::<Spawn>()
+            .try_insert(Spawn::clone(&spawn));
+    }
+}
+
+/// Removes the replicated components that were not sent again, as a despawn would have.
+fn remove_stale(mut actor: EntityWorldMut) {
+    let Some(despawned) = actor.get_change_ticks::<PendingDespawn>() else {
+        return;
+    };
+    let world = actor.world();
+    let own = [
+        world.component_id::<Transform>(),
+        world.component_id::<ChildOf>(),
+    ];
+    let is_stale = |&id: &ComponentId| {
+        let ticks = actor
+            .get_change_ticks_by_id(id)
+            .filter(|_| !own.contains(&Some(id)));
+        ticks.is_some_and(|ticks| {
+            (despawned.added).is_newer_than(ticks.changed, world.read_change_tick())
+        })
+    };
+    let rules = world.resource::<ReplicationRules>().iter();
+    let ids = rules.flat_map(|rule| &rule.components).map(|rule| rule.id);
+    let stale: Vec<_> = ids.filter(is_stale).collect();
+    actor.remove_by_ids(&stale);
 }

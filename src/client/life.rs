@@ -1,5 +1,6 @@
 //! The lifecycle of a client's proxies, from their spawn to the end of the connection.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
@@ -10,21 +11,25 @@ use super::{
     proxies::Proxies, proxy_state::ProxyState, receive::AckState, snapshot_buffer::SnapshotBuffer,
     timeline::Timeline, view::ViewReport,
 };
-use crate::actor::life::{Begins, Ends};
+use crate::actor::life::{Begins, Ends, Pooled, Unseen};
 use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::presence::{ActorAbsent, Lasting};
+use crate::actor::{apply_attachment::clear_attachment, attachment::Attachment};
 use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, gathered::Gathered, joints::Joints,
     smoother::Smoother, spawn::Spawn, target::PhysicsTarget,
 };
+use crate::actor::{level::FromLevel, protocol::Notice};
 use crate::core::clock::ActorClock;
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
 use crate::simulation::{control::LocallyControlled, step::Stepping};
+use crate::wire::id::ActorId;
 
 /// Queues each actor that replicon spawns, for [`adopt`].
 pub(crate) fn note_spawn(
     begins: Begins,
     mut proxies: ResMut<Proxies>,
-    remote: Query<(), With<Remote>>,
+    remote: Query<(), (With<Remote>, Allow<Disabled>)>,
 ) {
     if remote.contains(begins.entity) {
         proxies.arrived.push(begins.entity);
@@ -35,10 +40,10 @@ pub(crate) fn note_spawn(
 pub(crate) fn adopt(
     mut commands: Commands,
     mut proxies: ResMut<Proxies>,
-    spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>)>,
+    spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
 ) {
     for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
-        let Ok((spawn, predicted, false)) = spawns.get(actor) else {
+        let Ok((spawn, predicted, false, was_absent)) = spawns.get(actor) else {
             continue;
         };
         proxies.entities.insert(spawn.id, actor);
@@ -50,18 +55,104 @@ pub(crate) fn adopt(
             teleports: predicted.then_some(spawn.state.meta.teleports),
             ..default()
         };
+        if was_absent {
+            (commands.entity(actor).remove::<ActorAbsent>())
+                .queue_silenced(|mut actor: EntityWorldMut| set_hidden(&mut actor, false));
+        }
         let buffer = SnapshotBuffer::new((*spawn.state).clone());
         commands
             .entity(actor)
-            .insert((NetRole::SimulatedProxy, buffer, proxy))
+            .insert((Adopted, NetRole::SimulatedProxy, buffer, proxy))
             .insert_if(Unseen, || !predicted)
             .insert_if_new(NetActor::default());
     }
 }
 
-/// Marks a proxy that has not been placed and shown yet.
+/// Marks an entity that this client treats as one of the server's actors, with a `Spawn` or without.
 #[derive(Component)]
-pub(crate) struct Unseen;
+pub(crate) struct Adopted;
+
+/// Handles the entities that have no `Spawn`: a lasting actor is absent, and any other is no longer
+/// an actor.
+pub(crate) fn review_unsent(
+    mut commands: Commands,
+    actors: Query<
+        (Entity, Has<Lasting>, Has<ActorAbsent>),
+        (
+            With<Remote>,
+            Without<Spawn>,
+            Or<(With<Lasting>, With<Adopted>)>,
+            Allow<Disabled>,
+        ),
+    >,
+) {
+    for (actor, is_lasting, is_absent) in &actors {
+        let mut actor = commands.entity(actor);
+        if !is_lasting {
+            actor.queue_silenced(|mut actor: EntityWorldMut| {
+                release(&mut actor);
+                if !actor.contains::<FromLevel>() {
+                    actor.remove::<NetActor>();
+                }
+            });
+        } else if !is_absent {
+            actor
+                .insert((Adopted, ActorAbsent, NetRole::SimulatedProxy))
+                .insert_if_new(NetActor::default())
+                .queue_silenced(|mut actor: EntityWorldMut| set_hidden(&mut actor, true));
+        }
+    }
+}
+
+/// Gives an entity that follows the server no longer back to the client's game.
+fn release(actor: &mut EntityWorldMut) {
+    actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
+    set_hidden(actor, false);
+    if actor.contains::<Attachment>() {
+        let entity = actor.id();
+        actor.world_scope(|world| clear_attachment(world, entity));
+    }
+}
+
+fn set_hidden(actor: &mut EntityWorldMut, hidden: bool) {
+    if let Some(mut smoother) = actor.get_mut::<Smoother>() {
+        smoother.hidden = hidden;
+    }
+    // This gets it drawn again.
+    if let Some(mut transform) = actor.get_mut::<Transform>() {
+        transform.set_changed();
+    }
+}
+
+/// Places a proxy afresh when the client's game enables it again.
+pub(crate) fn resume(
+    remove: On<Remove, Pooled>,
+    mut actors: Query<(&mut ProxyState, &mut History), Allow<Disabled>>,
+) {
+    if let Ok((mut proxy, mut history)) = actors.get_mut(remove.entity) {
+        (proxy.has_update, proxy.restart, proxy.teleports) = (true, true, None);
+        *history = default();
+    }
+}
+
+/// Stops each actor whose movement the server withholds, where the client last knew it to be.
+pub(crate) fn stop_withheld(
+    mut notices: MessageReader<Notice>,
+    mut actors: Query<
+        (&mut SnapshotBuffer, &mut ProxyState),
+        (Without<PendingDespawn>, Allow<Disabled>),
+    >,
+    (proxies, time): (Res<Proxies>, Res<Time<Fixed>>),
+) {
+    for notice in notices.read() {
+        if let &Notice::Withheld(id, tick) = notice
+            && let Some(Ok((mut buffer, mut proxy))) =
+                proxies.get(ActorId(id)).map(|actor| actors.get_mut(actor))
+        {
+            proxy.has_update |= buffer.stop_at(tick, time.timestep());
+        }
+    }
+}
 
 /// Triggers [`ActorAppeared`] for each proxy once it is placed and no longer hidden.
 pub(crate) fn announce_appearances(
@@ -77,8 +168,20 @@ pub(crate) fn announce_appearances(
     }
 }
 
-/// Removes an actor from [`Proxies`] when it stops being replicated.
-pub(crate) fn forget(ends: Ends, mut commands: Commands, mut proxies: ResMut<Proxies>) {
+/// Removes an actor from [`Proxies`] when it stops being replicated, and restores its body's type.
+pub(crate) fn forget(
+    ends: Ends,
+    mut commands: Commands,
+    mut proxies: ResMut<Proxies>,
+    actors: Query<&ProxyState, (Without<Attachment>, Allow<Disabled>)>,
+) {
+    if let Some(body) = actors
+        .get(ends.entity)
+        .ok()
+        .and_then(|proxy| proxy.own_body)
+    {
+        commands.entity(ends.entity).try_insert(body);
+    }
     if let Some(id) = proxies.ids.remove(&ends.entity) {
         if proxies.get(id) == Some(ends.entity) {
             proxies.entities.remove(&id);
@@ -107,18 +210,26 @@ pub(crate) type ProxyComponents = (
 pub(crate) fn clear_session(
     mut commands: Commands,
     mut clock: ResMut<ActorClock>,
-    actors: Query<(Entity, Option<&ProxyState>, Has<Signature>), (With<Spawn>, With<Remote>)>,
+    actors: Query<
+        (Entity, Has<FromLevel>),
+        (
+            With<Remote>,
+            Or<(With<Spawn>, With<Adopted>)>,
+            Allow<Disabled>,
+        ),
+    >,
 ) {
-    for (actor, proxy, _) in actors.iter().filter(|&(.., from_level)| from_level) {
-        let mut actor = commands.entity(actor);
-        actor
-            .try_remove::<(Spawn, Remote, ConfirmHistory, AwaitingParent, Joints)>()
-            .try_insert((NetRole::Authority, Gathered::default()));
-        if let Some(body) = proxy.and_then(|proxy| proxy.own_body) {
-            actor.try_insert(body);
-        }
+    for (actor, _) in actors.iter().filter(|&(_, from_level)| from_level) {
+        commands
+            .entity(actor)
+            .try_remove::<(Spawn, Lasting, Remote, ConfirmHistory, Joints)>()
+            .try_insert((NetRole::Authority, Gathered::default()))
+            .queue_silenced(|mut actor: EntityWorldMut| {
+                actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
+                set_hidden(&mut actor, false);
+            });
     }
-    for (actor, ..) in actors.iter().filter(|&(.., from_level)| !from_level) {
+    for (actor, _) in actors.iter().filter(|&(_, from_level)| !from_level) {
         commands.entity(actor).try_despawn();
     }
     clock.round_trip = default();

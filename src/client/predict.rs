@@ -48,12 +48,11 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
             .total_cmp(&a.urgency)
             .then(a.start.actor.cmp(&b.start.actor))
     });
-    let settings = world.resource::<PredictSettings>();
-    let budget = settings
-        .budget
-        .saturating_sub(world.resource::<ReplayCost>().body_steps);
-    let (set, mut outcomes) = plan(&live, &mispredictions, budget);
-    outcomes.extend(replay(world, &live, &set, &mut solver, settings.tolerance));
+    let spent = world.resource::<ReplayCost>().body_steps;
+    let (set, mut outcomes) = plan(&live, &mispredictions, spent);
+    let tolerances = mispredictions.iter().map(|miss| miss.settings.tolerance);
+    let tolerance = tolerances.fold(world.resource::<PredictSettings>().tolerance, f32::min);
+    outcomes.extend(replay(world, &live, &set, &mut solver, tolerance));
 
     for miss in mispredictions.iter().filter(|miss| miss.restart) {
         if let Some(outcome) = outcomes
@@ -96,13 +95,14 @@ fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
 }
 
 /// Chooses which mispredictions to replay, and solves the others in closed form.
-fn plan(live: &Live, mispredictions: &[Misprediction], budget: u32) -> (ReplaySet, Vec<Outcome>) {
+fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet, Vec<Outcome>) {
     let mut set = ReplaySet::new(mispredictions);
     let mut cheap = Vec::new();
     for miss in mispredictions {
         if set.simulates(miss.start.body) {
             continue;
         }
+        let budget = miss.settings.budget.saturating_sub(spent);
         match closed_form::fly(live, &miss.start) {
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.

@@ -150,19 +150,23 @@ pub(crate) fn choose_mover(
         &SnapshotBuffer,
         &NetRole,
         (&mut ProxyState, &mut DrawnBy),
-        (Has<RigidBody>, Has<Character>),
+        (Has<RigidBody>, Has<Character>, Has<RigidBodyDisabled>),
         Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
     actors.iter_mut().for_each(|item| {
-        let (actor, buffer, &role, state, (has_body, is_character), attachment, own) = item;
+        let (actor, buffer, &role, state, (has_body, is_character, is_off), attachment, own) = item;
         let (mut proxy, mut drawn) = state;
         // A welded actor counts as having a body, since it gets that back when it is detached.
         let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
         let owned = role == NetRole::AutonomousProxy;
         let (mode, correction) = (buffer.newest().meta.mode, *or_shared(own, &correction));
-        let moved_by = MovedBy::choose(mode, correction, owned, has_body, is_character);
+        let moved_by = match mode {
+            // Nothing simulates a body that is switched off, not even its owner.
+            Mode::Plain if is_off => MovedBy::Path(correction),
+            _ => MovedBy::choose(mode, correction, owned, has_body, is_character),
+        };
         drawn.0 = match moved_by {
             MovedBy::Character => {
                 (!owned && !characters.simulate_to_present).then_some(Correction::Steer)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 use smallvec::SmallVec;
@@ -52,7 +53,7 @@ pub(crate) struct Receiver<'w, 's> {
     problems: Res<'w, ActorProblems>,
     fixed: Res<'w, Time<Fixed>>,
     real: Res<'w, Time<Real>>,
-    actors: Query<'w, 's, (&'static mut SnapshotBuffer, &'static mut ProxyState)>,
+    actors: Query<'w, 's, (&'static mut SnapshotBuffer, &'static mut ProxyState), Allow<Disabled>>,
 }
 
 pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiver: Receiver) {
@@ -118,6 +119,9 @@ impl Receiver<'_, '_> {
             };
             if let (Some(costs), Some(actor)) = (&mut self.costs, self.proxies.get(*id)) {
                 costs.add_record(actor, record.bits);
+            }
+            if buffer.resume_at(header.tick) {
+                (proxy.has_update, proxy.teleports) = (true, None);
             }
             let Some(state) = buffer.decode(record, header.step) else {
                 if record.tick.since(buffer.newest().tick) > 0 {

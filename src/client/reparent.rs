@@ -1,6 +1,6 @@
 //! Attaches and detaches a client's actors as their records say.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bevy::prelude::*;
 
@@ -16,6 +16,10 @@ use crate::wire::state::Mode;
 
 /// Where an actor waits for its parent or reference frame: far below any camera or collider.
 pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+
+/// How long a drawn actor stays in place without its parent. The parent's despawn may have overtaken
+/// the record that lets the actor go.
+const GRACE: Duration = Duration::from_millis(1500);
 
 /// Matches each proxy's attachment to its displayed state, and parks it if its parent is missing.
 pub(crate) fn reparent(
@@ -44,7 +48,7 @@ pub(crate) fn reparent(
         let (socket, welded) = (&meta.socket, meta.mode == Mode::Welded);
         match (meta.frame.and_then(|id| proxies.get(id)), waiting) {
             (Some(parent), _) => {
-                if attachment.is_none_or(|now| (now.parent, &now.socket, now.welded) != (parent, socket, welded)) {
+                if waiting.is_some() || attachment.is_none_or(|now| (now.parent, &now.socket, now.welded) != (parent, socket, welded)) {
                     proxy.has_update = true;
                     let socket = socket.clone();
                     commands.queue(move |world: &mut World| join(world, actor, parent, socket, welded));
@@ -52,16 +56,19 @@ pub(crate) fn reparent(
             }
             (None, None) => {
                 commands.entity(actor).insert(AwaitingParent { since: time.elapsed() });
-                commands.queue(move |world: &mut World| park(world, actor));
+                if proxy.teleports.is_none() {
+                    commands.queue(move |world: &mut World| park(world, actor));
+                }
             }
             (None, Some(waiting)) if time.elapsed() > waiting.since + MISSING_TIMEOUT => problems.report("missing parent", || {
                 format!("the parent of {actor} has not reached this client, so it waits out of sight. Give both the same visibility.")
             }),
-            (None, Some(_)) => {}
-        }
-        // A parked actor has no meaningful pose to smooth from, so its next state is a teleport.
-        if waiting.is_some() {
-            proxy.teleports = None;
+            // A parked actor has no meaningful pose to smooth from, so its next state is a teleport.
+            (None, Some(waiting)) => {
+                if time.elapsed() > waiting.since + GRACE && proxy.teleports.take().is_some() {
+                    commands.queue(move |world: &mut World| park(world, actor));
+                }
+            }
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
@@ -66,7 +67,7 @@ pub(crate) fn place_of_rest(
 pub(crate) fn release(
     mut held: ResMut<Held>,
     mut physics: PhysicsMut,
-    actors: Query<(Entity, Option<&LockedAxes>, Option<&PhysicsTarget>)>,
+    actors: Query<(Entity, Option<&LockedAxes>, Option<&PhysicsTarget>), Allow<Disabled>>,
 ) {
     for (actor, own_locks, target) in actors.iter_many(held.drain()) {
         let Some((id, moves)) = physics.body(actor).map(|body| (body.id, body.is_moving())) else {

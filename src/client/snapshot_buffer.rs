@@ -25,12 +25,18 @@ pub(crate) struct SnapshotBuffer {
     states: VecDeque<Buffered>,
     /// An inline copy of the last state, so that a pass over all actors follows no pointers.
     newest: Packed,
+    /// The tick of the latest snapshot with a record of this actor.
+    heard: Tick,
+    /// While its movement is withheld: since when. The newest state is then the client's own.
+    withheld: Option<Tick>,
 }
 
 impl SnapshotBuffer {
     pub fn new(first: Packed) -> Self {
         Self {
             newest: first.clone(),
+            heard: first.tick,
+            withheld: None,
             states: [Buffered {
                 departs: first.tick,
                 searched: false,
@@ -115,6 +121,39 @@ impl SnapshotBuffer {
             self.states.pop_front();
         }
         true
+    }
+
+    /// Ends the actor's path at `tick`, unless the server has sent it since. Returns whether it did.
+    pub fn stop_at(&mut self, tick: Tick, step: Duration) -> bool {
+        if self.heard.since(tick) >= 0 || self.withheld.is_some() {
+            return false;
+        }
+        let (last, origin) = (&self.newest, self.newest.exact_location());
+        let end = tick.later(last.tick + 1);
+        let state = last
+            .path(origin)
+            .at(end.since(last.tick) as f32 * step.as_secs_f32());
+        let stopped = Packed {
+            extra: last.extra.clone(),
+            ..Packed::new(end, last.meta.clone(), &state.stopped(), origin)
+        };
+        self.withheld = Some(tick);
+        self.insert(stopped, end - 1)
+    }
+
+    /// Notes a record in the snapshot of `tick`. Returns whether that ends a time of being withheld.
+    pub fn resume_at(&mut self, tick: Tick) -> bool {
+        self.heard = self.heard.later(tick);
+        let resumes = self
+            .withheld
+            .take_if(|since| tick.since(*since) >= 0)
+            .is_some();
+        if resumes && self.states.len() > 1 {
+            self.states.pop_back();
+            self.newest
+                .clone_from(&self.states[self.states.len() - 1].state);
+        }
+        resumes
     }
 
     /// The latest state at or before `tick`, or else the oldest.

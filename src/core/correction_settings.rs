@@ -18,7 +18,7 @@ pub struct PredictSettings {
     pub tolerance: f32,
     /// The most body-ticks (bodies times ticks) to replay in a frame. Past it, the smallest errors
     /// are added to the present state, ignoring contacts. The client's own actors are always
-    /// replayed.
+    /// replayed. An actor with an override is replayed until the frame has used the override's budget.
     pub budget: u32,
 }
 

@@ -3,6 +3,7 @@
 use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
 
 use bevy::{ecs::component::Mutable, prelude::*, reflect::GetTypeRegistration};
+use bevy_replicon::prelude::ConnectedClient;
 
 use super::problems::ActorProblems;
 
@@ -75,9 +76,10 @@ pub(crate) mod seconds {
 
 /// Replaces a settings resource for one actor, on this peer only.
 ///
-/// It works for [`Correction`](crate::Correction), [`SteerSettings`](crate::SteerSettings) and
-/// [`SmoothingSettings`](crate::SmoothingSettings). On a client's entity on the server, it works
-/// for `BudgetSettings`.
+/// On an actor it works for [`Correction`](crate::Correction), [`SteerSettings`](crate::SteerSettings),
+/// [`PredictSettings`](crate::PredictSettings) and [`SmoothingSettings`](crate::SmoothingSettings).
+/// On a client's entity on the server, it works for `BudgetSettings` and `RelevancySettings`. Any
+/// other use with the crate's settings is reported.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq, Deref, DerefMut)]
 #[type_path = "bevy_replicon_actors::settings"]
 pub struct ActorOverride<S: Send + Sync + 'static>(pub S);
@@ -94,8 +96,16 @@ pub(crate) fn or_shared<'a, S: Send + Sync>(
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct CheckSettings;
 
+/// Where a setting's [`ActorOverride`] has an effect.
+#[derive(Clone, Copy)]
+pub(crate) enum Overrides {
+    Nowhere,
+    OnActors,
+    OnClients,
+}
+
 /// Adds a settings resource, and the systems that reject invalid changes to it.
-pub(crate) fn add_setting<S>(app: &mut App)
+pub(crate) fn add_setting<S>(app: &mut App, overrides: Overrides)
 where
     S: Setting + Resource<Mutability = Mutable> + GetTypeRegistration + Default + Clone,
 {
@@ -107,6 +117,27 @@ where
     app.init_resource::<S>()
         .init_resource::<LastGood<S>>()
         .register_type::<S>()
+        .add_observer(
+            move |add: On<Add, ActorOverride<S>>,
+                  clients: Query<(), With<ConnectedClient>>,
+                  problems: Res<ActorProblems>| {
+                let remedy = match (overrides, clients.contains(add.entity)) {
+                    (Overrides::Nowhere, _) => {
+                        "It is the same for everything on a peer: change the resource"
+                    }
+                    (Overrides::OnActors, true) => "Put it on an actor, on the peer that draws it",
+                    (Overrides::OnClients, false) => "Put it on a client's entity, on the server",
+                    _ => return,
+                };
+                problems.report_once(std::any::type_name::<ActorOverride<S>>(), || {
+                    format!(
+                        "the `ActorOverride<{}>` of {} has no effect. {remedy}.",
+                        ShortName::of::<S>(),
+                        add.entity
+                    )
+                });
+            },
+        )
         .add_systems(PreUpdate, guard())
         .add_systems(FixedFirst, guard())
         .add_systems(PostUpdate, guard());

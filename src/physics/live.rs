@@ -2,6 +2,7 @@
 //!
 //! A system that takes one is skipped while there is no such context.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
@@ -25,14 +26,14 @@ type Context<'w, 's, Set, Colliders> = Single<
 #[derive(SystemParam)]
 pub(crate) struct Physics<'w, 's> {
     context: Context<'w, 's, &'static RapierRigidBodySet, &'static RapierContextColliders>,
-    handles: Query<'w, 's, &'static RapierRigidBodyHandle>,
+    handles: Query<'w, 's, &'static RapierRigidBodyHandle, Allow<Disabled>>,
     timestep: Res<'w, TimestepMode>,
 }
 
 #[derive(SystemParam)]
 pub(crate) struct PhysicsMut<'w, 's> {
     context: Context<'w, 's, &'static mut RapierRigidBodySet, &'static mut RapierContextColliders>,
-    handles: Query<'w, 's, &'static RapierRigidBodyHandle>,
+    handles: Query<'w, 's, &'static RapierRigidBodyHandle, Allow<Disabled>>,
 }
 
 /// What both parameters can read.
@@ -91,6 +92,27 @@ impl PhysicsMut<'_, '_> {
 
     pub fn bodies(&mut self) -> Bodies<'_> {
         Bodies(&mut self.context.0.bodies)
+    }
+
+    /// Switches an entity's own body and collider on or off.
+    pub fn set_enabled(&mut self, entity: Entity, body_on: bool, collider_on: bool) {
+        let (set, colliders, ..) = &mut *self.context;
+        // Rapier counts any mutable access as a change.
+        if let Some(&handle) = set.entity2body().get(&entity)
+            && set
+                .bodies
+                .get(handle)
+                .is_some_and(|body| body.is_enabled() != body_on)
+        {
+            set.bodies[handle].set_enabled(body_on);
+            set.bodies[handle].wake_up(true);
+        }
+        if let Some(&handle) = colliders.entity2collider().get(&entity)
+            && let Some(collider) = colliders.colliders.get(handle)
+            && collider.is_enabled() != collider_on
+        {
+            colliders.colliders[handle].set_enabled(collider_on);
+        }
     }
 
     /// Puts to sleep each parked kinematic body that still has a velocity, if it `has_stopped`.

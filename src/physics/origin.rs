@@ -1,7 +1,10 @@
 //! Moves every physics world when the origin shifts, without disturbing it.
 
+use bevy::ecs::entity::EntityHashSet;
 use bevy::prelude::*;
 use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyHandle};
+
+use super::body::entity_of;
 
 /// What a shift changed in a Rapier context, to be put back after its next step.
 #[derive(Component)]
@@ -10,9 +13,9 @@ pub(crate) struct Unsettled {
     recycled_contacts: bool,
 }
 
-/// Moves every body and collider by `-by`.
+/// Moves every body and collider by `-by`, except those of the `fixed` entities.
 pub(crate) fn shift_physics(
-    In(by): In<Vec3>,
+    In((by, fixed)): In<(Vec3, EntityHashSet)>,
     mut commands: Commands,
     mut contexts: Query<(
         Entity,
@@ -21,10 +24,15 @@ pub(crate) fn shift_physics(
         &mut RapierContextSimulation,
     )>,
 ) {
+    let moves = |user_data| entity_of(user_data).is_none_or(|entity| !fixed.contains(&entity));
     for (context, mut set, mut colliders, mut simulation) in &mut contexts {
         let simulation = &mut *simulation;
         let mut sleepers = Vec::new();
-        for (handle, body) in set.bodies.iter_mut() {
+        for (handle, body) in set
+            .bodies
+            .iter_mut()
+            .filter(|(_, body)| moves(body.user_data))
+        {
             sleepers.extend(body.is_sleeping().then_some(handle));
             body.set_position(body.position().append_translation(-by), false);
         }
@@ -35,7 +43,8 @@ pub(crate) fn shift_physics(
             recycled_contacts: std::mem::take(recycling),
         });
         // Scene queries before the next step must find things where they now are.
-        for (handle, collider) in colliders.colliders.iter_mut() {
+        let all = colliders.colliders.iter_mut();
+        for (handle, collider) in all.filter(|(_, collider)| moves(collider.user_data)) {
             collider.set_translation(collider.translation() - by);
             if collider.is_enabled() {
                 simulation.broad_phase.set_aabb(

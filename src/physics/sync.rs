@@ -1,5 +1,6 @@
 //! Helps Rapier's plugin to keep its world in step with the ECS.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*, transform::components::TransformTreeChanged};
 use bevy_rapier3d::prelude::*;
 
@@ -66,7 +67,7 @@ impl Reshaped<'_, '_> {
 /// and make a body with no shape or mass.
 pub(crate) fn adopt_colliders<T: Component>(
     add: On<Add, RigidBody>,
-    bodiless: Query<(), (With<T>, Without<RapierRigidBodyHandle>)>,
+    bodiless: Query<(), (With<T>, Without<RapierRigidBodyHandle>, Allow<Disabled>)>,
     mut commands: Commands,
 ) {
     let root = add.entity;
@@ -92,4 +93,56 @@ pub(crate) fn body_parts(world: &World, root: Entity) -> Vec<Entity> {
     let mut parts = descendants(world, root, |child| world.get::<RigidBody>(child).is_some());
     parts.push(root);
     parts
+}
+
+/// Makes Rapier read a body's components again. It misses changes to an entity that is `Disabled`.
+pub(crate) fn reread_components(world: &mut World, root: Entity) {
+    macro_rules! touch {
+        ($entity:ident: $($component:ty),+) => {
+            $(if let Some(mut component) = $entity.get_mut::<$component>() {
+                component.set_changed();
+            })+
+        };
+    }
+    for part in body_parts(world, root) {
+        let mut part = world.entity_mut(part);
+        touch!(part: RigidBody, Velocity, ExternalForce, ExternalImpulse, GravityScale, Damping, LockedAxes,
+            Dominance, Ccd, SoftCcd, AdditionalMassProperties, AdditionalSolverIterations, Collider,
+            ColliderMassProperties, Friction, Restitution, CollisionGroups, SolverGroups, Sensor,
+            ContactSkin, ActiveEvents, ActiveHooks, ActiveCollisionTypes, ContactForceEventThreshold);
+    }
+}
+
+/// A cloned entity has the original's handle, and would share its body instead of getting its own.
+pub(crate) fn drop_cloned_body(
+    add: On<Add, RapierRigidBodyHandle>,
+    sets: Query<&RapierRigidBodySet>,
+    mut commands: Commands,
+) {
+    if !sets
+        .iter()
+        .any(|set| set.entity2body().contains_key(&add.entity))
+    {
+        commands.entity(add.entity).try_remove::<(
+            RapierRigidBodyHandle,
+            RapierImpulseJointHandle,
+            RapierMultibodyJointHandle,
+        )>();
+    }
+}
+
+/// The same for a collider.
+pub(crate) fn drop_cloned_collider(
+    add: On<Add, RapierColliderHandle>,
+    sets: Query<&RapierContextColliders>,
+    mut commands: Commands,
+) {
+    if !sets
+        .iter()
+        .any(|set| set.entity2collider().contains_key(&add.entity))
+    {
+        commands
+            .entity(add.entity)
+            .try_remove::<RapierColliderHandle>();
+    }
 }

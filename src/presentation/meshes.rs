@@ -1,5 +1,6 @@
 //! Moves each `SmoothedMesh` to where its actor is drawn.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
@@ -28,7 +29,10 @@ pub(crate) const HIDDEN_SCALE: f32 = 1e-5;
 pub(crate) struct Offsets(Vec<(Entity, Transform, Transform)>);
 
 /// Restores the game's transform on each mesh, unless the game has overwritten it since.
-pub(crate) fn remove_offsets(mut offsets: ResMut<Offsets>, mut meshes: Query<&mut Transform>) {
+pub(crate) fn remove_offsets(
+    mut offsets: ResMut<Offsets>,
+    mut meshes: Query<&mut Transform, Allow<Disabled>>,
+) {
     for (mesh, base, written) in offsets.0.drain(..) {
         if let Ok(mut transform) = meshes.get_mut(mesh)
             && *transform == written
@@ -73,7 +77,10 @@ pub(crate) fn check_meshes(
 /// done.
 pub(crate) fn add_offsets(
     (mut active, mut offsets, dirty): (ResMut<Active>, ResMut<Offsets>, Res<DirtyActors>),
-    mut actors: Query<(&mut Smoother, &DrawnPose, Option<&Children>)>,
+    mut actors: Query<
+        (&mut Smoother, &DrawnPose, Option<&Children>, Has<Disabled>),
+        Allow<Disabled>,
+    >,
     meshes: Query<
         (),
         (
@@ -84,12 +91,16 @@ pub(crate) fn add_offsets(
         ),
     >,
     hierarchy: Hierarchy,
-    mut transforms: Query<&'static mut Transform>,
+    mut transforms: Query<&'static mut Transform, Allow<Disabled>>,
 ) {
     active.0.retain(|&actor| {
-        let Ok((mut smoother, drawn, children)) = actors.get_mut(actor) else {
+        let Ok((mut smoother, drawn, children, is_disabled)) = actors.get_mut(actor) else {
             return false;
         };
+        if is_disabled {
+            smoother.listed = false;
+            return false;
+        }
         let mut shown = transforms.get(actor).copied().unwrap_or_default();
         if hierarchy.parent(actor).is_some() {
             shown = (hierarchy.space(actor, None, &transforms.as_readonly()) * shown)

@@ -1,6 +1,6 @@
 //! One authorized client, as the server sees it.
 
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -9,8 +9,10 @@ use super::{
     ack_tracker::AckTracker, budget::Meter, congestion::Congestion, input_buffer::ClientInputs,
     interest::Interest, send_buffers::SendBuffers,
 };
+use super::{held::HeldMessages, packing::SnapshotSize};
 use crate::actor::protocol::UpstreamBytes;
 use crate::core::{clock::ActorClock, problems::ActorProblems};
+use crate::wire::id::ActorId;
 use crate::wire::{ack::Ack, inputs::Upstream, stamp::Stamp};
 
 /// An honest client sends two messages a frame at most. Any beyond this are dropped.
@@ -31,6 +33,11 @@ pub(crate) struct Connection {
     pub last_had_records: bool,
     /// The last actor id checked by the incremental search for missed visibility changes.
     pub sweep: u32,
+    /// Actors that the client had until the game hid them.
+    pub withheld: VecDeque<ActorId>,
+    pub held: HeldMessages,
+    /// The most bytes in one snapshot.
+    pub snapshot_size: SnapshotSize,
     /// The client's latest timestamp, and when it arrived. Snapshots echo it to time the round
     /// trip.
     pub stamp: Option<(Stamp, Duration)>,

@@ -12,6 +12,9 @@ use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
 /// How many actors each send tick checks for a change of visibility that came with no spawn.
 const SWEEP: u32 = 16;
 
+/// How many withheld actors each send tick checks for being visible again.
+const SWEEP_WITHHELD: usize = 128;
+
 /// The data that all connections share during one send tick.
 pub(crate) struct SendTick<'a> {
     pub registry: &'a ActorRegistry,
@@ -24,6 +27,18 @@ pub(crate) struct SendTick<'a> {
 impl SendTick<'_> {
     /// Checks a few actors for a change of visibility that came with no spawn.
     pub fn sweep(&self, connection: &mut Connection, game_shows: impl Fn(Entity) -> bool) {
+        for _ in 0..SWEEP_WITHHELD.min(connection.withheld.len()) {
+            if let Some(id) = connection.withheld.pop_front()
+                && let Some(entry) = self.registry.get(id).filter(|entry| !entry.state.meta.gone)
+                && connection.interest.shows(id)
+                && connection.acks.actor(id).is_none()
+            {
+                match game_shows(entry.entity) {
+                    true => connection.acks.add_without_spawn(id, &entry.state),
+                    false => connection.withheld.push_back(id),
+                }
+            }
+        }
         for _ in 0..SWEEP.min(self.registry.id_count()) {
             connection.sweep = (connection.sweep + 1) % self.registry.id_count();
             let id = ActorId(connection.sweep);
@@ -34,7 +49,10 @@ impl SendTick<'_> {
                 connection.acks.actor(id).is_some(),
                 connection.interest.shows(id) && game_shows(entry.entity),
             ) {
-                (true, false) => connection.acks.forget(id),
+                (true, false) => {
+                    connection.acks.forget(id);
+                    connection.buffers.withheld.push(id);
+                }
                 (false, true) => connection.acks.add_without_spawn(id, &entry.state),
                 _ => {}
             }
@@ -87,6 +105,7 @@ impl SendTick<'_> {
             actor.ticks_waited = actor.ticks_waited.saturating_add(1);
             if !game_shows(entry.entity) {
                 acks.forget(id);
+                buffers.withheld.push(id);
                 continue;
             }
             let distance = self

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
@@ -22,7 +23,7 @@ pub(crate) fn assign(
     mut dirty: ResMut<DirtyActors>,
     mut clients: Query<(Entity, Option<&mut Connection>), With<ConnectedClient>>,
     controlled: Query<(Entity, &ControlledBy, &Spawn)>,
-    mut gathered: Query<&mut Gathered>,
+    mut gathered: Query<&mut Gathered, Allow<Disabled>>,
     problems: Res<ActorProblems>,
 ) {
     let mut note = |actor, number| {
@@ -83,7 +84,7 @@ pub(crate) fn release_actors(
     mut commands: Commands,
     mut dirty: ResMut<DirtyActors>,
     connections: Query<&Connection>,
-    mut actors: Query<(&mut Gathered, Option<&ControlledBy>)>,
+    mut actors: Query<(&mut Gathered, Option<&ControlledBy>), Allow<Disabled>>,
 ) {
     for buffer in connections
         .get(remove.entity)

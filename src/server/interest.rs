@@ -2,7 +2,11 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use bevy::math::DVec3;
+use bevy::{
+    ecs::entity::{EntityHashMap, EntityHashSet},
+    math::DVec3,
+    prelude::Entity,
+};
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
@@ -23,6 +27,18 @@ const MAX_IN_FLIGHT: usize = 64 * 1024;
 pub(crate) struct Interest {
     /// Viewer positions, in shared coordinates. With none, every actor is relevant.
     pub viewers: Vec<DVec3>,
+    /// The viewers that are actors. They are relevant wherever they were last gathered.
+    pub own: Vec<ActorId>,
+    /// Actors to show on the next tick, whatever the budget.
+    pub urgent: Vec<ActorId>,
+    /// The actors that the client's components have named.
+    pub named: EntityHashSet,
+    /// The level actors that the client has, each with the tick on which it was offered.
+    pub offered: EntityHashMap<RepliconTick>,
+    /// Level actors to hide for one tick, so that replicon offers their signatures again.
+    pub offering: Vec<Entity>,
+    /// Those that were hidden on the last tick.
+    pub returning: Vec<Entity>,
     shown: FixedBitSet,
     /// Actors that are relevant but not yet shown, in the order to spawn them.
     queue: VecDeque<ActorId>,
@@ -49,6 +65,11 @@ impl Interest {
 
     pub fn is_streaming(&self) -> bool {
         !self.queue.is_empty()
+    }
+
+    /// Whether the actor is relevant, and only waits for the budget.
+    pub fn is_queued(&self, id: ActorId) -> bool {
+        !self.shows(id) && self.queue.contains(&id)
     }
 
     pub fn forget(&mut self, id: ActorId) {
@@ -88,6 +109,11 @@ impl Interest {
         now: Duration,
         hide: impl FnMut(ActorId),
     ) {
+        let own = self
+            .own
+            .iter()
+            .filter(|id| !self.shown.contains(id.index()));
+        self.urgent.extend(own);
         let leapt = |then: &[DVec3]| {
             let far = f64::from(settings.range * settings.hysteresis).max(5.0);
             then.len() != self.viewers.len()
@@ -128,27 +154,40 @@ impl Interest {
         mut hide: impl FnMut(ActorId),
     ) {
         self.queue.clear();
-        if self.viewers.is_empty() {
-            let all = registry.living().map(|(id, _)| id);
-            return (self.queue).extend(all.filter(|id| !self.shown.contains(id.index())));
-        }
-
         let mut wanted = FixedBitSet::with_capacity(registry.id_count() as usize);
         let (mut missing, mut open, grid) = (Vec::new(), Vec::new(), &registry.grid);
+        let mut want = |id: ActorId, distance: f32| {
+            open.push(id);
+            while let Some(id) = open.pop() {
+                if !wanted.put(id.index()) {
+                    open.extend(registry.dependencies(id));
+                    missing.extend((!self.shows(id)).then_some((distance, id)));
+                }
+            }
+        };
+        // Level actors go early: a component that names one before it is matched points elsewhere.
+        let rank = |id, place| match registry.get(id) {
+            Some(entry) if entry.is_level => 0.0,
+            _ => 1.0 + self.distance(place),
+        };
+        self.own.iter().for_each(|&id| want(id, -1.0));
         for &viewer in &self.viewers {
             grid.around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
-                let in_range = |place: &&Place| self.is_in_range(id, place, settings);
-                let Some(place) = grid.get(id).filter(in_range) else {
-                    return;
-                };
-                open.push(id);
-                while let Some(id) = open.pop() {
-                    if !wanted.put(id.index()) {
-                        open.extend(registry.dependencies(id));
-                        missing.extend((!self.shows(id)).then(|| (self.distance(place), id)));
-                    }
+                if let Some(place) = grid
+                    .get(id)
+                    .filter(|place| self.is_in_range(id, place, settings))
+                {
+                    want(id, rank(id, place));
                 }
             });
+        }
+        if self.viewers.is_empty() {
+            for (id, place) in registry
+                .living()
+                .filter_map(|(id, _)| Some((id, grid.get(id)?)))
+            {
+                want(id, rank(id, place));
+            }
         }
         missing.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.queue.extend(missing.into_iter().map(|(_, id)| id));
@@ -162,7 +201,8 @@ impl Interest {
         }
     }
 
-    /// Shows as many queued actors as `room` bytes allow. `show` returns whether the actor costs a
+    /// Shows the urgent actors, and as many queued ones as `room` bytes allow.
+    /// `show` returns whether the actor costs a
     /// spawn, or `None` if it is gone.
     pub fn admit(
         &mut self,
@@ -182,10 +222,13 @@ impl Interest {
             .unwrap_or(FIRST_GUESS)
             .clamp(1, room.max(FIRST_GUESS * 2));
         self.admitted = 0;
-        while (self.admitted + 1) * each <= room
-            && let Some(id) = self.queue.pop_front()
-        {
-            if let Some(costs) = show(id) {
+        while let Some(id) = self.urgent.pop().or_else(|| {
+            let fits = (self.admitted + 1) * each <= room;
+            self.queue.pop_front_if(|_| fits)
+        }) {
+            if !self.shows(id)
+                && let Some(costs) = show(id)
+            {
                 self.shown.grow_and_insert(id.index());
                 self.streamed += 1;
                 self.admitted += usize::from(costs);

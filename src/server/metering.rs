@@ -6,17 +6,32 @@ use bevy_replicon::{
     prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
 };
 
+use super::packing::SnapshotSize;
 use super::{budget::BudgetSettings, connection::Connection};
 use crate::actor::protocol::{Channels, on_the_wire};
+use crate::core::problems::ActorProblems;
 use crate::core::settings::{ActorOverride, or_shared};
 
-/// Updates each connection's congestion limit, and refills its token buckets.
+/// Updates each connection's snapshot size and congestion limit, and refills its token buckets.
 pub(crate) fn refill(
-    mut clients: Query<(&mut Connection, Option<&ActorOverride<BudgetSettings>>)>,
-    settings: Res<BudgetSettings>,
+    mut clients: Query<(
+        &mut Connection,
+        &ConnectedClient,
+        Option<&ActorOverride<BudgetSettings>>,
+    )>,
+    (settings, problems): (Res<BudgetSettings>, Res<ActorProblems>),
     time: Res<Time<Real>>,
 ) {
-    for (mut connection, own) in &mut clients {
+    for (mut connection, &ConnectedClient { max_size }, own) in &mut clients {
+        connection.snapshot_size = SnapshotSize::new(max_size);
+        if max_size < SnapshotSize::MIN {
+            problems.report_once("max size", || {
+                format!(
+                    "a client's `max_size` is {max_size}, but a snapshot may need {} bytes. Raise it, or use a transport that splits messages.",
+                    SnapshotSize::MIN
+                )
+            });
+        }
         let (settings, now) = (or_shared(own, &settings), time.elapsed());
         let (budget, sending) = (settings.bytes_per_second(), connection.meter.recent());
         let round_trip = connection.round_trip;

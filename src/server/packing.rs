@@ -10,8 +10,29 @@ use crate::wire::snapshot::{self, HEARTBEAT};
 /// for a frame: 60,000 bytes in renet's case.
 pub(crate) const MAX_SNAPSHOTS: usize = 36;
 
-/// The bits available for records in one snapshot.
-pub(crate) const ROOM: usize = (snapshot::MAX_BYTES - snapshot::MAX_HEADER_BYTES) * 8;
+/// The most bytes in one of a client's snapshots.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SnapshotSize(usize);
+
+impl SnapshotSize {
+    /// The least that holds the largest record.
+    pub const MIN: usize = 512;
+
+    pub fn new(max_size: usize) -> Self {
+        Self(max_size.clamp(Self::MIN, snapshot::MAX_BYTES))
+    }
+
+    /// The bits available for records.
+    fn room(self) -> usize {
+        (self.0 - snapshot::MAX_HEADER_BYTES) * 8
+    }
+}
+
+impl Default for SnapshotSize {
+    fn default() -> Self {
+        Self(snapshot::MAX_BYTES)
+    }
+}
 
 /// The most bytes that a snapshot costs besides its records.
 pub(crate) const OVERHEAD: usize =
@@ -37,10 +58,10 @@ pub(crate) fn allowance(meter: &Meter, controls_any: bool, own: usize) -> usize 
 }
 
 /// The bits left for these records in an allowance of `bytes`, after snapshot headers.
-pub(crate) fn room_for(records: &[DueRecord], bytes: usize) -> usize {
+pub(crate) fn room_for(records: &[DueRecord], bytes: usize, size: SnapshotSize) -> usize {
     // Keeping groups whole can leave snapshots part empty, and so make more of them.
     let has_groups = records.iter().any(|due| due.key != due.id);
-    let per_snapshot = ROOM / if has_groups { 16 } else { 9 };
+    let per_snapshot = size.room() / if has_groups { 16 } else { 9 };
     bytes.saturating_sub(bytes.div_ceil(per_snapshot) * OVERHEAD) * 8
 }
 
@@ -78,7 +99,7 @@ pub(crate) fn whole_groups(records: &[DueRecord], count: usize) -> usize {
 }
 
 /// How many of these records fit in one snapshot. A group is split only if it fills one alone.
-pub(crate) fn fitting(records: &[DueRecord]) -> usize {
+pub(crate) fn fitting(records: &[DueRecord], size: SnapshotSize) -> usize {
     let (mut used, mut previous) = (0, None);
     let overflows = |due: &DueRecord| {
         // A group's later members may be sorted anywhere, so assume no previous id for them.
@@ -88,7 +109,7 @@ pub(crate) fn fitting(records: &[DueRecord]) -> usize {
             None
         };
         used += due.bits.len() + snapshot::id_len(after, due.id);
-        used > ROOM
+        used > size.room()
     };
     let Some(count) = records.iter().position(overflows) else {
         return records.len();
@@ -100,6 +121,8 @@ pub(crate) fn fitting(records: &[DueRecord]) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use bevy::utils::default;
+
     use super::*;
     use crate::wire::id::ActorId;
 
@@ -132,9 +155,12 @@ mod tests {
 
     #[test]
     fn groups_leave_room_for_more_headers() {
-        assert_eq!(room_for(&records(&[0, 1], 0), 900), (900 - OVERHEAD) * 8);
         assert_eq!(
-            room_for(&records(&[0, 0], 0), 900),
+            room_for(&records(&[0, 1], 0), 900, default()),
+            (900 - OVERHEAD) * 8
+        );
+        assert_eq!(
+            room_for(&records(&[0, 0], 0), 900, default()),
             (900 - 2 * OVERHEAD) * 8
         );
     }
@@ -150,9 +176,9 @@ mod tests {
 
     #[test]
     fn a_snapshot_ends_before_a_group_that_would_not_fit_in_it() {
-        assert_eq!(fitting(&records(&[0, 1, 1, 1], 2500)), 1);
-        assert_eq!(fitting(&records(&[0; 4], 2500)), 3);
-        assert_eq!(fitting(&records(&[0, 1], 2500)), 2);
+        assert_eq!(fitting(&records(&[0, 1, 1, 1], 2500), default()), 1);
+        assert_eq!(fitting(&records(&[0; 4], 2500), default()), 3);
+        assert_eq!(fitting(&records(&[0, 1], 2500), default()), 2);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::query::QueryData, math::DVec3, prelude::*};
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
@@ -11,9 +12,15 @@ use super::{
 };
 use crate::actor::net_actor::{NetActor, Relevancy};
 use crate::actor::{
-    dirty::DirtyActors, gathered::Gathered, life::Ends, movement::ReplicatedMovement,
-    origin::WorldOrigin, predicted_spawn::PredictedSpawn, spawn::Spawn,
+    dirty::DirtyActors,
+    gathered::Gathered,
+    life::{Ends, Pooled},
+    movement::ReplicatedMovement,
+    origin::WorldOrigin,
+    predicted_spawn::PredictedSpawn,
+    spawn::Spawn,
 };
+use crate::actor::{level::Level, presence::Lasting};
 use crate::core::{clock::ActorClock, problems::ActorProblems, state::RigidBodyState};
 use crate::wire::id::ActorId;
 use crate::wire::state::{Meta, Mode, Packed};
@@ -47,11 +54,12 @@ impl ActorItem<'_, '_> {
             frame.exact_location()
                 + (frame.unpack(DVec3::ZERO).rotation * movement.location).as_dvec3()
         };
+        let is_level = self.has_signature && !self.is_predicted;
         let place = Place {
             position: frame.map_or_else(|| state.exact_location(), in_frame),
             reach: gathered.reach,
             // A client could never respawn a level actor that it had despawned.
-            relevancy: if self.has_signature && !self.is_predicted {
+            relevancy: if is_level {
                 Relevancy::Always
             } else {
                 self.settings.relevancy
@@ -60,7 +68,7 @@ impl ActorItem<'_, '_> {
         };
         registry.grid.set(id, Some(place));
         if let Some(entry) = registry.get_mut(id) {
-            entry.state = state.clone();
+            (entry.state, entry.is_level) = (state.clone(), is_level);
             (entry.reach, entry.has_rules, entry.weight) =
                 (gathered.reach, gathered.has_rules, self.settings.weight());
         }
@@ -72,7 +80,7 @@ impl ActorItem<'_, '_> {
 pub(crate) fn register_new(
     mut commands: Commands,
     mut registry: ResMut<ActorRegistry>,
-    new: Query<Actor, Without<Spawn>>,
+    new: Query<Actor, (Without<Spawn>, Without<Pooled>)>,
     (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
 ) {
     // Assign all ids first, since one new actor may be another's reference frame.
@@ -103,6 +111,7 @@ pub(crate) fn pack(
     mut registry: ResMut<ActorRegistry>,
     (dirty, timer, origin): (Res<DirtyActors>, Res<SendTimer>, Res<WorldOrigin>),
     mut actors: Query<(Actor, &mut Spawn)>,
+    mut postponed: Local<Vec<ActorId>>,
 ) {
     // Between send ticks only settled actors need marking. The others will be gathered again.
     let gathered = if timer.due {
@@ -116,13 +125,18 @@ pub(crate) fn pack(
     if !timer.due {
         return;
     }
+    postponed.drain(..).for_each(|id| registry.mark_changed(id));
     for index in 0..registry.changed.len() {
         let id = registry.changed[index].id;
         if let Some((actor, mut spawn)) = registry.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
             // A delta identifies its baseline by tick, so each tick may have only one state.
             && (spawn.id == id && actor.movement.tick != spawn.state.tick)
         {
-            spawn.state = actor.store(&mut registry, id, origin.0);
+            match actor.movement.frame {
+                // A new reference frame gets its id later in this frame.
+                Some(frame) if registry.id_of(frame).is_none() => postponed.push(id),
+                _ => spawn.state = actor.store(&mut registry, id, origin.0),
+            }
         }
     }
 }
@@ -133,11 +147,11 @@ pub(crate) fn unregister(
     ends: Ends,
     mut registry: ResMut<ActorRegistry>,
     mut clients: Query<(&mut Connection, &ClientVisibility)>,
-    actors: Query<(&Transform, &ReplicatedMovement, Has<ChildOf>)>,
-    (clock, origin, rules, time): (
+    actors: Query<(&Transform, &ReplicatedMovement, Has<ChildOf>), Allow<Disabled>>,
+    (clock, origin, mut rules, time): (
         Res<ActorClock>,
         Res<WorldOrigin>,
-        Res<VisibilityRules>,
+        ResMut<VisibilityRules>,
         Res<Time<Real>>,
     ),
 ) {
@@ -170,6 +184,7 @@ pub(crate) fn unregister(
             connection.acks.forget(id);
         }
     }
+    rules.unreplicated.remove(&ends.entity);
 }
 
 /// Removes long-despawned actors from the registry and from every connection.
@@ -186,7 +201,15 @@ pub(crate) fn free_expired(
     }
 }
 
-pub(crate) fn unregister_all(mut commands: Commands, mut registry: ResMut<ActorRegistry>) {
+pub(crate) fn unregister_all(
+    mut commands: Commands,
+    (mut registry, mut level): (ResMut<ActorRegistry>, ResMut<Level>),
+    lasting: Query<Entity, (With<Lasting>, Allow<Disabled>)>,
+) {
+    level.forget_despawns();
+    for actor in &lasting {
+        commands.entity(actor).try_remove::<Lasting>();
+    }
     for (_, entry) in std::mem::take(&mut *registry).living() {
         commands.entity(entry.entity).try_remove::<Spawn>();
     }

@@ -24,6 +24,8 @@ pub(crate) struct Entry {
     /// Multiplies the actor's send priority.
     pub weight: f32,
     pub has_rules: bool,
+    /// Whether clients spawn it themselves, and match it by its signature.
+    pub is_level: bool,
     /// The actor's index in [`ActorRegistry::changed`].
     changed: Option<u32>,
     /// The actor's index in [`ActorRegistry::groups`], if joints link it to other bodies.
@@ -138,6 +140,7 @@ impl ActorRegistry {
             reach: 0.0,
             weight: 1.0,
             has_rules: false,
+            is_level: false,
             changed: None,
             group: None,
         });

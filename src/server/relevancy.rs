@@ -1,20 +1,19 @@
 //! Shows each client the actors near its viewers, as fast as its budget allows.
 
-use bevy::prelude::*;
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::{
     prelude::*,
-    server::visibility::{
-        client_visibility::ClientVisibility, filters_mask::FilterBit, registry::FilterRegistry,
-    },
-    shared::replication::registry::ReplicationRegistry,
+    server::{server_tick::ServerTick, visibility::client_visibility::ClientVisibility},
 };
 
+use super::presence::{Changes, Presenter};
 use super::{
     connection::Connection, registry::ActorRegistry, settings::RelevancySettings,
     visibility::VisibilityRules,
 };
 use crate::actor::hierarchy::{Hierarchy, Transforms};
-use crate::actor::origin::WorldOrigin;
+use crate::actor::{origin::WorldOrigin, spawn::Spawn};
+use crate::core::settings::{ActorOverride, or_shared};
 use crate::simulation::control::ControlledBy;
 
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
@@ -25,36 +24,19 @@ use crate::simulation::control::ControlledBy;
 #[require(Transform)]
 pub struct Viewer(pub ClientId);
 
-/// The replicon visibility bit that hides actors which are irrelevant or still queued.
-#[derive(Resource)]
-pub(crate) struct RelevancyBit(FilterBit);
-
-impl FromWorld for RelevancyBit {
-    fn from_world(world: &mut World) -> Self {
-        world.resource_scope(|world, mut filters: Mut<FilterRegistry>| {
-            world.resource_scope(|world, mut registry: Mut<ReplicationRegistry>| {
-                Self(filters.register_scope::<Entity>(
-                    world,
-                    &mut registry,
-                    ScopeLifetime::WhileVisible,
-                ))
-            })
-        })
-    }
-}
-
 /// Collects each client's viewer positions: its [`Viewer`]s and the actors that it controls.
 pub(crate) fn find_viewers(
     mut connections: Query<&mut Connection>,
-    viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>)>,
+    viewers: Query<(Entity, AnyOf<(&Viewer, &ControlledBy)>, Option<&Spawn>), Allow<Disabled>>,
     hierarchy: Hierarchy,
     transforms: Transforms,
     origin: Res<WorldOrigin>,
 ) {
-    connections
-        .iter_mut()
-        .for_each(|mut connection| connection.interest.viewers.clear());
-    for (entity, (viewer, controller)) in &viewers {
+    for mut connection in &mut connections {
+        connection.interest.viewers.clear();
+        connection.interest.own.clear();
+    }
+    for (entity, (viewer, controller), spawn) in &viewers {
         let position =
             origin.to_shared(hierarchy.world_pose(entity, &transforms).translation.into());
         // A viewer that is nowhere must not open up the whole world.
@@ -66,6 +48,7 @@ pub(crate) fn find_viewers(
                 && let Ok(mut connection) = connections.get_mut(client)
             {
                 connection.interest.viewers.push(position);
+                connection.interest.own.extend(spawn.map(|spawn| spawn.id));
             }
         }
     }
@@ -75,53 +58,70 @@ pub(crate) fn find_viewers(
 /// if it hid an actor earlier and the game then despawned that actor, the client would never be
 /// told.
 pub(crate) fn show_relevant(
-    mut registry: ResMut<ActorRegistry>,
-    mut clients: Query<(&mut Connection, &mut ClientVisibility)>,
-    (settings, bit, rules, time): (
-        Res<RelevancySettings>,
-        Res<RelevancyBit>,
-        Res<VisibilityRules>,
-        Res<Time<Real>>,
-    ),
+    (mut registry, mut changes): (ResMut<ActorRegistry>, ResMut<Changes>),
+    mut clients: Query<(
+        Entity,
+        &mut Connection,
+        &mut ClientVisibility,
+        Option<&ActorOverride<RelevancySettings>>,
+    )>,
+    (presenter, mut changed): (Presenter, Local<Vec<Entity>>),
+    (settings, rules): (Res<RelevancySettings>, Res<VisibilityRules>),
+    (time, tick): (Res<Time<Real>>, Res<ServerTick>),
 ) {
-    let serve = |(mut connection, mut visibility): (Mut<Connection>, Mut<ClientVisibility>)| {
+    let entity_of = |id| {
+        let entry = registry.get(id).filter(|entry| !entry.state.meta.gone);
+        entry.map(|entry| entry.entity)
+    };
+    for (client, mut connection, mut visibility, own) in &mut clients {
         let Connection {
             interest,
             acks,
             meter,
             ..
         } = &mut *connection;
-        let entity_of = |id| {
-            registry
-                .get(id)
-                .filter(|entry| !entry.state.meta.gone)
-                .map(|entry| entry.entity)
-        };
-        // Replicon makes every entity visible by default, so hide actors until they are admitted.
-        let mut hide = |actor| visibility.set(actor, bit.0, false);
+        // Replicon makes every entity visible by default, so each new actor has to be looked at.
         if interest.has_begun() {
-            let new = registry.new_actors.iter();
-            new.filter_map(|&id| entity_of(id)).for_each(hide);
+            changed.extend(registry.new_actors.iter().filter_map(|&id| entity_of(id)));
+            changed.extend(&changes.0);
         } else {
-            registry.living().for_each(|(_, entry)| hide(entry.entity));
+            changed.extend(&presenter.all);
         }
-        interest.update(&registry, &settings, time.elapsed(), |id| {
-            entity_of(id).inspect(|&actor| visibility.set(actor, bit.0, false));
+        for actor in std::mem::take(&mut interest.returning) {
+            registry
+                .id_of(actor)
+                .inspect(|&id| interest.urgent.push(id));
+            changed.push(actor);
+        }
+        interest.update(&registry, or_shared(own, &settings), time.elapsed(), |id| {
+            changed.extend(entity_of(id));
             acks.forget(id);
         });
         interest.admit(meter.for_spawns(), acks.acked_update(), |id| {
             let actor = entity_of(id)?;
-            visibility.set(actor, bit.0, true);
+            changed.push(actor);
             Some(rules.shows(&visibility, actor))
         });
+        for entity in changed.drain(..) {
+            presenter.update((client, &mut visibility), interest, (entity, **tick));
+        }
+        // Replicon offers a signature only to a client that lacks the entity.
+        for actor in std::mem::take(&mut interest.offering) {
+            visibility.set(actor, presenter.bits.entity, false);
+            if let Some(id) = registry.id_of(actor) {
+                interest.forget(id);
+                acks.forget(id);
+            }
+            interest.offered.remove(&actor);
+            interest.returning.push(actor);
+        }
         // Replicon's visibility map keeps its peak capacity. Copying it frees the excess.
         if interest.end_stream()
             && let Some(compact) = ClientVisibility::from_reflect(&*visibility)
         {
             *visibility = compact;
         }
-    };
-    // On most ticks there is too little to do to be worth other threads.
-    clients.iter_mut().for_each(serve);
+    }
     registry.new_actors.clear();
+    changes.0.clear();
 }

@@ -11,7 +11,7 @@ use super::{
     connection::Connection, due::SendTick, registry::ActorRegistry, settings::SendSettings,
     visibility::VisibilityRules,
 };
-use crate::actor::protocol::Channels;
+use crate::actor::protocol::{Channels, Notice};
 use crate::core::{clock::ActorClock, costs::Costs};
 use crate::wire::snapshot::Header;
 
@@ -44,7 +44,7 @@ pub(crate) fn is_due(timer: Res<SendTimer>) -> bool {
 pub(crate) fn send_snapshots(
     mut registry: ResMut<ActorRegistry>,
     mut messages: ResMut<ServerMessages>,
-    mut costs: Option<ResMut<Costs>>,
+    (mut costs, mut notices): (Option<ResMut<Costs>>, MessageWriter<ToClients<Notice>>),
     mut clients: Query<(Entity, &mut Connection, &ClientVisibility), With<AuthorizedClient>>,
     (settings, rules, channels): (Res<SendSettings>, Res<VisibilityRules>, Res<Channels>),
     (clock, fixed, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
@@ -75,6 +75,14 @@ pub(crate) fn send_snapshots(
                 .records()
                 .filter_map(|(id, bits)| Some((registry.get(id)?.entity, bits)));
             records.for_each(|(actor, bits)| costs.add_record(actor, bits));
+        }
+        let connection = &mut *connection;
+        for id in connection.buffers.withheld.drain(..) {
+            connection.withheld.push_back(id);
+            notices.write(ToClients {
+                targets: SendTargets::Single(ClientId::Client(client)),
+                message: Notice::Withheld(id.0, clock.tick()),
+            });
         }
         for snapshot in connection.buffers.outgoing.drain(..) {
             messages.send(client, channels.snapshots, snapshot);

@@ -30,6 +30,8 @@ pub(crate) struct SendBuffers {
     pub pool: BitWriter,
     /// The snapshot being written.
     pub out: BitWriter,
+    /// The actors that the game has just hidden from the client.
+    pub withheld: Vec<ActorId>,
     /// The finished snapshots.
     pub outgoing: Vec<Vec<u8>>,
 }

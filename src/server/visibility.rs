@@ -1,6 +1,11 @@
-//! Keeps snapshots in line with what replicon shows each client.
+//! Keeps snapshots in line with what the game's own replicon filters show each client.
 
-use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use std::marker::PhantomData;
+
+use bevy::{
+    ecs::{entity::EntityHashSet, entity_disabling::Disabled},
+    prelude::*,
+};
 use bevy_replicon::{
     prelude::*,
     server::{
@@ -9,30 +14,57 @@ use bevy_replicon::{
             client_visibility::ClientVisibility, filters_mask::FilterBit, registry::FilterRegistry,
         },
     },
-    shared::backend::channels::ServerChannel,
+    shared::{
+        backend::channels::ServerChannel,
+        replication::{
+            registry::ReplicationRegistry,
+            visibility::{FilterScope, VisibilityScope},
+        },
+    },
 };
 
 use super::{connection::Connection, registry::ActorRegistry};
-use crate::actor::spawn::Appeared;
+use crate::actor::spawn::{Appeared, Spawn};
+use crate::actor::{gathered::Gathered, joints::Joints, presence::Lasting};
 use crate::core::problems;
 
-/// The visibility filters that hide only components. Replicon does not tell whether a filter hides
-/// a whole entity, so every filter not listed here is assumed to.
+/// What decides whether the game lets a client have an actor's movement. Replicon does not tell
+/// what a filter hides, so every filter not listed here is assumed to hide the whole entity.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct VisibilityRules {
-    component_only: Vec<FilterBit>,
+    /// The filters that hide only components, and the crate's own.
+    pub ignored: Vec<FilterBit>,
+    /// The actors that have lost `Replicated`.
+    pub unreplicated: EntityHashSet,
 }
 
 impl VisibilityRules {
     pub fn shows(&self, visibility: &ClientVisibility, actor: Entity) -> bool {
-        visibility
-            .get(actor)
-            .iter()
-            .all(|bit| self.component_only.contains(&bit))
+        let mut hiding = visibility.get(actor).iter();
+        hiding.all(|bit| self.ignored.contains(&bit)) && !self.unreplicated.contains(&actor)
     }
 }
 
-pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
+/// Runs where the crate sets replicon's visibility, just before replicon sends.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SetVisibility;
+
+/// Takes one of replicon's visibility bits, which [`VisibilityRules`] then ignores.
+pub(crate) fn claim_bit<S: FilterScope>(world: &mut World, lifetime: ScopeLifetime) -> FilterBit {
+    let bit = world.resource_scope(|world, mut filters: Mut<FilterRegistry>| {
+        world.resource_scope(|world, mut registry: Mut<ReplicationRegistry>| {
+            filters.register_scope::<S>(world, &mut registry, lifetime)
+        })
+    });
+    world
+        .get_resource_or_init::<VisibilityRules>()
+        .ignored
+        .push(bit);
+    bit
+}
+
+pub(crate) fn declare_component_only<F: VisibilityFilter>(app: &mut App) {
+    let world = app.world_mut();
     let Some(bit) = world.get_resource().and_then(FilterRegistry::get_bit::<F>) else {
         let name = ShortName::of::<F>();
         let message = format!(
@@ -41,7 +73,63 @@ pub(crate) fn declare_component_only<F: VisibilityFilter>(world: &mut World) {
         return problems::report(world, "unknown filter", message);
     };
     let mut rules = world.get_resource_or_init::<VisibilityRules>();
-    rules.component_only.push(bit);
+    if rules.ignored.contains(&bit) {
+        return;
+    }
+    rules.ignored.push(bit);
+    let scope = world.resource_scope(|world, mut registry: Mut<ReplicationRegistry>| {
+        F::Scope::visibility_scope(world, &mut registry)
+    });
+    if matches!(scope, VisibilityScope::AllExcept(_)) {
+        let wider = claim_bit::<WithMovement<F::Scope>>(world, F::LIFETIME);
+        app.add_systems(
+            PostUpdate,
+            widen::<F>(bit, wider)
+                .in_set(SetVisibility)
+                .ambiguous_with(SetVisibility),
+        )
+        .add_observer(
+            move |remove: On<Remove, F>, mut clients: Query<&mut ClientVisibility>| {
+                for mut visibility in &mut clients {
+                    visibility.set(remove.entity, wider, true);
+                }
+            },
+        );
+    }
+}
+
+/// An `AllExcept` scope that also lets through the crate's own replicated components.
+struct WithMovement<S>(PhantomData<S>);
+
+impl<S: FilterScope> FilterScope for WithMovement<S> {
+    fn visibility_scope(world: &mut World, registry: &mut ReplicationRegistry) -> VisibilityScope {
+        let mut scope = S::visibility_scope(world, registry);
+        let own = <(Spawn, Joints, Lasting)>::visibility_scope(world, registry);
+        if let (VisibilityScope::AllExcept(mask), VisibilityScope::Components(own)) =
+            (&mut scope, own)
+        {
+            *mask |= &own;
+        }
+        scope
+    }
+}
+
+/// Applies a filter to actors through the `wider` bit, instead of its own.
+fn widen<F: VisibilityFilter>(
+    own: FilterBit,
+    wider: FilterBit,
+) -> impl FnMut(
+    Query<(Entity, &F), (With<Gathered>, With<Replicated>, Allow<Disabled>)>,
+    Query<(Entity, Option<&F::ClientComponent>, &mut ClientVisibility)>,
+) {
+    move |actors, mut clients| {
+        for (client, theirs, mut visibility) in &mut clients {
+            for (actor, filter) in &actors {
+                visibility.set(actor, own, true);
+                visibility.set(actor, wider, filter.is_visible(client, theirs));
+            }
+        }
+    }
 }
 
 /// Tells each client's ack tracker about the spawns that replicon has just sent.
@@ -66,9 +154,9 @@ pub(crate) fn note_appearances(
         .filter(|(client, ..)| updated.contains(client))
     {
         for &id in appeared.iter() {
-            if let Some(entry) = registry
-                .get(id)
-                .filter(|entry| rules.shows(visibility, entry.entity))
+            if let Some(entry) = registry.get(id)
+                && connection.interest.shows(id)
+                && rules.shows(visibility, entry.entity)
             {
                 connection.acks.note_spawn(id, &entry.state, **tick);
             }

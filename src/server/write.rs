@@ -55,12 +55,13 @@ impl SendTick<'_> {
             buffers,
             meter,
             control,
+            snapshot_size,
             ..
         } = connection;
         let SendBuffers { due, pool, .. } = buffers;
         let own = due.iter().filter(|due| due.priority.is_infinite()).count();
         let bytes = allowance(meter, !control.actors.is_empty(), own);
-        let mut room = room_for(due, bytes);
+        let mut room = room_for(due, bytes, *snapshot_size);
         pool.clear();
         due.sort_unstable_by(|a, b| {
             b.priority
@@ -106,13 +107,14 @@ impl SendTick<'_> {
             meter,
             control,
             stamp,
+            snapshot_size,
             ..
         } = connection;
         let held = stamp.map(|(stamp, arrived)| (stamp, self.now - arrived));
         buffers.due.sort_unstable_by_key(|due| (due.key, due.id));
         let mut rest = &mut buffers.due[..];
         loop {
-            let (these, later) = rest.split_at_mut(fitting(rest));
+            let (these, later) = rest.split_at_mut(fitting(rest, *snapshot_size));
             these.sort_unstable_by_key(|due| due.id);
             let header = Header {
                 sequence: acks.next,

@@ -8,6 +8,7 @@ mod control;
 mod debug;
 mod diagnostics;
 mod driving;
+mod entities;
 mod faults;
 mod frames;
 mod game_types;

@@ -2,6 +2,7 @@
 //! frame. A rider that stays put on a platform then has a constant state.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy_replicon::prelude::Replicated;
 
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
 use crate::core::state::RigidBodyState;
@@ -39,11 +40,13 @@ pub(crate) fn make_relative(
         &mut ReplicatedMovement,
         Option<&CharacterMotion>,
     )>,
+    replicated: Query<(), With<Replicated>>,
 ) {
     let scene = physics.scene();
     let frame_state = |actor| {
         let (gathered, movement, motion) = actors.get(actor).ok()?;
-        (gathered.meta.mode == Mode::Plain && motion.is_none()).then(|| gathered.state(movement))
+        (gathered.meta.mode == Mode::Plain && motion.is_none() && replicated.contains(actor))
+            .then(|| gathered.state(movement))
     };
 
     // Searches outwards from each reference frame, through contacts and joints.

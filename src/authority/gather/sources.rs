@@ -14,6 +14,7 @@ use crate::actor::{
     attachment::Attachment, gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
     origin::WorldOrigin,
 };
+use crate::actor::{life::Pooled, presence::TakenOut};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
 use crate::physics::{body::Body, live::Physics};
@@ -33,6 +34,7 @@ struct Actor {
     motion: Option<&'static CharacterMotion>,
     has_input: Has<Sampled>,
     is_disabled: Has<RigidBodyDisabled>,
+    is_taken_out: Has<TakenOut>,
 }
 
 /// An actor's pose relative to the actor that carries it.
@@ -54,10 +56,15 @@ pub(crate) struct Sources<'w, 's> {
     hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
     names: Query<'w, 's, &'static Name>,
-    actors: Query<'w, 's, Actor>,
+    actors: Query<'w, 's, Actor, Without<Pooled>>,
 }
 
 impl Sources<'_, '_> {
+    /// Whether the entity is an actor that can be gathered now.
+    pub fn knows(&self, actor: Entity) -> bool {
+        self.actors.contains(actor)
+    }
+
     /// The world pose of the actor's `Transform`, which its body may trail by a step.
     pub fn shown(&self, actor: Entity) -> Isometry3d {
         self.hierarchy.world_pose(actor, &self.transforms)
@@ -72,7 +79,7 @@ impl Sources<'_, '_> {
             mode: Mode::Attached,
             pose: own.transform.to_isometry(),
         };
-        if let Some(attachment) = own.attachment {
+        if let Some(attachment) = own.attachment.filter(|to| to.parent == parent) {
             carried.socket.clone_from(&attachment.socket);
             if attachment.welded {
                 carried.mode = Mode::Welded;
@@ -122,6 +129,7 @@ impl Sources<'_, '_> {
         }
         (gathered.falling, gathered.has_rules) = (false, actor.has_input || actor.motion.is_some());
 
+        let extra_changed = std::mem::take(&mut gathered.extra_changed);
         let fresh = match carried {
             Some(carried) => self.of_carried(&actor, carried, gathered),
             None if actor.settings.replicate_movement || starts_anew => {
@@ -129,7 +137,7 @@ impl Sources<'_, '_> {
             }
             // The pose is not replicated, but extra values and the change of mode need a new tick.
             None if std::mem::replace(&mut gathered.meta.mode, Mode::Off) != Mode::Off
-                || !gathered.extra.0.is_empty() =>
+                || extra_changed =>
             {
                 None
             }
@@ -160,7 +168,8 @@ impl Sources<'_, '_> {
         gathered: &mut Gathered,
         before: &ReplicatedMovement,
     ) -> Option<ReplicatedMovement> {
-        let physics = self.physics.as_ref();
+        // A body that has just left the pool is not back in the physics yet.
+        let physics = self.physics.as_ref().filter(|_| !actor.is_taken_out);
         let body = physics.and_then(|physics| physics.body(actor.entity));
         // Rapier silently disables a body that is not finite.
         if body.is_some_and(|body| body.is_dynamic() && !body.is_enabled()) && !actor.is_disabled {
@@ -168,6 +177,7 @@ impl Sources<'_, '_> {
         }
         let is_made = physics.is_some_and(|physics| physics.knows(actor.entity));
         let simulates = actor.kind == Some(&RigidBody::Dynamic)
+            && !actor.is_disabled
             && (!is_made || body.is_some_and(Body::is_enabled));
         let mut state = self.state_of(actor, body, simulates, gathered);
         // Clients may lack its parent, so its size is sent as it is in the world.
@@ -230,9 +240,9 @@ impl Sources<'_, '_> {
         }
         let shown = self.shown(actor.entity);
         let stepped = body
-            .filter(|body| body.is_kinematic())
+            .filter(|body| body.is_kinematic() && body.is_enabled())
             .map_or(shown, |body| body.state().pose());
-        if let Some(motion) = actor.motion {
+        if let Some(motion) = actor.motion.filter(|_| !actor.is_disabled) {
             let asleep = motion.velocity == Vec3::ZERO && motion.acceleration == Vec3::ZERO;
             return RigidBodyState {
                 linear_velocity: motion.velocity,
@@ -252,7 +262,7 @@ impl Sources<'_, '_> {
         };
         match actor
             .velocity
-            .filter(|&&given| body.is_none() && given != Velocity::zero())
+            .filter(|&&given| body.is_none() && !actor.is_disabled && given != Velocity::zero())
         {
             Some(given) => RigidBodyState {
                 linear_velocity: given.linear,

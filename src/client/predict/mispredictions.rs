@@ -12,6 +12,7 @@ use crate::client::{
     history::History, proxy_state::ProxyState, reference_frames::Frames, rest::place_of_rest,
     snapshot_buffer::SnapshotBuffer,
 };
+use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::upright};
 use crate::physics::body::{Body, BodyId};
 use crate::physics::live::Physics;
@@ -32,6 +33,8 @@ pub(crate) struct Misprediction {
     pub restart: bool,
     /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
+    /// The settings that apply to the actor.
+    pub settings: PredictSettings,
 }
 
 /// The output of [`find_mispredictions`] for this step.
@@ -50,6 +53,7 @@ pub(crate) struct Predicted {
     proxy: &'static mut ProxyState,
     history: &'static History,
     role: &'static NetRole,
+    settings: Option<&'static ActorOverride<PredictSettings>>,
     target: Option<&'static PhysicsTarget>,
     steps: Option<&'static mut StepHistory>,
     character: Option<(&'static Character, &'static CharacterMotion)>,
@@ -177,9 +181,10 @@ impl Checker<'_, '_> {
             (&start.state, start.rules.as_ref()),
             (had, had_rules),
         );
+        let settings = *or_shared(actor.settings, &self.settings);
         let tolerance = sample.tolerance(
             start.state.asleep,
-            self.settings.tolerance,
+            settings.tolerance,
             frames.timeline.tolerance,
         );
 
@@ -222,6 +227,7 @@ impl Checker<'_, '_> {
             owned,
             restart,
             urgency,
+            settings,
         })
     }
 }

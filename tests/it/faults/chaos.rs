@@ -1,7 +1,9 @@
 //! Everything at once, at random, on a bad link. `CHAOS_SEEDS=0..300` runs more than the usual few.
 
-use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
+mod edits;
+mod oracle;
+
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
@@ -9,14 +11,13 @@ use bevy_replicon_actors::{
 };
 use fastrand::Rng;
 
-use crate::support::{
-    MATCH_DEGREES, Prop, SERVER, Trail, add_game, degrees_between, mesh_of, seconds,
-};
+use self::edits::{Edit, Fog, Hidden, Kind, Queue, When};
+use crate::support::{Prop, SERVER, Trail, add_game, seconds};
 
-const CLIENTS: usize = 2;
-/// These end with a character on a crate, a crate wedged under a paddle, a character on a long weld,
-/// one that was detached at a tilt, one that stands hard against an obstacle, and one on an edge.
-const HARD_SEEDS: [u64; 6] = [4, 46, 114, 188, 196, 226];
+/// The last of them joins late.
+const CLIENTS: usize = 3;
+const RANGE: f32 = 40.0;
+const USUAL_SEEDS: [u64; 6] = [4, 46, 114, 188, 196, 226];
 const CORRECTIONS: [Correction; 3] = [
     Correction::Steer,
     Correction::Interpolate,
@@ -26,32 +27,80 @@ const CORRECTIONS: [Correction; 3] = [
 struct Chaos {
     net: TestNet,
     rng: Rng,
-    actors: Vec<Entity>,
+    /// For each client so far, whether it has loaded the level actor.
+    loaded: Vec<bool>,
+}
+
+fn level_actor() -> impl Bundle {
+    let place = Transform::from_xyz(7.0, 0.5, 7.0);
+    (
+        NetActor::default(),
+        Signature::from("gate"),
+        Prop::Crate,
+        place,
+    )
 }
 
 impl Chaos {
     fn new(seed: u64) -> Self {
-        let mut net = TestNet::new(Link::BAD, seed, |app, _| {
+        let net = TestNet::new(Link::BAD, seed, move |app, _| {
             app.add_plugins(RepliconPlugins);
             add_game(app);
-            app.add_observer(|add: On<Add, Trail>, mut commands: Commands| {
-                _ = commands.entity(add.entity).remove::<Trail>()
-            });
+            edits::plugin(app);
+            if seed & 2 != 0 {
+                app.replicate::<ChildOf>();
+            }
+            if seed & 12 == 4 {
+                app.replicate::<Transform>();
+            }
+            app.insert_resource(RelevancySettings {
+                range: RANGE,
+                ..default()
+            })
+            .add_observer(|add: On<Add, Trail>, mut commands: Commands| {
+                _ = commands.entity(add.entity).try_remove::<Trail>()
+            })
+            .add_observer(add_viewer);
         });
-        (0..CLIENTS).for_each(|_| _ = net.add_client());
         let mut chaos = Self {
             net,
             rng: Rng::with_seed(seed),
-            actors: Vec::new(),
+            loaded: Vec::new(),
         };
+        (1..CLIENTS).for_each(|_| chaos.add_client());
         chaos.start_over(seed);
         chaos
+            .net
+            .server()
+            .world_mut()
+            .spawn((level_actor(), Kind::Level));
+        chaos
+    }
+
+    fn add_client(&mut self) {
+        self.net.add_client();
+        self.loaded.push(false);
+    }
+
+    fn load_level(&mut self, client: usize) {
+        if !std::mem::replace(&mut self.loaded[client], true) {
+            self.net.client(client).world_mut().spawn(level_actor());
+        }
+    }
+
+    /// The server's props, whatever has been done to them.
+    fn actors(&mut self) -> Vec<Entity> {
+        let world = self.net.server().world_mut();
+        let mut props = world.query_filtered::<Entity, (With<Kind>, Allow<Disabled>)>();
+        let mut actors: Vec<_> = props.iter(world).collect();
+        actors.sort();
+        actors
     }
 
     /// Replaces the actors, and plays that seed's script from its start.
     fn start_over(&mut self, seed: u64) {
-        for actor in self.actors.drain(..) {
-            self.net.server().world_mut().despawn(actor);
+        for actor in self.actors() {
+            Edit::Despawn.apply(self.net.server().world_mut(), actor);
         }
         self.rng.seed(seed);
         (0..8).for_each(|_| self.spawn());
@@ -61,93 +110,113 @@ impl Chaos {
         Vec3::from_array([(); 3].map(|()| (self.rng.f32() * 2.0 - 1.0) * size))
     }
 
-    /// A place above the middle of the floor, in the server's coordinates.
+    /// A place above the middle of the floor, in shared coordinates.
     fn place(&mut self) -> Vec3 {
-        let shared = self.vector(5.0).with_y(1.0 + self.rng.f32() * 3.0);
-        self.net
-            .world(SERVER)
-            .resource::<WorldOrigin>()
-            .to_local(shared.as_dvec3())
+        self.vector(5.0).with_y(1.0 + self.rng.f32() * 3.0)
     }
 
     fn spawn(&mut self) {
-        let (at, kind) = (self.place(), self.rng.u8(0..7));
-        let mut actor = self
-            .net
-            .server()
-            .world_mut()
-            .spawn((NetActor::default(), Transform::from_translation(at)));
-        match kind {
+        let (at, prop) = (self.place(), self.rng.u8(0..7));
+        let kind = self.rng.choice([Kind::Named, Kind::Filtered]).unwrap();
+        let world = self.net.server().world_mut();
+        let at = world.resource::<WorldOrigin>().to_local(at.as_dvec3());
+        let mut actor = world.spawn((NetActor::default(), Transform::from_translation(at), kind));
+        match prop {
             0 => actor.insert((Prop::Marker, Character::default())),
             1 => actor.insert(Prop::Paddle),
             2 => actor.insert(Prop::Marker),
             _ => actor.insert(Prop::Crate),
         };
-        self.actors.push(actor.id());
     }
 
     fn act(&mut self) {
-        let [actor, other] =
-            [(); 2].map(|()| self.rng.choice(self.actors.iter().copied()).unwrap());
-        let (client, place, vector) = (self.rng.usize(..CLIENTS), self.place(), self.vector(3.0));
+        let actors = self.actors();
+        let [actor, other] = [(); 2].map(|()| self.rng.choice(actors.iter().copied()).unwrap());
+        let client = self.rng.usize(..self.loaded.len());
+        let (place, vector) = (self.place(), self.vector(3.0));
         let (peer, connected) = (Peer::Client(client), self.net.is_connected(client));
         let correction = self.rng.choice(CORRECTIONS).unwrap();
-        let player =
-            connected.then(|| ControlledBy(ClientId::Client(self.net.client_entity(client))));
         let copy = self.net.on_client(client, actor);
-        let is_character = self.net.world(SERVER).entity(actor).contains::<Character>();
-        let (choice, crowded) = (self.rng.u8(0..20), self.actors.len() > 12);
-        let mut entity = self.net.server().world_mut().entity_mut(actor);
-        match choice {
-            0 | 1 if !crowded => self.spawn(),
-            0..=2 if self.actors.len() > 5 => {
-                entity.despawn();
-                self.actors.retain(|&kept| kept != actor);
-            }
-            3 if !entity.contains::<Attachment>() => {
-                _ = entity.teleport(place, Quat::from_rotation_y(vector.y))
-            }
-            4 => _ = entity.attach(other, AttachPose::KeepWorld),
-            5 if !is_character => _ = entity.weld(other),
-            6 | 7 => _ = entity.unweld().detach(Velocity::linear(vector)),
-            8 | 9 if entity.get() == Some(&RigidBody::Dynamic) => {
-                _ = entity.insert(Velocity {
-                    linear: vector,
-                    angular: vector.zxy(),
-                })
-            }
-            10 if is_character || entity.get() == Some(&RigidBody::Dynamic) => {
-                _ = player.map(|player| entity.insert(player))
-            }
-            11 => _ = entity.remove::<ControlledBy>(),
-            12 => ShiftOrigin(vector.round() * 20.0).apply(
-                self.net
+        let crowded = actors.len() > 12;
+        let edit = match self.rng.u8(0..40) {
+            0 | 1 if !crowded => return self.spawn(),
+            0..=2 if actors.len() > 6 => Edit::Despawn,
+            3 => Edit::Teleport(place, vector.y),
+            4 => Edit::Attach(other),
+            5 => Edit::Weld(other),
+            6 | 7 => Edit::Detach(vector),
+            8 | 9 => Edit::Shove(vector),
+            10 if connected => Edit::Control(Some(self.net.client_entity(client))),
+            11 => Edit::Control(None),
+            12 => {
+                let world = self
+                    .net
                     .app(self.rng.choice([SERVER, peer]).unwrap())
-                    .world_mut(),
-            ),
-            13 => _ = self.net.client(client).insert_resource(correction),
-            14 => {
-                _ = copy.map(|copy| {
-                    self.net
-                        .client(client)
-                        .world_mut()
-                        .entity_mut(copy)
-                        .insert(ActorOverride(correction))
-                        .id()
-                })
+                    .world_mut();
+                return ShiftOrigin(vector.round() * 20.0).apply(world);
             }
-            15 if connected => self.net.disconnect(client),
-            15 | 16 => self.net.connect(client),
-            17 => self.net.set_link(client, Link::DEAD),
-            18 => self.net.set_link(client, Link::BAD),
-            _ => self.steer_characters(peer, vector / 3.0),
+            13 => {
+                return self
+                    .net
+                    .client(client)
+                    .world_mut()
+                    .insert_resource(correction);
+            }
+            choice @ (14 | 19) => {
+                let world = self.net.client(client).world_mut();
+                match copy.map(|copy| world.entity_mut(copy)) {
+                    Some(mut copy) if choice == 14 => _ = copy.insert(ActorOverride(correction)),
+                    Some(mut copy) if copy.contains::<Prop>() => edits::toggle(&mut copy, Disabled),
+                    _ => {}
+                }
+                return;
+            }
+            15 if connected => return self.net.disconnect(client),
+            15 | 16 => return self.net.connect(client),
+            17 => return self.net.set_link(client, Link::DEAD),
+            18 => return self.net.set_link(client, Link::BAD),
+            20 | 21 => Edit::Pool,
+            22 => Edit::Retire,
+            23 => Edit::Unreplicate,
+            24 => Edit::SwitchBody,
+            25 => Edit::SwitchCollider,
+            26 => Edit::Keep,
+            27 => Edit::Hide,
+            28 => Edit::Fog,
+            29 => Edit::Health(self.rng.u8(0..3)),
+            30 => Edit::Lamp,
+            31 => Edit::Name,
+            32 if !crowded => Edit::Clone(place),
+            33 => Edit::Teleport(place + Vec3::X * 3.0 * RANGE, vector.y),
+            34 if self.loaded.len() < CLIENTS => return self.add_client(),
+            35 => return self.load_level(client),
+            36 => Edit::Mention,
+            _ => return self.steer_characters(peer, vector / 3.0),
+        };
+        // An edit that is made twice in one frame mostly undoes itself.
+        let times = if self.rng.u8(0..5) == 0 { 2 } else { 1 };
+        for _ in 0..times {
+            let world = self.net.server().world_mut();
+            match self
+                .rng
+                .choice([
+                    None,
+                    Some(When::Update),
+                    Some(When::FixedUpdate),
+                    Some(When::Observer),
+                ])
+                .unwrap()
+            {
+                Some(when) => world.resource_mut::<Queue>().0.push((when, edit, actor)),
+                None => edit.apply(world, actor),
+            }
         }
     }
 
     fn steer_characters(&mut self, peer: Peer, movement: Vec3) {
         let world = self.net.app(peer).world_mut();
         for mut input in world
-            .query_filtered::<&mut CharacterInput, With<LocallyControlled>>()
+            .query_filtered::<&mut CharacterInput, Allow<Disabled>>()
             .iter_mut(world)
         {
             (input.movement, input.jump) = (movement, movement.y > 0.0);
@@ -162,136 +231,94 @@ impl Chaos {
         }
     }
 
-    /// Reconnects everyone, and runs until the server's world has been still for five seconds.
-    /// Returns false if it never is: a body wedged in another can tremble for ever.
-    fn calm_down(&mut self) -> bool {
+    /// Reconnects everyone, undoes what leaves a client's copy undefined, and runs until the server's
+    /// world has been still for five seconds. A body that is wedged, and would tremble for ever, is
+    /// moved to free ground.
+    fn calm_down(&mut self) {
+        self.net.run_for(seconds(0.1));
+        (self.loaded.len()..CLIENTS).for_each(|_| self.add_client());
         for client in 0..CLIENTS {
             self.net.set_link(client, Link::BAD);
             self.net.connect(client);
+            self.load_level(client);
             self.steer_characters(Peer::Client(client), Vec3::ZERO);
-        }
-        let mut still_for = 0;
-        for _ in 0..40 {
-            let before = self.poses();
-            self.net.run_for(seconds(1.0));
-            still_for = if self.poses() == before {
-                still_for + 1
-            } else {
-                0
-            };
-            if still_for == 5 {
-                return true;
+            let world = self.net.client(client).world_mut();
+            for copy in Vec::from_iter(world.query_filtered::<Entity, With<Disabled>>().iter(world))
+            {
+                world.entity_mut(copy).remove::<Disabled>();
             }
         }
-        false
-    }
+        self.steer_characters(SERVER, Vec3::ZERO);
+        let actors = self.actors();
+        let world = self.net.server().world_mut();
+        for &actor in &actors {
+            world.entity_mut(actor).remove::<Fog>().insert(Replicated);
+            if let Some(parent) = world.get::<ChildOf>(actor).map(ChildOf::parent) {
+                world.entity_mut(parent).remove::<Hidden>();
+            }
+        }
 
-    fn poses(&self) -> Vec<Transform> {
-        self.actors
-            .iter()
-            .map(|&actor| *self.net.world(SERVER).get(actor).unwrap())
-            .collect()
-    }
-
-    /// Each way in which a client differs from the server.
-    fn differences(&mut self) -> Vec<String> {
-        let mut found = Vec::new();
-        for client in 0..CLIENTS {
-            let world = self.net.client(client).world_mut();
-            let count = world.query::<&NetActor>().iter(world).count();
-            found.extend((count != self.actors.len()).then(|| {
-                format!(
-                    "client {client} has {count} actors, not {}",
-                    self.actors.len()
-                )
-            }));
-            let (server, world) = (self.net.world(SERVER), self.net.world(Peer::Client(client)));
-            for (actor, copy) in self
-                .actors
-                .iter()
-                .filter_map(|&actor| Some((actor, self.net.on_client(client, actor)?)))
-            {
-                let [(truth, facing), (drawn, turned)] =
-                    [(server, actor), (world, copy)].map(|(world, actor)| {
-                        let mesh = world.get::<GlobalTransform>(mesh_of(world, actor)).unwrap();
-                        (
-                            world
-                                .resource::<WorldOrigin>()
-                                .to_shared(mesh.translation()),
-                            mesh.rotation(),
-                        )
-                    });
-                // Each link of an attachment adds its own rounding, and turns what hangs from it.
-                let chain: Vec<_> = std::iter::successors(Some(actor), |&actor| {
-                    Some(server.get::<Attachment>(actor)?.parent())
-                })
-                .collect();
-                let arms: f32 = chain[..chain.len() - 1]
-                    .iter()
-                    .map(|&link| server.get::<Transform>(link).unwrap().translation.length())
-                    .sum();
-                let links = chain.len() as f32;
-                let (metres, degrees) = (
-                    truth.distance(drawn) as f32,
-                    degrees_between(facing, turned),
-                );
-                let parent = |world: &World, actor| {
-                    world
-                        .get::<Attachment>(actor)
-                        .map(|attachment| (attachment.parent(), attachment.is_welded()))
-                };
-                let expected = parent(server, actor).and_then(|(parent, welded)| {
-                    Some((self.net.on_client(client, parent)?, welded))
-                });
-                if metres > links * (0.005 + arms * MATCH_DEGREES.to_radians())
-                    || degrees > links * MATCH_DEGREES
-                    || parent(world, copy) != expected
-                {
-                    let kinds = [(server, actor), (world, copy)].map(|(world, actor)| {
-                        (
-                            world.get::<RigidBody>(actor),
-                            world.get::<NetRole>(actor),
-                            parent(world, actor),
-                        )
-                    });
-                    let (correction, is_character) = (
-                        world
-                            .get::<ActorOverride<Correction>>(copy)
-                            .map_or(world.resource(), |own| &own.0),
-                        server.entity(actor).contains::<Character>(),
-                    );
-                    found.push(format!("client {client}, {correction:?}: {actor} is {metres} m and {degrees}° off; character: {is_character}; {kinds:?}"));
+        let (mut still_for, mut freed) = (0, 0.0);
+        for second in 1..100 {
+            let pose = |net: &TestNet, actor| *net.world(SERVER).get::<Transform>(actor).unwrap();
+            let before: Vec<_> = actors.iter().map(|&actor| pose(&self.net, actor)).collect();
+            self.net.run_for(seconds(1.0));
+            still_for += 1;
+            for (&actor, before) in actors.iter().zip(before) {
+                if pose(&self.net, actor) != before {
+                    still_for = 0;
+                    if second % 8 == 0 {
+                        freed += 1.0;
+                        let place =
+                            Quat::from_rotation_y(freed) * vec3(18.0 + freed % 4.0 * 3.0, 1.0, 0.0);
+                        Edit::Free(place).apply(self.net.server().world_mut(), actor);
+                    }
                 }
             }
+            if still_for == 5 {
+                return;
+            }
         }
-        found
+        panic!("the server never came to rest");
     }
+}
+
+/// Every client sees from the middle of the floor, beside what it controls.
+fn add_viewer(add: On<Add, AuthorizedClient>, origin: Res<WorldOrigin>, mut commands: Commands) {
+    let place = Transform::from_translation(origin.to_local(default()));
+    let viewer = commands
+        .spawn((Viewer(ClientId::Client(add.entity)), place))
+        .id();
+    commands
+        .entity(add.entity)
+        .observe(move |_: On<Despawn>, mut commands: Commands| {
+            commands.entity(viewer).despawn();
+        });
 }
 
 #[test]
 fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
-    let seeds: Vec<u64> = std::env::var("CHAOS_SEEDS").map_or(HARD_SEEDS.into(), |range| {
+    let seeds: Vec<u64> = std::env::var("CHAOS_SEEDS").map_or(USUAL_SEEDS.into(), |range| {
         let (first, end) = range
             .split_once("..")
             .expect("CHAOS_SEEDS should look like 0..300");
         (first.parse().unwrap()..end.parse().unwrap()).collect()
     });
-    let (mut judged, mut faults) = (0, Vec::new());
+    let mut faults = Vec::new();
     for seed in seeds {
+        println!("seed {seed}");
         let mut chaos = Chaos::new(seed);
-        chaos.stir(100);
-        if chaos.calm_down() {
-            judged += 1;
-            faults.extend(
-                chaos
-                    .differences()
-                    .into_iter()
-                    .map(|fault| format!("seed {seed}: {fault}")),
-            );
-        }
+        chaos.stir(150);
+        chaos.calm_down();
+        let actors = chaos.actors();
+        let found = oracle::differences(&mut chaos.net, &actors, seed & 2 != 0);
+        faults.extend(
+            found
+                .into_iter()
+                .map(|fault| format!("seed {seed}: {fault}")),
+        );
     }
-    println!("{judged} seeds came to rest");
-    assert!(judged > 0 && faults.is_empty(), "{}", faults.join("\n"));
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]

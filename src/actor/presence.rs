@@ -1,0 +1,66 @@
+//! Actors whose entity stays on a client while their movement does not reach it.
+
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use serde::{Deserialize, Serialize};
+
+use super::life::{Pooled, Unseen};
+use super::{net_actor::NetActor, smoother::Smoother};
+use crate::physics::{live::PhysicsMut, switch::Switches};
+
+/// Keeps an actor's entity and replicated components on every client, however far away it is.
+///
+/// Insert it on the server, for players that a scoreboard or a kill feed names. A client that is
+/// out of range gets none of the actor's movement, and marks it [`ActorAbsent`].
+#[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[reflect(Component)]
+#[type_path = "bevy_replicon_actors::presence"]
+pub struct KeepOnClients;
+
+/// Marks a client's actor whose entity is kept while it is out of range or disabled on the server.
+///
+/// Its `Transform` means nothing. It is not solid, and its [`SmoothedMesh`](crate::SmoothedMesh)
+/// is not drawn. [`ActorAppeared`](crate::ActorAppeared) is triggered when it returns.
+#[derive(Component, Debug)]
+#[non_exhaustive]
+pub struct ActorAbsent;
+
+/// Tells a client that this entity is still an actor when it has no `Spawn`.
+#[derive(Component, Serialize, Deserialize)]
+pub(crate) struct Lasting;
+
+/// Marks an actor whose body and colliders [`take_out`] has switched off.
+#[derive(Component)]
+pub(crate) struct TakenOut;
+
+/// Takes pooled, absent and undrawn actors out of the physics, and puts them back afterwards.
+///
+/// It repeats on every step, since Rapier may make or switch on a body at any time.
+pub(crate) fn take_out(
+    mut commands: Commands,
+    actors: Query<
+        (Entity, &Smoother, Has<Pooled>, Has<TakenOut>),
+        (
+            Or<(
+                With<Pooled>,
+                With<ActorAbsent>,
+                With<Unseen>,
+                With<TakenOut>,
+            )>,
+            Allow<Disabled>,
+        ),
+    >,
+    others: Query<(), (With<NetActor>, Allow<Disabled>)>,
+    (switches, mut physics): (Switches, PhysicsMut),
+) {
+    for (actor, smoother, is_pooled, was_out) in &actors {
+        let is_out = is_pooled || smoother.hidden;
+        if is_out || was_out {
+            switches.set_solid(&mut physics, actor, !is_out, |part| others.contains(part));
+        }
+        match (is_out, was_out) {
+            (true, false) => drop(commands.entity(actor).try_insert(TakenOut)),
+            (false, true) => drop(commands.entity(actor).try_remove::<TakenOut>()),
+            _ => {}
+        }
+    }
+}

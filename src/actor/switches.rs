@@ -1,0 +1,123 @@
+//! Replicates Rapier's `RigidBodyDisabled` and `ColliderDisabled`, on the same tick as the pose.
+
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::extra_values::{self, Unpack};
+use super::{attachment::Attachment, net_actor::NetActor, set_pose::PoseWriter};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{param::with_param, problems, sets::ActorSystems};
+
+/// How many of an actor's colliders have a bit.
+const MAX_COLLIDERS: usize = 63;
+
+/// What the server has switched off: the body in the lowest bit, and then each of [`colliders`].
+///
+/// An actor has it once anything was switched off, and keeps it, so that a client that joins later
+/// also learns what was switched on again.
+#[derive(Component, Serialize, Deserialize, PartialEq)]
+pub(crate) struct SwitchedOff(u64);
+
+pub(crate) fn plugin(app: &mut App) {
+    extra_values::carry::<SwitchedOff, false>(app);
+    app.add_observer(queue_read::<Insert, (RigidBodyDisabled, ColliderDisabled)>)
+        .add_observer(queue_read::<Remove, (RigidBodyDisabled, ColliderDisabled)>)
+        .add_observer(queue_read::<Add, NetActor>)
+        .add_systems(
+            PreUpdate,
+            mirror
+                .after(Unpack)
+                .in_set(ActorSystems::OnRep)
+                .run_if(any_with_component::<SwitchedOff>),
+        );
+}
+
+/// The actor itself, and then its descendants that have a collider, in the order of the hierarchy.
+fn colliders(world: &World, actor: Entity) -> impl Iterator<Item = Entity> + use<> {
+    let mut parts = descendants(world, actor, |child| world.get::<NetActor>(child).is_some());
+    parts.retain(|&part| world.get::<Collider>(part).is_some());
+    std::iter::once(actor).chain(parts)
+}
+
+fn is_off_by_attachment(world: &World, actor: Entity) -> bool {
+    (world.get::<Attachment>(actor)).is_some_and(|attachment| attachment.disabled)
+}
+
+fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands) {
+    let part = event.event_target();
+    commands.queue(move |world: &mut World| {
+        let actor = lineage(world, part).find(|&above| world.get::<NetActor>(above).is_some());
+        if let Some(actor) = actor.filter(|&actor| world.get::<Remote>(actor).is_none()) {
+            read(world, actor);
+        }
+    });
+}
+
+/// Brings an actor's [`SwitchedOff`] up to date on the authority.
+fn read(world: &mut World, actor: Entity) {
+    let mut bits = u64::from(
+        world.get::<RigidBodyDisabled>(actor).is_some() && !is_off_by_attachment(world, actor),
+    );
+    for (index, part) in colliders(world, actor).enumerate() {
+        match world.get::<ColliderDisabled>(part) {
+            Some(_) if index < MAX_COLLIDERS => bits |= 2 << index,
+            Some(_) => problems::report(
+                world,
+                "too many colliders",
+                format!(
+                    "`ColliderDisabled` on {part} does not replicate, since it is not among the first {MAX_COLLIDERS} \
+                 colliders of {actor}. Make that part an actor of its own."
+                ),
+            ),
+            None => {}
+        }
+    }
+    if world.get(actor).unwrap_or(&SwitchedOff(0)) != &SwitchedOff(bits) {
+        world.entity_mut(actor).insert(SwitchedOff(bits));
+    }
+}
+
+/// Gives a client's copies the server's markers. Those that are set are checked on every frame,
+/// since a collider may load at any time.
+fn mirror(
+    mut commands: Commands,
+    actors: Query<(Entity, Ref<SwitchedOff>), (With<Remote>, Allow<Disabled>)>,
+) {
+    for (actor, switches) in &actors {
+        let (bits, is_news) = (switches.0, switches.is_changed());
+        if bits != 0 || is_news {
+            commands.queue(move |world: &mut World| apply(world, actor, bits, is_news));
+        }
+    }
+}
+
+fn apply(world: &mut World, actor: Entity, bits: u64, is_news: bool) {
+    let Ok(entity) = world.get_entity(actor) else {
+        return;
+    };
+    match (bits & 1 != 0, entity.contains::<RigidBodyDisabled>()) {
+        (true, false) => _ = world.entity_mut(actor).insert(RigidBodyDisabled),
+        (false, true) if is_news && !is_off_by_attachment(world, actor) => {
+            world.entity_mut(actor).remove::<RigidBodyDisabled>();
+            // Rapier did not move the body with its `Transform` meanwhile.
+            with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
+        }
+        _ => {}
+    }
+    if bits > 1 || is_news {
+        for (index, part) in colliders(world, actor).take(MAX_COLLIDERS).enumerate() {
+            match (
+                bits & (2 << index) != 0,
+                world.get::<ColliderDisabled>(part),
+            ) {
+                (true, None) => _ = world.entity_mut(part).insert(ColliderDisabled),
+                (false, Some(_)) if is_news => {
+                    _ = world.entity_mut(part).remove::<ColliderDisabled>()
+                }
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Matches the level actors that a client loads late or again, and despawns those that are gone.
+
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy_replicon::{client::ServerUpdateTick, prelude::*};
+
+use super::despawn::{AskedAt, PendingDespawn};
+use super::timeline::Timeline;
+use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED, Replaced};
+use crate::actor::{net_actor::NetActor, predicted_spawn::PredictedSpawn, protocol::Notice};
+
+/// Marks a level actor that the server has been asked about.
+#[derive(Component)]
+pub(crate) struct Asked;
+
+type Unmatched = (
+    (With<NetActor>, Without<PredictedSpawn>),
+    (Without<Remote>, Allow<Disabled>),
+);
+
+pub(crate) fn ask(
+    mut commands: Commands,
+    mut queries: MessageWriter<LevelQuery>,
+    actors: Query<(Entity, &FromLevel), (Unmatched, Without<Asked>)>,
+    (timeline, update, time): (Res<Timeline>, Res<ServerUpdateTick>, Res<Time<Real>>),
+) {
+    // Until a snapshot has come, the server may not have authorized this client.
+    if timeline.heard.is_none() || actors.is_empty() {
+        return;
+    }
+    let mut hashes = Vec::new();
+    for (actor, &FromLevel(hash)) in actors.iter().take(MAX_ASKED) {
+        commands.entity(actor).insert(Asked);
+        hashes.push(hash);
+    }
+    queries.write(LevelQuery {
+        hashes,
+        update: **update,
+    });
+    commands.insert_resource(AskedAt(time.elapsed()));
+}
+
+/// Despawns the level actors that the server no longer has. One whose despawn this client saw, and
+/// that it has loaded again since, waits for the server to do the same.
+pub(crate) fn despawn_gone(
+    mut commands: Commands,
+    mut notices: MessageReader<Notice>,
+    unmatched: Query<(), Unmatched>,
+    level: Res<Level>,
+) {
+    for notice in notices.read() {
+        let Notice::Despawned(hashes) = notice else {
+            continue;
+        };
+        for &hash in hashes.iter().filter(|&&hash| !level.was_despawned(hash)) {
+            if let Some(&actor) = level
+                .living
+                .get(&hash)
+                .filter(|&&actor| unmatched.contains(actor))
+            {
+                commands.entity(actor).try_despawn();
+            }
+        }
+    }
+}
+
+/// Hands a signature on at once, if the game reloads a level actor whose despawn is still delayed.
+pub(crate) fn replace(
+    replaced: On<Replaced>,
+    mut commands: Commands,
+    pending: Query<(), (With<PendingDespawn>, Allow<Disabled>)>,
+    signatures: Query<&Signature, Allow<Disabled>>,
+) {
+    if pending.contains(replaced.old)
+        && let Ok(&signature) = signatures.get(replaced.new)
+    {
+        commands.entity(replaced.old).try_despawn();
+        (commands.entity(replaced.new).try_remove::<Signature>()).try_insert(signature);
+    }
+}
+
+pub(crate) fn clear_session(
+    mut commands: Commands,
+    mut level: ResMut<Level>,
+    asked: Query<Entity, (With<Asked>, Allow<Disabled>)>,
+) {
+    level.forget_despawns();
+    commands.remove_resource::<AskedAt>();
+    for actor in &asked {
+        commands.entity(actor).try_remove::<Asked>();
+    }
+}

@@ -74,7 +74,7 @@ impl Plugin for ActorClientPlugin {
         let on_rep = || {
             (
                 (despawn::note_mentions, despawn::restart_respawned).chain(),
-                (life::adopt, life::review_unsent, level::despawn_gone).chain_ignore_deferred(),
+                (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
                 (receive::receive, life::stop_withheld).chain(),
                 predicted_spawn::resolve,
                 walls::limit_paths,
@@ -221,6 +221,7 @@ fn add_corrections(app: &mut App) {
         substeps::begin.run_if(has_substeps),
     );
     app.init_resource::<rest::Held>()
+        .init_resource::<rest::Lifted>()
         .init_resource::<Mispredictions>()
         .init_resource::<substeps::Glides>()
         .init_resource::<predict::ReplayCost>()
@@ -242,10 +243,19 @@ fn add_corrections(app: &mut App) {
         )
         .add_systems(
             FixedUpdate,
-            substeps::end
-                .after(PhysicsSet::StepSimulation)
-                .before(origin::settle)
-                .run_if(has_substeps),
+            (
+                rest::lift_sleepers
+                    .after(StepSystems::Drive)
+                    .in_set(ActorSystems::Correct)
+                    .run_if(connected()),
+                (
+                    substeps::end.run_if(has_substeps),
+                    rest::restore_weight.run_if(connected()),
+                )
+                    .chain()
+                    .after(PhysicsSet::StepSimulation)
+                    .before(origin::settle),
+            ),
         )
         .add_systems(
             FixedPostUpdate,

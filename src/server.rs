@@ -86,6 +86,7 @@ impl Plugin for ActorServerPlugin {
             .add_observer(presence::note_change::<Insert, (ChildOf, ControlledBy)>)
             .add_observer(presence::note_change::<Discard, ControlledBy>)
             .add_observer(presence::unhide_ended)
+            .add_observer(presence::tell_of_disabled_despawn)
             .add_observer(presence::pause)
             .add_observer(presence::resume)
             .add_systems(PreStartup, presence::claim_bits)
@@ -111,7 +112,7 @@ impl Plugin for ActorServerPlugin {
                 (
                     connection::receive,
                     input::receive_overrides,
-                    level::answer,
+                    (level::receive_queries, level::answer).chain(),
                     metering::refill,
                     register::free_expired,
                 )

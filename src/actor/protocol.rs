@@ -109,6 +109,19 @@ pub(crate) enum Notice {
     Withheld(u32, Tick),
     /// The level actors with these signatures were despawned.
     Despawned(Vec<u64>),
+    /// The level actors with these signatures are disabled, and replicon does not match those.
+    Pooled(Vec<u64>),
+    /// This entity of the server's was despawned while disabled, which replicon does not tell.
+    DespawnedInPool(Entity),
+}
+
+impl Notice {
+    pub fn to(self, client: Entity) -> ToClients<Self> {
+        ToClients {
+            targets: SendTargets::Single(ClientId::Client(client)),
+            message: self,
+        }
+    }
 }
 
 fn never_sent<C, M>(_: &mut C, _: &M, _: &mut Vec<u8>) -> Result<()> {

@@ -73,7 +73,10 @@ fn after_step(
     sources: Sources,
 ) {
     let dirty = &mut *dirty;
-    let not_finite = sources.physics.iter().flat_map(Physics::not_finite);
+    // Rapier silently disables a body that is not finite.
+    let not_finite = (sources.physics.iter().flat_map(Physics::not_finite))
+        .filter(|&actor| sources.knows(actor))
+        .inspect(|&actor| sources.report_not_finite(actor));
     let moved = std::mem::take(&mut dirty.moved);
     for actor in moved.iter().copied().chain(&edited).chain(not_finite) {
         if let Ok((mut gathered, _)) = actors.get_mut(actor) {

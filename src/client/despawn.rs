@@ -1,6 +1,6 @@
 //! Delays a despawn until its actor is drawn at the tick of the despawn.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bevy::ecs::component::ComponentId;
 use bevy::ecs::entity_disabling::Disabled;
@@ -12,6 +12,7 @@ use bevy_replicon::shared::replication::rules::ReplicationRules;
 use bevy_replicon::shared::{backend::channels::ServerChannel, server_entity_map::ServerEntityMap};
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
+use super::proxies::Proxies;
 use super::snapshot_buffer::SnapshotBuffer;
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::presence::Lasting;
@@ -22,6 +23,7 @@ use crate::actor::{
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction::Correction;
 use crate::presentation::time::{Delays, DrawnTime};
+use crate::wire::state::Packed;
 
 /// The longest that a despawn is delayed, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
@@ -32,6 +34,9 @@ pub(crate) struct PendingDespawn {
     /// The estimated despawn tick. The actor's last record gives the exact one, if it arrives.
     tick: Tick,
     since: Duration,
+    /// Replicon's tick of the despawn, and the spawn state then, to detect a respawn.
+    update: RepliconTick,
+    spawned_with: Arc<Packed>,
     /// Whether a component has named the actor since. Its entity must then stay, though empty.
     is_named: bool,
 }
@@ -104,14 +109,17 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     let is_replaced = entity.contains::<Lasting>()
         && !entity.contains::<FromLevel>()
         && (entity.get_resource()).is_some_and(|&AskedAt(at)| now < at + MAX_STAY);
-    if !entity.contains::<Spawn>() || is_replaced {
+    let spawn = entity.get::<Spawn>().filter(|_| !is_replaced);
+    let Some(spawned_with) = spawn.map(|spawn| spawn.state.clone()) else {
         return entity.despawn();
-    }
+    };
     let age = entity.resource::<Delays>().of(Correction::Steer);
     let tick = entity.resource::<ActorClock>().tick() - age as i32;
     entity.insert(PendingDespawn {
         tick,
         since: now,
+        update: context.message_tick,
+        spawned_with,
         is_named: false,
     });
 }
@@ -172,16 +180,34 @@ pub(crate) fn note_mentions(
     }
 }
 
-/// Restarts each actor whose `Spawn` replicon has overwritten: one that is sent again while its
-/// despawn is pending, or a level actor that is matched with another of the server's entities.
+/// Restarts each actor that replicon has written over: one that is sent again while its despawn is
+/// pending, or a level actor that is matched with another of the server's entities.
 pub(crate) fn restart_respawned(
     mut commands: Commands,
-    actors: Query<(Entity, Ref<Spawn>), (With<SnapshotBuffer>, Changed<Spawn>, Allow<Disabled>)>,
+    pending: Query<(Entity, &PendingDespawn, &ConfirmHistory, Option<&Spawn>), Allow<Disabled>>,
+    others: Query<(Entity, &Spawn), (Changed<Spawn>, Without<PendingDespawn>, Allow<Disabled>)>,
+    proxies: Res<Proxies>,
 ) {
-    for (actor, spawn) in actors.iter().filter(|(_, spawn)| !spawn.is_added()) {
-        (commands.entity(actor).queue_silenced(remove_stale))
-            .try_remove::<Spawn>()
-            .try_insert(Spawn::clone(&spawn));
+    for (actor, pending, history, spawn) in &pending {
+        if history.last_tick().is_newer(pending.update) {
+            let mut actor = commands.entity(actor);
+            actor
+                .queue_silenced(remove_stale)
+                .try_remove::<(PendingDespawn, Spawn)>();
+            if let Some(new) =
+                spawn.filter(|spawn| !Arc::ptr_eq(&spawn.state, &pending.spawned_with))
+            {
+                actor.try_insert(new.clone());
+            }
+        }
+    }
+    for (actor, spawn) in &others {
+        if proxies.ids.get(&actor).is_some_and(|&id| id != spawn.id) {
+            commands
+                .entity(actor)
+                .try_remove::<Spawn>()
+                .try_insert(spawn.clone());
+        }
     }
 }
 
@@ -194,6 +220,7 @@ fn remove_stale(mut actor: EntityWorldMut) {
     let own = [
         world.component_id::<Transform>(),
         world.component_id::<ChildOf>(),
+        world.component_id::<Spawn>(),
     ];
     let is_stale = |&id: &ComponentId| {
         let ticks = actor

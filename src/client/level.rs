@@ -1,11 +1,13 @@
 //! Matches the level actors that a client loads late or again, and despawns those that are gone.
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 
 use super::despawn::{AskedAt, PendingDespawn};
 use super::timeline::Timeline;
 use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED, Replaced};
+use crate::actor::presence::Lasting;
 use crate::actor::{net_actor::NetActor, predicted_spawn::PredictedSpawn, protocol::Notice};
 
 /// Marks a level actor that the server has been asked about.
@@ -39,26 +41,45 @@ pub(crate) fn ask(
     commands.insert_resource(AskedAt(time.elapsed()));
 }
 
-/// Despawns the level actors that the server no longer has. One whose despawn this client saw, and
-/// that it has loaded again since, waits for the server to do the same.
-pub(crate) fn despawn_gone(
+/// Despawns and hides the actors of which replicon tells nothing.
+pub(crate) fn apply_notices(
     mut commands: Commands,
     mut notices: MessageReader<Notice>,
     unmatched: Query<(), Unmatched>,
-    level: Res<Level>,
+    own: Query<&FromLevel, Allow<Disabled>>,
+    (mut level, map): (ResMut<Level>, Res<ServerEntityMap>),
 ) {
     for notice in notices.read() {
-        let Notice::Despawned(hashes) = notice else {
-            continue;
-        };
-        for &hash in hashes.iter().filter(|&&hash| !level.was_despawned(hash)) {
-            if let Some(&actor) = level
+        let find = |hash| {
+            level
                 .living
-                .get(&hash)
-                .filter(|&&actor| unmatched.contains(actor))
-            {
-                commands.entity(actor).try_despawn();
+                .get(hash)
+                .copied()
+                .filter(|&actor| unmatched.contains(actor))
+        };
+        match notice {
+            // One whose despawn this client saw, and that it has loaded again since, waits for the
+            // server to do the same.
+            Notice::Despawned(hashes) => {
+                let unseen = hashes.iter().filter(|&&hash| !level.was_despawned(hash));
+                unseen
+                    .filter_map(find)
+                    .for_each(|actor| commands.entity(actor).try_despawn());
             }
+            Notice::Pooled(hashes) => {
+                for actor in hashes.iter().filter_map(find) {
+                    commands.entity(actor).try_insert(Lasting);
+                }
+            }
+            Notice::DespawnedInPool(actor) => {
+                if let Some(&actor) = map.to_client().get(actor) {
+                    own.get(actor)
+                        .into_iter()
+                        .for_each(|own| level.note_despawn(own.0));
+                    commands.entity(actor).try_despawn();
+                }
+            }
+            Notice::Withheld(..) => {}
         }
     }
 }

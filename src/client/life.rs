@@ -79,7 +79,6 @@ pub(crate) fn review_unsent(
     actors: Query<
         (Entity, Has<Lasting>, Has<ActorAbsent>),
         (
-            With<Remote>,
             Without<Spawn>,
             Or<(With<Lasting>, With<Adopted>)>,
             Allow<Disabled>,
@@ -213,8 +212,7 @@ pub(crate) fn clear_session(
     actors: Query<
         (Entity, Has<FromLevel>),
         (
-            With<Remote>,
-            Or<(With<Spawn>, With<Adopted>)>,
+            Or<((With<Remote>, With<Spawn>), With<Adopted>, With<Lasting>)>,
             Allow<Disabled>,
         ),
     >,

@@ -39,7 +39,7 @@ fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static 
 }
 
 pub(crate) fn watch(
-    mut counts: Local<(Duration, EntityHashMap<u8>)>,
+    mut counts: Local<(Duration, EntityHashMap<(u8, [u16; 2])>)>,
     mut corrections: MessageReader<ActorCorrected>,
     actors: Query<(NameOrEntity, &SnapshotBuffer)>,
     physics: Physics,
@@ -51,13 +51,17 @@ pub(crate) fn watch(
         counts.clear();
     }
     for &ActorCorrected { entity, .. } in corrections.read() {
-        let count = counts.entry(entity).or_default();
-        *count = count.saturating_add(1);
-        if *count == OFTEN
-            && let Ok((name, buffer)) = actors.get(entity)
-            && let Some(body) = physics.body(entity).filter(|body| body.is_dynamic())
-            && buffer.newest().meta.mode == Mode::Physics
-        {
+        let (Ok((name, buffer)), Some(body)) = (actors.get(entity), physics.body(entity)) else {
+            continue;
+        };
+        // While the game changes a body, the peers differ only for a trip.
+        let masses = [buffer.newest().meta.mass, mass_code(body.mass())];
+        let (count, seen) = counts.entry(entity).or_default();
+        *count = match std::mem::replace(seen, masses) == masses {
+            true => count.saturating_add(1),
+            false => 1,
+        };
+        if *count == OFTEN && body.is_dynamic() && buffer.newest().meta.mode == Mode::Physics {
             let gravity = physics.scene().gravity_on(body);
             if let Some((kind, what)) = difference(body, gravity, &buffer.newest().meta) {
                 problems.report_once(kind, || {

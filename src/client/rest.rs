@@ -16,7 +16,10 @@ use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget
 use crate::core::{
     clock::ActorClock, correction::CorrectionReason, pose::upright, state::RigidBodyState,
 };
-use crate::physics::{body::Body, live::PhysicsMut};
+use crate::physics::{
+    body::{Body, BodyId},
+    live::PhysicsMut,
+};
 use crate::simulation::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.
@@ -191,5 +194,19 @@ pub(crate) fn keep_rest(
                 to_hold.push((other, body.id, None));
             }
         }
+    }
+}
+
+/// The sleeping bodies that have no weight during this step, with their gravity scales.
+#[derive(Resource, Default)]
+pub(crate) struct Lifted(Vec<(BodyId, f32)>);
+
+pub(crate) fn lift_sleepers(mut lifted: ResMut<Lifted>, mut physics: PhysicsMut) {
+    lifted.0 = physics.lift_sleepers();
+}
+
+pub(crate) fn restore_weight(mut lifted: ResMut<Lifted>, mut physics: PhysicsMut) {
+    for (id, scale) in lifted.0.drain(..) {
+        physics.set_gravity_scale(id, scale);
     }
 }

@@ -130,6 +130,28 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
+    /// Takes the weight off each body that was put to sleep in an island that is still awake, and
+    /// returns their gravity scales. Rapier drops such a body's contacts, but goes on moving it.
+    pub fn lift_sleepers(&mut self) -> Vec<(BodyId, f32)> {
+        let (set, _, simulation, ..) = &mut *self.context;
+        let mut lifted = Vec::new();
+        for handle in simulation.islands.active_bodies() {
+            if set
+                .bodies
+                .get(handle)
+                .is_some_and(|body| body.is_sleeping() && body.is_dynamic())
+            {
+                lifted.push((BodyId(handle), set.bodies[handle].gravity_scale()));
+                set.bodies[handle].set_gravity_scale(0.0, false);
+            }
+        }
+        lifted
+    }
+
+    pub fn set_gravity_scale(&mut self, id: BodyId, scale: f32) {
+        self.context.0.bodies[id.0].set_gravity_scale(scale, false);
+    }
+
     /// Puts a body to sleep, with the still kinematic bodies that it touches. If one of those
     /// stayed awake, Rapier would keep simulating the island, and the body would fall with nothing
     /// to stop it.

@@ -109,7 +109,13 @@ impl AckTracker {
             // If the actor did respawn on this client, the client will report its baseline as
             // missing.
             Some(actor) if actor.spawned => actor.spawning = Some(tick),
-            _ => self.actors.insert(id.0, SentActor::new(state, Some(tick))),
+            known => {
+                let is_unsure = known.is_some();
+                self.actors.insert(id.0, SentActor::new(state, Some(tick)));
+                if is_unsure {
+                    self.resend(id);
+                }
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use bevy::platform::collections::HashMap;
 use bevy::{
     ecs::entity::{EntityHashMap, EntityHashSet},
     math::DVec3,
@@ -35,6 +36,9 @@ pub(crate) struct Interest {
     pub named: EntityHashSet,
     /// The level actors that the client has, each with the tick on which it was offered.
     pub offered: EntityHashMap<RepliconTick>,
+    /// The signatures that the client has asked about, until they are offered. Each has whether the
+    /// client was told that its actor is pooled.
+    pub asked: HashMap<u64, bool>,
     /// Level actors to hide for one tick, so that replicon offers their signatures again.
     pub offering: Vec<Entity>,
     /// Those that were hidden on the last tick.

@@ -4,7 +4,9 @@ use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::connection::Connection;
+use super::interest::Interest;
 use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED};
+use crate::actor::life::Pooled;
 use crate::actor::{net_actor::NetActor, protocol::Notice};
 
 pub(crate) fn note_despawn(
@@ -18,10 +20,9 @@ pub(crate) fn note_despawn(
     }
 }
 
-/// Offers again each signature that the client has missed, and names those that are gone.
-pub(crate) fn answer(
+/// Notes the signatures that a client has not matched, and offers again those that it has missed.
+pub(crate) fn receive_queries(
     mut queries: MessageReader<FromClient<LevelQuery>>,
-    mut notices: MessageWriter<ToClients<Notice>>,
     mut connections: Query<&mut Connection>,
     level: Res<Level>,
 ) {
@@ -30,26 +31,51 @@ pub(crate) fn answer(
         else {
             continue;
         };
-        let (interest, mut gone) = (&mut connection.interest, Vec::new());
+        let interest = &mut connection.interest;
         for &hash in message.hashes.iter().take(MAX_ASKED) {
-            match level.living.get(&hash) {
-                // A later offer is still on its way, and will match.
-                Some(&actor) => {
-                    if (interest.offered.get(&actor))
-                        .is_some_and(|tick| !tick.is_newer(message.update))
-                    {
-                        interest.offered.remove(&actor);
-                        interest.offering.push(actor);
-                    }
-                }
-                None => gone.extend(level.was_despawned(hash).then_some(hash)),
+            let actor = level.living.get(&hash);
+            // A later offer is still on its way, and will match.
+            if let Some(&actor) = actor
+                && (interest.offered.get(&actor)).is_some_and(|tick| !tick.is_newer(message.update))
+            {
+                interest.offered.remove(&actor);
+                interest.offering.push(actor);
+            }
+            if actor.is_some() || level.was_despawned(hash) {
+                interest.asked.insert(hash, false);
             }
         }
+    }
+}
+
+/// Tells each client which of its unmatched level actors are gone or pooled.
+pub(crate) fn answer(
+    mut notices: MessageWriter<ToClients<Notice>>,
+    mut connections: Query<(Entity, &mut Connection)>,
+    pooled: Query<(), (With<Pooled>, Allow<Disabled>)>,
+    level: Res<Level>,
+) {
+    for (client, mut connection) in &mut connections {
+        let Interest { asked, offered, .. } = &mut connection.interest;
+        let (mut gone, mut disabled) = (Vec::new(), Vec::new());
+        asked.retain(|&hash, is_told| match level.living.get(&hash) {
+            Some(actor) if offered.contains_key(actor) => false,
+            Some(&actor) => {
+                if pooled.contains(actor) && !std::mem::replace(is_told, true) {
+                    disabled.push(hash);
+                }
+                true
+            }
+            None => {
+                gone.push(hash);
+                false
+            }
+        });
         if !gone.is_empty() {
-            notices.write(ToClients {
-                targets: SendTargets::Single(*client_id),
-                message: Notice::Despawned(gone),
-            });
+            notices.write(Notice::Despawned(gone).to(client));
+        }
+        if !disabled.is_empty() {
+            notices.write(Notice::Pooled(disabled).to(client));
         }
     }
 }

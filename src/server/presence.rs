@@ -19,6 +19,7 @@ use crate::actor::attachment::Attachment;
 use crate::actor::life::{Ends, Pooled};
 use crate::actor::predicted_spawn::PredictedSpawn;
 use crate::actor::presence::{KeepOnClients, Lasting};
+use crate::actor::protocol::Notice;
 use crate::actor::{gathered::Gathered, hierarchy::Hierarchy, net_actor::NetActor, spawn::Spawn};
 use crate::simulation::control::ControlledBy;
 
@@ -118,14 +119,20 @@ impl Presenter<'_, '_> {
             let presence = if !facts.is_actor {
                 // A client despawns a replicated child with its parent, so it must be sent again.
                 match bits.parent.and_then(|_| carrier()) {
-                    Some(actor) if visibility.get(actor).contains(bits.entity) => Presence::Hidden,
+                    Some(actor)
+                        if !facts.is_attached && visibility.get(actor).contains(bits.entity) =>
+                    {
+                        Presence::Hidden
+                    }
                     _ => Presence::Whole,
                 }
             } else if facts.spawn.is_some_and(|spawn| interest.shows(spawn.id)) {
                 Presence::Whole
+            } else if is_level && facts.is_pooled && !interest.offered.contains_key(&entity) {
+                // Replicon would send it without its signature, and the client would have two.
+                Presence::Hidden
             } else if facts.is_lasting
                 && (facts.is_kept
-                    || is_level && facts.is_pooled
                     || interest.offered.contains_key(&entity)
                     || had && (interest.named.contains(&entity) || self.is_own(client, entity)))
             {
@@ -266,4 +273,21 @@ pub(crate) fn pause(
 
 pub(crate) fn resume(add: On<Add, Replicated>, mut rules: ResMut<VisibilityRules>) {
     rules.unreplicated.remove(&add.entity);
+}
+
+/// Tells the clients that have a disabled actor of its despawn. Replicon takes it for one that has
+/// lost `Replicated`, and says nothing.
+pub(crate) fn tell_of_disabled_despawn(
+    despawn: On<Despawn, Gathered>,
+    mut notices: MessageWriter<ToClients<Notice>>,
+    disabled: Query<(), (With<Disabled>, With<Replicated>)>,
+    clients: Query<(Entity, &ClientVisibility)>,
+    (rules, bits): (Res<VisibilityRules>, If<Res<Bits>>),
+) {
+    let actor = despawn.entity;
+    for (client, visibility) in clients.iter().filter(|_| disabled.contains(actor)) {
+        if rules.shows(visibility, actor) && !visibility.get(actor).contains(bits.entity) {
+            notices.write(Notice::DespawnedInPool(actor).to(client));
+        }
+    }
 }

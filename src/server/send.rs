@@ -79,10 +79,7 @@ pub(crate) fn send_snapshots(
         let connection = &mut *connection;
         for id in connection.buffers.withheld.drain(..) {
             connection.withheld.push_back(id);
-            notices.write(ToClients {
-                targets: SendTargets::Single(ClientId::Client(client)),
-                message: Notice::Withheld(id.0, clock.tick()),
-            });
+            notices.write(Notice::Withheld(id.0, clock.tick()).to(client));
         }
         for snapshot in connection.buffers.outgoing.drain(..) {
             messages.send(client, channels.snapshots, snapshot);

@@ -159,6 +159,10 @@ pub(crate) fn note_appearances(
                 && rules.shows(visibility, entry.entity)
             {
                 connection.acks.note_spawn(id, &entry.state, **tick);
+                // If the client kept the entity meanwhile, this spawn was for another client.
+                if connection.withheld.contains(&id) {
+                    connection.acks.resend(id);
+                }
             }
         }
     }

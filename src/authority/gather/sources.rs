@@ -171,10 +171,6 @@ impl Sources<'_, '_> {
         // A body that has just left the pool is not back in the physics yet.
         let physics = self.physics.as_ref().filter(|_| !actor.is_taken_out);
         let body = physics.and_then(|physics| physics.body(actor.entity));
-        // Rapier silently disables a body that is not finite.
-        if body.is_some_and(|body| body.is_dynamic() && !body.is_enabled()) && !actor.is_disabled {
-            self.report_not_finite(actor.entity);
-        }
         let is_made = physics.is_some_and(|physics| physics.knows(actor.entity));
         let simulates = actor.kind == Some(&RigidBody::Dynamic)
             && !actor.is_disabled
@@ -298,7 +294,7 @@ impl Sources<'_, '_> {
         Some(())
     }
 
-    fn report_not_finite(&self, actor: Entity) {
+    pub fn report_not_finite(&self, actor: Entity) {
         self.problems.report("not finite", || {
             format!(
                 "actor {actor} has a pose or velocity that is not finite, so clients keep it where it last was. \

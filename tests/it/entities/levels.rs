@@ -115,3 +115,25 @@ fn a_disabled_level_actor_stays_on_clients_unseen() {
     assert_matched(&mut game, doors);
     assert!(is_drawn(&game, doors[0]));
 }
+
+#[test]
+fn a_client_that_joins_while_a_level_actor_is_disabled_learns_what_becomes_of_it() {
+    for returns in [true, false] {
+        let mut game = game_with(|_, _| {});
+        game.disconnect(0);
+        let doors = [SERVER, CLIENT].map(|peer| load_door(&mut game, peer));
+        game.actor_mut(SERVER, doors[0]).insert(Disabled);
+        game.connect(0);
+        game.run(2.0);
+        assert!(!is_solid(&mut game, CLIENT, Vec3::X * 4.0));
+
+        if returns {
+            game.actor_mut(SERVER, doors[0]).remove::<Disabled>();
+            assert_matched(&mut game, doors);
+        } else {
+            game.actor_mut(SERVER, doors[0]).despawn();
+            game.run(1.0);
+            assert_eq!(game.count::<Prop>(CLIENT), 0);
+        }
+    }
+}

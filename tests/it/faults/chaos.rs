@@ -60,7 +60,8 @@ impl Chaos {
             .add_observer(|add: On<Add, Trail>, mut commands: Commands| {
                 _ = commands.entity(add.entity).try_remove::<Trail>()
             })
-            .add_observer(add_viewer);
+            .add_observer(add_viewer)
+            .add_systems(OnExit(ClientState::Connected), despawn_remote);
         });
         let mut chaos = Self {
             net,
@@ -117,7 +118,10 @@ impl Chaos {
 
     fn spawn(&mut self) {
         let (at, prop) = (self.place(), self.rng.u8(0..7));
-        let kind = self.rng.choice([Kind::Named, Kind::Filtered]).unwrap();
+        let kind = self
+            .rng
+            .choice([Kind::Named, Kind::Filtered, Kind::Unreplicated])
+            .unwrap();
         let world = self.net.server().world_mut();
         let at = world.resource::<WorldOrigin>().to_local(at.as_dvec3());
         let mut actor = world.spawn((NetActor::default(), Transform::from_translation(at), kind));
@@ -166,7 +170,9 @@ impl Chaos {
                 let world = self.net.client(client).world_mut();
                 match copy.map(|copy| world.entity_mut(copy)) {
                     Some(mut copy) if choice == 14 => _ = copy.insert(ActorOverride(correction)),
-                    Some(mut copy) if copy.contains::<Prop>() => edits::toggle(&mut copy, Disabled),
+                    Some(mut copy) if copy.contains::<Prop>() && !copy.contains::<Attachment>() => {
+                        edits::toggle(&mut copy, Disabled)
+                    }
                     _ => {}
                 }
                 return;
@@ -281,6 +287,16 @@ impl Chaos {
         }
         panic!("the server never came to rest");
     }
+}
+
+/// Replicon leaves a session's entities for the game to despawn.
+fn despawn_remote(
+    mut commands: Commands,
+    remote: Query<Entity, (With<Remote>, Without<Signature>, Allow<Disabled>)>,
+) {
+    remote
+        .iter()
+        .for_each(|entity| commands.entity(entity).try_despawn());
 }
 
 /// Every client sees from the middle of the floor, beside what it controls.

@@ -1,5 +1,6 @@
 //! The game's own code, which is the same on every peer.
 
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
@@ -75,7 +76,7 @@ fn spawn_floor(mut commands: Commands) {
     ));
 }
 
-fn build_prop(add: On<Add, Prop>, props: Query<&Prop>, mut commands: Commands) {
+fn build_prop(add: On<Add, Prop>, props: Query<&Prop, Allow<Disabled>>, mut commands: Commands) {
     let cube = Collider::cuboid(0.5, 0.5, 0.5);
     let drag = |angular_damping| Damping {
         linear_damping: 0.0,

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 pub enum Kind {
     Named,
     Filtered,
+    /// Replicon panics if an entity loses `Replicated` and enters the fog on one tick.
+    Unreplicated,
     Level,
 }
 
@@ -170,7 +172,8 @@ impl Edit {
                 }
             }
             Self::Attach(parent) => _ = entity.attach(parent, AttachPose::KeepWorld),
-            Self::Weld(root) if !is_character => _ = entity.weld(root),
+            // A client that lacks a piece would rightly report a wrong mass.
+            Self::Weld(root) if !is_character && kind == Kind::Named => _ = entity.weld(root),
             Self::Detach(velocity) => _ = entity.unweld().detach(Velocity::linear(velocity)),
             Self::Shove(linear) if is_dynamic => {
                 entity.insert(Velocity {
@@ -182,16 +185,21 @@ impl Edit {
                 entity.insert(ControlledBy(ClientId::Client(client)));
             }
             Self::Control(None) => _ = entity.remove::<ControlledBy>(),
-            Self::Pool => toggle(&mut entity, Disabled),
-            Self::Retire if kind != Kind::Level => toggle(&mut entity, NetActor::default()),
-            Self::Unreplicate if is_filtered => toggle(&mut entity, Replicated),
+            // Replicon applies no filter to a disabled entity for a client that joins.
+            Self::Pool if !is_filtered => toggle(&mut entity, Disabled),
+            Self::Retire
+                if kind != Kind::Level && !entity.get().is_some_and(Attachment::is_welded) =>
+            {
+                toggle(&mut entity, NetActor::default())
+            }
+            Self::Unreplicate if kind == Kind::Unreplicated => toggle(&mut entity, Replicated),
             Self::SwitchBody if is_free => toggle(&mut entity, RigidBodyDisabled),
             Self::SwitchCollider => toggle(&mut entity, ColliderDisabled),
             Self::Keep => toggle(&mut entity, KeepOnClients),
             Self::Hide if is_filtered => toggle(&mut entity, Filter::<false>),
             Self::Fog if is_filtered => toggle(&mut entity, Filter::<true>),
             // Nor does it tell of a removal.
-            Self::Health(0) if entity.contains::<Replicated>() && !is_filtered => {
+            Self::Health(0) if matches!(kind, Kind::Named | Kind::Level) => {
                 _ = entity.remove::<Health>()
             }
             Self::Health(points) => _ = entity.insert(Health(points)),

@@ -13,7 +13,8 @@ use super::{CLIENTS, RANGE};
 use crate::support::{MATCH_DEGREES, Prop, SERVER, degrees_between, mesh_of};
 
 /// Words of the messages that the edits give cause for.
-const TRUE_REPORTS: [&str; 5] = [
+const TRUE_REPORTS: [&str; 6] = [
+    "Unless the client left or the link failed",
     "was not attached",
     "Call it on the server, for an entity with `NetActor`",
     "has not reached this client",
@@ -50,7 +51,17 @@ pub fn differences(net: &mut TestNet, actors: &[Entity], replicates_children: bo
             .into_iter()
             .filter(|&prop| actors.iter().all(|&actor| view.copy(actor) != Some(prop)))
         {
-            fault(format!("its {prop} is none of the server's"));
+            let copy = view.world.entity(prop);
+            if copy.contains::<ActorAbsent>()
+                && !copy.contains::<Remote>()
+                && actors.iter().any(|&actor| view.is_pooled_level(actor))
+            {
+                continue;
+            }
+            let (is_remote, is_level) = (copy.contains::<Remote>(), copy.contains::<Signature>());
+            fault(format!(
+                "its {prop} is none of the server's; remote: {is_remote}, level: {is_level}"
+            ));
         }
         for &actor in actors {
             if let Err(what) = view.check(actor) {
@@ -118,6 +129,17 @@ impl View<'_> {
         lineage(self.server, actor).filter(is_actor).collect()
     }
 
+    /// Replicon does not match these, so a client's own copy may be absent and unmatched.
+    fn is_pooled_level(&self, actor: Entity) -> bool {
+        self.server.get(actor) == Some(&Kind::Level) && self.is_pooled(actor)
+    }
+
+    fn is_pooled(&self, actor: Entity) -> bool {
+        self.chain(actor)
+            .iter()
+            .any(|&link| self.server.get::<Disabled>(link).is_some())
+    }
+
     fn is_own(&self, actor: Entity) -> bool {
         let player = ControlledBy(ClientId::Client(self.net.client_entity(self.client)));
         self.server.get(actor) == Some(&player)
@@ -127,10 +149,7 @@ impl View<'_> {
     fn should_follow(&self, actor: Entity) -> Option<bool> {
         let chain = self.chain(actor);
         let root = *chain.last()?;
-        if chain
-            .iter()
-            .any(|&link| self.server.get::<Disabled>(link).is_some())
-        {
+        if self.is_pooled(actor) {
             return Some(false);
         }
         let own = self.actors.iter().filter(|&&other| self.is_own(other));
@@ -165,7 +184,8 @@ impl View<'_> {
         }
         let Some(copy) = self.copy(actor).map(|copy| self.world.entity(copy)) else {
             let is_due = !is_actor || follows == Some(true) || truth.contains::<KeepOnClients>();
-            return expect(!is_due && truth.get() != Some(&Kind::Level), "is missing");
+            let is_due = is_due || truth.get() == Some(&Kind::Level) && follows != Some(false);
+            return expect(!is_due || self.is_pooled_level(actor), "is missing");
         };
         expect(copy.get::<Health>() == truth.get(), "has the wrong health")?;
         let is_absent = copy.contains::<ActorAbsent>();

@@ -89,7 +89,7 @@ impl Plugin for ActorServerPlugin {
             .add_observer(presence::tell_of_disabled_despawn)
             .add_observer(presence::pause)
             .add_observer(presence::resume)
-            .add_systems(PreStartup, presence::claim_bits)
+            .add_systems(PreStartup, presence::claim_bits.ambiguous_with_all())
             .configure_sets(
                 PostUpdate,
                 SetVisibility
@@ -112,7 +112,10 @@ impl Plugin for ActorServerPlugin {
                 (
                     connection::receive,
                     input::receive_overrides,
-                    (level::receive_queries, level::answer).chain(),
+                    // No peer runs both sides at once.
+                    (level::receive_queries, level::answer)
+                        .chain()
+                        .ambiguous_with(ActorSystems::OnRep),
                     metering::refill,
                     register::free_expired,
                 )

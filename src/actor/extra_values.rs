@@ -186,9 +186,9 @@ mod tests {
     fn a_type_past_the_last_key_is_refused_with_a_message() {
         let mut app = App::new();
         app.init_resource::<ProtocolHasher>()
-            .insert_resource(Registered(vec![TypeId::of::<()>(); 249]));
+            .insert_resource(Registered(vec![TypeId::of::<()>(); 250]));
 
-        assert_eq!(claim_key::<u8>(&mut app), Some(251));
+        assert_eq!(claim_key::<u8>(&mut app), Some(252));
         assert_eq!(claim_key::<u16>(&mut app), None);
         let problems = app.world().resource::<ActorProblems>();
         assert!(problems.iter().any(|text| text.contains("250 types")));

@@ -19,7 +19,10 @@ fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static 
     let gravity = HUNDREDTHS.unpack(server.gravity).as_vec3();
     let damping = HUNDREDTHS.unpack(server.damping).as_vec3().xy();
     let (own_mass, own_damping, mass) = (ours.mass(), ours.damping(), mass_of_code(server.mass));
-    if !ours.has_collider() && server.mass != 0 {
+    if server.mass == 0 && server.gravity == IVec3::ZERO {
+        // The state is from before the server's body was made.
+        None
+    } else if !ours.has_collider() && server.mass != 0 {
         Some(("other collider", "it has no collider here".into()))
     } else if !own_gravity.abs_diff_eq(gravity, 0.02) {
         let what = format!("its gravity is {own_gravity} here and {gravity} on the server");

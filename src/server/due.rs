@@ -30,10 +30,9 @@ impl SendTick<'_> {
         for _ in 0..SWEEP_WITHHELD.min(connection.withheld.len()) {
             if let Some(id) = connection.withheld.pop_front()
                 && let Some(entry) = self.registry.get(id).filter(|entry| !entry.state.meta.gone)
-                && connection.interest.shows(id)
                 && connection.acks.actor(id).is_none()
             {
-                match game_shows(entry.entity) {
+                match connection.interest.shows(id) && game_shows(entry.entity) {
                     true => connection.acks.add_without_spawn(id, &entry.state),
                     false => connection.withheld.push_back(id),
                 }

@@ -170,28 +170,23 @@ impl Interest {
             }
         };
         // Level actors go early: a component that names one before it is matched points elsewhere.
-        let rank = |id, place| match registry.get(id) {
+        let rank = |id| match registry.get(id) {
             Some(entry) if entry.is_level => 0.0,
-            _ => 1.0 + self.distance(place),
+            _ => 1.0 + grid.get(id).map_or(0.0, |place| self.distance(place)),
         };
         self.own.iter().for_each(|&id| want(id, -1.0));
         for &viewer in &self.viewers {
             grid.around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
-                if let Some(place) = grid
+                if grid
                     .get(id)
-                    .filter(|place| self.is_in_range(id, place, settings))
+                    .is_some_and(|place| self.is_in_range(id, place, settings))
                 {
-                    want(id, rank(id, place));
+                    want(id, rank(id));
                 }
             });
         }
         if self.viewers.is_empty() {
-            for (id, place) in registry
-                .living()
-                .filter_map(|(id, _)| Some((id, grid.get(id)?)))
-            {
-                want(id, rank(id, place));
-            }
+            registry.living().for_each(|(id, _)| want(id, rank(id)));
         }
         missing.sort_by(|a, b| a.0.total_cmp(&b.0));
         self.queue.extend(missing.into_iter().map(|(_, id)| id));

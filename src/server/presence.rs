@@ -73,7 +73,7 @@ pub(crate) fn claim_bits(world: &mut World) {
 #[derive(Resource, Default)]
 pub(crate) struct Changes(pub EntityHashSet);
 
-/// Marks an actor that a replicated component has named.
+/// Marks an entity that a replicated component has named.
 #[derive(Component)]
 pub(crate) struct Named;
 
@@ -267,7 +267,10 @@ pub(crate) fn pause(
         {
             visibility.set(remove.entity, bit, true);
         }
-        spawn.inspect(|spawn| connection.acks.resend(spawn.id));
+        if let Some(spawn) = spawn.filter(|spawn| connection.acks.actor(spawn.id).is_some()) {
+            connection.acks.forget(spawn.id);
+            connection.buffers.withheld.push(spawn.id);
+        }
     }
 }
 

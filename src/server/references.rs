@@ -19,7 +19,8 @@ use crate::core::problems::ActorProblems;
 pub(crate) fn tie_named(
     mut commands: Commands,
     mut connections: Query<&mut Connection>,
-    actors: Query<Has<Named>, (With<NetActor>, Allow<Disabled>)>,
+    // Any of these may become an actor later.
+    actors: Query<Has<Named>, (With<Replicated>, Allow<Disabled>)>,
     (messages, bits, tick): (Res<ServerMessages>, Res<Bits>, Res<ServerTick>),
 ) {
     // A child leaves with its parent, so its `ChildOf` ties nothing.

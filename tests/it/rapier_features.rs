@@ -451,3 +451,23 @@ fn a_ray_from_rules_honours_the_actors_collision_groups() {
         }
     }
 }
+
+#[test]
+fn crates_that_have_touched_stay_put_once_they_sleep_at_any_frame_rate() {
+    for (peer, rate) in [(CLIENT, 240.0), (SERVER, 30.0)] {
+        let (mut game, mut rng) = (Game::new(Link::TYPICAL), fastrand::Rng::with_seed(7));
+        let place = |i| vec3((i % 6) as f32 * 1.5, 0.5, (i / 6) as f32 * 1.5);
+        let crates: Vec<_> = (0..30).map(|i| game.spawn(Prop::Crate, place(i))).collect();
+        game.set_frame_rate(peer, rate);
+        for _ in 0..48 {
+            let kick = vec3(rng.f32() * 4.0 - 2.0, 4.0, rng.f32() * 4.0 - 2.0);
+            game.shove(SERVER, crates[rng.usize(..30)], kick);
+            game.run(0.25);
+        }
+
+        game.settle(&crates);
+
+        game.assert_quiet_for(3.0, &crates);
+        game.assert_all_match(&crates);
+    }
+}

@@ -100,7 +100,9 @@ struct View<'a> {
 }
 
 fn place(world: &World, entity: Entity) -> (DVec3, Quat) {
-    let pose = world.get::<GlobalTransform>(entity).unwrap();
+    // A disabled entity's `GlobalTransform` is not kept up.
+    let locals = lineage(world, entity).map(|link| *world.get::<Transform>(link).unwrap());
+    let pose = locals.fold(GlobalTransform::IDENTITY, |inner, outer| outer * inner);
     (
         world
             .resource::<WorldOrigin>()
@@ -253,6 +255,9 @@ impl View<'_> {
                         entity.get::<RigidBody>(),
                     ),
                     (entity.get::<NetRole>(), correction, entity.get::<ChildOf>()),
+                    entity.get::<ReplicatedMovement>().map(|movement| {
+                        (movement.tick, movement.asleep, movement.replicate_physics)
+                    }),
                 ))
             });
         format!("{both:?}")

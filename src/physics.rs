@@ -22,12 +22,22 @@ pub(crate) mod switch;
 pub(crate) mod sync;
 
 use bevy::prelude::*;
-use bevy_rapier3d::{plugin::systems::writeback_rigid_bodies, prelude::*};
+use bevy_rapier3d::{
+    plugin::systems::{writeback_mass_properties, writeback_rigid_bodies},
+    prelude::*,
+};
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_observer(sync::drop_cloned_body)
         .add_observer(sync::drop_cloned_collider)
         .add_systems(PreStartup, setup::check_rapier)
+        .add_systems(
+            FixedUpdate,
+            sync::drop_mass_changes_of_disabled
+                .run_if(resource_exists::<Messages<MassModifiedEvent>>)
+                .in_set(PhysicsSet::Writeback)
+                .before(writeback_mass_properties),
+        )
         .add_systems(
             FixedFirst,
             setup::keep_timestep.run_if(resource_exists::<setup::OurTimestep>),

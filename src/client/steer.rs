@@ -39,13 +39,14 @@ pub(crate) fn steer(
     // The bodies are as the previous step left them.
     let moment = frames.delays.time(Correction::Steer, clock.tick() - 1);
     // A target is renewed once a send interval. Aiming at it as it was would drag a fast body back on
-    // the steps between. A rider's target is renewed on every step.
+    // the steps between, so the aim is where it will be halfway through this step. A rider's target is
+    // renewed on every step.
     let aim_at = |settings: &SteerSettings, target: &PhysicsTarget, source: &Packed| {
         let (step, one_way) = (time.delta_secs(), clock.round_trip() / 2);
         let most = f32::from(timeline.interval.max(1));
         let age = match source.meta.frame {
             Some(_) => 0.0,
-            None => moment.since(target.tick).clamp(-most, most) * step,
+            None => (moment.since(target.tick) + 0.5).clamp(-most, most) * step,
         };
         let to_wall = source.blocked_after.map_or(f32::MAX, |limit| {
             limit - target.tick.since(source.tick) as f32 * step - settings.lead(one_way)

@@ -1,6 +1,7 @@
 //! Helps Rapier's plugin to keep its world in step with the ECS.
 
 use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::message::MessageCursor;
 use bevy::{ecs::system::SystemParam, prelude::*, transform::components::TransformTreeChanged};
 use bevy_rapier3d::prelude::*;
 
@@ -144,5 +145,19 @@ pub(crate) fn drop_cloned_collider(
         commands
             .entity(add.entity)
             .try_remove::<RapierColliderHandle>();
+    }
+}
+
+/// Rapier panics when it is told that the mass of a `Disabled` body has changed, as it is when a
+/// collider below that body is added or removed.
+pub(crate) fn drop_mass_changes_of_disabled(
+    mut changes: ResMut<Messages<MassModifiedEvent>>,
+    mut cursor: Local<MessageCursor<MassModifiedEvent>>,
+    enabled: Query<(), With<RapierContextEntityLink>>,
+) {
+    let is_enabled = |change: &MassModifiedEvent| enabled.contains(change.0);
+    if (cursor.read(&changes)).fold(false, |found, change| found | !is_enabled(change)) {
+        let kept: Vec<_> = changes.drain().filter(is_enabled).collect();
+        changes.write_batch(kept);
     }
 }

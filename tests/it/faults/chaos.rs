@@ -17,7 +17,7 @@ use crate::support::{Prop, SERVER, Trail, add_game, seconds};
 /// The last of them joins late.
 const CLIENTS: usize = 3;
 const RANGE: f32 = 40.0;
-const USUAL_SEEDS: [u64; 6] = [4, 46, 114, 188, 196, 226];
+const USUAL_SEEDS: [u64; 8] = [4, 46, 109, 114, 169, 188, 196, 226];
 const CORRECTIONS: [Correction; 3] = [
     Correction::Steer,
     Correction::Interpolate,

@@ -129,12 +129,6 @@ pub fn toggle<C: Component>(entity: &mut EntityWorldMut, component: C) {
 
 impl Edit {
     pub fn apply(self, world: &mut World, actor: Entity) {
-        if std::env::var_os("CHAOS_TRACE").is_some() {
-            println!(
-                "{:?} {actor} {self:?}",
-                world.resource::<ActorClock>().tick()
-            );
-        }
         let origin = *world.resource::<WorldOrigin>();
         let local = |place: Vec3| origin.to_local(place.as_dvec3());
         let Ok(mut entity) = world.get_entity_mut(actor) else {

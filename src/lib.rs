@@ -97,11 +97,18 @@ pub mod prelude {
         },
         simulation::{
             character::{
+                abilities::{CharacterAbilities, CharacterActions},
                 acceleration::ReplicatedAcceleration,
                 capsule::Character,
+                events::{
+                    CharacterCrushed, CharacterEvents, CharacterHit, CharacterJumped,
+                    CharacterLanded, MovementModeChanged,
+                },
                 input::CharacterInput,
                 motion::{CharacterMotion, MovementMode},
+                root_motion::{RootMotion, RootMotionCurve, RootMotionCurves},
                 settings::CharacterSettings,
+                volumes::{Ladder, Water},
             },
             context::{MoveContext, SurfaceHit},
             control::{ControlledBy, LocallyControlled},

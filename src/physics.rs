@@ -4,6 +4,7 @@
 //! through [`live::Physics`] or a [`replay::ReplayWorld`].
 
 pub(crate) mod body;
+pub(crate) mod convex;
 pub(crate) mod flight;
 pub(crate) mod hooks;
 pub(crate) mod joint_data;
@@ -13,6 +14,7 @@ pub(crate) mod origin;
 #[cfg(feature = "debug")]
 pub(crate) mod outline;
 pub(crate) mod past;
+pub(crate) mod pieces;
 pub(crate) mod query;
 pub(crate) mod replay;
 pub(crate) mod scene;
@@ -20,6 +22,7 @@ pub(crate) mod sensors;
 pub(crate) mod setup;
 pub(crate) mod switch;
 pub(crate) mod sync;
+pub(crate) mod tethers;
 
 use bevy::prelude::*;
 use bevy_rapier3d::{

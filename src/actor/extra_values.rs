@@ -49,8 +49,8 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     }
     let key = u8::try_from(registered.0.len())
         .ok()
-        // One more, since `SwitchedOff` takes a key too.
-        .filter(|&count| count <= MAX_TYPES)
+        // Two more, since `SwitchedOff` and `CharacterActions` take keys too.
+        .filter(|&count| count <= MAX_TYPES + 1)
         .map(|count| count + FIRST_KEY);
     registered.0.push(TypeId::of::<T>());
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
@@ -186,9 +186,9 @@ mod tests {
     fn a_type_past_the_last_key_is_refused_with_a_message() {
         let mut app = App::new();
         app.init_resource::<ProtocolHasher>()
-            .insert_resource(Registered(vec![TypeId::of::<()>(); 250]));
+            .insert_resource(Registered(vec![TypeId::of::<()>(); 251]));
 
-        assert_eq!(claim_key::<u8>(&mut app), Some(252));
+        assert_eq!(claim_key::<u8>(&mut app), Some(253));
         assert_eq!(claim_key::<u16>(&mut app), None);
         let problems = app.world().resource::<ActorProblems>();
         assert!(problems.iter().any(|text| text.contains("250 types")));

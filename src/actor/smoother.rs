@@ -13,6 +13,9 @@ const NEGLIGIBLE: f32 = 1e-4;
 /// How long fading stays slow after the actor switches to another `Correction`.
 const SLOW_FADE: Duration = Duration::from_secs(1);
 
+/// The time constant with which a mesh follows its character up a stair.
+const STAIR_TIME: Duration = Duration::from_millis(100);
+
 /// How long a wall is remembered after a path last ran into it.
 const WALL_MEMORY: Duration = Duration::from_secs(1);
 
@@ -40,6 +43,8 @@ pub(crate) struct Smoother {
     pub centre: Vec3,
     /// The visual error in the position of the centre, which fades to zero.
     offset: Vec3A,
+    /// How far the mesh trails the stairs that a character has taken. It fades to zero.
+    stair: Vec3,
     /// The visual error in rotation, as a scaled axis.
     turn: Vec3,
     /// The parent that the poses are relative to. The outer `None` means that there is no pose yet.
@@ -264,6 +269,12 @@ impl Smoother {
         self.jump_to(current);
     }
 
+    /// Takes a sudden `rise` out of the latest step, for the mesh to make gradually.
+    pub fn ease_stair(&mut self, rise: Vec3) {
+        self.previous.translation += Vec3A::from(rise);
+        self.stair -= rise;
+    }
+
     pub fn is_too_far(&self, settings: &SmoothingSettings) -> bool {
         self.offset.length() > settings.snap_distance
     }
@@ -299,6 +310,10 @@ impl Smoother {
             settings.location_time,
         );
         self.turn = faded(self.turn.into(), settings.rotation_time).into();
+        self.stair *= match settings.enabled && self.stair.length() > NEGLIGIBLE {
+            true => (-frame.div_duration_f32(STAIR_TIME)).exp(),
+            false => 0.0,
+        };
         self.fading_for += frame;
         self.wall = self.wall.and_then(|wall| {
             Some(Wall {
@@ -323,7 +338,10 @@ impl Smoother {
                 });
         let rotation = turned(base.rotation, self.turn);
         let swing = Vec3A::from(arm(base.rotation, self.centre) - arm(rotation, self.centre));
-        Isometry3d::new(base.translation + self.offset - overshoot + swing, rotation)
+        Isometry3d::new(
+            base.translation + self.offset + Vec3A::from(self.stair) - overshoot + swing,
+            rotation,
+        )
     }
 
     fn between_steps(&self, step: u64, share: f32) -> Isometry3d {
@@ -342,8 +360,7 @@ impl Smoother {
             && self.coasting == 0
             && !self.hidden
             && self.offset == Vec3A::ZERO
-            && self.turn == Vec3::ZERO
-    }
+            && self.turn == Vec3::ZERO && self.stair == Vec3::ZERO }
 }
 
 /// Where an actor is drawn in the world, for cameras and effects.

@@ -17,6 +17,7 @@ pub(crate) fn plugin(app: &mut App) {
     let serving = in_state(bevy_replicon::prelude::ServerState::Running);
     app.init_resource::<history::PoseHistories>()
         .add_observer(history::shift)
+        .add_observer(history::note_size)
         .add_systems(
             FixedPostUpdate,
             history::record

@@ -22,7 +22,15 @@ pub(crate) struct PathMover<'w, 's> {
     pub poses: PoseWriter<'w, 's>,
     pub frames: Frames<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
-    colliders: Query<'w, 's, (Option<&'static Character>, Option<&'static CollisionGroups>)>,
+    colliders: Query<
+        'w,
+        's,
+        (
+            Option<&'static Character>,
+            Option<&'static CollisionGroups>,
+            &'static GlobalTransform,
+        ),
+    >,
 }
 
 impl PathMover<'_, '_> {
@@ -146,7 +154,16 @@ impl PathMover<'_, '_> {
     /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to
     /// `to`.
     fn stop_character(&self, actor: Entity, from: Vec3, to: Vec3) -> Option<Vec3> {
-        let capsule = self.colliders.get(actor).ok()?.0?.capsule();
+        let (character, _, global) = self.colliders.get(actor).ok()?;
+        let mut capsule = self
+            .characters
+            .get(actor)
+            .ok()?
+            .capsule(character?, global.scale().abs());
+        // The cast is upright, so one with another up is tested by its middle.
+        if self.poses.world_pose(actor).rotation.xyz().xz().length() > 0.01 {
+            capsule.half_length = 0.0;
+        }
         Some(from.lerp(to, self.cast(actor, capsule, from, to - from)?.along))
     }
 

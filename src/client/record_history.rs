@@ -25,6 +25,7 @@ pub(crate) fn record_step(
             && matches!(proxy.moved_by, MovedBy::Body(_) | MovedBy::Character)
             && let Some(body) = physics.body(actor)
         {
+            let motion = motion.filter(|_| proxy.moved_by == MovedBy::Character);
             let ride = ride_of(&frames, buffer, motion);
             history.push(frames.clock.tick(), body.state(), ride);
             proxy.ride = ride.map(Box::new);

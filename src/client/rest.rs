@@ -14,7 +14,8 @@ use super::rest_rule::{Deadlines, Rest, Verdict, is_in_place};
 use super::{reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
 use crate::core::{
-    clock::ActorClock, correction::CorrectionReason, pose::upright, state::RigidBodyState,
+    clock::ActorClock, correction::CorrectionReason, pose::without_slight_lean,
+    state::RigidBodyState,
 };
 use crate::physics::{
     body::{Body, BodyId},
@@ -57,7 +58,7 @@ pub(crate) fn place_of_rest(
                 frames.clock.tick(),
             )?;
             Some(RigidBodyState {
-                rotation: upright(state.rotation),
+                rotation: without_slight_lean(state.rotation),
                 ..state
             })
         }

@@ -32,14 +32,30 @@ pub(crate) fn arm(rotation: Quat, centre: Vec3) -> Vec3 {
     }
 }
 
-/// The part of a rotation that is about Y. An upright rotation is returned bit for bit.
-pub(crate) fn upright(rotation: Quat) -> Quat {
+/// The nearest rotation whose Y is `up`. One that already is so is returned bit for bit.
+pub(crate) fn stood_along(rotation: Quat, up: Vec3) -> Quat {
+    if up != Vec3::Y {
+        let lean = Quat::from_rotation_arc((rotation * Vec3::Y).normalize(), up);
+        return if lean == Quat::IDENTITY {
+            rotation
+        } else {
+            (lean * rotation).normalize()
+        };
+    }
     if (rotation.x, rotation.z) == (0.0, 0.0) {
         return rotation;
     }
     Vec4::new(0.0, rotation.y, 0.0, rotation.w)
         .try_normalize()
         .map_or(Quat::IDENTITY, Quat::from_vec4)
+}
+
+/// Takes out a lean from Y that is small enough to come from rounding on the wire.
+pub(crate) fn without_slight_lean(rotation: Quat) -> Quat {
+    match rotation.x.hypot(rotation.z) < 0.005 {
+        true => stood_along(rotation, Vec3::Y),
+        false => rotation,
+    }
 }
 
 pub(crate) fn with_pose(transform: &Transform, pose: Isometry3d) -> Transform {

@@ -5,6 +5,7 @@ use bevy_rapier3d::{
     prelude::LockedAxes,
     rapier::{
         dynamics::{RigidBody as RawBody, RigidBodyHandle, RigidBodySet, RigidBodyType},
+        geometry::{Capsule, ColliderSet, SharedShape},
         math::Pose,
     },
 };
@@ -105,6 +106,37 @@ impl Body<'_> {
         self.raw.mass_properties().effective_world_inv_inertia * impulse
     }
 
+    /// The velocity that an impulse at a point would add to that point.
+    pub fn response_at(self, point: Vec3, impulse: Vec3) -> Vec3 {
+        let lever = point - self.centre_of_mass();
+        match self.is_dynamic() {
+            true => {
+                self.linear_response(impulse)
+                    + self.angular_response(lever.cross(impulse)).cross(lever)
+            }
+            false => Vec3::ZERO,
+        }
+    }
+
+    /// How far a point of it will move in the coming step of `dt` seconds.
+    pub fn coming_shift(self, point: Vec3, dt: f32) -> Vec3 {
+        let (now, next) = (*self.raw.position(), self.coming_pose(dt));
+        let lever = point - now.translation;
+        let swing = match next.rotation == now.rotation {
+            true => Vec3::ZERO,
+            false => next.rotation * (now.rotation.inverse() * lever) - lever,
+        };
+        next.translation - now.translation + swing
+    }
+
+    fn coming_pose(self, dt: f32) -> Pose {
+        match self.raw.body_type() {
+            RigidBodyType::KinematicPositionBased => *self.raw.next_position(),
+            _ if self.is_moving() => self.raw.predict_position_using_velocity(dt),
+            _ => *self.raw.position(),
+        }
+    }
+
     /// Where a kinematic body has been told to go on the coming step.
     pub fn next_pose(self) -> Isometry3d {
         isometry(*self.raw.next_position())
@@ -112,12 +144,7 @@ impl Body<'_> {
 
     /// How it will move in the coming step of `dt` seconds, as a transform of the world.
     pub fn coming_motion(self, dt: f32) -> Isometry3d {
-        let (body, now) = (self.raw, *self.raw.position());
-        let next = match body.body_type() {
-            RigidBodyType::KinematicPositionBased => *body.next_position(),
-            _ if body.is_moving() => body.predict_position_using_velocity(dt),
-            _ => now,
-        };
+        let (now, next) = (*self.raw.position(), self.coming_pose(dt));
         if next == now {
             Isometry3d::IDENTITY
         } else {
@@ -130,7 +157,20 @@ impl Body<'_> {
 pub(crate) struct Glide(BodyId, Pose);
 
 /// The bodies of one physics world, for changing.
-pub(crate) struct Bodies<'a>(pub(super) &'a mut RigidBodySet);
+pub(crate) struct Bodies<'a>(
+    pub(super) &'a mut RigidBodySet,
+    pub(super) &'a mut ColliderSet,
+);
+
+/// An impulse on a dynamic body, at a point in the world.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Push {
+    pub body: BodyId,
+    pub impulse: Vec3,
+    pub point: Vec3,
+    /// If not, it does nothing to a sleeping body, and does not keep one from falling asleep.
+    pub wakes: bool,
+}
 
 impl Bodies<'_> {
     /// Moves it with no sweep, and wakes it.
@@ -170,8 +210,28 @@ impl Bodies<'_> {
         }
     }
 
-    pub fn apply_impulse(&mut self, id: BodyId, impulse: Vec3) {
-        self.0[id.0].apply_impulse(impulse, true);
+    pub fn push(&mut self, push: Push) {
+        if push.impulse.is_finite() && (push.wakes || !self.0[push.body.0].is_sleeping()) {
+            self.0[push.body.0].apply_impulse_at_point(push.impulse, push.point, push.wakes);
+        }
+    }
+
+    /// Resizes the body's own collider, if that is a capsule, without waiting for Rapier's plugin.
+    pub fn resize(&mut self, id: BodyId, size: Capsule3d) {
+        let (body, shape) = (&self.0[id.0], Capsule::new_y(size.half_length, size.radius));
+        for &handle in body.colliders() {
+            if let Some(own) = self
+                .1
+                .get(handle)
+                .filter(|own| own.user_data == body.user_data)
+                && own
+                    .shape()
+                    .as_capsule()
+                    .is_some_and(|old| (old.segment, old.radius) != (shape.segment, shape.radius))
+            {
+                self.1[handle].set_shape(SharedShape::new(shape));
+            }
+        }
     }
 
     /// Adds linear velocity, unless the body is asleep.

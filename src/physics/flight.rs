@@ -14,7 +14,7 @@ use crate::core::{pose::turned, state::RigidBodyState};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ColliderId(pub(super) ColliderHandle);
 
-/// Something solid.
+/// Something that a body may meet.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Obstacle {
     Body(BodyId),
@@ -31,7 +31,7 @@ impl<'a> Scene<'a> {
         self,
         body: Body<'a>,
         states: &[RigidBodyState],
-        margin: f32,
+        (margin, with_sensors): (f32, bool),
         travel: f32,
         way_back: impl Fn(Body) -> Option<Vec3>,
     ) -> Vec<Obstacle> {
@@ -47,11 +47,12 @@ impl<'a> Scene<'a> {
             }
         }
         way.loosen(margin);
-        let others = self.pipeline(
-            QueryFilter::new()
-                .exclude_sensors()
-                .exclude_rigid_body(body.id.0),
-        );
+        let others = QueryFilter::new().exclude_rigid_body(body.id.0);
+        let others = self.pipeline(if with_sensors {
+            others
+        } else {
+            others.exclude_sensors()
+        });
         let near = others.intersect_aabb_conservative(way.loosened(travel));
         near.filter_map(|(handle, collider)| {
             let (mut area, parent) = (collider.compute_aabb(), self.parent_of(collider));

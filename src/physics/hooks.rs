@@ -1,6 +1,6 @@
-//! Lends the game's Rapier hooks to replays.
+//! Lends the game's Rapier hooks to replays and characters.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use bevy::{
     ecs::system::{ReadOnlySystemParam, SystemParamItem, SystemState},
@@ -8,14 +8,23 @@ use bevy::{
 };
 use bevy_rapier3d::{
     prelude::*,
-    rapier::pipeline::{ContactModificationContext, PairFilterContext, PhysicsHooks},
+    rapier::{
+        dynamics::RigidBodyBuilder,
+        geometry::{ColliderBuilder, ColliderHandle, ContactManifold, SolverContact},
+        pipeline::{
+            self, ContactModificationContext, PairFilterContext, PhysicsHooks, PhysicsWorld,
+        },
+    },
 };
+
+use super::{convex::Gap, scene::Scene};
+use crate::core::problems::ActorProblems;
 
 type Lend = dyn FnMut(&World, &mut dyn FnMut(&dyn PhysicsHooks)) + Send;
 
 /// Fetches the game's hooks from the world, with their type erased.
 #[derive(Resource)]
-pub(crate) struct ReplayHooks(Mutex<Box<Lend>>);
+struct ReplayHooks(Mutex<Box<Lend>>);
 
 pub(crate) fn register<H>(world: &mut World)
 where
@@ -34,6 +43,108 @@ pub(super) fn with_hooks(world: &World, mut run: impl FnMut(&dyn PhysicsHooks)) 
     match world.get_resource::<ReplayHooks>() {
         Some(hooks) => hooks.0.lock().unwrap_or_else(PoisonError::into_inner)(world, &mut run),
         None => run(&()),
+    }
+}
+
+/// Asks the game's hooks about a contact between a collider and a mover's. Returns the velocity that
+/// they give the collider's surface, or `None` if they let the mover through.
+pub(super) fn ask_hooks(
+    game: &World,
+    scene: Scene,
+    pair: [ColliderHandle; 2],
+    gap: Gap,
+) -> Option<Vec3> {
+    check_registered(game);
+    let [first, second] = pair.map(|handle| &scene.colliders[handle]);
+    let active = first.active_hooks() | second.active_hooks();
+    let pair = PairFilterContext {
+        bodies: scene.bodies,
+        colliders: scene.colliders,
+        collider1: pair[0],
+        collider2: pair[1],
+        rigid_body1: first.parent(),
+        rigid_body2: second.parent(),
+    };
+    let mut answer = Some(Vec3::ZERO);
+    with_hooks(game, |hooks| {
+        if active.contains(pipeline::ActiveHooks::FILTER_CONTACT_PAIRS)
+            && !hooks
+                .filter_contact_pair(&pair)
+                .is_some_and(|flags| flags.contains(SolverFlags::COMPUTE_IMPULSES))
+        {
+            answer = None;
+        } else if active.contains(pipeline::ActiveHooks::MODIFY_SOLVER_CONTACTS) {
+            // One that is part of the way through a one-way platform must have come from its open side.
+            let behind = Gap {
+                normal: -gap.normal,
+                ..gap
+            };
+            answer = modify_contact(hooks, &pair, gap).filter(|_| {
+                gap.distance > -PASSING_DEPTH || modify_contact(hooks, &pair, behind).is_some()
+            });
+        }
+    });
+    answer
+}
+
+fn modify_contact(
+    hooks: &dyn PhysicsHooks,
+    pair: &PairFilterContext,
+    mut gap: Gap,
+) -> Option<Vec3> {
+    let [first, second] = [pair.collider1, pair.collider2].map(|handle| &pair.colliders[handle]);
+    let mut manifold = ContactManifold::new();
+    manifold.local_n1 = first.rotation().inverse() * gap.normal;
+    manifold.local_n2 = second.rotation().inverse() * -gap.normal;
+    let mut contacts = Vec::from_iter(*ANY_CONTACT);
+    for contact in &mut contacts {
+        (contact.anchor1, contact.anchor2) = (gap.point, gap.point + gap.normal * gap.distance);
+        contact.dist = gap.distance.min(0.0);
+    }
+    hooks.modify_solver_contacts(&mut ContactModificationContext {
+        bodies: pair.bodies,
+        colliders: pair.colliders,
+        collider1: pair.collider1,
+        collider2: pair.collider2,
+        rigid_body1: pair.rigid_body1,
+        rigid_body2: pair.rigid_body2,
+        manifold: &manifold,
+        solver_contacts: &mut contacts,
+        normal: &mut gap.normal,
+        friction: &mut first.friction(),
+        restitution: &mut first.restitution(),
+        user_data: &mut 0,
+    });
+    Some(contacts.first()?.tangent_velocity)
+}
+
+/// A mover that is deeper than this in a collider, in metres, was not stopped by it.
+const PASSING_DEPTH: f32 = 0.005;
+
+/// `SolverContact` has no public constructor, so this has Rapier make one to copy.
+static ANY_CONTACT: LazyLock<Option<SolverContact>> = LazyLock::new(|| {
+    let mut world = PhysicsWorld::new();
+    world.insert(RigidBodyBuilder::fixed(), ColliderBuilder::ball(1.0));
+    world.insert(
+        RigidBodyBuilder::dynamic().translation(Vec3::Y),
+        ColliderBuilder::ball(1.0),
+    );
+    world.step();
+    let manifold = world
+        .narrow_phase
+        .contact_pairs()
+        .next()?
+        .manifolds
+        .first()?;
+    manifold.data.solver_contacts.first().copied()
+});
+
+/// Call on meeting a collider that has hooks.
+pub(crate) fn check_registered(game: &World) {
+    if !game.contains_resource::<ReplayHooks>() {
+        game.resource::<ActorProblems>().report("hooks", || {
+            "a collider has `ActiveHooks`, but replays and characters do not know the game's hooks. Call `add_replay_hooks` on every peer, with the type that Rapier's plugin has.".into()
+        });
     }
 }
 

@@ -91,7 +91,8 @@ impl PhysicsMut<'_, '_> {
     readers!();
 
     pub fn bodies(&mut self) -> Bodies<'_> {
-        Bodies(&mut self.context.0.bodies)
+        let (set, colliders, ..) = &mut *self.context;
+        Bodies(&mut set.bodies, &mut colliders.colliders)
     }
 
     /// Switches an entity's own body and collider on or off.

@@ -3,7 +3,10 @@
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::{
-    parry::query::{self, DefaultQueryDispatcher, Ray, ShapeCastOptions},
+    parry::{
+        query::{self, DefaultQueryDispatcher, Ray, ShapeCastOptions},
+        shape::{Capsule, Shape},
+    },
     prelude::*,
     rapier::{
         geometry::{Collider as RawCollider, ColliderHandle},
@@ -67,6 +70,7 @@ impl Past<'_, '_> {
             past: self,
             viewer,
             moved,
+            resized: Vec::new(),
         }
     }
 }
@@ -77,6 +81,8 @@ pub struct Rewound<'a> {
     viewer: Entity,
     /// The colliders that were elsewhere or did not exist yet (`None`), sorted by handle.
     moved: Vec<(ColliderHandle, Option<Pose>)>,
+    /// The colliders of characters that had another size.
+    resized: Vec<(ColliderHandle, Capsule)>,
 }
 
 /// The first hit of a ray or shape cast.
@@ -94,6 +100,17 @@ pub struct RewindHit {
 }
 
 impl Rewound<'_> {
+    /// Gives each of these entities, which must have been moved, a capsule in place of its own collider.
+    pub(crate) fn resized(mut self, sizes: impl Iterator<Item = (Entity, Capsule3d)>) -> Self {
+        if let Ok((.., colliders)) = self.past.context.single() {
+            self.resized.extend(sizes.filter_map(|(entity, size)| {
+                let handle = *colliders.entity2collider().get(&entity)?;
+                Some((handle, Capsule::new_y(size.half_length, size.radius)))
+            }));
+        }
+        self
+    }
+
     /// Casts a ray. One that starts inside a collider hits it at once.
     pub fn cast_ray(
         &self,
@@ -112,11 +129,7 @@ impl Rewound<'_> {
                     .into_iter()
                     .collect()
             },
-            |collider, pose| {
-                collider
-                    .shape()
-                    .cast_ray_and_get_normal(pose, &ray, max_distance, true)
-            },
+            |other, pose| other.cast_ray_and_get_normal(pose, &ray, max_distance, true),
         );
         nearest(hits.into_iter().map(|(entity, hit)| RewindHit {
             entity,
@@ -149,11 +162,11 @@ impl Rewound<'_> {
                     .into_iter()
                     .collect()
             },
-            |collider, pose| {
+            |other, pose| {
                 let hit = query::cast_shapes(
                     pose,
                     Vec3::ZERO,
-                    collider.shape(),
+                    other,
                     &start,
                     *direction,
                     &*shape.raw,
@@ -188,8 +201,8 @@ impl Rewound<'_> {
                     .map(|(handle, _)| (handle, ()))
                     .collect()
             },
-            |collider, pose| {
-                query::intersection_test(pose, collider.shape(), &at, &*shape.raw)
+            |other, pose| {
+                query::intersection_test(pose, other, &at, &*shape.raw)
                     .ok()?
                     .then_some(())
             },
@@ -202,7 +215,7 @@ impl Rewound<'_> {
         is_valid: bool,
         filter: QueryFilter,
         among_unmoved: impl FnOnce(QueryPipeline) -> Vec<(ColliderHandle, T)>,
-        test_moved: impl Fn(&RawCollider, &Pose) -> Option<T>,
+        test_moved: impl Fn(&dyn Shape, &Pose) -> Option<T>,
     ) -> Vec<(Entity, T)> {
         let (Ok((simulation, set, colliders)), true) = (self.past.context.single(), is_valid)
         else {
@@ -249,7 +262,9 @@ impl Rewound<'_> {
         );
         let mut hits = among_unmoved(queries);
         hits.extend(self.moved.iter().filter_map(|&(handle, pose)| {
-            let hit = test_moved(&colliders[handle], &pose?)?;
+            let resized = self.resized.iter().find(|(own, _)| *own == handle);
+            let shape = resized.map_or(colliders[handle].shape(), |(_, capsule)| capsule);
+            let hit = test_moved(shape, &pose?)?;
             is_wanted(handle, &colliders[handle]).then_some((handle, hit))
         }));
         hits.into_iter()

@@ -4,18 +4,19 @@
 use bevy::prelude::*;
 use bevy_rapier3d::{
     parry::{
-        query::{Ray, ShapeCastHit, ShapeCastOptions},
+        bounding_volume::Aabb,
+        query::{Ray, ShapeCastOptions},
         shape::{Ball, Capsule, Shape},
     },
     prelude::{CollisionGroups, RapierQueryPipeline},
     rapier::{
-        control::{CharacterLength, KinematicCharacterController},
-        dynamics::RigidBodySet,
         geometry::{Collider, ColliderHandle},
         math::Pose,
         pipeline::{QueryFilter, QueryFilterFlags, QueryPipeline},
     },
 };
+
+use smallvec::SmallVec;
 
 use super::body::{Body, entity_of};
 use super::scene::Scene;
@@ -34,7 +35,7 @@ pub(crate) struct Hit<'a> {
 /// The colliders that block one mover.
 #[derive(Clone, Copy)]
 pub(crate) struct Solids<'a, 'f> {
-    scene: Scene<'a>,
+    pub(super) scene: Scene<'a>,
     filter: QueryFilter<'static>,
     scenery_only: bool,
     ignored: &'f dyn Fn(Entity) -> bool,
@@ -135,42 +136,32 @@ impl<'a> Solids<'a, '_> {
         };
         let from = Pose::from_translation(from);
         let (handle, hit) = self.query(|all| all.cast_shape(&from, way, shape, options))?;
-        Some(self.shape_hit(handle, hit))
+        Some(self.hit(handle, hit.time_of_impact, hit.witness1, hit.normal1))
     }
 
-    /// Moves an upright capsule, sliding along what it meets and keeping `skin` metres from it.
-    /// Returns where it ended, and what it met.
-    pub fn slide(
-        &self,
-        capsule: Capsule3d,
-        from: Vec3,
-        way: Vec3,
-        skin: f32,
-        max_slope: f32,
-        dt: f32,
-    ) -> (Vec3, Vec<Hit<'a>>) {
-        let controller = KinematicCharacterController {
-            offset: CharacterLength::Absolute(skin),
-            max_slope_climb_angle: max_slope,
-            min_slope_slide_angle: max_slope,
-            snap_to_ground: None,
-            ..default()
-        };
-        let shape = Capsule::new_y(capsule.half_length, capsule.radius);
-        let (pose, mut hits) = (Pose::from_translation(from), Vec::new());
-        // Given bodies, Rapier's controller would add a platform's motion too, but only at times.
-        let bodies = &RigidBodySet::new();
-        let moved = self.query(|all| {
-            controller.move_shape(
-                dt,
-                &QueryPipeline { bodies, ..all },
-                &shape,
-                &pose,
-                way,
-                |met| hits.push(self.shape_hit(met.handle, met.hit)),
-            )
+    /// The colliders whose bounds meet `area`, sensors included.
+    pub(super) fn colliders_in(&self, area: Aabb) -> SmallVec<[(ColliderHandle, &'a Collider); 8]> {
+        let flags = self.filter.flags - QueryFilterFlags::EXCLUDE_SENSORS;
+        let all = self.scene.pipeline(QueryFilter {
+            flags,
+            ..self.filter
         });
-        (from + moved.translation, hits)
+        (all.intersect_aabb_conservative(area))
+            .map(|(handle, _)| (handle, &self.scene.colliders[handle]))
+            .filter(|(_, collider)| {
+                collider.is_enabled() && !entity_of(collider.user_data).is_some_and(self.ignored)
+            })
+            .collect()
+    }
+
+    /// The mover's first solid collider.
+    pub(super) fn own_collider(&self) -> Option<(ColliderHandle, &'a Collider)> {
+        let handles = self.scene.bodies[self.filter.exclude_rigid_body?]
+            .colliders()
+            .iter();
+        handles
+            .filter_map(|&handle| Some((handle, self.scene.colliders.get(handle)?)))
+            .find(|(_, own)| !own.is_sensor())
     }
 
     fn query<T>(&self, run: impl FnOnce(QueryPipeline) -> T) -> T {
@@ -179,10 +170,6 @@ impl<'a> Solids<'a, '_> {
                 || entity_of(collider.user_data).is_some_and(self.ignored))
         };
         run(self.scene.pipeline(self.filter.predicate(&blocks)))
-    }
-
-    fn shape_hit(&self, handle: ColliderHandle, hit: ShapeCastHit) -> Hit<'a> {
-        self.hit(handle, hit.time_of_impact, hit.witness1, hit.normal1)
     }
 
     fn hit(&self, handle: ColliderHandle, along: f32, point: Vec3, normal: Vec3) -> Hit<'a> {

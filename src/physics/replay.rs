@@ -73,8 +73,8 @@ impl<'a> ReplayWorld<'a> {
         } = &mut self.world;
         let copy = bodies.insert(body);
         for collider in self.live.colliders_of(live) {
-            // A sensor may hold a part of a dynamic body's mass.
-            if !collider.is_sensor() || live.is_dynamic() {
+            // Rules can see a sensor, and it may hold a part of a dynamic body's mass.
+            if !collider.is_sensor() || self.index.is_some() || live.is_dynamic() {
                 colliders.insert_with_parent(collider.clone(), copy, bodies);
             }
         }
@@ -123,7 +123,7 @@ impl<'a> ReplayWorld<'a> {
     }
 
     pub fn bodies(&mut self) -> Bodies<'_> {
-        Bodies(&mut self.world.bodies)
+        Bodies(&mut self.world.bodies, &mut self.world.colliders)
     }
 
     /// Brings queries up to date with whatever has moved.

@@ -1,10 +1,12 @@
-//! Finds the sensors that a body passed through without being stepped.
+//! Finds the sensors that a character is in, and those that a body passed through without being
+//! stepped.
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
     parry::{
         bounding_volume::BoundingVolume,
-        query::{ShapeCastOptions, cast_shapes, intersection_test},
+        query::{Ray, ShapeCastOptions, cast_shapes, intersection_test},
+        shape::Capsule,
     },
     prelude::CollisionEvent,
     rapier::{
@@ -15,8 +17,55 @@ use bevy_rapier3d::{
     },
 };
 
-use super::body::{Body, entity_of};
-use super::scene::Scene;
+use super::body::{Body, entity_of, raw_pose};
+use super::{query::Solids, scene::Scene};
+
+/// A sensor that a mover overlaps.
+pub(crate) struct Volume<'a> {
+    pub entity: Entity,
+    /// Its body, unless that is fixed.
+    pub body: Option<Body<'a>>,
+    collider: &'a Collider,
+}
+
+impl Volume<'_> {
+    pub fn rotation(&self) -> Quat {
+        self.collider.rotation()
+    }
+
+    /// How far a ray goes before it is inside.
+    pub fn cast_ray(&self, from: Vec3, way: Vec3, most: f32) -> Option<f32> {
+        (self.collider.shape()).cast_ray(self.collider.position(), &Ray::new(from, way), most, true)
+    }
+}
+
+impl<'a> Solids<'a, '_> {
+    /// The sensors that a capsule overlaps, of those that the mover's groups meet.
+    pub fn volumes(&self, capsule: Capsule3d, pose: Isometry3d) -> Vec<Volume<'a>> {
+        let (shape, pose) = (
+            Capsule::new_y(capsule.half_length, capsule.radius),
+            raw_pose(pose),
+        );
+        let overlapped = self
+            .colliders_in(shape.aabb(&pose))
+            .into_iter()
+            .filter(|(_, other)| {
+                other.is_sensor()
+                    && intersection_test(&pose, &shape, other.position(), other.shape()) == Ok(true)
+            });
+        let volume = |(_, collider): (_, &'a Collider)| {
+            Some(Volume {
+                entity: entity_of(collider.user_data)?,
+                body: self
+                    .scene
+                    .parent_of(collider)
+                    .filter(|body| !body.is_fixed()),
+                collider,
+            })
+        };
+        overlapped.filter_map(volume).collect()
+    }
+}
 
 impl<'a> Scene<'a> {
     /// The events of the sensor overlaps that began and ended while a body jumped by `way`, to where

@@ -12,6 +12,7 @@ use crate::core::{
     clock::ActorClock, correction::ActorCorrected, pose::with_pose, smoothing::SmoothingSettings,
 };
 use crate::simulation::character::capsule::Character;
+use crate::simulation::character::contacts::Contacts;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::control::ControlledBy;
 
@@ -38,15 +39,20 @@ pub(crate) fn record_step(
     hierarchy: Hierarchy,
     transforms: Transforms,
     mut smoothers: Query<&mut Smoother>,
-    players: Query<&ControlledBy, With<Character>>,
+    characters: Query<(&Contacts, Option<&ControlledBy>)>,
 ) {
     for &actor in &dirty.moved {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = own_pose(actor, &hierarchy, &transforms);
             smoother.record_step(pose, space, dirty.step);
-            // A remote player's input reaches a listen server unevenly.
-            if players.get(actor).is_ok_and(|by| by.0 != ClientId::Server) {
-                smoother.smooth_uneven_step();
+            if let Ok((contacts, player)) = characters.get(actor) {
+                if space.is_none() {
+                    smoother.ease_stair(contacts.stepped);
+                }
+                // A remote player's input reaches a listen server unevenly.
+                if player.is_some_and(|by| by.0 != ClientId::Server) {
+                    smoother.smooth_uneven_step();
+                }
             }
         }
     }

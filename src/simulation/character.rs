@@ -1,16 +1,35 @@
 //! The character controller: a kinematic capsule, its input, and the replication of its motion.
 
+pub(crate) mod abilities;
 pub(crate) mod acceleration;
 pub(crate) mod capsule;
+pub(crate) mod contacts;
+pub(crate) mod events;
 pub(crate) mod input;
+pub(crate) mod memory;
 pub(crate) mod motion;
 pub(crate) mod replicate;
+pub(crate) mod root_motion;
 pub(crate) mod settings;
+pub(crate) mod volumes;
 pub(crate) mod walk;
+
+mod advance;
+mod crouch;
+mod ground;
+mod jump;
+mod modes;
+mod momentum;
+mod mover;
+mod overlap;
+mod planes;
+mod slide;
+mod surroundings;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use self::abilities::{CharacterAbilities, CharacterActions};
 use self::capsule::{Character, fit_capsules};
 use self::{acceleration::ReplicatedAcceleration, input::CharacterInput};
 use super::sampling;
@@ -20,6 +39,7 @@ use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {
     sampling::register::<CharacterInput>(app);
+    sampling::register::<CharacterActions>(app);
     extra_values::carry::<ReplicatedAcceleration, false>(app);
     let pack = || {
         replicate::pack
@@ -29,8 +49,17 @@ pub(crate) fn plugin(app: &mut App) {
             .run_if(in_state(ClientState::Disconnected))
     };
     app.replicate::<Character>()
+        .replicate::<CharacterAbilities>()
+        .replicate::<events::CharacterEvents>()
+        .replicate::<volumes::Water>()
+        .replicate::<volumes::Ladder>()
+        .init_resource::<root_motion::RootMotionCurves>()
+        .add_observer(events::hear)
         .add_observer(motion::halt)
-        .add_systems(FixedPreUpdate, fit_capsules.after(ApplyAttachments))
+        .add_systems(
+            FixedPreUpdate,
+            (fit_capsules, abilities::check_abilities).after(ApplyAttachments),
+        )
         .add_systems(FixedPostUpdate, pack())
         .add_systems(PostUpdate, pack())
         .add_systems(

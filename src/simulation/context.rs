@@ -5,11 +5,13 @@ use std::{any::TypeId, time::Duration};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RapierQueryPipeline;
 
-use super::character::{input::CharacterInput, motion::CharacterMotion};
+use super::character::{
+    abilities::CharacterActions, contacts::Contacts, input::CharacterInput, motion::CharacterMotion,
+};
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::physics::body::{Body, BodyId};
-use crate::physics::{query::Solids, scene::Scene};
+use crate::physics::body::{Body, Push};
+use crate::physics::{query::Solids, scene::Scene, sensors::Volume};
 
 /// An event that rules raised, to be triggered after the step.
 pub(crate) struct Raised {
@@ -49,7 +51,8 @@ pub struct MoveContext<'a> {
     pub step: Duration,
     /// Whether this tick has run before, and is being run again from a corrected state.
     pub is_replay: bool,
-    /// The world's gravity.
+    /// The world's gravity. Change it before [`walk`](Self::walk) to give a character its own, and so
+    /// its own up.
     pub gravity: Vec3,
     /// The body as the step begins. Changes apply. A character's velocity is in
     /// [`motion`](Self::motion).
@@ -58,6 +61,13 @@ pub struct MoveContext<'a> {
     pub motion: CharacterMotion,
     /// A character's input, which [`walk`](Self::walk) reads. Change it first, for a stun, say.
     pub walk_input: CharacterInput,
+    /// The keys that a character holds, which [`walk`](Self::walk) reads too.
+    pub actions: CharacterActions,
+    pub(super) contacts: Contacts,
+    /// The sensors that a character overlaps as the step begins.
+    pub(super) sensors: Vec<Volume<'a>>,
+    /// The up that [`walk`](Self::walk) used.
+    pub(super) walked_up: Option<Vec3>,
     /// The body before any rules changed it.
     pub(super) start: RigidBodyState,
     pub(super) world: &'a World,
@@ -65,7 +75,7 @@ pub struct MoveContext<'a> {
     /// The actor's body in `physics`.
     pub(super) own: Body<'a>,
     /// Impulses for other bodies.
-    pub(super) pushes: Vec<(BodyId, Vec3)>,
+    pub(super) pushes: Vec<Push>,
     pub(super) events: Vec<Raised>,
 }
 
@@ -114,6 +124,25 @@ impl<'a> MoveContext<'a> {
             angular_velocity,
             is_fixed: body.is_none(),
         })
+    }
+
+    /// The entities of the sensors that a character overlaps as this step begins, in replays too.
+    pub fn volumes(&self) -> impl Iterator<Item = Entity> + use<> {
+        Vec::from_iter(self.sensors.iter().map(|sensor| sensor.entity)).into_iter()
+    }
+
+    /// Those of the [`volumes`](Self::volumes) that it was not in a step ago.
+    pub fn entered(&self) -> impl Iterator<Item = Entity> + use<> {
+        let before = self.contacts.volumes.clone();
+        self.volumes()
+            .filter(move |volume| !before.contains(volume))
+    }
+
+    /// The volumes that it was in a step ago, and is not in now. They may have been despawned.
+    pub fn left(&self) -> impl Iterator<Item = Entity> + use<> {
+        let mut before = self.contacts.volumes.clone();
+        before.retain(|volume| self.sensors.iter().all(|sensor| sensor.entity != *volume));
+        before.into_iter()
     }
 
     /// Triggers an event on this peer after the step, once however often the tick is replayed.
@@ -171,6 +200,17 @@ impl<'a> MoveContext<'a> {
     /// Sets a dynamic body spinning, in newton metre seconds.
     pub fn apply_torque_impulse(&mut self, impulse: Vec3) {
         self.body.angular_velocity += self.own.angular_response(impulse);
+    }
+
+    /// The actor's size in the world, which Rapier scales its collider by.
+    pub(super) fn scale(&self) -> Vec3 {
+        let scale = self
+            .get::<GlobalTransform>()
+            .map_or(Vec3::ONE, |global| global.scale().abs());
+        // Taking it out of a rotated matrix leaves noise.
+        ((scale * 1e4).round() / 1e4)
+            .max(Vec3::splat(0.01))
+            .min(Vec3::splat(100.0))
     }
 
     pub(super) fn solids(&self) -> Solids<'a, 'static> {

@@ -4,7 +4,7 @@ use std::{any::TypeId, collections::VecDeque};
 
 use bevy::prelude::*;
 
-use super::character::motion::CharacterMotion;
+use super::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::core::clock::Tick;
 use crate::wire::extra_values::ExtraValues;
 
@@ -29,6 +29,8 @@ struct Delivered {
     kind: TypeId,
     /// Set once a replay rewinds past the event, so that raising it again triggers nothing.
     undone: bool,
+    /// Whether the server has announced it too.
+    announced: bool,
 }
 
 /// Recent steps and their events. Present on each character, and each actor with rules or shared
@@ -74,11 +76,21 @@ impl StepHistory {
                     tick,
                     kind,
                     undone: false,
+                    announced: false,
                 });
                 return true;
             }
         }
         false
+    }
+
+    /// Whether an event that the server announced is one that no step here has raised. Each that was
+    /// raised answers for one.
+    pub fn is_new_announcement(&mut self, tick: Tick, kind: TypeId) -> bool {
+        let same = self.events.iter_mut().find(|event| {
+            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= EVENT_SLACK
+        });
+        same.map(|event| event.announced = true).is_none()
     }
 
     /// The server did not apply the input of `tick` in time, so its events may be raised again, and
@@ -92,6 +104,7 @@ impl StepHistory {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct RulesState {
     pub motion: CharacterMotion,
+    pub contacts: Contacts,
     pub state: ExtraValues,
 }
 

@@ -5,8 +5,10 @@ use bevy::prelude::*;
 use super::context::{MoveContext, Raised};
 use super::rules::{Lent, RulesRegistry, input_in};
 use super::{character::capsule::Character, history::RulesState};
-use crate::core::{clock::Tick, pose::upright, problems::ActorProblems, state::RigidBodyState};
-use crate::physics::body::{Bodies, Body, BodyId};
+use crate::core::hierarchy::lineage;
+use crate::core::pose::{stood_along, without_slight_lean};
+use crate::core::{clock::Tick, problems::ActorProblems, state::RigidBodyState};
+use crate::physics::body::{Bodies, Body, BodyId, Push};
 use crate::physics::scene::Scene;
 use crate::wire::extra_values::ExtraValues;
 
@@ -14,7 +16,9 @@ use crate::wire::extra_values::ExtraValues;
 pub(crate) struct Effects {
     id: BodyId,
     change: Option<Change>,
-    pushes: Vec<(BodyId, Vec3)>,
+    /// The size of a character's capsule before the step and after it, if the collider may need it.
+    pub sizes: Option<[Capsule3d; 2]>,
+    pushes: Vec<Push>,
     pub events: Vec<Raised>,
 }
 
@@ -33,15 +37,20 @@ impl Effects {
             Some(Change::MoveTo(pose)) => bodies.move_to(self.id, *pose),
             None => {}
         }
-        for &(id, impulse) in &self.pushes {
-            bodies.apply_impulse(id, impulse);
+        if let Some([_, size]) = self.sizes {
+            bodies.resize(self.id, size);
         }
+        self.pushes.iter().for_each(|&push| bodies.push(push));
     }
 
     /// The dynamic bodies that it sets moving.
     pub fn pushed(&self) -> impl Iterator<Item = BodyId> {
         let own = matches!(self.change, Some(Change::SetState(_))).then_some(self.id);
-        self.pushes.iter().map(|&(id, _)| id).chain(own)
+        self.pushes
+            .iter()
+            .filter(|push| push.wakes)
+            .map(|push| push.body)
+            .chain(own)
     }
 }
 
@@ -71,6 +80,10 @@ pub(crate) fn run_rules(
         body: start,
         motion: rules.motion,
         walk_input: inputs.map_or_else(default, |inputs| input_in(inputs, world)),
+        actions: inputs.map_or_else(default, |inputs| input_in(inputs, world)),
+        contacts: std::mem::take(&mut rules.contacts),
+        sensors: Vec::new(),
+        walked_up: None,
         start,
         world,
         physics,
@@ -79,7 +92,16 @@ pub(crate) fn run_rules(
         events: Vec::new(),
     };
     let registry = world.resource::<RulesRegistry>();
-    let is_character = context.get::<Character>().is_some();
+    let character = context
+        .get::<Character>()
+        .map(|character| (character, context.scale()));
+    let size = |context: &MoveContext| {
+        character.map(|(character, scale)| context.motion.capsule(character, scale))
+    };
+    let (is_character, size_before) = (character.is_some(), size(&context));
+    if let Some(size) = size_before {
+        begin_character_step(&mut context, size);
+    }
     match (inputs, lent) {
         (None, _) => context.stand(),
         (_, Some([])) if is_character => context.walk(),
@@ -90,8 +112,7 @@ pub(crate) fn run_rules(
         (Some(inputs), None) => registry.replay(&mut rules.state, inputs, &mut context),
     }
     if is_character {
-        // A teleport or a parent may have left it leaning.
-        context.body.rotation = upright(context.body.rotation);
+        end_character_step(&mut context, inputs.is_some());
     }
     if own.is_dynamic() && !start.asleep {
         registry.forces.iter().for_each(|force| force(&mut context));
@@ -102,7 +123,11 @@ pub(crate) fn run_rules(
         });
         (context.body, context.motion, context.pushes) = (start, default(), default());
     }
-    rules.motion = context.motion;
+    // A replay's copy of the collider starts with the live one's size.
+    let sizes = size_before
+        .zip(size(&context))
+        .filter(|(from, to)| from != to || context.is_replay);
+    (rules.motion, rules.contacts) = (context.motion, context.contacts);
     let change = (context.body != start).then(|| match own.is_dynamic() {
         true if context.body.asleep && !start.asleep => Change::Sleep,
         true => Change::SetState(context.body),
@@ -111,7 +136,33 @@ pub(crate) fn run_rules(
     Effects {
         id: own.id,
         change,
+        sizes: sizes.map(Into::into),
         pushes: context.pushes,
         events: context.events,
     }
+}
+
+fn begin_character_step(context: &mut MoveContext, size: Capsule3d) {
+    let (world, actor) = (context.world, context.entity);
+    let is_carried = |entity| lineage(world, entity).any(|above| above == actor);
+    context.sensors = context
+        .solids()
+        .ignoring(&is_carried)
+        .volumes(size, context.body.pose());
+    context.contacts.stepped = Vec3::ZERO;
+    context.follow_body_type();
+}
+
+fn end_character_step(context: &mut MoveContext, ran_rules: bool) {
+    // A teleport or a parent may have left it leaning. Only rules know its up.
+    context.body.rotation = match (context.own.is_dynamic(), ran_rules) {
+        (true, _) => context.body.rotation,
+        (_, true) => stood_along(
+            context.body.rotation,
+            context.walked_up.unwrap_or(context.up()),
+        ),
+        (_, false) => without_slight_lean(context.body.rotation),
+    };
+    context.contacts.volumes = context.sensors.iter().map(|sensor| sensor.entity).collect();
+    context.note_mode();
 }

@@ -4,7 +4,11 @@ use bevy::{ecs::system::SystemState, prelude::*};
 
 use super::history::{RulesState, RulesStep, StepHistory};
 use super::{
-    character::{capsule::Character, motion::CharacterMotion},
+    character::{
+        capsule::{Character, Resized},
+        contacts::Contacts,
+        motion::CharacterMotion,
+    },
     context::Raised,
     input::Sampled,
     raised::RaisedEvents,
@@ -71,6 +75,7 @@ pub(crate) fn run_live_step(
             .map_or_else(default, |sampled: &Sampled| sampled.local.clone());
         let mut rules = RulesState {
             motion: world.get(actor).copied().unwrap_or_default(),
+            contacts: world.get(actor).cloned().unwrap_or_default(),
             state: default(),
         };
         let given = (stepping == Stepping::Run).then_some(&inputs);
@@ -105,20 +110,26 @@ pub(crate) fn run_live_step(
         for own in lent {
             own.give_back(world, actor, &mut step.rules.state);
         }
-        write_motion(world, actor, step.rules.motion);
+        write_motion(world, actor, &step.rules);
+        if let Some([from, _]) = effects.sizes {
+            world.trigger(Resized { actor, from });
+        }
         note_step(world, actor, step, effects.events);
     }
 }
 
 /// Gives an actor the rules' state that a replay ended with.
 pub(crate) fn correct_rules(world: &mut World, actor: Entity, rules: &RulesState) {
-    write_motion(world, actor, rules.motion);
+    write_motion(world, actor, rules);
     rules::correct_state(world, actor, &rules.state);
 }
 
-fn write_motion(world: &mut World, actor: Entity, motion: CharacterMotion) {
+fn write_motion(world: &mut World, actor: Entity, rules: &RulesState) {
     if let Some(mut current) = world.get_mut::<CharacterMotion>(actor) {
-        current.set_if_neq(motion);
+        current.set_if_neq(rules.motion);
+    }
+    if let Some(mut current) = world.get_mut::<Contacts>(actor) {
+        current.clone_from(&rules.contacts);
     }
 }
 

@@ -22,10 +22,13 @@ pub(crate) fn encode<T: Serialize>(value: &T) -> Option<Value> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (value, used) =
-        bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>())
-            .ok()?;
+    let (value, used) = decode_start(bytes)?;
     (used == bytes.len() && used <= MAX_VALUE).then_some(value)
+}
+
+/// The value that `bytes` begin with, and how many it takes.
+pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
+    bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>()).ok()
 }
 
 /// Decodes the `bytes` that `value` was encoded to. `None` if another peer could not read them.

@@ -5,6 +5,23 @@
 
 use std::f32::consts::TAU;
 
+use bevy::math::{IVec3, Vec3};
+use serde::{Deserialize, Serialize};
+
+/// A vector, rounded to thousandths.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Thousandths([i32; 3]);
+
+impl Thousandths {
+    pub fn new(vector: Vec3) -> Self {
+        Self((vector * 1000.0).round().as_ivec3().to_array())
+    }
+
+    pub fn get(self) -> Vec3 {
+        IVec3::from_array(self.0).as_vec3() / 1000.0
+    }
+}
+
 /// From 0 to `max`, as 0 to 255.
 pub fn pack_unsigned(value: f32, max: f32) -> u8 {
     if max > 0.0 {

@@ -100,7 +100,7 @@ pub(crate) fn make_relative(
         if let Some(Body { id, .. }) = physics.body(rider) {
             physics.turn_with(id, &frame_state, time.delta_secs());
         }
-        let state = match motion {
+        let state = match motion.filter(|_| !movement.replicate_physics) {
             // A character's velocity is already relative to the ground.
             Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
             None => steadied(world.within(&frame_state)),

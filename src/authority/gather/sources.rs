@@ -239,10 +239,9 @@ impl Sources<'_, '_> {
             .filter(|body| body.is_kinematic() && body.is_enabled())
             .map_or(shown, |body| body.state().pose());
         if let Some(motion) = actor.motion.filter(|_| !actor.is_disabled) {
-            let asleep = motion.velocity == Vec3::ZERO && motion.acceleration == Vec3::ZERO;
             return RigidBodyState {
                 linear_velocity: motion.velocity,
-                asleep,
+                asleep: motion.is_at_rest(),
                 ..RigidBodyState::still(stepped)
             };
         }

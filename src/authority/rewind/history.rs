@@ -8,8 +8,9 @@ use super::{settings::RewindSettings, view::PlayerView};
 use crate::actor::gathered::{Gathered, PoseSample};
 use crate::actor::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
-use crate::core::clock::{ActorClock, TickTime};
+use crate::core::clock::{ActorClock, Tick, TickTime};
 use crate::core::pose::is_finite_pose;
+use crate::simulation::character::capsule::Resized;
 
 #[derive(Debug, Default)]
 pub(crate) struct PoseHistory {
@@ -17,9 +18,24 @@ pub(crate) struct PoseHistory {
     samples: VecDeque<PoseSample>,
     /// Whether the first sample is the actor's spawn.
     from_spawn: bool,
+    /// The sizes that a character has lately had, each with its last tick, oldest first.
+    old_sizes: VecDeque<(Tick, Capsule3d)>,
 }
 
 impl PoseHistory {
+    pub fn has_resized(&self) -> bool {
+        !self.old_sizes.is_empty()
+    }
+
+    /// A character's size at `time`, if that has changed since.
+    pub fn size_at(&self, time: TickTime) -> Option<Capsule3d> {
+        let later = self
+            .old_sizes
+            .iter()
+            .find(|(last, _)| time.since(*last) < 0.5);
+        Some(later?.1)
+    }
+
     /// The interpolated pose at `time`. `None` if the actor did not exist yet.
     pub fn at(&self, time: TickTime) -> Option<Isometry3d> {
         let Some(index) = self
@@ -54,6 +70,37 @@ impl PoseHistory {
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct PoseHistories(pub(super) EntityHashMap<PoseHistory>);
+
+pub(crate) fn note_size(
+    resized: On<Resized>,
+    mut histories: ResMut<PoseHistories>,
+    gathered: Query<&Gathered>,
+    clock: Res<ActorClock>,
+) {
+    let last = clock.tick() - 1;
+    if let Some(sample) = gathered
+        .get(resized.actor)
+        .ok()
+        .and_then(|own| own.last_sample)
+    {
+        let history = histories.0.entry(resized.actor).or_default();
+        if history
+            .samples
+            .back()
+            .is_none_or(|newest| newest.tick != last)
+        {
+            history.samples.push_back(PoseSample {
+                tick: last,
+                ..sample
+            });
+        }
+        let oldest = history.samples[0].tick;
+        history
+            .old_sizes
+            .retain(|(tick, _)| tick.since(oldest) >= 0);
+        history.old_sizes.push_back((last, resized.from));
+    }
+}
 
 /// Samples each actor that moved on this tick, and drops samples older than `max_rewind`.
 pub(crate) fn record(
@@ -105,6 +152,7 @@ pub(crate) fn record(
         let history = histories.0.entry(actor).or_insert_with(|| PoseHistory {
             from_spawn: resting.is_none(),
             samples: resting.into_iter().collect(),
+            ..default()
         });
         history.samples.push_back(sample);
         while history

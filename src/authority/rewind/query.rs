@@ -54,10 +54,16 @@ impl Rewind<'_, '_> {
             .0
             .iter()
             .filter(|&&(other, _)| !is_rewound(other));
-        self.past.with(
-            actor,
-            poses.chain(others.map(|&(other, pose)| (other, Some(pose)))),
-        )
+        let sizes = self
+            .histories
+            .0
+            .iter()
+            .filter(|(_, history)| history.has_resized());
+        let sizes = sizes.filter_map(|(&other, history)| {
+            Some((other, history.size_at(self.drawn_time(actor, other)?)?))
+        });
+        let poses = poses.chain(others.map(|&(other, pose)| (other, Some(pose))));
+        self.past.with(actor, poses).resized(sizes)
     }
 
     /// The time at which the client that controls `viewer` drew `other`.

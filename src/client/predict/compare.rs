@@ -61,8 +61,11 @@ impl<'a> ServerSample<'a> {
         (had, had_rules): (Option<RigidBodyState>, Option<&RulesState>),
     ) -> f32 {
         let both_rules = rules.zip(had_rules);
-        let rules_agree =
-            both_rules.map(|(a, b)| a.state == b.state && a.motion.mode == b.motion.mode);
+        let rules_agree = both_rules.map(|(a, b)| {
+            a.state == b.state
+                && a.motion.mode == b.motion.mode
+                && a.motion.memory.agrees_with(b.motion.memory)
+        });
         let error = match subject {
             Subject::Resting => (rules_agree != Some(false)).then_some(0.0),
             Subject::Character { owned } => had

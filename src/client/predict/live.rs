@@ -82,9 +82,16 @@ impl Live<'_, '_> {
                 })
             })
         };
-        self.physics
-            .scene()
-            .obstacles(body, states, margin, NEIGHBOUR_SPEED * seconds, way_back)
+        let sees_sensors = self
+            .actor(body)
+            .is_some_and(|actor| actor.proxy.moved_by == MovedBy::Character);
+        self.physics.scene().obstacles(
+            body,
+            states,
+            (margin, sees_sensors),
+            NEIGHBOUR_SPEED * seconds,
+            way_back,
+        )
     }
 
     /// Where the client had a body after this tick.

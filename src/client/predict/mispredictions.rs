@@ -9,15 +9,19 @@ use super::compare::{ServerSample, Subject};
 use super::live::Start;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole, target::PhysicsTarget};
 use crate::client::{
-    history::History, proxy_state::ProxyState, reference_frames::Frames, rest::place_of_rest,
+    history::History,
+    proxy_state::{MovedBy, ProxyState},
+    reference_frames::Frames,
+    rest::place_of_rest,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::settings::{ActorOverride, or_shared};
-use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::upright};
+use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::without_slight_lean};
 use crate::physics::body::{Body, BodyId};
 use crate::physics::live::Physics;
 use crate::simulation::character::acceleration::ReplicatedAcceleration;
 use crate::simulation::character::capsule::Character;
+use crate::simulation::character::contacts::Contacts;
 use crate::simulation::character::motion::CharacterMotion;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::history::{RulesState, StepHistory};
@@ -103,7 +107,7 @@ pub(crate) fn find_mispredictions(
             buffer.until(present)
         };
         let is_record = restart || actor.proxy.checked != Some(source.tick);
-        let has_path = source.asleep || actor.character.is_none();
+        let has_path = source.asleep || actor.proxy.moved_by != MovedBy::Character;
         if let Some(sample) = ServerSample::new(source, is_record, has_path, confirmed, present) {
             mispredictions
                 .list
@@ -133,12 +137,20 @@ impl Checker<'_, '_> {
         if let Some((character, current)) = actor.character {
             motion = current.with_extras(&source.extra, self.acceleration.0, character);
             motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
-            motion.base = frames.ridden(&source.meta);
-            // Quantization or a tilted reference frame can lean the character slightly.
-            state.rotation = upright(state.rotation);
+            if actor.proxy.moved_by == MovedBy::Character {
+                motion.base = frames.ridden(&source.meta);
+                state.rotation = without_slight_lean(state.rotation);
+            }
         }
+        let had = actor.steps.as_ref().and_then(|steps| steps.at(tick));
+        let contacts = Contacts {
+            mode: Some(motion.mode),
+            volumes: had.map_or_else(default, |had| had.rules.contacts.volumes.clone()),
+            ..default()
+        };
         let rules = actor.steps.as_ref().map(|_| RulesState {
             motion,
+            contacts,
             state: self.registry.state_in(&source.extra),
         });
         Some(Start {
@@ -162,7 +174,7 @@ impl Checker<'_, '_> {
         let (tick, has_rules) = (sample.tick, start.rules.is_some());
         let (owned, is_character) = (
             *actor.role == NetRole::AutonomousProxy,
-            actor.character.is_some(),
+            actor.proxy.moved_by == MovedBy::Character,
         );
         let subject = match (rests, is_character) {
             (true, _) => Subject::Resting,

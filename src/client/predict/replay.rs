@@ -8,8 +8,8 @@ use super::live::{Live, Outcome};
 use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
 use crate::client::substeps::moves_evenly;
-use crate::core::{clock::Tick, correction::CorrectionReason, problems::ActorProblems};
-use crate::physics::hooks::ReplayHooks;
+use crate::core::{clock::Tick, correction::CorrectionReason};
+use crate::physics::hooks;
 use crate::physics::replay::{ReplayWorld, Solver};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
 use crate::simulation::{input::Sampled, run_rules::run_rules, step::Stepping};
@@ -74,10 +74,8 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         for start in &set.simulated {
             physics.add_joints(start.body, |id| set.simulates(id));
         }
-        if !world.contains_resource::<ReplayHooks>() && physics.has_hooks() {
-            world.resource::<ActorProblems>().report("hooks", || {
-                "a collider has `ActiveHooks`, but replays do not know the game's hooks. Call `add_replay_hooks` with the type that Rapier's plugin has.".into()
-            });
+        if physics.has_hooks() {
+            hooks::check_registered(world);
         }
         Self {
             world,

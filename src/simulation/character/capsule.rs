@@ -4,13 +4,13 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::{input::CharacterInput, motion::CharacterMotion};
+use super::{contacts::Contacts, input::CharacterInput, motion::CharacterMotion};
 use crate::actor::net_actor::NetActor;
 use crate::core::problems::ActorProblems;
 use crate::core::settings::{Setting, SettingError, check};
 use crate::simulation::history::StepHistory;
 
-/// Makes an actor a character: an upright kinematic capsule, centred on its `Transform`.
+/// Makes an actor a character: a kinematic capsule, centred on its `Transform` and scaled by it.
 ///
 /// Insert it on the server; it replicates, and brings its own body and collider. It walks by its
 /// [`CharacterInput`], or by the game's [`MovementRules`](crate::MovementRules) if it has any.
@@ -20,6 +20,8 @@ use crate::simulation::history::StepHistory;
 #[require(
     NetActor,
     RigidBody::KinematicPositionBased,
+ ActiveCollisionTypes = ActiveCollisionTypes::all() - ActiveCollisionTypes::STATIC_STATIC,
+ Contacts,
     CharacterMotion,
     CharacterInput,
     StepHistory
@@ -29,7 +31,7 @@ pub struct Character {
     pub radius: f32,
     /// From sole to crown, in metres. At least twice the radius.
     pub height: f32,
-    /// Kilograms, which decide how hard it pushes dynamic bodies.
+    /// Kilograms, which decide how it and dynamic bodies push each other.
     pub mass: f32,
     /// Metres a second.
     pub max_speed: f32,
@@ -80,45 +82,82 @@ impl Setting for Character {
     }
 }
 
-impl Character {
-    /// From the centre to the centre of either round end.
-    pub(crate) fn half_spine(&self) -> f32 {
-        self.height / 2.0 - self.radius
+impl CharacterMotion {
+    /// The character's height now, in metres before scaling. Crouching lowers it.
+    pub fn height(&self, character: &Character) -> f32 {
+        let capsule = self.capsule(character, Vec3::ONE);
+        2.0 * (capsule.half_length + capsule.radius)
     }
 
-    pub(crate) fn capsule(&self) -> Capsule3d {
+    pub(crate) fn capsule(&self, character: &Character, scale: Vec3) -> Capsule3d {
+        let metres = |millimetres: u32| millimetres.min(200_000) as f32 / 1000.0;
+        let [radius, height] = self
+            .memory
+            .size
+            .map_or([character.radius, character.height], |size| {
+                size.map(metres)
+            });
+        let radius = radius.max(0.05) * scale.x.max(scale.z);
+        let height = (height - metres(self.memory.lowered)) * scale.y;
         Capsule3d {
-            radius: self.radius,
-            half_length: self.half_spine(),
+            radius,
+            half_length: (height / 2.0 - radius).max(0.0),
         }
     }
 }
 
-/// The last valid `Character`, which the collider was built from.
-#[derive(Component, PartialEq)]
-pub(crate) struct Fitted(Character);
+/// A step has changed a character's size.
+#[derive(Event)]
+pub(crate) struct Resized {
+    pub actor: Entity,
+    pub from: Capsule3d,
+}
 
-/// Reverts an invalid `Character`, and rebuilds the collider when its size changes.
+/// The last valid `Character`, and the size that the collider was given.
+#[derive(Component)]
+pub(crate) struct Fitted(Character, Capsule3d);
+
+/// Reverts an invalid `Character`, and keeps the collider's size and mass up to date.
 pub(crate) fn fit_capsules(
     mut commands: Commands,
-    mut characters: Query<(Entity, &mut Character, Option<&Fitted>), Changed<Character>>,
+    mut characters: Query<
+        (
+            Entity,
+            &mut Character,
+            &CharacterMotion,
+            Option<&mut Fitted>,
+            Option<&ColliderMassProperties>,
+        ),
+        Or<(Changed<Character>, Changed<CharacterMotion>)>,
+    >,
     problems: Res<ActorProblems>,
 ) {
-    for (actor, mut character, fitted) in &mut characters {
-        if let Err(error) = character.validate() {
+    for (actor, mut character, motion, fitted, mass) in &mut characters {
+        if character.is_changed()
+            && let Err(error) = character.validate()
+        {
             problems.report("character", || {
                 format!("in the `Character` of {actor}, {error}. The last good values stay in use.")
             });
-            *character = fitted.map_or_else(default, |fitted| fitted.0);
+            *character = fitted.as_ref().map_or_else(default, |fitted| fitted.0);
         }
-        if fitted.is_none_or(|fitted| {
-            (fitted.0.radius, fitted.0.height) != (character.radius, character.height)
-        }) {
-            commands.entity(actor).insert(Collider::capsule_y(
-                character.half_spine(),
-                character.radius,
-            ));
+        let size = motion.capsule(&character, Vec3::ONE);
+        if fitted.as_ref().is_none_or(|fitted| fitted.1 != size) {
+            commands
+                .entity(actor)
+                .insert(Collider::capsule_y(size.half_length, size.radius));
         }
-        commands.entity(actor).insert(Fitted(*character));
+        // The mass counts once it is a ragdoll. One that the game has set stays.
+        let given = fitted
+            .as_ref()
+            .map(|fitted| ColliderMassProperties::Mass(fitted.0.mass));
+        let wanted = ColliderMassProperties::Mass(character.mass);
+        if mass.is_none_or(|&mass| Some(mass) == given && mass != wanted) {
+            commands.entity(actor).insert(wanted);
+        }
+        match fitted {
+            Some(mut fitted) => *fitted = Fitted(*character, size),
+            None => drop(commands.entity(actor).insert(Fitted(*character, size))),
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::wire::quantize::{pack_fine_angle, pack_signed, unpack_fine_angle, unp
 #[reflect(Component)]
 #[serde(from = "Packed", into = "Packed")]
 pub struct CharacterInput {
-    /// Which way to go, in the world's axes. A length of 1 is full speed. Y counts only in flight.
+    /// Which way to go, in the world's axes. A length of 1 is full speed. Up counts only in flight, in water and on a ladder.
     pub movement: Vec3,
     /// The view's turn about Y, in radians. Zero looks along −Z.
     pub yaw: f32,

@@ -2,10 +2,13 @@
 
 use bevy::prelude::*;
 
+use serde::{Deserialize, Serialize};
+
+use super::{memory::Memory, root_motion::RootMotion};
 use crate::actor::attachment::Attachment;
 
 /// How a character is moving.
-#[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[type_path = "bevy_replicon_actors::character::motion"]
 #[non_exhaustive]
 pub enum MovementMode {
@@ -14,20 +17,27 @@ pub enum MovementMode {
     /// In the air, under gravity.
     #[default]
     Falling,
-    /// Free in all three axes, with no gravity. Only a game starts or ends it.
+    /// Free in all three axes, with no gravity. A game starts and ends it, or gives a
+    /// [`fly_speed`](crate::CharacterAbilities::fly_speed).
     Flying,
     /// One of the game's own. [`walk`](crate::MoveContext::walk) then keeps the velocity as it is,
     /// and only collides.
     Custom(u8),
+    /// In [`Water`](crate::Water).
+    Swimming,
+    /// On a [`Ladder`](crate::Ladder).
+    Climbing,
+    /// Its `RigidBody` is dynamic, so Rapier moves it.
+    Ragdoll,
 }
 
 /// A character's movement, on every peer: for animation, and for rules to change.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[type_path = "bevy_replicon_actors::character::motion"]
-#[reflect(Component)]
+#[reflect(Component, Clone)]
 #[non_exhaustive]
 pub struct CharacterMotion {
-    /// Metres a second in the world's axes. While walking, it is relative to the ground.
+    /// Metres a second in the world's axes. While walking or climbing, it is relative to the base.
     pub velocity: Vec3,
     /// The acceleration that the input asks for: its movement times
     /// [`Character::acceleration`](crate::Character::acceleration).
@@ -38,10 +48,12 @@ pub struct CharacterMotion {
     pub yaw: f32,
     /// The view's tilt, in radians.
     pub pitch: f32,
-    /// The body that it stands on, if that can move.
+    /// The body that it stands on or climbs, if that can move.
     pub base: Option<Entity>,
     /// Set on a proxy whose acceleration is not replicated, so that it keeps its velocity.
     pub(crate) coasts: bool,
+    #[reflect(ignore)]
+    pub(crate) memory: Memory,
 }
 
 impl CharacterMotion {
@@ -56,10 +68,49 @@ impl CharacterMotion {
         self.velocity += velocity;
     }
 
+    /// Whether it is crouched, or on its way down.
+    pub fn is_crouching(&self) -> bool {
+        self.memory.crouching
+    }
+
+    /// Whether it may move at its sprinting speed.
+    pub fn is_sprinting(&self) -> bool {
+        self.memory.sprinting
+    }
+
+    /// Whether it is caught with no free place to go to.
+    pub fn is_crushed(&self) -> bool {
+        self.memory.crushed
+    }
+
+    /// Starts root motion, in place of any other. Call it in rules, so that the owner sees it at
+    /// once, or on the authority.
+    pub fn play(&mut self, motion: RootMotion) {
+        self.memory.root_motion = Some(motion);
+    }
+
+    /// Cancels root motion. The character keeps its velocity.
+    pub fn stop_root_motion(&mut self) {
+        self.memory.root_motion = None;
+    }
+
+    /// The root motion that is playing.
+    pub fn root_motion(&self) -> Option<RootMotion> {
+        self.memory.root_motion
+    }
+
+    /// Whether it stays as it is until something moves it.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.velocity == Vec3::ZERO
+            && self.acceleration == Vec3::ZERO
+            && !self.memory.resizing
+            && self.memory.root_motion.is_none()
+    }
+
     /// Takes it off its ground, with this velocity in the world.
     pub(crate) fn let_go(&mut self, velocity: Vec3) {
         self.velocity = velocity;
-        if self.mode == MovementMode::Walking {
+        if matches!(self.mode, MovementMode::Walking | MovementMode::Climbing) {
             self.mode = MovementMode::Falling;
         }
     }
@@ -76,5 +127,6 @@ impl CharacterMotion {
 pub(crate) fn halt(add: On<Add, Attachment>, mut characters: Query<&mut CharacterMotion>) {
     if let Ok(mut motion) = characters.get_mut(add.entity) {
         (motion.velocity, motion.acceleration, motion.base) = default();
+        (motion.memory.root_motion, motion.memory.drift) = default();
     }
 }

@@ -2,6 +2,9 @@
 
 use bevy::prelude::*;
 
+use smallvec::SmallVec;
+
+use super::memory::Memory;
 use super::motion::{CharacterMotion, MovementMode};
 use super::{
     acceleration::ReplicatedAcceleration, capsule::Character, settings::CharacterSettings,
@@ -11,7 +14,17 @@ use crate::actor::{dirty::DirtyActors, gathered::Gathered};
 use crate::wire::quantize::{pack_fine_angle, unpack_fine_angle};
 use crate::wire::{codec, extra_values::ExtraValues};
 
-/// Writes each character's mode, view angles and acceleration for sending.
+/// Each is sent as its index, and a custom one as the next.
+const MODES: [MovementMode; 6] = [
+    MovementMode::Walking,
+    MovementMode::Falling,
+    MovementMode::Flying,
+    MovementMode::Swimming,
+    MovementMode::Climbing,
+    MovementMode::Ragdoll,
+];
+
+/// Writes each character's mode, view angles, memory and acceleration for sending.
 pub(crate) fn pack(
     mut commands: Commands,
     mut dirty: ResMut<DirtyActors>,
@@ -53,15 +66,17 @@ pub(crate) fn unpack(
 }
 
 impl CharacterMotion {
-    fn to_bytes(self) -> [u8; 6] {
+    fn to_bytes(self) -> SmallVec<[u8; 16]> {
+        let known = MODES.iter().position(|&mode| mode == self.mode);
         let (mode, custom) = match self.mode {
-            MovementMode::Walking => (0, 0),
-            MovementMode::Falling => (1, 0),
-            MovementMode::Flying => (2, 0),
-            MovementMode::Custom(custom) => (3, custom),
+            MovementMode::Custom(custom) => (MODES.len(), custom),
+            _ => (known.unwrap_or_default(), 0),
         };
         let ([a, b], [c, d]) = (pack_fine_angle(self.yaw), pack_fine_angle(self.pitch));
-        [mode, custom, a, b, c, d]
+        [mode as u8, custom, a, b, c, d]
+            .into_iter()
+            .chain(self.memory.to_bytes())
+            .collect()
     }
 
     /// This motion, updated from a record's extra values. The velocity is sent with the pose.
@@ -71,13 +86,11 @@ impl CharacterMotion {
         acceleration_key: u8,
         character: &Character,
     ) -> Self {
-        if let Some(&[mode, custom, a, b, c, d]) = values.get(MOTION_KEY) {
-            let known = [
-                MovementMode::Walking,
-                MovementMode::Falling,
-                MovementMode::Flying,
-            ];
-            self.mode = known
+        if let Some((&[mode, custom, a, b, c, d], memory)) =
+            values.get(MOTION_KEY).and_then(<[u8]>::split_first_chunk)
+        {
+            self.memory = Memory::from_bytes(memory);
+            self.mode = MODES
                 .get(usize::from(mode))
                 .copied()
                 .unwrap_or(MovementMode::Custom(custom));

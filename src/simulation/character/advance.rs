@@ -1,0 +1,271 @@
+//! The part of a step that all modes share: the move itself, and what it does to the velocity.
+
+use bevy::prelude::*;
+use smallvec::SmallVec;
+
+use super::ground::Ground;
+use super::planes::{Plane, nearest_allowed};
+use super::slide::{Slid, Sliding};
+use super::surroundings::{Contact, Kind, SKIN, SLACK};
+use super::{events::Incident, mover::Mover};
+use crate::actor::spawn::Spawn;
+use crate::physics::convex::Gap;
+use crate::wire::quantize::Thousandths;
+
+/// How fast overlapping characters each move apart, in metres a second.
+const PARTING_SPEED: f32 = 2.0;
+/// The slowest impact that is a hit, in metres a second.
+const HIT_SPEED: f32 = 1.0;
+
+/// What a character moves relative to.
+#[derive(Clone, Copy)]
+pub(super) enum Support<'g, 'a> {
+    Ground(&'g Ground<'a>),
+    /// A ladder that moves this far in the step.
+    Ladder(Vec3),
+    /// Nothing, and gravity acts.
+    Falling,
+    /// Nothing, and it can move every way.
+    Free,
+}
+
+impl Support<'_, '_> {
+    /// How far it carries the character in the step.
+    pub fn carry(self) -> Vec3 {
+        match self {
+            Self::Ground(ground) => ground.obstacle.carry,
+            Self::Ladder(carry) => carry,
+            Self::Falling | Self::Free => Vec3::ZERO,
+        }
+    }
+
+    pub fn sliding(self) -> Sliding {
+        match self {
+            Self::Ground(ground) => Sliding::Walking(Plane::moving(ground.normal, self.carry())),
+            Self::Falling => Sliding::Falling,
+            Self::Ladder(_) | Self::Free => Sliding::Free,
+        }
+    }
+}
+
+impl<'a> Mover<'_, 'a> {
+    /// Frees the capsule from what it overlaps. Returns false if it is crushed.
+    pub fn leave_overlaps(&mut self) -> bool {
+        let (centre, stance) = (self.centre(), self.near.stance);
+        let was_crushed = std::mem::take(&mut self.context.motion.memory.crushed);
+        if self.near.too_close(centre).next().is_none() {
+            return true;
+        }
+        // One that is caught by something must not come out on the far side of it.
+        let is_caught = was_crushed
+            || self
+                .near
+                .overlapping(centre)
+                .any(|(obstacle, _)| obstacle.shift != Vec3::ZERO);
+        let reach = if is_caught {
+            stance.radius / 2.0
+        } else {
+            6.0 * stance.half_height()
+        };
+        let mut free = self.near.push_out(centre, stance.radius / 2.0);
+        if free.is_none() {
+            self.look_around(reach);
+            free =
+                (self.near.push_out(centre, reach)).or_else(|| self.near.search_out(centre, reach));
+        }
+        if let Some(free) = free {
+            self.context.body.position = free;
+            return true;
+        }
+        let deepest =
+            (self.near.overlapping(centre)).min_by(|a, b| a.1.distance.total_cmp(&b.1.distance));
+        let Some(by) = deepest.map(|(obstacle, _)| obstacle.piece.entity) else {
+            return true;
+        };
+        if !was_crushed {
+            self.context.report(Incident::Crushed { by });
+        }
+        let motion = &mut self.context.motion;
+        (motion.memory.crushed, motion.velocity, motion.base) = (true, Vec3::ZERO, None);
+        false
+    }
+
+    /// Moves by `travel`, and with its support. Returns the contacts on the way.
+    pub fn advance(&mut self, travel: Vec3, support: Support<'_, 'a>) -> SmallVec<[Contact; 4]> {
+        let (start, carry) = (self.centre(), support.carry());
+        self.look_around((travel + carry).length());
+        self.expect_motion(support);
+        let before = self.context.motion.velocity;
+        self.take_blows(support);
+        let mut travel = travel + self.pull_by_joints(support) + self.parting();
+        travel += (self.context.motion.velocity - before) * self.dt;
+        if let Support::Ground(ground) = support {
+            travel -= self.up() * (ground.normal.dot(travel) / ground.normal.dot(self.up()));
+        }
+        let mut slid = self.near.slide(start, travel + carry, support.sliding());
+        if let Support::Ground(ground) = support {
+            slid = self.over_step(travel, ground, &slid).unwrap_or(slid);
+        }
+        self.collide(&slid.contacts, support);
+        self.context.body.position = slid.end;
+        slid.contacts
+    }
+
+    /// Only scenery is sure to move as expected. A body may jam, and another character may turn.
+    fn expect_motion(&mut self, support: Support) {
+        let frame = support.carry() + self.context.motion.memory.drift.get() * self.dt;
+        let base = match support {
+            Support::Ground(ground) => ground.obstacle.piece.body.map(|body| body.id),
+            _ => None,
+        };
+        for index in 0..self.near.obstacles.len() {
+            let mut obstacle = self.near.obstacles[index];
+            let Some(body) = obstacle
+                .piece
+                .body
+                .filter(|body| obstacle.kind != Kind::Scenery && Some(body.id) != base)
+            else {
+                continue;
+            };
+            let gap = || self.near.gap(&obstacle, self.centre(), 0.0);
+            match obstacle.kind {
+                Kind::Heavy => {
+                    let normal = gap().normal;
+                    obstacle.shift -= normal * (obstacle.shift - frame).dot(normal).min(0.0);
+                }
+                // Both may close the gap on this step, so each has half of it.
+                Kind::Character if body.is_moving() => {
+                    (obstacle.skin, obstacle.shift) =
+                        (SKIN.midpoint(gap().distance).max(SKIN), frame);
+                }
+                _ => obstacle.shift = frame,
+            }
+            self.near.obstacles[index] = obstacle;
+        }
+    }
+
+    /// How far it moves on this step to get out of other characters.
+    fn parting(&self) -> Vec3 {
+        let others = self
+            .near
+            .obstacles
+            .iter()
+            .filter(|obstacle| obstacle.kind == Kind::Character);
+        let pushes = others.filter_map(|other| {
+            let gap =
+                Some(self.near.gap(other, self.centre(), 0.0)).filter(|gap| gap.distance < 0.0)?;
+            let way = self
+                .level(gap.normal)
+                .try_normalize()
+                .or_else(|| self.way_apart(other.piece.entity?))?;
+            Some(way * (SKIN - gap.distance) / 2.0)
+        });
+        pushes
+            .sum::<Vec3>()
+            .clamp_length_max(PARTING_SPEED * self.dt)
+    }
+
+    /// Opposite directions for two characters on one spot, the same on every peer.
+    fn way_apart(&self, other: Entity) -> Option<Vec3> {
+        let number = |actor: Entity| {
+            self.context
+                .world()
+                .get::<Spawn>(actor)
+                .map_or(actor.index_u32(), |spawn| spawn.id.0)
+        };
+        let (own, other) = (number(self.context.entity), number(other));
+        // The golden angle spreads a crowd evenly.
+        let turn = Quat::from_axis_angle(
+            self.up(),
+            (own.wrapping_add(other) % 1024) as f32 * 2.399_963,
+        );
+        (own != other).then(|| {
+            turn * self.up().any_orthonormal_vector() * if own < other { 1.0 } else { -1.0 }
+        })
+    }
+
+    /// The move over a step, if that gets further than `slid` did.
+    fn over_step(&self, travel: Vec3, ground: &Ground, slid: &Slid) -> Option<Slid> {
+        let (stance, start, travel) = (self.near.stance, self.centre(), self.level(travel));
+        let wall = slid.contacts.iter().find(|contact| {
+            let kind = self.near.obstacles[contact.obstacle].kind;
+            !stance.is_floor(contact.gap.normal)
+                && contact.gap.normal.dot(travel) < 0.0
+                && !matches!(kind, Kind::Character | Kind::Debris)
+                && (contact.gap.point - ground.point).dot(stance.up)
+                    <= self.character.step_height + stance.radius
+        })?;
+        // A slow capsule would only graze the edge of a high step, so it gets a foothold.
+        let foothold = -self.level(wall.gap.normal) * (SKIN + 0.05 * stance.radius);
+        let progress = |slid: &Slid| (slid.end - start).dot(travel);
+        [travel, travel + foothold]
+            .into_iter()
+            .find_map(|travel| {
+                self.near
+                    .step_up(start, travel, ground, self.character.step_height)
+            })
+            .filter(|above| progress(above) > progress(slid))
+    }
+
+    /// Shares momentum with each dynamic body that it met, and loses it to anything else.
+    fn collide(&mut self, contacts: &[Contact], support: Support) {
+        let (stance, sliding) = (self.near.stance, support.sliding());
+        let mut planes = SmallVec::<[Plane; 8]>::new();
+        for contact in contacts {
+            let (obstacle, normal) = (self.near.obstacles[contact.obstacle], contact.gap.normal);
+            if stance.is_floor(normal) && !matches!(sliding, Sliding::Free) {
+                continue;
+            }
+            let surface = (obstacle.shift - support.carry()) / self.dt;
+            let is_first = planes.is_empty();
+            if is_first
+                && self.near.gap(&obstacle, self.centre(), 0.0).distance > SKIN + 2.0 * SLACK
+            {
+                self.report_hit(obstacle.piece.entity, contact.gap, support, obstacle.carry);
+            }
+            match (
+                obstacle.piece.body.filter(|body| body.is_dynamic()),
+                support,
+            ) {
+                (Some(body), _) => self.exchange_momentum(body, contact.gap, 0.0, support),
+                // It has only used up its half of the gap.
+                _ if obstacle.skin > 3.0 * SKIN => {}
+                // A wall that shoves it along the ground gives it no speed of its own.
+                (_, Support::Ground(_)) => {
+                    planes.extend(self.level(normal).try_normalize().map(|normal| Plane {
+                        normal,
+                        least: normal.dot(surface).min(0.0),
+                    }))
+                }
+                _ => planes.extend(
+                    sliding
+                        .normals(stance, normal)
+                        .map(|normal| Plane::moving(normal, surface)),
+                ),
+            }
+        }
+        if !planes.is_empty() {
+            let motion = &mut self.context.motion;
+            motion.velocity = nearest_allowed(motion.velocity, &planes).unwrap_or_default();
+            if motion.memory.drift != default() {
+                let drift = nearest_allowed(motion.memory.drift.get(), &planes).unwrap_or_default();
+                motion.memory.drift = Thousandths::new(stance.level(drift));
+            }
+        }
+    }
+
+    /// Reports a hit on something that moves by `shift` in the step, if it is fast enough.
+    pub fn report_hit(&mut self, other: Option<Entity>, gap: Gap, support: Support, shift: Vec3) {
+        let speed =
+            ((shift - support.carry()) / self.dt - self.context.motion.velocity).dot(gap.normal);
+        if speed > HIT_SPEED {
+            let (offset, normal) = (gap.point - self.centre(), gap.normal);
+            self.context.report(Incident::Hit {
+                other,
+                offset,
+                normal,
+                speed,
+            });
+        }
+    }
+}

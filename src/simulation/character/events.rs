@@ -1,0 +1,182 @@
+//! Tells each peer, once, what happens to a character.
+//!
+//! The authority and the owner raise events from their own steps. Other clients only guess at a
+//! character's steps, so the authority announces its events to them.
+
+use std::any::TypeId;
+
+use bevy::prelude::*;
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
+use serde::{Deserialize, Serialize};
+
+use super::motion::MovementMode;
+use crate::actor::events::{ActorEvent, announce};
+use crate::actor::net_actor::NetRole;
+use crate::simulation::{context::MoveContext, context::Raised, history::StepHistory};
+
+/// Makes a character trigger [`CharacterLanded`], [`CharacterJumped`], [`CharacterHit`],
+/// [`CharacterCrushed`] and [`MovementModeChanged`], once on each peer that has it.
+///
+/// Insert it on the server; it replicates. Each event costs a small reliable message.
+#[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default)]
+#[reflect(Component)]
+pub struct CharacterEvents;
+
+/// A character fell on to ground that it can stand on.
+#[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct CharacterLanded {
+    /// The character.
+    pub entity: Entity,
+    /// How fast it came down, relative to the ground, in metres a second.
+    pub speed: f32,
+}
+
+/// A character jumped.
+#[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct CharacterJumped {
+    /// The character.
+    pub entity: Entity,
+    /// Whether this used one of its [`air_jumps`](crate::CharacterAbilities::air_jumps).
+    pub in_air: bool,
+}
+
+/// A character and something other than its ground met at over a metre a second.
+#[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct CharacterHit {
+    /// The character.
+    pub entity: Entity,
+    /// The collider. A client that did not predict the hit knows it only if it is replicated.
+    pub other: Option<Entity>,
+    /// From the character's centre to where they met, in the world's axes.
+    pub offset: Vec3,
+    /// Out of the collider.
+    pub normal: Vec3,
+    /// How fast they closed, in metres a second.
+    pub speed: f32,
+}
+
+/// A character was caught with no free place to go to. It stays where it is until there is one.
+#[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct CharacterCrushed {
+    /// The character.
+    pub entity: Entity,
+    /// The collider that is deepest in it, known as [`CharacterHit::other`] is.
+    pub by: Option<Entity>,
+}
+
+/// A character's [`MovementMode`] changed.
+#[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct MovementModeChanged {
+    /// The character.
+    pub entity: Entity,
+    /// The mode before.
+    pub from: MovementMode,
+    /// The mode now.
+    pub to: MovementMode,
+}
+
+/// Any of the events, as it is sent.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy)]
+pub(crate) enum Incident {
+    Landed {
+        speed: f32,
+    },
+    Jumped {
+        in_air: bool,
+    },
+    Hit {
+        other: Option<Entity>,
+        offset: Vec3,
+        normal: Vec3,
+        speed: f32,
+    },
+    Crushed {
+        by: Option<Entity>,
+    },
+    ModeChanged {
+        from: MovementMode,
+        to: MovementMode,
+    },
+}
+
+impl Incident {
+    fn kind(self) -> TypeId {
+        match self {
+            Self::Landed { .. } => TypeId::of::<CharacterLanded>(),
+            Self::Jumped { .. } => TypeId::of::<CharacterJumped>(),
+            Self::Hit { .. } => TypeId::of::<CharacterHit>(),
+            Self::Crushed { .. } => TypeId::of::<CharacterCrushed>(),
+            Self::ModeChanged { .. } => TypeId::of::<MovementModeChanged>(),
+        }
+    }
+
+    fn trigger(self, world: &mut World, entity: Entity) {
+        match self {
+            Self::Landed { speed } => world.trigger(CharacterLanded { entity, speed }),
+            Self::Jumped { in_air } => world.trigger(CharacterJumped { entity, in_air }),
+            Self::Hit {
+                other,
+                offset,
+                normal,
+                speed,
+            } => world.trigger(CharacterHit {
+                entity,
+                other,
+                offset,
+                normal,
+                speed,
+            }),
+            Self::Crushed { by } => world.trigger(CharacterCrushed { entity, by }),
+            Self::ModeChanged { from, to } => {
+                world.trigger(MovementModeChanged { entity, from, to })
+            }
+        }
+        world.flush();
+    }
+}
+
+impl MoveContext<'_> {
+    pub(crate) fn report(&mut self, incident: Incident) {
+        let (actor, role) = (self.entity, self.role);
+        if role == NetRole::SimulatedProxy || self.get::<CharacterEvents>().is_none() {
+            return;
+        }
+        self.events.push(Raised {
+            kind: incident.kind(),
+            trigger: Box::new(move |world| {
+                // An earlier event's observer may have despawned it.
+                if world.get_entity(actor).is_ok() {
+                    if role == NetRole::Authority {
+                        announce(world, actor, incident);
+                    }
+                    incident.trigger(world, actor);
+                }
+            }),
+        });
+    }
+}
+
+/// Triggers an announced event on a client, unless its own prediction already has.
+pub(crate) fn hear(
+    heard: On<ActorEvent<Incident>>,
+    mut commands: Commands,
+    mut characters: Query<(&NetRole, &mut StepHistory)>,
+    map: Option<Res<ServerEntityMap>>,
+) {
+    let mut incident = heard.event().event;
+    if let Some(actor) = heard.actor
+        && let Ok((&role, mut steps)) = characters.get_mut(actor)
+        && role != NetRole::Authority
+        && steps.is_new_announcement(heard.tick, incident.kind())
+    {
+        if let Incident::Hit { other, .. } | Incident::Crushed { by: other } = &mut incident {
+            *other = other.and_then(|other| map?.to_client().get(&other).copied());
+        }
+        commands.queue(move |world: &mut World| incident.trigger(world, actor));
+    }
+}

@@ -1,0 +1,142 @@
+//! What a character and dynamic bodies do to each other: through blows, its weight and joints.
+//!
+//! To Rapier the capsule has no end of mass, so the exchange happens here, before Rapier steps.
+
+use bevy::prelude::*;
+
+use super::advance::Support;
+use super::ground::Ground;
+use super::mover::{LIGHT, Mover};
+use super::surroundings::{Kind, SKIN};
+use crate::physics::body::{Body, Push};
+use crate::physics::{convex::Gap, tethers::Pull};
+
+/// A character weighs on a body with at most this many times the body's own mass at that point. The
+/// solver cannot hold more still.
+const MAX_LOAD: f32 = 4.0;
+/// How fast a rope that is too short hauls a character in, in metres a second.
+const HAUL_SPEED: f32 = 3.0;
+
+impl Mover<'_, '_> {
+    /// Lets each heavy body that will reach the capsule on this step push it.
+    pub fn take_blows(&mut self, support: Support) {
+        for index in 0..self.near.obstacles.len() {
+            let obstacle = self.near.obstacles[index];
+            let approach = obstacle.shift - support.carry();
+            let Some(body) = obstacle
+                .piece
+                .body
+                .filter(|_| obstacle.kind == Kind::Heavy && approach != Vec3::ZERO)
+            else {
+                continue;
+            };
+            let gap = self.near.gap(&obstacle, self.centre(), 0.0);
+            let room = (gap.distance - SKIN).max(0.0);
+            if approach.dot(gap.normal) > room && !self.near.stance.is_floor(gap.normal) {
+                let before = self.context.motion.velocity;
+                if room > 0.0 {
+                    self.report_hit(obstacle.piece.entity, gap, support, obstacle.carry);
+                }
+                self.exchange_momentum(body, gap, room, support);
+                let impulse = (before - self.context.motion.velocity) * self.character.mass;
+                self.near.obstacles[index].shift += body.response_at(gap.point, impulse) * self.dt;
+            }
+        }
+    }
+
+    /// An inelastic collision with a body that is still `room` metres off.
+    pub fn exchange_momentum(&mut self, body: Body, gap: Gap, room: f32, support: Support) {
+        if self.context.pushes.iter().any(|push| push.body == body.id) {
+            return;
+        }
+        let away = self.free_part(gap.normal, support).normalize_or_zero();
+        let mut speed = (body.velocity_at(gap.point) - support.carry() / self.dt).dot(away);
+        if body.mass() < self.character.mass * LIGHT {
+            speed = speed.min(0.0);
+        }
+        let closing = speed - self.context.motion.velocity.dot(away) - room / self.dt;
+        self.share(body, gap.point, away, closing);
+    }
+
+    /// The ground takes whatever would push it down or lift it.
+    fn free_part(&self, vector: Vec3, support: Support) -> Vec3 {
+        match support {
+            Support::Ground(_) => self.level(vector),
+            _ => vector,
+        }
+    }
+
+    /// Gives the character an impulse along `way`, and the body the opposite at `point`, so that the
+    /// character gains `speed` on it. Returns the character's own part of that.
+    fn share(&mut self, body: Body, point: Vec3, way: Vec3, speed: f32) -> f32 {
+        let mass = self.character.mass;
+        let impulse = speed.max(0.0) / (1.0 / mass + body.response_at(point, way).dot(way));
+        self.context.motion.velocity += way * (impulse / mass);
+        if impulse > 0.0 && body.is_dynamic() {
+            self.context.pushes.push(Push {
+                body: body.id,
+                impulse: -way * impulse,
+                point,
+                wakes: true,
+            });
+        }
+        impulse / mass
+    }
+
+    /// Presses on a dynamic body under it, having come down at `speed`. Standing still does not keep
+    /// the body awake.
+    pub fn weigh_on(&mut self, ground: &Ground, speed: f32) {
+        let Some(body) = ground.obstacle.piece.body.filter(|body| body.is_dynamic()) else {
+            return;
+        };
+        let (up, mass) = (self.up(), self.character.mass);
+        let lightness = body.response_at(ground.point, up).dot(up);
+        let weight = self.gravity * self.dt * mass.min(MAX_LOAD / lightness);
+        self.context.pushes.push(Push {
+            body: body.id,
+            impulse: weight - up * (speed / (1.0 / mass + lightness)),
+            point: ground.point,
+            wakes: speed > 0.0 || self.context.motion.velocity != Vec3::ZERO,
+        });
+    }
+
+    /// Lets ropes, springs and pins change its velocity. Returns how much further it must go to keep
+    /// a rope from stretching, since the body on the other end may not follow.
+    pub fn pull_by_joints(&mut self, support: Support) -> Vec3 {
+        let (mass, dt) = (self.character.mass, self.dt);
+        let mut held_back = Vec3::ZERO;
+        for tether in self.context.physics.tethers(self.context.own.id, mass) {
+            let (other, anchor) = (tether.other, tether.anchor);
+            let own = self.context.body.pose() * tether.own_anchor;
+            // How the far anchor moves in the step, as seen from the near one.
+            let parting = other.coming_shift(anchor, dt)
+                - support.carry()
+                - self.context.motion.velocity * dt;
+            let (way, distance) = (anchor - own + parting).normalize_and_length();
+            let pull = match tether.pull {
+                Pull::Spring {
+                    rest,
+                    stiffness,
+                    damping,
+                } => {
+                    // Implicit, so that a stiff spring is stable.
+                    let force = stiffness * (distance - rest) + damping * parting.dot(way) / dt;
+                    let gain = way * force * dt / (mass + (stiffness * dt + damping) * dt);
+                    self.context.motion.velocity += gain;
+                    continue;
+                }
+                // It carries what is pinned to it, and drags what is light.
+                Pull::Pin if other.is_dynamic() => continue,
+                Pull::Rope(_) if other.is_dynamic() && other.mass() < mass * LIGHT => continue,
+                Pull::Pin => distance,
+                // A little slack keeps Rapier's solver out of it.
+                Pull::Rope(length) => distance - (length - SKIN).max(0.0),
+            };
+            let speed = (pull / dt).min(parting.dot(way) / dt + HAUL_SPEED);
+            if speed > 0.0 {
+                held_back += way * (speed - self.share(other, anchor, way, speed)) * dt;
+            }
+        }
+        held_back
+    }
+}

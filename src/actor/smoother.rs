@@ -360,7 +360,9 @@ impl Smoother {
             && self.coasting == 0
             && !self.hidden
             && self.offset == Vec3A::ZERO
-            && self.turn == Vec3::ZERO && self.stair == Vec3::ZERO }
+            && self.turn == Vec3::ZERO
+            && self.stair == Vec3::ZERO
+    }
 }
 
 /// Where an actor is drawn in the world, for cameras and effects.

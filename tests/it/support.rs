@@ -15,7 +15,7 @@ use bevy_replicon_actors::testing::Peer;
 pub use accuracy::{SLOW, assert_no_jump};
 pub use game::Game;
 pub use props::{Glide, Orbit, Prop, Trail, add_game, add_props, mesh_of, rapier};
-pub use walkers::{STANDING, add_block};
+pub use walkers::{STANDING, add_block, add_box};
 
 pub const SERVER: Peer = Peer::Server;
 /// The first client to join.

@@ -3,9 +3,12 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
-use bevy_replicon_actors::{prelude::*, testing::Peer};
+use bevy_replicon_actors::{
+    prelude::*,
+    testing::{Link, Peer},
+};
 
-use super::{Game, Prop, SERVER};
+use super::{CLIENT, Game, Prop, SERVER, seconds};
 
 /// The height of a default character's centre above the ground.
 pub const STANDING: f32 = 0.92;
@@ -17,7 +20,94 @@ pub fn add_block(app: &mut App, size: Vec3, place: Transform) {
         .spawn((RigidBody::Fixed, Collider::cuboid(x, y, z), place));
 }
 
+/// Adds a fixed box between two corners to a peer's level.
+pub fn add_box(app: &mut App, from: Vec3, to: Vec3, extra: impl Bundle) -> Entity {
+    let Vec3 { x, y, z } = (to - from).abs() / 2.0;
+    let place = Transform::from_translation(from.midpoint(to));
+    app.world_mut()
+        .spawn((Collider::cuboid(x, y, z), place, extra))
+        .id()
+}
+
+/// The corrections of a peer's own actors, in metres.
+#[derive(Resource, Default)]
+struct OwnCorrections(Vec<f32>);
+
+fn log_corrections(
+    mut corrections: MessageReader<ActorCorrected>,
+    own: Query<(), With<LocallyControlled>>,
+    mut log: ResMut<OwnCorrections>,
+) {
+    let own = corrections
+        .read()
+        .filter(|correction| own.contains(correction.entity));
+    log.0.extend(own.map(|correction| correction.distance));
+}
+
 impl Game {
+    /// A game on a typical link, in which each peer builds the same `level`.
+    pub fn in_level(level: impl Fn(&mut App) + 'static) -> Self {
+        Self::with(Link::TYPICAL, move |app, _| {
+            app.init_resource::<OwnCorrections>()
+                .add_systems(Last, log_corrections);
+            level(app);
+        })
+    }
+
+    /// Spawns a character for the first client of a game [`in_level`](Self::in_level).
+    pub fn spawn_player(&mut self, ground: Vec3, extra: impl Bundle) -> Entity {
+        let player = self.spawn_walker(ground, extra);
+        self.possess(CLIENT, player);
+        self.client(0).insert_resource(OwnCorrections::default());
+        player
+    }
+
+    /// Asserts that the player has never been corrected by over a centimetre.
+    #[track_caller]
+    pub fn assert_predicted(&self) {
+        let log = &self.world(CLIENT).resource::<OwnCorrections>().0;
+        assert!(log.iter().all(|&metres| metres <= 0.01), "{log:?}");
+    }
+
+    /// Runs on, and calls `look` after each step.
+    pub fn watch(&mut self, duration: f32, mut look: impl FnMut(&Self)) {
+        let end = self.now() + seconds(duration);
+        while self.now() < end {
+            self.step();
+            look(self);
+        }
+    }
+
+    /// The greatest height of an actor on the server, in the time to come.
+    pub fn peak(&mut self, duration: f32, actor: Entity) -> f32 {
+        let mut peak = f32::MIN;
+        self.watch(duration, |game| peak = peak.max(game.position(actor).y));
+        peak
+    }
+
+    /// Changes the keys that the first client holds.
+    #[track_caller]
+    pub fn hold(&mut self, actor: Entity, edit: impl FnOnce(&mut CharacterActions)) {
+        self.edit(CLIENT, actor, edit);
+    }
+
+    #[track_caller]
+    pub fn mode(&self, actor: Entity) -> MovementMode {
+        self.motion(SERVER, actor).mode
+    }
+
+    /// Asserts that a character stands still on the server.
+    #[track_caller]
+    pub fn assert_stands(&self, actor: Entity) {
+        let motion = self.motion(SERVER, actor);
+        let found = (motion.mode, motion.velocity, motion.is_crushed());
+        assert_eq!(
+            found,
+            (MovementMode::Walking, Vec3::ZERO, false),
+            "at {}",
+            self.position(actor)
+        );
+    }
     /// Spawns a character with its feet at `ground`, and gives every peer time to see it stand.
     pub fn spawn_walker(&mut self, ground: Vec3, extra: impl Bundle) -> Entity {
         let at = ground + Vec3::Y * STANDING;

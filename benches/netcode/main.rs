@@ -3,8 +3,10 @@
 //! `docs/performance.md` describes the method.
 
 mod contender;
+mod course;
 mod crowd;
 mod figures;
+mod jostle;
 mod owner;
 mod plots;
 mod publish;

@@ -47,6 +47,14 @@ pub const ROWS: &[Row] = &[
         measure: crate::push::push,
     },
     Row {
+        name: "Course",
+        measure: crate::course::course,
+    },
+    Row {
+        name: "Character cost",
+        measure: crate::jostle::cost,
+    },
+    Row {
         name: "Shots",
         measure: crate::shots::shots,
     },

@@ -6,6 +6,7 @@ use bevy_replicon_actors::prelude::*;
 use crate::{
     car::CarInput,
     common::view::{KeyHelpExt, ReadControls, wasd},
+    course::{pilot::Pilot, rules::Stunts},
     runner::Actions,
 };
 
@@ -13,7 +14,26 @@ pub fn plugin(app: &mut App) {
     app.key_help("shift", "dash")
         .key_help("E", "pick up, throw")
         .key_help("F", "enter, leave the car")
-        .add_systems(PreUpdate, (act, drive).in_set(ReadControls));
+        .key_help("R", "roll")
+        .key_help("G", "fly on/off")
+        .key_help("P", "autopilot for the course")
+        .add_systems(PreUpdate, (act, perform, drive).in_set(ReadControls));
+}
+
+fn perform(
+    mut commands: Commands,
+    keys: Res<ButtonInput<KeyCode>>,
+    own: Single<(Entity, &mut Stunts, &mut CharacterActions, Has<Pilot>), With<LocallyControlled>>,
+) {
+    let (actor, mut stunts, mut held, is_piloted) = own.into_inner();
+    stunts.roll |= keys.just_pressed(KeyCode::KeyR);
+    held.fly ^= keys.just_pressed(KeyCode::KeyG);
+    if keys.just_pressed(KeyCode::KeyP) {
+        commands
+            .entity(actor)
+            .remove::<Pilot>()
+            .insert_if(Pilot::default(), || !is_piloted);
+    }
 }
 
 fn act(

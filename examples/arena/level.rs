@@ -1,7 +1,5 @@
 //! The server builds the scene and keeps it lively. Clients know nothing of this script.
 
-use std::f64::consts::TAU;
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
@@ -11,6 +9,7 @@ use crate::{
     car::{self, Car},
     carry::Portable,
     contraptions::mount_turret,
+    course,
     net::actor,
     prop::{Motion, Prop, Shape},
     scene::{ArenaScene, Launcher, Lift, Stack},
@@ -158,6 +157,10 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
         commands.spawn((actor(prop, pose), Car::default(), Home::at(pose)));
     }
 
+    for place in &scene.courses {
+        course::layout::spawn(&mut commands, place.at);
+    }
+
     for launcher in &scene.launchers {
         commands.spawn(Cannon {
             launcher: launcher.clone(),
@@ -216,10 +219,8 @@ fn launch(
 fn run_lifts(time: Res<Time>, mut lifts: Query<(&Lift, &mut Shaft, &Transform, &mut Velocity)>) {
     for (lift, mut shaft, pose, mut velocity) in &mut lifts {
         shaft.seconds += time.delta_secs_f64();
-        let phase = TAU * shaft.seconds / lift.every.as_secs_f64();
-        // Cutting off the wave's crests leaves time to step on and off.
-        let share = (0.5 - 0.65 * phase.cos()).clamp(0.0, 1.0) as f32;
-        let height = shaft.bottom + lift.rise * share * share * (3.0 - 2.0 * share);
+        let share = course::layout::lift_share(shaft.seconds / lift.every.as_secs_f64());
+        let height = shaft.bottom + lift.rise * share;
         velocity.linear.y = (height - pose.translation.y) / time.delta_secs();
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! `net.rs` replicates its props, and `contraptions.rs` has its attachments, joints and welds.
 //! `runner.rs` and `car.rs` are movement rules, and `driver.rs` hands control between the two.
+//! `course/` has water, a ladder, root motion, a jump pad and a planet.
 
 mod bots;
 mod car;
@@ -9,6 +10,9 @@ mod carry;
 #[path = "../common/mod.rs"]
 mod common;
 mod contraptions;
+mod course;
+#[cfg(feature = "demo")]
+mod course_view;
 mod cubes;
 mod driver;
 #[cfg(feature = "demo")]
@@ -50,6 +54,7 @@ impl common::Game for Arena {
             level::plugin,
             contraptions::plugin,
             cubes::plugin,
+            course::plugin,
             runner::plugin,
             carry::plugin,
             car::plugin,
@@ -64,6 +69,11 @@ impl common::Game for Arena {
 
     #[cfg(feature = "demo")]
     fn view(app: &mut App) {
-        app.add_plugins((keys::plugin, view::plugin, origin::plugin));
+        app.add_plugins((
+            keys::plugin,
+            view::plugin,
+            course_view::plugin,
+            origin::plugin,
+        ));
     }
 }

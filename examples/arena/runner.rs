@@ -4,7 +4,7 @@ use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{common::players::Player, level::Home, scene::ArenaScene};
+use crate::{common::players::Player, course::rules::athlete, level::Home, scene::ArenaScene};
 
 /// Metres a second.
 const DASH_SPEED: f32 = 16.0;
@@ -34,7 +34,7 @@ pub fn runner(Player(number): Player, scene: &ArenaScene) -> impl Bundle + use<>
         braking: 35.0,
         ..default()
     };
-    (character, Dash::default(), pose, Home::at(pose))
+    (character, athlete(), Dash::default(), pose, Home::at(pose))
 }
 
 /// What a player can do beside walking and jumping.

@@ -34,6 +34,15 @@ pub struct ArenaScene {
     pub fields: Vec<Field>,
     #[serde(default, rename = "plough")]
     pub ploughs: Vec<Plough>,
+    #[serde(default, rename = "course")]
+    pub courses: Vec<Course>,
+}
+
+#[derive(Deserialize, Clone)]
+#[serde(deny_unknown_fields)]
+pub struct Course {
+    #[serde(deserialize_with = "point")]
+    pub at: Vec3,
 }
 
 #[derive(Deserialize, Clone)]

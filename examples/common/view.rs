@@ -14,7 +14,7 @@ use bevy_replicon_actors::prelude::*;
 
 pub use camera::{Orbit, Pointer};
 pub use controls::{ReadControls, wasd};
-pub use figure::player_colour;
+pub use figure::{Figure, player_colour};
 pub use hud::KeyHelpExt;
 pub use workshop::Workshop;
 

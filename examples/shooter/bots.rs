@@ -9,7 +9,7 @@ use crate::{
     health::Health,
     level::Barrel,
     scene::ShooterScene,
-    weapons::{EYE, Triggers, aim},
+    weapons::{Triggers, aim, eye},
 };
 
 /// The most that a shot strays, for each metre that it goes.
@@ -47,7 +47,7 @@ fn fight(
     mut bots: Query<(
         Entity,
         &mut Bot,
-        &Transform,
+        (&Transform, &CharacterMotion),
         &mut CharacterInput,
         &mut Triggers,
     )>,
@@ -55,13 +55,13 @@ fn fight(
     (time, rapier): (Res<Time>, ReadRapierContext),
 ) -> Result {
     let rapier = rapier.single()?;
-    for (own, mut bot, pose, mut input, mut triggers) in &mut bots {
+    for (own, mut bot, (pose, motion), mut input, mut triggers) in &mut bots {
         if bot.acts_every(12.0, &time) {
             input.pitch = -1.5;
             triggers.rocket = true;
             continue;
         }
-        let eye = pose.translation + EYE;
+        let eye = pose.translation + eye(motion);
         let walls = QueryFilter::only_fixed();
         let nearest = targets
             .iter()

@@ -8,7 +8,7 @@ use bevy_replicon_actors::prelude::*;
 
 use crate::{
     common::view::{KeyHelpExt, Orbit, Pointer, ReadControls},
-    weapons::{EYE, Triggers, aim},
+    weapons::{Triggers, aim, eye},
 };
 
 /// How far off the sky is taken to be, in metres.
@@ -18,6 +18,7 @@ const LEAP: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
     app.key_help("click", "rifle")
+        .key_help("C", "crouch")
         .key_help("E", "rocket")
         .key_help("Q", "rocket jump")
         // After the shared controls, which turn the view with the camera.
@@ -40,7 +41,7 @@ fn face_the_fight(
 /// Aims at actors where they are drawn, which is where the server will look for them.
 fn point(
     pointer: Pointer,
-    own: Single<(&Transform, &mut CharacterInput), With<LocallyControlled>>,
+    own: Single<(&Transform, &CharacterMotion, &mut CharacterInput), With<LocallyControlled>>,
     actors: Query<(&Collider, &DrawnPose), (Without<LocallyControlled>, Without<Sensor>)>,
 ) {
     let Some(ray) = pointer.ray() else { return };
@@ -49,8 +50,8 @@ fn point(
         collider.cast_ray(at, turn, ray.origin, *ray.direction, SKY, true)
     });
     let target = ray.get_point(hits.fold(SKY, f32::min));
-    let (pose, mut input) = own.into_inner();
-    aim(&mut input, target - (pose.translation + EYE));
+    let (pose, motion, mut input) = own.into_inner();
+    aim(&mut input, target - (pose.translation + eye(motion)));
 }
 
 fn fire(

@@ -63,6 +63,7 @@ impl common::Game for Shooter {
         };
         (
             character,
+            CharacterAbilities::with(|can| can.crouch_height = Some(1.1)),
             weapons::Weapons::default(),
             health::Health::PLAYER,
             health::Score::default(),

@@ -22,7 +22,7 @@ use crate::{
     rifle::{self, Tracer},
     rocket::Rocket,
     scene::ShooterScene,
-    weapons::{EYE, Triggers, aim},
+    weapons::{Triggers, aim, eye},
 };
 
 const LINKS: [Link; 2] = [Link::TYPICAL, Link::BAD];
@@ -90,7 +90,11 @@ impl Match {
         let mut own = world
             .query_filtered::<(&Transform, &mut CharacterInput, &mut Triggers), With<LocallyControlled>>();
         let (pose, mut input, mut triggers) = own.single_mut(world).unwrap();
-        act(pose.translation + EYE, &mut input, &mut triggers);
+        act(
+            pose.translation + eye(&default()),
+            &mut input,
+            &mut triggers,
+        );
     }
 
     fn fire_rocket(&mut self, at: Vec3) {

@@ -10,8 +10,8 @@ use crate::{
     rocket::RocketFired,
 };
 
-/// Where shots start, from a character's centre.
-pub const EYE: Vec3 = Vec3::new(0.0, 0.5, 0.0);
+/// How far below a character's crown its shots start, in metres.
+const BROW: f32 = 0.4;
 const RIFLE_COOLDOWN_STEPS: u8 = 15;
 const ROCKET_COOLDOWN_STEPS: u8 = 45;
 /// A rocket aimed at something within this many metres goes off at once.
@@ -40,6 +40,11 @@ pub struct Weapons {
     rockets_fired: u32,
 }
 
+/// Where shots start, from a character's centre.
+pub fn eye(motion: &CharacterMotion) -> Vec3 {
+    Vec3::Y * (motion.height(&Character::default()) / 2.0 - BROW)
+}
+
 /// Turns a character's view along a direction.
 pub fn aim(input: &mut CharacterInput, way: Vec3) {
     input.yaw = f32::atan2(-way.x, -way.z);
@@ -58,7 +63,7 @@ impl MovementRules for Weapons {
         let view = Dir3::new(context.motion.view()).unwrap_or(Dir3::NEG_Z);
         let (shooter, ray) = (
             context.entity,
-            Ray3d::new(context.body.position + EYE, view),
+            Ray3d::new(context.body.position + eye(&context.motion), view),
         );
         if triggers.rocket {
             self.cooldown = ROCKET_COOLDOWN_STEPS;

@@ -15,6 +15,8 @@ const SLOW_FADE: Duration = Duration::from_secs(1);
 
 /// The time constant with which a mesh follows its character up a stair.
 const STAIR_TIME: Duration = Duration::from_millis(100);
+/// About 15° in one step.
+const SUDDEN_TILT_COSINE: f32 = 0.966;
 
 /// How long a wall is remembered after a path last ran into it.
 const WALL_MEMORY: Duration = Duration::from_secs(1);
@@ -273,6 +275,15 @@ impl Smoother {
     pub fn ease_stair(&mut self, rise: Vec3) {
         self.previous.translation += Vec3A::from(rise);
         self.stair -= rise;
+    }
+
+    /// The same for a sudden change of a character's up.
+    pub fn ease_tilt(&mut self) {
+        let (before, now) = (self.previous.rotation, self.current.rotation);
+        if (before * Vec3::Y).dot(now * Vec3::Y) < SUDDEN_TILT_COSINE {
+            self.turn = turn_between(now, turned(before, self.turn));
+            self.previous.rotation = now;
+        }
     }
 
     pub fn is_too_far(&self, settings: &SmoothingSettings) -> bool {

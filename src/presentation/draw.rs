@@ -48,6 +48,7 @@ pub(crate) fn record_step(
             if let Ok((contacts, player)) = characters.get(actor) {
                 if space.is_none() {
                     smoother.ease_stair(contacts.stepped);
+                    smoother.ease_tilt();
                 }
                 // A remote player's input reaches a listen server unevenly.
                 if player.is_some_and(|by| by.0 != ClientId::Server) {

@@ -63,15 +63,6 @@ impl Game {
             "{peer:?} should have said {phrases:?}, but said {messages:#?}"
         );
     }
-
-    /// Steps for `duration` seconds, and looks after each step.
-    fn watch(&mut self, duration: f32, mut look: impl FnMut(&Self)) {
-        let end = self.now() + seconds(duration);
-        while self.now() < end {
-            self.step();
-            look(self);
-        }
-    }
 }
 
 /// Asserts that the trail goes somewhere, and never by more than `metres` in a frame.

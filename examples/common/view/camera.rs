@@ -65,6 +65,15 @@ pub struct Orbit {
     followed: Option<Entity>,
     /// What is left of the jump from the last actor that was followed.
     glide: Vec3,
+    /// Takes Y to the up of the character that it follows.
+    tilt: Quat,
+}
+
+impl Orbit {
+    /// The camera's rotation without its pitch.
+    pub fn heading(&self) -> Quat {
+        self.tilt * Quat::from_rotation_y(self.yaw)
+    }
 }
 
 fn spawn(mut commands: Commands, look: Res<Look>) {
@@ -85,6 +94,7 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
             overview: false,
             followed: None,
             glide: Vec3::ZERO,
+            tilt: Quat::IDENTITY,
         },
     ));
 }
@@ -134,6 +144,16 @@ fn place(
         let jump = followed(&orbit).map_or(Vec3::ZERO, |last| last - drawn.translation);
         orbit.glide = (orbit.glide + jump) * (1.0 - catch_up);
         orbit.followed = Some(actor);
+        let up = if walks {
+            drawn.rotation * Vec3::Y
+        } else {
+            Vec3::Y
+        };
+        let tilted = Quat::from_rotation_arc(orbit.tilt * Vec3::Y, up) * orbit.tilt;
+        orbit.tilt = orbit
+            .tilt
+            .slerp(tilted, (3.0 * catch_up).min(1.0))
+            .normalize();
         if !walks && orbit.chases {
             let heading = drawn.rotation.to_euler(EulerRot::YXZ).0;
             orbit.yaw += wrapped(heading - orbit.yaw) * catch_up;
@@ -142,11 +162,15 @@ fn place(
 
     let landmark = orbit.landmark.and_then(|actor| poses.get(actor).ok());
     let centre = landmark.map_or(origin.to_local(FOCUS), |drawn| drawn.translation);
-    let (focus, distance) = match followed(&orbit).filter(|_| !orbit.overview) {
-        Some(at) => (at + orbit.glide + Vec3::Y * HEADROOM, orbit.distance),
-        None => (centre, orbit.distance * OVERVIEW),
+    let (focus, distance, tilt) = match followed(&orbit).filter(|_| !orbit.overview) {
+        Some(at) => (
+            at + orbit.glide + orbit.tilt * Vec3::Y * HEADROOM,
+            orbit.distance,
+            orbit.tilt,
+        ),
+        None => (centre, orbit.distance * OVERVIEW, Quat::IDENTITY),
     };
-    transform.rotation = Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
+    transform.rotation = tilt * Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
     transform.translation = focus + transform.back() * distance;
 }
 

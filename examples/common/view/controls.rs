@@ -30,12 +30,25 @@ pub fn wasd(keys: &ButtonInput<KeyCode>) -> Vec2 {
 fn walk(
     keys: Res<ButtonInput<KeyCode>>,
     camera: Single<&Orbit>,
-    mut inputs: Query<&mut CharacterInput, With<LocallyControlled>>,
+    mut players: Query<
+        (
+            &mut CharacterInput,
+            &CharacterMotion,
+            Option<&mut CharacterActions>,
+        ),
+        With<LocallyControlled>,
+    >,
 ) {
     let way = wasd(&keys).normalize_or_zero();
-    for mut input in &mut inputs {
-        input.movement = Quat::from_rotation_y(camera.yaw) * Vec3::new(way.x, 0.0, -way.y);
+    let [up, down] = [KeyCode::Space, KeyCode::KeyC].map(|key| keys.pressed(key));
+    for (mut input, motion, actions) in &mut players {
+        let is_free = matches!(motion.mode, MovementMode::Swimming | MovementMode::Flying);
+        let rise = f32::from(is_free && up) - f32::from(is_free && down);
+        input.movement = camera.heading() * Vec3::new(way.x, rise, -way.y).normalize_or_zero();
         (input.yaw, input.pitch) = (camera.yaw, -camera.pitch);
+        if let Some(mut actions) = actions {
+            (actions.crouch, actions.hold_jump) = (down && !is_free, up);
+        }
         input.jump |= keys.just_pressed(KeyCode::Space);
     }
 }

@@ -19,8 +19,9 @@ pub fn player_colour(player: Player) -> Color {
     Color::hsl((20.0 + 137.5 * f32::from(player.0)) % 360.0, 0.9, 0.58)
 }
 
+/// The body of this character, below its smoothed mesh.
 #[derive(Component)]
-struct Figure(Entity);
+pub struct Figure(pub Entity);
 
 fn dress(
     mut commands: Commands,
@@ -56,7 +57,7 @@ fn dress(
     }
 }
 
-/// Every peer knows each character's acceleration, so this needs no messages of its own.
+/// Every peer knows each character's acceleration and height, so this needs no messages of its own.
 fn lean(
     time: Res<Time>,
     characters: Query<(&Character, &CharacterMotion, &DrawnPose)>,
@@ -66,6 +67,7 @@ fn lean(
         let Ok((character, motion, drawn)) = characters.get(figure.0) else {
             continue;
         };
+        pose.scale.y = motion.height(character) / character.height;
         let push = drawn.rotation.inverse() * motion.acceleration / character.acceleration.max(1.0);
         let wanted = Quat::from_scaled_axis(Vec3::Y.cross(push) * LEAN);
         pose.rotation

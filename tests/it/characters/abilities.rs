@@ -188,6 +188,6 @@ fn it_has_its_air_jumps_once_between_landings() {
 fn impossible_abilities_are_refused_by_name() {
     let (game, player) = able(|can| can.crouch_speed = f32::NAN);
     assert_eq!(*game.get::<CharacterAbilities>(CLIENT, player), default());
-    let problems = format!("{:?}", game.world(SERVER).resource::<ActorProblems>());
+    let problems = String::from_iter(game.world(SERVER).resource::<ActorProblems>().iter());
     assert!(problems.contains("crouch_speed"), "{problems}");
 }

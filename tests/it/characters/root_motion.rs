@@ -136,7 +136,7 @@ fn a_move_ends_at_its_goal_and_a_force_gives_its_impulse() {
 fn an_unknown_or_impossible_curve_is_refused_by_name() {
     let (mut game, player) = playing(RootMotion::curve(77), 20.0);
     assert_ends_on(&mut game, player, Vec3::ZERO, 0.005);
-    let problems = format!("{:?}", game.world(SERVER).resource::<ActorProblems>());
+    let problems = String::from_iter(game.world(SERVER).resource::<ActorProblems>().iter());
     assert!(problems.contains("curve 77"), "{problems}");
 
     let error = |duration, samples: &[Vec3]| {

@@ -116,6 +116,23 @@ fn a_ray_finds_a_running_character_where_it_was_drawn(correction: Correction) {
     }
 }
 
+#[test]
+fn a_ray_finds_a_character_at_the_height_that_it_had() {
+    let (mut game, shooter) = range(Link::BAD, Correction::Predict, add_probes);
+    let abilities = CharacterAbilities::with(|can| can.crouch_height = Some(0.9));
+    let target = game.spawn_walker(Vec3::Z * 5.0, abilities);
+    let head = game.spawn(Prop::Marker, vec3(0.0, 1.6, 5.0));
+    game.run(2.0);
+
+    for crouch in [true, false, true] {
+        // It changes its stance as the shooter fires, and is done before the shot arrives.
+        game.edit::<CharacterActions>(SERVER, target, |keys| keys.crouch = crouch);
+        let [found] = shoot(&mut game, shooter, [head]);
+        assert_eq!(found.ray.map(|hit| hit.entity), crouch.then_some(target));
+        game.run(2.0);
+    }
+}
+
 fn a_ray_finds_a_flying_body_where_it_was_drawn(correction: Correction) {
     let (mut game, shooter) = range(Link::BAD, correction, add_probes);
     let flying = Velocity::linear(Vec3::X * PACE);

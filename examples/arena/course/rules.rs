@@ -1,6 +1,6 @@
 //! What the course adds to a character's movement: a roll, jump pads and a planet's gravity.
 
-use std::time::Duration;
+use std::{f32::consts::FRAC_PI_2, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
@@ -17,7 +17,7 @@ const PAD_HEIGHT: f32 = 4.5;
 pub(super) fn plugin(app: &mut App) {
     // A game would sample its animation's root bone.
     let samples = (0..=20u8).map(|sample| {
-        let share = EaseFunction::SineOut.sample_clamped(f32::from(sample) / 20.0);
+        let share = (FRAC_PI_2 * f32::from(sample) / 20.0).sin();
         (Vec3::NEG_Z * ROLL_METRES * share, 0.0)
     });
     let roll = RootMotionCurve::new(ROLL_TIME, samples).expect("the samples are valid");

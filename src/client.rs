@@ -57,8 +57,8 @@ use crate::actor::{
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::physics::{live::has_substeps, origin};
 use crate::presentation::time::DrawnSystems;
-use crate::simulation::control::LocallyControlled;
 use crate::simulation::sets::{NotePresses, StepSystems};
+use crate::simulation::{character::events::Incident, control::LocallyControlled};
 
 /// Receives actors' movement, and makes the client's copies follow it.
 #[derive(Default)]
@@ -70,6 +70,7 @@ impl Plugin for ActorClientPlugin {
         if !app.world().contains_resource::<Channels>() {
             return;
         }
+        events::register::<Incident>(app);
         let connected = || in_state(ClientState::Connected);
         let on_rep = || {
             (

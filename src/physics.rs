@@ -39,7 +39,8 @@ pub(crate) fn plugin(app: &mut App) {
             sync::drop_mass_changes_of_disabled
                 .run_if(resource_exists::<Messages<MassModifiedEvent>>)
                 .in_set(PhysicsSet::Writeback)
-                .before(writeback_mass_properties),
+                .before(writeback_mass_properties)
+                .before(sync::AfterWriteback),
         )
         .add_systems(
             FixedFirst,

@@ -7,7 +7,7 @@ use bevy_replicon::prelude::*;
 use crate::actor::dirty::{DirtyActors, FindMoved};
 use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
 use crate::actor::{dirty, extra_values, life, protocol, switches};
-use crate::app_ext::ActorAppExt;
+
 use crate::authority::gather::Gather;
 use crate::authority::{gather, rewind};
 use crate::core::correction::{ActorCorrected, Correction};
@@ -111,7 +111,6 @@ impl Plugin for ActorSharedPlugin {
                 character::plugin,
                 rewind::plugin,
             ));
-            app.add_actor_event::<character::events::Incident>();
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {
                 "`ActorPlugins` was added before `RepliconPlugins`, or without it, so nothing replicates. Add it after.".into()

@@ -52,8 +52,8 @@ use crate::authority::gather::Gather;
 use crate::core::sets::ActorSystems;
 use crate::core::settings::Overrides;
 use crate::core::settings::{CheckSettings, add_setting};
-use crate::simulation::control::ControlledBy;
 use crate::simulation::sets::ApplyArrived;
+use crate::simulation::{character::events::Incident, control::ControlledBy};
 
 /// Sends actors' movement to each authorized client.
 #[derive(Default)]
@@ -73,6 +73,7 @@ impl Plugin for ActorServerPlugin {
             .init_resource::<presence::Changes>()
             .init_resource::<visibility::VisibilityRules>()
             .add_observer(connection::add_connection)
+            .add_observer(events::send_event::<Incident>)
             .add_observer(register::unregister)
             .add_observer(input::release_actors)
             .add_observer(predicted_spawn::offer)

@@ -41,6 +41,7 @@ pub(crate) fn plugin(app: &mut App) {
     sampling::register::<CharacterInput>(app);
     sampling::register::<CharacterActions>(app);
     extra_values::carry::<ReplicatedAcceleration, false>(app);
+    crate::actor::events::register::<events::Incident>(app);
     let pack = || {
         replicate::pack
             .in_set(ActorSystems::PreReplication)

@@ -142,7 +142,9 @@ pub(crate) fn run_rules(
     }
 }
 
-fn begin_character_step(context: &mut MoveContext, size: Capsule3d) {
+fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
+    // Round sizes and speeds end a step exactly on a volume's edge, where peers would round differently.
+    size.radius += 0.0037;
     let (world, actor) = (context.world, context.entity);
     let is_carried = |entity| lineage(world, entity).any(|above| above == actor);
     context.sensors = context

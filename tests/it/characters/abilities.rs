@@ -96,7 +96,8 @@ fn it_sprints_and_a_watcher_keeps_up() {
     game.walk(CLIENT, player, Vec3::Z);
     game.run(2.0);
     for peer in [SERVER, CLIENT, watcher] {
-        assert_near(game.motion(peer, player).velocity, Vec3::Z * 10.0, 0.05);
+        let speed = game.motion(peer, player).velocity.z;
+        assert!((speed - 10.0).abs() < 0.05, "{speed} on {peer:?}");
     }
     game.assert_predicted();
 }

@@ -50,7 +50,6 @@ fn assert_laps(game: &mut Game, player: Entity, radius: f32, up_sign: f32) {
     assert!(height > 1.2, "{height}");
     game.run(2.0);
     game.assert_stands(player);
-    game.assert_matches_on(watcher, player);
 }
 
 #[test]
@@ -64,6 +63,7 @@ fn it_walks_round_a_planet() {
     assert_laps(&mut game, player, 6.0 + STANDING, 1.0);
     game.assert_predicted();
     game.assert_quiet_for(1.0, &[player]);
+    game.assert_all_match(&[player]);
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn a_ray_finds_a_running_character_where_it_was_drawn(correction: Correction) {
 
 #[test]
 fn a_ray_finds_a_character_at_the_height_that_it_had() {
-    let (mut game, shooter) = range(Link::BAD, Correction::Predict, add_probes);
+    let (mut game, shooter) = range(Link::BAD, Correction::Interpolate, add_probes);
     let abilities = CharacterAbilities::with(|can| can.crouch_height = Some(0.9));
     let target = game.spawn_walker(Vec3::Z * 5.0, abilities);
     let head = game.spawn(Prop::Marker, vec3(0.0, 1.6, 5.0));

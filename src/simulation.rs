@@ -19,10 +19,11 @@ use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
-use crate::physics::sync::AfterWriteback;
+use crate::physics::{body::Loads, origin, sync::AfterWriteback};
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()
+        .init_resource::<Loads>()
         .init_resource::<raised::RaisedEvents>()
         .init_resource::<raised::PosesBeforeStep>()
         .add_observer(control::mark_local)
@@ -51,6 +52,13 @@ pub(crate) fn plugin(app: &mut App) {
             )
                 .chain()
                 .in_set(StepSystems::Drive),
+        )
+        .add_systems(
+            FixedUpdate,
+            step::unload
+                .after(origin::settle)
+                .before(PhysicsSet::Writeback)
+                .run_if(|loads: Res<Loads>| !loads.is_empty()),
         )
         .add_systems(
             FixedUpdate,

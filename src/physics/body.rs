@@ -162,14 +162,26 @@ pub(crate) struct Bodies<'a>(
     pub(super) &'a mut ColliderSet,
 );
 
-/// An impulse on a dynamic body, at a point in the world.
+/// An impulse and a force on a dynamic body, at a point in the world.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Push {
     pub body: BodyId,
     pub impulse: Vec3,
+    /// Lasts for one tick. As an impulse, a steady load would keep a resting body trembling.
+    pub force: Vec3,
     pub point: Vec3,
     /// If not, it does nothing to a sleeping body, and does not keep one from falling asleep.
     pub wakes: bool,
+}
+
+/// The bodies that bear the force of a [`Push`], each with the force and torque that it had before.
+#[derive(Resource, Default)]
+pub(crate) struct Loads(Vec<(BodyId, Vec3, Vec3)>);
+
+impl Loads {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }
 
 impl Bodies<'_> {
@@ -210,9 +222,30 @@ impl Bodies<'_> {
         }
     }
 
-    pub fn push(&mut self, push: Push) {
-        if push.impulse.is_finite() && (push.wakes || !self.0[push.body.0].is_sleeping()) {
-            self.0[push.body.0].apply_impulse_at_point(push.impulse, push.point, push.wakes);
+    /// Call [`unload`](Self::unload) after the step.
+    pub fn push(&mut self, push: Push, loads: &mut Loads) {
+        let is_finite = (push.impulse + push.force).is_finite();
+        if is_finite && (push.wakes || !self.0[push.body.0].is_sleeping()) {
+            let body = &mut self.0[push.body.0];
+            body.apply_impulse_at_point(push.impulse, push.point, push.wakes);
+            if push.force != Vec3::ZERO {
+                loads
+                    .0
+                    .push((push.body, body.user_force(), body.user_torque()));
+                body.add_force_at_point(push.force, push.point, push.wakes);
+            }
+        }
+    }
+
+    /// Ends the forces of pushes, which Rapier would keep up for ever.
+    pub fn unload(&mut self, loads: &mut Loads) {
+        for (id, force, torque) in loads.0.drain(..).rev() {
+            if let Some(body) = self.0.get_mut(id.0) {
+                body.reset_forces(false);
+                body.reset_torques(false);
+                body.add_force(force, false);
+                body.add_torque(torque, false);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use super::{character::capsule::Character, history::RulesState};
 use crate::core::hierarchy::lineage;
 use crate::core::pose::{stood_along, without_slight_lean};
 use crate::core::{clock::Tick, problems::ActorProblems, state::RigidBodyState};
-use crate::physics::body::{Bodies, Body, BodyId, Push};
+use crate::physics::body::{Bodies, Body, BodyId, Loads, Push};
 use crate::physics::scene::Scene;
 use crate::wire::extra_values::ExtraValues;
 
@@ -30,7 +30,7 @@ enum Change {
 }
 
 impl Effects {
-    pub fn apply(&self, mut bodies: Bodies) {
+    pub fn apply(&self, mut bodies: Bodies, loads: &mut Loads) {
         match &self.change {
             Some(Change::Sleep) => bodies.sleep(self.id),
             Some(Change::SetState(state)) => bodies.set_state(self.id, state),
@@ -40,7 +40,9 @@ impl Effects {
         if let Some([_, size]) = self.sizes {
             bodies.resize(self.id, size);
         }
-        self.pushes.iter().for_each(|&push| bodies.push(push));
+        self.pushes
+            .iter()
+            .for_each(|&push| bodies.push(push, loads));
     }
 
     /// The dynamic bodies that it sets moving.
@@ -151,7 +153,7 @@ fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
         .solids()
         .ignoring(&is_carried)
         .volumes(size, context.body.pose());
-    context.contacts.stepped = Vec3::ZERO;
+    (context.contacts.stepped, context.contacts.base_moved) = default();
     context.follow_body_type();
 }
 

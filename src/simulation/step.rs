@@ -17,7 +17,7 @@ use super::{
 };
 use crate::actor::{attachment::Attachment, net_actor::NetRole};
 use crate::core::{clock::ActorClock, param::with_param};
-use crate::physics::body::Body;
+use crate::physics::body::{Body, Loads};
 use crate::physics::live::{Physics, PhysicsMut};
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
@@ -100,9 +100,9 @@ pub(crate) fn run_live_step(
         ));
     }
 
-    with_param::<PhysicsMut, _>(world, |mut physics| {
+    with_param::<(PhysicsMut, ResMut<Loads>), _>(world, |(mut physics, mut loads)| {
         for (.., effects) in &decided {
-            effects.apply(physics.bodies());
+            effects.apply(physics.bodies(), &mut loads);
         }
     });
     world.trigger(Pushed(pushed));
@@ -111,11 +111,22 @@ pub(crate) fn run_live_step(
             own.give_back(world, actor, &mut step.rules.state);
         }
         write_motion(world, actor, &step.rules);
+        // Even if a wall holds it still, it has moved relative to its base.
+        if step.rules.contacts.base_moved
+            && let Some(mut transform) = world.get_mut::<Transform>(actor)
+        {
+            transform.set_changed();
+        }
         if let Some([from, _]) = effects.sizes {
             world.trigger(Resized { actor, from });
         }
         note_step(world, actor, step, effects.events);
     }
+}
+
+/// Takes characters' weight off bodies, once Rapier has stepped.
+pub(crate) fn unload(mut physics: PhysicsMut, mut loads: ResMut<Loads>) {
+    physics.bodies().unload(&mut loads);
 }
 
 /// Gives an actor the rules' state that a replay ended with.

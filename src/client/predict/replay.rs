@@ -9,8 +9,8 @@ use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
 use crate::client::substeps::moves_evenly;
 use crate::core::{clock::Tick, correction::CorrectionReason};
-use crate::physics::hooks;
 use crate::physics::replay::{ReplayWorld, Solver};
+use crate::physics::{body::Loads, hooks};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
 use crate::simulation::{input::Sampled, run_rules::run_rules, step::Stepping};
 use crate::wire::extra_values::ExtraValues;
@@ -20,6 +20,7 @@ struct Replay<'a, 'w, 's> {
     live: &'a Live<'w, 's>,
     set: &'a ReplaySet,
     physics: ReplayWorld<'a>,
+    loads: Loads,
     /// For each simulated body, its corrected history and the current state of its rules.
     results: Vec<(Outcome, Option<RulesState>)>,
 }
@@ -82,6 +83,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             live,
             set,
             physics,
+            loads: default(),
             results,
         }
     }
@@ -156,7 +158,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         }
         decided
             .iter()
-            .for_each(|effects| effects.apply(self.physics.bodies()));
+            .for_each(|effects| effects.apply(self.physics.bodies(), &mut self.loads));
     }
 
     /// Steps one tick. With substeps, each obstacle moves over them as it does on the server.
@@ -172,6 +174,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             }
         }
         (0..substeps).for_each(|_| self.physics.step(solver, self.world));
+        self.physics.bodies().unload(&mut self.loads);
         for glide in glides {
             self.physics.bodies().end_glide(glide);
         }

@@ -227,7 +227,10 @@ impl<'a> Mover<'_, 'a> {
                 obstacle.piece.body.filter(|body| body.is_dynamic()),
                 support,
             ) {
-                (Some(body), _) => self.exchange_momentum(body, contact.gap, 0.0, support),
+                (Some(body), _) => {
+                    let gap = self.squarest(&obstacle, contact.gap, body);
+                    self.exchange_momentum(body, gap, 0.0, support);
+                }
                 // It has only used up its half of the gap.
                 _ if obstacle.skin > 3.0 * SKIN => {}
                 // A wall that shoves it along the ground gives it no speed of its own.

@@ -7,7 +7,7 @@ use bevy::prelude::*;
 use super::advance::Support;
 use super::ground::Ground;
 use super::mover::{LIGHT, Mover};
-use super::surroundings::{Kind, SKIN};
+use super::surroundings::{Kind, Obstacle, SKIN, Stance};
 use crate::physics::body::{Body, Push};
 use crate::physics::{convex::Gap, tethers::Pull};
 
@@ -16,6 +16,8 @@ use crate::physics::{convex::Gap, tethers::Pull};
 const MAX_LOAD: f32 = 4.0;
 /// How fast a rope that is too short hauls a character in, in metres a second.
 const HAUL_SPEED: f32 = 3.0;
+/// A face that leans by less than this many radians lies along the capsule.
+const UPRIGHT: f32 = 0.02;
 
 impl Mover<'_, '_> {
     /// Lets each heavy body that will reach the capsule on this step push it.
@@ -37,10 +39,38 @@ impl Mover<'_, '_> {
                 if room > 0.0 {
                     self.report_hit(obstacle.piece.entity, gap, support, obstacle.carry);
                 }
+                let gap = self.squarest(&obstacle, gap, body);
                 self.exchange_momentum(body, gap, room, support);
                 let impulse = (before - self.context.motion.velocity) * self.character.mass;
                 self.near.obstacles[index].shift += body.response_at(gap.point, impulse) * self.dt;
             }
+        }
+    }
+
+    /// A flat face meets the capsule along a line. This moves `gap` along that line, as near as it can
+    /// to the body's centre of mass, so that a square blow does not spin the body.
+    pub fn squarest(&self, obstacle: &Obstacle, gap: Gap, body: Body) -> Gap {
+        let Stance {
+            up,
+            half_spine,
+            radius,
+            ..
+        } = self.near.stance;
+        let height = (body.centre_of_mass() - self.centre())
+            .dot(up)
+            .clamp(-half_spine, half_spine);
+        let wanted = (self.centre() - gap.point).dot(up) + height;
+        let point = gap.point + up * wanted;
+        let is_on_face = gap.normal.dot(up).abs() < UPRIGHT
+            && obstacle
+                .piece
+                .gap([point + gap.normal * radius; 2], radius)
+                .distance
+                < SKIN;
+        if is_on_face {
+            Gap { point, ..gap }
+        } else {
+            gap
         }
     }
 
@@ -76,6 +106,7 @@ impl Mover<'_, '_> {
             self.context.pushes.push(Push {
                 body: body.id,
                 impulse: -way * impulse,
+                force: Vec3::ZERO,
                 point,
                 wakes: true,
             });
@@ -91,10 +122,11 @@ impl Mover<'_, '_> {
         };
         let (up, mass) = (self.up(), self.character.mass);
         let lightness = body.response_at(ground.point, up).dot(up);
-        let weight = self.gravity * self.dt * mass.min(MAX_LOAD / lightness);
+
         self.context.pushes.push(Push {
             body: body.id,
-            impulse: weight - up * (speed / (1.0 / mass + lightness)),
+            impulse: -up * (speed / (1.0 / mass + lightness)),
+            force: self.gravity * mass.min(MAX_LOAD / lightness),
             point: ground.point,
             wakes: speed > 0.0 || self.context.motion.velocity != Vec3::ZERO,
         });

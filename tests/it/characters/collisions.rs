@@ -132,6 +132,19 @@ fn a_deck_cannot_carry_it_through_a_wall_on_any_peer() {
         }
     });
     assert_near(game.position(player), vec3(2.59, 1.0 + STANDING, 0.0), 0.01);
+
+    // Nor can one that starts when the player is already at the wall.
+    for speed in [0.0, 3.0] {
+        game.actor_mut(SERVER, deck).insert(Glide(Vec3::X * speed));
+        game.run(2.0);
+    }
+    for peer in [CLIENT, watcher] {
+        assert_near(
+            game.mesh(peer, player).translation,
+            game.position(player),
+            0.01,
+        );
+    }
 }
 
 #[test]

@@ -143,6 +143,7 @@ impl<'a> Mover<'_, 'a> {
             .body
             .filter(|_| ground.obstacle.kind != Kind::Character);
         self.context.motion.base = base.and_then(Body::entity);
+        self.context.contacts.base_moved = ground.obstacle.shift != Vec3::ZERO;
         let kept = self
             .context
             .contacts

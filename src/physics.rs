@@ -15,6 +15,7 @@ pub(crate) mod origin;
 pub(crate) mod outline;
 pub(crate) mod past;
 pub(crate) mod pieces;
+pub(crate) mod push;
 pub(crate) mod query;
 pub(crate) mod replay;
 pub(crate) mod scene;

@@ -19,7 +19,7 @@ use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
-use crate::physics::{body::Loads, origin, sync::AfterWriteback};
+use crate::physics::{origin, push::Loads, sync::AfterWriteback};
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()

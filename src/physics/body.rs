@@ -162,28 +162,6 @@ pub(crate) struct Bodies<'a>(
     pub(super) &'a mut ColliderSet,
 );
 
-/// An impulse and a force on a dynamic body, at a point in the world.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Push {
-    pub body: BodyId,
-    pub impulse: Vec3,
-    /// Lasts for one tick. As an impulse, a steady load would keep a resting body trembling.
-    pub force: Vec3,
-    pub point: Vec3,
-    /// If not, it does nothing to a sleeping body, and does not keep one from falling asleep.
-    pub wakes: bool,
-}
-
-/// The bodies that bear the force of a [`Push`], each with the force and torque that it had before.
-#[derive(Resource, Default)]
-pub(crate) struct Loads(Vec<(BodyId, Vec3, Vec3)>);
-
-impl Loads {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
 impl Bodies<'_> {
     /// Moves it with no sweep, and wakes it.
     pub fn set_pose(&mut self, id: BodyId, pose: Isometry3d) {
@@ -219,33 +197,6 @@ impl Bodies<'_> {
         if let Some(body) = self.0.get_mut(id.0) {
             body.set_body_type(RigidBodyType::KinematicPositionBased, false);
             body.set_position(to, false);
-        }
-    }
-
-    /// Call [`unload`](Self::unload) after the step.
-    pub fn push(&mut self, push: Push, loads: &mut Loads) {
-        let is_finite = (push.impulse + push.force).is_finite();
-        if is_finite && (push.wakes || !self.0[push.body.0].is_sleeping()) {
-            let body = &mut self.0[push.body.0];
-            body.apply_impulse_at_point(push.impulse, push.point, push.wakes);
-            if push.force != Vec3::ZERO {
-                loads
-                    .0
-                    .push((push.body, body.user_force(), body.user_torque()));
-                body.add_force_at_point(push.force, push.point, push.wakes);
-            }
-        }
-    }
-
-    /// Ends the forces of pushes, which Rapier would keep up for ever.
-    pub fn unload(&mut self, loads: &mut Loads) {
-        for (id, force, torque) in loads.0.drain(..).rev() {
-            if let Some(body) = self.0.get_mut(id.0) {
-                body.reset_forces(false);
-                body.reset_torques(false);
-                body.add_force(force, false);
-                body.add_torque(torque, false);
-            }
         }
     }
 

@@ -10,7 +10,7 @@ use super::character::{
 };
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::physics::body::{Body, Push};
+use crate::physics::{body::Body, push::Push};
 use crate::physics::{query::Solids, scene::Scene, sensors::Volume};
 
 /// An event that rules raised, to be triggered after the step.

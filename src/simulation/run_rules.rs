@@ -8,7 +8,8 @@ use super::{character::capsule::Character, history::RulesState};
 use crate::core::hierarchy::lineage;
 use crate::core::pose::{stood_along, without_slight_lean};
 use crate::core::{clock::Tick, problems::ActorProblems, state::RigidBodyState};
-use crate::physics::body::{Bodies, Body, BodyId, Loads, Push};
+use crate::physics::body::{Bodies, Body, BodyId};
+use crate::physics::push::{Loads, Push};
 use crate::physics::scene::Scene;
 use crate::wire::extra_values::ExtraValues;
 
@@ -153,7 +154,7 @@ fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
         .solids()
         .ignoring(&is_carried)
         .volumes(size, context.body.pose());
-    (context.contacts.stepped, context.contacts.base_moved) = default();
+    (context.contacts.stepped, context.motion.slid) = default();
     context.follow_body_type();
 }
 

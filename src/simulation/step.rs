@@ -17,8 +17,8 @@ use super::{
 };
 use crate::actor::{attachment::Attachment, net_actor::NetRole};
 use crate::core::{clock::ActorClock, param::with_param};
-use crate::physics::body::{Body, Loads};
 use crate::physics::live::{Physics, PhysicsMut};
+use crate::physics::{body::Body, push::Loads};
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -112,7 +112,7 @@ pub(crate) fn run_live_step(
         }
         write_motion(world, actor, &step.rules);
         // Even if a wall holds it still, it has moved relative to its base.
-        if step.rules.contacts.base_moved
+        if step.rules.motion.slid
             && let Some(mut transform) = world.get_mut::<Transform>(actor)
         {
             transform.set_changed();
@@ -125,8 +125,8 @@ pub(crate) fn run_live_step(
 }
 
 /// Takes characters' weight off bodies, once Rapier has stepped.
-pub(crate) fn unload(mut physics: PhysicsMut, mut loads: ResMut<Loads>) {
-    physics.bodies().unload(&mut loads);
+pub(crate) fn unload(mut physics: PhysicsMut, mut loads: ResMut<Loads>, time: Res<Time<Fixed>>) {
+    physics.bodies().unload(&mut loads, time.delta_secs());
 }
 
 /// Gives an actor the rules' state that a replay ended with.

@@ -54,11 +54,11 @@ pub(crate) fn make_relative(
     let mut riders = Vec::new();
     for &frame in &dirty.plain {
         if let Ok((_, movement, Some(motion))) = actors.get(frame) {
-            let ride = motion
-                .base
-                .and_then(|base| Some((frame, base, frame_state(base)?, movement.state())));
-            // One that is still while its base moves is held by something else.
-            riders.extend(ride.filter(|(.., base, own)| base.asleep || !own.asleep));
+            riders.extend(
+                motion
+                    .base
+                    .and_then(|base| Some((frame, base, frame_state(base)?, movement.state()))),
+            );
         }
         let Some(moving) = frame_state(frame).filter(|state| !state.asleep) else {
             continue;

@@ -10,7 +10,7 @@ use crate::actor::net_actor::NetRole;
 use crate::client::substeps::moves_evenly;
 use crate::core::{clock::Tick, correction::CorrectionReason};
 use crate::physics::replay::{ReplayWorld, Solver};
-use crate::physics::{body::Loads, hooks};
+use crate::physics::{hooks, push::Loads};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
 use crate::simulation::{input::Sampled, run_rules::run_rules, step::Stepping};
 use crate::wire::extra_values::ExtraValues;
@@ -174,7 +174,9 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             }
         }
         (0..substeps).for_each(|_| self.physics.step(solver, self.world));
-        self.physics.bodies().unload(&mut self.loads);
+        self.physics
+            .bodies()
+            .unload(&mut self.loads, live.frames.step());
         for glide in glides {
             self.physics.bodies().end_glide(glide);
         }

@@ -13,8 +13,6 @@ pub(crate) struct Contacts {
     pub mode: Option<MovementMode>,
     /// A dynamic base, and the pose that it was expected to reach. Forces make it miss.
     pub expected_base: Option<(Entity, Isometry3d)>,
-    /// Whether the ground moved under it.
-    pub base_moved: bool,
     /// How far a stair raised it at once, which the mesh catches up with.
     pub stepped: Vec3,
 }

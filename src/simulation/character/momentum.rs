@@ -8,7 +8,10 @@ use super::advance::Support;
 use super::ground::Ground;
 use super::mover::{LIGHT, Mover};
 use super::surroundings::{Kind, Obstacle, SKIN, Stance};
-use crate::physics::body::{Body, Push};
+use crate::physics::{
+    body::Body,
+    push::{Load, Push},
+};
 use crate::physics::{convex::Gap, tethers::Pull};
 
 /// A character weighs on a body with at most this many times the body's own mass at that point. The
@@ -106,7 +109,7 @@ impl Mover<'_, '_> {
             self.context.pushes.push(Push {
                 body: body.id,
                 impulse: -way * impulse,
-                force: Vec3::ZERO,
+                load: None,
                 point,
                 wakes: true,
             });
@@ -126,7 +129,10 @@ impl Mover<'_, '_> {
         self.context.pushes.push(Push {
             body: body.id,
             impulse: -up * (speed / (1.0 / mass + lightness)),
-            force: self.gravity * mass.min(MAX_LOAD / lightness),
+            load: Some(Load {
+                mass: mass.min(MAX_LOAD / lightness),
+                gravity: self.gravity,
+            }),
             point: ground.point,
             wakes: speed > 0.0 || self.context.motion.velocity != Vec3::ZERO,
         });

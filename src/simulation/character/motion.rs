@@ -52,6 +52,9 @@ pub struct CharacterMotion {
     pub base: Option<Entity>,
     /// Set on a proxy whose acceleration is not replicated, so that it keeps its velocity.
     pub(crate) coasts: bool,
+    /// Whether the last step moved it over a moving floor, as a wall or a conveyor does with no velocity.
+    #[reflect(ignore)]
+    pub(crate) slid: bool,
     #[reflect(ignore)]
     pub(crate) memory: Memory,
 }
@@ -103,6 +106,7 @@ impl CharacterMotion {
     pub(crate) fn is_at_rest(&self) -> bool {
         self.velocity == Vec3::ZERO
             && self.acceleration == Vec3::ZERO
+            && !self.slid
             && !self.memory.resizing
             && self.memory.root_motion.is_none()
     }
@@ -126,7 +130,12 @@ impl CharacterMotion {
 /// keep its last velocity and seem to run on the spot.
 pub(crate) fn halt(add: On<Add, Attachment>, mut characters: Query<&mut CharacterMotion>) {
     if let Ok(mut motion) = characters.get_mut(add.entity) {
-        (motion.velocity, motion.acceleration, motion.base) = default();
+        (
+            motion.velocity,
+            motion.acceleration,
+            motion.base,
+            motion.slid,
+        ) = default();
         (motion.memory.root_motion, motion.memory.drift) = default();
     }
 }

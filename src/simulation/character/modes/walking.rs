@@ -6,7 +6,7 @@ use crate::core::pose::turn_between;
 use crate::physics::body::Body;
 use crate::simulation::character::ground::{Ground, Perch, STILL};
 use crate::simulation::character::mover::{Mover, trembles};
-use crate::simulation::character::surroundings::{Kind, NOISE};
+use crate::simulation::character::surroundings::{Kind, NOISE, Obstacle};
 use crate::simulation::character::{advance::Support, motion::MovementMode, root_motion::Drive};
 use crate::wire::quantize::Thousandths;
 
@@ -44,6 +44,7 @@ impl<'a> Mover<'_, 'a> {
         self.accelerate(self.wish * self.run_speed(), 1.0, false);
         let (start, travel) = (self.centre(), self.travel_since(before));
         self.advance(travel, Support::Ground(&ground));
+        self.note_slide(start, &ground);
         let moved = self.centre() - start - ground.obstacle.carry;
         let is_still = moved.length() < NOISE;
         let reached = match is_still && ground.obstacle.carry == Vec3::ZERO {
@@ -91,11 +92,18 @@ impl<'a> Mover<'_, 'a> {
                 ground.obstacle.carry,
                 Support::Ground(&ground).sliding(),
             );
-            self.context.body.position = carried.end;
+            let start = std::mem::replace(&mut self.context.body.position, carried.end);
+            self.note_slide(start, &ground);
             self.turn_with(&ground);
         }
         self.settle_on(&ground, f32::MAX);
         self.weigh_on(&ground, 0.0);
+    }
+
+    fn note_slide(&mut self, start: Vec3, ground: &Ground) {
+        let Obstacle { carry, shift, .. } = ground.obstacle;
+        let slide = self.level(self.centre() - start - shift).length();
+        self.context.motion.slid = carry != Vec3::ZERO && slide > NOISE.max(shift.length() / 8.0);
     }
 
     /// Takes up the base's slip, and finds the ground as the step begins.
@@ -143,7 +151,6 @@ impl<'a> Mover<'_, 'a> {
             .body
             .filter(|_| ground.obstacle.kind != Kind::Character);
         self.context.motion.base = base.and_then(Body::entity);
-        self.context.contacts.base_moved = ground.obstacle.shift != Vec3::ZERO;
         let kept = self
             .context
             .contacts

@@ -126,7 +126,7 @@ pub(crate) fn keep_rest(
             .filter(|&actor| targets.get(actor).is_ok_and(|target| target.state.asleep))
     };
 
-    let wakes = deadlines.now.get() % ticks(WAKE_PERIOD).max(1) as u32 == 0;
+    let wakes = (deadlines.now.get()).is_multiple_of(ticks(WAKE_PERIOD).max(1) as u32);
     let mut to_hold = Vec::new();
     for (actor, mut proxy, known) in &mut actors {
         let Some(place) = place_of_rest(&proxy, known, &frames) else {

@@ -51,7 +51,7 @@ impl Support<'_, '_> {
 impl<'a> Mover<'_, 'a> {
     /// Frees the capsule from what it overlaps. Returns false if it is crushed.
     pub fn leave_overlaps(&mut self) -> bool {
-        let (centre, stance) = (self.centre(), self.near.stance);
+        let (centre, stance) = (self.position(), self.near.stance);
         let was_crushed = std::mem::take(&mut self.context.motion.memory.crushed);
         if self.near.too_close(centre).next().is_none() {
             return true;
@@ -92,7 +92,7 @@ impl<'a> Mover<'_, 'a> {
 
     /// Moves by `travel`, and with its support. Returns the contacts on the way.
     pub fn advance(&mut self, travel: Vec3, support: Support<'_, 'a>) -> SmallVec<[Contact; 4]> {
-        let (start, carry) = (self.centre(), support.carry());
+        let (start, carry) = (self.position(), support.carry());
         self.look_around((travel + carry).length());
         self.expect_motion(support);
         let before = self.context.motion.velocity;
@@ -127,7 +127,7 @@ impl<'a> Mover<'_, 'a> {
             else {
                 continue;
             };
-            let gap = || self.near.gap(&obstacle, self.centre(), 0.0);
+            let gap = || self.near.gap(&obstacle, self.position(), 0.0);
             match obstacle.kind {
                 Kind::Heavy => {
                     let normal = gap().normal;
@@ -152,8 +152,8 @@ impl<'a> Mover<'_, 'a> {
             .iter()
             .filter(|obstacle| obstacle.kind == Kind::Character);
         let pushes = others.filter_map(|other| {
-            let gap =
-                Some(self.near.gap(other, self.centre(), 0.0)).filter(|gap| gap.distance < 0.0)?;
+            let gap = Some(self.near.gap(other, self.position(), 0.0))
+                .filter(|gap| gap.distance < 0.0)?;
             let way = self
                 .level(gap.normal)
                 .try_normalize()
@@ -186,7 +186,7 @@ impl<'a> Mover<'_, 'a> {
 
     /// The move over a step, if that gets further than `slid` did.
     fn over_step(&self, travel: Vec3, ground: &Ground, slid: &Slid) -> Option<Slid> {
-        let (stance, start, travel) = (self.near.stance, self.centre(), self.level(travel));
+        let (stance, start, travel) = (self.near.stance, self.position(), self.level(travel));
         let wall = slid.contacts.iter().find(|contact| {
             let kind = self.near.obstacles[contact.obstacle].kind;
             !stance.is_floor(contact.gap.normal)
@@ -219,7 +219,7 @@ impl<'a> Mover<'_, 'a> {
             let surface = (obstacle.shift - support.carry()) / self.dt;
             let is_first = planes.is_empty();
             if is_first
-                && self.near.gap(&obstacle, self.centre(), 0.0).distance > SKIN + 2.0 * SLACK
+                && self.near.gap(&obstacle, self.position(), 0.0).distance > SKIN + 2.0 * SLACK
             {
                 self.report_hit(obstacle.piece.entity, contact.gap, support, obstacle.carry);
             }
@@ -262,7 +262,7 @@ impl<'a> Mover<'_, 'a> {
         let speed =
             ((shift - support.carry()) / self.dt - self.context.motion.velocity).dot(gap.normal);
         if speed > HIT_SPEED {
-            let (offset, normal) = (gap.point - self.centre(), gap.normal);
+            let (offset, normal) = (gap.point - self.position(), gap.normal);
             self.context.report(Incident::Hit {
                 other,
                 offset,

@@ -20,8 +20,8 @@ use crate::simulation::history::StepHistory;
 #[require(
     NetActor,
     RigidBody::KinematicPositionBased,
- ActiveCollisionTypes = ActiveCollisionTypes::all() - ActiveCollisionTypes::STATIC_STATIC,
- Contacts,
+    ActiveCollisionTypes = ActiveCollisionTypes::all() - ActiveCollisionTypes::STATIC_STATIC,
+    Contacts,
     CharacterMotion,
     CharacterInput,
     StepHistory

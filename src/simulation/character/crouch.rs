@@ -56,7 +56,7 @@ impl Mover<'_, '_> {
                 - self.near.stance.half_spine);
         self.look_around(growth);
         let room = |way: Vec3| {
-            let contacts = self.near.contacts(self.centre(), way * growth, [0.0; 2]);
+            let contacts = self.near.contacts(self.position(), way * growth, [0.0; 2]);
             let blocking = contacts
                 .filter(|contact| self.near.obstacles[contact.obstacle].kind != Kind::Debris);
             blocking.map(|contact| contact.along).fold(1.0, f32::min) * growth

@@ -35,7 +35,7 @@ impl Mover<'_, '_> {
             else {
                 continue;
             };
-            let gap = self.near.gap(&obstacle, self.centre(), 0.0);
+            let gap = self.near.gap(&obstacle, self.position(), 0.0);
             let room = (gap.distance - SKIN).max(0.0);
             if approach.dot(gap.normal) > room && !self.near.stance.is_floor(gap.normal) {
                 let before = self.context.motion.velocity;
@@ -59,10 +59,10 @@ impl Mover<'_, '_> {
             radius,
             ..
         } = self.near.stance;
-        let height = (body.centre_of_mass() - self.centre())
+        let height = (body.centre_of_mass() - self.position())
             .dot(up)
             .clamp(-half_spine, half_spine);
-        let wanted = (self.centre() - gap.point).dot(up) + height;
+        let wanted = (self.position() - gap.point).dot(up) + height;
         let point = gap.point + up * wanted;
         let is_on_face = gap.normal.dot(up).abs() < UPRIGHT
             && obstacle

@@ -71,13 +71,13 @@ impl<'c, 'a> Mover<'c, 'a> {
         self.near.stance.level(vector)
     }
 
-    pub fn centre(&self) -> Vec3 {
+    pub fn position(&self) -> Vec3 {
         self.context.body.position
     }
 
     /// The centre of the capsule's lower end. It stays upright, so this is what a tilting deck holds.
     pub fn foot(&self) -> Vec3 {
-        self.near.stance.spine(self.centre())[0]
+        self.near.stance.spine(self.position())[0]
     }
 
     pub fn mode(&self) -> MovementMode {
@@ -86,7 +86,7 @@ impl<'c, 'a> Mover<'c, 'a> {
 
     /// Makes sure that the surroundings hold all that a move of `reach` metres could meet.
     pub fn look_around(&mut self, reach: f32) {
-        let (centre, stance) = (self.centre(), self.near.stance);
+        let (centre, stance) = (self.position(), self.near.stance);
         if self
             .covered
             .is_some_and(|(from, covered)| from.distance(centre) + reach <= covered)

@@ -34,7 +34,7 @@ fn it_floats_dives_swims_across_and_jumps_out() {
     assert!(game.position(player).y < 1.0);
     game.walk(CLIENT, player, vec3(0.8, 0.6, 0.0));
     game.run(6.0);
-    assert_near(game.position(player), vec3(13.59, 3.14, 0.0), 0.03);
+    assert_near(game.position(player), vec3(13.59, 3.135, 0.0), 0.025);
 
     game.jump(CLIENT, player);
     game.run(1.5);

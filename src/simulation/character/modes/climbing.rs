@@ -91,7 +91,7 @@ impl Mover<'_, '_> {
         if climb <= 0.0
             && self
                 .near
-                .ground(self.centre(), 1.0, 0.0, Perch::LANDING)
+                .ground(self.position(), 1.0, 0.0, Perch::LANDING)
                 .is_some()
         {
             self.context.motion.velocity = self.level(self.context.motion.velocity);

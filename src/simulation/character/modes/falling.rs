@@ -37,7 +37,7 @@ impl Mover<'_, '_> {
         self.context.motion.velocity += self.gravity * self.dt;
         let contacts = self.advance(self.travel_since(before), Support::Falling);
 
-        let ground = self.near.ground(self.centre(), 1.0, 0.0, Perch::LANDING);
+        let ground = self.near.ground(self.position(), 1.0, 0.0, Perch::LANDING);
         match ground.filter(|ground| self.is_coming_down_on(ground)) {
             Some(ground) => self.land(&ground),
             // It glanced off a floor, and must not gather speed against it.

@@ -20,7 +20,7 @@ impl Mover<'_, '_> {
     fn immersion(&self) -> Option<(f32, Water)> {
         let (stance, world) = (self.near.stance, self.context.world());
         let (crown, height) = (
-            self.centre() + stance.up * stance.half_height(),
+            self.position() + stance.up * stance.half_height(),
             2.0 * stance.half_height(),
         );
         let depths = self.context.sensors.iter().filter_map(|sensor| {

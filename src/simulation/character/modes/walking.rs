@@ -42,15 +42,15 @@ impl<'a> Mover<'_, 'a> {
         let before = self.level(velocity);
         self.context.motion.velocity = before;
         self.accelerate(self.wish * self.run_speed(), 1.0, false);
-        let (start, travel) = (self.centre(), self.travel_since(before));
+        let (start, travel) = (self.position(), self.travel_since(before));
         self.advance(travel, Support::Ground(&ground));
         self.note_slide(start, &ground);
-        let moved = self.centre() - start - ground.obstacle.carry;
+        let moved = self.position() - start - ground.obstacle.carry;
         let is_still = moved.length() < NOISE;
         let reached = match is_still && ground.obstacle.carry == Vec3::ZERO {
             true => Some(ground),
             false => self.near.ground(
-                self.centre(),
+                self.position(),
                 1.0,
                 self.character.step_height,
                 Perch::WALKING,
@@ -68,7 +68,7 @@ impl<'a> Mover<'_, 'a> {
         self.turn_with(&ground);
         self.weigh_on(&reached, 0.0);
         if reached.normal.dot(ground.normal) > 0.99 {
-            let moved = self.centre() - start - ground.obstacle.carry;
+            let moved = self.position() - start - ground.obstacle.carry;
             let rise = moved.dot(ground.normal) / ground.normal.dot(self.up());
             self.context.contacts.stepped = self.up() * if rise.abs() > STILL { rise } else { 0.0 };
         }
@@ -88,7 +88,7 @@ impl<'a> Mover<'_, 'a> {
                     0.0
                 };
             let carried = self.near.slide(
-                self.centre(),
+                self.position(),
                 ground.obstacle.carry,
                 Support::Ground(&ground).sliding(),
             );
@@ -102,14 +102,14 @@ impl<'a> Mover<'_, 'a> {
 
     fn note_slide(&mut self, start: Vec3, ground: &Ground) {
         let Obstacle { carry, shift, .. } = ground.obstacle;
-        let slide = self.level(self.centre() - start - shift).length();
+        let slide = self.level(self.position() - start - shift).length();
         self.context.motion.slid = carry != Vec3::ZERO && slide > NOISE.max(shift.length() / 8.0);
     }
 
     /// Takes up the base's slip, and finds the ground as the step begins.
     fn ground_underfoot(&mut self) -> Option<Ground<'a>> {
         let ground = self.near.ground(
-            self.centre(),
+            self.position(),
             0.0,
             self.character.step_height,
             Perch::WALKING,
@@ -131,7 +131,7 @@ impl<'a> Mover<'_, 'a> {
         if slip.length() < STILL && trembles(body) {
             self.context.contacts.expected_base = Some((base, expected));
         } else if slip.length() < MAX_SLIP {
-            self.context.body.position += self.near.free_travel(self.centre(), slip, 0.0);
+            self.context.body.position += self.near.free_travel(self.position(), slip, 0.0);
         }
         Some(ground)
     }
@@ -142,7 +142,7 @@ impl<'a> Mover<'_, 'a> {
             let way = -self.up() * ground.drop;
             self.context.body.position += match ground.drop > 0.0 {
                 true => way,
-                false => self.near.free_travel(self.centre(), way, 1.0),
+                false => self.near.free_travel(self.position(), way, 1.0),
             };
         }
         let base = ground

@@ -7,6 +7,7 @@ use super::reference_frames::Frames;
 use crate::actor::smoother::Smoother;
 use crate::core::correction::CorrectionReason;
 use crate::physics::live::PhysicsMut;
+use crate::simulation::character::surroundings::SKIN;
 
 /// When a reference frame is corrected, moves the simulated actors that ride it by the same amount.
 pub(crate) fn carry(
@@ -31,6 +32,10 @@ pub(crate) fn carry(
             let mut state = before.within(&ride.state).out_of(&revised);
             if proxy.moved_by == MovedBy::Character {
                 state.rotation = before.rotation;
+                // A deck that starts at once is revised by metres, which may be through a wall.
+                let scenery = physics.scene().solids(physics.body(actor), None).scenery();
+                state.position =
+                    before.position + scenery.free_shift(state.position - before.position, SKIN);
             }
             physics.bodies().set_state(id, &state);
             smoother.correct_to(state.pose(), CorrectionReason::Carried);

@@ -139,6 +139,29 @@ impl<'a> Solids<'a, '_> {
         Some(self.hit(handle, hit.time_of_impact, hit.witness1, hit.normal1))
     }
 
+    /// How much of `way` the mover can go. It slides along the first thing that it hits, and keeps
+    /// `skin` metres off.
+    pub fn free_shift(&self, mut way: Vec3, skin: f32) -> Vec3 {
+        let Some((_, own)) = self.own_collider() else {
+            return way;
+        };
+        let options = ShapeCastOptions {
+            stop_at_penetration: false,
+            ..ShapeCastOptions::with_max_time_of_impact(1.0)
+        };
+        let mut gone = Vec3::ZERO;
+        for _ in 0..2 {
+            let from = Pose::from_translation(gone) * *own.position();
+            let Some((_, hit)) = self.query(|all| all.cast_shape(&from, way, own.shape(), options))
+            else {
+                return gone + way;
+            };
+            gone += way * hit.time_of_impact + hit.normal1 * skin;
+            way = way.reject_from_normalized(hit.normal1) * (1.0 - hit.time_of_impact);
+        }
+        gone
+    }
+
     /// The colliders whose bounds meet `area`, sensors included.
     pub(super) fn colliders_in(&self, area: Aabb) -> SmallVec<[(ColliderHandle, &'a Collider); 8]> {
         let flags = self.filter.flags - QueryFilterFlags::EXCLUDE_SENSORS;

@@ -24,7 +24,7 @@ mod mover;
 mod overlap;
 mod planes;
 mod slide;
-mod surroundings;
+pub(crate) mod surroundings;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;

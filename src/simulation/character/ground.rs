@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 
 use super::planes::{Plane, nearest_allowed};
 use super::slide::{Slid, Sliding};
-use super::surroundings::{Contact, Kind, Obstacle, SKIN, SLACK, Surroundings};
+use super::surroundings::{Contact, Kind, NOISE, Obstacle, SKIN, SLACK, Surroundings};
+use crate::physics::convex::Gap;
 
 /// The capsule's gap from the ground. More than the skin, so that level ground is never an obstacle.
 pub(super) const HOVER: f32 = 0.02;
@@ -40,7 +41,7 @@ impl<'a> Surroundings<'a> {
     /// The ground within `reach` below the hovering height, if it can be stood on.
     pub fn ground(&self, centre: Vec3, time: f32, reach: f32, perch: Perch) -> Option<Ground<'a>> {
         let (up, depth) = (self.stance.up, reach + LIFT + STILL);
-        let (mut best, mut steep) = (None::<Ground>, None::<Contact>);
+        let (mut floors, mut steep) = (SmallVec::<[Ground; 4]>::new(), None::<Contact>);
         for contact in self.contacts(centre, -up * depth, [time; 2]) {
             let (obstacle, gap) = (self.obstacles[contact.obstacle], contact.gap);
             if obstacle.kind == Kind::Debris || gap.distance < -self.stance.radius / 4.0 {
@@ -52,8 +53,8 @@ impl<'a> Surroundings<'a> {
                 steep = steep
                     .filter(|steep| steep.along < contact.along)
                     .or(Some(contact));
-            } else if best.is_none_or(|best| drop < best.drop) {
-                best = Some(Ground {
+            } else {
+                floors.push(Ground {
                     obstacle,
                     point: gap.point,
                     normal,
@@ -61,6 +62,16 @@ impl<'a> Surroundings<'a> {
                 });
             }
         }
+        let is_seam = |floor: &Ground| {
+            steep.is_some_and(|steep| {
+                let slope = &self.obstacles[steep.obstacle];
+                is_behind((&floor.obstacle, floor.point), (slope, steep.gap), time)
+            })
+        };
+        let best = floors
+            .into_iter()
+            .filter(|floor| !is_seam(floor))
+            .min_by(|a, b| a.drop.total_cmp(&b.drop));
         let room = steep.map_or(f32::MAX, |steep| steep.along * depth);
         let ground = match best.filter(|best| best.drop <= room + HOVER) {
             Some(best) => Ground {
@@ -98,8 +109,15 @@ impl<'a> Surroundings<'a> {
     /// Slopes that are each too steep may still hold the capsule between them. Returns the normal of
     /// the floor that they make.
     fn crease(&self, centre: Vec3, time: f32) -> Option<Vec3> {
-        let touching = self.within(centre, time, HOVER);
+        let touching: SmallVec<[_; 4]> = self.within(centre, time, HOVER).collect();
+        let is_seam = |&(obstacle, gap): &(&Obstacle, Gap)| {
+            touching.iter().any(|&other| {
+                other.1.distance < gap.distance && is_behind((obstacle, gap.point), other, time)
+            })
+        };
         let planes: SmallVec<[_; 4]> = touching
+            .iter()
+            .filter(|touch| !is_seam(touch))
             .map(|(_, gap)| Plane::moving(gap.normal, Vec3::ZERO))
             .collect();
         let slip = nearest_allowed(-self.stance.up, &planes)?;
@@ -122,4 +140,10 @@ impl<'a> Surroundings<'a> {
         let rise = (top.point - ground.point).dot(up);
         ((-STILL..=height + STILL).contains(&rise) && top.drop < raised.length()).then_some(slid)
     }
+}
+
+/// Whether a point of one obstacle is on or behind the surface that the capsule touches on another.
+/// A seam in a slope is such a point. As an edge, its normal may point further up than the slope's.
+fn is_behind((owner, point): (&Obstacle, Vec3), (other, gap): (&Obstacle, Gap), time: f32) -> bool {
+    (point + (owner.shift - other.shift) * time - gap.point).dot(gap.normal) < NOISE
 }

@@ -17,6 +17,8 @@ use crate::physics::{convex::Gap, tethers::Pull};
 /// A character weighs on a body with at most this many times the body's own mass at that point. The
 /// solver cannot hold more still.
 const MAX_LOAD: f32 = 4.0;
+/// The radius of a character's sole, as a share of its own.
+const SOLE: f32 = 0.25;
 /// How fast a rope that is too short hauls a character in, in metres a second.
 const HAUL_SPEED: f32 = 3.0;
 /// A face that leans by less than this many radians lies along the capsule.
@@ -124,7 +126,11 @@ impl Mover<'_, '_> {
             return;
         };
         let (up, mass) = (self.up(), self.character.mass);
-        let lightness = body.response_at(ground.point, up).dot(up);
+        // It balances on a body whose centre of mass is under its sole. A ball would shoot out otherwise.
+        let off_centre = self.level(ground.point - body.centre_of_mass());
+        let soles = off_centre.length() / (self.near.stance.radius * SOLE);
+        let point = ground.point - off_centre * (2.0 - soles).clamp(0.0, 1.0);
+        let lightness = body.response_at(point, up).dot(up);
 
         self.context.pushes.push(Push {
             body: body.id,
@@ -133,7 +139,7 @@ impl Mover<'_, '_> {
                 mass: mass.min(MAX_LOAD / lightness),
                 gravity: self.gravity,
             }),
-            point: ground.point,
+            point,
             wakes: speed > 0.0 || self.context.motion.velocity != Vec3::ZERO,
         });
     }

@@ -10,7 +10,7 @@ use bevy::{
 use crate::physics::{convex::Gap, pieces::Piece};
 
 /// The gap that the capsule keeps from walls, in metres.
-pub(super) const SKIN: f32 = 0.01;
+pub(crate) const SKIN: f32 = 0.01;
 /// How far into the skin a move may graze, so that the seams of a wall do not catch it.
 pub(super) const SLACK: f32 = 0.001;
 /// Distances below this are put down to rounding.

@@ -148,6 +148,47 @@ fn a_deck_cannot_carry_it_through_a_wall_on_any_peer() {
 }
 
 #[test]
+fn nor_can_a_deck_that_reaches_the_wall_before_clients_hear_that_it_has_started() {
+    for speed in [15.0, 30.0] {
+        let mut game = Game::in_level(|app| {
+            add_box(app, vec3(2.0, 1.3, -5.0), vec3(2.1, 5.0, 5.0), ());
+        });
+        let watcher = game.join();
+        let deck = spawn_slab(&mut game, Vec3::Y * 0.5, vec3(90.0, 1.0, 4.0), Vec3::ZERO);
+        let player = game.spawn_player(Vec3::Y, ());
+        game.run(2.0);
+        game.actor_mut(SERVER, deck).insert(Glide(Vec3::X * speed));
+        game.watch(1.0, |game| {
+            assert!(game.position(player).x < 1.6);
+            for peer in [CLIENT, watcher] {
+                let x = game.mesh(peer, player).translation.x;
+                assert!(x < 1.65, "{x} on {peer:?} at {speed} m/s");
+            }
+        });
+    }
+}
+
+#[test]
+fn the_seams_of_a_steep_slope_give_no_foothold() {
+    for degrees in [47f32, 50.0, 55.0] {
+        let mut game = Game::in_level(move |app| {
+            let heights = (0..21 * 21).map(|i: u16| f32::from(i / 21)).collect();
+            let scale = vec3(10.0, degrees.to_radians().tan() / 2.0, 10.0);
+            let slope = Collider::heightfield(heights, 21, 21, scale);
+            app.world_mut()
+                .spawn((slope, Transform::from_xyz(6.0, 0.0, 0.2)));
+        });
+        let bot = game.spawn_walker(Vec3::ZERO, ());
+        game.walk(SERVER, bot, Vec3::X);
+        for _ in 0..400 {
+            game.jump(SERVER, bot);
+            game.step();
+            assert!(game.position(bot).y < STANDING + 1.5, "at {degrees}°");
+        }
+    }
+}
+
+#[test]
 fn a_jump_on_a_train_lands_where_it_began_even_when_steered_there_and_back() {
     let mut game = Game::in_level(|_| {});
     let train = spawn_slab(&mut game, Vec3::Y * 0.5, vec3(8.0, 1.0, 20.0), Vec3::ZERO);

@@ -76,6 +76,19 @@ fn its_weight_tilts_a_see_saw() {
 }
 
 #[test]
+fn it_balances_on_the_top_of_a_ball() {
+    let mut game = Game::in_level(|_| {});
+    let ball = game.spawn_with(Prop::Ball, Vec3::Y * 0.5, ());
+    game.settle(&[ball]);
+    let start = game.position(ball);
+    let bot = game.spawn_walker(start * 2.0 + vec3(0.05, 0.3, 0.0), ());
+    game.run(4.0);
+
+    assert_near(game.position(ball), start, 0.05);
+    assert_eq!(game.motion(SERVER, bot).base, Some(ball));
+}
+
+#[test]
 fn it_does_not_creep_on_a_deck_that_rocks_and_drifts() {
     #[derive(Component)]
     struct Afloat;

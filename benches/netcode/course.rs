@@ -15,7 +15,7 @@ use bevy_replicon_actors::{
 
 use self::parts::{layout, pilot::Pilot, rules::athlete};
 use crate::{
-    owner::{self, OWNER},
+    owner::{self, Corrected, OWNER},
     report::{Check, Target},
     runs::{Runs, WARM_UP_TICKS},
 };
@@ -25,24 +25,31 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub fn course(_: &mut Runs) -> Vec<Check> {
     let checks = |(name, link)| {
-        let metres: Vec<_> = (0..LAPS).flat_map(|seed| corrections(link, seed)).collect();
-        let share =
-            metres.iter().filter(|&&metres| metres > 0.01).count() as f64 / metres.len() as f64;
-        let worst = f64::from(metres.into_iter().fold(0.0, f32::max));
+        let steps: Vec<_> = (0..LAPS).flat_map(|seed| corrections(link, seed)).collect();
+        let figures = |metres: fn(&Corrected) -> f32| {
+            let large = steps.iter().filter(|step| metres(step) > 0.01).count();
+            let worst = steps.iter().map(metres).fold(0.0, f32::max);
+            [large as f64 / steps.len() as f64, worst.into()].map(|figure| 100.0 * figure)
+        };
+        let ([share, worst], [world_share, world_worst]) =
+            (figures(|step| step.on_base), figures(|step| step.in_world));
         [
-            Check::new(
-                format_args!("Course, `{name}`"),
-                "% of ticks corrected over 1 cm",
-                100.0 * share,
-                Target::Under(0.5),
+            ("% of ticks corrected over 1 cm", share, Target::Under(0.5)),
+            ("largest correction, cm", worst, Target::AtMost(10.0)),
+            (
+                "% over 1 cm, with the lift's own",
+                world_share,
+                Target::None,
             ),
-            Check::new(
-                format_args!("Course, `{name}`"),
-                "largest correction, cm",
-                100.0 * worst,
-                Target::AtMost(10.0),
+            (
+                "largest, with the lift's own, cm",
+                world_worst,
+                Target::None,
             ),
         ]
+        .map(|(figure, value, target)| {
+            Check::new(format_args!("Course, `{name}`"), figure, value, target)
+        })
     };
     [("typical", Link::TYPICAL), ("bad", Link::BAD)]
         .into_iter()
@@ -50,8 +57,8 @@ pub fn course(_: &mut Runs) -> Vec<Check> {
         .collect()
 }
 
-/// By how many metres each of the owner's ticks was corrected, on one lap.
-fn corrections(link: Link, seed: u64) -> Vec<f32> {
+/// How far each of the owner's ticks was corrected, on one lap.
+fn corrections(link: Link, seed: u64) -> Vec<Corrected> {
     let mut net = TestNet::new(link, seed, |app, _| {
         let rapier = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
         app.add_plugins((
@@ -81,7 +88,4 @@ fn corrections(link: Link, seed: u64) -> Vec<f32> {
         net.step();
     }
     owner::take_corrections(&net)
-        .into_iter()
-        .map(|(_, metres)| metres)
-        .collect()
 }

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 
 use bevy::prelude::*;
+use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyHandle};
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
@@ -17,9 +18,21 @@ pub const OWNER: usize = 0;
 #[derive(Component, Serialize, Deserialize)]
 struct Gauged;
 
-/// Each of the owner's ticks, with the metres by which it was corrected.
+/// How far one of the owner's ticks was corrected, in metres.
+#[derive(Clone, Copy)]
+pub struct Corrected {
+    pub tick: Tick,
+    pub in_world: f32,
+    /// As seen from the body that it stood on, which the server may have moved unforeseen.
+    pub on_base: f32,
+}
+
 #[derive(Resource, Default)]
-struct Corrections(Mutex<Vec<(Tick, f32)>>);
+struct Corrections(Mutex<Vec<Corrected>>);
+
+/// The body that the owner's last step ended on, and where that was.
+#[derive(Resource, Default)]
+struct Base(Option<(RigidBodyHandle, Vec3)>);
 
 impl MovementRules for Gauged {
     type Input = CharacterInput;
@@ -27,10 +40,27 @@ impl MovementRules for Gauged {
     fn step(&mut self, _: &CharacterInput, context: &mut MoveContext) {
         if context.role == NetRole::AutonomousProxy && !context.is_replay {
             let ended = context.get::<Transform>().unwrap().translation;
+            let carried = context
+                .world()
+                .resource::<Base>()
+                .0
+                .and_then(|(base, was)| {
+                    Some(
+                        context
+                            .scene()
+                            .query_pipeline
+                            .bodies
+                            .get(base)?
+                            .translation()
+                            - was,
+                    )
+                });
             let log = &context.world().resource::<Corrections>().0;
-            log.lock()
-                .unwrap()
-                .push((context.tick, ended.distance(context.body.position)));
+            log.lock().unwrap().push(Corrected {
+                tick: context.tick,
+                in_world: ended.distance(context.body.position),
+                on_base: (ended + carried.unwrap_or_default()).distance(context.body.position),
+            });
         }
         context.walk();
     }
@@ -38,7 +68,18 @@ impl MovementRules for Gauged {
 
 pub fn plugin(app: &mut App) {
     app.init_resource::<Corrections>()
-        .add_movement_rules::<Gauged>();
+        .init_resource::<Base>()
+        .add_movement_rules::<Gauged>()
+        .add_systems(FixedLast, note_base);
+}
+
+fn note_base(
+    mut base: ResMut<Base>,
+    motion: Single<&CharacterMotion, With<Gauged>>,
+    bodies: Query<(&RapierRigidBodyHandle, &Transform)>,
+) {
+    let body = motion.base.and_then(|base| bodies.get(base).ok());
+    base.0 = body.map(|(handle, pose)| (handle.0, pose.translation));
 }
 
 pub fn give(net: &mut TestNet, character: Entity) {
@@ -56,7 +97,7 @@ pub fn input(net: &mut TestNet, character: Entity) -> Option<Mut<'_, CharacterIn
 }
 
 /// Takes the corrections since the last call.
-pub fn take_corrections(net: &TestNet) -> Vec<(Tick, f32)> {
+pub fn take_corrections(net: &TestNet) -> Vec<Corrected> {
     let log = &net.world(Peer::Client(OWNER)).resource::<Corrections>().0;
     std::mem::take(&mut log.lock().unwrap())
 }

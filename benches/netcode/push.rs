@@ -77,7 +77,7 @@ fn measure(contender: Contender) -> (f64, f64) {
         if measured.contains(&frame) {
             corrected += corrections
                 .iter()
-                .map(|&(_, metres)| f64::from(metres))
+                .map(|step| f64::from(step.in_world))
                 .sum::<f64>();
         }
     }

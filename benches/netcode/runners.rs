@@ -128,8 +128,8 @@ pub fn owner(_: &mut Runs) -> Vec<Check> {
     }
     let upstream = (field.net.upstream(OWNER) - before).kbit_per_second(STEP * MEASURED_TICKS);
     let mut corrections = owner::take_corrections(&field.net);
-    corrections.retain(|(tick, _)| alone.get(tick) == Some(&true));
-    let large = corrections.iter().filter(|&&(_, metres)| metres > 0.01);
+    corrections.retain(|step| alone.get(&step.tick) == Some(&true));
+    let large = corrections.iter().filter(|step| step.in_world > 0.01);
     let percent = 100.0 * large.count() as f64 / corrections.len() as f64;
     vec![
         Check::new(

@@ -95,6 +95,13 @@ impl PhysicsMut<'_, '_> {
         Bodies(&mut set.bodies, &mut colliders.colliders)
     }
 
+    /// Moves colliders to the bodies that have been teleported or corrected since the last step.
+    /// Until its next step, Rapier leaves them behind.
+    pub fn update_colliders(&mut self) {
+        let (set, colliders, ..) = &mut *self.context;
+        set.propagate_modified_body_positions_to_colliders(colliders);
+    }
+
     /// Switches an entity's own body and collider on or off.
     pub fn set_enabled(&mut self, entity: Entity, body_on: bool, collider_on: bool) {
         let (set, colliders, ..) = &mut *self.context;

@@ -59,6 +59,9 @@ pub(crate) fn run_live_step(
             due.push((actor.id(), body.id, stepping, Vec::new()));
         }
     }
+    if !due.is_empty() {
+        with_param::<PhysicsMut, _>(world, |mut physics| physics.update_colliders());
+    }
     let all = world.resource::<RulesRegistry>().rules.clone();
     for (actor, .., lent) in &mut due {
         *lent = rules::lend_all(world, *actor, &all);

@@ -92,7 +92,7 @@ impl<'a> ServerSample<'a> {
 
     /// The largest error that is left uncorrected, given the client's tolerance and the server's.
     pub fn tolerance(&self, at_rest: bool, own: f32, server: f32) -> f32 {
-        if self.is_record && at_rest {
+        if at_rest {
             // Nothing more will be sent, so any error would stay.
             IN_PLACE.min(own)
         } else if self.is_record || self.source.linear == IVec3::ZERO && !self.source.falling {
@@ -177,7 +177,7 @@ mod tests {
         let (moving, still) = (flying(), Packed::default());
         assert_eq!(sample(&moving, true).tolerance(false, 0.25, 1.0), 0.25);
         assert_eq!(sample(&moving, false).tolerance(false, 0.25, 1.0), 1.75);
-        assert_eq!(sample(&still, false).tolerance(true, 0.25, 1.0), 0.25);
+        assert_eq!(sample(&still, false).tolerance(false, 0.25, 1.0), 0.25);
         assert_eq!(sample(&still, true).tolerance(true, 0.25, 1.0), IN_PLACE);
     }
 }

@@ -194,8 +194,9 @@ impl Checker<'_, '_> {
             (had, had_rules),
         );
         let settings = *or_shared(actor.settings, &self.settings);
+        // No rest rule holds a player's character, and a body under it may still be put back.
         let tolerance = sample.tolerance(
-            start.state.asleep,
+            start.state.asleep && (sample.is_record || is_character),
             settings.tolerance,
             frames.timeline.tolerance,
         );

@@ -67,7 +67,11 @@ impl<'a> Mover<'_, 'a> {
         } else {
             6.0 * stance.half_height()
         };
-        let mut free = self.near.push_out(centre, stance.radius / 2.0);
+        // Straight out is always safe, unless it has been crushed since it went in.
+        let overlaps = self.near.overlapping(centre).filter(|_| !was_crushed);
+        let depth = overlaps.map(|(_, gap)| -gap.distance).fold(0.0, f32::max);
+        self.look_around(depth);
+        let mut free = self.near.push_out(centre, depth + stance.radius / 2.0);
         if free.is_none() {
             self.look_around(reach);
             free =

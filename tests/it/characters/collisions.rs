@@ -70,6 +70,20 @@ fn one_that_starts_inside_scenery_ends_in_the_nearest_free_place() {
 }
 
 #[test]
+fn one_that_starts_knee_deep_in_a_rising_lift_ends_on_top_of_it() {
+    let mut game = Game::in_level(|_| {});
+    let lift = spawn_slab(&mut game, Vec3::Y * 2.0, vec3(6.0, 1.0, 6.0), Vec3::Y * 0.2);
+    game.run(1.0);
+    let bot = game.spawn_walker(game.position(lift) + Vec3::Y * 0.15, ());
+    game.run(0.2);
+    assert_near(
+        game.position(bot),
+        game.position(lift) + Vec3::Y * (0.5 + STANDING),
+        0.02,
+    );
+}
+
+#[test]
 fn at_the_foot_of_a_steep_slope_it_stays_on_the_ground_and_every_jump_counts() {
     for degrees in [50f32, 60.0, 75.0, 85.0] {
         let mut game = Game::in_level(move |app| {

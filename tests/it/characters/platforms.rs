@@ -103,6 +103,30 @@ fn a_player_walks_across_a_sinking_deck_and_off_it_with_its_speed() {
 }
 
 #[test]
+fn a_player_keeps_its_place_on_a_lift_through_each_of_the_lifts_corrections() {
+    let mut game = Game::new(Link::BAD);
+    let lift = game.spawn(Prop::Paddle, Vec3::Y * 2.0);
+    game.actor_mut(SERVER, lift)
+        .get_mut::<Transform>()
+        .unwrap()
+        .scale = vec3(3.0, 0.2, 3.0);
+    let player = game.spawn_player(Vec3::Y * 2.5, ());
+    game.run(2.0);
+    let height = |game: &Game| {
+        let [rider, deck] =
+            [player, lift].map(|actor| game.get::<Transform>(CLIENT, actor).translation);
+        rider - deck
+    };
+    let place = height(&game);
+    for tick in 0..600u16 {
+        let speed = 2.0 * (f32::from(tick) / 30.0).sin();
+        game.actor_mut(SERVER, lift).insert(Glide(Vec3::Y * speed));
+        game.step();
+        assert_near(height(&game), place, 0.01);
+    }
+}
+
+#[test]
 fn a_moving_wall_shoves_a_standing_player_along() {
     let mut game = Game::new(Link::TYPICAL);
     let player = game.spawn_walker(Vec3::ZERO, ());

@@ -47,6 +47,12 @@ impl Piece<'_> {
         }
     }
 
+    pub fn translate(&mut self, by: Vec3) {
+        self.pose.translation += by;
+        self.bounds.min += Vec3A::from(by);
+        self.bounds.max += Vec3A::from(by);
+    }
+
     /// How far a ray goes before it hits, and the normal there.
     pub fn cast_ray(&self, from: Vec3, way: Vec3, most: f32) -> Option<(f32, Vec3)> {
         let from = self.pose.inverse_transform_point(from);

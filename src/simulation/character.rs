@@ -16,6 +16,7 @@ pub(crate) mod walk;
 
 mod advance;
 mod crouch;
+mod crush;
 mod ground;
 mod jump;
 mod modes;

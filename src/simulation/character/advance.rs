@@ -49,51 +49,6 @@ impl Support<'_, '_> {
 }
 
 impl<'a> Mover<'_, 'a> {
-    /// Frees the capsule from what it overlaps. Returns false if it is crushed.
-    pub fn leave_overlaps(&mut self) -> bool {
-        let (centre, stance) = (self.position(), self.near.stance);
-        let was_crushed = std::mem::take(&mut self.context.motion.memory.crushed);
-        if self.near.too_close(centre).next().is_none() {
-            return true;
-        }
-        // One that is caught by something must not come out on the far side of it.
-        let is_caught = was_crushed
-            || self
-                .near
-                .overlapping(centre)
-                .any(|(obstacle, _)| obstacle.shift != Vec3::ZERO);
-        let reach = if is_caught {
-            stance.radius / 2.0
-        } else {
-            6.0 * stance.half_height()
-        };
-        // Straight out is always safe, unless it has been crushed since it went in.
-        let overlaps = self.near.overlapping(centre).filter(|_| !was_crushed);
-        let depth = overlaps.map(|(_, gap)| -gap.distance).fold(0.0, f32::max);
-        self.look_around(depth);
-        let mut free = self.near.push_out(centre, depth + stance.radius / 2.0);
-        if free.is_none() {
-            self.look_around(reach);
-            free =
-                (self.near.push_out(centre, reach)).or_else(|| self.near.search_out(centre, reach));
-        }
-        if let Some(free) = free {
-            self.context.body.position = free;
-            return true;
-        }
-        let deepest =
-            (self.near.overlapping(centre)).min_by(|a, b| a.1.distance.total_cmp(&b.1.distance));
-        let Some(by) = deepest.map(|(obstacle, _)| obstacle.piece.entity) else {
-            return true;
-        };
-        if !was_crushed {
-            self.context.report(Incident::Crushed { by });
-        }
-        let motion = &mut self.context.motion;
-        (motion.memory.crushed, motion.velocity, motion.base) = (true, Vec3::ZERO, None);
-        false
-    }
-
     /// Moves by `travel`, and with its support. Returns the contacts on the way.
     pub fn advance(&mut self, travel: Vec3, support: Support<'_, 'a>) -> SmallVec<[Contact; 4]> {
         let (start, carry) = (self.position(), support.carry());

@@ -40,6 +40,11 @@ impl Surroundings<'_> {
             .filter(|(_, gap)| gap.distance < -DEPTH)
     }
 
+    /// The nearest free place within `reach`.
+    pub fn way_out(&self, centre: Vec3, reach: f32) -> Option<Vec3> {
+        (self.push_out(centre, reach)).or_else(|| self.search_out(centre, reach))
+    }
+
     /// The nearest free place within `reach`, by following the normals of what overlaps the capsule.
     /// In a tight spot it gives up the skin.
     pub fn push_out(&self, centre: Vec3, reach: f32) -> Option<Vec3> {
@@ -66,7 +71,7 @@ impl Surroundings<'_> {
 
     /// The nearest free place within `reach`, by trying rings of places. This is for overlaps whose
     /// normals disagree, as at the seam of two blocks.
-    pub fn search_out(&self, centre: Vec3, reach: f32) -> Option<Vec3> {
+    fn search_out(&self, centre: Vec3, reach: f32) -> Option<Vec3> {
         let turn = Quat::from_rotation_arc(Vec3::Y, self.stance.up);
         let ways = [1.0, 0.0, -1.0].into_iter().flat_map(|y| {
             [0.0, 1.0, -1.0]

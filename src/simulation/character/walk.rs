@@ -126,6 +126,7 @@ impl Mover<'_, '_> {
                 self.advance(self.context.motion.velocity * self.dt, Support::Free);
             }
         }
+        self.leave_presses();
         self.face();
         if let Some(pace) = exit_pace {
             let (velocity, most) = (self.context.motion.velocity, pace * self.run_speed());

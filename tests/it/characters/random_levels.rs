@@ -238,14 +238,10 @@ fn play(seed: u64) -> Result<(), String> {
         if now.has_crossed(&before) {
             return fault("it crossed a collider");
         }
-        // What moves into it on one step is dealt with, or crushes it, as the next begins.
-        let mut pairs = before.solids.iter().zip(&now.solids);
-        let is_held = |(then, solid): (&Solid, &Solid)| match solid.speed {
-            None if then.pose == solid.pose => now.is_inside(solid, 0.0),
-            None => before.is_inside(then, 0.0) && now.is_inside(solid, 0.0),
-            Some(_) => tick == 1799 && now.is_inside(solid, 0.0),
-        };
-        if !now.motion.is_crushed() && pairs.any(is_held) {
+        // Rapier lets a loose body sink in for a moment.
+        let is_held =
+            |solid: &Solid| (solid.speed.is_none() || tick == 1799) && now.is_inside(solid, 0.0);
+        if !now.motion.is_crushed() && now.solids.iter().any(is_held) {
             return fault("it is inside a collider");
         }
 

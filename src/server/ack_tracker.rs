@@ -87,6 +87,8 @@ pub(crate) struct AckTracker {
     /// Replicon's update tick in the client's previous acknowledgement. The client had every spawn
     /// up to that tick when it read any snapshot that it acknowledges later.
     acked_update: Option<RepliconTick>,
+    /// The replicon tick of the latest spawn of any actor.
+    latest_spawn: Option<RepliconTick>,
 }
 
 impl AckTracker {
@@ -105,6 +107,7 @@ impl AckTracker {
     /// Notes that replicon sent the actor's spawn with `state`, though perhaps only to another
     /// client.
     pub fn note_spawn(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
+        self.latest_spawn = Some(tick);
         match self.actors.get_mut(id.0) {
             // If the actor did respawn on this client, the client will report its baseline as
             // missing.
@@ -121,7 +124,12 @@ impl AckTracker {
 
     /// Starts sending an actor that is visible to the client, though no spawn was seen to be sent.
     pub fn add_without_spawn(&mut self, id: ActorId, state: &Arc<Packed>) {
-        self.actors.insert(id.0, SentActor::new(state, None));
+        // One that was withheld may have an earlier spawn still on its way.
+        let actor = SentActor {
+            spawning: self.latest_spawn,
+            ..SentActor::new(state, None)
+        };
+        self.actors.insert(id.0, actor);
         self.resend(id);
     }
 

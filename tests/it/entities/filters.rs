@@ -112,3 +112,20 @@ fn a_filter_that_hides_all_but_some_components_lets_movement_through() {
     game.run(1.0);
     assert_eq!(game.count::<Health>(CLIENT), 2);
 }
+
+#[test]
+fn an_actor_that_is_spawned_withheld_and_shown_again_during_an_outage_is_followed() {
+    for outage_ticks in 150..160 {
+        let mut game = filtered(Correction::Predict);
+        game.set_link(0, Link::DEAD);
+        let actor = game.spawn(Prop::Crate, Vec3::Y * 2.0);
+        game.run(0.1);
+        game.actor_mut(SERVER, actor).insert(Fog);
+        (0..outage_ticks).for_each(|_| game.step());
+
+        game.set_link(0, Link::BAD);
+        game.actor_mut(SERVER, actor).remove::<Fog>();
+        game.run(4.0);
+        game.assert_matches(actor);
+    }
+}

@@ -22,8 +22,8 @@ pub(crate) struct Gathered {
     pub extra: ExtraValues,
     /// Whether an extra value has changed since the actor was last gathered.
     pub extra_changed: bool,
-    /// The latest pose that lag compensation recorded.
-    pub last_sample: Option<PoseSample>,
+    /// The latest pose that lag compensation recorded. Boxed, since it records only for remote players.
+    pub last_sample: Option<Box<PoseSample>>,
     /// Whether input or movement rules drive the actor, so that its path cannot be extrapolated.
     pub has_rules: bool,
     /// How far the actor extends from its origin.

@@ -67,7 +67,8 @@ pub(crate) struct Smoother {
     slow_for: Duration,
     /// The translation and rotation of the previous step.
     last_step: (Vec3A, Vec3),
-    wall: Option<Wall>,
+    /// Boxed, since few actors ever have one.
+    wall: Option<Box<Wall>>,
     /// How far corrections have moved the actor since the latest step.
     jumped: Vec3,
 }
@@ -181,11 +182,11 @@ impl Smoother {
 
     /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
     pub fn stop_at(&mut self, point: Vec3, heading: Vec3) {
-        self.wall = Some(Wall {
+        self.wall = Some(Box::new(Wall {
             point: point.into(),
             inwards: heading.normalize_or_zero().into(),
             left: WALL_MEMORY,
-        });
+        }));
     }
 
     pub fn shift(&mut self, by: Vec3A) {
@@ -326,11 +327,9 @@ impl Smoother {
             false => 0.0,
         };
         self.fading_for += frame;
-        self.wall = self.wall.and_then(|wall| {
-            Some(Wall {
-                left: wall.left.checked_sub(frame)?,
-                ..wall
-            })
+        self.wall = self.wall.take().and_then(|mut wall| {
+            wall.left = wall.left.checked_sub(frame)?;
+            Some(wall)
         });
         self.slow_for = self.slow_for.saturating_sub(frame);
     }
@@ -338,15 +337,16 @@ impl Smoother {
     /// The pose to draw when `share` of a step has passed since `step`.
     pub fn drawn(&self, step: u64, share: f32) -> Isometry3d {
         let base = self.between_steps(step, share);
-        let overshoot =
-            self.wall
-                .filter(|_| self.space == Some(None))
-                .map_or(Vec3A::ZERO, |wall| {
-                    let room = (wall.point - self.centre_at(base))
-                        .dot(wall.inwards)
-                        .max(0.0);
-                    wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
-                });
+        let overshoot = self
+            .wall
+            .as_ref()
+            .filter(|_| self.space == Some(None))
+            .map_or(Vec3A::ZERO, |wall| {
+                let room = (wall.point - self.centre_at(base))
+                    .dot(wall.inwards)
+                    .max(0.0);
+                wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
+            });
         let rotation = turned(base.rotation, self.turn);
         let swing = Vec3A::from(arm(base.rotation, self.centre) - arm(rotation, self.centre));
         Isometry3d::new(

@@ -81,7 +81,7 @@ pub(crate) fn note_size(
     if let Some(sample) = gathered
         .get(resized.actor)
         .ok()
-        .and_then(|own| own.last_sample)
+        .and_then(|own| own.last_sample.as_deref().copied())
     {
         let history = histories.0.entry(resized.actor).or_default();
         if history
@@ -132,7 +132,7 @@ pub(crate) fn record(
         (_, false) => return histories.0.clear(),
         (false, true) => {
             for (actor, mut gathered) in &mut actors {
-                gathered.last_sample = Some(sample_of(actor, &gathered));
+                gathered.last_sample = Some(Box::new(sample_of(actor, &gathered)));
             }
         }
         (true, true) => {}
@@ -145,10 +145,11 @@ pub(crate) fn record(
         if !is_finite_pose(sample.pose) {
             continue;
         }
-        let resting = gathered.last_sample.replace(sample).map(|last| PoseSample {
+        let resting = gathered.last_sample.as_deref().map(|&last| PoseSample {
             tick: tick - 1,
             ..last
         });
+        **gathered.last_sample.get_or_insert_with(|| Box::new(sample)) = sample;
         let history = histories.0.entry(actor).or_insert_with(|| PoseHistory {
             from_spawn: resting.is_none(),
             samples: resting.into_iter().collect(),

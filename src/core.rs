@@ -10,6 +10,7 @@ pub(crate) mod path;
 pub(crate) mod pose;
 pub(crate) mod precision;
 pub(crate) mod problems;
+pub(crate) mod remote;
 pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod smoothing;

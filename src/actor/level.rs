@@ -14,6 +14,8 @@ use bevy::{
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::core::remote::Remote;
+
 /// The most signatures that a peer remembers as despawned.
 const MAX_DESPAWNED: usize = 1 << 16;
 /// The most signatures in one [`LevelQuery`].

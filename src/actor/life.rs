@@ -17,6 +17,7 @@ use super::movement::ReplicatedMovement;
 use super::{gathered::Gathered, net_actor::NetActor, set_pose::PoseWriter, spawn::Spawn};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::param::with_param;
+use crate::core::remote::Remote;
 use crate::physics::sync::reread_components;
 use crate::wire::state::Mode;
 

@@ -2,12 +2,12 @@
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_rapier3d::prelude::*;
-use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::extra_values::{self, Unpack};
 use super::{attachment::Attachment, net_actor::NetActor, set_pose::PoseWriter};
 use crate::core::hierarchy::{descendants, lineage};
+use crate::core::remote::Remote;
 use crate::core::{param::with_param, problems, sets::ActorSystems};
 
 /// How many of an actor's colliders have a bit.

@@ -31,21 +31,13 @@ pub fn course(_: &mut Runs) -> Vec<Check> {
             let worst = steps.iter().map(metres).fold(0.0, f32::max);
             [large as f64 / steps.len() as f64, worst.into()].map(|figure| 100.0 * figure)
         };
-        let ([share, worst], [world_share, world_worst]) =
-            (figures(|step| step.on_base), figures(|step| step.in_world));
+        let ([share, worst], [share_on_base, worst_on_base]) =
+            (figures(|step| step.in_world), figures(|step| step.on_base));
         [
             ("% of ticks corrected over 1 cm", share, Target::Under(0.5)),
             ("largest correction, cm", worst, Target::AtMost(10.0)),
-            (
-                "% over 1 cm, with the lift's own",
-                world_share,
-                Target::None,
-            ),
-            (
-                "largest, with the lift's own, cm",
-                world_worst,
-                Target::None,
-            ),
+            ("% over 1 cm, on its base", share_on_base, Target::None),
+            ("largest on its base, cm", worst_on_base, Target::None),
         ]
         .map(|(figure, value, target)| {
             Check::new(format_args!("Course, `{name}`"), figure, value, target)

@@ -58,6 +58,7 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<root_motion::RootMotionCurves>()
         .add_observer(events::hear)
         .add_observer(motion::halt)
+        .add_observer(motion::leave_base)
         .add_systems(
             FixedPreUpdate,
             (fit_capsules, abilities::check_abilities).after(ApplyAttachments),

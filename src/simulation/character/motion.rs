@@ -1,6 +1,7 @@
 //! How a character is moving.
 
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::RigidBodyDisabled;
 
 use serde::{Deserialize, Serialize};
 
@@ -123,6 +124,16 @@ impl CharacterMotion {
         self.velocity.is_finite()
             && self.acceleration.is_finite()
             && (self.yaw + self.pitch).is_finite()
+    }
+}
+
+/// Takes a character off its base when its body is disabled, since nothing carries it then.
+pub(crate) fn leave_base(
+    add: On<Add, RigidBodyDisabled>,
+    mut characters: Query<&mut CharacterMotion>,
+) {
+    if let Ok(mut motion) = characters.get_mut(add.entity) {
+        motion.base = None;
     }
 }
 

@@ -193,3 +193,17 @@ fn a_player_rides_attached_and_leaves_with_the_velocity_given() {
     assert!((game.position(player).y - STANDING).abs() < 0.005);
     game.assert_matches(player);
 }
+
+#[test]
+fn a_character_whose_body_is_disabled_is_left_behind_by_its_deck() {
+    let (mut game, deck, player) = on_deck(Correction::Predict);
+    game.actor_mut(SERVER, player).insert(RigidBodyDisabled);
+    game.run(1.0);
+
+    game.actor_mut(SERVER, deck).insert(Glide(Vec3::Z));
+    game.run(2.0);
+
+    for peer in [CLIENT, WATCHER] {
+        game.assert_matches_on(peer, player);
+    }
+}

@@ -133,6 +133,8 @@ impl Presenter<'_, '_> {
                 Presence::Hidden
             } else if facts.is_lasting
                 && (facts.is_kept
+                    // Its carrier may never come in range, and the client's own copy must not stay.
+                    || is_level && carrier().is_some()
                     || interest.offered.contains_key(&entity)
                     || had && (interest.named.contains(&entity) || self.is_own(client, entity)))
             {

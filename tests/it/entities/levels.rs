@@ -137,3 +137,30 @@ fn a_client_that_joins_while_a_level_actor_is_disabled_learns_what_becomes_of_it
         }
     }
 }
+
+#[test]
+fn a_level_actor_that_is_carried_out_of_range_is_absent_for_a_client_that_joins() {
+    let mut game = game_with(|_, _| {});
+    let door = load_door(&mut game, SERVER);
+    let carrier = game.spawn(Prop::Marker, Vec3::X * 500.0);
+    game.actor_mut(SERVER, door)
+        .attach(carrier, AttachPose::Snap);
+    game.run(1.0);
+    game.server()
+        .add_observer(|add: On<Add, AuthorizedClient>, mut commands: Commands| {
+            commands.spawn(Viewer(ClientId::Client(add.entity)));
+        });
+    game.disconnect(0);
+    game.step();
+
+    let own = load_door(&mut game, CLIENT);
+    game.connect(0);
+    game.run(2.0);
+
+    assert_eq!(game.find(CLIENT, door), Some(own));
+    assert!(game.actor(CLIENT, door).contains::<ActorAbsent>());
+    game.actor_mut(SERVER, carrier)
+        .teleport(Vec3::Y, Quat::IDENTITY);
+    game.run(2.0);
+    assert_near(game.mesh(CLIENT, door).translation, Vec3::Y, 0.005);
+}

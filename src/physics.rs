@@ -32,7 +32,9 @@ use bevy_rapier3d::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(sync::drop_cloned_body)
+    app.add_message::<sync::ColliderLost>()
+        .add_observer(sync::note_lost_collider)
+        .add_observer(sync::drop_cloned_body)
         .add_observer(sync::drop_cloned_collider)
         .add_systems(PreStartup, setup::check_rapier)
         .add_systems(

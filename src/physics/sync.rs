@@ -33,11 +33,38 @@ pub(crate) fn mark_changed_trees(
     });
 }
 
+/// A body is about to lose a collider. Rapier means to report this, but forgets the collider first.
+#[derive(Message)]
+pub(crate) struct ColliderLost(Entity);
+
+pub(crate) fn note_lost_collider(
+    remove: On<Remove, RapierColliderHandle>,
+    mut lost: MessageWriter<ColliderLost>,
+    handles: Query<&RapierColliderHandle, Allow<Disabled>>,
+    physics: Option<Physics>,
+) {
+    if let (Ok(handle), Some(scene)) = (
+        handles.get(remove.entity),
+        physics.as_ref().map(Physics::scene),
+    ) && let Some(collider) = scene.colliders.get(handle.0)
+    {
+        lost.write_batch(
+            scene
+                .parent_of(collider)
+                .and_then(Body::entity)
+                .map(ColliderLost),
+        );
+    }
+}
+
 /// Finds the bodies whose colliders have changed, with no pass over all bodies.
 #[derive(SystemParam)]
 pub(crate) struct Reshaped<'w, 's> {
-    /// Rapier writes one when a collider is removed, or has a new shape or scale.
+    /// Rapier writes one when a collider has a new shape or scale.
     modified: Option<MessageReader<'w, 's, MassModifiedMessage>>,
+    lost: MessageReader<'w, 's, ColliderLost>,
+    /// The last run's losses. They wait for one step, by when Rapier has removed the collider.
+    lost_before: Local<'s, Vec<Entity>>,
     parts: Query<'w, 's, &'static RapierColliderHandle, MovedPart>,
 }
 
@@ -54,8 +81,11 @@ impl Reshaped<'_, '_> {
         let modified = self.modified.iter_mut().flat_map(MessageReader::read);
         let parents = (self.parts.iter())
             .filter_map(|handle| scene.parent_of(scene.colliders.get(handle.0)?));
-        let mut bodies: Vec<_> = modified
-            .filter_map(|body| physics.body(body.0))
+        let lost = self.lost.read().map(|lost| lost.0).collect();
+        let earlier = std::mem::replace(&mut *self.lost_before, lost);
+        let mut bodies: Vec<_> = (modified.map(|body| body.0))
+            .chain(earlier)
+            .filter_map(|body| physics.body(body))
             .chain(parents)
             .collect();
         bodies.sort_unstable_by_key(|body| body.entity());

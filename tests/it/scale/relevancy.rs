@@ -221,3 +221,20 @@ fn a_sleeping_body_stays_put_while_what_it_rests_on_is_out_of_range() {
         game.assert_quiet_for(1.0, &stack[1..]);
     }
 }
+
+#[test]
+fn a_body_reaches_no_further_than_its_own_edge_once_a_piece_is_unwelded() {
+    let (mut game, _) = short_sighted(Link::TYPICAL);
+    let [piece, root] = [10.0, 40.0].map(|x| game.spawn(Prop::Crate, vec3(x, 0.5, 0.0)));
+    game.run(0.5);
+    game.actor_mut(SERVER, piece).weld(root);
+    game.run(1.0);
+    assert!(has(&game, root));
+
+    game.shove(SERVER, root, Vec3::Y * 3.0);
+    game.run(0.1);
+    game.actor_mut(SERVER, piece).unweld();
+    game.run(4.0);
+
+    assert!(!has(&game, root));
+}

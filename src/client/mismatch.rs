@@ -13,6 +13,15 @@ use crate::wire::state::{HUNDREDTHS, Meta, Mode, mass_code, mass_of_code};
 /// This many corrections within [`PERIOD`] count as constant.
 const OFTEN: u8 = 4;
 const PERIOD: Duration = Duration::from_secs(3);
+/// While the game changes a body, the peers differ until the change, or a new part, has arrived.
+const SETTLING: Duration = Duration::from_secs(1);
+
+/// An actor's corrections since its mass last changed on either peer.
+pub(crate) struct Streak {
+    since: Duration,
+    count: u8,
+    masses: [u16; 2],
+}
 
 /// The first physical property that differs from the server's: a problem key and a description.
 fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static str, String)> {
@@ -42,29 +51,34 @@ fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static 
 }
 
 pub(crate) fn watch(
-    mut counts: Local<(Duration, EntityHashMap<(u8, [u16; 2])>)>,
+    mut streaks: Local<(Duration, EntityHashMap<Streak>)>,
     mut corrections: MessageReader<ActorCorrected>,
     actors: Query<(NameOrEntity, &SnapshotBuffer)>,
     physics: Physics,
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
-    let (since, counts) = &mut *counts;
+    let (since, streaks) = &mut *streaks;
     if time.elapsed() > *since + PERIOD {
         *since = time.elapsed();
-        counts.clear();
+        streaks.clear();
     }
     for &ActorCorrected { entity, .. } in corrections.read() {
         let (Ok((name, buffer)), Some(body)) = (actors.get(entity), physics.body(entity)) else {
             continue;
         };
-        // While the game changes a body, the peers differ only for a trip.
         let masses = [buffer.newest().meta.mass, mass_code(body.mass())];
-        let (count, seen) = counts.entry(entity).or_default();
-        *count = match std::mem::replace(seen, masses) == masses {
-            true => count.saturating_add(1),
-            false => 1,
+        let fresh = || Streak {
+            since: time.elapsed(),
+            count: 0,
+            masses,
         };
-        if *count == OFTEN && body.is_dynamic() && buffer.newest().meta.mode == Mode::Physics {
+        let streak = streaks.entry(entity).or_insert_with(fresh);
+        if streak.masses != masses {
+            *streak = fresh();
+        }
+        streak.count = streak.count.saturating_add(1);
+        let is_constant = streak.count >= OFTEN && time.elapsed() >= streak.since + SETTLING;
+        if is_constant && body.is_dynamic() && buffer.newest().meta.mode == Mode::Physics {
             let gravity = physics.scene().gravity_on(body);
             if let Some((kind, what)) = difference(body, gravity, &buffer.newest().meta) {
                 problems.report_once(kind, || {

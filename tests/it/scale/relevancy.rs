@@ -238,3 +238,23 @@ fn a_body_reaches_no_further_than_its_own_edge_once_a_piece_is_unwelded() {
 
     assert!(!has(&game, root));
 }
+
+#[test]
+fn a_piece_that_is_welded_on_from_out_of_range_causes_no_warning() {
+    for wait in 0..12 {
+        let (mut game, _) = short_sighted(Link::BAD);
+        let [root, piece] = [10.0, 40.0].map(|x| game.spawn(Prop::Crate, vec3(x, 0.5, 0.0)));
+        game.run(1.0 + wait as f32 * 0.05);
+
+        game.actor_mut(SERVER, piece).weld(root);
+        game.shove(SERVER, root, vec3(0.0, 5.0, 3.0));
+        game.actor_mut(SERVER, root)
+            .get_mut::<Velocity>()
+            .unwrap()
+            .angular = Vec3::Y;
+        game.run(2.0);
+
+        let problems = game.world(CLIENT).resource::<ActorProblems>();
+        assert_eq!(problems.iter().next(), None);
+    }
+}

@@ -14,7 +14,7 @@ use crate::wire::{ack::Ack, id::ActorId, record::KEPT_STATES, state::Packed};
 pub(crate) struct SentActor {
     /// The state last sent, from which the client extrapolates.
     pub sent: Arc<Packed>,
-    /// Set when `sent` was lost, so that the actor is due even if it has not changed.
+    /// Set when `sent` was or may be lost, so that the actor is due even if it has not changed.
     pub needs_resend: bool,
     /// For how many send ticks the actor has been due, but left out for lack of budget.
     pub ticks_waited: u16,

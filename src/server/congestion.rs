@@ -34,6 +34,10 @@ impl Congestion {
         self.limit.unwrap_or(f32::MAX)
     }
 
+    pub fn is_limiting(&self) -> bool {
+        self.limit.is_some()
+    }
+
     pub fn count(&mut self, arrived: u32, lost: u32) {
         (self.arrived, self.lost) = (self.arrived + arrived, self.lost + lost);
     }

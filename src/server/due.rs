@@ -70,6 +70,7 @@ impl SendTick<'_> {
             buffers,
             interest,
             control,
+            loss,
             ..
         } = connection;
         let interval = self.header.step.as_secs_f32() * f32::from(self.header.interval);
@@ -81,6 +82,7 @@ impl SendTick<'_> {
                 .is_some_and(|entry| !entry.has_changed())
         });
         buffers.due.clear();
+        buffers.repeats.clear();
         let changed = self.registry.changed.iter().map(|changed| changed.id);
         for id in changed.chain(buffers.candidates.iter().copied()) {
             let Some(actor) = acks.actor(id) else {
@@ -106,6 +108,9 @@ impl SendTick<'_> {
                 acks.forget(id);
                 buffers.withheld.push(id);
                 continue;
+            }
+            if deviation.is_worth_repeating(*loss, self.settings.tolerance) {
+                buffers.repeats.push(id);
             }
             let distance = self
                 .registry

@@ -57,6 +57,12 @@ impl Deviation {
     pub fn is_due(&self, tolerance: f32) -> bool {
         self.forced || self.moved && self.error > tolerance
     }
+
+    /// Whether the error that a lost record would leave, times the chance of that, is itself over
+    /// the tolerance. Learning of the loss would take a round trip.
+    pub fn is_worth_repeating(&self, loss: f32, tolerance: f32) -> bool {
+        self.error * loss > tolerance
+    }
 }
 
 /// Waiting raises any priority without bound, and every other factor is bounded, so nothing starves.

@@ -24,6 +24,8 @@ pub(crate) struct SendBuffers {
     /// Unchanged actors from the backlog, to check along with the changed ones.
     pub candidates: Vec<ActorId>,
     pub due: Vec<DueRecord>,
+    /// The due actors whose records are worth sending again on the next send tick.
+    pub repeats: Vec<ActorId>,
     /// Each joint group that is due, with its priority.
     pub groups: Vec<(u32, f32)>,
     /// This send tick's encoded records, end to end.

@@ -45,6 +45,12 @@ impl SendTick<'_> {
         {
             self.write(connection, tolerance, complete);
         }
+        // Repeats only use room that is spare.
+        if complete && !connection.congestion.is_limiting() {
+            for &id in &connection.buffers.repeats {
+                connection.acks.resend(id);
+            }
+        }
     }
 
     /// Encodes the most urgent records that the budget has room for, and defers the rest. Returns

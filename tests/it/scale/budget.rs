@@ -236,3 +236,43 @@ fn a_client_may_ask_for_a_tighter_tolerance_but_not_a_looser_one() {
         "{records:?}"
     );
 }
+
+/// Reverses a fast actor again and again. Returns how many ticks each reversal took to reach the
+/// client, and how many records that took in all.
+fn reversals(link: Link, count: usize) -> (Vec<i32>, u64) {
+    let mut game = Game::new(link);
+    let marker = game.spawn_with(Prop::Marker, Vec3::Y, Glide(Vec3::X * 6.0));
+    game.run(10.0);
+    let before = game.stats().records;
+    let delays = (0..count).map(|_| {
+        let mut actor = game.actor_mut(SERVER, marker);
+        actor.get_mut::<Glide>().unwrap().0 *= -1.0;
+        let heading = actor.get::<Glide>().unwrap().0;
+        let tick = |game: &Game| game.world(SERVER).resource::<ActorClock>().tick();
+        let start = tick(&game);
+        game.run_until(3.0, "the reversal", |game| {
+            let heard = game.get::<ReplicatedMovement>(CLIENT, marker);
+            heard.linear_velocity.dot(heading) > 0.0
+        });
+        let delay = tick(&game).since(start);
+        game.run(0.4);
+        delay
+    });
+    (delays.collect(), game.stats().records - before)
+}
+
+#[test]
+fn a_surprise_that_is_lost_does_not_wait_a_round_trip() {
+    let (delays, _) = reversals(Link::BAD, 200);
+
+    // One in ten is lost. A trip takes up to 9 ticks, and a send comes every 3.
+    let late = delays.iter().filter(|&&ticks| ticks > 18).count();
+    assert!(late <= 8, "{late} of {delays:?}");
+}
+
+#[test]
+fn a_surprise_is_sent_once_on_a_link_that_loses_nothing() {
+    let (_, records) = reversals(Link::PERFECT, 50);
+
+    assert!((50..75).contains(&records), "{records}");
+}

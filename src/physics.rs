@@ -27,7 +27,7 @@ pub(crate) mod tethers;
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
-    plugin::systems::{writeback_mass_properties, writeback_rigid_bodies},
+    plugin::systems::{sync_removals, writeback_mass_properties, writeback_rigid_bodies},
     prelude::*,
 };
 
@@ -44,6 +44,14 @@ pub(crate) fn plugin(app: &mut App) {
                 .in_set(PhysicsSet::Writeback)
                 .before(writeback_mass_properties)
                 .before(sync::AfterWriteback),
+        )
+        .add_systems(
+            PostUpdate,
+            (
+                sync::reapply_restored::<ColliderDisabled>,
+                sync::reapply_restored::<RigidBodyDisabled>,
+            )
+                .after(sync_removals),
         )
         .add_systems(
             FixedFirst,

@@ -1,5 +1,6 @@
 //! Helps Rapier's plugin to keep its world in step with the ECS.
 
+use bevy::ecs::component::Mutable;
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::ecs::message::MessageCursor;
 use bevy::{ecs::system::SystemParam, prelude::*, transform::components::TransformTreeChanged};
@@ -31,6 +32,19 @@ pub(crate) fn mark_changed_trees(
             entity = child_of.parent();
         }
     });
+}
+
+/// Has Rapier read again a `C` that was removed and then restored. Its plugin acts on a removal a
+/// second time in `PostUpdate`, after the step that applied the new `C`, and so undoes it.
+pub(crate) fn reapply_restored<C: Component<Mutability = Mutable>>(
+    mut removed: RemovedComponents<C>,
+    mut restored: Query<&mut C>,
+) {
+    for entity in removed.read() {
+        if let Ok(mut component) = restored.get_mut(entity) {
+            component.set_changed();
+        }
+    }
 }
 
 /// A body is about to lose a collider. Rapier means to report this, but forgets the collider first.

@@ -188,6 +188,26 @@ fn a_character_that_is_switched_off_stops_where_the_server_has_it(correction: Co
 }
 
 #[test]
+fn a_switch_that_is_removed_and_restored_in_one_frame_stays_off() {
+    fn check<Off: Component + Default>() {
+        let mut game = game_under(Correction::Predict);
+        let door = game.spawn(Prop::Paddle, Vec3::Y * 2.0);
+        game.actor_mut(SERVER, door).insert(Off::default());
+        game.run(1.0);
+
+        for peer in [SERVER, CLIENT] {
+            game.actor_mut(peer, door)
+                .remove::<Off>()
+                .insert(Off::default());
+            game.run(1.0);
+            assert!(!is_solid(&mut game, peer, Vec3::Y * 2.0), "{peer:?}");
+        }
+    }
+    check::<ColliderDisabled>();
+    check::<RigidBodyDisabled>();
+}
+
+#[test]
 fn an_interpolated_spawn_is_not_solid_before_it_is_drawn() {
     let mut game = game_under(Correction::Interpolate);
     let actor = game.spawn(Prop::Paddle, Vec3::Y * 2.0);

@@ -25,7 +25,9 @@ pub(crate) fn attach(
     pose: AttachPose,
     welded: bool,
 ) -> bool {
-    let refusal = if world.get::<NetActor>(parent).is_none() {
+    let refusal = if world.get::<NetActor>(actor).is_none() {
+        Some("it has no `NetActor`, so clients could not be told. Insert one first.".into())
+    } else if world.get::<NetActor>(parent).is_none() {
         Some(format!(
             "{parent} does not exist, or has no `NetActor`. Only an actor can be a parent."
         ))
@@ -99,7 +101,10 @@ pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
         );
     }
     // A piece that is welded elsewhere is unwelded first, taking its share of the momentum.
-    if !lineage(world, root).any(|above| above == piece) && world.get::<NetActor>(root).is_some() {
+    let are_actors = [piece, root]
+        .iter()
+        .all(|&each| world.get::<NetActor>(each).is_some());
+    if are_actors && !lineage(world, root).any(|above| above == piece) {
         unweld(world, piece);
     }
     let whole = body_above(world, root);

@@ -189,6 +189,22 @@ fn a_parent_must_be_an_actor() {
 }
 
 #[test]
+fn what_is_no_longer_an_actor_is_not_welded() {
+    let mut game = Game::new(Link::TYPICAL);
+    let root = game.spawn_resting_crate();
+    let piece = game.spawn(Prop::Paddle, Vec3::Y * 5.0);
+    game.run(1.0);
+    game.actor_mut(SERVER, piece).remove::<NetActor>();
+    game.run(1.0);
+
+    game.actor_mut(SERVER, piece).weld(root);
+
+    assert!(!game.actor(SERVER, piece).contains::<Attachment>());
+    game.assert_quiet_for(1.0, &[root]);
+    game.assert_messages(SERVER, &["it has no `NetActor`"]);
+}
+
+#[test]
 fn a_client_cannot_attach() {
     let mut game = Game::new(Link::TYPICAL);
     let parent = game.spawn(Prop::Paddle, Vec3::Y * 5.0);

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    common::view::{Figure, KeyHelpExt, Workshop, meshes},
+    common::view::{Figure, KeyHelpExt, Orbit, Workshop, meshes},
     course::layout::{Kind, Part},
     course::rules::ROLL_TIME,
 };
@@ -17,7 +17,13 @@ const RUNG_GAP: f32 = 0.4;
 pub fn plugin(app: &mut App) {
     app.key_help("C", "crouch, dive")
         .add_observer(dress)
+        .add_systems(PostStartup, avoid_scenery)
         .add_systems(Update, tumble);
+}
+
+/// The course has a roof, and a ledge that hangs over the planet.
+fn avoid_scenery(mut camera: Single<&mut Orbit>) {
+    camera.avoids_scenery = true;
 }
 
 fn dress(add: On<Add, Part>, parts: Query<&Part>, mut commands: Commands, mut workshop: Workshop) {

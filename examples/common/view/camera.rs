@@ -7,6 +7,7 @@ use bevy::{
     math::DVec3,
     prelude::*,
 };
+use bevy_rapier3d::prelude::{QueryFilter, ReadRapierContext};
 use bevy_replicon_actors::prelude::*;
 
 use super::{KeyHelpExt, Look};
@@ -17,6 +18,10 @@ const FOCUS: DVec3 = DVec3::new(0.0, -1.8, 0.0);
 const OVERVIEW: f32 = 4.0;
 /// Metres above the player's centre.
 const HEADROOM: f32 = 1.0;
+/// Metres that the camera keeps in front of scenery that would hide the player.
+const CLEARANCE: f32 = 0.3;
+/// Scenery within this many metres is ignored, since the player would then fill the view.
+const NEAREST: f32 = 1.5;
 /// How quickly the camera swings behind a vehicle, and glides to a new actor.
 const CATCH_UP_PER_SECOND: f32 = 4.0;
 const RADIANS_PER_SECOND: f32 = 2.0;
@@ -59,6 +64,8 @@ pub struct Orbit {
     pub distance: f32,
     /// Whether it swings behind an actor that is not a character.
     pub chases: bool,
+    /// Whether it comes closer when fixed scenery would hide the player.
+    pub avoids_scenery: bool,
     /// The actor that the overview shows, if the scene moves.
     pub landmark: Option<Entity>,
     overview: bool,
@@ -90,6 +97,7 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
             pitch: 0.45,
             distance: 10.0,
             chases: true,
+            avoids_scenery: false,
             landmark: None,
             overview: false,
             followed: None,
@@ -135,6 +143,7 @@ fn place(
     origin: Res<WorldOrigin>,
     own: Query<(Entity, &DrawnPose, Has<Character>), With<LocallyControlled>>,
     poses: Query<&DrawnPose>,
+    rapier: ReadRapierContext,
     camera: Single<(&mut Orbit, &mut Transform)>,
 ) {
     let (mut orbit, mut transform) = camera.into_inner();
@@ -162,7 +171,8 @@ fn place(
 
     let landmark = orbit.landmark.and_then(|actor| poses.get(actor).ok());
     let centre = landmark.map_or(origin.to_local(FOCUS), |drawn| drawn.translation);
-    let (focus, distance, tilt) = match followed(&orbit).filter(|_| !orbit.overview) {
+    let player = followed(&orbit).filter(|_| !orbit.overview);
+    let (focus, distance, tilt) = match player {
         Some(at) => (
             at + orbit.glide + orbit.tilt * Vec3::Y * HEADROOM,
             orbit.distance,
@@ -172,6 +182,16 @@ fn place(
     };
     transform.rotation = tilt * Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
     transform.translation = focus + transform.back() * distance;
+
+    if let (Some(at), true, Ok(rapier)) = (player, orbit.avoids_scenery, rapier.single()) {
+        let (way, length) = (transform.translation - at).normalize_and_length();
+        let scenery = QueryFilter::only_fixed().exclude_sensors();
+        if let Some((_, free)) = rapier.cast_ray(at, way, length, true, scenery)
+            && free > NEAREST
+        {
+            transform.translation = at + way * (free - CLEARANCE);
+        }
+    }
 }
 
 /// The same angle, within half a turn of zero.

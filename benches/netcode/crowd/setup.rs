@@ -22,6 +22,9 @@ const RANGE_METRES: f32 = 50.0;
 const LISTENER_HERTZ: f64 = 20.0;
 /// Long enough for every body to fall asleep.
 const SETTLING_TICKS: u32 = 150;
+/// The level is built before the bodies. Rapier pays more for a new contact with a floor that it
+/// was given first, and Bevy's order within one tick would differ from one method to the next.
+const LEVEL_TICKS: u32 = 2;
 const STOREY_METRES: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -96,7 +99,12 @@ impl Crowd {
     pub fn start(self) -> TestNet {
         eprintln!("measuring {self:?}");
         let mut net = TestNet::new(Link::TYPICAL, 1, move |app, peer| self.build(app, peer));
-        net.run_for(STEP * SETTLING_TICKS);
+        net.run_for(STEP * LEVEL_TICKS);
+        match self.method.uses_actors() {
+            true => add_bodies(net.server(), self.storeys, NetActor::default()),
+            false => add_bodies(net.server(), self.storeys, Replicated),
+        }
+        net.run_for(STEP * (SETTLING_TICKS - LEVEL_TICKS));
 
         // Joining is not measured, and the largest worlds take long at the default budget.
         net.server().insert_resource(BudgetSettings {
@@ -161,7 +169,7 @@ impl Crowd {
                         range: RANGE_METRES,
                         ..default()
                     });
-                add_world(app, self.storeys, NetActor::default());
+                add_level(app);
             }
             true if is_watcher => {
                 app.add_plugins(ActorPlugins);
@@ -172,7 +180,7 @@ impl Crowd {
                 app.add_plugins(ActorPlugins.build().disable::<ActorSmoothingPlugin>());
                 add_rapier(app);
             }
-            false if is_server => add_world(app, self.storeys, Replicated),
+            false if is_server => add_level(app),
             false => {}
         }
         if !is_server && !is_watcher {
@@ -191,15 +199,20 @@ fn only_listen(app: &mut App) {
 
 /// The scene on Rapier alone, with its script about to begin.
 pub fn offline(storeys: usize) -> App {
-    let mut app = offline_app(|app| add_world(app, storeys, ()));
-    (0..SETTLING_TICKS).for_each(|_| app.update());
+    let mut app = offline_app(add_level);
+    (0..LEVEL_TICKS).for_each(|_| app.update());
+    add_bodies(&mut app, storeys, ());
+    (LEVEL_TICKS..SETTLING_TICKS).for_each(|_| app.update());
     app.insert_resource(Script::new(Scene::Crowd));
     app
 }
 
-fn add_world(app: &mut App, storeys: usize, marker: impl Bundle + Clone) {
+fn add_level(app: &mut App) {
     add_physics(app, Scene::Crowd);
     app.add_plugins(stopwatch::plugin);
+}
+
+fn add_bodies(app: &mut App, storeys: usize, marker: impl Bundle + Clone) {
     Scene::Crowd.start(app, marker.clone());
     let world = app.world_mut();
     // Held back, so that however long joining takes, all are measured on the same ticks of it.

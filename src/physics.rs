@@ -27,7 +27,7 @@ pub(crate) mod tethers;
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
-    plugin::systems::{sync_removals, writeback_mass_properties, writeback_rigid_bodies},
+    plugin::systems::{writeback_mass_properties, writeback_rigid_bodies},
     prelude::*,
 };
 
@@ -51,7 +51,7 @@ pub(crate) fn plugin(app: &mut App) {
                 sync::reapply_restored::<ColliderDisabled>,
                 sync::reapply_restored::<RigidBodyDisabled>,
             )
-                .after(sync_removals),
+                .after(TransformSystems::Propagate),
         )
         .add_systems(
             FixedFirst,

@@ -16,6 +16,23 @@ use crate::core::{pose, problems};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::MAX_SOCKET;
 
+/// Why the actor cannot be attached to this parent and socket, if it cannot.
+fn refusal(world: &World, actor: Entity, parent: Entity, socket: Option<&str>) -> Option<String> {
+    if world.get::<NetActor>(actor).is_none() {
+        Some("it has no `NetActor`, so clients could not be told. Insert one first.".into())
+    } else if world.get::<NetActor>(parent).is_none() {
+        Some(format!(
+            "{parent} does not exist, or has no `NetActor`. Only an actor can be a parent."
+        ))
+    } else if socket.is_some_and(|name| !(1..=MAX_SOCKET).contains(&name.len())) {
+        Some(format!(
+            "a socket's name must have 1 to {MAX_SOCKET} bytes."
+        ))
+    } else {
+        None
+    }
+}
+
 /// Attaches or welds the actor, keeping its size in the world. Returns false if it is refused.
 pub(crate) fn attach(
     world: &mut World,
@@ -25,23 +42,7 @@ pub(crate) fn attach(
     pose: AttachPose,
     welded: bool,
 ) -> bool {
-    let refusal = if world.get::<NetActor>(actor).is_none() {
-        Some("it has no `NetActor`, so clients could not be told. Insert one first.".into())
-    } else if world.get::<NetActor>(parent).is_none() {
-        Some(format!(
-            "{parent} does not exist, or has no `NetActor`. Only an actor can be a parent."
-        ))
-    } else if socket
-        .as_ref()
-        .is_some_and(|name| !(1..=MAX_SOCKET).contains(&name.len()))
-    {
-        Some(format!(
-            "a socket's name must have 1 to {MAX_SOCKET} bytes."
-        ))
-    } else {
-        None
-    };
-    if let Some(refusal) = refusal {
+    if let Some(refusal) = refusal(world, actor, parent, socket.as_deref()) {
         world
             .resource::<ActorProblems>()
             .report("attach", || format!("{actor} was not attached: {refusal}"));
@@ -101,10 +102,9 @@ pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
         );
     }
     // A piece that is welded elsewhere is unwelded first, taking its share of the momentum.
-    let are_actors = [piece, root]
-        .iter()
-        .all(|&each| world.get::<NetActor>(each).is_some());
-    if are_actors && !lineage(world, root).any(|above| above == piece) {
+    if refusal(world, piece, root, None).is_none()
+        && !lineage(world, root).any(|above| above == piece)
+    {
         unweld(world, piece);
     }
     let whole = body_above(world, root);

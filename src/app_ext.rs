@@ -40,6 +40,16 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
+    /// Also gives this input, presses included, to the other clients that have its actor, as soon as
+    /// it reaches the server. They run the actor's rules with it, but raise no event that it causes.
+    ///
+    /// [`CharacterInput`](crate::CharacterInput) and [`CharacterActions`](crate::CharacterActions)
+    /// are always relayed.
+    fn relay_actor_input<I: ActorInput>(&mut self) -> &mut Self {
+        sampling::relay::<I>(self.app(), |_, _| true);
+        self
+    }
+
     /// Runs these rules for each actor that has the component, and replicates it as their state.
     fn add_movement_rules<R: MovementRules>(&mut self) -> &mut Self {
         rules::register_rules::<R>(self.app());

@@ -17,6 +17,7 @@ pub(crate) mod history;
 pub(crate) mod input;
 pub(crate) mod interpolate;
 pub(crate) mod joints;
+pub(crate) mod lag;
 pub(crate) mod level;
 pub(crate) mod life;
 pub(crate) mod mismatch;
@@ -29,6 +30,7 @@ pub(crate) mod receive;
 pub(crate) mod record_history;
 pub(crate) mod reference_frames;
 pub(crate) mod refusal;
+pub(crate) mod relay;
 pub(crate) mod reparent;
 pub(crate) mod rest;
 pub(crate) mod rest_rule;
@@ -56,7 +58,7 @@ use crate::actor::{
 };
 use crate::core::{sets::ActorSystems, settings::CheckSettings};
 use crate::physics::{live::has_substeps, origin};
-use crate::presentation::time::DrawnSystems;
+use crate::presentation::{draw::RecordStep, time::DrawnSystems};
 use crate::simulation::sets::{NotePresses, StepSystems};
 use crate::simulation::{character::events::Incident, control::LocallyControlled};
 
@@ -84,7 +86,9 @@ impl Plugin for ActorClientPlugin {
                 reparent::reparent,
                 proxy_state::keep_body_types,
                 on_rep::route,
+                lag::draw::begin,
                 on_rep::offer_extras,
+                relay::take_inputs,
                 joints::rebuild,
             )
                 .chain()
@@ -134,8 +138,7 @@ impl Plugin for ActorClientPlugin {
             .add_systems(PreUpdate, on_rep().before(Unpack))
             .add_systems(
                 FixedUpdate,
-                (view::stamp_inputs, input::queue)
-                    .chain()
+                input::queue
                     .after(StepSystems::Sample)
                     .before(StepSystems::Reconcile)
                     .run_if(connected()),
@@ -224,6 +227,8 @@ fn add_corrections(app: &mut App) {
     app.init_resource::<rest::Held>()
         .init_resource::<rest::Lifted>()
         .init_resource::<Mispredictions>()
+        .init_resource::<lag::choose::Movers>()
+        .init_resource::<relay::Inbox>()
         .init_resource::<substeps::Glides>()
         .init_resource::<predict::ReplayCost>()
         .add_observer(record_history::shift)
@@ -260,8 +265,15 @@ fn add_corrections(app: &mut App) {
         )
         .add_systems(
             FixedPostUpdate,
-            record_history::record_step
+            (
+                record_history::record_step,
+                lag::choose::find_movers,
+                lag::choose::choose_lags,
+                lag::draw::record_step,
+            )
+                .chain()
                 .after(ActorSystems::PreReplication)
+                .before(RecordStep)
                 .run_if(connected()),
         );
 }

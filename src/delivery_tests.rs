@@ -108,6 +108,7 @@ impl Session {
             ..default()
         };
         SendTick {
+            is_regular: true,
             registry: &self.registry,
             settings: &SendSettings::default(),
             header,
@@ -153,6 +154,7 @@ impl Session {
             }
         }
         Ack {
+            correction: Default::default(),
             window: *window,
             update_tick: 0,
             sent_at: default(),

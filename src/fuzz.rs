@@ -103,7 +103,11 @@ pub fn inputs(bytes: &[u8]) {
             .flat_map(|(_, ticks)| ticks)
             .flat_map(|values| values.iter())
         {
-            assert!(View::read(value).is_none_or(|view| view.lag(None, false).is_finite()));
+            assert!(
+                View::read(value)
+                    .ok()
+                    .is_none_or(|view| view.lag(Default::default()).is_finite())
+            );
             assert!(
                 codec::decode::<CharacterInput>(value)
                     .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)

@@ -80,6 +80,7 @@ pub mod prelude {
             correction_settings::{
                 InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
             },
+            input_delay::InputDelay,
             precision::Precision,
             problems::ActorProblems,
             sets::ActorSystems,

@@ -10,6 +10,7 @@ pub(crate) mod hooks;
 pub(crate) mod joint_data;
 pub(crate) mod live;
 pub(crate) mod mass;
+pub(crate) mod nearby;
 pub(crate) mod origin;
 #[cfg(feature = "debug")]
 pub(crate) mod outline;

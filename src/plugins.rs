@@ -7,6 +7,7 @@ use bevy_replicon::prelude::*;
 use crate::actor::dirty::{DirtyActors, FindMoved};
 use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
 use crate::actor::{dirty, extra_values, life, protocol, switches};
+use crate::core::input_delay::InputDelay;
 
 use crate::authority::gather::Gather;
 use crate::authority::{gather, rewind};
@@ -52,6 +53,7 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<InterpolateSettings>(app, Overrides::Nowhere);
         add_setting::<ReceiveSettings>(app, Overrides::Nowhere);
         add_setting::<CharacterSettings>(app, Overrides::Nowhere);
+        add_setting::<InputDelay>(app, Overrides::Nowhere);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
             .init_resource::<WorldOrigin>()

@@ -26,7 +26,9 @@ impl Plugin for ActorSmoothingPlugin {
             .add_systems(First, meshes::remove_offsets)
             .add_systems(
                 FixedPostUpdate,
-                draw::record_step.after(ActorSystems::PreReplication),
+                draw::record_step
+                    .in_set(draw::RecordStep)
+                    .after(ActorSystems::PreReplication),
             )
             .add_systems(
                 PostUpdate,

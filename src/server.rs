@@ -25,6 +25,7 @@ pub(crate) mod interest;
 pub(crate) mod joints;
 pub(crate) mod level;
 pub(crate) mod metering;
+pub(crate) mod news;
 pub(crate) mod packing;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;
@@ -37,6 +38,7 @@ pub(crate) mod send;
 pub(crate) mod send_buffers;
 pub(crate) mod settings;
 pub(crate) mod spatial_grid;
+pub(crate) mod surprise;
 pub(crate) mod visibility;
 pub(crate) mod write;
 
@@ -70,6 +72,7 @@ impl Plugin for ActorServerPlugin {
         let running = || in_state(ServerState::Running);
         app.init_resource::<registry::ActorRegistry>()
             .init_resource::<send::SendTimer>()
+            .init_resource::<news::News>()
             .init_resource::<presence::Changes>()
             .init_resource::<visibility::VisibilityRules>()
             .add_observer(connection::add_connection)
@@ -102,7 +105,7 @@ impl Plugin for ActorServerPlugin {
             )
             .add_systems(
                 FixedPreUpdate,
-                (input::assign, input::take_due)
+                (input::assign, news::collect_inputs, input::take_due)
                     .chain()
                     .after(ApplyAttachments)
                     .before(ApplyArrived)
@@ -130,7 +133,8 @@ impl Plugin for ActorServerPlugin {
                 (
                     send::advance_timer,
                     register::pack,
-                    send::send_snapshots.run_if(send::is_due),
+                    register::pack_surprises,
+                    send::send_snapshots.run_if(send::has_work),
                 )
                     .chain()
                     .after(ActorSystems::PreReplication)

@@ -5,7 +5,9 @@ pub(crate) mod context;
 pub(crate) mod control;
 pub(crate) mod history;
 pub(crate) mod input;
+pub(crate) mod input_types;
 pub(crate) mod raised;
+pub(crate) mod relayed;
 pub(crate) mod rules;
 pub(crate) mod run_rules;
 pub(crate) mod sampling;
@@ -24,6 +26,7 @@ use crate::physics::{origin, push::Loads, sync::AfterWriteback};
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()
         .init_resource::<Loads>()
+        .init_resource::<input_types::InputTypes>()
         .init_resource::<raised::RaisedEvents>()
         .init_resource::<raised::PosesBeforeStep>()
         .add_observer(control::mark_local)

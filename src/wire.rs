@@ -9,6 +9,7 @@ pub(crate) mod id;
 pub(crate) mod inputs;
 pub mod quantize;
 pub(crate) mod record;
+pub(crate) mod relay;
 pub(crate) mod rounding;
 pub(crate) mod scan;
 pub(crate) mod snapshot;
@@ -19,4 +20,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;

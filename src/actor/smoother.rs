@@ -15,6 +15,8 @@ const SLOW_FADE: Duration = Duration::from_secs(1);
 
 /// The time constant with which a mesh follows its character up a stair.
 const STAIR_TIME: Duration = Duration::from_millis(100);
+/// How many times a limit on the offset a knock-back may add to it.
+const MAX_ALLOWANCE: f32 = 4.0;
 /// About 15° in one step.
 const SUDDEN_TILT_COSINE: f32 = 0.966;
 
@@ -33,7 +35,7 @@ struct Wall {
 
 /// An actor's smoothing state, in the space of its own pose: see
 /// [`PoseWriter`](super::set_pose::PoseWriter).
-#[derive(Component, Debug, Default)]
+#[derive(Component, Debug, Clone, Default)]
 // Large, like `Gathered`, and so kept out of the tables.
 #[component(storage = "SparseSet")]
 pub(crate) struct Smoother {
@@ -71,6 +73,10 @@ pub(crate) struct Smoother {
     wall: Option<Box<Wall>>,
     /// How far corrections have moved the actor since the latest step.
     jumped: Vec3,
+    /// How many metres of the offset come from a change of velocity, and so are not a jump.
+    allowance: f32,
+    /// What is drawn instead, while the actor is drawn behind its own simulation.
+    pub lagged: Option<Box<Self>>,
 }
 
 impl Smoother {
@@ -85,8 +91,62 @@ impl Smoother {
             listed: self.listed,
             hidden: self.hidden,
             centre: self.centre,
+            // It teleports when its own time reaches this one.
+            lagged: self.lagged.take().filter(|_| self.space == Some(space)),
             ..default()
         };
+    }
+
+    /// The smoother whose pose is drawn.
+    pub fn shown(&mut self) -> &mut Self {
+        match self.lagged {
+            Some(ref mut lagged) => lagged,
+            None => self,
+        }
+    }
+
+    /// Starts drawing other poses than the actor's own, from where its mesh is. Returns their smoother,
+    /// unless the actor is carried.
+    pub fn lag(&mut self) -> Option<&mut Self> {
+        if self.space != Some(None) {
+            return None;
+        }
+        if self.lagged.is_none() {
+            self.lagged = Some(Box::new(Self {
+                corrected: None,
+                ..self.clone()
+            }));
+        }
+        let lagged = self.lagged.as_mut()?;
+        lagged.centre = self.centre;
+        Some(lagged)
+    }
+
+    /// Goes back to drawing the actor's own poses, from where its mesh is.
+    pub fn stop_lagging(&mut self) {
+        if let Some(mut lagged) = self.lagged.take() {
+            lagged.jump_to(self.current);
+            *self = Self {
+                listed: self.listed,
+                hidden: self.hidden,
+                ..*lagged
+            };
+        }
+    }
+
+    /// Whether it has taken no step since it was spawned or teleported.
+    pub fn is_fresh(&self) -> bool {
+        self.step == 0
+    }
+
+    /// Excuses this many metres of the latest correction from `max_offset` and `snap_distance`.
+    pub fn allow_for(&mut self, metres: f32) {
+        self.allowance += metres;
+    }
+
+    /// The offset's length that a `limit` permits.
+    fn permitted(&self, limit: f32) -> f32 {
+        limit + self.allowance.min(limit * MAX_ALLOWANCE)
     }
 
     /// Adds a correction towards a world `pose` to this frame's `ActorCorrected` message.
@@ -182,7 +242,7 @@ impl Smoother {
 
     /// For a while, the offset will not carry the mesh past `point`, going along `heading`.
     pub fn stop_at(&mut self, point: Vec3, heading: Vec3) {
-        self.wall = Some(Box::new(Wall {
+        self.shown().wall = Some(Box::new(Wall {
             point: point.into(),
             inwards: heading.normalize_or_zero().into(),
             left: WALL_MEMORY,
@@ -190,6 +250,9 @@ impl Smoother {
     }
 
     pub fn shift(&mut self, by: Vec3A) {
+        if let Some(lagged) = &mut self.lagged {
+            lagged.shift(by);
+        }
         if let Some(wall) = &mut self.wall {
             wall.point += by;
         }
@@ -220,6 +283,7 @@ impl Smoother {
 
     fn enter(&mut self, space: Option<Entity>, pose: Isometry3d) {
         if self.space != Some(space) {
+            self.stop_lagging();
             self.coasting = if self.space.replace(space).is_some() {
                 2
             } else {
@@ -288,14 +352,14 @@ impl Smoother {
     }
 
     pub fn is_too_far(&self, settings: &SmoothingSettings) -> bool {
-        self.offset.length() > settings.snap_distance
+        self.offset.length() > self.permitted(settings.snap_distance)
     }
 
     /// Fades the offset over one rendered `frame`. `updates` is the time between network updates.
     pub fn fade(&mut self, settings: &SmoothingSettings, frame: Duration, updates: Duration) {
         let length = self.offset.length();
         if !settings.enabled
-            || length > settings.snap_distance
+            || self.is_too_far(settings)
             || !length.is_finite()
             || !self.turn.is_finite()
         {
@@ -318,7 +382,8 @@ impl Smoother {
             }
         };
         self.offset = faded(
-            self.offset.clamp_length_max(settings.max_offset),
+            self.offset
+                .clamp_length_max(self.permitted(settings.max_offset)),
             settings.location_time,
         );
         self.turn = faded(self.turn.into(), settings.rotation_time).into();
@@ -326,6 +391,7 @@ impl Smoother {
             true => (-frame.div_duration_f32(STAIR_TIME)).exp(),
             false => 0.0,
         };
+        self.allowance = self.allowance.min(self.offset.length());
         self.fading_for += frame;
         self.wall = self.wall.take().and_then(|mut wall| {
             wall.left = wall.left.checked_sub(frame)?;
@@ -368,6 +434,7 @@ impl Smoother {
     /// Whether the mesh sits on the actor, and will until the actor moves.
     pub fn is_complete(&self, step: u64) -> bool {
         step != self.step
+            && self.lagged.is_none()
             && self.coasting == 0
             && !self.hidden
             && self.offset == Vec3A::ZERO

@@ -50,7 +50,7 @@ fn deliver<E: Announceable>(
         };
         let actor = map.to_client().get(&stamped.actor).copied();
         let early = -actor
-            .map_or_else(|| drawn.under(Some(*correction)), |actor| drawn.of(actor))
+            .map_or_else(|| drawn.under(*correction), |actor| drawn.of(actor))
             .since(stamped.tick);
         // Deliver the event before its actor despawns, since the despawn tick may be only an
         // estimate.

@@ -1,12 +1,13 @@
 //! The client's own recent states of each simulated actor, to compare with the server's.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bevy::prelude::*;
 
 use super::reference_frames::{Frames, Ride};
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::simulation::history::MAX_REPLAY;
+use crate::simulation::history::max_replay;
 
 #[derive(Debug, Clone, Copy)]
 struct Past {
@@ -30,6 +31,15 @@ impl History {
 
     /// The world-space state after `tick` was simulated.
     pub fn at(&self, tick: Tick, frames: &Frames) -> Option<RigidBodyState> {
+        self.on_frame_at(tick, |frame| Some(frames.at(frame, tick)?.state))
+    }
+
+    /// The same, with a rider's reference frame wherever `place` has it.
+    pub fn on_frame_at(
+        &self,
+        tick: Tick,
+        place: impl FnOnce(Entity) -> Option<RigidBodyState>,
+    ) -> Option<RigidBodyState> {
         let past = self
             .0
             .iter()
@@ -41,19 +51,19 @@ impl History {
             past.state
         };
         match past.frame {
-            Some(frame) => Some(state.out_of(&frames.at(frame, tick)?.state)),
+            Some(frame) => Some(state.out_of(&place(frame)?)),
             None => Some(state),
         }
     }
 
     /// Stores the world-space `state` of `tick`, and drops any entries from that tick on.
-    pub fn push(&mut self, tick: Tick, state: RigidBodyState, ride: Option<Ride>) {
+    pub fn push(&mut self, tick: Tick, state: RigidBodyState, ride: Option<Ride>, step: Duration) {
         while self
             .0
             .pop_back_if(|past| past.tick.since(tick) >= 0)
             .is_some()
         {}
-        if self.0.len() > MAX_REPLAY as usize {
+        if self.0.len() > max_replay(step) as usize {
             self.0.pop_front();
         }
         let state = ride.map_or(state, |ride| state.within(&ride.state));

@@ -1,16 +1,29 @@
 //! Learns which actors this client controls, and sends their inputs.
 
-use std::collections::VecDeque;
+pub(crate) mod pacing;
+
+use std::{collections::VecDeque, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{clock::slew::ServerClock, snapshot_buffer::SnapshotBuffer, stats::SnapshotStats};
+use self::pacing::Pacing;
+use super::{
+    clock::slew::ServerClock, snapshot_buffer::SnapshotBuffer, stats::SnapshotStats,
+    view::ViewReport,
+};
 use crate::actor::{net_actor::NetRole, protocol::Channels, spawn::Spawn};
-use crate::core::clock::ActorClock;
+use crate::core::{
+    clock::{ActorClock, ticks_in},
+    input_delay::InputDelay,
+};
+use crate::simulation::input_types::{Change, InputTypes};
 use crate::simulation::{control::LocallyControlled, input::Sampled};
 use crate::wire::inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS};
-use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence};
+use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence, view::VIEW_KEY};
+
+/// A longer frame is a stall, and says nothing of the frame rate.
+const SLOWEST_FRAME: Duration = Duration::from_millis(250);
 
 /// The inputs that this client resends until the server acknowledges them.
 #[derive(Resource, Debug, Default)]
@@ -21,15 +34,82 @@ pub(crate) struct InputQueue {
     pub acknowledged: Option<Sequence>,
     /// The sequence number of the latest input queued.
     newest: Sequence,
-    /// Each controlled actor's unacknowledged inputs, up to the newest.
-    actors: Vec<(ActorId, VecDeque<ExtraValues>)>,
+    actors: Vec<ActorQueue>,
+    /// Whether each input in the actors' queues holds a press.
+    presses: VecDeque<bool>,
     /// Whether an input was queued since the last message.
-    pub unsent: bool,
+    unsent: bool,
+    pacing: Pacing,
+    /// For how many ticks each input is held before it applies.
+    delay: usize,
+    /// The usual length of a frame, in seconds.
+    frame: f64,
+}
+
+#[derive(Debug, Default)]
+struct ActorQueue {
+    id: ActorId,
+    /// The inputs to send, up to the newest.
+    outgoing: VecDeque<ExtraValues>,
+    /// The inputs that wait for their tick, under an input delay.
+    delayed: VecDeque<ExtraValues>,
 }
 
 impl InputQueue {
     pub fn is_controlling(&self) -> bool {
         !self.actors.is_empty()
+    }
+
+    /// Whether this frame sends a message.
+    pub fn is_due(&self, now: Duration) -> bool {
+        self.unsent && self.pacing.is_due(now)
+    }
+
+    /// Moves the delay a tick towards `wanted`. That repeats or skips the last input, which the
+    /// server does too, so it must hold no press.
+    fn adjust_delay(&mut self, wanted: f32) {
+        let error = wanted - self.delay as f32;
+        if error.abs() > 0.75 && self.presses.back() != Some(&true) {
+            self.delay = self.delay.saturating_add_signed(error.signum() as isize);
+        }
+    }
+
+    fn actor(&mut self, id: ActorId) -> &mut ActorQueue {
+        let place = self
+            .actors
+            .iter()
+            .position(|queue| queue.id == id)
+            .unwrap_or_else(|| {
+                self.actors.push(ActorQueue { id, ..default() });
+                self.actors.len() - 1
+            });
+        &mut self.actors[place]
+    }
+
+    /// Drops the inputs that the server has. It also has no use for those older than `useful`
+    /// ticks, unless they hold a press.
+    fn trim(&mut self, useful: usize) {
+        let unacknowledged = self.acknowledged.map_or(MAX_TICKS, |had| {
+            usize::from(self.newest.since(had) as u16).clamp(1, MAX_TICKS)
+        });
+        while self.presses.len() > unacknowledged || self.presses.len() > useful && !self.presses[0]
+        {
+            self.presses.pop_front();
+        }
+        for ActorQueue { outgoing, .. } in &mut self.actors {
+            outgoing.drain(..outgoing.len().saturating_sub(self.presses.len()));
+        }
+    }
+}
+
+impl ActorQueue {
+    /// Takes this step's input, and returns the one from `delay` steps ago, unless that is zero.
+    fn delay(&mut self, input: &ExtraValues, delay: usize) -> Option<ExtraValues> {
+        let last = self.delayed.back().cloned().unwrap_or_default();
+        self.delayed.resize(delay, last);
+        let due = self.delayed.pop_front()?;
+        self.delayed.push_back(input.clone());
+        Some(due)
     }
 }
 
@@ -58,81 +138,85 @@ pub(crate) fn learn_roles(
 
 /// Queues this tick's inputs, and adjusts how far the client's clock runs ahead of the server.
 pub(crate) fn queue(
-    mut outgoing: ResMut<InputQueue>,
-    mut server: ResMut<ServerClock>,
-    controlled: Query<(&Spawn, Option<&Sampled>), With<LocallyControlled>>,
-    (stats, time): (Res<SnapshotStats>, Res<Time<Fixed>>),
+    (mut queue, mut server, mut report): (
+        ResMut<InputQueue>,
+        ResMut<ServerClock>,
+        ResMut<ViewReport>,
+    ),
+    mut controlled: Query<(&Spawn, Option<&mut Sampled>), With<LocallyControlled>>,
+    (stats, types, delay): (Res<SnapshotStats>, Res<InputTypes>, Res<InputDelay>),
+    (clock, time, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
-    outgoing
+    queue
         .actors
-        .retain(|(id, _)| controlled.iter().any(|(spawn, _)| spawn.id == *id));
+        .retain(|own| controlled.iter().any(|(spawn, _)| spawn.id == own.id));
     if controlled.is_empty() {
         server.lead = 0.0;
         return;
     }
-    (outgoing.newest, outgoing.unsent) = (outgoing.newest.next(), true);
-    let unacknowledged = outgoing.acknowledged.map_or(MAX_TICKS, |had| {
-        usize::from(outgoing.newest.since(had) as u16).clamp(1, MAX_TICKS)
-    });
-    for (spawn, sampled) in controlled.iter().take(MAX_CONTROLLED) {
-        let place = outgoing
-            .actors
-            .iter()
-            .position(|(id, _)| *id == spawn.id)
-            .unwrap_or_else(|| {
-                outgoing.actors.push((spawn.id, default()));
-                outgoing.actors.len() - 1
-            });
-        let inputs = &mut outgoing.actors[place].1;
-        inputs.push_back(
-            sampled
-                .map(|sampled| sampled.outgoing.clone())
-                .unwrap_or_default(),
-        );
-        inputs.drain(..inputs.len().saturating_sub(unacknowledged));
+    let step = time.timestep();
+    queue.adjust_delay(
+        delay
+            .at(clock.round_trip())
+            .div_duration_f32(step)
+            .min(MAX_TICKS as f32),
+    );
+    let delay = queue.delay;
+    let has_press = controlled
+        .iter()
+        .any(|(_, sampled)| sampled.is_some_and(|own| own.pressed));
+    let mut view = report.take(clock.tick() + delay as i32, has_press, step);
+    let mut change = has_press.then_some(Change::Abrupt);
+    for (spawn, sampled) in controlled.iter_mut().take(MAX_CONTROLLED) {
+        let (own, mut input) = (queue.actor(spawn.id), ExtraValues::default());
+        if let Some(mut sampled) = sampled {
+            (sampled.pressed, sampled.press_waiting) = (false, false);
+            sampled.delayed = own.delay(&sampled.local, delay);
+            input.clone_from(&sampled.outgoing);
+        }
+        change = change.max(types.change(own.outgoing.back().unwrap_or(&default()), &input));
+        // One view serves all of a client's actors.
+        input.set(VIEW_KEY, view.take().as_deref());
+        own.outgoing.push_back(input);
     }
-    let wanted = lead(server.p90_up, stats.loss, time.delta_secs_f64());
+    (queue.newest, queue.unsent) = (queue.newest.next(), true);
+    queue.presses.push_back(has_press);
+    change
+        .into_iter()
+        .for_each(|change| queue.pacing.note(change));
+
+    if real.delta() <= SLOWEST_FRAME {
+        queue.frame += (real.delta_secs_f64() - queue.frame) * step.as_secs_f64().min(1.0) * 2.0;
+    }
+    let needed = pacing::lead(server.p90_up, stats.loss, step.as_secs_f64(), queue.frame);
+    let held = (step * delay as u32).as_secs_f64();
+    let useful = Duration::from_secs_f64(needed.max(server.lead + held)) + real.delta();
+    queue.trim(ticks_in(useful, step).max(1) as usize);
     // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
     // long a lead only costs a little accuracy.
-    server.lead += (wanted - server.lead) * if wanted > server.lead { 0.2 } else { 0.005 };
+    let wanted = (needed - held).max(0.0);
+    let rate = if wanted > server.lead { 12.0 } else { 0.3 };
+    server.lead += (wanted - server.lead) * (rate * step.as_secs_f64()).min(1.0);
 }
 
-/// How many seconds ahead to run, so that an input arrives in time even if its first copy is lost.
-fn lead(slow_trip: f64, loss: f32, step: f64) -> f64 {
-    let spare_copies = if loss > 0.05 {
-        2.0
-    } else if loss > 0.002 {
-        1.0
-    } else {
-        0.0
-    };
-    // The extra half step keeps ticks away from frame boundaries when the frame rate equals the
-    // tick rate.
-    (slow_trip + (1.5 + spare_copies) * step).min((MAX_TICKS - 4) as f64 * step)
-}
-
-/// Sends all unacknowledged inputs in one message, so that the next message covers a lost one.
+/// Sends the queued inputs in one message when that is due, so that the next covers a lost one.
 pub(crate) fn send(
-    mut outgoing: ResMut<InputQueue>,
+    mut queue: ResMut<InputQueue>,
     mut messages: ResMut<ClientMessages>,
-    channels: Res<Channels>,
-    clock: Res<ActorClock>,
+    (channels, clock, real): (Res<Channels>, Res<ActorClock>, Res<Time<Real>>),
 ) {
-    if std::mem::take(&mut outgoing.unsent) {
-        let actors = outgoing
-            .actors
-            .iter()
-            .take(MAX_CONTROLLED)
-            .map(|(id, inputs)| (*id, inputs.iter().cloned().collect()))
-            .collect();
-        messages.send(
-            channels.upstream,
-            Inputs {
-                newest: outgoing.newest,
-                tick: clock.tick(),
-                actors,
-            }
-            .to_bytes(),
-        );
+    if !queue.is_due(real.elapsed()) {
+        return;
     }
+    queue.unsent = false;
+    queue.pacing.note_sent(real.elapsed());
+    let actors = queue.actors.iter().take(MAX_CONTROLLED);
+    let inputs = Inputs {
+        newest: queue.newest,
+        tick: clock.tick() + queue.delay as i32,
+        actors: actors
+            .map(|own| (own.id, own.outgoing.iter().cloned().collect()))
+            .collect(),
+    };
+    messages.send(channels.upstream, inputs.to_bytes());
 }

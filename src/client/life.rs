@@ -4,6 +4,7 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
+use super::lag::choose::Movers;
 use super::predicted_spawn::{Consumed, Pending};
 use super::stats::{ServerReport, SnapshotStats};
 use super::{
@@ -22,6 +23,7 @@ use crate::actor::{
 use crate::actor::{level::FromLevel, protocol::Notice};
 use crate::core::clock::ActorClock;
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
+use crate::simulation::relayed::RelayedInputs;
 use crate::simulation::{control::LocallyControlled, step::Stepping};
 use crate::wire::id::ActorId;
 
@@ -201,6 +203,7 @@ pub(crate) type ProxyComponents = (
     Stepping,
     DrawnBy,
     Received,
+    RelayedInputs,
     PhysicsTarget,
 );
 
@@ -225,6 +228,9 @@ pub(crate) fn clear_session(
             .queue_silenced(|mut actor: EntityWorldMut| {
                 actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
                 set_hidden(&mut actor, false);
+                if let Some(mut smoother) = actor.get_mut::<Smoother>() {
+                    smoother.stop_lagging();
+                }
             });
     }
     for (actor, _) in actors.iter().filter(|&(_, from_level)| !from_level) {
@@ -237,6 +243,7 @@ pub(crate) fn clear_session(
     commands.insert_resource(ViewReport::default());
     commands.insert_resource(Timeline::default());
     commands.insert_resource(Delays::default());
+    commands.insert_resource(Movers::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());
 }

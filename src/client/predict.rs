@@ -120,6 +120,7 @@ fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) 
     let Some(&now) = outcome.states.last() else {
         return;
     };
+    let step = world.resource::<Time<Fixed>>().timestep();
     let mut entity = world.entity_mut(actor);
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
@@ -127,10 +128,12 @@ fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) 
     }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
         smoother.correct_to(now.pose(), outcome.reason);
+        smoother
+            .allow_for(outcome.velocity_change * step.as_secs_f32() * outcome.states.len() as f32);
     }
     if let Some(mut history) = entity.get_mut::<History>() {
         for ((i, state), frame) in (0..).zip(outcome.states).zip(frames) {
-            history.push(from + i, state, frame);
+            history.push(from + i, state, frame, step);
         }
     }
     if let Some(mut steps) = entity.get_mut::<StepHistory>() {

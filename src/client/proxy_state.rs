@@ -43,7 +43,7 @@ impl MovedBy {
         let correction = if owned {
             Correction::Predict
         } else {
-            correction
+            correction.of_body()
         };
         match mode {
             Mode::Off => Self::Game,
@@ -164,13 +164,14 @@ pub(crate) fn choose_mover(
         let (mode, correction) = (buffer.newest().meta.mode, *or_shared(own, &correction));
         let moved_by = match mode {
             // Nothing simulates a body that is switched off, not even its owner.
-            Mode::Plain if is_off => MovedBy::Path(correction),
+            Mode::Plain if is_off => MovedBy::Path(correction.of_body()),
             _ => MovedBy::choose(mode, correction, owned, has_body, is_character),
         };
         drawn.0 = match moved_by {
-            MovedBy::Character => {
-                (!owned && !characters.simulate_to_present).then_some(Correction::Steer)
-            }
+            MovedBy::Game => None,
+            MovedBy::Character if owned => None,
+            MovedBy::Character if !characters.simulate_to_present => Some(Correction::Steer),
+            _ if correction == Correction::Auto && !owned => Some(correction),
             _ => moved_by.correction(),
         };
         if moved_by != proxy.moved_by

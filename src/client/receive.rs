@@ -7,6 +7,7 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 use smallvec::SmallVec;
 
+use super::relay::Inbox;
 use super::stats::{ServerReport, SnapshotStats};
 use super::{
     clock::slew::ServerClock, input::InputQueue, proxies::Proxies, proxy_state::ProxyState,
@@ -16,6 +17,7 @@ use crate::actor::protocol::{Channels, SnapshotBytes};
 use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
 use crate::core::{clock::Tick, correction::Correction, costs::Costs, problems::ActorProblems};
 use crate::wire::ack::{Ack, MAX_MISSING, Window};
+use crate::wire::relay;
 use crate::wire::snapshot::{Header, Sequence, Snapshot};
 use crate::wire::{id::ActorId, stamp::Stamp};
 
@@ -44,6 +46,7 @@ pub(crate) struct AckState {
 pub(crate) struct Receiver<'w, 's> {
     acks: ResMut<'w, AckState>,
     report: ResMut<'w, ServerReport>,
+    inbox: ResMut<'w, Inbox>,
     costs: Option<ResMut<'w, Costs>>,
     outgoing: ResMut<'w, InputQueue>,
     timeline: ResMut<'w, Timeline>,
@@ -61,6 +64,12 @@ pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiv
     let is_slow = std::mem::replace(&mut receiver.acks.was_long, is_long) && is_long;
     let mut latest = None;
     for SnapshotBytes(bytes) in snapshots.drain() {
+        if relay::is_relay(&bytes)
+            && let Ok(inputs) = relay::read(&bytes)
+        {
+            receiver.inbox.0.extend(inputs);
+            continue;
+        }
         match Snapshot::read(&bytes) {
             Ok(snapshot) => {
                 if receiver.take(&snapshot, bytes.len()) {
@@ -219,7 +228,7 @@ pub(crate) fn acknowledge(
     ),
 ) {
     // Wait for the next input message, so that the acknowledgement shares its datagram.
-    if outgoing.is_controlling() && !outgoing.unsent {
+    if outgoing.is_controlling() && !outgoing.is_due(real.elapsed()) {
         return;
     }
     let for_interpolating =
@@ -237,6 +246,7 @@ pub(crate) fn acknowledge(
             round_trip: stats.round_trip,
             jitter: stats.jitter,
             tolerance: tolerance.map(|metres| (metres * 1000.0) as u16),
+            correction: *correction,
             missing: std::mem::take(&mut acks.missing),
         };
         messages.send(channels.upstream, ack.to_bytes());

@@ -27,7 +27,7 @@ pub(crate) fn record_step(
         {
             let motion = motion.filter(|_| proxy.moved_by == MovedBy::Character);
             let ride = ride_of(&frames, buffer, motion);
-            history.push(frames.clock.tick(), body.state(), ride);
+            history.push(frames.clock.tick(), body.state(), ride, frames.timestep());
             proxy.ride = ride.map(Box::new);
         }
     }

@@ -1,5 +1,7 @@
 //! Samples reference frames (the actors that others ride on) at any tick.
 
+use std::time::Duration;
+
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{proxies::Proxies, snapshot_buffer::SnapshotBuffer, timeline::Timeline};
@@ -40,6 +42,10 @@ pub(crate) struct Ride {
 }
 
 impl Frames<'_, '_> {
+    pub fn timestep(&self) -> Duration {
+        self.time.timestep()
+    }
+
     /// The fixed step, in seconds.
     pub fn step(&self) -> f32 {
         self.time.timestep().as_secs_f32()
@@ -80,6 +86,25 @@ impl Frames<'_, '_> {
     /// another actor, or its movement is not replicated.
     pub fn at(&self, frame: Entity, tick: Tick) -> Option<Ride> {
         self.at_moment(frame, tick, |correction| self.delays.time(correction, tick))
+    }
+
+    /// A reference frame as the client draws it on `tick`.
+    pub fn drawn(&self, frame: Entity, tick: Tick) -> Option<RigidBodyState> {
+        let (buffer, own) = self.buffers.get(frame).ok()?;
+        if *or_shared(own, &self.correction) != Correction::Auto {
+            return Some(self.at(frame, tick)?.state);
+        }
+        let moment = TickTime::before(tick, self.delays.drawn(Correction::Auto, Some(frame)));
+        Some(self.sample_lagged(buffer, moment).0)
+    }
+
+    /// A plain actor's state at a `moment` before the present.
+    pub fn sample_lagged<'a>(
+        &self,
+        buffer: &'a SnapshotBuffer,
+        moment: TickTime,
+    ) -> (RigidBodyState, &'a Packed) {
+        buffer.interpolate(moment, self.step(), self.origin.0)
     }
 
     /// The reference frame that a state rides on. An attached actor's parent does not count.

@@ -173,7 +173,7 @@ impl SnapshotBuffer {
     pub fn source(&self, correction: Correction, tick: Tick, moment: TickTime) -> &Packed {
         match correction {
             Correction::Interpolate => self.until(moment.tick),
-            Correction::Steer | Correction::Predict => self.until(tick + 1),
+            Correction::Steer | Correction::Predict | Correction::Auto => self.until(tick + 1),
         }
     }
 
@@ -211,7 +211,13 @@ impl SnapshotBuffer {
             .is_some_and(|next| next.state.tick.since(next.departs) > timeline.interval.into())
     }
 
-    fn interpolate(&self, moment: TickTime, step: f32, origin: DVec3) -> (RigidBodyState, &Packed) {
+    /// The state at `moment`: between two received states, or on the path of the newest.
+    pub fn interpolate(
+        &self,
+        moment: TickTime,
+        step: f32,
+        origin: DVec3,
+    ) -> (RigidBodyState, &Packed) {
         let index = self
             .states
             .iter()

@@ -2,21 +2,29 @@
 
 use std::time::Duration;
 
+use bevy::math::FloatOrd;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use super::{lag::choose::Movers, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{protocol::Channels, spawn::Spawn};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::{correction::Correction, settings::ActorOverride};
 use crate::presentation::time::Delays;
+use crate::simulation::history::StepHistory;
 use crate::simulation::{
     character::settings::CharacterSettings, control::LocallyControlled, input::Sampled,
 };
-use crate::wire::view::{VIEW_KEY, View};
+use crate::wire::view::{MAX_NEARER, View};
 use crate::wire::{id::ActorId, view};
 
-/// A view is sent with every input that has a button press, and with one in this many otherwise.
-const EVERY: u32 = 20;
+/// A view is sent with every input that has a button press, and this often otherwise.
+const INTERVAL: Duration = Duration::from_millis(333);
+/// How often it is sent while a character's or a vehicle's lag changes, for weapons that fire while
+/// a key is held.
+const CHANGING_INTERVAL: Duration = Duration::from_millis(67);
+/// A view without a press lists only this many actors.
+const FEW: usize = 6;
 const OVERRIDES_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the player has seen, kept until it is reported to the server.
@@ -26,6 +34,9 @@ pub(crate) struct ViewReport {
     drawn: (Tick, View),
     /// The view that was on screen at a button press which has not been sampled yet.
     at_press: Option<(Tick, View)>,
+    /// Whether the lag of an actor with rules has changed since a view was last sent.
+    is_changing: bool,
+    since_sent: Duration,
     /// The per-actor correction overrides last sent to the server.
     overrides: Vec<(ActorId, Correction)>,
     overrides_checked: Duration,
@@ -35,33 +46,65 @@ pub(crate) struct ViewReport {
 pub(crate) fn note_frame(
     mut report: ResMut<ViewReport>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
-    (delays, clock, fixed): (Res<Delays>, Res<ActorClock>, Res<Time<Fixed>>),
+    actors: Query<(&Spawn, &SnapshotBuffer, Has<StepHistory>)>,
+    (delays, movers, clock, fixed): (Res<Delays>, Res<Movers>, Res<ActorClock>, Res<Time<Fixed>>),
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
 ) {
     // The player aimed a press made during this frame at the previous frame's image.
-    if controlled.iter().any(|sampled| sampled.press_waiting) {
-        report.at_press = report.at_press.or(Some(report.drawn));
+    if report.at_press.is_none() && controlled.iter().any(|sampled| sampled.press_waiting) {
+        report.at_press = Some(report.drawn.clone());
     }
-    let lag = |correction| delays.of(correction) + 1.0 - fixed.overstep_fraction();
-    report.drawn = (
-        clock.tick(),
-        View::new(*correction, !characters.simulate_to_present, lag),
+    let lag = |correction| delays.drawn(correction, None) + 1.0 - fixed.overstep_fraction();
+    let mut view = View::new(*correction, !characters.simulate_to_present, lag);
+    let share = |lag: f32| lag / delays.known.max(0.01);
+    view.players = share(delays.relayed);
+
+    // What is still is in the same place at any lag.
+    let mut nearer = Vec::new();
+    for (&actor, mover) in movers.iter() {
+        let lag = delays.lag(actor);
+        if lag != delays.known
+            && let Ok((spawn, buffer, has_rules)) = actors.get(actor)
+            && (buffer.newest().meta.controller == 0 || (lag - delays.relayed).abs() > 0.1)
+        {
+            report.is_changing |= has_rules
+                && mover
+                    .lag_before
+                    .is_some_and(|before| (before - lag).abs() > 0.05);
+            nearer.push((!has_rules, FloatOrd(share(lag)), spawn.id));
+        }
+    }
+    nearer.sort_unstable();
+    view.nearer.extend(
+        nearer
+            .iter()
+            .take(MAX_NEARER)
+            .map(|&(_, share, id)| (id, share.0)),
     );
+    report.drawn = (clock.tick(), view);
 }
 
-/// Attaches the view to this tick's outgoing inputs, when one is due.
-pub(crate) fn stamp_inputs(
-    mut report: ResMut<ViewReport>,
-    mut controlled: Query<&mut Sampled, With<LocallyControlled>>,
-    clock: Res<ActorClock>,
-) {
-    let (tick, view) = report.at_press.take().unwrap_or(report.drawn);
-    let bytes = view.later(clock.tick().since(tick)).to_bytes();
-    for mut sampled in &mut controlled {
-        let wanted =
-            std::mem::take(&mut sampled.pressed) || clock.tick().get().is_multiple_of(EVERY);
-        sampled.press_waiting = false;
-        sampled.outgoing.set(VIEW_KEY, wanted.then_some(&bytes));
+impl ViewReport {
+    /// The encoded view for the input that applies on `tick`, if one is due after this `step`.
+    pub fn take(&mut self, tick: Tick, has_press: bool, step: Duration) -> Option<Vec<u8>> {
+        let at_press = self.at_press.take();
+        self.since_sent += step;
+        if !has_press
+            && self.since_sent
+                < if self.is_changing {
+                    CHANGING_INTERVAL
+                } else {
+                    INTERVAL
+                }
+        {
+            return None;
+        }
+        (self.since_sent, self.is_changing) = default();
+        let (drawn_on, mut view) = at_press.unwrap_or_else(|| self.drawn.clone());
+        view.has_press = has_press;
+        view.nearer
+            .truncate(if has_press { MAX_NEARER } else { FEW });
+        Some(view.later(tick.since(drawn_on)).to_bytes())
     }
 }
 

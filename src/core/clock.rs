@@ -125,3 +125,8 @@ impl TickTime {
         self.tick.since(tick) as f32 + self.fraction
     }
 }
+
+/// The whole number of fixed steps that is nearest to `time`.
+pub(crate) fn ticks_in(time: Duration, step: Duration) -> i32 {
+    time.div_duration_f32(step).round() as i32
+}

@@ -21,10 +21,23 @@ pub enum Correction {
     /// A kinematic body on a curve between received states, behind by a delay that adapts to the
     /// link. For scenery that must never be mispredicted.
     Interpolate,
-    /// Each received state is replayed through Rapier to the client's present. For anything that a
-    /// player touches. Tune it with [`PredictSettings`](crate::PredictSettings).
-    #[default]
+    /// Each received state is replayed through Rapier to the client's present, and drawn there.
+    /// Tune it with [`PredictSettings`](crate::PredictSettings).
     Predict,
+    /// As `Predict` for whatever the player could soon touch. The rest is drawn at the latest time
+    /// that the client knows, rather than guesses. Things that touch are drawn at one time.
+    #[default]
+    Auto,
+}
+
+impl Correction {
+    /// The correction that moves the actor's body. `Auto` differs only in the time that it draws.
+    pub(crate) fn of_body(self) -> Self {
+        match self {
+            Self::Auto => Self::Predict,
+            other => other,
+        }
+    }
 }
 
 impl Setting for Correction {

@@ -68,6 +68,19 @@ impl RigidBodyState {
         }
     }
 
+    /// The pose a `share` of the way to that of the next tick.
+    pub(crate) fn towards(&self, next: &Self, share: f32) -> Self {
+        let position = self
+            .centre_of_mass()
+            .lerp(next.centred(self.centre).position, share);
+        Self {
+            position,
+            rotation: self.rotation.lerp(next.rotation, share),
+            ..*self
+        }
+        .uncentred(self.centre)
+    }
+
     /// This state relative to a moving reference frame.
     pub(crate) fn within(&self, frame: &Self) -> Self {
         let (offset, back) = (self.position - frame.position, frame.rotation.inverse());

@@ -54,7 +54,8 @@ pub(crate) fn obey(
         *correction = match *correction {
             Correction::Predict => Correction::Interpolate,
             Correction::Interpolate => Correction::Steer,
-            Correction::Steer => Correction::Predict,
+            Correction::Steer => Correction::Auto,
+            Correction::Auto => Correction::Predict,
         };
     }
     if let Some(mut smoothing) = smoothing.filter(|_| pressed(keys.smoothing)) {

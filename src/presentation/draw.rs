@@ -33,6 +33,9 @@ fn own_pose(
     }
 }
 
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct RecordStep;
+
 /// Gives each moved actor's `Smoother` its pose after the fixed step.
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
@@ -138,13 +141,18 @@ pub(crate) fn draw(
             between_updates: fixed.timestep() * clock.interval.max(1).into(),
             space,
         };
-        frame.coast(&mut smoother, &drawn);
-        if let Some(correction) = frame.take_correction(&mut smoother, actor)
+        if smoother.lagged.is_some() {
+            // What is not drawn is not reported.
+            smoother.corrected = None;
+        }
+        let smoother = smoother.shown();
+        frame.coast(smoother, &drawn);
+        if let Some(correction) = frame.take_correction(smoother, actor)
             && !is_authority
         {
             corrections.write(correction);
         }
-        let next = frame.advance(&mut smoother, &drawn, pivot);
+        let next = frame.advance(smoother, &drawn, pivot);
         drawn.set_if_neq(next);
     }
 }

@@ -1,6 +1,9 @@
 //! The server time at which each actor is drawn, and the system sets that wait for that time.
 
-use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy::{
+    ecs::{entity::EntityHashMap, system::SystemParam},
+    prelude::*,
+};
 
 use crate::actor::hierarchy::Hierarchy;
 use crate::core::clock::{ActorClock, Tick, TickTime};
@@ -36,13 +39,17 @@ impl DrawnTime<'_, '_> {
     /// The time at which this actor is drawn. An attached one is drawn at its root's, and anything
     /// that the server does not replicate at the present.
     pub fn of(&self, actor: Entity) -> TickTime {
-        let by = self.actors.get(self.hierarchy.root(actor)).ok();
-        self.under(by.and_then(|by| by.0))
+        let root = self.hierarchy.root(actor);
+        let by = self.actors.get(root).ok().and_then(|by| by.0);
+        self.behind(by.map_or(0.0, |by| self.delays.drawn(by, Some(root))))
     }
 
-    /// The time at which a correction draws. With none it is the present.
-    pub(crate) fn under(&self, correction: Option<Correction>) -> TickTime {
-        let delay = correction.map_or(0.0, |correction| self.delays.of(correction));
+    /// The time at which a correction draws what is out of the player's reach.
+    pub(crate) fn under(&self, correction: Correction) -> TickTime {
+        self.behind(self.delays.drawn(correction, None))
+    }
+
+    fn behind(&self, delay: f32) -> TickTime {
         TickTime::before(
             self.clock.tick(),
             delay + 1.0 - self.fixed.overstep_fraction(),
@@ -68,15 +75,36 @@ pub(crate) struct Delays {
     pub interpolation: f32,
     /// For how many ticks extrapolation has been paused because snapshots are overdue.
     pub starved: f32,
+    /// Under `Auto`: the age of the newest state that has surely arrived.
+    pub known: f32,
+    /// Under `Auto`: the same for another player's relayed input, which leaves the server early.
+    pub relayed: f32,
+    /// Under `Auto`: the actors that are drawn with less delay than `known`.
+    pub nearer: EntityHashMap<f32>,
 }
 
 impl Delays {
+    /// How far behind its own simulation an actor under `Auto` is drawn.
+    pub fn lag(&self, actor: Entity) -> f32 {
+        self.nearer.get(&actor).copied().unwrap_or(self.known)
+    }
+
+    /// How far behind the present an actor is drawn, or without one, whatever is out of reach.
+    pub fn drawn(&self, correction: Correction, actor: Option<Entity>) -> f32 {
+        self.of(correction)
+            + match correction {
+                Correction::Auto => actor.map_or(self.known, |actor| self.lag(actor)),
+                _ => 0.0,
+            }
+    }
+
+    /// How far behind the present a correction moves an actor's body.
     pub fn of(&self, correction: Correction) -> f32 {
         self.starved
             + match correction {
                 Correction::Steer => self.arrival,
                 Correction::Interpolate => self.interpolation,
-                Correction::Predict => 0.0,
+                Correction::Predict | Correction::Auto => 0.0,
             }
     }
 

@@ -82,6 +82,8 @@ pub(crate) struct AckTracker {
     spare: Vec<Vec<SentRecord>>,
     /// The sequence number of the next snapshot.
     pub next: Sequence,
+    /// Snapshots up to this many ticks apart may well overtake each other.
+    pub reordering: i32,
     /// How many snapshots have been sent, up to two windows' worth.
     pub sent: u16,
     /// Replicon's update tick in the client's previous acknowledgement. The client had every spawn
@@ -220,7 +222,9 @@ impl AckTracker {
             if arrived(&snapshot) {
                 counts.0 += 1;
                 self.resolve(snapshot, true);
-            } else if overtaken_before.is_some_and(|tick| tick.since(snapshot.tick) > 0) {
+            } else if overtaken_before
+                .is_some_and(|tick| tick.since(snapshot.tick) > self.reordering.max(0))
+            {
                 counts.1 += 1;
                 self.resolve(snapshot, false);
             } else {

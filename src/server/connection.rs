@@ -11,12 +11,17 @@ use super::{
 };
 use super::{held::HeldMessages, packing::SnapshotSize};
 use crate::actor::protocol::UpstreamBytes;
+use crate::core::correction::Correction;
 use crate::core::{clock::ActorClock, problems::ActorProblems};
 use crate::wire::id::ActorId;
+use crate::wire::snapshot::Sequence;
 use crate::wire::{ack::Ack, inputs::Upstream, stamp::Stamp};
 
 /// An honest client sends two messages a frame at most. Any beyond this are dropped.
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
+
+/// After this long with no acknowledgement, sequence numbers and stamps may have wrapped.
+const MAX_SILENCE: Duration = Duration::from_secs(4);
 
 /// The server's replication state for one client, on that client's entity.
 #[derive(Component, Debug, Default)]
@@ -48,6 +53,12 @@ pub(crate) struct Connection {
     pub loss: f32,
     /// The tolerance that the client asked for, in metres.
     pub tolerance: Option<f32>,
+    /// The client's default correction, once it has told it.
+    pub correction: Option<Correction>,
+    /// How many datagrams may be sent between send ticks.
+    pub news_credit: f32,
+    /// The newest snapshot that the client has acknowledged.
+    acknowledged: Option<Sequence>,
     messages_this_frame: u8,
 }
 
@@ -68,6 +79,19 @@ impl Connection {
         }
         let (arrived, lost) = self.acks.acknowledge(ack);
         self.congestion.count(arrived, lost);
+        // An acknowledgement that was overtaken, or duplicated, would spoil the client's round trip.
+        let order = self
+            .acknowledged
+            .map_or(1, |newest| ack.window.newest.since(newest));
+        let is_repeat = || {
+            self.stamp
+                .is_some_and(|(stamp, _)| ack.sent_at.since(stamp).is_zero())
+        };
+        let is_recent = self.stamp.is_some_and(|(_, at)| now < at + MAX_SILENCE);
+        if is_recent && (order < 0 || order == 0 && is_repeat()) {
+            return;
+        }
+        (self.acknowledged, self.correction) = (Some(ack.window.newest), Some(ack.correction));
         self.loss = ack
             .window
             .loss(i32::from(self.acks.sent) + 1 - self.acks.next.since(ack.window.newest));
@@ -98,7 +122,7 @@ pub(crate) fn receive(
     clock: Res<ActorClock>,
     mut messages: MessageReader<FromClient<UpstreamBytes>>,
     mut connections: Query<&mut Connection, With<AuthorizedClient>>,
-    time: Res<Time<Real>>,
+    (time, fixed): (Res<Time<Real>>, Res<Time<Fixed>>),
     problems: Res<ActorProblems>,
 ) {
     connections
@@ -116,7 +140,11 @@ pub(crate) fn receive(
         }
         connection.messages_this_frame += 1;
         match Upstream::read(&message.0) {
-            Ok(Upstream::Inputs(inputs)) => connection.control.receive(inputs, clock.tick()),
+            Ok(Upstream::Inputs(inputs)) => {
+                connection
+                    .control
+                    .receive(inputs, clock.tick(), fixed.timestep())
+            }
             Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
             Err(_) => report_malformed(&problems, client_id),
         }

@@ -22,6 +22,8 @@ pub(crate) struct SendTick<'a> {
     /// The snapshot header, with only the fields that are the same for every connection.
     pub header: Header,
     pub now: Duration,
+    /// Whether this is one of the regular send ticks, for which the encode cache is kept.
+    pub is_regular: bool,
 }
 
 impl SendTick<'_> {

@@ -120,21 +120,26 @@ pub(crate) fn take_due(
     time: Res<Time<Fixed>>,
 ) {
     for mut connection in &mut connections {
+        let mut latest = None;
         for buffer in &mut connection.control.actors {
-            let Ok((mut arrived, mut seen)) = actors.get_mut(buffer.actor) else {
+            let Ok((mut arrived, _)) = actors.get_mut(buffer.actor) else {
                 continue;
             };
             arrived.due.clear();
-            seen.late = 0;
             while let Some((tick, input)) = buffer
                 .waiting
                 .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
             {
-                if let Some(view) = input.get(VIEW_KEY).and_then(View::read) {
-                    *seen = PlayerView {
-                        view: Some(view),
-                        late: clock.tick().since(tick),
+                if let Some(Ok(view)) = input.get(VIEW_KEY).map(View::read)
+        // A press is aimed by its own view, even if a later one falls due with it.
+        && (view.has_press || latest.as_ref().is_none_or(|(view, _): &(View, _)| !view.has_press))
+                {
+                    let late = if view.has_press {
+                        clock.tick().since(tick)
+                    } else {
+                        0
                     };
+                    latest = Some((view, late));
                 }
                 arrived.due.push(input);
             }
@@ -144,6 +149,19 @@ pub(crate) fn take_due(
                 Duration::ZERO
             };
             arrived.silent = buffer.silence > REPEAT;
+        }
+        for buffer in &connection.control.actors {
+            if let Ok((_, mut seen)) = actors.get_mut(buffer.actor) {
+                match latest.clone() {
+                    Some((view, late)) => {
+                        *seen = PlayerView {
+                            view: Some(view),
+                            late,
+                        }
+                    }
+                    None => seen.late = 0,
+                }
+            }
         }
     }
 }

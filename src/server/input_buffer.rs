@@ -5,8 +5,10 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::*;
 
 use crate::core::clock::Tick;
+use crate::core::clock::ticks_in;
 use crate::wire::inputs::{Inputs, MAX_TICKS};
 use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence};
+use crate::wire::{inputs::MAX_EARLY, view::VIEW_KEY};
 
 /// One actor's received inputs whose ticks have not come yet.
 #[derive(Debug)]
@@ -16,6 +18,13 @@ pub(crate) struct InputBuffer {
     pub waiting: VecDeque<(Tick, ExtraValues)>,
     /// How long the actor has gone without an input.
     pub silence: Duration,
+    /// The tick of the last input that was relayed.
+    pub relayed: Option<Tick>,
+    /// The newest input received, without its view.
+    latest: ExtraValues,
+    /// The inputs that differ from the one before and are yet to be relayed: each one's tick, the one
+    /// before, and itself.
+    pub changes: Vec<(Tick, ExtraValues, ExtraValues)>,
 }
 
 /// One client's input state, with a buffer for each actor that it controls.
@@ -26,9 +35,11 @@ pub(crate) struct ClientInputs {
     pub actors: Vec<InputBuffer>,
     /// The newest input received.
     pub newest: Option<Sequence>,
+    /// The tick of that input.
+    newest_tick: Tick,
     /// A moving average of how many ticks early inputs arrive.
     pub early: f32,
-    /// How many inputs arrived after their tick.
+    /// How many changes of input arrived after their tick.
     pub late: u64,
 }
 
@@ -39,27 +50,31 @@ impl ClientInputs {
             id,
             waiting: default(),
             silence: default(),
+            relayed: None,
+            latest: default(),
+            changes: default(),
         });
     }
 
     /// Buffers the inputs in a message that are new. `now` is the latest tick that was simulated.
-    pub fn receive(&mut self, inputs: Inputs, now: Tick) {
+    pub fn receive(&mut self, inputs: Inputs, now: Tick, step: Duration) {
+        let horizon = ticks_in(MAX_EARLY, step).clamp(1, 2 * MAX_TICKS as i32);
         let new = self
             .newest
             .map_or(MAX_TICKS as i32, |newest| inputs.newest.since(newest));
-        // Drop duplicates. A sequence number far older than a message can hold means that it
-        // wrapped.
-        if (-8 * MAX_TICKS as i32..=0).contains(&new) {
+        // Drop duplicates. A far older sequence number with a later tick has wrapped.
+        if new <= 0 && (new >= -2 * MAX_TICKS as i32 || inputs.tick.since(self.newest_tick) <= 0) {
             return;
         }
         self.newest = Some(inputs.newest);
         // Inputs stamped too far ahead are rebased to the next tick, so a fast clock gains nothing.
-        let newest = if inputs.tick.since(now) > MAX_TICKS as i32 {
+        let newest = if inputs.tick.since(now) > horizon {
             now + 1
         } else {
             inputs.tick
         };
-        self.early += ((newest.since(now + 1).max(-(MAX_TICKS as i32))) as f32 - self.early) * 0.05;
+        self.newest_tick = newest;
+        self.early += (newest.since(now + 1).max(-horizon) as f32 - self.early) * 0.05;
         for (id, ticks) in inputs.actors {
             let Some(buffer) = self.actors.iter_mut().find(|buffer| buffer.id == id) else {
                 continue;
@@ -69,7 +84,16 @@ impl ClientInputs {
             for (input, before) in ticks.into_iter().skip(skipped).zip((0..count as i32).rev()) {
                 let tick = newest - before;
 
-                self.late += u64::from(tick.since(now) <= 0);
+                let mut values = input.clone();
+                values.set(VIEW_KEY, None);
+                // An unchanged input is often sent late, since the server repeats it anyway.
+                if values != buffer.latest {
+                    self.late += u64::from(tick.since(now) <= 0);
+                    let before = std::mem::replace(&mut buffer.latest, values.clone());
+                    if buffer.changes.len() < MAX_TICKS {
+                        buffer.changes.push((tick, before, values));
+                    }
+                }
                 // If the client's clock went back, its earlier inputs must not be due after this
                 // one.
                 buffer
@@ -90,6 +114,8 @@ impl ClientInputs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const STEP: Duration = Duration::from_millis(16);
 
     fn inputs(newest: u16, tick: u32, count: usize) -> Inputs {
         Inputs {
@@ -113,7 +139,7 @@ mod tests {
             inputs(2, 2, 5),
             inputs(1, 1, 4),
         ] {
-            control.receive(message, now);
+            control.receive(message, now, STEP);
         }
         let ticks = control.actors[0].waiting.iter().map(|(tick, _)| tick.get());
         assert!(ticks.eq([u32::MAX - 1, u32::MAX, 0, 1, 2]));
@@ -122,7 +148,9 @@ mod tests {
     #[test]
     fn a_flood_of_inputs_is_not_all_kept() {
         let mut control = controlling_one();
-        (1..100).for_each(|n| control.receive(inputs(n * 64, 1_000_000, MAX_TICKS), Tick::new(0)));
+        (1..100).for_each(|n| {
+            control.receive(inputs(n * 64, 1_000_000, MAX_TICKS), Tick::new(0), STEP)
+        });
         assert_eq!(control.actors[0].waiting.len(), 2 * MAX_TICKS);
         assert!(
             control.actors[0]

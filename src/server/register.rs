@@ -10,6 +10,7 @@ use super::registry::{ActorRegistry, ID_REUSE_DELAY};
 use super::{
     connection::Connection, send::SendTimer, spatial_grid::Place, visibility::VisibilityRules,
 };
+use super::{news::News, surprise::Foresight};
 use crate::actor::net_actor::{NetActor, Relevancy};
 use crate::actor::{
     dirty::DirtyActors,
@@ -137,6 +138,54 @@ pub(crate) fn pack(
                 Some(frame) if registry.id_of(frame).is_none() => postponed.push(id),
                 _ => spawn.state = actor.store(&mut registry, id, origin.0),
             }
+        }
+    }
+}
+
+/// Quantizes the states that should not wait for the next send tick, and lists them as news.
+pub(crate) fn pack_surprises(
+    (mut registry, mut news): (ResMut<ActorRegistry>, ResMut<News>),
+    mut actors: Query<(Actor, &mut Spawn)>,
+    connections: Query<&Connection>,
+    (dirty, timer, origin, time): (
+        Res<DirtyActors>,
+        Res<SendTimer>,
+        Res<WorldOrigin>,
+        Res<Time<Fixed>>,
+    ),
+) {
+    if !connections.iter().any(Connection::wants_surprises) {
+        return;
+    }
+    for &entity in &dirty.latest {
+        let Ok((actor, mut spawn)) = actors.get_mut(entity) else {
+            continue;
+        };
+        let Some(entry) = registry.get_mut(spawn.id) else {
+            continue;
+        };
+        let (gathered, movement) = (actor.gathered, actor.movement);
+        let foresight = match gathered.has_rules {
+            true if gathered.meta.controller == 0 => Foresight::Unsteered,
+            false if !movement.replicate_physics => Foresight::None,
+            _ => Foresight::Collisions,
+        };
+        let is_surprise =
+            entry
+                .trend
+                .is_broken_by(movement.linear_velocity, time.delta_secs(), foresight);
+        // Jointed bodies are only ever sent together.
+        if is_surprise
+            && !timer.due
+            && entry.group.is_none()
+            && movement.tick != spawn.state.tick
+            && movement
+                .frame
+                .is_none_or(|frame| registry.id_of(frame).is_some())
+        {
+            spawn.state = actor.store(&mut registry, spawn.id, origin.0);
+            registry.mark_changed(spawn.id);
+            news.surprises.push(spawn.id);
         }
     }
 }

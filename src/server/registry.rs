@@ -5,6 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::spatial_grid::{Place, SpatialGrid};
+use super::surprise::Trend;
 use super::{encode_cache::EncodeCache, priority::Deviation};
 use crate::core::{clock::Tick, hierarchy::MAX_DEPTH};
 use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
@@ -24,6 +25,7 @@ pub(crate) struct Entry {
     /// Multiplies the actor's send priority.
     pub weight: f32,
     pub has_rules: bool,
+    pub trend: Trend,
     /// Whether clients spawn it themselves, and match it by its signature.
     pub is_level: bool,
     /// The actor's index in [`ActorRegistry::changed`].
@@ -140,6 +142,7 @@ impl ActorRegistry {
             reach: 0.0,
             weight: 1.0,
             has_rules: false,
+            trend: default(),
             is_level: false,
             changed: None,
             group: None,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
+use super::news::News;
 use super::{
     connection::Connection, due::SendTick, registry::ActorRegistry, settings::SendSettings,
     visibility::VisibilityRules,
@@ -36,13 +37,13 @@ pub(crate) fn advance_timer(
     }
 }
 
-pub(crate) fn is_due(timer: Res<SendTimer>) -> bool {
-    timer.due
+pub(crate) fn has_work(timer: Res<SendTimer>, news: Res<News>) -> bool {
+    timer.due || !news.is_empty()
 }
 
 /// Builds every connection's snapshots in parallel, and hands them to replicon.
 pub(crate) fn send_snapshots(
-    mut registry: ResMut<ActorRegistry>,
+    (mut registry, mut news, timer): (ResMut<ActorRegistry>, ResMut<News>, Res<SendTimer>),
     mut messages: ResMut<ServerMessages>,
     (mut costs, mut notices): (Option<ResMut<Costs>>, MessageWriter<ToClients<Notice>>),
     mut clients: Query<(Entity, &mut Connection, &ClientVisibility), With<AuthorizedClient>>,
@@ -62,11 +63,17 @@ pub(crate) fn send_snapshots(
             ..default()
         },
         now: real.elapsed(),
+        is_regular: timer.due,
     };
     clients
         .par_iter_mut()
         .for_each(|(_, mut connection, visibility)| {
-            send_tick.run(&mut connection, |actor| rules.shows(visibility, actor));
+            let game_shows = |actor| rules.shows(visibility, actor);
+            match timer.due {
+                true => send_tick.run(&mut connection, game_shows),
+                false => connection.buffers.due.clear(),
+            }
+            news.send(&send_tick, &mut connection, game_shows);
         });
     for (client, mut connection, _) in &mut clients {
         if let Some(costs) = &mut costs {
@@ -85,5 +92,8 @@ pub(crate) fn send_snapshots(
             messages.send(client, channels.snapshots, snapshot);
         }
     }
-    registry.end_send_tick();
+    news.end_step(timer.due.then(|| clock.tick()));
+    if timer.due {
+        registry.end_send_tick();
+    }
 }

@@ -5,10 +5,12 @@ use std::{borrow::Cow, time::Duration};
 use bevy::prelude::*;
 
 use super::packing::{WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty};
+use super::send_buffers::DueRecord;
 use super::{connection::Connection, due::SendTick, registry::Entry, send_buffers::SendBuffers};
 use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 use crate::wire::snapshot::{ControlStatus, HEARTBEAT, Header, WINDOW};
 use crate::wire::{bits::BitWriter, state::Packed};
+use crate::wire::{id::ActorId, inputs::MAX_QUIET};
 use crate::wire::{record, snapshot};
 
 /// A new client gets a snapshot on every send tick for this long, to synchronise its clock.
@@ -21,14 +23,13 @@ impl SendTick<'_> {
         let step = self.header.step;
         let timeout = connection.round_trip.unwrap_or(HEARTBEAT)
             + connection.jitter * 4
-            + step * (u32::from(self.header.interval) + 2);
+            + step * (u32::from(self.header.interval) + 2)
+            + MAX_QUIET * u32::from(!connection.control.actors.is_empty());
+        connection.acks.reordering = i32::from(self.header.interval) - 2;
         let lost = connection.acks.expire(self.now.saturating_sub(timeout));
         connection.congestion.count(0, lost);
 
-        let tolerance = self
-            .settings
-            .tolerance
-            .min(connection.tolerance.unwrap_or(f32::MAX));
+        let tolerance = self.tolerance(connection);
         self.sweep(connection, &game_shows);
         self.find_due(connection, tolerance, &game_shows);
         let silence = connection
@@ -50,6 +51,32 @@ impl SendTick<'_> {
             for &id in &connection.buffers.repeats {
                 connection.acks.resend(id);
             }
+        }
+    }
+
+    fn tolerance(&self, connection: &Connection) -> f32 {
+        self.settings
+            .tolerance
+            .min(connection.tolerance.unwrap_or(f32::MAX))
+    }
+
+    /// Sends these actors alone, between send ticks.
+    pub fn run_early(
+        &self,
+        connection: &mut Connection,
+        actors: impl Iterator<Item = (ActorId, f32)>,
+    ) {
+        let due = actors.map(|(id, distance)| DueRecord {
+            id,
+            priority: -distance,
+            key: id,
+            bits: 0..0,
+        });
+        connection.buffers.due.clear();
+        connection.buffers.due.extend(due);
+        self.encode(connection, Duration::ZERO);
+        if !connection.buffers.due.is_empty() {
+            self.write(connection, self.tolerance(connection), false);
         }
     }
 
@@ -99,7 +126,7 @@ impl SendTick<'_> {
             record::write(&mut out, &entry.state, baseline, header.tick, header.step);
             out
         };
-        match self.registry.change_of(entry) {
+        match self.registry.change_of(entry).filter(|_| self.is_regular) {
             Some(changed) => changed.records.get(baseline.map(|state| state.tick), write),
             None => Cow::Owned(write()),
         }

@@ -39,8 +39,8 @@ use crate::actor::{apply_attachment::ApplyAttachments, dirty::FindMoved, extra_v
 use crate::core::sets::ActorSystems;
 
 pub(crate) fn plugin(app: &mut App) {
-    sampling::register::<CharacterInput>(app);
-    sampling::register::<CharacterActions>(app);
+    sampling::relay::<CharacterInput>(app, input::is_abrupt);
+    sampling::relay::<CharacterActions>(app, |_, _| true);
     extra_values::carry::<ReplicatedAcceleration, false>(app);
     crate::actor::events::register::<events::Incident>(app);
     let pack = || {

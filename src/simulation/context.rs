@@ -8,6 +8,7 @@ use bevy_rapier3d::prelude::RapierQueryPipeline;
 use super::character::{
     abilities::CharacterActions, contacts::Contacts, input::CharacterInput, motion::CharacterMotion,
 };
+use super::relayed::Trust;
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, state::RigidBodyState};
 use crate::physics::{body::Body, push::Push};
@@ -63,6 +64,9 @@ pub struct MoveContext<'a> {
     pub walk_input: CharacterInput,
     /// The keys that a character holds, which [`walk`](Self::walk) reads too.
     pub actions: CharacterActions,
+    /// [`walk_input`](Self::walk_input) before any rules changed it.
+    pub(super) given_input: CharacterInput,
+    pub(super) trust: Trust,
     pub(super) contacts: Contacts,
     /// The sensors that a character overlaps as the step begins.
     pub(super) sensors: Vec<Volume<'a>>,

@@ -1,17 +1,23 @@
 //! The step history: an actor's recent inputs, rules' state and events, kept for replays.
 
+use std::time::Duration;
 use std::{any::TypeId, collections::VecDeque};
 
 use bevy::prelude::*;
 
 use super::character::{contacts::Contacts, motion::CharacterMotion};
-use crate::core::clock::Tick;
+use crate::core::clock::{Tick, ticks_in};
 use crate::wire::extra_values::ExtraValues;
 
-/// The most ticks that are ever replayed.
-pub(crate) const MAX_REPLAY: i32 = 64;
-/// A replayed event within this many ticks of the original counts as the same event.
-const EVENT_SLACK: i32 = 6;
+/// The longest time that is ever replayed.
+const MAX_REPLAY: Duration = Duration::from_millis(1067);
+/// A replayed event within this time of the original counts as the same event.
+const EVENT_SLACK: Duration = Duration::from_millis(100);
+
+/// The most ticks of this length that are ever replayed.
+pub(crate) fn max_replay(step: Duration) -> i32 {
+    ticks_in(MAX_REPLAY, step).clamp(64, 512)
+}
 
 /// One tick's inputs, and the state that they led to.
 #[derive(Debug)]
@@ -39,6 +45,8 @@ struct Delivered {
 pub(crate) struct StepHistory {
     steps: VecDeque<RulesStep>,
     events: Vec<Delivered>,
+    /// [`EVENT_SLACK`] in ticks.
+    slack: i32,
 }
 
 impl StepHistory {
@@ -47,13 +55,22 @@ impl StepHistory {
     }
 
     /// Records a step, replacing any steps from its tick on.
-    pub fn push(&mut self, step: RulesStep) {
-        let tick = step.tick;
-        self.steps
-            .retain(|old| (1..=MAX_REPLAY).contains(&tick.since(old.tick)));
+    pub fn push(&mut self, step: RulesStep, length: Duration) {
+        let (tick, kept) = (step.tick, max_replay(length));
+        self.slack = ticks_in(EVENT_SLACK, length).max(3);
+        while self
+            .steps
+            .pop_back_if(|old| tick.since(old.tick) < 1)
+            .is_some()
+        {}
+        while self
+            .steps
+            .pop_front_if(|old| tick.since(old.tick) > kept)
+            .is_some()
+        {}
         self.steps.push_back(step);
         self.events
-            .retain(|event| tick.since(event.tick).unsigned_abs() <= 2 * MAX_REPLAY as u32);
+            .retain(|event| tick.since(event.tick).unsigned_abs() <= 2 * kept as u32);
     }
 
     /// Call before replaying the ticks after `from`.
@@ -67,7 +84,7 @@ impl StepHistory {
     pub fn is_new_event(&mut self, tick: Tick, kind: TypeId) -> bool {
         let apart = |event: &Delivered| tick.since(event.tick).unsigned_abs();
         let same = self.events.iter_mut().filter(|event| {
-            event.undone && event.kind == kind && apart(event) <= EVENT_SLACK as u32
+            event.undone && event.kind == kind && apart(event) <= self.slack as u32
         });
         match same.min_by_key(|event| apart(event)) {
             Some(event) => (event.tick, event.undone) = (tick, false),
@@ -88,7 +105,7 @@ impl StepHistory {
     /// raised answers for one.
     pub fn is_new_announcement(&mut self, tick: Tick, kind: TypeId) -> bool {
         let same = self.events.iter_mut().find(|event| {
-            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= EVENT_SLACK
+            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= self.slack
         });
         same.map(|event| event.announced = true).is_none()
     }
@@ -96,7 +113,7 @@ impl StepHistory {
     /// The server did not apply the input of `tick` in time, so its events may be raised again, and
     /// must not be triggered twice.
     pub fn expect_repeats(&mut self, tick: Tick) {
-        self.rewind(tick - EVENT_SLACK);
+        self.rewind(tick - self.slack);
     }
 }
 

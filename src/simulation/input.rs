@@ -1,9 +1,11 @@
 //! A game's input types, and the components that hold them as bytes.
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::wire::extra_values::ExtraValues;
+use crate::wire::scan::is_finite;
 
 /// What a player, or a bot, tells an actor to do: a component on the actor, of up to 64 bytes.
 ///
@@ -40,6 +42,8 @@ pub trait ActorInput:
 pub(crate) struct Sampled {
     /// The encoded inputs, with this peer's entities.
     pub local: ExtraValues,
+    /// What the rules run with instead, under an input delay.
+    pub delayed: Option<ExtraValues>,
     /// The same with the server's entities, on a client that controls the actor.
     pub outgoing: ExtraValues,
     /// The same without presses, for other clients to predict from.
@@ -59,4 +63,28 @@ pub(crate) struct Arrived {
     pub silent: bool,
     /// Presses still to be applied: each as its input type's key, and its index in `presses`.
     pub queued: Vec<(u8, usize)>,
+}
+
+pub(crate) fn without_presses<I: ActorInput>(mut input: I) -> I {
+    input.presses().into_iter().for_each(|press| *press = false);
+    input
+}
+
+pub(crate) fn checked<I: ActorInput>(mut input: I) -> Option<I> {
+    (is_finite(&input) && input.validate()).then_some(input)
+}
+
+struct Translate<'a>(&'a EntityHashMap<Entity>);
+
+impl EntityMapper for Translate<'_> {
+    fn get_mapped(&mut self, source: Entity) -> Entity {
+        self.0.get(&source).copied().unwrap_or(Entity::PLACEHOLDER)
+    }
+
+    fn set_mapped(&mut self, _: Entity, _: Entity) {}
+}
+
+pub(crate) fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
+    I::map_entities(&mut input, &mut Translate(map));
+    input
 }

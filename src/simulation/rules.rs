@@ -22,8 +22,9 @@ pub trait MovementRules: Component<Mutability = Mutable> + Serialize + Deseriali
     /// Runs one fixed step. It may run many times for one tick, so it must change nothing but
     /// `self` and the context.
     ///
-    /// Another player's body gets that player's last input, without its presses. Another player's
-    /// character gets the default input, and moves by its replicated acceleration.
+    /// Another player's actor gets that player's input if it is
+    /// [relayed](crate::ActorAppExt::relay_actor_input). Otherwise a body gets it without its
+    /// presses, and a character gets the default.
     fn step(&mut self, input: &Self::Input, context: &mut MoveContext);
 
     /// Takes on a corrected or received state, on a client. Implement it to keep fields that are
@@ -46,6 +47,7 @@ pub trait SharedForce: Component {
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
     key: u8,
+    input_key: Option<u8>,
     correct: fn(&mut World, Entity, &[u8]),
     replay: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
     lend: fn(&mut World, Entity, u8) -> Option<Box<dyn Lent>>,
@@ -55,6 +57,9 @@ pub(crate) struct Rules {
 /// copy stands in for them, since rules read the world.
 pub(crate) trait Lent {
     fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext);
+    /// Puts their encoding from before the step into `state`.
+    fn write_state_before(&self, state: &mut ExtraValues);
+
     /// Puts the rules back, and their encoding into `state`.
     fn give_back(self: Box<Self>, world: &mut World, actor: Entity, state: &mut ExtraValues);
 }
@@ -68,6 +73,10 @@ struct Loan<R> {
 impl<R: MovementRules> Lent for Loan<R> {
     fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext) {
         self.rules.step(&input_in(inputs, context.world()), context);
+    }
+
+    fn write_state_before(&self, state: &mut ExtraValues) {
+        state.set(self.key, self.before.as_deref());
     }
 
     fn give_back(self: Box<Self>, world: &mut World, actor: Entity, state: &mut ExtraValues) {
@@ -122,6 +131,14 @@ impl RulesRegistry {
         }
     }
 
+    /// Whether a record holds the input of each type of rules whose state it holds.
+    pub fn has_all_inputs(&self, record: &ExtraValues) -> bool {
+        let has = |key| record.get(key).is_some();
+        self.rules
+            .iter()
+            .all(|rules| !has(rules.key) || rules.input_key.is_some_and(has))
+    }
+
     /// The rules' state among a record's extra values.
     pub fn state_in(&self, record: &ExtraValues) -> ExtraValues {
         let mut state = ExtraValues::default();
@@ -155,12 +172,17 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
     };
     let _ = app.try_register_required_components::<R, R::Input>();
     let _ = app.try_register_required_components::<R, StepHistory>();
+    let input_key = app
+        .world()
+        .get_resource::<KeyOf<R::Input>>()
+        .map(|key| key.0);
     app.insert_resource(Merge(R::merge))
         .world_mut()
         .get_resource_or_init::<RulesRegistry>()
         .rules
         .push(Rules {
             key,
+            input_key,
             correct: correct::<R>,
             lend: lend::<R>,
             replay: |state, inputs, context| {

@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 
 use super::context::{MoveContext, Raised};
+use super::relayed::{StepInputs, Trust};
 use super::rules::{Lent, RulesRegistry, input_in};
 use super::{character::capsule::Character, history::RulesState};
 use crate::core::hierarchy::lineage;
@@ -62,11 +63,52 @@ impl Effects {
 pub(crate) fn run_rules(
     world: &World,
     physics: Scene,
-    (tick, lent): (Tick, Option<&mut [Box<dyn Lent>]>),
-    (actor, own): (Entity, Body),
-    inputs: Option<&ExtraValues>,
+    (tick, mut lent): (Tick, Option<&mut [Box<dyn Lent>]>),
+    actor: (Entity, Body),
+    inputs: Option<&StepInputs>,
     rules: &mut RulesState,
 ) -> Effects {
+    let is_replay = lent.is_none();
+    let unrelayed = inputs.and_then(|inputs| Some((inputs.unrelayed.as_ref()?, rules.clone())));
+    let inputs = inputs.map(|inputs| (&inputs.values, inputs.trust));
+    let mut effects = run_once(
+        world,
+        physics,
+        (tick, is_replay, lent.as_deref_mut()),
+        actor,
+        inputs,
+        rules,
+    );
+    // A relayed input must raise nothing on other clients, or each would fire its own rocket. So the
+    // events are those of the same step without it.
+    if let Some((inputs, mut before)) = unrelayed.filter(|_| !effects.events.is_empty()) {
+        lent.into_iter()
+            .flatten()
+            .for_each(|own| own.write_state_before(&mut before.state));
+        let inputs = Some((inputs, Trust::None));
+        effects.events = run_once(
+            world,
+            physics,
+            (tick, is_replay, None),
+            actor,
+            inputs,
+            &mut before,
+        )
+        .events;
+    }
+    effects
+}
+
+fn run_once(
+    world: &World,
+    physics: Scene,
+    (tick, is_replay, lent): (Tick, bool, Option<&mut [Box<dyn Lent>]>),
+    (actor, own): (Entity, Body),
+    inputs: Option<(&ExtraValues, Trust)>,
+    rules: &mut RulesState,
+) -> Effects {
+    let (inputs, trust) = inputs.unzip();
+    let walk_input = inputs.map_or_else(default, |inputs| input_in(inputs, world));
     let mut start = own.state();
     if own.is_kinematic() {
         // If the game moved it, that is where it starts from.
@@ -78,11 +120,13 @@ pub(crate) fn run_rules(
         role: world.get(actor).copied().unwrap_or_default(),
         tick,
         step: world.resource::<Time<Fixed>>().timestep(),
-        is_replay: lent.is_none(),
+        is_replay,
         gravity: physics.gravity,
         body: start,
         motion: rules.motion,
-        walk_input: inputs.map_or_else(default, |inputs| input_in(inputs, world)),
+        walk_input,
+        given_input: walk_input,
+        trust: trust.unwrap_or_default(),
         actions: inputs.map_or_else(default, |inputs| input_in(inputs, world)),
         contacts: std::mem::take(&mut rules.contacts),
         sensors: Vec::new(),

@@ -1,25 +1,31 @@
 //! Encodes a game's input components on each step, and applies the inputs that arrive.
 
-use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy::prelude::*;
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
+use super::character::settings::CharacterSettings;
 use super::control::{ControlledBy, LocallyControlled};
 use super::input::{ActorInput, Arrived, Sampled};
+use super::input::{checked, translated, without_presses};
+use super::input_types::InputTypes;
 use super::sets::{ApplyArrived, NotePresses, StepSystems};
 use super::{character::capsule::Character, history::StepHistory};
 use crate::actor::extra_values::{KeyOf, Received, Unpack};
 use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered, sendable};
 use crate::core::problems::ActorProblems;
-use crate::wire::{codec, extra_values::ExtraValues, inputs::MAX_INPUT_BYTES, view::VIEW_KEY};
-use crate::wire::{codec::MAX_VALUE, scan::is_finite};
+use crate::wire::codec::MAX_VALUE;
+use crate::wire::{codec, extra_values::ExtraValues, inputs::MAX_INPUT_BYTES};
 
 /// The most presses that may be queued, so that a flood of them does not play out for ever.
 const MAX_QUEUED: usize = 16;
 
 pub(crate) fn register<I: ActorInput>(app: &mut App) {
-    if extra_values::claim_key::<I>(app).is_none() {
+    let Some(key) = extra_values::claim_key::<I>(app) else {
         return;
-    }
+    };
+    app.world_mut()
+        .get_resource_or_init::<InputTypes>()
+        .add::<I>(key);
     let _ = app.try_register_required_components::<I, Sampled>();
     app.add_systems(
         FixedPreUpdate,
@@ -48,40 +54,51 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
     .add_observer(let_go::<Remove, LocallyControlled, I>);
 }
 
-/// Puts a body's latest input in its record, for other clients to predict from.
+/// Registers an input, and has it relayed to other clients.
+pub(crate) fn relay<I: ActorInput>(app: &mut App, is_abrupt: fn(&[u8], &[u8]) -> bool) {
+    register::<I>(app);
+    let world = app.world_mut();
+    if let Some(key) = world.get_resource::<KeyOf<I>>().map(|key| key.0)
+        && let Some(own) = world
+            .resource_mut::<InputTypes>()
+            .get_mut(key)
+            .filter(|own| !own.is_relayed)
+    {
+        (own.is_relayed, own.is_abrupt) = (true, is_abrupt);
+    }
+}
+
+/// Puts an actor's latest input in its record, for other clients to predict from: all of a body's,
+/// and the relayed types of a player's character.
 pub(crate) fn share_inputs(
     mut dirty: ResMut<DirtyActors>,
-    mut bodies: Query<(Entity, &Sampled, &mut Gathered), (With<StepHistory>, Without<Character>)>,
+    mut actors: Query<
+        (
+            Entity,
+            &Sampled,
+            &mut Gathered,
+            Has<Character>,
+            Has<ControlledBy>,
+        ),
+        With<StepHistory>,
+    >,
+    (types, settings): (Res<InputTypes>, Res<CharacterSettings>),
 ) {
-    for (actor, sampled, mut gathered) in &mut bodies {
-        for (key, bytes) in sampled.held.iter() {
-            dirty.set_value(actor, &mut gathered, key, Some(bytes));
+    for (actor, sampled, mut gathered, is_character, is_player) in &mut actors {
+        if is_character {
+            for key in types.relayed_keys() {
+                let shared = sampled
+                    .held
+                    .get(key)
+                    .filter(|_| is_player && settings.replicate_acceleration);
+                dirty.set_value(actor, &mut gathered, key, shared);
+            }
+        } else {
+            for (key, bytes) in sampled.held.iter() {
+                dirty.set_value(actor, &mut gathered, key, Some(bytes));
+            }
         }
     }
-}
-
-fn without_presses<I: ActorInput>(mut input: I) -> I {
-    input.presses().into_iter().for_each(|press| *press = false);
-    input
-}
-
-fn checked<I: ActorInput>(mut input: I) -> Option<I> {
-    (is_finite(&input) && input.validate()).then_some(input)
-}
-
-struct Translate<'a>(&'a EntityHashMap<Entity>);
-
-impl EntityMapper for Translate<'_> {
-    fn get_mapped(&mut self, source: Entity) -> Entity {
-        self.0.get(&source).copied().unwrap_or(Entity::PLACEHOLDER)
-    }
-
-    fn set_mapped(&mut self, _: Entity, _: Entity) {}
-}
-
-fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
-    I::map_entities(&mut input, &mut Translate(map));
-    input
 }
 
 /// Validates this step's input, and encodes it into [`Sampled`].
@@ -93,6 +110,7 @@ fn sample<I: ActorInput>(
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
         sampled.pressed |= is_ours && has_press(input);
+        sampled.delayed = None;
         let mut put = |field: fn(&mut Sampled) -> &mut ExtraValues, input: Option<&I>| {
             let bytes = field(&mut sampled);
             let encoded = input.map(|input| sendable::encode(input, bytes.get(key.0), &problems));
@@ -104,7 +122,6 @@ fn sample<I: ActorInput>(
                 && bytes.set(key.0, value.as_deref())
                 && bytes
                     .iter()
-                    .filter(|&(key, _)| key != VIEW_KEY)
                     .map(|(_, value)| value.len() + 2)
                     .sum::<usize>()
                     <= MAX_INPUT_BYTES;
@@ -212,7 +229,14 @@ fn apply_arrived<I: ActorInput>(
 /// Gives another player's body its last input, to be predicted from.
 fn follow_others<I: ActorInput>(
     mut commands: Commands,
-    actors: Query<(Entity, &Received), (Changed<Received>, Without<LocallyControlled>)>,
+    actors: Query<
+        (Entity, &Received),
+        (
+            Changed<Received>,
+            Without<LocallyControlled>,
+            Without<Character>,
+        ),
+    >,
     key: Res<KeyOf<I>>,
     map: Option<Res<ServerEntityMap>>,
 ) {

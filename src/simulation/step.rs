@@ -3,6 +3,7 @@
 use bevy::{ecs::system::SystemState, prelude::*};
 
 use super::history::{RulesState, RulesStep, StepHistory};
+use super::relayed::StepInputs;
 use super::{
     character::{
         capsule::{Character, Resized},
@@ -10,7 +11,6 @@ use super::{
         motion::CharacterMotion,
     },
     context::Raised,
-    input::Sampled,
     raised::RaisedEvents,
     rules::{self, RulesRegistry},
     run_rules::run_rules,
@@ -73,9 +73,7 @@ pub(crate) fn run_live_step(
     let (scene, tick) = (live.scene(), world.resource::<ActorClock>().tick());
     let (mut decided, mut pushed) = (Vec::with_capacity(due.len()), Vec::new());
     for (actor, body, stepping, mut lent) in due {
-        let inputs = world
-            .get(actor)
-            .map_or_else(default, |sampled: &Sampled| sampled.local.clone());
+        let inputs = StepInputs::of(world, actor, tick);
         let mut rules = RulesState {
             motion: world.get(actor).copied().unwrap_or_default(),
             contacts: world.get(actor).cloned().unwrap_or_default(),
@@ -96,7 +94,7 @@ pub(crate) fn run_live_step(
             lent,
             RulesStep {
                 tick,
-                inputs,
+                inputs: inputs.values,
                 rules,
             },
             effects,
@@ -154,11 +152,12 @@ pub(crate) fn note_step(
     step: RulesStep,
     mut events: Vec<Raised>,
 ) {
+    let length = world.resource::<Time<Fixed>>().timestep();
     if world.get(actor) != Some(&NetRole::Authority)
         && let Some(mut steps) = world.get_mut::<StepHistory>(actor)
     {
         events.retain(|event| steps.is_new_event(step.tick, event.kind));
-        steps.push(step);
+        steps.push(step, length);
     }
     if !events.is_empty() {
         world.resource_mut::<RaisedEvents>().0.append(&mut events);

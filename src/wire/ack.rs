@@ -6,7 +6,9 @@ use smallvec::SmallVec;
 
 use super::bits::{BitReader, BitWriter, Decoded};
 use super::snapshot::{Sequence, WINDOW};
+use super::view;
 use super::{id::ActorId, stamp::Stamp};
+use crate::core::correction::Correction;
 
 /// The most actors that one acknowledgement can ask to have resent without a baseline.
 pub(crate) const MAX_MISSING: usize = 64;
@@ -76,6 +78,8 @@ pub(crate) struct Ack {
     pub jitter: Duration,
     /// A tighter tolerance than the server's, in millimetres.
     pub tolerance: Option<u16>,
+    /// The client's default correction, which decides what it is sent between send ticks.
+    pub correction: Correction,
     /// Actors whose records named a baseline that the client does not have.
     pub missing: SmallVec<[ActorId; 4]>,
 }
@@ -98,6 +102,7 @@ impl Ack {
         }
         out.flag(self.tolerance.is_some());
         self.tolerance.inspect(|&mm| out.number(mm.into(), 4));
+        out.bits(view::code(self.correction).into(), 2);
         out.number(self.missing.len() as u32, 0);
         self.missing.iter().for_each(|id| id.write(&mut out));
         out.to_bytes()
@@ -120,6 +125,7 @@ impl Ack {
             round_trip: delay(input)?,
             jitter: delay(input)?,
             tolerance: input.option(|input| Ok(input.number_to(4, u16::MAX.into())? as u16))?,
+            correction: view::read_correction(input)?,
             missing: (0..input.number_to(0, MAX_MISSING as u32)?)
                 .map(|_| ActorId::read(input))
                 .collect::<Decoded<_>>()?,

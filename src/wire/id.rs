@@ -3,7 +3,7 @@
 use super::bits::{BitReader, BitWriter, Decoded};
 
 /// The small number by which records name an actor.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ActorId(pub u32);
 
 impl ActorId {

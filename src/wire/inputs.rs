@@ -1,19 +1,27 @@
 //! A client's unacknowledged inputs, each written as its difference from the one before.
 
+use std::time::Duration;
+
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::extra_values::{ExtraValues, ValueChanges};
 use super::snapshot::{MAX_BYTES, Sequence};
+use super::view;
 use super::{ack::Ack, id::ActorId};
 use crate::core::clock::Tick;
 
 /// The most actors that one client may control.
 pub(crate) const MAX_CONTROLLED: usize = 8;
-/// The most ticks of input in a message, and in the server's buffer.
-pub(crate) const MAX_TICKS: usize = 64;
+/// The most ticks of input in a message.
+pub(crate) const MAX_TICKS: usize = 256;
+/// The longest that an input may wait on the server for its tick.
+pub(crate) const MAX_EARLY: Duration = Duration::from_millis(1067);
+/// The longest that a client with an unchanged input goes without a message, and so holds back an
+/// acknowledgement.
+pub(crate) const MAX_QUIET: Duration = Duration::from_millis(60);
 /// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
 pub(crate) const MAX_INPUT_BYTES: usize = 110;
 /// [`MAX_INPUT_BYTES`] plus room for a lag compensation `View`.
-const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 9;
+const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 2 + view::MAX_BYTES;
 
 /// A client's input message. It repeats unacknowledged inputs, so that a lost one needs no resend.
 #[derive(Debug, Clone, PartialEq)]

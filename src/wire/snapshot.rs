@@ -131,6 +131,8 @@ pub(crate) fn write(
     pool: &BitWriter,
     records: impl ExactSizeIterator<Item = (ActorId, Range<usize>)>,
 ) {
+    // Set in relayed inputs, which share the channel.
+    out.flag(false);
     header.write(out);
     out.number(records.len() as u32, 2);
     let mut previous = None;
@@ -152,6 +154,9 @@ impl Snapshot {
             return Err(Malformed);
         }
         let mut input = BitReader::new(bytes);
+        if input.flag()? {
+            return Err(Malformed);
+        }
         let header = Header::read(&mut input)?;
         let (mut records, mut next) = (Vec::new(), 0);
         for _ in 0..input.number(2)? {

@@ -179,6 +179,7 @@ fn a_window_tells_received_from_lost_across_the_wrap() {
     assert!(window.has_run(Sequence(1), 1) && !window.has_run(Sequence(1), 2));
 
     let ack = Ack {
+        correction: Default::default(),
         window,
         update_tick: u32::MAX,
         sent_at: Stamp(9),

@@ -1,6 +1,6 @@
 //! How far back in time a client draws, for lag compensation.
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::bits::{BitReader, BitWriter, Decoded};
 use super::id::ActorId;
 use crate::core::correction::Correction;
 
@@ -10,31 +10,62 @@ pub(crate) const VIEW_KEY: u8 = u8::MAX;
 /// The most actors whose own correction a client can report.
 const MAX_OVERRIDES: usize = 8192;
 
-const CORRECTIONS: [Correction; 3] = [
+const CORRECTIONS: [Correction; 4] = [
     Correction::Steer,
     Correction::Interpolate,
     Correction::Predict,
+    Correction::Auto,
 ];
 /// Lags are sent in sixteenths of a tick.
 const PARTS_OF_A_TICK: f32 = 16.0;
 
-fn code(correction: Correction) -> u8 {
+/// A lag under `Auto` is sent in this many parts of the most that it can be.
+const SHARES: u32 = 63;
+/// The most actors whose own lag under `Auto` a view can hold.
+pub(crate) const MAX_NEARER: usize = 32;
+/// The most bytes that a view takes. Lags that do not fit are left out.
+pub(crate) const MAX_BYTES: usize = 80;
+
+pub(super) fn code(correction: Correction) -> u8 {
     match correction {
         Correction::Steer => 0,
         Correction::Interpolate => 1,
         Correction::Predict => 2,
+        Correction::Auto => 3,
     }
 }
 
-/// How far behind the input's tick a client drew the actors under each correction.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) fn read_correction(input: &mut BitReader) -> Decoded<Correction> {
+    Ok(CORRECTIONS[input.bits(2)? as usize])
+}
+
+/// What decides the lag with which an actor is drawn.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Subject {
+    pub id: ActorId,
+    /// Its override of the client's correction.
+    pub correction: Option<Correction>,
+    pub is_character: bool,
+    /// Whether another client controls it.
+    pub is_player: bool,
+}
+
+/// How far behind the input's tick a client drew each actor.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct View {
     /// The client's default correction.
     pub correction: Correction,
     /// Whether other players' characters are drawn as they arrive, rather than at the present.
     pub characters_lag: bool,
-    /// How many ticks before the input's own each of [`CORRECTIONS`] was drawn.
-    lags: [f32; 3],
+    /// Whether the input holds a press, which acts even if it comes late.
+    pub has_press: bool,
+    /// How many ticks before the input's own each of [`CORRECTIONS`] was drawn. For `Auto` that
+    /// is the most.
+    lags: [f32; 4],
+    /// Under `Auto`, other players' share of the most lag.
+    pub players: f32,
+    /// Under `Auto`, the actors with another share, the most important first.
+    pub nearer: Vec<(ActorId, f32)>,
 }
 
 impl View {
@@ -47,6 +78,7 @@ impl View {
             correction,
             characters_lag,
             lags: CORRECTIONS.map(lag),
+            ..Self::default()
         }
     }
 
@@ -58,42 +90,80 @@ impl View {
         }
     }
 
-    /// How many ticks behind an actor was drawn. `own` is its override of the correction, if any.
-    pub fn lag(&self, own: Option<Correction>, is_character: bool) -> f32 {
-        let correction = match own.unwrap_or(self.correction) {
-            Correction::Interpolate => Correction::Interpolate,
-            _ if is_character && self.characters_lag => Correction::Steer,
-            _ if is_character => Correction::Predict,
-            other => other,
-        };
+    /// How many ticks behind the client's own actors were drawn.
+    pub fn own_lag(&self) -> f32 {
+        self.lag_under(Correction::Predict)
+    }
+
+    fn lag_under(&self, correction: Correction) -> f32 {
         self.lags[usize::from(code(correction))]
     }
 
-    pub fn to_bytes(self) -> [u8; 7] {
-        let [[a, b], [c, d], [e, f]] = self
-            .lags
-            .map(|lag| ((lag * PARTS_OF_A_TICK).round() as u16).to_le_bytes());
-        [
-            code(self.correction) | u8::from(self.characters_lag) << 2,
-            a,
-            b,
-            c,
-            d,
-            e,
-            f,
-        ]
+    /// How many ticks behind another actor was drawn.
+    pub fn lag(&self, actor: Subject) -> f32 {
+        match actor.correction.unwrap_or(self.correction) {
+            Correction::Interpolate => self.lag_under(Correction::Interpolate),
+            _ if actor.is_character && self.characters_lag => self.lag_under(Correction::Steer),
+            Correction::Auto => {
+                let usual = if actor.is_player { self.players } else { 1.0 };
+                let listed = self.nearer.iter().find(|(id, _)| *id == actor.id);
+                let share = listed.map_or(usual, |&(_, share)| share);
+                self.own_lag() + (self.lag_under(Correction::Auto) - self.own_lag()) * share
+            }
+            _ if actor.is_character => self.own_lag(),
+            other => self.lag_under(other),
+        }
     }
 
-    pub fn read(bytes: &[u8]) -> Option<Self> {
-        let &[flags, a, b, c, d, e, f] = bytes else {
-            return None;
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let share = |share: f32| ((share * SHARES as f32).round() as u32).min(SHARES);
+        let mut count = self.nearer.len().min(MAX_NEARER);
+        loop {
+            let mut out = BitWriter::default();
+            out.bits(code(self.correction).into(), 2);
+            out.flag(self.characters_lag);
+            out.flag(self.has_press);
+            for lag in self.lags {
+                out.number(((lag * PARTS_OF_A_TICK).round() as u16).into(), 7);
+            }
+            out.bits(share(self.players), 6);
+            let mut nearer = self.nearer[..count].to_vec();
+            nearer.sort_unstable_by_key(|&(id, _)| id);
+            out.number(count as u32, 0);
+            let mut previous = 0;
+            for (id, own) in nearer {
+                out.number(id.0 - std::mem::replace(&mut previous, id.0), 3);
+                if out.flag(share(own) > 0) {
+                    out.bits(share(own), 6);
+                }
+            }
+            if out.len() <= MAX_BYTES * 8 {
+                return out.to_bytes();
+            }
+            count -= 1;
+        }
+    }
+
+    pub fn read(bytes: &[u8]) -> Decoded<Self> {
+        let input = &mut BitReader::new(bytes);
+        let share = |input: &mut BitReader| Ok(input.bits(6)? as f32 / SHARES as f32);
+        let mut view = Self {
+            correction: read_correction(input)?,
+            characters_lag: input.flag()?,
+            has_press: input.flag()?,
+            ..Self::default()
         };
-        Some(Self {
-            correction: *CORRECTIONS.get(usize::from(flags & 3))?,
-            characters_lag: flags & 4 != 0,
-            lags: [[a, b], [c, d], [e, f]]
-                .map(|lag| f32::from(u16::from_le_bytes(lag)) / PARTS_OF_A_TICK),
-        })
+        for lag in &mut view.lags {
+            *lag = input.number_to(7, u16::MAX.into())? as f32 / PARTS_OF_A_TICK;
+        }
+        view.players = share(input)?;
+        let mut id = 0;
+        for _ in 0..input.number_to(0, MAX_NEARER as u32)? {
+            id += input.number_to(3, ActorId::LIMIT)?;
+            view.nearer
+                .push((ActorId(id), input.option(share)?.unwrap_or(0.0)));
+        }
+        Ok(view)
     }
 }
 
@@ -112,12 +182,7 @@ pub(crate) fn write_overrides(overrides: &[(ActorId, Correction)]) -> Vec<u8> {
 pub(crate) fn read_overrides(bytes: &[u8]) -> Decoded<Vec<(ActorId, Correction)>> {
     let mut input = BitReader::new(bytes);
     let overrides = (0..input.number_to(2, MAX_OVERRIDES as u32)?)
-        .map(|_| {
-            Ok((
-                ActorId::read(&mut input)?,
-                *CORRECTIONS.get(input.bits(2)? as usize).ok_or(Malformed)?,
-            ))
-        })
+        .map(|_| Ok((ActorId::read(&mut input)?, read_correction(&mut input)?)))
         .collect::<Decoded<_>>()?;
     input.finish().map(|()| overrides)
 }

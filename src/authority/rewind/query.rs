@@ -1,16 +1,20 @@
 //! The `Rewind` system parameter, which works out where a player's client drew each actor.
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_replicon::prelude::ClientState;
 
 use super::view::{Overrides, PlayerView};
 use super::{history::PoseHistories, settings::RewindSettings};
+use crate::actor::smoother::{DrawnPose, Smoother};
 use crate::actor::{hierarchy::Hierarchy, spawn::Spawn};
 use crate::core::clock::{ActorClock, TickTime};
-use crate::core::correction::Correction;
 use crate::physics::past::{Past, Rewound};
+use crate::presentation::draw::Active;
 use crate::simulation::{
     character::capsule::Character, control::ControlledBy, raised::PosesBeforeStep,
 };
+use crate::wire::view::Subject;
 
 /// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
 /// that rules raised.
@@ -23,6 +27,9 @@ pub struct Rewind<'w, 's> {
     time: Res<'w, Time<Fixed>>,
     hierarchy: Hierarchy<'w, 's>,
     past: Past<'w, 's>,
+    state: Res<'w, State<ClientState>>,
+    active: Option<Res<'w, Active>>,
+    drawn: Query<'w, 's, (Entity, &'static DrawnPose, &'static Smoother)>,
     players: Query<'w, 's, (&'static ControlledBy, &'static PlayerView)>,
     overrides: Query<'w, 's, &'static Overrides>,
     actors: Query<
@@ -38,11 +45,14 @@ pub struct Rewind<'w, 's> {
 
 impl Rewind<'_, '_> {
     /// The world as the client that controls `actor` drew it when it sent this step's input, each
-    /// actor at the tick of its own correction.
+    /// actor at the time that it was drawn. On a client, it is the world as last drawn.
     ///
-    /// For a host's player or a bot, and on a client, it is the world as it is. In the observer of
-    /// a raised event, that is the world as the rules saw it, before the step.
+    /// For a host's player or a bot it is the world as it is. In the observer of a raised event,
+    /// that is the world as the rules saw it, before the step.
     pub fn seen_by(&self, actor: Entity) -> Rewound<'_> {
+        if self.state.get() == &ClientState::Connected {
+            return self.as_drawn(actor);
+        }
         let poses = self.histories.0.iter().filter_map(|(&other, history)| {
             Some((other, history.at(self.drawn_time(actor, other)?)))
         });
@@ -66,19 +76,37 @@ impl Rewind<'_, '_> {
         self.past.with(actor, poses).resized(sizes)
     }
 
+    fn as_drawn(&self, viewer: Entity) -> Rewound<'_> {
+        let mut poses: EntityHashMap<_> = self
+            .before_step
+            .0
+            .iter()
+            .map(|&(other, pose)| (other, Some(pose)))
+            .collect();
+        let drawn = self
+            .drawn
+            .iter_many(self.active.iter().flat_map(|active| &active.0));
+        poses.extend(
+            drawn.map(|(other, pose, smoother)| (other, (!smoother.hidden).then(|| pose.pose()))),
+        );
+        self.past.with(viewer, poses.into_iter())
+    }
+
     /// The time at which the client that controls `viewer` drew `other`.
     fn drawn_time(&self, viewer: Entity, other: Entity) -> Option<TickTime> {
         let (by, seen) = self.players.get(viewer).ok()?;
-        let (client, view) = (by.0.entity()?, seen.view?);
+        let (client, view) = (by.0.entity()?, seen.view.as_ref()?);
         let (spawn, is_character, controller) = self.actors.get(self.hierarchy.root(other)).ok()?;
         let lag = if controller == Some(by) {
-            view.lag(Some(Correction::Predict), false)
+            view.own_lag()
         } else {
             let own = self.overrides.get(client).ok();
-            view.lag(
-                own.and_then(|own| own.0.get(&spawn.id).copied()),
+            view.lag(Subject {
+                id: spawn.id,
+                correction: own.and_then(|own| own.0.get(&spawn.id).copied()),
                 is_character,
-            )
+                is_player: controller.is_some_and(|by| by.0.entity().is_some()),
+            })
         };
         let most = self
             .settings

@@ -14,6 +14,6 @@ pub(crate) struct Overrides(pub HashMap<ActorId, Correction>);
 pub(crate) struct PlayerView {
     /// The latest view received, with its lags relative to the tick of the input that carried it.
     pub view: Option<View>,
-    /// How many ticks late this step's input is, if it carried a view. Otherwise zero.
+    /// How many ticks late this step's input is, if it holds a press. Otherwise zero.
     pub late: i32,
 }

@@ -4,7 +4,7 @@ use bevy::prelude::*;
 
 use crate::client::rest_rule::IN_PLACE;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::simulation::history::{MAX_REPLAY, RulesState};
+use crate::simulation::history::RulesState;
 use crate::wire::state::Packed;
 
 /// Scales the server's tolerance when comparing with an implied path. The server's body may be that
@@ -34,17 +34,17 @@ pub(crate) enum Subject {
 
 impl<'a> ServerSample<'a> {
     /// A record is checked once, at its own tick. After that, if it implies a path, it is checked
-    /// at each tick that is newly `confirmed`. The tick is kept within the history before `present`.
+    /// at each tick that is newly `confirmed`. The tick is kept within the history.
     pub fn new(
         source: &'a Packed,
         is_record: bool,
         has_path: bool,
         confirmed: Option<Tick>,
-        present: Tick,
+        (oldest, present): (Tick, Tick),
     ) -> Option<Self> {
         let implied = confirmed.filter(|tick| has_path && tick.since(source.tick) > 0);
         let tick = is_record.then_some(source.tick).or(implied)?;
-        let tick = tick.later(present - (MAX_REPLAY - 1)).earlier(present);
+        let tick = tick.later(oldest).earlier(present);
         Some(Self {
             source,
             tick,

@@ -122,6 +122,8 @@ pub(crate) struct Outcome {
     pub states: Vec<RigidBodyState>,
     /// For an actor with rules, its corrected steps, each with the events that it raised.
     pub steps: Vec<(RulesStep, Vec<Raised>)>,
+    /// By how much the velocity at `from` was mispredicted, in metres a second.
+    pub velocity_change: f32,
 }
 
 /// The past state from which an actor is resimulated.
@@ -134,6 +136,8 @@ pub(crate) struct Start {
     pub state: RigidBodyState,
     /// For an actor with rules.
     pub rules: Option<RulesState>,
+    /// How far its velocity is from what the client had, in metres a second.
+    pub velocity_change: f32,
 }
 
 impl Start {
@@ -146,6 +150,7 @@ impl Start {
             from: self.tick,
             states,
             steps: Vec::new(),
+            velocity_change: self.velocity_change,
         }
     }
 }

@@ -26,6 +26,7 @@ use crate::simulation::character::motion::CharacterMotion;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::history::{RulesState, StepHistory};
 use crate::simulation::rules::RulesRegistry;
+use crate::simulation::{history::max_replay, relayed::RelayedInputs};
 
 /// An actor whose present state must be recomputed from the server's state.
 #[derive(Debug)]
@@ -60,6 +61,7 @@ pub(crate) struct Predicted {
     settings: Option<&'static ActorOverride<PredictSettings>>,
     target: Option<&'static PhysicsTarget>,
     steps: Option<&'static mut StepHistory>,
+    relayed: Option<&'static mut RelayedInputs>,
     character: Option<(&'static Character, &'static CharacterMotion)>,
 }
 
@@ -81,6 +83,7 @@ pub(crate) fn find_mispredictions(
 ) {
     let frames = &checker.frames;
     let present = frames.clock.tick() - 1;
+    let oldest = present - (max_replay(frames.timestep()) - 1);
     let confirmed = frames.timeline.confirmed.map(|tick| tick.earlier(present));
     let confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
@@ -108,10 +111,33 @@ pub(crate) fn find_mispredictions(
         };
         let is_record = restart || actor.proxy.checked != Some(source.tick);
         let has_path = source.asleep || actor.proxy.moved_by != MovedBy::Character;
-        if let Some(sample) = ServerSample::new(source, is_record, has_path, confirmed, present) {
-            mispredictions
-                .list
-                .extend(checker.check(&mut actor, body, &sample, rests));
+        let relayed = actor
+            .relayed
+            .as_mut()
+            .and_then(|relayed| relayed.take_news(present));
+        let sample = match relayed {
+            // A resting actor's record still holds on the tick before its player's new input.
+            Some(first) => Some(ServerSample {
+                source,
+                tick: if source.asleep {
+                    first - 1
+                } else {
+                    source.tick
+                }
+                .later(source.tick)
+                .later(oldest)
+                .earlier(present),
+                is_record: true,
+            }),
+            None => ServerSample::new(source, is_record, has_path, confirmed, (oldest, present)),
+        };
+        if let Some(sample) = sample {
+            mispredictions.list.extend(checker.check(
+                &mut actor,
+                body,
+                &sample,
+                (rests, relayed.is_some()),
+            ));
         }
         let pull = actor.proxy.force.pull;
         mispredictions
@@ -159,6 +185,7 @@ impl Checker<'_, '_> {
             tick,
             state,
             rules,
+            velocity_change: 0.0,
         })
     }
 
@@ -168,7 +195,7 @@ impl Checker<'_, '_> {
         actor: &mut PredictedItem,
         body: Body,
         sample: &ServerSample,
-        rests: bool,
+        (rests, has_relayed_input): (bool, bool),
     ) -> Option<Misprediction> {
         let (mut start, frames) = (self.server_state(actor, body, sample)?, &self.frames);
         let (tick, has_rules) = (sample.tick, start.rules.is_some());
@@ -217,9 +244,16 @@ impl Checker<'_, '_> {
             && before
                 .and_then(|tick| actor.buffer.at_tick(tick))
                 .is_none_or(|before| before.extra != sample.source.extra);
-        if error <= tolerance && !restart && !new_input {
+        if error <= tolerance && !restart && !new_input && !has_relayed_input {
             return None;
         }
+        start.velocity_change = match (is_character, &start.rules, had_rules, had) {
+            (true, Some(right), Some(had), _) => {
+                right.motion.velocity.distance(had.motion.velocity)
+            }
+            (.., Some(had)) => start.state.linear_velocity.distance(had.linear_velocity),
+            _ => 0.0,
+        };
 
         match had.filter(|_| !has_rules && !restart) {
             Some(had) => {

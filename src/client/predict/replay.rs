@@ -12,8 +12,8 @@ use crate::core::{clock::Tick, correction::CorrectionReason};
 use crate::physics::replay::{ReplayWorld, Solver};
 use crate::physics::{hooks, push::Loads};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
-use crate::simulation::{input::Sampled, run_rules::run_rules, step::Stepping};
-use crate::wire::extra_values::ExtraValues;
+use crate::simulation::relayed::StepInputs;
+use crate::simulation::{run_rules::run_rules, step::Stepping};
 
 struct Replay<'a, 'w, 's> {
     world: &'a World,
@@ -148,7 +148,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                 outcome.steps.push((
                     RulesStep {
                         tick,
-                        inputs,
+                        inputs: inputs.values,
                         rules,
                     },
                     events,
@@ -198,7 +198,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                         outcome.steps.push((
                             RulesStep {
                                 tick,
-                                inputs,
+                                inputs: inputs.values,
                                 rules,
                             },
                             Vec::new(),
@@ -212,12 +212,12 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
 }
 
 /// The inputs to replay: that tick's for a locally controlled actor, otherwise the latest known.
-fn inputs_of(world: &World, actor: Entity, tick: Tick) -> ExtraValues {
-    let inputs = match world.get(actor) {
-        Some(NetRole::AutonomousProxy) => world
-            .get::<StepHistory>(actor)
-            .and_then(|steps| Some(&steps.at(tick)?.inputs)),
-        _ => world.get::<Sampled>(actor).map(|sampled| &sampled.local),
-    };
-    inputs.cloned().unwrap_or_default()
+fn inputs_of(world: &World, actor: Entity, tick: Tick) -> StepInputs {
+    if world.get(actor) != Some(&NetRole::AutonomousProxy) {
+        return StepInputs::of(world, actor, tick);
+    }
+    let step = world
+        .get::<StepHistory>(actor)
+        .and_then(|steps| steps.at(tick));
+    StepInputs::own(step.map_or_else(default, |step| step.inputs.clone()))
 }

@@ -140,6 +140,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
         tick,
         state,
         rules,
+        velocity_change: 0.0,
     })
 }
 

@@ -6,6 +6,7 @@ use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::simulation::input::ActorInput;
+use crate::wire::codec;
 use crate::wire::quantize::{pack_fine_angle, pack_signed, unpack_fine_angle, unpack_signed};
 
 /// What a [`Character`](crate::Character) is told to do. It travels in eight bytes.
@@ -38,6 +39,16 @@ impl ActorInput for CharacterInput {
     fn release(&mut self) {
         (self.movement, self.jump) = (Vec3::ZERO, false);
     }
+}
+
+/// A movement that changes by more than this in a step is a key, not the mouse or a slow stick.
+const ABRUPT: f32 = 0.2;
+
+/// Whether two encoded inputs differ by more than a turn of the view would explain.
+pub(crate) fn is_abrupt(before: &[u8], now: &[u8]) -> bool {
+    let [before, now] =
+        [before, now].map(|bytes| codec::decode::<CharacterInput>(bytes).unwrap_or_default());
+    before.movement.distance(now.movement) > ABRUPT || now.jump
 }
 
 #[derive(Serialize, Deserialize)]

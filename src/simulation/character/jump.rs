@@ -11,7 +11,7 @@ impl Mover<'_, '_> {
     }
 
     fn is_jump_pressed(&self) -> bool {
-        self.context.walk_input.jump && self.actions.is_some()
+        self.context.walk_input.jump && self.context.follows_input()
     }
 
     /// Sets its upward velocity to that of a jump.

@@ -5,10 +5,10 @@ use bevy::{math::bounding::BoundingVolume, prelude::*};
 use super::surroundings::{Kind, Obstacle, SKIN, Stance, Surroundings};
 use super::{abilities::CharacterAbilities, abilities::CharacterActions, capsule::Character};
 use super::{motion::MovementMode, root_motion::Drive};
-use crate::actor::net_actor::NetRole;
 use crate::core::hierarchy::lineage;
 use crate::physics::{body::Body, pieces::Piece};
 use crate::simulation::context::MoveContext;
+use crate::simulation::relayed::Trust;
 
 /// A body with less than this share of a character's mass cannot move it.
 pub(super) const LIGHT: f32 = 1.0 / 8.0;
@@ -20,7 +20,7 @@ pub(super) struct Mover<'c, 'a> {
     /// Its settings for this step, with the step height scaled.
     pub character: Character,
     pub abilities: CharacterAbilities,
-    /// `None` for another player's character, whose keys are unknown.
+    /// `None` for another player's character, if its keys are unknown.
     pub actions: Option<CharacterActions>,
     pub scale: Vec3,
     pub gravity: Vec3,
@@ -47,7 +47,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         };
         Self {
             abilities: context.get().copied().unwrap_or_default(),
-            actions: (context.role != NetRole::SimulatedProxy).then_some(context.actions),
+            actions: (context.trust == Trust::Full).then_some(context.actions),
             gravity: -up * context.gravity.length() * character.gravity_scale,
             dt: context.step.as_secs_f32(),
             wish: Vec3::ZERO,

@@ -5,10 +5,10 @@ use bevy::prelude::*;
 use super::root_motion::{Drive, RootMotionCurves};
 use super::{abilities::CharacterAbilities, advance::Support, capsule::Character};
 use super::{events::Incident, motion::MovementMode, mover::Mover};
-use crate::actor::net_actor::NetRole;
 use crate::core::pose::{stood_along, turned};
 use crate::core::{problems::ActorProblems, settings::Setting};
 use crate::simulation::context::MoveContext;
+use crate::simulation::relayed::Trust;
 
 impl MoveContext<'_> {
     /// Moves a character for this step by [`walk_input`](Self::walk_input) and
@@ -26,9 +26,7 @@ impl MoveContext<'_> {
         let mut character = usual;
         change(&mut character);
         let size = |character: &Character| [character.radius, character.height];
-        let wish = if self.role == NetRole::SimulatedProxy {
-            self.motion.acceleration / usual.acceleration.max(f32::MIN_POSITIVE)
-        } else {
+        if self.trust == Trust::Full {
             let (radius, height) = (
                 character.radius,
                 character.height.max(2.0 * character.radius),
@@ -44,17 +42,28 @@ impl MoveContext<'_> {
                 .is_ok();
             self.motion.memory.size =
                 is_new.then(|| [radius, height].map(|metres| (metres * 1000.0).round() as u32));
+        }
+        let follows_input = self.follows_input();
+        let wish = if follows_input {
             (self.motion.yaw, self.motion.pitch) = (self.walk_input.yaw, self.walk_input.pitch);
             self.motion.coasts = false;
             self.walk_input.movement
+        } else {
+            self.motion.acceleration / usual.acceleration.max(f32::MIN_POSITIVE)
         };
         let up = self.up();
         (self.body.rotation, self.walked_up) = (stood_along(self.body.rotation, up), Some(up));
         let mut mover = Mover::new(self, character, up);
         mover.step(wish);
-        if mover.actions.is_some() {
+        if follows_input {
             self.motion.acceleration = mover.wish * usual.acceleration;
         }
+    }
+
+    /// Whether [`walk_input`](Self::walk_input) is what the server walks by.
+    pub(super) fn follows_input(&self) -> bool {
+        self.trust == Trust::Full
+            || self.trust == Trust::Unchanged && self.walk_input == self.given_input
     }
 
     /// Which way is up for a character: against [`gravity`](Self::gravity), unless its

@@ -1,0 +1,47 @@
+//! Decides which changes of velocity a client cannot foresee.
+
+use bevy::prelude::*;
+
+/// A change of this many metres a second in one step is a blow, a kick or a jump.
+const BLOW: f32 = 1.5;
+/// A change of acceleration by this many metres a second squared is a turn.
+const TURN: f32 = 12.0;
+
+/// An actor's motion over its latest step.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Trend {
+    velocity: Vec3,
+    acceleration: Vec3,
+}
+
+/// What a client can work out about an actor by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Foresight {
+    /// Nothing: the game moves it.
+    None,
+    /// What it hits.
+    Collisions,
+    /// What it hits, but not where its rules steer it, since no input is relayed.
+    Unsteered,
+}
+
+impl Trend {
+    /// Takes the velocity after a step of `step` seconds, and returns whether it is a surprise.
+    pub fn is_broken_by(&mut self, velocity: Vec3, step: f32, foresight: Foresight) -> bool {
+        let change = velocity - self.velocity;
+        let before = std::mem::replace(
+            self,
+            Self {
+                velocity,
+                acceleration: change / step,
+            },
+        );
+        // Hitting something slows a body down.
+        let is_foreseen =
+            foresight != Foresight::None && velocity.length() < 0.9 * before.velocity.length();
+        let turns = foresight == Foresight::Unsteered
+            && self.acceleration.distance(before.acceleration) > TURN
+            && self.acceleration.length() > TURN;
+        change.length() > BLOW && !is_foreseen || turns
+    }
+}

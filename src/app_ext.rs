@@ -13,6 +13,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::actor::{events, extra_values};
 use crate::physics::hooks;
+use crate::presentation::values;
 use crate::simulation::input::ActorInput;
 use crate::simulation::rules::{MovementRules, SharedForce};
 use crate::simulation::{rules, sampling};
@@ -70,6 +71,21 @@ pub trait ActorAppExt: sealed::Sealed {
         C: Component<Mutability = Mutable> + Serialize + DeserializeOwned,
     {
         extra_values::carry::<C, false>(self.app());
+        self
+    }
+
+    /// Gives each actor with a `C` a [`Drawn<C>`](crate::Drawn) on this peer, which changes smoothly.
+    /// `blend` gives the value a share of the way from one to another.
+    ///
+    /// `C` is rules' state, or is [replicated with movement](Self::replicate_with_movement).
+    fn add_drawn_value<C>(&mut self, blend: fn(&C, &C, f32) -> C) -> &mut Self
+    where
+        C: Component + Clone + DeserializeOwned,
+    {
+        if values::register(self.app(), blend) {
+            #[cfg(feature = "client")]
+            crate::client::drawn_values::register::<C>(self.app());
+        }
         self
     }
 

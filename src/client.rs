@@ -11,6 +11,7 @@
 pub(crate) mod clock;
 pub(crate) mod collisions;
 pub(crate) mod despawn;
+pub(crate) mod drawn_values;
 pub(crate) mod events;
 pub(crate) mod force_estimate;
 pub(crate) mod history;
@@ -198,7 +199,11 @@ impl Plugin for ActorClientPlugin {
                     .chain()
                     .after(ClientSystems::Reset),
             )
-            .add_plugins((add_corrections, clear_at_end::<life::ProxyComponents>));
+            .add_plugins((
+                add_corrections,
+                drawn_values::plugin,
+                clear_at_end::<life::ProxyComponents>,
+            ));
     }
 }
 
@@ -228,6 +233,7 @@ fn add_corrections(app: &mut App) {
         .init_resource::<rest::Lifted>()
         .init_resource::<Mispredictions>()
         .init_resource::<lag::choose::Movers>()
+        .init_resource::<lag::behind::Behind>()
         .init_resource::<relay::Inbox>()
         .init_resource::<substeps::Glides>()
         .init_resource::<predict::ReplayCost>()

@@ -95,6 +95,7 @@ pub mod prelude {
             ActorSmoothingPlugin,
             meshes::SmoothedMesh,
             time::{ActorAppeared, DrawnTime},
+            values::Drawn,
         },
         simulation::{
             character::{

@@ -5,11 +5,13 @@ pub(crate) mod draw_frame;
 pub(crate) mod joints;
 pub(crate) mod meshes;
 pub(crate) mod time;
+pub(crate) mod values;
 
 use bevy::prelude::*;
 
 use crate::core::settings::Overrides;
 use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
+use crate::simulation::character::motion::CharacterMotion;
 
 /// Moves each [`SmoothedMesh`](crate::SmoothedMesh), and updates each
 /// [`DrawnPose`](crate::DrawnPose).
@@ -21,6 +23,7 @@ pub struct ActorSmoothingPlugin;
 impl Plugin for ActorSmoothingPlugin {
     fn build(&self, app: &mut App) {
         add_setting::<SmoothingSettings>(app, Overrides::OnActors);
+        values::register(app, CharacterMotion::blend);
         app.init_resource::<meshes::Offsets>()
             .init_resource::<draw::Active>()
             .add_systems(First, meshes::remove_offsets)

@@ -66,6 +66,7 @@ fn offset_of(text: &str, table: &str, field: &str) -> Option<usize> {
 #[serde(default, deny_unknown_fields)]
 pub struct ActorSettings {
     pub correction: Correction,
+    pub input_delay: InputDelay,
     pub send: SendSettings,
     pub budget: BudgetSettings,
     pub relevancy: RelevancySettings,
@@ -79,8 +80,9 @@ pub struct ActorSettings {
 }
 
 impl ActorSettings {
-    fn validate(&self) -> [(&str, Result<(), SettingError>); 10] {
+    fn validate(&self) -> [(&str, Result<(), SettingError>); 11] {
         [
+            ("input_delay", self.input_delay.validate()),
             ("send", self.send.validate()),
             ("budget", self.budget.validate()),
             ("relevancy", self.relevancy.validate()),
@@ -96,6 +98,7 @@ impl ActorSettings {
 
     pub fn insert_into(&self, app: &mut App) {
         app.insert_resource(self.correction)
+            .insert_resource(self.input_delay)
             .insert_resource(self.send)
             .insert_resource(self.budget)
             .insert_resource(self.relevancy)

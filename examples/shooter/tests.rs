@@ -26,7 +26,8 @@ use crate::{
 };
 
 const LINKS: [Link; 2] = [Link::TYPICAL, Link::BAD];
-const CORRECTIONS: [Correction; 3] = [
+const CORRECTIONS: [Correction; 4] = [
+    Correction::Auto,
     Correction::Predict,
     Correction::Interpolate,
     Correction::Steer,

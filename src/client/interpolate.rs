@@ -109,6 +109,8 @@ impl PathMover<'_, '_> {
             motion.velocity =
                 ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
             motion.base = ride.map(|ride| ride.frame);
+            let (records, share) = buffer.extras_around(moment);
+            motion.look_between(records, share);
             if source.tick == buffer.newest().tick && source.meta.frame.is_none() && !source.asleep
             {
                 let known = source.unpack(self.frames.origin.0).position;

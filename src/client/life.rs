@@ -4,7 +4,7 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::lag::choose::Movers;
+use super::lag::{behind::Behind, choose::Movers};
 use super::predicted_spawn::{Consumed, Pending};
 use super::stats::{ServerReport, SnapshotStats};
 use super::{
@@ -244,6 +244,7 @@ pub(crate) fn clear_session(
     commands.insert_resource(Timeline::default());
     commands.insert_resource(Delays::default());
     commands.insert_resource(Movers::default());
+    commands.insert_resource(Behind::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());
 }

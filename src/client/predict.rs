@@ -27,7 +27,7 @@ use crate::simulation::step;
 use crate::simulation::step::Pushed;
 
 /// The replay work done in this rendered frame, for diagnostics and for the budget.
-#[derive(Resource, Debug, Default)]
+#[derive(Resource, Debug, Clone, Copy, Default)]
 pub(crate) struct ReplayCost {
     /// Bodies times ticks replayed in this frame.
     pub body_steps: u32,
@@ -42,18 +42,26 @@ pub(crate) fn begin_frame(mut cost: ResMut<ReplayCost>) {
 /// Resimulates this step's mispredictions, most urgent first, and applies the results.
 pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solver: Local<Solver>) {
     let mut mispredictions = std::mem::take(&mut world.resource_mut::<Mispredictions>().list);
-    let Ok(live) = live.get(world) else { return };
+    let Ok(mut live) = live.get(world) else {
+        return;
+    };
     mispredictions.sort_unstable_by(|a, b| {
-        b.urgency
-            .total_cmp(&a.urgency)
+        a.behind
+            .cmp(&b.behind)
+            .then(b.urgency.total_cmp(&a.urgency))
             .then(a.start.actor.cmp(&b.start.actor))
     });
-    let spent = world.resource::<ReplayCost>().body_steps;
-    let (set, mut outcomes) = plan(&live, &mispredictions, spent);
     let tolerances = mispredictions.iter().map(|miss| miss.settings.tolerance);
     let tolerance = tolerances.fold(world.resource::<PredictSettings>().tolerance, f32::min);
-    outcomes.extend(replay(world, &live, &set, &mut solver, tolerance));
-
+    let (mut cost, mut outcomes) = (*world.resource::<ReplayCost>(), Vec::new());
+    for together in mispredictions.chunk_by(|a, b| a.behind == b.behind) {
+        *live.behind = together[0].behind;
+        let (set, cheap) = plan(&live, together, cost.body_steps);
+        outcomes.extend(cheap);
+        outcomes.extend(replay(world, &live, &set, &mut solver, tolerance));
+        cost.body_steps += set.cost();
+        cost.ticks += set.ticks;
+    }
     for miss in mispredictions.iter().filter(|miss| miss.restart) {
         if let Some(outcome) = outcomes
             .iter_mut()
@@ -66,9 +74,7 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
         .iter()
         .map(|outcome| frames_of(&live, outcome))
         .collect();
-    let mut cost = world.resource_mut::<ReplayCost>();
-    cost.body_steps += set.cost();
-    cost.ticks += set.ticks;
+    world.insert_resource(cost);
 
     let mut pushed = Vec::new();
     with_param::<PhysicsMut, _>(world, |mut physics| {

@@ -101,12 +101,21 @@ pub(crate) struct ProxyState {
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
     pub force: ForceEstimate,
+    /// How many ticks behind the present its body is simulated.
+    pub behind: i32,
     /// The body type that the game set, if the crate replaced it. Level actors get it back on
     /// disconnect.
     pub own_body: Option<RigidBody>,
 }
 
 impl ProxyState {
+    /// Whether only physics moves it, so that it can be simulated at any time.
+    pub fn is_loose(&self, buffer: &SnapshotBuffer, has_rules: bool) -> bool {
+        self.moved_by == MovedBy::Body(Correction::Predict)
+            && !has_rules
+            && buffer.newest().meta.frame.is_none()
+    }
+
     /// The received state that the actor currently displays.
     pub fn shown_state<'a>(
         &self,

@@ -27,7 +27,12 @@ pub(crate) fn record_step(
         {
             let motion = motion.filter(|_| proxy.moved_by == MovedBy::Character);
             let ride = ride_of(&frames, buffer, motion);
-            history.push(frames.clock.tick(), body.state(), ride, frames.timestep());
+            history.push(
+                frames.clock.tick() - proxy.behind,
+                body.state(),
+                ride,
+                frames.timestep(),
+            );
             proxy.ride = ride.map(Box::new);
         }
     }

@@ -7,6 +7,7 @@ use bevy::{math::DVec3, prelude::*};
 use super::timeline::Timeline;
 use crate::core::clock::{Tick, TickTime};
 use crate::core::{correction::Correction, path::hermite, state::RigidBodyState};
+use crate::wire::extra_values::ExtraValues;
 use crate::wire::record::{KEPT_STATES, Record};
 use crate::wire::state::Packed;
 
@@ -194,6 +195,21 @@ impl SnapshotBuffer {
             source.path(origin).at(moment.since(source.tick) * step),
             source,
         )
+    }
+
+    /// The extra values on either side of `moment`, and its share of the way between them.
+    pub fn extras_around(&self, moment: TickTime) -> ([&ExtraValues; 2], f32) {
+        let from = self.until(moment.tick);
+        let Some(next) = self
+            .states
+            .iter()
+            .find(|next| next.state.tick.since(from.tick) > 0)
+        else {
+            return ([&from.extra; 2], 0.0);
+        };
+        let departs = next.departs.later(from.tick);
+        let share = moment.since(departs) / next.state.tick.since(departs).max(1) as f32;
+        ([&from.extra, &next.state.extra], share.clamp(0.0, 1.0))
     }
 
     /// Whether interpolation must guess at `moment`, because a snapshot is late or was lost.

@@ -8,16 +8,20 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::input::{InputQueue, pacing::INPUT_MARGIN};
+use super::input::pacing::INPUT_MARGIN;
 use super::{clock::slew::ServerClock, stats::SnapshotStats};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
 use crate::presentation::time::Delays;
+use crate::simulation::control::LocallyControlled;
 use crate::simulation::history::max_replay;
 use crate::wire::snapshot::HEARTBEAT;
 
 /// The longest gap to interpolate across, in send intervals. A longer curve overshoots.
 const MAX_UNCERTAIN: i32 = 8;
+
+/// The share of an input's margin that is left once the server has relayed it.
+const HEAD_START: f64 = 0.8;
 
 /// What the client knows about the snapshot stream as a whole.
 #[derive(Resource, Debug, Default)]
@@ -63,7 +67,8 @@ pub(crate) fn advance(
     (mut timeline, mut delays): (ResMut<Timeline>, ResMut<Delays>),
     (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
     (interpolate, receive): (Res<InterpolateSettings>, Res<ReceiveSettings>),
-    (fixed, real, inputs): (Res<Time<Fixed>>, Res<Time<Real>>, Res<InputQueue>),
+    (fixed, real): (Res<Time<Fixed>>, Res<Time<Real>>),
+    controlled: Query<(), With<LocallyControlled>>,
 ) {
     let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
     let ticks = |seconds: f64| (seconds / step.as_secs_f64()) as f32;
@@ -77,7 +82,7 @@ pub(crate) fn advance(
     delays.interpolation = eased(delays.interpolation, needed, settled);
 
     // A client that controls nothing runs at the server's present, and draws everything there.
-    let known = match inputs.is_controlling() {
+    let known = match !controlled.is_empty() {
         true => (ticks(server.ahead + server.p90_down) - 1.0)
             .min(max_replay(step) as f32 - 2.0)
             .max(0.0),
@@ -87,7 +92,7 @@ pub(crate) fn advance(
         ..0.01 if known == 0.0 => 0.0,
         eased => eased,
     };
-    delays.relayed = (delays.known - ticks(INPUT_MARGIN.as_secs_f64())).max(0.0);
+    delays.relayed = (delays.known - ticks(INPUT_MARGIN.as_secs_f64() * HEAD_START)).max(0.0);
     clock.interval = timeline.interval;
     let Some((heard, empty)) = timeline.heard else {
         return;

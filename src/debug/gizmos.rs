@@ -8,7 +8,9 @@ use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
 use crate::actor::attachment::{Attachment, AwaitingParent};
 use crate::actor::{movement::ReplicatedMovement, net_actor::NetRole, smoother::DrawnPose};
 use crate::client::proxy_state::{MovedBy, ProxyState};
+use crate::core::correction::Correction;
 use crate::core::{correction::ActorCorrected, pose, sets::ActorSystems};
+use crate::presentation::time::{Delays, DrawnBy};
 
 const FLASH: Duration = Duration::from_millis(600);
 /// Poses closer than this, in metres and in radians, are drawn as one.
@@ -58,13 +60,13 @@ fn draw_actors(
     mut bodies: Gizmos<BodyGizmos>,
     mut ghosts: Gizmos<ReceivedGizmos>,
     mut marks: Gizmos<MarkGizmos>,
-    outlines: Outlines,
+    (outlines, delays): (Outlines, Res<Delays>),
     actors: Query<
         (
             Entity,
             &NetRole,
             &ReplicatedMovement,
-            Option<&ProxyState>,
+            Option<(&ProxyState, &DrawnBy)>,
             Option<&DrawnPose>,
             Option<&Attachment>,
         ),
@@ -73,8 +75,21 @@ fn draw_actors(
 ) {
     for (actor, &role, movement, proxy, drawn, attachment) in &actors {
         let (outline, body) = (outlines.of(actor), outlines.pose(actor));
-        let moved_by = proxy.map_or(MovedBy::Game, |proxy| proxy.moved_by);
-        let paint = Paint::of_body(role, moved_by, movement.asleep);
+        let moved_by = proxy.map_or(MovedBy::Game, |(proxy, _)| proxy.moved_by);
+        let lag = match proxy {
+            Some((_, DrawnBy(Some(Correction::Auto)))) => {
+                delays.lag(outlines.hierarchy.root(actor))
+            }
+            _ => 0.0,
+        };
+        let paint = Paint::of_body(
+            role,
+            moved_by,
+            lag / delays.relayed.max(0.01),
+            movement.asleep,
+        );
+        // A lagged actor's body is ahead of its mesh by design, and would only be clutter.
+        let body = drawn.filter(|_| lag > 0.0).map_or(body, DrawnPose::pose);
         outline.draw(&mut bodies, body, paint.colour());
 
         if moved_by != MovedBy::Game

@@ -11,6 +11,8 @@ pub(crate) enum Paint {
     Authority,
     Controlled,
     Predicted,
+    Between,
+    Known,
     Interpolated,
     Steered,
     Asleep,
@@ -20,11 +22,13 @@ pub(crate) enum Paint {
 }
 
 impl Paint {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Authority,
         Self::Controlled,
         Self::Asleep,
         Self::Predicted,
+        Self::Between,
+        Self::Known,
         Self::Interpolated,
         Self::Steered,
         Self::Received,
@@ -32,12 +36,17 @@ impl Paint {
         Self::Snap,
     ];
 
-    pub fn of_body(role: NetRole, moved_by: MovedBy, asleep: bool) -> Self {
+    /// `lag` is the share of the most lag under `Auto` that the actor is drawn with.
+    pub fn of_body(role: NetRole, moved_by: MovedBy, lag: f32, asleep: bool) -> Self {
         match (role, moved_by.correction()) {
             (NetRole::AutonomousProxy, _) => Self::Controlled,
             _ if asleep => Self::Asleep,
             (NetRole::Authority, _) | (_, None) => Self::Authority,
-            (_, Some(Correction::Predict)) => Self::Predicted,
+            (_, Some(Correction::Predict | Correction::Auto)) => match lag {
+                ..0.02 => Self::Predicted,
+                ..0.98 => Self::Between,
+                _ => Self::Known,
+            },
             (_, Some(Correction::Interpolate)) => Self::Interpolated,
             (_, Some(Correction::Steer)) => Self::Steered,
         }
@@ -48,6 +57,8 @@ impl Paint {
             Self::Authority => Color::srgb(1.0, 0.6, 0.2),
             Self::Controlled => Color::srgb(0.45, 1.0, 0.35),
             Self::Predicted => Color::srgb(0.2, 0.9, 1.0),
+            Self::Between => Color::srgb(0.1, 0.8, 0.6),
+            Self::Known => Color::srgb(0.2, 0.4, 1.0),
             Self::Interpolated => Color::srgb(0.62, 0.5, 1.0),
             Self::Steered => Color::srgb(1.0, 0.45, 0.85),
             Self::Asleep => Color::srgb(0.42, 0.46, 0.56),
@@ -62,6 +73,8 @@ impl Paint {
             Self::Authority => "authority",
             Self::Controlled => "controlled",
             Self::Predicted => "predicted",
+            Self::Between => "between",
+            Self::Known => "known",
             Self::Interpolated => "interpolated",
             Self::Steered => "steered",
             Self::Asleep => "asleep",

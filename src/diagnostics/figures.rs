@@ -35,7 +35,7 @@ impl ActorDiagnosticsPlugin {
     pub const SNAPS: DiagnosticPath = DiagnosticPath::const_new("actors/snaps");
     /// Physics steps replayed a second.
     pub const REPLAYED_STEPS: DiagnosticPath = DiagnosticPath::const_new("actors/replayed_steps");
-    /// Inputs a second that reached the server after their tick.
+    /// Inputs a second that reached the server after their tick, and that it had not rightly repeated.
     pub const LATE_INPUTS: DiagnosticPath = DiagnosticPath::const_new("actors/late_inputs");
 }
 

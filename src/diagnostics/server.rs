@@ -45,7 +45,7 @@ pub struct ConnectedClientDiagnostics {
     pub bytes_down: f32,
     /// Bytes a second from the client.
     pub bytes_up: f32,
-    /// Inputs a second that arrived after their tick.
+    /// Inputs a second that arrived after their tick, and that the server had not rightly repeated.
     pub late_inputs: f32,
 }
 

@@ -7,15 +7,13 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::connection::{Connection, report_malformed};
+use super::input_buffer::REPEAT;
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, protocol::OverrideBytes, spawn::Spawn};
 use crate::authority::rewind::view::{Overrides, PlayerView};
 use crate::core::{clock::ActorClock, problems::ActorProblems};
 use crate::simulation::{control::ControlledBy, input::Arrived};
 use crate::wire::view::{VIEW_KEY, View};
 use crate::wire::{inputs::MAX_CONTROLLED, view};
-
-/// How long the last input is repeated when no new one arrives.
-const REPEAT: Duration = Duration::from_millis(250);
 
 /// Adds and removes each client's input buffers to match [`ControlledBy`].
 pub(crate) fn assign(

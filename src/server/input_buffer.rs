@@ -10,6 +10,9 @@ use crate::wire::inputs::{Inputs, MAX_TICKS};
 use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence};
 use crate::wire::{inputs::MAX_EARLY, view::VIEW_KEY};
 
+/// How long the last input is repeated when no new one arrives.
+pub(crate) const REPEAT: Duration = Duration::from_millis(250);
+
 /// One actor's received inputs whose ticks have not come yet.
 #[derive(Debug)]
 pub(crate) struct InputBuffer {
@@ -39,7 +42,7 @@ pub(crate) struct ClientInputs {
     newest_tick: Tick,
     /// A moving average of how many ticks early inputs arrive.
     pub early: f32,
-    /// How many changes of input arrived after their tick.
+    /// How many inputs arrived after their tick, other than those that the server rightly repeated.
     pub late: u64,
 }
 
@@ -81,6 +84,10 @@ impl ClientInputs {
             };
             let count = ticks.len().min(new.unsigned_abs() as usize);
             let skipped = ticks.len() - count;
+            let is_outage = buffer.silence > REPEAT;
+            if is_outage {
+                self.late += (new.abs() - newest.since(now).max(0)).max(0) as u64;
+            }
             for (input, before) in ticks.into_iter().skip(skipped).zip((0..count as i32).rev()) {
                 let tick = newest - before;
 
@@ -88,7 +95,7 @@ impl ClientInputs {
                 values.set(VIEW_KEY, None);
                 // An unchanged input is often sent late, since the server repeats it anyway.
                 if values != buffer.latest {
-                    self.late += u64::from(tick.since(now) <= 0);
+                    self.late += u64::from(tick.since(now) <= 0 && !is_outage);
                     let before = std::mem::replace(&mut buffer.latest, values.clone());
                     if buffer.changes.len() < MAX_TICKS {
                         buffer.changes.push((tick, before, values));

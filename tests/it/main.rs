@@ -22,4 +22,5 @@ mod scale;
 mod setup;
 mod shooting;
 mod support;
+mod timelines;
 mod type_paths;

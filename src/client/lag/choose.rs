@@ -8,12 +8,14 @@ use bevy::{
     prelude::*,
 };
 
+use super::behind::{Behind, LINGER};
 use super::reach::{self, Approach};
 use crate::actor::{
     dirty::DirtyActors,
     hierarchy::{Hierarchy, Transforms},
 };
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::core::clock::ticks_in;
 use crate::core::{
     clock::{ActorClock, Tick},
     correction::Correction,
@@ -21,6 +23,7 @@ use crate::core::{
 use crate::physics::{live::Physics, nearby::MovingBounds};
 use crate::presentation::time::{Delays, DrawnBy};
 use crate::simulation::control::LocallyControlled;
+use crate::simulation::history::StepHistory;
 
 /// An actor under `Auto` that moves, or lately did.
 #[derive(Debug, Clone, Copy)]
@@ -28,6 +31,8 @@ pub(crate) struct Mover {
     pub moved_at: Tick,
     /// Its lag on the step before. One that was still then can take any lag unseen.
     pub lag_before: Option<f32>,
+    /// The lag of the pose last drawn.
+    pub drawn_lag: Option<f32>,
     /// The teleport count of the pose last drawn.
     pub teleports: Option<u8>,
 }
@@ -48,6 +53,7 @@ pub(crate) struct Surroundings<'w, 's> {
             &'static DrawnBy,
             &'static ProxyState,
             &'static SnapshotBuffer,
+            Has<StepHistory>,
         ),
     >,
 }
@@ -59,10 +65,6 @@ impl Surroundings<'_, '_> {
 
     fn is_auto(&self, actor: Entity) -> bool {
         self.correction(actor) == Some(Correction::Auto)
-    }
-
-    fn is_player(&self, actor: Entity) -> bool {
-        (self.actors.get(actor)).is_ok_and(|(.., buffer)| buffer.newest().meta.controller != 0)
     }
 
     fn bounds(&self, actor: Entity) -> MovingBounds {
@@ -98,7 +100,7 @@ impl Surroundings<'_, '_> {
             .actors
             .get(actor)
             .ok()
-            .and_then(|(_, proxy, _)| Some(proxy.ride.as_ref()?.frame));
+            .and_then(|(_, proxy, ..)| Some(proxy.ride.as_ref()?.frame));
         for other in jointed.filter_map(|body| body.entity()).chain(ridden) {
             found(self.hierarchy.root(other), Approach::default());
         }
@@ -120,6 +122,7 @@ pub(crate) fn find_movers(
             let new = Mover {
                 moved_at,
                 lag_before: None,
+                drawn_lag: None,
                 teleports: None,
             };
             movers.entry(actor).or_insert(new).moved_at = moved_at;
@@ -127,93 +130,141 @@ pub(crate) fn find_movers(
     }
 }
 
-/// Gives each actor the most lag that its nearness to the player, and to other actors, allows.
-pub(crate) fn choose_lags(
-    mut delays: ResMut<Delays>,
-    around: Surroundings,
-    controlled: Query<Entity, With<LocallyControlled>>,
-    (movers, dirty, time): (Res<Movers>, Res<DirtyActors>, Res<Time<Fixed>>),
-) {
-    delays.nearer.clear();
-    if delays.known == 0.0 {
-        return;
-    }
-    let (step, known) = (time.delta_secs(), delays.known);
-    let up = around.physics.scene().gravity.normalize_or(Vec3::Y);
-    let players: Vec<_> = controlled
-        .iter()
-        .map(|actor| around.bounds(actor))
-        .collect();
+/// A shortest-path search: actors come off `open` in order of lag, and limit their neighbours'.
+struct Search<'a, 'w, 's> {
+    around: &'a Surroundings<'w, 's>,
+    movers: &'a Movers,
+    delays: &'a mut Delays,
+    behind: &'a mut Behind,
+    open: BinaryHeap<(Reverse<FloatOrd>, Entity)>,
+    tick: Tick,
+    /// The fixed step, in seconds.
+    step: f32,
+    up: Vec3,
+}
 
-    // Actors whose lag is final come off this in order, as in a shortest-path search.
-    let mut open = BinaryHeap::new();
-    for (&actor, mover) in movers.iter() {
-        let mut own = around.bounds(actor);
+impl Search<'_, '_, '_> {
+    /// Keeps an actor at the present, with at most this lag.
+    fn limit(&mut self, actor: Entity, lag: f32) {
+        let is_lower = lag < self.delays.lag(actor);
+        if is_lower {
+            self.delays.nearer.insert(actor, lag);
+        }
+        let is_new = self.behind.at_present.insert(actor, self.tick) != Some(self.tick);
+        // What is still looks the same at any time, so it ties nothing together.
+        if (is_lower || is_new) && self.movers.contains_key(&actor) {
+            self.open
+                .push((Reverse(FloatOrd(self.delays.lag(actor))), actor));
+        }
+    }
+
+    /// Moves a moving actor's lag towards what its approach to each player allows.
+    fn start_mover(&mut self, actor: Entity, mover: &Mover, players: &[MovingBounds]) {
+        let Ok((_, proxy, buffer, has_rules)) = self.around.actors.get(actor) else {
+            return;
+        };
+        let (mut own, known) = (self.around.bounds(actor), self.delays.known);
         if mover.lag_before.is_none() {
             // It starts at the lag of its place, like whatever threw or struck it.
             own.velocity = Vec3::ZERO;
         }
-        let most = if around.is_player(actor) {
-            delays.relayed
+        let most = if buffer.newest().meta.controller != 0 {
+            self.delays.relayed
         } else {
             known
         };
         let before = mover.lag_before.unwrap_or(known);
-        let aims = players
-            .iter()
-            .map(|player| Approach::between(player, &own).lag_for_player(before, up, step));
-        let aim = aims.fold(most, f32::min);
+        let aim =
+            |player| Approach::between(player, &own).lag_for_player(before, self.up, self.step);
+        let aim = players.iter().map(aim).fold(most, f32::min);
         let lag = mover
             .lag_before
             .map_or(aim, |before| reach::step_towards(before, aim));
-        if lag < known {
-            delays.nearer.insert(actor, lag);
-            open.push((Reverse(FloatOrd(lag)), actor));
+        if lag < known || !proxy.is_loose(buffer, has_rules) {
+            self.limit(actor, lag);
         }
     }
-    let is_present = |&actor: &Entity| around.correction(actor) == Some(Correction::Predict);
-    for actor in dirty
-        .moved
-        .iter()
-        .copied()
-        .filter(is_present)
-        .chain(&controlled)
-    {
-        open.push((Reverse(FloatOrd(0.0)), actor));
-    }
-    for player in &controlled {
+
+    /// Gives the still actors around a player their lags, ready for when they move.
+    fn start_player(&mut self, player: Entity) {
+        let around = self.around;
         around.neighbours(
             player,
             |_| reach::LEAVE,
             |other, approach| {
-                let lag = approach.lag_for_player(known, up, step);
-                if lag < delays.lag(other) && around.is_auto(other) && !movers.contains_key(&other)
-                {
-                    delays.nearer.insert(other, lag);
+                if around.is_auto(other) && !self.movers.contains_key(&other) {
+                    self.limit(
+                        other,
+                        approach.lag_for_player(self.delays.known, self.up, self.step),
+                    );
                 }
             },
         );
     }
 
-    while let Some((Reverse(FloatOrd(lag)), actor)) = open.pop() {
-        if lag > delays.lag(actor) {
-            continue;
-        }
-        around.neighbours(actor, reach::search_margin, |other, approach| {
-            let most = lag + approach.slack(step);
-            if other == actor || most >= delays.lag(other) {
-                return;
+    fn spread(&mut self) {
+        let around = self.around;
+        while let Some((Reverse(FloatOrd(lag)), actor)) = self.open.pop() {
+            if lag > self.delays.lag(actor) {
+                continue;
             }
-            let mover = movers.get(&other);
-            let before = mover.and_then(|mover| mover.lag_before);
-            let lag = before.map_or(most, |before| {
-                most.max(reach::least_after(before, approach))
+            around.neighbours(actor, reach::search_margin, |other, approach| {
+                let slack = approach.slack(self.step);
+                let matters = lag + slack < self.delays.known
+                    || Approach::is_within(slack, self.delays.known);
+                if other != actor && matters && around.is_auto(other) {
+                    let before = self.movers.get(&other).and_then(|mover| mover.lag_before);
+                    let least = before.map_or(0.0, |before| reach::least_after(before, approach));
+                    self.limit(other, least.max(lag + slack));
+                }
             });
-            if lag < delays.lag(other) && around.is_auto(other) {
-                delays.nearer.insert(other, lag);
-                // What is still looks the same at any time, so it ties nothing together.
-                open.extend(mover.map(|_| (Reverse(FloatOrd(lag)), other)));
-            }
-        });
+        }
     }
+}
+
+/// Gives each actor the most lag that its nearness to the player, and to other actors, allows.
+pub(crate) fn choose_lags(
+    (mut delays, mut behind): (ResMut<Delays>, ResMut<Behind>),
+    around: Surroundings,
+    controlled: Query<Entity, With<LocallyControlled>>,
+    (movers, dirty): (Res<Movers>, Res<DirtyActors>),
+    (clock, time): (Res<ActorClock>, Res<Time<Fixed>>),
+) {
+    let (tick, linger) = (clock.tick(), ticks_in(LINGER, time.timestep()));
+    delays.nearer.clear();
+    behind.follow(delays.known);
+    behind
+        .at_present
+        .retain(|_, &mut since| (1..=linger).contains(&tick.since(since)));
+    if delays.known == 0.0 {
+        return;
+    }
+    let mut search = Search {
+        around: &around,
+        movers: &movers,
+        delays: &mut delays,
+        behind: &mut behind,
+        open: default(),
+        tick,
+        step: time.delta_secs(),
+        up: -around.physics.scene().gravity.normalize_or(Vec3::NEG_Y),
+    };
+    let players: Vec<_> = controlled
+        .iter()
+        .map(|actor| around.bounds(actor))
+        .collect();
+    for (&actor, mover) in movers.iter() {
+        search.start_mover(actor, mover, &players);
+    }
+    controlled
+        .iter()
+        .for_each(|player| search.start_player(player));
+    let has_no_lag = |&actor: &Entity| around.correction(actor) == Some(Correction::Predict);
+    let others = dirty.moved.iter().copied().filter(has_no_lag);
+    search.open.extend(
+        others
+            .chain(&controlled)
+            .map(|actor| (Reverse(FloatOrd(0.0)), actor)),
+    );
+    search.spread();
 }

@@ -87,7 +87,10 @@ impl LaggedItem<'_, '_> {
         lag: f32,
         step: u64,
     ) -> Option<()> {
-        let (tick, lag_before) = (frames.clock.tick(), mover.lag_before.unwrap_or(lag));
+        let (tick, lag_before) = (
+            frames.clock.tick(),
+            mover.drawn_lag.or(mover.lag_before).unwrap_or(lag),
+        );
         let (before, teleports_before) = self.pose(frames, tick - 1, lag_before)?;
         let (pose, teleports) = self.pose(frames, tick, lag)?;
         let reason = smoother
@@ -156,6 +159,7 @@ pub(crate) fn record_step(
             smoother.stop_lagging();
             mover.teleports = None;
         }
+        mover.drawn_lag = Some(lag);
         moves && lagged.can_lag()
     });
 }
@@ -189,6 +193,7 @@ pub(crate) fn begin(
                 Mover {
                     moved_at: tick,
                     lag_before: None,
+                    drawn_lag: Some(lag),
                     teleports: Some(teleports),
                 },
             );

@@ -60,6 +60,11 @@ impl Approach {
         RATE * self.seconds_until(TOUCH, SWERVE) / step
     }
 
+    /// Whether they could touch within `ticks`, given their [`slack`](Self::slack).
+    pub fn is_within(slack: f32, ticks: f32) -> bool {
+        slack <= RATE * ticks
+    }
+
     /// The lag that an actor with this approach to the player should have, if it has `lag` now.
     pub fn lag_for_player(self, lag: f32, up: Vec3, step: f32) -> f32 {
         // What is thrown in an arc does not point at where it will land.

@@ -12,6 +12,9 @@ use crate::simulation::history::RulesStep;
 pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
     let scene = live.physics.scene();
     let body = Some(scene.body(start.body)).filter(|_| start.rules.is_none())?;
+    if start.tick == live.present() && scene.jointed_to(body.id).next().is_none() {
+        return Some(start.outcome(CorrectionReason::Mispredicted, vec![start.state]));
+    }
     let step = scene.free_flight(body, live.pull_on(body), live.substep())?;
     let tick = |&state: &_| Some((0..live.physics.substeps()).fold(state, |state, _| step(state)));
     let ticks = live.present().since(start.tick) as usize;

@@ -52,6 +52,21 @@ impl<'a> ServerSample<'a> {
         })
     }
 
+    /// The state from which to replay another player's actor, whose `first` relayed input follows
+    /// `source`. A resting actor's record still holds on the tick before that.
+    pub fn before_input(source: &'a Packed, first: Tick, (oldest, present): (Tick, Tick)) -> Self {
+        let tick = if source.asleep {
+            source.tick.later(first - 1)
+        } else {
+            source.tick
+        };
+        Self {
+            source,
+            tick: tick.later(oldest).earlier(present),
+            is_record: true,
+        }
+    }
+
     /// How far the client's history is from the server's state, in metres. A difference in the
     /// rules' state, or missing history, gives `f32::MAX`.
     pub fn error(

@@ -34,12 +34,14 @@ pub(crate) struct Live<'w, 's> {
     pub frames: Frames<'w, 's>,
     pub physics: Physics<'w, 's>,
     pub actors: Query<'w, 's, LiveActor>,
+    /// How many ticks behind the present the bodies that are being resimulated are.
+    pub behind: Local<'s, i32>,
 }
 
 impl Live<'_, '_> {
     /// The last tick that the live bodies have been simulated through.
     pub fn present(&self) -> Tick {
-        self.frames.clock.tick() - 1
+        self.frames.clock.tick() - 1 - *self.behind
     }
 
     pub fn seconds_since(&self, tick: Tick) -> f32 {

@@ -8,6 +8,7 @@ use bevy::{
 use super::compare::{ServerSample, Subject};
 use super::live::Start;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole, target::PhysicsTarget};
+use crate::client::lag::behind::Behind;
 use crate::client::{
     history::History,
     proxy_state::{MovedBy, ProxyState},
@@ -15,10 +16,12 @@ use crate::client::{
     rest::place_of_rest,
     snapshot_buffer::SnapshotBuffer,
 };
+use crate::core::correction::Correction;
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{clock::Tick, correction_settings::PredictSettings, pose::without_slight_lean};
 use crate::physics::body::{Body, BodyId};
 use crate::physics::live::Physics;
+use crate::presentation::time::DrawnBy;
 use crate::simulation::character::acceleration::ReplicatedAcceleration;
 use crate::simulation::character::capsule::Character;
 use crate::simulation::character::contacts::Contacts;
@@ -38,6 +41,8 @@ pub(crate) struct Misprediction {
     pub restart: bool,
     /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
+    /// How many ticks behind the present it is simulated.
+    pub behind: i32,
     /// The settings that apply to the actor.
     pub settings: PredictSettings,
 }
@@ -58,6 +63,7 @@ pub(crate) struct Predicted {
     proxy: &'static mut ProxyState,
     history: &'static History,
     role: &'static NetRole,
+    drawn_by: &'static DrawnBy,
     settings: Option<&'static ActorOverride<PredictSettings>>,
     target: Option<&'static PhysicsTarget>,
     steps: Option<&'static mut StepHistory>,
@@ -69,6 +75,7 @@ pub(crate) struct Predicted {
 pub(crate) struct Checker<'w, 's> {
     frames: Frames<'w, 's>,
     physics: Physics<'w, 's>,
+    behind: Res<'w, Behind>,
     settings: Res<'w, PredictSettings>,
     characters: Res<'w, CharacterSettings>,
     registry: Res<'w, RulesRegistry>,
@@ -83,7 +90,6 @@ pub(crate) fn find_mispredictions(
 ) {
     let frames = &checker.frames;
     let present = frames.clock.tick() - 1;
-    let oldest = present - (max_replay(frames.timestep()) - 1);
     let confirmed = frames.timeline.confirmed.map(|tick| tick.earlier(present));
     let confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
@@ -91,8 +97,19 @@ pub(crate) fn find_mispredictions(
         let (buffer, restart) = (actor.buffer, actor.proxy.restart);
         let rests =
             place_of_rest(&actor.proxy, (buffer, actor.role, actor.target), frames).is_some();
+        let behind = match actor.drawn_by.0 {
+            Some(Correction::Auto) if actor.proxy.is_loose(buffer, actor.steps.is_some()) => {
+                checker.behind.of(actor.entity)
+            }
+            _ => 0,
+        };
+        let was_behind = std::mem::replace(&mut actor.proxy.behind, behind);
+        // The last tick that the history holds, and that the body is not about to go back before.
+        let latest = present - behind.max(was_behind);
+        let changes_time = behind != was_behind && (!rests || actor.proxy.rest.disturbed.is_some());
         // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
-        if !actor.proxy.moved_by.predicts() || rests && (actor.steps.is_none() || restart) {
+        let is_checked = !rests || actor.steps.is_some() && !restart;
+        if !actor.proxy.moved_by.predicts() || !is_checked && !changes_time {
             actor.proxy.force = default();
             return;
         }
@@ -103,42 +120,14 @@ pub(crate) fn find_mispredictions(
         else {
             return;
         };
-        // With low latency a state may be ahead of the client's tick, and waits until that tick.
-        let source = if restart {
-            buffer.newest()
-        } else {
-            buffer.until(present)
-        };
-        let is_record = restart || actor.proxy.checked != Some(source.tick);
-        let has_path = source.asleep || actor.proxy.moved_by != MovedBy::Character;
-        let relayed = actor
-            .relayed
-            .as_mut()
-            .and_then(|relayed| relayed.take_news(present));
-        let sample = match relayed {
-            // A resting actor's record still holds on the tick before its player's new input.
-            Some(first) => Some(ServerSample {
-                source,
-                tick: if source.asleep {
-                    first - 1
-                } else {
-                    source.tick
-                }
-                .later(source.tick)
-                .later(oldest)
-                .earlier(present),
-                is_record: true,
-            }),
-            None => ServerSample::new(source, is_record, has_path, confirmed, (oldest, present)),
-        };
-        if let Some(sample) = sample {
-            mispredictions.list.extend(checker.check(
-                &mut actor,
-                body,
-                &sample,
-                (rests, relayed.is_some()),
-            ));
+        let mut miss = is_checked
+            .then(|| checker.check_latest(&mut actor, body, (confirmed, latest), rests))
+            .flatten();
+        if changes_time {
+            miss = miss.or_else(|| checker.resume(&actor, body, latest));
+            miss.iter_mut().for_each(|miss| miss.restart = true);
         }
+        mispredictions.list.extend(miss);
         let pull = actor.proxy.force.pull;
         mispredictions
             .forces
@@ -147,6 +136,56 @@ pub(crate) fn find_mispredictions(
 }
 
 impl Checker<'_, '_> {
+    /// Checks the actor against what is newly known of it, up to the `latest` tick of its history.
+    fn check_latest(
+        &self,
+        actor: &mut PredictedItem,
+        body: Body,
+        (confirmed, latest): (Option<Tick>, Tick),
+        rests: bool,
+    ) -> Option<Misprediction> {
+        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
+        let oldest = latest - (max_replay(self.frames.timestep()) - 1);
+        // With low latency a state may be ahead of the client's tick, and waits until that tick.
+        let source = if restart {
+            buffer.newest()
+        } else {
+            buffer.until(latest)
+        };
+        let is_record = restart || actor.proxy.checked != Some(source.tick);
+        let has_path = source.tick == buffer.newest().tick
+            && (source.asleep || actor.proxy.moved_by != MovedBy::Character);
+        let relayed = actor
+            .relayed
+            .as_mut()
+            .and_then(|relayed| relayed.take_news(latest));
+        let sample = match relayed {
+            Some(first) => ServerSample::before_input(source, first, (oldest, latest)),
+            None => ServerSample::new(source, is_record, has_path, confirmed, (oldest, latest))?,
+        };
+        self.check(actor, body, &sample, (rests, relayed.is_some()))
+    }
+
+    /// Has a loose body simulated on from where its history has it on `tick`.
+    fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
+        let state = actor.history.at(tick, &self.frames)?;
+        Some(Misprediction {
+            start: Start {
+                actor: actor.entity,
+                body: body.id,
+                tick,
+                state,
+                rules: None,
+                velocity_change: 0.0,
+            },
+            owned: false,
+            restart: true,
+            urgency: 1.0,
+            behind: actor.proxy.behind,
+            settings: *or_shared(actor.settings, &self.settings),
+        })
+    }
+
     /// The server's state of the actor at the compared tick. `None` if its reference frame has not
     /// arrived.
     fn server_state(
@@ -274,6 +313,7 @@ impl Checker<'_, '_> {
             owned,
             restart,
             urgency,
+            behind: proxy.behind,
             settings,
         })
     }

@@ -117,7 +117,7 @@ impl ReplaySet {
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let actor = live
         .actor(body)
-        .filter(|actor| actor.proxy.moved_by.predicts())?;
+        .filter(|actor| actor.proxy.moved_by.predicts() && actor.proxy.behind == *live.behind)?;
     let (present, newest) = (live.present(), actor.buffer.newest());
     // The history is known to be right at the last received state, which may be after `tick`.
     let tick = tick

@@ -1,5 +1,7 @@
 //! How a character is moving.
 
+use std::f32::consts::{PI, TAU};
+
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBodyDisabled;
 
@@ -101,6 +103,19 @@ impl CharacterMotion {
     /// The root motion that is playing.
     pub fn root_motion(&self) -> Option<RootMotion> {
         self.memory.root_motion
+    }
+
+    /// The motion a `share` of the way to `next`. What cannot blend changes halfway.
+    pub(crate) fn blend(&self, next: &Self, share: f32) -> Self {
+        let turn = (next.yaw - self.yaw + PI).rem_euclid(TAU) - PI;
+        let nearer = if share < 0.5 { self } else { next };
+        Self {
+            velocity: self.velocity.lerp(next.velocity, share),
+            acceleration: self.acceleration.lerp(next.acceleration, share),
+            yaw: nearer.yaw + turn * (share - share.round()),
+            pitch: self.pitch.lerp(next.pitch, share),
+            ..*nearer
+        }
     }
 
     /// Whether it stays as it is until something moves it.

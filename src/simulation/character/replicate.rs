@@ -79,13 +79,14 @@ impl CharacterMotion {
             .collect()
     }
 
-    /// This motion, updated from a record's extra values. The velocity is sent with the pose.
-    pub(crate) fn with_extras(
-        mut self,
-        values: &ExtraValues,
-        acceleration_key: u8,
-        character: &Character,
-    ) -> Self {
+    /// Takes its view from a `share` of the way between two records' extra values.
+    pub(crate) fn look_between(&mut self, records: [&ExtraValues; 2], share: f32) {
+        let [from, to] = records.map(|values| self.with_mode_and_view(values));
+        let Self { yaw, pitch, .. } = from.blend(&to, share);
+        (self.yaw, self.pitch) = (yaw, pitch);
+    }
+
+    fn with_mode_and_view(mut self, values: &ExtraValues) -> Self {
         if let Some((&[mode, custom, a, b, c, d], memory)) =
             values.get(MOTION_KEY).and_then(<[u8]>::split_first_chunk)
         {
@@ -96,6 +97,17 @@ impl CharacterMotion {
                 .unwrap_or(MovementMode::Custom(custom));
             (self.yaw, self.pitch) = (unpack_fine_angle([a, b]), unpack_fine_angle([c, d]));
         }
+        self
+    }
+
+    /// This motion, updated from a record's extra values. The velocity is sent with the pose.
+    pub(crate) fn with_extras(
+        mut self,
+        values: &ExtraValues,
+        acceleration_key: u8,
+        character: &Character,
+    ) -> Self {
+        self = self.with_mode_and_view(values);
         let packed = values
             .get(acceleration_key)
             .and_then(codec::decode::<ReplicatedAcceleration>);

@@ -35,7 +35,10 @@ fn inputs_for_the_actor_of_another_player_are_ignored() {
     game.actor_mut(cheat, victim).insert(LocallyControlled);
     game.walk(cheat, victim, Vec3::X);
     let (before, sent) = (game.position(victim), game.upstream(1));
-    game.run(2.0);
+    for _ in 0..120 {
+        game.jump(cheat, victim);
+        game.step();
+    }
     assert!(
         (game.upstream(1) - sent).bytes > 120 * 55,
         "the cheat sent inputs"
@@ -88,7 +91,11 @@ fn damaged_inputs_are_checked_by_the_server() {
     game.walk(CLIENT, player, Vec3::X);
     // One changed byte can make this a NaN, or far too large.
     game.edit::<Orders>(CLIENT, player, |orders| orders.throttle = 0.99);
-    for _ in 0..300 {
+    for turn in 0..300u16 {
+        // An input that changes is sent on every step.
+        game.edit::<Orders>(CLIENT, player, |orders| {
+            orders.throttle = 0.99 - f32::from(turn % 2) * 0.01
+        });
         run_within_the_rules(&mut game, player, 2.0 / 60.0);
         let throttle = game.get::<Orders>(SERVER, player).throttle;
         assert!(throttle.is_finite() && throttle <= 1.0);

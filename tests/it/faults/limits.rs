@@ -77,10 +77,13 @@ fn joints_past_the_thirty_second_on_one_actor_are_left_out() {
 
 #[test]
 fn a_state_older_than_the_history_is_still_brought_forward() {
-    let mut game = Game::new(Link {
-        delay: seconds(0.9),
-        ..Link::PERFECT
-    });
+    let mut game = Game::correcting(
+        Link {
+            delay: seconds(0.9),
+            ..Link::PERFECT
+        },
+        Correction::Predict,
+    );
     game.run(4.0);
     let player = game.spawn_walker(Vec3::Z * 9.0, ());
     game.possess(CLIENT, player);

@@ -1,0 +1,79 @@
+//! Takes the drawn values of proxies from their received states.
+
+use bevy::prelude::*;
+use serde::de::DeserializeOwned;
+
+use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
+use crate::core::{clock::TickTime, correction::Correction, sets::ActorSystems};
+use crate::presentation::time::DrawnTime;
+use crate::presentation::values::{Blend, BlendSteps, Drawn};
+use crate::simulation::{character::motion::CharacterMotion, history::StepHistory};
+use crate::wire::codec;
+
+pub(crate) fn plugin(app: &mut App) {
+    app.add_systems(
+        PostUpdate,
+        blend_motion.after(BlendSteps).in_set(ActorSystems::Smooth),
+    );
+}
+
+pub(crate) fn register<C: Component + DeserializeOwned>(app: &mut App) {
+    app.add_systems(
+        PostUpdate,
+        blend_records::<C>
+            .after(BlendSteps)
+            .in_set(ActorSystems::Smooth),
+    );
+}
+
+/// The actor's drawn time, or if that is earlier, the latest that lies between received states.
+fn received_time(time: &DrawnTime, actor: Entity) -> TickTime {
+    let (drawn, received) = (time.of(actor), time.under(Correction::Interpolate));
+    if drawn.since(received.tick) < received.fraction {
+        drawn
+    } else {
+        received
+    }
+}
+
+fn blend_motion(
+    mut characters: Query<(
+        Entity,
+        &NetRole,
+        &SnapshotBuffer,
+        &ProxyState,
+        &StepHistory,
+        &mut Drawn<CharacterMotion>,
+    )>,
+    time: DrawnTime,
+) {
+    for (actor, &role, buffer, proxy, steps, mut drawn) in &mut characters {
+        if role != NetRole::SimulatedProxy {
+            continue;
+        }
+        let moment = time.of(actor);
+        if proxy.moved_by.predicts()
+            && let [Some(from), Some(to)] = [0, 1].map(|ticks| steps.at(moment.tick + ticks))
+        {
+            drawn.value = from.rules.motion.blend(&to.rules.motion, moment.fraction);
+        }
+        let (records, share) = buffer.extras_around(received_time(&time, actor));
+        drawn.value.look_between(records, share);
+    }
+}
+
+fn blend_records<C: Component + DeserializeOwned>(
+    mut actors: Query<(Entity, &NetRole, &SnapshotBuffer, &mut Drawn<C>)>,
+    (key, blend, time): (If<Res<KeyOf<C>>>, Res<Blend<C>>, DrawnTime),
+) {
+    for (actor, &role, buffer, mut drawn) in &mut actors {
+        let (records, share) = buffer.extras_around(received_time(&time, actor));
+        if role == NetRole::SimulatedProxy
+            && let [Some(from), Some(to)] =
+                records.map(|values| values.get(key.0.0).and_then(codec::decode))
+        {
+            drawn.value = (blend.0)(&from, &to, share);
+        }
+    }
+}

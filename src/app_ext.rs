@@ -74,7 +74,7 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
-    /// Gives each actor with a `C` a [`Drawn<C>`](crate::Drawn) on this peer, which changes smoothly.
+    /// Gives each actor with a `C` a [`DrawnValue<C>`](crate::DrawnValue) on this peer, which changes smoothly.
     /// `blend` gives the value a share of the way from one to another.
     ///
     /// `C` is rules' state, or is [replicated with movement](Self::replicate_with_movement).

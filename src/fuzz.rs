@@ -38,6 +38,7 @@ pub fn snapshots(bytes: &[u8]) {
         if let Ok((spawn, _)) = Spawn::read(message) {
             assert!(spawn.state.unpack(DVec3::ZERO).is_valid());
         }
+        let _ = crate::wire::relay::read(message);
         let Ok(Snapshot { header, records }) = Snapshot::read(message) else {
             continue;
         };
@@ -113,7 +114,9 @@ pub fn inputs(bytes: &[u8]) {
                     .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)
             );
         }
-        connection.control.receive(inputs, Tick::new(tick));
+        connection
+            .control
+            .receive(inputs, Tick::new(tick), Duration::from_millis(16));
     }
 }
 

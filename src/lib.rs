@@ -95,7 +95,7 @@ pub mod prelude {
             ActorSmoothingPlugin,
             meshes::SmoothedMesh,
             time::{ActorAppeared, DrawnTime},
-            values::Drawn,
+            values::DrawnValue,
         },
         simulation::{
             character::{

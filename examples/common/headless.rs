@@ -46,7 +46,7 @@ pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Repo
             server.update();
             client.update();
             report.read_client(client.world_mut());
-            report.compare(server.world_mut(), client.world());
+            report.compare(server.world_mut(), client.world_mut());
             transport::still_open(client.world())
         });
         running.store(false, Ordering::Relaxed);

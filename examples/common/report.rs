@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::{prelude::AuthorizedClient, shared::server_entity_map::ServerEntityMap};
@@ -36,14 +37,25 @@ pub struct Report {
     pub characters: Errors,
     /// Connections to the server.
     pub clients: usize,
-    /// A client runs ahead, so what it drew waits here for the server to reach that moment.
-    drawn: VecDeque<Drawn>,
+    /// What the client drew ahead of the server waits here for the server to reach that moment.
+    sightings: Vec<Sighting>,
+    /// The server's recent frames, for what the client draws behind it.
+    frames: VecDeque<(f64, EntityHashMap<Truth>)>,
 }
 
-/// One frame of the client: when it was, in ticks, and where each of the server's actors was drawn.
-struct Drawn {
+/// Where the client drew one of the server's actors, and at what time, in ticks.
+struct Sighting {
     ticks: f64,
-    places: Vec<(Entity, Vec3)>,
+    actor: Entity,
+    place: Vec3,
+}
+
+/// An actor as the server drew it.
+struct Truth {
+    place: Vec3,
+    velocity: Vec3,
+    sleeps: bool,
+    walks: bool,
 }
 
 impl Report {
@@ -61,7 +73,8 @@ impl Report {
             sleeping: default(),
             characters: default(),
             clients: 0,
-            drawn: default(),
+            sightings: default(),
+            frames: default(),
         }
     }
 
@@ -78,42 +91,32 @@ impl Report {
     }
 
     /// Measures how far the client draws each actor from where the server does on the same tick.
-    pub fn compare(&mut self, server: &mut World, client: &World) {
+    pub fn compare(&mut self, server: &mut World, client: &mut World) {
         self.server_actors = Some(count_actors(server));
         self.clients = server.query::<&AuthorizedClient>().iter(server).count();
-        let copies = client.resource::<ServerEntityMap>().to_client().iter();
-        let places = copies
-            .filter(|&(_, &copy)| client.get::<LocallyControlled>(copy).is_none())
-            .filter_map(|(&actor, &copy)| Some((actor, client.get::<DrawnPose>(copy)?.translation)))
-            .collect();
-        self.drawn.push_back(Drawn {
-            ticks: ticks(client),
-            places,
-        });
-
-        let now = ticks(server);
-        let mut bodies =
-            server.query::<(&RigidBody, &DrawnPose, &ReplicatedMovement, Has<Character>)>();
-        while let Some(frame) = self.drawn.pop_front_if(|frame| frame.ticks < now + 0.5) {
+        self.sightings
+            .extend(client.run_system_cached(look).into_iter().flatten());
+        let Ok((now, truth)) = server.run_system_cached(read_truth) else {
+            return;
+        };
+        self.frames
+            .retain(|(then, _)| now - then < STEPS_PER_SECOND);
+        self.frames.push_back((now, truth));
+        for seen in self.sightings.extract_if(.., |seen| seen.ticks < now + 0.5) {
+            let frame = self.frames.iter().find(|(then, _)| seen.ticks < then + 0.5);
+            let Some((then, truth)) =
+                frame.and_then(|(then, all)| Some((then, all.get(&seen.actor)?)))
+            else {
+                continue;
+            };
             // The two peers' frames fall at different points of a step.
-            let apart = ((frame.ticks - now).max(-1.0) / STEPS_PER_SECOND) as f32;
-            for (actor, drawn) in frame.places {
-                let Ok((body, truth, movement, walks)) = bodies.get(server, actor) else {
-                    continue;
-                };
-                // A carried body's velocity is relative.
-                if movement.frame.is_some() {
-                    continue;
-                }
-                let error = drawn.distance(truth.translation + movement.linear_velocity * apart);
-                let moves = movement.linear_velocity.length() > MOVING;
-                if *body == RigidBody::Dynamic && movement.asleep {
-                    self.sleeping.add(error);
-                } else if moves && walks {
-                    self.characters.add(error);
-                } else if moves {
-                    self.moving.add(error);
-                }
+            let apart = ((seen.ticks - then).max(-1.0) / STEPS_PER_SECOND) as f32;
+            let error = seen.place.distance(truth.place + truth.velocity * apart);
+            match truth.velocity.length() > MOVING {
+                _ if truth.sleeps => self.sleeping.add(error),
+                true if truth.walks => self.characters.add(error),
+                true => self.moving.add(error),
+                false => {}
             }
         }
     }
@@ -168,9 +171,52 @@ fn describe(link: Link) -> String {
     )
 }
 
-fn ticks(world: &World) -> f64 {
-    f64::from(world.resource::<ActorClock>().tick().get())
-        + world.resource::<Time<Fixed>>().overstep_fraction_f64()
+fn ticks(time: TickTime) -> f64 {
+    f64::from(time.tick.get()) + f64::from(time.fraction)
+}
+
+fn look(
+    copies: Query<(Entity, &DrawnPose), Without<LocallyControlled>>,
+    map: Res<ServerEntityMap>,
+    time: DrawnTime,
+) -> Vec<Sighting> {
+    let sight = |(copy, drawn): (Entity, &DrawnPose)| {
+        Some(Sighting {
+            ticks: ticks(time.of(copy)),
+            actor: *map.to_server().get(&copy)?,
+            place: drawn.translation,
+        })
+    };
+    copies.iter().filter_map(sight).collect()
+}
+
+fn read_truth(
+    bodies: Query<(
+        Entity,
+        &RigidBody,
+        &DrawnPose,
+        &ReplicatedMovement,
+        Has<Character>,
+    )>,
+    time: DrawnTime,
+) -> (f64, EntityHashMap<Truth>) {
+    let mut all = EntityHashMap::new();
+    // A carried body's velocity is relative.
+    for (actor, &body, drawn, movement, walks) in
+        bodies.iter().filter(|body| body.3.frame.is_none())
+    {
+        let sleeps = body == RigidBody::Dynamic && movement.asleep;
+        all.insert(
+            actor,
+            Truth {
+                place: drawn.translation,
+                velocity: movement.linear_velocity,
+                sleeps,
+                walks,
+            },
+        );
+    }
+    (ticks(time.of(Entity::PLACEHOLDER)), all)
 }
 
 fn count_actors(world: &mut World) -> usize {

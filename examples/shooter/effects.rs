@@ -109,7 +109,7 @@ fn light_rocket(
 
 fn leave_smoke(
     mut commands: Commands,
-    mut rockets: Query<(&Transform, &mut Smoking)>,
+    mut rockets: Query<(&DrawnPose, &mut Smoking)>,
     shapes: Res<Shapes>,
 ) {
     for (pose, mut smoking) in &mut rockets {

@@ -7,7 +7,7 @@ use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
 use crate::core::{clock::TickTime, correction::Correction, sets::ActorSystems};
 use crate::presentation::time::DrawnTime;
-use crate::presentation::values::{Blend, BlendSteps, Drawn};
+use crate::presentation::values::{Blend, BlendSteps, DrawnValue};
 use crate::simulation::{character::motion::CharacterMotion, history::StepHistory};
 use crate::wire::codec;
 
@@ -44,7 +44,7 @@ fn blend_motion(
         &SnapshotBuffer,
         &ProxyState,
         &StepHistory,
-        &mut Drawn<CharacterMotion>,
+        &mut DrawnValue<CharacterMotion>,
     )>,
     time: DrawnTime,
 ) {
@@ -64,7 +64,7 @@ fn blend_motion(
 }
 
 fn blend_records<C: Component + DeserializeOwned>(
-    mut actors: Query<(Entity, &NetRole, &SnapshotBuffer, &mut Drawn<C>)>,
+    mut actors: Query<(Entity, &NetRole, &SnapshotBuffer, &mut DrawnValue<C>)>,
     (key, blend, time): (If<Res<KeyOf<C>>>, Res<Blend<C>>, DrawnTime),
 ) {
     for (actor, &role, buffer, mut drawn) in &mut actors {

@@ -66,10 +66,10 @@ impl InputQueue {
     }
 
     /// Moves the delay a tick towards `wanted`. That repeats or skips the last input, which the
-    /// server does too, so it must hold no press.
-    fn adjust_delay(&mut self, wanted: f32) {
+    /// server does too, so it must hold no press. It shrinks only as the clock gains `spare` ticks.
+    fn adjust_delay(&mut self, wanted: f32, spare: f32) {
         let error = wanted - self.delay as f32;
-        if error.abs() > 0.75 && self.presses.back() != Some(&true) {
+        if (error > 0.75 || error < -0.75 && spare > 0.75) && self.presses.back() != Some(&true) {
             self.delay = self.delay.saturating_add_signed(error.signum() as isize);
         }
     }
@@ -155,12 +155,16 @@ pub(crate) fn queue(
         return;
     }
     let step = time.timestep();
-    queue.adjust_delay(
-        delay
-            .at(clock.round_trip())
-            .div_duration_f32(step)
-            .min(MAX_TICKS as f32),
-    );
+    if real.delta() <= SLOWEST_FRAME {
+        queue.frame += (real.delta_secs_f64() - queue.frame) * (step.as_secs_f64() * 2.0).min(1.0);
+    }
+    let needed = pacing::lead(server.p90_up, stats.loss, step.as_secs_f64(), queue.frame);
+    let wanted_delay = delay
+        .at(clock.round_trip())
+        .div_duration_f32(step)
+        .min(MAX_TICKS as f32);
+    let spare = ((server.ahead - needed) / step.as_secs_f64()) as f32 + queue.delay as f32;
+    queue.adjust_delay(wanted_delay, spare);
     let delay = queue.delay;
     let has_press = controlled
         .iter()
@@ -185,11 +189,7 @@ pub(crate) fn queue(
         .into_iter()
         .for_each(|change| queue.pacing.note(change));
 
-    if real.delta() <= SLOWEST_FRAME {
-        queue.frame += (real.delta_secs_f64() - queue.frame) * step.as_secs_f64().min(1.0) * 2.0;
-    }
-    let needed = pacing::lead(server.p90_up, stats.loss, step.as_secs_f64(), queue.frame);
-    let held = (step * delay as u32).as_secs_f64();
+    let held = step.as_secs_f64() * delay.min((wanted_delay + 0.75) as usize) as f64;
     let useful = Duration::from_secs_f64(needed.max(server.lead + held)) + real.delta();
     queue.trim(ticks_in(useful, step).max(1) as usize);
     // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too

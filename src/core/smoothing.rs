@@ -40,7 +40,8 @@ pub struct SmoothingSettings {
     pub rotation_time: Duration,
     /// The furthest that a mesh trails its actor, in metres.
     pub max_offset: f32,
-    /// A jump of more metres than this is not smoothed at all.
+    /// A jump of more metres than this is not smoothed at all. What a change of velocity explains,
+    /// as after a knock-back, may add four times as much to this and to `max_offset`.
     pub snap_distance: f32,
 }
 

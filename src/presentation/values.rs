@@ -7,13 +7,13 @@ use crate::core::sets::ActorSystems;
 /// An actor's `C` as it should be shown in this frame, for cameras and animation. Read it after
 /// [`Smooth`](crate::ActorSystems::Smooth).
 ///
-/// Every character has a `Drawn<CharacterMotion>`. For a game's own types, see
+/// Every character has a `DrawnValue<CharacterMotion>`. For a game's own types, see
 /// [`add_drawn_value`](crate::ActorAppExt::add_drawn_value).
 ///
 /// Another player's view angles, and a game's values on a client's proxies, are never guessed. They
 /// blend between received states, and so trail a pose that is drawn later than the last of those.
 #[derive(Component, Debug, Clone, Deref)]
-pub struct Drawn<C: Send + Sync + 'static> {
+pub struct DrawnValue<C: Send + Sync + 'static> {
     #[deref]
     pub(crate) value: C,
     /// The value after each of the last two steps.
@@ -35,7 +35,7 @@ pub(crate) fn register<C: Component + Clone>(app: &mut App, blend: fn(&C, &C, f3
     if is_new {
         app.add_observer(add::<C>)
             .add_observer(|remove: On<Remove, C>, mut commands: Commands| {
-                commands.entity(remove.entity).try_remove::<Drawn<C>>();
+                commands.entity(remove.entity).try_remove::<DrawnValue<C>>();
             })
             .add_systems(FixedLast, record_step::<C>)
             .add_systems(
@@ -55,14 +55,14 @@ fn add<C: Component + Clone>(
 ) {
     if let Ok(value) = values.get(add.entity) {
         let steps = [value.clone(), value.clone()];
-        commands.entity(add.entity).try_insert(Drawn {
+        commands.entity(add.entity).try_insert(DrawnValue {
             value: value.clone(),
             steps,
         });
     }
 }
 
-fn record_step<C: Component + Clone>(mut values: Query<(&C, &mut Drawn<C>)>) {
+fn record_step<C: Component + Clone>(mut values: Query<(&C, &mut DrawnValue<C>)>) {
     for (value, mut drawn) in &mut values {
         drawn.steps.swap(0, 1);
         drawn.steps[1].clone_from(value);
@@ -70,7 +70,7 @@ fn record_step<C: Component + Clone>(mut values: Query<(&C, &mut Drawn<C>)>) {
 }
 
 fn blend_steps<C: Component>(
-    mut values: Query<&mut Drawn<C>>,
+    mut values: Query<&mut DrawnValue<C>>,
     blend: Res<Blend<C>>,
     time: Res<Time<Fixed>>,
 ) {

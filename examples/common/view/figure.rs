@@ -60,7 +60,7 @@ fn dress(
 /// Every peer knows each character's acceleration and height, so this needs no messages of its own.
 fn lean(
     time: Res<Time>,
-    characters: Query<(&Character, &Drawn<CharacterMotion>, &DrawnPose)>,
+    characters: Query<(&Character, &DrawnValue<CharacterMotion>, &DrawnPose)>,
     mut figures: Query<(&Figure, &mut Transform)>,
 ) {
     for (figure, mut pose) in &mut figures {

@@ -15,7 +15,7 @@ use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
 #[serde(default, deny_unknown_fields)]
 pub struct CharacterSettings {
     /// Whether the server sends [`ReplicatedAcceleration`](crate::ReplicatedAcceleration). Without
-    /// it, proxies keep their velocity.
+    /// it, proxies keep their velocity, and no character's input is relayed.
     pub replicate_acceleration: bool,
     /// Whether a client simulates each update on to its own present. Unreal does not, and so shows
     /// other players late.
@@ -39,7 +39,8 @@ pub struct CharacterSettings {
     pub listen_rotation_time: Duration,
     /// The furthest that a mesh trails its character, in metres.
     pub max_offset: f32,
-    /// A jump of more metres than this is not smoothed at all.
+    /// A jump of more metres than this is not smoothed at all, unless it is a
+    /// [knock-back](crate::SmoothingSettings::snap_distance).
     pub snap_distance: f32,
 }
 

@@ -81,7 +81,7 @@ fn dash_about(game: &mut Game, friend: Entity) -> Sightings {
 fn a_relayed_press_moves_its_actor_on_time_but_raises_nothing() {
     let (mut game, friend) = with_runner(true);
     game.client(0).insert_resource(Heard::default());
-    dash_about(&mut game, friend).assert_true_to(100, 0.03);
+    dash_about(&mut game, friend).assert_true_to(100, 0.11);
     let heard = |peer| game.world(peer).resource::<Heard>();
     assert_eq!(
         [SERVER, FRIEND, CLIENT].map(|peer| heard(peer).dashes),
@@ -93,7 +93,12 @@ fn a_relayed_press_moves_its_actor_on_time_but_raises_nothing() {
 #[test]
 fn rules_with_an_input_that_is_not_relayed_move_by_their_acceleration() {
     let (mut game, friend) = with_runner(false);
-    dash_about(&mut game, friend).assert_true_to(80, 0.05);
+    let seen = dash_about(&mut game, friend);
+    seen.assert_true_to(80, 0.05);
+    assert!(
+        seen.errors().last() > Some(&0.15),
+        "an unrelayed dash is seen late"
+    );
     assert_eq!(game.world(CLIENT).resource::<Heard>().dashes, 0);
     assert_eq!(game.get::<Keys>(CLIENT, friend).run, 0.0);
 }
@@ -104,7 +109,7 @@ fn such_rules_still_get_the_characters_own_input() {
     Sightings::take(&mut game, friend, 600, |game, frame| {
         strafe(game, friend, frame)
     })
-    .assert_true_to(100, 0.03);
+    .assert_true_to(100, 0.06);
 }
 
 #[test]

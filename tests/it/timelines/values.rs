@@ -28,11 +28,11 @@ fn a_watched_view_and_a_games_value_change_on_every_frame() {
             });
             game.edit::<Charge>(SERVER, friend, |charge| charge.0 = angle);
             game.step();
-            let motion = game.get::<Drawn<CharacterMotion>>(CLIENT, friend);
+            let motion = game.get::<DrawnValue<CharacterMotion>>(CLIENT, friend);
             seen.push([
                 motion.yaw,
                 motion.pitch * 10.0,
-                game.get::<Drawn<Charge>>(CLIENT, friend).0,
+                game.get::<DrawnValue<Charge>>(CLIENT, friend).0,
             ]);
         }
         for pair in seen[60..].windows(2) {
@@ -54,7 +54,7 @@ fn a_far_players_velocity_and_mode_are_those_of_its_mesh() {
         game.step();
         let (now, motion) = (
             game.mesh(CLIENT, friend).translation,
-            game.get::<Drawn<CharacterMotion>>(CLIENT, friend),
+            game.get::<DrawnValue<CharacterMotion>>(CLIENT, friend),
         );
         assert!(
             (motion.velocity.x - (now.x - before.x) * 60.0).abs() < 1.0,

@@ -24,6 +24,8 @@ pub enum Contender {
     Predict,
     /// `Predict` on a client that controls an actor, and so runs ahead of the server.
     Ahead,
+    /// Whichever `Correction` is the default.
+    Default,
     /// `Predict` within this many kbit/s.
     Budget(u16),
 }
@@ -68,6 +70,7 @@ impl Contender {
     fn correction(self) -> Option<Correction> {
         match self {
             Self::Plain => None,
+            Self::Default => Some(Correction::default()),
             Self::Steer => Some(Correction::Steer),
             Self::Interpolate => Some(Correction::Interpolate),
             Self::Predict | Self::Ahead | Self::Budget(_) => Some(Correction::Predict),
@@ -112,8 +115,12 @@ pub fn add_rapier(app: &mut App) {
 /// Rapier, the level, and a body for each prop.
 pub fn add_physics(app: &mut App, scene: Scene) {
     add_rapier(app);
-    app.add_observer(build_body);
+    add_props(app);
     scene.spawn_level(app.world_mut());
+}
+
+pub fn add_props(app: &mut App) {
+    app.add_observer(build_body);
 }
 
 fn build_body(add: On<Add, Prop>, props: Query<&Prop>, mut commands: Commands) -> Result {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{recording::Error, scene::Scene};
+use crate::{players::NamedView, recording::Error, scene::Scene};
 
 pub const WARM_UP_TICKS: u32 = 4 * 60;
 pub const MEASURED_TICKS: u32 = 20 * 60;
@@ -21,10 +21,13 @@ pub struct Figures {
     pub server_cost_ms: f64,
 }
 
-/// The file in which another program leaves its figures, all for the typical link.
+/// The file in which another program leaves its figures.
 #[derive(Serialize, Deserialize)]
 pub struct Stored {
+    /// All on the typical link.
     pub runs: Vec<StoredRun>,
+    #[serde(default)]
+    pub views: Vec<NamedView>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,10 +4,14 @@
 
 mod contender;
 mod course;
+mod crossing;
 mod crowd;
 mod figures;
 mod jostle;
 mod owner;
+mod path;
+mod players;
+mod playing;
 mod plots;
 mod publish;
 mod push;
@@ -20,6 +24,9 @@ mod scene;
 mod session;
 mod shots;
 mod table;
+mod touching;
+mod upstream;
+mod yard;
 
 use std::error::Error;
 
@@ -68,6 +75,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .map(|row| (row.name, (row.measure)(&mut runs)))
         .collect();
 
+    print!("{}", report::views(&runs, &[]));
     print!("{}", report::runs(&runs, &[]));
     print!("{}", report::crowds(&runs));
     print!("{}", report::checks(&results));

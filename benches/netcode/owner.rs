@@ -11,6 +11,8 @@ use bevy_replicon_actors::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::recording::Sample;
+
 /// The client that controls a character.
 pub const OWNER: usize = 0;
 
@@ -104,6 +106,27 @@ pub fn take_corrections(net: &TestNet) -> Vec<Corrected> {
 
 pub fn tick(net: &TestNet, peer: Peer) -> Tick {
     net.world(peer).resource::<ActorClock>().tick()
+}
+
+/// Where the server has one of its entities.
+pub fn truth(net: &TestNet, actor: Entity) -> Transform {
+    *net.world(Peer::Server).get(actor).unwrap()
+}
+
+/// An actor on the server, and where the owner draws it, at this moment.
+pub fn sample(net: &TestNet, actor: Entity) -> Sample {
+    let drawn = drawn(net, OWNER, actor);
+    let velocity = net.world(Peer::Server).get::<Velocity>(actor);
+    Sample {
+        truth: truth(net, actor).translation,
+        speed: velocity.map_or(0.0, |velocity| velocity.linear.length()),
+        drawn: drawn.translation(),
+        drawn_rotation: drawn.rotation(),
+    }
+}
+
+pub fn samples(net: &TestNet, actors: &[Entity]) -> Vec<Sample> {
+    actors.iter().map(|&actor| sample(net, actor)).collect()
 }
 
 /// Where a client draws one of the server's entities.

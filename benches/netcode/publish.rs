@@ -22,6 +22,7 @@ pub fn publish(runs: &mut Runs, checks: &[(&str, Vec<Check>)]) -> Result<(), Box
     let mut page = fs::read_to_string(&file)?;
     for (name, table) in [
         ("targets", report::checks(checks)),
+        ("players", report::views(runs, &lightyear.views)),
         ("figures", report::runs(runs, &lightyear.runs)),
         ("crowds", report::crowds(runs)),
     ] {

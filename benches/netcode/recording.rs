@@ -21,6 +21,14 @@ pub struct Sample {
     pub drawn_rotation: Quat,
 }
 
+impl Sample {
+    /// Leaves the body out of the error, as one at rest is, unless it `counts`.
+    pub fn counted_if(self, counts: bool) -> Self {
+        let speed = if counts { self.speed } else { 0.0 };
+        Self { speed, ..self }
+    }
+}
+
 /// Every body in each frame, starting [`LEAD_IN`] frames before the measured ones.
 #[derive(Default, Deref, DerefMut)]
 pub struct Recording(Vec<Vec<Sample>>);
@@ -40,6 +48,16 @@ impl Recording {
             .map(|half_ticks| self.error_at(half_ticks))
             .min_by(|a, b| a.mean_cm.total_cmp(&b.mean_cm))
             .unwrap()
+    }
+
+    /// The error at the best shift either way. A negative shift means drawing ahead of the server.
+    pub fn error_early_or_late(mut self) -> Error {
+        let most = LEAD_IN - 1;
+        let late = self.error_within(most);
+        self.look_ahead(&vec![most; self.len() - most]);
+        let mut early = self.error_within(most);
+        early.shift_ticks -= most as f64;
+        std::cmp::min_by(late, early, |a, b| a.mean_cm.total_cmp(&b.mean_cm))
     }
 
     /// Pairs what each frame drew with the server's bodies that many frames later, and drops the
@@ -66,12 +84,9 @@ impl Recording {
                 }
             }
         }
-        let count = errors.len();
         Error {
-            mean_cm: errors.iter().sum::<f64>() / count as f64,
-            p99_cm: *errors
-                .select_nth_unstable_by(count * 99 / 100, f64::total_cmp)
-                .1,
+            mean_cm: errors.iter().sum::<f64>() / errors.len() as f64,
+            p99_cm: percentile(&mut errors, 99),
             shift_ticks: half_ticks as f64 / 2.0,
         }
     }
@@ -104,4 +119,9 @@ impl Recording {
             .filter(|&body| self.iter().any(|f| pose(&f[body]) != pose(&self[0][body])))
             .count()
     }
+}
+
+pub fn percentile(values: &mut [f64], percent: usize) -> f64 {
+    let rank = values.len() * percent / 100;
+    *values.select_nth_unstable_by(rank, f64::total_cmp).1
 }

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use crate::{
     figures::{Figures, StoredRun},
+    players::NamedView,
     runs::Runs,
     session::Network,
     table::table,
@@ -37,6 +38,18 @@ impl Check {
     }
 }
 
+/// Each rival comes after our methods with the same players and link.
+pub fn views(runs: &Runs, rivals: &[NamedView]) -> String {
+    let ours = runs.views.iter().map(|(game, &view)| game.name(view));
+    let mut all: Vec<_> = ours.collect();
+    for rival in rivals {
+        let is_alike = |run: &NamedView| run.players == rival.players && run.link == rival.link;
+        let after = all.iter().rposition(is_alike);
+        all.insert(after.map_or(all.len(), |last| last + 1), rival.clone());
+    }
+    table(&NamedView::HEADING, all.iter().map(NamedView::cells))
+}
+
 pub fn runs(runs: &Runs, rivals: &[StoredRun]) -> String {
     let ours = runs.setups.iter().map(|(setup, figures)| {
         let method = format!("{:?}", setup.contender);
@@ -54,7 +67,7 @@ pub fn runs(runs: &Runs, rivals: &[StoredRun]) -> String {
     all.sort_by_key(|&(scene, network, ..)| (scene, network));
 
     let lines = all.into_iter().map(|(scene, network, method, figures)| {
-        let link = format!("{network:?}").to_lowercase();
+        let link = network.name();
         [&[format!("{scene:?}"), link, method][..], &figures.cells()].concat()
     });
     table(

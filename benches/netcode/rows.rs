@@ -15,6 +15,30 @@ use crate::{
 
 pub const ROWS: &[Row] = &[
     Row {
+        name: "Players",
+        measure: crate::players::players,
+    },
+    Row {
+        name: "Crossing",
+        measure: crate::crossing::crossing,
+    },
+    Row {
+        name: "Playing",
+        measure: crate::playing::playing,
+    },
+    Row {
+        name: "Touching",
+        measure: crate::touching::touching,
+    },
+    Row {
+        name: "Shots, strafing",
+        measure: crate::shots::strafing,
+    },
+    Row {
+        name: "Upstream",
+        measure: crate::upstream::upstream,
+    },
+    Row {
         name: "Steer",
         measure: steer,
     },

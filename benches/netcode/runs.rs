@@ -12,6 +12,7 @@ use crate::{
     contender::Contender,
     crowd::{self, Crowd, CrowdFigures},
     figures::Figures,
+    players::{Match, View},
     recording::{LEAD_IN, Recording},
     session::{Session, Setup, WATCHER},
 };
@@ -22,6 +23,14 @@ const MAX_LEAD: usize = 32;
 pub struct Runs {
     pub setups: BTreeMap<Setup, Figures>,
     pub crowds: BTreeMap<Crowd, CrowdFigures>,
+    pub views: BTreeMap<Match, View>,
+}
+
+/// What a run cost, as [`Figures`] defines it.
+pub struct Costs {
+    pub kbit_per_second: f64,
+    pub client: f64,
+    pub server_ms: f64,
 }
 
 impl Runs {
@@ -40,24 +49,44 @@ impl Runs {
 }
 
 fn measure(setup: Setup) -> Figures {
-    eprintln!("measuring {setup:?}");
-    let peers = [Peer::Server, Peer::Client(WATCHER)];
     let mut session = Session::new(setup);
-    let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
     let mut recording = Recording::default();
     let mut leads = Vec::new();
-    let mut record = |session: &Session| {
+    let costs = run(setup, &mut session, |session| {
         recording.push(session.sample());
         if setup.contender == Contender::Ahead {
             leads.push((session.lead().max(0) as usize).min(MAX_LEAD));
         }
-    };
+    });
 
+    let roughness = recording.roughness();
+    if setup.contender == Contender::Ahead {
+        for _ in 0..MAX_LEAD {
+            session.step();
+            recording.push(session.sample());
+        }
+        recording.look_ahead(&leads);
+    }
+    Figures {
+        error: recording.error_within(1),
+        delayed_error: recording.error_within(LEAD_IN - 1),
+        roughness,
+        kbit_per_second: costs.kbit_per_second,
+        client_cost: costs.client,
+        server_cost_ms: costs.server_ms,
+    }
+}
+
+/// Warms a session up and runs it, with `record` after each frame from the lead-in on.
+pub fn run(setup: Setup, session: &mut Session, mut record: impl FnMut(&mut Session)) -> Costs {
+    eprintln!("measuring {setup:?}");
+    let peers = [Peer::Server, Peer::Client(WATCHER)];
+    let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
     for ticks_left in (0..WARM_UP_TICKS as usize).rev() {
         session.step();
         offline.iter_mut().for_each(|app| app.update());
         if ticks_left < LEAD_IN {
-            record(&session);
+            record(session);
         }
     }
 
@@ -72,27 +101,16 @@ fn measure(setup: Setup) -> Figures {
             app.update();
             *busy += start.elapsed();
         }
-        record(&session);
+        record(session);
     }
 
     let frame_ms = |busy: Duration| busy.as_secs_f64() * 1000.0 / f64::from(MEASURED_TICKS);
     let [server, client] = [0, 1].map(|i| frame_ms(session.busy(peers[i]) - busy_before[i]));
     let [server_offline, client_offline] = offline_busy.map(frame_ms);
     let traffic = session.downstream(WATCHER) - traffic_before;
-    let roughness = recording.roughness();
-    if setup.contender == Contender::Ahead {
-        for _ in 0..MAX_LEAD {
-            session.step();
-            recording.push(session.sample());
-        }
-        recording.look_ahead(&leads);
-    }
-    Figures {
-        error: recording.error_within(1),
-        delayed_error: recording.error_within(LEAD_IN - 1),
-        roughness,
+    Costs {
         kbit_per_second: traffic.kbit_per_second(STEP * MEASURED_TICKS),
-        client_cost: client / client_offline,
-        server_cost_ms: server - server_offline,
+        client: client / client_offline,
+        server_ms: server - server_offline,
     }
 }

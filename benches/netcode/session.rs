@@ -12,6 +12,7 @@ use bevy_replicon_actors::{
 
 use crate::{
     contender::Contender,
+    owner::{self, OWNER},
     recording::Sample,
     scene::{Bodies, Scene, Script},
 };
@@ -19,13 +20,27 @@ use crate::{
 const LINK_SEED: u64 = 1;
 
 /// The client that is measured.
-pub const WATCHER: usize = 0;
+pub const WATCHER: usize = OWNER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Network {
     Perfect,
     Typical,
     Bad,
+}
+
+impl Network {
+    pub fn link(self) -> Link {
+        match self {
+            Self::Perfect => Link::PERFECT,
+            Self::Typical => Link::TYPICAL,
+            Self::Bad => Link::BAD,
+        }
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 /// All that tells one run from another.
@@ -56,12 +71,7 @@ pub struct Session(TestNet);
 
 impl Session {
     pub fn new(setup: Setup) -> Self {
-        let link = match setup.network {
-            Network::Perfect => Link::PERFECT,
-            Network::Typical => Link::TYPICAL,
-            Network::Bad => Link::BAD,
-        };
-        let mut net = TestNet::new(link, LINK_SEED, move |app, peer| {
+        let mut net = TestNet::new(setup.network.link(), LINK_SEED, move |app, peer| {
             setup.contender.build(app, peer, setup.scene);
         });
         let client = net.add_client();
@@ -74,21 +84,7 @@ impl Session {
 
     /// Each body on the server, and where the watcher draws it, at this moment.
     pub fn sample(&self) -> Vec<Sample> {
-        let server = self.world(Peer::Server);
-        let client = self.world(Peer::Client(WATCHER));
-        let sample = |&body: &Entity| {
-            let copy = self.on_client(WATCHER, body);
-            let copy = copy.expect("every body should arrive during the warm-up");
-            let mesh = client.get::<Children>(copy).map_or(copy, |kids| kids[0]);
-            let drawn = client.get::<GlobalTransform>(mesh).unwrap();
-            Sample {
-                truth: server.get::<Transform>(body).unwrap().translation,
-                speed: server.get::<Velocity>(body).unwrap().linear.length(),
-                drawn: drawn.translation(),
-                drawn_rotation: drawn.rotation(),
-            }
-        };
-        server.resource::<Bodies>().iter().map(sample).collect()
+        owner::samples(self, self.world(Peer::Server).resource::<Bodies>())
     }
 
     /// How many ticks the watcher's latest step is ahead of the server's.

@@ -27,7 +27,7 @@ pub enum Prop {
 }
 
 impl Prop {
-    fn cube(side: f32) -> Self {
+    pub fn cube(side: f32) -> Self {
         Self::Cube { side, density: 1.0 }
     }
 }

@@ -1,29 +1,34 @@
-//! Runs a server, a client and the offline scene in step, in virtual time.
+//! Measures a scene of bodies, with the settings that gave lightyear the lowest error.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use avian3d::prelude::*;
 use bevy::prelude::*;
-use mock_instant::global::MockClock;
+use lightyear::{
+    crossbeam::CrossbeamIo,
+    frame_interpolation::FrameInterpolate,
+    prelude::{client::InputDelayConfig, *},
+};
 
 use crate::{
     figures::{Figures, MEASURED_TICKS, WARM_UP_TICKS},
+    link::Link,
+    net::{Net, run_frame},
     peers::{self, Method, STEP},
     recording::{LEAD_IN, Recording, Sample},
-    relay::{self, Relay},
-    scene::{Bodies, Scene},
-    world::Index,
+    scene::{Bodies, Prop, Scene},
+    world,
 };
 
-const LINK_SEED: u64 = 1;
+/// The client would run this far ahead. Delaying input, of which a watcher has none, brings it
+/// back to the server's present, where the error is taken.
+const INPUT_DELAY_TICKS: u16 = 7;
+/// The default of 200 ms draws corrections more gently, for a larger error.
+const CORRECTION_HALF_LIFE: Duration = Duration::from_millis(10);
 
 struct Session {
-    now: Duration,
-    server: App,
-    client: App,
+    net: Net,
     offline: App,
-    down: Relay,
-    up: Relay,
 }
 
 /// Wall time spent in frames.
@@ -44,7 +49,7 @@ pub fn measure(scene: Scene, method: Method) -> Figures {
         }
     }
 
-    let traffic_before = session.down.traffic;
+    let traffic_before = session.net.clients[0].down.traffic;
     let mut busy = Busy::default();
     for _ in 0..MEASURED_TICKS {
         session.step(&mut busy);
@@ -52,7 +57,7 @@ pub fn measure(scene: Scene, method: Method) -> Figures {
     }
 
     let frame_ms = |busy: Duration| busy.as_secs_f64() * 1000.0 / f64::from(MEASURED_TICKS);
-    let traffic = session.down.traffic - traffic_before;
+    let traffic = session.net.clients[0].down.traffic - traffic_before;
     Figures {
         error: recording.error_within(1),
         delayed_error: recording.error_within(LEAD_IN - 1),
@@ -65,46 +70,43 @@ pub fn measure(scene: Scene, method: Method) -> Figures {
 
 impl Session {
     fn new(scene: Scene, method: Method) -> Self {
-        let [(server_io, down), (client_io, up)] = relay::connection(LINK_SEED);
-        Self {
-            now: Duration::ZERO,
-            server: peers::server(scene, method, server_io),
-            client: peers::client(scene, client_io),
-            offline: peers::offline(scene),
-            down,
-            up,
+        let mut net = Net::new(peers::server(|_| {}));
+        net.add_client(Link::TYPICAL, |io| client(scene, io));
+        world::spawn_level(net.server.world_mut(), scene);
+        let replicate = || Replicate::to_clients(NetworkTarget::All);
+        match method {
+            Method::Predicted => world::start(&mut net.server, scene, || {
+                (
+                    replicate(),
+                    PredictionTarget::to_clients(NetworkTarget::All),
+                )
+            }),
+            Method::Interpolated => world::start(&mut net.server, scene, || {
+                (
+                    replicate(),
+                    InterpolationTarget::to_clients(NetworkTarget::All),
+                )
+            }),
         }
+
+        let mut offline = peers::offline();
+        world::spawn_level(offline.world_mut(), scene);
+        world::start(&mut offline, scene, || ());
+        Self { net, offline }
     }
 
     fn step(&mut self, busy: &mut Busy) {
-        self.now += STEP;
-        MockClock::advance(STEP);
-
-        self.up.deliver(self.now);
-        busy.server += run_frame(&mut self.server);
-        self.down.send(self.now);
-
-        self.down.deliver(self.now);
-        busy.client += run_frame(&mut self.client);
-        self.up.send(self.now);
-
+        let (server, client) = self.net.step();
+        busy.server += server;
+        busy.client += client;
         busy.offline += run_frame(&mut self.offline);
     }
 
     fn sample(&mut self) -> Vec<Sample> {
-        let client = self.client.world_mut();
-        let mut copies = client.query::<(&Index, &GlobalTransform)>();
-        let mut drawn: Vec<_> = copies.iter(client).collect();
-        drawn.sort_by_key(|(index, _)| index.0);
-
-        let server = self.server.world();
+        let server = self.net.server.world();
         let bodies = server.resource::<Bodies>();
-        assert_eq!(
-            drawn.len(),
-            bodies.len(),
-            "every body should arrive during the warm-up"
-        );
-        let sample = |(&body, (_, drawn)): (&Entity, (_, &GlobalTransform))| {
+        let drawn = world::drawn(self.net.clients[0].app.world_mut(), bodies.len());
+        let sample = |(&body, drawn): (&Entity, GlobalTransform)| {
             let body = server.entity(body);
             let speed = body.get::<LinearVelocity>().unwrap().length();
             Sample {
@@ -123,8 +125,23 @@ impl Session {
     }
 }
 
-fn run_frame(app: &mut App) -> Duration {
-    let start = Instant::now();
-    app.update();
-    start.elapsed()
+fn client(scene: Scene, io: CrossbeamIo) -> App {
+    let mut app = peers::client(io, |app| {
+        let mut prediction = PredictionManager::default();
+        prediction.correction_policy = CorrectionPolicy::new(0.5, CORRECTION_HALF_LIFE);
+        let delay = InputDelayConfig::fixed_input_delay(INPUT_DELAY_TICKS);
+        app.insert_resource(prediction)
+            .insert_resource(InputTimelineConfig::default().with_input_delay(delay))
+            .add_systems(Update, build_bodies);
+    });
+    world::spawn_level(app.world_mut(), scene);
+    app
+}
+
+fn build_bodies(mut commands: Commands, new: Query<(Entity, &Prop), peers::Unbuilt>) {
+    for (entity, prop) in &new {
+        commands
+            .entity(entity)
+            .insert((FrameInterpolate, prop.body()));
+    }
 }

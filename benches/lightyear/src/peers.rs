@@ -1,6 +1,9 @@
-//! lightyear's server and client, with the settings that gave it the lowest error.
+//! lightyear's server and client, on Avian.
 
-use std::time::Duration;
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    time::Duration,
+};
 
 use avian3d::prelude::*;
 use bevy::{
@@ -10,26 +13,21 @@ use bevy::{
 use lightyear::{
     avian3d::plugin::LightyearAvianPlugin,
     crossbeam::CrossbeamIo,
-    frame_interpolation::{FrameInterpolate, FrameInterpolationPlugin},
+    frame_interpolation::FrameInterpolationPlugin,
     prelude::{
-        client::{ClientPlugins, InputDelayConfig, RawClient},
+        client::{ClientPlugins, RawClient},
         server::{RawServer, ServerPlugins},
         *,
     },
 };
 
-use crate::{
-    scene::{Prop, Scene},
-    world::{self, Index},
-};
+use crate::{scene::Prop, world::Index};
 
 pub const STEP: Duration = Duration::from_nanos(16_666_667);
 const STEPS_BETWEEN_SENDS: u32 = 3;
-/// The client would run this far ahead. Delaying input, of which a watcher has none, brings it
-/// back to the server's present, where the error is taken.
-const INPUT_DELAY_TICKS: u16 = 7;
-/// The default of 200 ms draws corrections more gently, for a larger error.
-const CORRECTION_HALF_LIFE: Duration = Duration::from_millis(10);
+
+/// Only what is predicted is simulated, once its position has come.
+pub type Unbuilt = (With<Predicted>, With<Position>, Without<RigidBody>);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Method {
@@ -37,17 +35,21 @@ pub enum Method {
     Interpolated,
 }
 
-/// The scene on Avian alone.
-pub fn offline(scene: Scene) -> App {
-    let mut app = new_app(scene, |app| {
-        app.add_plugins(physics());
-    });
-    world::start(&mut app, scene, || ());
-    app
+impl Method {
+    pub fn name(self) -> String {
+        format!("lightyear, {self:?}").to_lowercase()
+    }
 }
 
-pub fn server(scene: Scene, method: Method, io: CrossbeamIo) -> App {
-    let mut app = new_app(scene, |app| {
+/// Avian alone.
+pub fn offline() -> App {
+    new_app(|app| {
+        app.add_plugins(physics());
+    })
+}
+
+pub fn server(build: impl FnOnce(&mut App)) -> App {
+    let mut app = new_app(|app| {
         app.add_plugins((
             ServerPlugins {
                 tick_duration: STEP,
@@ -55,36 +57,26 @@ pub fn server(scene: Scene, method: Method, io: CrossbeamIo) -> App {
             protocol,
         ))
         .insert_resource(ReplicationMetadata::new(STEP * STEPS_BETWEEN_SENDS));
+        build(app);
     });
-
-    // No socket reports these two as linked, so that is done here.
-    let world = app.world_mut();
-    let server = world.spawn(RawServer).insert(Linked).id();
-    world.flush();
-    world
-        .spawn((io, LinkOf { server }, ReplicationSender))
-        .insert(Linked);
-
-    let replicate = || Replicate::to_clients(NetworkTarget::All);
-    match method {
-        Method::Predicted => world::start(&mut app, scene, || {
-            (
-                replicate(),
-                PredictionTarget::to_clients(NetworkTarget::All),
-            )
-        }),
-        Method::Interpolated => world::start(&mut app, scene, || {
-            (
-                replicate(),
-                InterpolationTarget::to_clients(NetworkTarget::All),
-            )
-        }),
-    }
+    // No socket reports the server or its clients as linked, so that is done here.
+    app.world_mut().spawn(RawServer).insert(Linked);
+    app.world_mut().flush();
     app
 }
 
-pub fn client(scene: Scene, io: CrossbeamIo) -> App {
-    let mut app = new_app(scene, |app| {
+/// Returns the server's entity for a new client. The address only tells it from the others.
+pub fn accept(server: &mut App, io: CrossbeamIo, number: u16) -> Entity {
+    let world = server.world_mut();
+    let mut servers = world.query_filtered::<Entity, With<RawServer>>();
+    let server = servers.single(world).unwrap();
+    let address = PeerAddr(SocketAddr::from((Ipv4Addr::LOCALHOST, number)));
+    let mut client = world.spawn((io, address, LinkOf { server }, ReplicationSender));
+    client.insert(Linked).id()
+}
+
+pub fn client(io: CrossbeamIo, build: impl FnOnce(&mut App)) -> App {
+    let mut app = new_app(|app| {
         app.add_plugins((
             ClientPlugins {
                 tick_duration: STEP,
@@ -94,12 +86,7 @@ pub fn client(scene: Scene, io: CrossbeamIo) -> App {
         if !app.is_plugin_added::<FrameInterpolationPlugin>() {
             app.add_plugins(FrameInterpolationPlugin);
         }
-        let mut prediction = PredictionManager::default();
-        prediction.correction_policy = CorrectionPolicy::new(0.5, CORRECTION_HALF_LIFE);
-        let delay = InputDelayConfig::fixed_input_delay(INPUT_DELAY_TICKS);
-        app.insert_resource(prediction)
-            .insert_resource(InputTimelineConfig::default().with_input_delay(delay))
-            .add_systems(Update, build_bodies);
+        build(app);
     });
 
     let world = app.world_mut();
@@ -109,7 +96,7 @@ pub fn client(scene: Scene, io: CrossbeamIo) -> App {
     app
 }
 
-fn new_app(scene: Scene, build: impl FnOnce(&mut App)) -> App {
+fn new_app(build: impl FnOnce(&mut App)) -> App {
     let mut app = App::new();
     app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin));
     build(&mut app);
@@ -121,7 +108,6 @@ fn new_app(scene: Scene, build: impl FnOnce(&mut App)) -> App {
     for (_, schedule) in app.world_mut().resource_mut::<Schedules>().iter_mut() {
         schedule.set_executor(SingleThreadedExecutor::new());
     }
-    world::spawn_level(app.world_mut(), scene);
     app
 }
 
@@ -138,16 +124,4 @@ fn protocol(app: &mut App) {
     // lightyear keeps `Transform` in step by itself.
     app.add_plugins(LightyearAvianPlugin::default())
         .add_plugins(physics().disable::<PhysicsTransformPlugin>());
-}
-
-/// Only what is predicted is simulated, once its position has come.
-fn build_bodies(
-    mut commands: Commands,
-    new: Query<(Entity, &Prop), (With<Predicted>, With<Position>, Without<RigidBody>)>,
-) {
-    for (entity, prop) in &new {
-        commands
-            .entity(entity)
-            .insert((FrameInterpolate, prop.body()));
-    }
 }

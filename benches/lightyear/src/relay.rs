@@ -1,4 +1,4 @@
-//! The typical link, one way. lightyear packs and resends by itself, so only datagrams pass here.
+//! A link, one way. lightyear packs and resends by itself, so only datagrams pass here.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,12 +9,12 @@ use lightyear::crossbeam::CrossbeamIo;
 
 use crate::link::{Link, Traffic};
 
-const LINK: Link = Link::TYPICAL;
 /// IP, UDP and netcode. The other contenders pay 55, for a packet header that lightyear writes itself.
 const HEADER_BYTES: usize = 46;
 
 /// What one peer has sent, on its way to the other.
 pub struct Relay {
+    link: Link,
     sent: Receiver<Bytes>,
     arrived: Sender<Bytes>,
     /// By time of arrival, and then in the order sent.
@@ -24,11 +24,12 @@ pub struct Relay {
 }
 
 /// Two ends of a connection, each with the relay for what it sends.
-pub fn connection(seed: u64) -> [(CrossbeamIo, Relay); 2] {
+pub fn connection(link: Link, seed: u64) -> [(CrossbeamIo, Relay); 2] {
     let mut rng = Rng::with_seed(seed);
     let mut end = |inbox, arrived| {
         let (outbox, sent) = unbounded();
         let relay = Relay {
+            link,
             sent,
             arrived,
             in_flight: BTreeMap::new(),
@@ -46,8 +47,8 @@ impl Relay {
     /// Puts on the link what was sent in the frame at `now`.
     pub fn send(&mut self, now: Duration) {
         for datagram in self.sent.try_iter() {
-            let lost = self.rng.f32() < LINK.loss;
-            let arrival = now + LINK.delay + LINK.jitter.mul_f64(self.rng.f64());
+            let lost = self.rng.f32() < self.link.loss;
+            let arrival = now + self.link.delay + self.link.jitter.mul_f64(self.rng.f64());
             self.traffic += Traffic {
                 bytes: (datagram.len() + HEADER_BYTES) as u64,
                 datagrams: 1,

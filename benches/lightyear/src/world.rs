@@ -26,7 +26,7 @@ impl Prop {
     }
 }
 
-fn standing_at(at: Vec3) -> impl Bundle {
+pub fn standing_at(at: Vec3) -> impl Bundle {
     (
         Transform::from_translation(at),
         Position(at),
@@ -43,6 +43,19 @@ pub fn spawn_level(world: &mut World, scene: Scene) {
             standing_at(slab.centre),
         ));
     }
+}
+
+/// Where a client draws each of the `count` bodies, by [`Index`].
+pub fn drawn(client: &mut World, count: usize) -> Vec<GlobalTransform> {
+    let mut copies = client.query::<(&Index, &GlobalTransform)>();
+    let mut drawn: Vec<_> = copies.iter(client).collect();
+    assert_eq!(
+        drawn.len(),
+        count,
+        "every body should arrive during the warm-up"
+    );
+    drawn.sort_by_key(|(index, _)| index.0);
+    drawn.into_iter().map(|(_, &pose)| pose).collect()
 }
 
 /// Spawns the bodies, each with a `marker`, and starts the script.

@@ -21,7 +21,7 @@ const RESTING_METRES_A_SECOND: f32 = 0.1;
 /// Bodies nearer than this to the character are those that it is hitting, in metres.
 const NEAR: f32 = 3.0;
 /// Two runs part ways at their first difference, so close figures are compared over several.
-const SEEDS: u64 = 5;
+const SEEDS: u64 = 20;
 
 #[derive(Debug)]
 struct Push;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub const LEAD_IN: usize = 16;
 
 /// Slower bodies are left out of the error, which the many at rest would otherwise water down.
-const MOVING_METRES_A_SECOND: f32 = 0.1;
+pub const MOVING_METRES_A_SECOND: f32 = 0.1;
 
 /// One body in one frame.
 #[derive(Clone, Copy)]

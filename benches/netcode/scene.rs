@@ -5,8 +5,8 @@ mod plan;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use plan::{ANGULAR_DAMPING, BALL_RESTITUTION, Motion, Slab};
-pub use plan::{Bodies, Prop, Scene, Script, grid};
+use plan::{ANGULAR_DAMPING, BALL_RESTITUTION, Motion};
+pub use plan::{Bodies, Prop, Scene, Script, Slab, grid};
 
 impl Prop {
     pub fn body(self) -> impl Bundle {

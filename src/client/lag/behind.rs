@@ -11,7 +11,7 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use crate::core::clock::Tick;
 
 /// How long a body stays at the present once nothing needs it there. Each change costs a replay.
-pub(super) const LINGER: Duration = Duration::from_millis(500);
+pub(super) const LINGER: Duration = Duration::from_millis(300);
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Behind {

@@ -67,6 +67,11 @@ impl Surroundings<'_, '_> {
         self.correction(actor) == Some(Correction::Auto)
     }
 
+    fn is_loose(&self, actor: Entity) -> bool {
+        (self.actors.get(actor))
+            .is_ok_and(|(_, proxy, buffer, has_rules)| proxy.is_loose(buffer, has_rules))
+    }
+
     fn bounds(&self, actor: Entity) -> MovingBounds {
         let point = || MovingBounds {
             bounds: Aabb3d::new(
@@ -208,7 +213,16 @@ impl Search<'_, '_, '_> {
             if lag > self.delays.lag(actor) {
                 continue;
             }
-            around.neighbours(actor, reach::search_margin, |other, approach| {
+            // One that is at the present only for a neighbour's sake takes along just what it touches.
+            let is_fringe = lag == self.delays.known && around.is_loose(actor);
+            let margin = |velocity| {
+                if is_fringe {
+                    0.0
+                } else {
+                    reach::search_margin(velocity)
+                }
+            };
+            around.neighbours(actor, margin, |other, approach| {
                 let slack = approach.slack(self.step);
                 let matters = lag + slack < self.delays.known
                     || Approach::is_within(slack, self.delays.known);

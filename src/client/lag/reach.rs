@@ -5,15 +5,15 @@ use bevy::prelude::*;
 use crate::physics::nearby::MovingBounds;
 
 /// The share by which an actor runs fast or slow while its lag changes.
-const RATE: f32 = 0.18;
+const RATE: f32 = 0.2;
 /// The same for one that has met something before it could catch up.
 const RATE_IN_CONTACT: f32 = 0.6;
 /// Within this many metres of the player, nothing has any lag.
 const REACH: f32 = 1.0;
 /// An actor regains lag only this many metres from the player, so that its speed does not waver.
-pub(super) const LEAVE: f32 = 4.0;
+pub(super) const LEAVE: f32 = 3.0;
 /// How fast a player and another actor may close by surprise, in metres a second.
-const PLAYER_SWERVE: f32 = 3.0;
+const PLAYER_SWERVE: f32 = 2.5;
 /// The same for any two actors.
 const SWERVE: f32 = 1.0;
 /// Bounds within this many metres of each other touch.

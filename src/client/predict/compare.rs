@@ -147,7 +147,7 @@ mod tests {
                 is_record,
                 has_path,
                 Some(Tick::new(confirmed)),
-                Tick::new(present),
+                (Tick::new(present) - 63, Tick::new(present)),
             )
             .map(|sample| sample.tick.get())
         };

@@ -24,6 +24,7 @@ pub(crate) mod smoother;
 pub(crate) mod spawn;
 pub(crate) mod switches;
 pub(crate) mod target;
+pub(crate) mod translate;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;

@@ -64,8 +64,8 @@ pub trait ActorAppExt: sealed::Sealed {
     }
 
     /// Sends a small component in its actor's record, so that it changes on the same tick as the
-    /// pose. It may take up to 64 bytes and must hold no entities; see
-    /// [`quantize`](crate::quantize). A client may miss a value that soon changes again.
+    /// pose. It may take up to 64 bytes; see [`quantize`](crate::quantize). Entities marked
+    /// `#[entities]` are translated. A client may miss a value that soon changes again.
     fn replicate_with_movement<C>(&mut self) -> &mut Self
     where
         C: Component<Mutability = Mutable> + Serialize + DeserializeOwned,

@@ -21,6 +21,7 @@ pub(crate) mod joints;
 pub(crate) mod lag;
 pub(crate) mod level;
 pub(crate) mod life;
+pub(crate) mod loan;
 pub(crate) mod mismatch;
 pub(crate) mod on_rep;
 pub(crate) mod predict;
@@ -33,6 +34,7 @@ pub(crate) mod reference_frames;
 pub(crate) mod refusal;
 pub(crate) mod relay;
 pub(crate) mod reparent;
+pub(crate) mod requests;
 pub(crate) mod rest;
 pub(crate) mod rest_rule;
 pub(crate) mod riding;
@@ -79,7 +81,7 @@ impl Plugin for ActorClientPlugin {
             (
                 (despawn::note_mentions, despawn::restart_respawned).chain(),
                 (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
-                (receive::receive, life::stop_withheld).chain(),
+                (receive::receive, requests::expire, life::stop_withheld).chain(),
                 predicted_spawn::resolve,
                 walls::limit_paths,
                 input::learn_roles,
@@ -104,6 +106,7 @@ impl Plugin for ActorClientPlugin {
             .init_resource::<timeline::Timeline>()
             .add_observer(life::note_spawn)
             .add_observer(life::forget)
+            .add_observer(requests::predict)
             .add_observer(life::resume)
             .add_observer(level::replace)
             .add_observer(refusal::explain)
@@ -139,7 +142,8 @@ impl Plugin for ActorClientPlugin {
             .add_systems(PreUpdate, on_rep().before(Unpack))
             .add_systems(
                 FixedUpdate,
-                input::queue
+                (loan::sample, input::queue)
+                    .chain()
                     .after(StepSystems::Sample)
                     .before(StepSystems::Reconcile)
                     .run_if(connected()),
@@ -272,9 +276,9 @@ fn add_corrections(app: &mut App) {
         .add_systems(
             FixedPostUpdate,
             (
-                record_history::record_step,
                 lag::choose::find_movers,
                 lag::choose::choose_lags,
+                record_history::record_step,
                 lag::draw::record_step,
             )
                 .chain()

@@ -90,12 +90,13 @@ pub mod prelude {
         },
         diagnostics::{figures::ActorDiagnosticsPlugin, ranking::ActorRanking},
         physics::past::{RewindHit, Rewound},
-        plugins::{ActorPlugins, ActorSharedPlugin},
+        plugins::{ActorPlugins, ActorSharedPlugin, GrabPlugin},
         presentation::{
             ActorSmoothingPlugin,
             meshes::SmoothedMesh,
             time::{ActorAppeared, DrawnTime},
             values::DrawnValue,
+            wheels::WheelMesh,
         },
         simulation::{
             character::{
@@ -114,8 +115,12 @@ pub mod prelude {
             },
             context::{MoveContext, SurfaceHit},
             control::{ControlledBy, LocallyControlled},
+            grab::{Grab, GrabInput, Grabbable, Grip},
             input::ActorInput,
+            loan::{ClientAuthority, ClientStateRefused},
+            others::OtherActor,
             rules::{MovementRules, SharedForce},
+            vehicle::{Vehicle, VehicleWheel},
         },
     };
     #[cfg(feature = "server")]

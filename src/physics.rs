@@ -22,6 +22,8 @@ pub(crate) mod replay;
 pub(crate) mod scene;
 pub(crate) mod sensors;
 pub(crate) mod setup;
+pub(crate) mod sight;
+pub(crate) mod step_joints;
 pub(crate) mod switch;
 pub(crate) mod sync;
 pub(crate) mod tethers;

@@ -7,7 +7,11 @@ use bevy_replicon::prelude::*;
 use crate::actor::dirty::{DirtyActors, FindMoved};
 use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
 use crate::actor::{dirty, extra_values, life, protocol, switches};
+use crate::authority::{lend, requests};
 use crate::core::input_delay::InputDelay;
+use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip, Holders};
+use crate::simulation::vehicle;
+use crate::simulation::{rules, sampling};
 
 use crate::authority::gather::Gather;
 use crate::authority::{gather, rewind};
@@ -41,6 +45,28 @@ impl PluginGroup for ActorPlugins {
     }
 }
 
+/// Makes [`Grab`](crate::Grab) work. Add it on every peer, after [`ActorPlugins`] and your own rules,
+/// so that the hand is where those have moved the holder.
+#[derive(Default)]
+pub struct GrabPlugin;
+
+impl Plugin for GrabPlugin {
+    fn build(&self, app: &mut App) {
+        rules::register_rules::<Grip>(app);
+        sampling::relay::<GrabInput>(app, |_, _| true);
+        app.init_resource::<Holders>()
+            .add_observer(|add: On<Add, Grip>, mut holders: ResMut<Holders>| {
+                _ = holders.0.insert(add.entity)
+            })
+            .add_observer(|remove: On<Remove, Grip>, mut holders: ResMut<Holders>| {
+                _ = holders.0.remove(&remove.entity)
+            });
+        if app.is_plugin_added::<RepliconSharedPlugin>() {
+            app.replicate::<Grab>().replicate::<Grabbable>();
+        }
+    }
+}
+
 /// What every peer needs: the clock, the protocol, and gathering.
 #[derive(Default)]
 pub struct ActorSharedPlugin;
@@ -59,6 +85,20 @@ impl Plugin for ActorSharedPlugin {
             .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
             .init_resource::<DirtyActors>()
+            .add_observer(
+                |add: On<Add, Grab>,
+                 holders: Option<Res<Holders>>,
+                 problems: Res<ActorProblems>| {
+                    if holders.is_none() {
+                        problems.report("grab plugin", || {
+                            format!(
+                                "the `Grab` of {} does nothing. Add `GrabPlugin`, on every peer.",
+                                add.entity
+                            )
+                        });
+                    }
+                },
+            )
             .add_systems(First, problems::keep_time.after(bevy::time::TimeSystems))
             .add_systems(FixedFirst, (clock::advance, dirty::count_step))
             .configure_sets(
@@ -111,6 +151,9 @@ impl Plugin for ActorSharedPlugin {
                 switches::plugin,
                 simulation::plugin,
                 character::plugin,
+                vehicle::plugin,
+                lend::plugin,
+                requests::plugin,
                 rewind::plugin,
             ));
         } else {

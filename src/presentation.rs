@@ -6,6 +6,7 @@ pub(crate) mod joints;
 pub(crate) mod meshes;
 pub(crate) mod time;
 pub(crate) mod values;
+pub(crate) mod wheels;
 
 use bevy::prelude::*;
 
@@ -35,7 +36,7 @@ impl Plugin for ActorSmoothingPlugin {
             )
             .add_systems(
                 PostUpdate,
-                (draw::draw, meshes::add_offsets)
+                (draw::draw, meshes::add_offsets, wheels::pose_wheels)
                     .chain()
                     .in_set(ActorSystems::Smooth),
             );

@@ -3,16 +3,24 @@
 pub(crate) mod character;
 pub(crate) mod context;
 pub(crate) mod control;
+pub(crate) mod grab;
 pub(crate) mod history;
 pub(crate) mod input;
 pub(crate) mod input_types;
+pub(crate) mod links;
+pub(crate) mod loan;
+pub(crate) mod others;
+pub(crate) mod outreach;
 pub(crate) mod raised;
+pub(crate) mod reach;
 pub(crate) mod relayed;
+pub(crate) mod requests;
 pub(crate) mod rules;
 pub(crate) mod run_rules;
 pub(crate) mod sampling;
 pub(crate) mod sets;
 pub(crate) mod step;
+pub(crate) mod vehicle;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::PhysicsSet;
@@ -21,11 +29,15 @@ use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
+use crate::physics::step_joints::StepJoints;
 use crate::physics::{origin, push::Loads, sync::AfterWriteback};
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<rules::RulesRegistry>()
         .init_resource::<Loads>()
+        .init_resource::<StepJoints>()
+        .init_resource::<links::Links>()
+        .add_systems(FixedFirst, links::expire.after(crate::core::clock::advance))
         .init_resource::<input_types::InputTypes>()
         .init_resource::<raised::RaisedEvents>()
         .init_resource::<raised::PosesBeforeStep>()
@@ -58,10 +70,13 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             FixedUpdate,
-            step::unload
+            (step::unload, step::undo_joints)
+                .chain()
                 .after(origin::settle)
                 .before(PhysicsSet::Writeback)
-                .run_if(|loads: Res<Loads>| !loads.is_empty()),
+                .run_if(|loads: Res<Loads>, joints: Res<StepJoints>| {
+                    !loads.is_empty() || !joints.is_empty()
+                }),
         )
         .add_systems(
             FixedUpdate,

@@ -7,6 +7,7 @@ pub(crate) mod described;
 pub(crate) mod extra_values;
 pub(crate) mod id;
 pub(crate) mod inputs;
+pub(crate) mod loan;
 pub mod quantize;
 pub(crate) mod record;
 pub(crate) mod relay;

@@ -2,12 +2,15 @@
 //!
 //! `docs/performance.md` describes the method.
 
+mod carry;
 mod contender;
 mod course;
 mod crossing;
 mod crowd;
+mod drive;
 mod figures;
 mod jostle;
+mod lent;
 mod owner;
 mod path;
 mod players;

@@ -1,6 +1,6 @@
 //! What a player sees of five others who stay out of its reach.
 
-mod car;
+pub mod car;
 mod script;
 mod view;
 

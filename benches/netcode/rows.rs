@@ -39,6 +39,18 @@ pub const ROWS: &[Row] = &[
         measure: crate::upstream::upstream,
     },
     Row {
+        name: "Carry",
+        measure: crate::carry::carry,
+    },
+    Row {
+        name: "Drive",
+        measure: crate::drive::drive,
+    },
+    Row {
+        name: "Lent",
+        measure: crate::lent::lent,
+    },
+    Row {
         name: "Steer",
         measure: steer,
     },

@@ -58,7 +58,7 @@ impl Yard {
         self.spawn(ground + Vec3::Y / 2.0, Prop::cube(1.0))
     }
 
-    fn spawn(&mut self, at: Vec3, actor: impl Bundle) -> Entity {
+    pub fn spawn(&mut self, at: Vec3, actor: impl Bundle) -> Entity {
         let actor = (NetActor::default(), Transform::from_translation(at), actor);
         self.server().world_mut().spawn(actor).id()
     }

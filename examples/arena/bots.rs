@@ -21,10 +21,10 @@ fn wander(
         &Transform,
         &CharacterMotion,
         &mut CharacterInput,
-        &mut Actions,
+        (&mut Actions, &mut GrabInput),
     )>,
 ) {
-    for (mut bot, pose, motion, mut input, mut actions) in &mut bots {
+    for (mut bot, pose, motion, mut input, (mut actions, mut hands)) in &mut bots {
         let mut about_every = |seconds: f32| bot.random.f32() < time.delta_secs() / seconds;
         let here = origin.to_shared(pose.translation).as_vec3();
         let near_wall = here.xz().abs().max_element() > 0.4 * scene.floor;
@@ -33,7 +33,9 @@ fn wander(
 
         input.jump |= !near_wall && about_every(if stuck { 0.5 } else { 6.0 });
         actions.dash |= !near_wall && about_every(7.0);
-        actions.grab |= about_every(2.5);
+        if about_every(2.5) {
+            (hands.take, hands.throw) = (true, true);
+        }
         if leaving || about_every(if stuck { 0.4 } else { 3.0 }) {
             let mut anywhere = || (bot.random.f32() - 0.5) * 0.7 * scene.floor;
             let way = Vec3::new(anywhere(), here.y, anywhere()) - here;

@@ -4,18 +4,21 @@ use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::wheels::{self, Footing};
-pub use crate::common::wheels::{CHASSIS, DENSITY};
+pub use crate::common::chassis::{CHASSIS, DENSITY};
+use crate::{common::chassis, driver};
 
 /// Metres a second.
 const HOP_SPEED: f32 = 5.0;
 const HOP_COOLDOWN_STEPS: u8 = 75;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Car>();
+    app.add_movement_rules::<Car>()
+        .add_observer(|add: On<Add, Car>, mut commands: Commands| {
+            commands.entity(add.entity).insert(chassis::wheels());
+        });
 }
 
-#[derive(Component, Serialize, Deserialize, Clone, Default, PartialEq)]
+#[derive(Component, Serialize, Deserialize, Clone, Default)]
 pub struct CarInput {
     /// From -1, backwards, to 1.
     pub throttle: i8,
@@ -47,15 +50,17 @@ impl MovementRules for Car {
 
     fn step(&mut self, input: &CarInput, context: &mut MoveContext) {
         self.cooldown = self.cooldown.saturating_sub(1);
-        let idle = *input == CarInput::default();
-        let footing = wheels::roll(context, input.throttle, input.steer, idle);
+        let on_ground = context.drive(input.throttle.into(), input.steer.into());
+        if input.leave {
+            driver::leave(context);
+        }
         if input.hop && self.cooldown == 0 {
             self.cooldown = HOP_COOLDOWN_STEPS;
             context.apply_impulse(Vec3::Y * HOP_SPEED * context.mass());
         }
         // A hop also puts it back on its wheels.
-        if self.cooldown > 0 && footing == Footing::Aloft {
-            wheels::level(context);
+        if self.cooldown > 0 && on_ground == 0 {
+            chassis::level(context);
         }
     }
 }

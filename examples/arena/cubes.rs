@@ -6,7 +6,6 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    carry::Portable,
     level::{ARMFUL, Home, Random},
     net::actor,
     prop::{Prop, Shape},
@@ -52,7 +51,7 @@ fn build(mut commands: Commands, scene: Res<ArenaScene>) {
             let pose = Transform::from_translation(field.at + vec3(x, field.size / 2.0, z));
             commands
                 .spawn((actor(prop, pose), FieldCube, Home::at(pose)))
-                .insert_if(Portable, || field.size <= ARMFUL);
+                .insert_if(Grabbable::default(), || field.size <= ARMFUL);
         }
     }
 

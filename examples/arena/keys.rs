@@ -38,10 +38,13 @@ fn perform(
 
 fn act(
     keys: Res<ButtonInput<KeyCode>>,
-    mut actions: Single<&mut Actions, With<LocallyControlled>>,
+    own: Single<(&mut Actions, &mut GrabInput), With<LocallyControlled>>,
 ) {
+    let (mut actions, mut hands) = own.into_inner();
     actions.dash |= keys.any_just_pressed([KeyCode::ShiftLeft, KeyCode::ShiftRight]);
-    actions.grab |= keys.just_pressed(KeyCode::KeyE);
+    if keys.just_pressed(KeyCode::KeyE) {
+        (hands.take, hands.throw) = (true, true);
+    }
     actions.enter_car |= keys.just_pressed(KeyCode::KeyF);
 }
 

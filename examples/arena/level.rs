@@ -7,7 +7,6 @@ use bevy_replicon_actors::prelude::*;
 
 use crate::{
     car::{self, Car},
-    carry::Portable,
     contraptions::mount_turret,
     course,
     net::actor,
@@ -133,7 +132,7 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
             let rebuild = Some(Timer::new(stack.rebuild_every, TimerMode::Repeating));
             commands
                 .spawn((actor(prop, pose), Home { pose, rebuild }))
-                .insert_if(Portable, || stack.size <= ARMFUL);
+                .insert_if(Grabbable::default(), || stack.size <= ARMFUL);
         }
     }
 
@@ -143,7 +142,7 @@ fn build_scene(mut commands: Commands, scene: Res<ArenaScene>) {
         let pose = Transform::from_translation(ball.at);
         commands
             .spawn((actor(prop, pose), Home::at(pose)))
-            .insert_if(Portable, || 2.0 * radius <= ARMFUL);
+            .insert_if(Grabbable::default(), || 2.0 * radius <= ARMFUL);
     }
 
     for parked in &scene.cars {
@@ -212,7 +211,7 @@ fn launch(
                 Velocity::linear(velocity),
                 Lifetime(Timer::new(launcher.lifetime, TimerMode::Once)),
             ))
-            .insert_if(Portable, || 2.0 * radius <= ARMFUL);
+            .insert_if(Grabbable::default(), || 2.0 * radius <= ARMFUL);
     }
 }
 

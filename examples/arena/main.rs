@@ -6,7 +6,7 @@
 
 mod bots;
 mod car;
-mod carry;
+
 #[path = "../common/mod.rs"]
 mod common;
 mod contraptions;
@@ -56,9 +56,8 @@ impl common::Game for Arena {
             cubes::plugin,
             course::plugin,
             runner::plugin,
-            carry::plugin,
             car::plugin,
-            driver::plugin,
+            bevy_replicon_actors::GrabPlugin,
             bots::plugin,
         ));
     }

@@ -34,21 +34,30 @@ pub fn runner(Player(number): Player, scene: &ArenaScene) -> impl Bundle + use<>
         braking: 35.0,
         ..default()
     };
-    (character, athlete(), Dash::default(), pose, Home::at(pose))
+    // The camera looks down, so the hand and the throw are well above its line.
+    let grab =
+        Grab::with(|grab| (grab.hand, grab.throw) = (vec3(0.0, 0.7, -1.4), vec3(0.0, 7.0, -8.0)));
+    (
+        character,
+        athlete(),
+        Dash::default(),
+        grab,
+        pose,
+        Home::at(pose),
+    )
 }
 
 /// What a player can do beside walking and jumping.
 #[derive(Component, Serialize, Deserialize, Clone, Default)]
 pub struct Actions {
     pub dash: bool,
-    /// Picks something up, or throws it.
-    pub grab: bool,
+
     pub enter_car: bool,
 }
 
 impl ActorInput for Actions {
     fn presses(&mut self) -> impl IntoIterator<Item = &mut bool> {
-        [&mut self.dash, &mut self.grab, &mut self.enter_car]
+        [&mut self.dash, &mut self.enter_car]
     }
 }
 
@@ -64,6 +73,9 @@ impl MovementRules for Dash {
 
     fn step(&mut self, input: &Actions, context: &mut MoveContext) {
         self.cooldown = self.cooldown.saturating_sub(1);
+        if input.enter_car {
+            crate::driver::enter(context);
+        }
         if input.dash && self.cooldown == 0 {
             self.cooldown = COOLDOWN_STEPS;
         }

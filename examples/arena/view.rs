@@ -8,8 +8,8 @@ use bevy_replicon_actors::prelude::*;
 use crate::{
     car::Car,
     common::{
+        chassis::wheels,
         view::{KeyHelpExt, Pointer, meshes},
-        wheels::{AXLE_DROP, WHEEL_RADIUS, WHEELS},
     },
     net::Kick,
     prop::{Motion, Prop, Shape},
@@ -95,12 +95,10 @@ fn add_wheels(
 ) {
     for chassis in cars.iter().flat_map(|parts| bodywork.iter_many(parts)) {
         let dark = MeshMaterial3d(materials.add(Color::srgb(0.07, 0.08, 0.13)));
-        let tyre = Mesh3d(meshes.add(Cylinder::new(WHEEL_RADIUS, 0.35)));
+        let tyre = Mesh3d(meshes.add(meshes::tyre(wheels().wheel_radius)));
         let mut chassis = commands.entity(chassis);
-        for wheel in WHEELS {
-            let pose = Transform::from_translation(wheel - Vec3::Y * AXLE_DROP)
-                .with_rotation(Quat::from_rotation_arc(Vec3::Y, Vec3::X));
-            chassis.with_child((tyre.clone(), dark.clone(), pose));
+        for index in 0..wheels().wheels.len() {
+            chassis.with_child((tyre.clone(), dark.clone(), WheelMesh::new(index)));
         }
         let windscreen = Mesh3d(meshes.add(meshes::bevelled_box(vec3(1.5, 0.6, 0.12))));
         let pose = Transform::from_xyz(0.0, 0.5, -0.55).with_rotation(Quat::from_rotation_x(0.5));

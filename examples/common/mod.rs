@@ -4,6 +4,7 @@
 // No one game uses all of it.
 #![allow(dead_code, unused_imports, unused_macros)]
 
+pub mod chassis;
 mod cli;
 pub mod config;
 #[cfg(test)]
@@ -15,7 +16,6 @@ pub mod report;
 pub mod transport;
 #[cfg(feature = "demo")]
 pub mod view;
-pub mod wheels;
 #[cfg(feature = "demo")]
 mod windowed;
 

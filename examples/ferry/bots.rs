@@ -1,9 +1,10 @@
 //! A bot takes a free end of the pole, waits for a partner, and carries the load to its bay.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    cargo::{BAY_RADIUS, HANDLES, Holding, Load, free_handle},
+    cargo::{BAY_RADIUS, HANDLES, Load},
     common::players::Bot,
     sailor::Orders,
     ship::Ship,
@@ -20,24 +21,31 @@ pub fn plugin(app: &mut App) {
 fn work(
     ship: Single<&Transform, With<Ship>>,
     load: Single<(&Transform, &Load)>,
-    holders: Query<&Holding>,
-    mut bots: Query<(&Transform, Has<Holding>, &mut Orders), With<Bot>>,
+    grips: Query<&Grip>,
+    mut bots: Query<(&Transform, &Grip, &mut Orders, &mut GrabInput), With<Bot>>,
 ) {
     let (load_pose, load) = *load;
-    let taken: Vec<_> = holders.iter().copied().collect();
+    let taken: Vec<_> = grips.iter().filter_map(Grip::handle).collect();
+    let free = (0..HANDLES.len())
+        .filter(|end| !taken.contains(end))
+        .map(|end| *load_pose * HANDLES[end]);
     let to_bay = (**ship * load.bay() - load_pose.translation).with_y(0.0);
     let has_arrived = to_bay.length() < BAY_RADIUS / 2.0;
 
-    for (pose, holds, mut orders) in &mut bots {
-        let here = pose.translation;
+    for (pose, grip, mut orders, mut hands) in &mut bots {
+        let (here, holds) = (pose.translation, grip.held().is_some());
         let mut way = Vec3::ZERO;
         if has_arrived {
-            orders.let_go |= holds;
+            hands.release |= holds;
         } else if holds && taken.len() == HANDLES.len() {
             way = to_bay;
-        } else if !holds && let Some((_, handle)) = free_handle(load_pose, &taken, here) {
+        } else if !holds
+            && let Some(handle) = free
+                .clone()
+                .min_by(|a, b| a.distance(here).total_cmp(&b.distance(here)))
+        {
             let to_handle = (handle - here).with_y(0.0);
-            orders.take_hold |= to_handle.length() < 0.3;
+            hands.take |= to_handle.length() < 0.3;
             way = round(2.0 * to_handle, (load_pose.translation - here).with_y(0.0));
         }
         orders.walk(way.clamp_length_max(0.8));

@@ -1,6 +1,4 @@
 //! The crates. One is slung under a pole, and is to be carried from bay to bay.
-//!
-//! The server alone makes and breaks the joints. They reach clients by themselves.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -9,8 +7,7 @@ use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    sailor::Orders,
-    ship::{Berth, DECK, Rescued, Ship},
+    ship::{Berth, DECK, Ship},
     voyage::Voyage,
 };
 
@@ -32,19 +29,15 @@ const MASS: f32 = 30.0;
 pub fn plugin(app: &mut App) {
     app.replicate::<Crate>()
         .replicate::<Load>()
-        .replicate::<Holding>()
         .add_actor_event::<Delivered>()
         .add_systems(OnEnter(ServerState::Running), stow)
         .add_systems(
             FixedUpdate,
-            (
-                handle.before(PhysicsSet::SyncBackend),
-                deliver.after(PhysicsSet::Writeback),
-            )
+            deliver
+                .after(PhysicsSet::Writeback)
                 .run_if(in_state(ServerState::Running)),
         )
-        .add_observer(add_body)
-        .add_observer(lose_grip);
+        .add_observer(add_body);
 }
 
 #[derive(Component, Serialize, Deserialize)]
@@ -63,21 +56,9 @@ impl Load {
     }
 }
 
-/// On a sailor who has hold of one of the [`HANDLES`].
-#[derive(Component, Serialize, Deserialize, Clone, Copy, PartialEq)]
-pub struct Holding(pub usize);
-
 /// Announced on the load when it is set down in its bay.
 #[derive(Serialize, Deserialize, Clone)]
 pub struct Delivered;
-
-/// The nearest handle that is not `taken`, and where it is.
-pub fn free_handle(load: &Transform, taken: &[Holding], to: Vec3) -> Option<(Holding, Vec3)> {
-    (0..HANDLES.len())
-        .map(|end| (Holding(end), *load * HANDLES[end]))
-        .filter(|(end, _)| !taken.contains(end))
-        .min_by(|a, b| a.1.distance(to).total_cmp(&b.1.distance(to)))
-}
 
 fn stow(mut commands: Commands, voyage: Res<Voyage>) {
     let on_deck = Vec3::Y * (CRATE / 2.0 + 0.01);
@@ -85,7 +66,13 @@ fn stow(mut commands: Commands, voyage: Res<Voyage>) {
         precision: Precision::FINE,
         ..default()
     };
-    commands.spawn((actor, Crate, Load::default(), Berth(BAYS[0] + on_deck)));
+    commands.spawn((
+        actor,
+        Crate,
+        Load::default(),
+        Grabbable::by_handles(HANDLES),
+        Berth(BAYS[0] + on_deck),
+    ));
     for number in 0..voyage.loose_crates {
         // Along both rails in turn, unevenly.
         let side = if number % 2 == 0 { -1.0 } else { 1.0 };
@@ -108,58 +95,16 @@ fn add_body(add: On<Add, Crate>, mut commands: Commands) {
     ));
 }
 
-fn handle(
-    mut commands: Commands,
-    load: Single<(Entity, &Transform), With<Load>>,
-    sailors: Query<(Entity, &Orders, &Transform, Option<&Holding>)>,
-) {
-    let (load, load_pose) = *load;
-    let mut taken: Vec<_> = sailors
-        .iter()
-        .filter_map(|(.., end)| end.copied())
-        .collect();
-    for (sailor, orders, pose, holding) in &sailors {
-        let grip = *pose * GRIP;
-        if holding.is_some() && orders.let_go {
-            commands.entity(sailor).remove::<(Holding, ImpulseJoint)>();
-        } else if holding.is_none()
-            && orders.take_hold
-            && let Some((end, at)) = free_handle(load_pose, &taken, grip)
-            && at.distance(grip) < REACH
-        {
-            taken.push(end);
-            // With the load as the parent of both joints, clients draw both sailors on its pole.
-            let joint = SphericalJointBuilder::new()
-                .local_anchor1(HANDLES[end.0])
-                .local_anchor2(GRIP);
-            commands
-                .entity(sailor)
-                .insert((end, ImpulseJoint::new(load, joint)));
-        }
-    }
-}
-
-/// A joint would drag its other end along with whatever was rescued.
-fn lose_grip(
-    rescued: On<Rescued>,
-    mut commands: Commands,
-    holders: Query<(Entity, &ImpulseJoint), With<Holding>>,
-) {
-    for (sailor, joint) in &holders {
-        if [sailor, joint.parent].contains(&rescued.0) {
-            commands.entity(sailor).remove::<(Holding, ImpulseJoint)>();
-        }
-    }
-}
-
 fn deliver(
     mut commands: Commands,
     ship: Single<&Transform, With<Ship>>,
     load: Single<(Entity, &Transform, &mut Load)>,
-    holders: Query<(), With<Holding>>,
+    grips: Query<&Grip>,
 ) {
     let (actor, pose, mut load) = load.into_inner();
-    if holders.is_empty() && pose.translation.distance(**ship * load.bay()) < BAY_RADIUS {
+    if grips.iter().all(|grip| grip.held().is_none())
+        && pose.translation.distance(**ship * load.bay()) < BAY_RADIUS
+    {
         load.deliveries += 1;
         commands.entity(actor).announce(Delivered);
     }

@@ -33,7 +33,13 @@ impl common::Game for Ferry {
     type Scene = voyage::Voyage;
 
     fn rules(app: &mut App) {
-        app.add_plugins((ship::plugin, sailor::plugin, cargo::plugin, bots::plugin));
+        app.add_plugins((
+            ship::plugin,
+            sailor::plugin,
+            cargo::plugin,
+            bots::plugin,
+            bevy_replicon_actors::GrabPlugin,
+        ));
     }
 
     fn player(player: common::players::Player, _: &Self::Scene) -> impl Bundle + use<> {

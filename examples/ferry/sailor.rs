@@ -10,7 +10,7 @@ use bevy_replicon_actors::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    cargo::{BAYS, HALF_POLE},
+    cargo::{BAYS, GRIP, HALF_POLE, REACH},
     common::players::Player,
     ship::Berth,
 };
@@ -36,15 +36,16 @@ pub fn sailor(Player(number): Player) -> impl Bundle {
     let (layer, row) = (f32::from(number / 8), f32::from(number / 2 % 4));
     let aside = HALF_POLE + 0.9 * row.min(1.0);
     let place = vec3(side * aside, 1.0 + 2.0 * layer, 0.3 + 0.9 * row);
-    (NetActor::default(), Sailor, Berth(BAYS[0] + place))
+    let grab = Grab::with(|grab| {
+        (grab.eye, grab.hand, grab.reach, grab.rigid) = (GRIP, Vec3::ZERO, REACH, true)
+    });
+    (NetActor::default(), Sailor, grab, Berth(BAYS[0] + place))
 }
 
 #[derive(Component, Serialize, Deserialize, Clone, Default)]
 pub struct Orders {
     way: [i8; 2],
     pub jump: bool,
-    pub take_hold: bool,
-    pub let_go: bool,
 }
 
 impl Orders {
@@ -61,7 +62,7 @@ impl Orders {
 
 impl ActorInput for Orders {
     fn presses(&mut self) -> impl IntoIterator<Item = &mut bool> {
-        [&mut self.jump, &mut self.take_hold, &mut self.let_go]
+        [&mut self.jump]
     }
 }
 

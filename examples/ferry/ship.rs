@@ -101,10 +101,6 @@ fn board(
     }
 }
 
-/// Triggered on the server for an actor that has been fished out of the sea.
-#[derive(Event)]
-pub struct Rescued(pub Entity);
-
 fn rescue(
     mut commands: Commands,
     actors: Query<(Entity, &Transform, &Berth)>,
@@ -114,7 +110,7 @@ fn rescue(
     for (actor, pose, berth) in &actors {
         if pose.translation.y < DEPTHS {
             let (pose, velocity) = at_berth(berth, &voyage, &time);
-            commands.trigger(Rescued(actor));
+
             commands
                 .entity(actor)
                 .teleport(pose.translation, pose.rotation)

@@ -1,7 +1,6 @@
 //! Crossings in virtual time, with a client at each end of the pole.
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
     testing::{Link, Peer, TestNet},
@@ -9,7 +8,7 @@ use bevy_replicon_actors::{
 
 use crate::{
     Ferry,
-    cargo::{CRATE, Crate, GRIP, HANDLES, Holding, Load},
+    cargo::{CRATE, Crate, GRIP, HANDLES, Load},
     common::{
         Game,
         harness::{self, PEERS, actor_of, all, give, on, on_each_link, wait},
@@ -50,11 +49,11 @@ impl Crossing {
     fn carrying(link: Link) -> Self {
         let mut crossing = Self::new(link);
         for client in 0..2 {
-            give::<Orders>(&mut crossing.net, client, |orders| orders.take_hold = true);
+            give::<GrabInput>(&mut crossing.net, client, |hands| hands.take = true);
         }
         wait(&mut crossing.net, 1.5);
         for peer in PEERS {
-            assert_eq!(crossing.joints(peer), 2);
+            assert_eq!(crossing.holders(peer), 2);
             assert!(crossing.place(peer, crossing.load).y > CRATE / 2.0 + 0.2);
         }
         crossing
@@ -71,8 +70,13 @@ impl Crossing {
         ship.rotation.inverse() * (self.drawn(peer, actor).translation - ship.translation)
     }
 
-    fn joints(&mut self, peer: Peer) -> usize {
-        all::<ImpulseJoint>(self.net.app(peer)).len()
+    fn holders(&mut self, peer: Peer) -> usize {
+        let world = self.net.app(peer).world_mut();
+        world
+            .query::<&Grip>()
+            .iter(world)
+            .filter_map(Grip::held)
+            .count()
     }
 
     /// Has a client walk this way, in the deck's axes.
@@ -92,7 +96,7 @@ impl Crossing {
                 .flat_map(|p| holders.iter().map(move |h| (p, h)))
             {
                 let actors = [self.load, self.sailors[holder]];
-                let handle = HANDLES[on::<Holding>(&self.net, peer, actors[1]).0];
+                let handle = HANDLES[on::<Grip>(&self.net, peer, actors[1]).handle().unwrap()];
                 let simulated = actors.map(|actor| *on::<Transform>(&self.net, peer, actor));
                 let drawn = actors.map(|actor| self.drawn(peer, actor));
                 let gaps = [simulated, drawn]
@@ -120,7 +124,7 @@ impl Crossing {
         let end = self.place(Peer::Server, self.load);
         assert!(end.z < start.z - 2.0, "dragged from {start} to {end}");
         for &peer in peers {
-            assert_eq!(self.joints(peer), 1);
+            assert_eq!(self.holders(peer), 1);
             let seen = self.place(peer, self.load);
             assert!(seen.distance(end) < 0.05, "{peer:?} sees {end} at {seen}");
         }
@@ -188,7 +192,7 @@ fn either_player_may_let_go(link: Link) {
     for (leaver, holder) in [(0, 1), (1, 0)] {
         let mut crossing = Crossing::carrying(link);
 
-        give::<Orders>(&mut crossing.net, leaver, |orders| orders.let_go = true);
+        give::<GrabInput>(&mut crossing.net, leaver, |hands| hands.release = true);
 
         crossing.assert_left_to(holder, &PEERS);
     }

@@ -6,7 +6,7 @@ use bevy::{light::NotShadowCaster, prelude::*};
 use bevy_replicon_actors::prelude::*;
 
 use crate::{
-    cargo::{BAY_RADIUS, CRATE, Crate, Delivered, GRIP, HALF_POLE, HANDLES, Holding, Load},
+    cargo::{BAY_RADIUS, CRATE, Crate, Delivered, GRIP, HALF_POLE, HANDLES, Load},
     common::{
         players::Player,
         view::{
@@ -57,14 +57,15 @@ pub fn plugin(app: &mut App) {
 fn give_orders(
     keys: Res<ButtonInput<KeyCode>>,
     camera: Single<&Orbit>,
-    sailor: Single<(&mut Orders, Has<Holding>), With<LocallyControlled>>,
+    sailor: Single<(&mut Orders, &mut GrabInput), With<LocallyControlled>>,
 ) {
-    let (mut orders, holds) = sailor.into_inner();
+    let (mut orders, mut hands) = sailor.into_inner();
     let way = wasd(&keys).normalize_or_zero();
     orders.walk(Quat::from_rotation_y(camera.yaw) * vec3(way.x, 0.0, -way.y));
     orders.jump |= keys.just_pressed(KeyCode::Space);
-    orders.take_hold |= !holds && keys.just_pressed(KeyCode::KeyE);
-    orders.let_go |= holds && keys.just_pressed(KeyCode::KeyE);
+    if keys.just_pressed(KeyCode::KeyE) {
+        (hands.take, hands.release) = (true, true);
+    }
 }
 
 /// The camera turns with the ship, but does not roll with it.
@@ -86,12 +87,13 @@ struct BayRing;
 fn show_task(
     mut board: ResMut<Scoreboard>,
     load: Single<&Load>,
-    holders: Query<Has<LocallyControlled>, With<Holding>>,
+    grips: Query<(&Grip, Has<LocallyControlled>)>,
     mut ring: Single<&mut Transform, With<BayRing>>,
 ) {
     ring.translation = load.bay() + Vec3::Y * 0.02;
     board.score = format!("{} delivered", load.deliveries);
-    board.status = match (holders.iter().any(|is_own| is_own), holders.count()) {
+    let holders = || grips.iter().filter(|(grip, _)| grip.held().is_some());
+    board.status = match (holders().any(|(_, is_own)| is_own), holders().count()) {
         (false, 2) => "both ends of the pole are taken",
         (false, _) => "take an end of the pole",
         (true, 1) => "wait for a partner, or drag it",

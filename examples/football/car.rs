@@ -5,7 +5,7 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::common::wheels::{self, CHASSIS, DENSITY, Footing};
+use crate::common::chassis::{self, CHASSIS, DENSITY};
 
 /// Metres a second squared.
 const BOOST: f32 = 11.0;
@@ -71,8 +71,7 @@ impl MovementRules for Car {
         self.cooldown = self.cooldown.saturating_sub(1);
         self.boosting = input.boost && self.fuel() >= BURN;
         let throttle = if self.boosting { 1 } else { input.throttle };
-        let idle = *input == Controls::default();
-        let footing = wheels::roll(context, throttle, input.steer, idle);
+        let is_aloft = context.drive(throttle.into(), input.steer.into()) == 0;
 
         if self.boosting {
             self.burnt += BURN;
@@ -81,14 +80,14 @@ impl MovementRules for Car {
             self.burnt = self.burnt.saturating_sub(1);
         }
         // It works from the roof too, so that an overturned car can get up.
-        let is_down = footing == Footing::OnWheels
+        let is_down = !is_aloft
             || (context.cast_ray(context.body.position, Dir3::NEG_Y, CHASSIS.z)).is_some();
         if input.jump && self.cooldown == 0 && is_down {
             self.cooldown = JUMP_COOLDOWN_STEPS;
             context.apply_impulse(Vec3::Y * JUMP_SPEED * context.mass());
         }
-        if footing == Footing::Aloft && self.cooldown > 0 {
-            wheels::level(context);
+        if is_aloft && self.cooldown > 0 {
+            chassis::level(context);
             context.body.angular_velocity.y = -AIR_TURN * f32::from(input.steer);
         }
     }
@@ -100,5 +99,6 @@ fn add_body(add: On<Add, Car>, mut commands: Commands) {
         RigidBody::Dynamic,
         Collider::cuboid(half.x, half.y, half.z),
         ColliderMassProperties::Density(DENSITY),
+        chassis::wheels(),
     ));
 }

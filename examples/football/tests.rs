@@ -181,7 +181,10 @@ fn boost_and_a_jump_answer_at_once(link: Link) {
     assert_eq!(on::<Car>(&net, Peer::Server, car).fuel(), FULL_TANK);
     wait(&mut net, 1.25);
     let speed = on::<ReplicatedMovement>(&net, Peer::Server, car).linear_velocity;
-    assert!(speed.length() > crate::common::wheels::TOP_SPEED, "{speed}");
+    assert!(
+        speed.length() > crate::common::chassis::wheels().top_speed,
+        "{speed}"
+    );
 
     wait(&mut net, 1.5);
     for peer in PEERS {

@@ -9,13 +9,13 @@ use crate::{
     ball::Ball,
     car::{Car, Controls, FULL_TANK},
     common::{
+        chassis::{CHASSIS, wheels},
         players::Player,
         view::{
             KeyHelpExt, Orbit, ReadControls, Workshop, meshes,
             scoreboard::{self, Scoreboard},
             wasd,
         },
-        wheels::{AXLE_DROP, CHASSIS, WHEEL_RADIUS, WHEELS},
     },
     pitch::{GOAL_DEPTH, GOAL_HEIGHT, Pitch, Team},
     referee::{Goal, Score},
@@ -192,10 +192,13 @@ fn dress_cars(
         ] {
             model.with_child(shop.block(size, colour, at));
         }
-        for wheel in WHEELS {
-            let pose = Transform::from_translation(wheel - Vec3::Y * AXLE_DROP)
-                .with_rotation(Quat::from_rotation_z(FRAC_PI_2));
-            model.with_child(shop.part(Cylinder::new(WHEEL_RADIUS, 0.35), DARK, pose));
+        for index in 0..wheels().wheels.len() {
+            let tyre = shop.part(
+                meshes::tyre(wheels().wheel_radius),
+                DARK,
+                Transform::IDENTITY,
+            );
+            model.with_child((tyre, WheelMesh::new(index)));
         }
         let pose =
             Transform::from_xyz(0.0, 0.0, 2.5).with_rotation(Quat::from_rotation_x(FRAC_PI_2));

@@ -53,8 +53,8 @@ impl Attachment {
         self.socket.as_deref()
     }
 
-    pub(crate) fn has_own_body(&self) -> bool {
-        self.own_body.is_some()
+    pub(crate) fn own_body(&self) -> Option<RigidBody> {
+        self.own_body
     }
 
     /// Whether it is a part of its parent's rigid body.

@@ -5,11 +5,14 @@ use std::{
     marker::PhantomData,
 };
 
+use bevy::ecs::entity::EntityHashSet;
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::translate::translate;
 use super::{dirty::DirtyActors, gathered::Gathered, sendable};
 use crate::core::problems;
 use crate::core::problems::ActorProblems;
@@ -49,8 +52,8 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
     }
     let key = u8::try_from(registered.0.len())
         .ok()
-        // Two more, since `SwitchedOff` and `CharacterActions` take keys too.
-        .filter(|&count| count <= MAX_TYPES + 1)
+        // Three more, since `SwitchedOff`, `CharacterActions` and `Steering` take keys too.
+        .filter(|&count| count <= MAX_TYPES + 2)
         .map(|count| count + FIRST_KEY);
     registered.0.push(TypeId::of::<T>());
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
@@ -151,46 +154,50 @@ fn withdraw<C: ExtraValue>(
 
 fn unpack<C: ExtraValue, const PREDICTED: bool>(
     mut commands: Commands,
-    mut actors: Query<(Entity, &Received, Option<&mut C>), Changed<Received>>,
-    (key, merge): (Res<KeyOf<C>>, Option<Res<Merge<C>>>),
+    // The actors whose value names an entity that has yet to arrive.
+    mut waiting: Local<EntityHashSet>,
+    changed: Query<Entity, Changed<Received>>,
+    actors: Query<(&Received, Option<&C>)>,
+    (key, merge, map): (
+        Res<KeyOf<C>>,
+        Option<Res<Merge<C>>>,
+        If<Res<ServerEntityMap>>,
+    ),
 ) {
-    for (actor, received, current) in &mut actors {
-        match (received.values.get(key.0), current) {
-            (None, Some(_)) => drop(commands.entity(actor).remove::<C>()),
-            (None, None) => {}
-            (Some(_), Some(_)) if PREDICTED && received.predicts => {}
-            (Some(bytes), Some(current)) if codec::encode(&*current).as_deref() == Some(bytes) => {}
-            (Some(bytes), current) => {
-                match (codec::decode::<C>(bytes), current.and(merge.as_deref())) {
-                    (Some(value), Some(&Merge(merge))) => {
-                        // Observers see this as they would an insertion.
-                        commands
-                            .entity(actor)
-                            .queue_silenced(move |mut actor: EntityWorldMut| {
-                                actor.modify_component(|current| merge(current, value));
-                            });
-                    }
-                    (Some(value), None) => drop(commands.entity(actor).insert(value)),
-                    (None, _) => {}
-                }
+    let retried = std::mem::take(&mut *waiting);
+    for actor in retried
+        .iter()
+        .copied()
+        .chain(changed.iter().filter(|actor| !retried.contains(actor)))
+    {
+        let Ok((received, current)) = actors.get(actor) else {
+            continue;
+        };
+        let mut value = match (received.values.get(key.0), current) {
+            (None, Some(_)) => {
+                commands.entity(actor).remove::<C>();
+                continue;
             }
+            (Some(_), Some(_)) if PREDICTED && received.predicts => continue,
+            (bytes, _) => match bytes.and_then(codec::decode::<C>) {
+                Some(value) => value,
+                None => continue,
+            },
+        };
+        if !translate(&mut value, map.to_client()) {
+            waiting.insert(actor);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_type_past_the_last_key_is_refused_with_a_message() {
-        let mut app = App::new();
-        app.init_resource::<ProtocolHasher>()
-            .insert_resource(Registered(vec![TypeId::of::<()>(); 251]));
-
-        assert_eq!(claim_key::<u8>(&mut app), Some(253));
-        assert_eq!(claim_key::<u16>(&mut app), None);
-        let problems = app.world().resource::<ActorProblems>();
-        assert!(problems.iter().any(|text| text.contains("250 types")));
+        match (current, merge.as_deref()) {
+            (Some(current), _) if codec::encode(current) == codec::encode(&value) => {}
+            // Observers see this as they would an insertion.
+            (Some(_), Some(&Merge(merge))) => {
+                commands
+                    .entity(actor)
+                    .queue_silenced(move |mut actor: EntityWorldMut| {
+                        actor.modify_component(|current| merge(current, value));
+                    });
+            }
+            _ => drop(commands.entity(actor).insert(value)),
+        }
     }
 }

@@ -1,9 +1,11 @@
 //! Takes the drawn values of proxies from their received states.
 
 use bevy::prelude::*;
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::de::DeserializeOwned;
 
 use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::actor::translate::translated;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
 use crate::core::{clock::TickTime, correction::Correction, sets::ActorSystems};
 use crate::presentation::time::DrawnTime;
@@ -66,6 +68,7 @@ fn blend_motion(
 fn blend_records<C: Component + DeserializeOwned>(
     mut actors: Query<(Entity, &NetRole, &SnapshotBuffer, &mut DrawnValue<C>)>,
     (key, blend, time): (If<Res<KeyOf<C>>>, Res<Blend<C>>, DrawnTime),
+    map: Res<ServerEntityMap>,
 ) {
     for (actor, &role, buffer, mut drawn) in &mut actors {
         let (records, share) = buffer.extras_around(received_time(&time, actor));
@@ -73,7 +76,7 @@ fn blend_records<C: Component + DeserializeOwned>(
             && let [Some(from), Some(to)] =
                 records.map(|values| values.get(key.0.0).and_then(codec::decode))
         {
-            drawn.value = (blend.0)(&from, &to, share);
+            drawn.value = translated((blend.0)(&from, &to, share), map.to_client());
         }
     }
 }

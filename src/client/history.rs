@@ -29,6 +29,11 @@ impl History {
         in_world.for_each(|past| past.state.position += by);
     }
 
+    /// Whether the actor moved on `tick` or after.
+    pub fn holds(&self, tick: Tick) -> bool {
+        self.0.back().is_some_and(|past| past.tick.since(tick) >= 0)
+    }
+
     /// The world-space state after `tick` was simulated.
     pub fn at(&self, tick: Tick, frames: &Frames) -> Option<RigidBodyState> {
         self.on_frame_at(tick, |frame| Some(frames.at(frame, tick)?.state))

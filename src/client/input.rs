@@ -8,6 +8,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use self::pacing::Pacing;
+use super::loan::LoanState;
 use super::{
     clock::slew::ServerClock, snapshot_buffer::SnapshotBuffer, stats::SnapshotStats,
     view::ViewReport,
@@ -17,9 +18,11 @@ use crate::core::{
     clock::{ActorClock, ticks_in},
     input_delay::InputDelay,
 };
+use crate::simulation::control::HasController;
 use crate::simulation::input_types::{Change, InputTypes};
 use crate::simulation::{control::LocallyControlled, input::Sampled};
 use crate::wire::inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS};
+use crate::wire::loan::LOAN_KEY;
 use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence, view::VIEW_KEY};
 
 /// A longer frame is a stall, and says nothing of the frame rate.
@@ -53,6 +56,8 @@ struct ActorQueue {
     outgoing: VecDeque<ExtraValues>,
     /// The inputs that wait for their tick, under an input delay.
     delayed: VecDeque<ExtraValues>,
+/// The latest input that was sampled.
+last: ExtraValues,
 }
 
 impl InputQueue {
@@ -69,7 +74,9 @@ impl InputQueue {
     /// server does too, so it must hold no press. It shrinks only as the clock gains `spare` ticks.
     fn adjust_delay(&mut self, wanted: f32, spare: f32) {
         let error = wanted - self.delay as f32;
-        if (error > 0.75 || error < -0.75 && spare > 0.75) && self.presses.back() != Some(&true) {
+        // A message dates its inputs from the last, so one that is yet to be sent would shift too.
+let is_free = self.presses.back() != Some(&true) && !(self.unsent && self.pacing.is_urgent());
+if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
             self.delay = self.delay.saturating_add_signed(error.signum() as isize);
         }
     }
@@ -80,10 +87,22 @@ impl InputQueue {
             .iter()
             .position(|queue| queue.id == id)
             .unwrap_or_else(|| {
-                self.actors.push(ActorQueue { id, ..default() });
-                self.actors.len() - 1
+                self.actors.insert(0, ActorQueue { id, ..default() });
+                0
             });
         &mut self.actors[place]
+    }
+
+    /// Gives each actor that is no longer controlled an empty input, until its last real one has gone.
+    /// That may be the press that hands control on.
+    fn pad_former(&mut self, is_controlled: impl Fn(ActorId) -> bool) {
+        self.actors.retain(|own| {
+            is_controlled(own.id) || own.outgoing.iter().any(|input| !input.0.is_empty())
+        });
+        self.actors.sort_by_key(|own| !is_controlled(own.id));
+        for own in self.actors.iter_mut().filter(|own| !is_controlled(own.id)) {
+            own.outgoing.push_back(default());
+        }
     }
 
     /// Drops the inputs that the server has. It also has no use for those older than `useful`
@@ -105,8 +124,7 @@ impl InputQueue {
 impl ActorQueue {
     /// Takes this step's input, and returns the one from `delay` steps ago, unless that is zero.
     fn delay(&mut self, input: &ExtraValues, delay: usize) -> Option<ExtraValues> {
-        let last = self.delayed.back().cloned().unwrap_or_default();
-        self.delayed.resize(delay, last);
+        let last = std::mem::replace(&mut self.last, input.clone()); self.delayed.resize(delay, last);
         let due = self.delayed.pop_front()?;
         self.delayed.push_back(input.clone());
         Some(due)
@@ -117,23 +135,30 @@ impl ActorQueue {
 pub(crate) fn learn_roles(
     mut commands: Commands,
     outgoing: Res<InputQueue>,
-    mut actors: Query<(Entity, &SnapshotBuffer, &mut NetRole)>,
+    mut actors: Query<(Entity, &SnapshotBuffer, &mut NetRole, Has<HasController>)>,
 ) {
-    let Some(number) = outgoing.number else {
-        return;
-    };
-    actors.iter_mut().for_each(|(actor, buffer, mut role)| {
-        let ours = buffer.newest().meta.controller == number;
-        match role.set_if_neq(if ours {
-            NetRole::AutonomousProxy
-        } else {
-            NetRole::SimulatedProxy
-        }) {
-            true if ours => drop(commands.entity(actor).insert(LocallyControlled)),
-            true => drop(commands.entity(actor).remove::<LocallyControlled>()),
-            false => {}
-        }
-    });
+    actors
+        .iter_mut()
+        .for_each(|(actor, buffer, mut role, had_controller)| {
+            let controller = buffer.newest().meta.controller;
+            match (controller != 0, had_controller) {
+                (true, false) => drop(commands.entity(actor).insert(HasController)),
+                (false, true) => drop(commands.entity(actor).remove::<HasController>()),
+                _ => {}
+            }
+            let Some(ours) = outgoing.number.map(|number| controller == number) else {
+                return;
+            };
+            match role.set_if_neq(if ours {
+                NetRole::AutonomousProxy
+            } else {
+                NetRole::SimulatedProxy
+            }) {
+                true if ours => drop(commands.entity(actor).insert(LocallyControlled)),
+                true => drop(commands.entity(actor).remove::<LocallyControlled>()),
+                false => {}
+            }
+        });
 }
 
 /// Queues this tick's inputs, and adjusts how far the client's clock runs ahead of the server.
@@ -143,14 +168,15 @@ pub(crate) fn queue(
         ResMut<ServerClock>,
         ResMut<ViewReport>,
     ),
-    mut controlled: Query<(&Spawn, Option<&mut Sampled>), With<LocallyControlled>>,
+    mut controlled: Query<
+        (&Spawn, Option<&mut Sampled>, Option<&LoanState>),
+        With<LocallyControlled>,
+    >,
     (stats, types, delay): (Res<SnapshotStats>, Res<InputTypes>, Res<InputDelay>),
     (clock, time, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
-    queue
-        .actors
-        .retain(|own| controlled.iter().any(|(spawn, _)| spawn.id == own.id));
     if controlled.is_empty() {
+        queue.actors.clear();
         server.lead = 0.0;
         return;
     }
@@ -168,10 +194,11 @@ pub(crate) fn queue(
     let delay = queue.delay;
     let has_press = controlled
         .iter()
-        .any(|(_, sampled)| sampled.is_some_and(|own| own.pressed));
+        .any(|(_, sampled, _)| sampled.is_some_and(|own| own.pressed));
     let mut view = report.take(clock.tick() + delay as i32, has_press, step);
     let mut change = has_press.then_some(Change::Abrupt);
-    for (spawn, sampled) in controlled.iter_mut().take(MAX_CONTROLLED) {
+    queue.pad_former(|id| controlled.iter().any(|(spawn, ..)| spawn.id == id));
+    for (spawn, sampled, loan) in controlled.iter_mut().take(MAX_CONTROLLED) {
         let (own, mut input) = (queue.actor(spawn.id), ExtraValues::default());
         if let Some(mut sampled) = sampled {
             (sampled.pressed, sampled.press_waiting) = (false, false);
@@ -179,6 +206,10 @@ pub(crate) fn queue(
             input.clone_from(&sampled.outgoing);
         }
         change = change.max(types.change(own.outgoing.back().unwrap_or(&default()), &input));
+        input.set(LOAN_KEY, loan.and_then(LoanState::bytes));
+        if own.outgoing.back().and_then(|last| last.get(LOAN_KEY)) != input.get(LOAN_KEY) {
+            change = change.max(Some(Change::Gradual));
+        }
         // One view serves all of a client's actors.
         input.set(VIEW_KEY, view.take().as_deref());
         own.outgoing.push_back(input);

@@ -5,6 +5,7 @@ use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::lag::{behind::Behind, choose::Movers};
+use super::loan::LoanState;
 use super::predicted_spawn::{Consumed, Pending};
 use super::stats::{ServerReport, SnapshotStats};
 use super::{
@@ -23,6 +24,7 @@ use crate::actor::{
 use crate::actor::{level::FromLevel, protocol::Notice};
 use crate::core::clock::ActorClock;
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
+use crate::simulation::control::HasController;
 use crate::simulation::relayed::RelayedInputs;
 use crate::simulation::{control::LocallyControlled, step::Stepping};
 use crate::wire::id::ActorId;
@@ -204,6 +206,8 @@ pub(crate) type ProxyComponents = (
     DrawnBy,
     Received,
     RelayedInputs,
+    HasController,
+    LoanState,
     PhysicsTarget,
 );
 

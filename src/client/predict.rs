@@ -16,13 +16,16 @@ use bevy::{ecs::system::SystemState, prelude::*};
 use self::live::{Live, Outcome};
 use self::mispredictions::{Misprediction, Mispredictions};
 use self::{replay::replay, replay_set::ReplaySet};
+use super::proxy_state::ProxyState;
 use super::{history::History, reference_frames::Ride};
 use crate::actor::smoother::Smoother;
+use crate::core::clock::ActorClock;
 use crate::core::{
     correction::CorrectionReason, correction_settings::PredictSettings, param::with_param,
 };
 use crate::physics::{live::PhysicsMut, replay::Solver};
 use crate::simulation::history::StepHistory;
+use crate::simulation::links::Links;
 use crate::simulation::step;
 use crate::simulation::step::Pushed;
 
@@ -56,9 +59,10 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
     let (mut cost, mut outcomes) = (*world.resource::<ReplayCost>(), Vec::new());
     for together in mispredictions.chunk_by(|a, b| a.behind == b.behind) {
         *live.behind = together[0].behind;
-        let (set, cheap) = plan(&live, together, cost.body_steps);
-        outcomes.extend(cheap);
-        outcomes.extend(replay(world, &live, &set, &mut solver, tolerance));
+        let (mut set, mut cheap) = plan(&live, together, cost.body_steps);
+        let replayed = replay(world, &live, &mut set, &mut solver, tolerance);
+        cheap.retain(|outcome| !set.simulates(outcome.body));
+        outcomes.extend(cheap.into_iter().chain(replayed));
         cost.body_steps += set.cost();
         cost.ticks += set.ticks;
     }
@@ -116,7 +120,6 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
             None => cheap.push(closed_form::add_error(live, miss)),
         }
     }
-    cheap.retain(|outcome| !set.simulates(outcome.body));
     (set, cheap)
 }
 
@@ -127,7 +130,18 @@ fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) 
         return;
     };
     let step = world.resource::<Time<Fixed>>().timestep();
+    let mut links = world.resource_mut::<Links>();
+    outcome
+        .links
+        .iter()
+        .for_each(|&(other, tick)| links.note(actor, other, tick));
+    let behind =
+        (world.resource::<ActorClock>().tick() - 1).since(from) + 1 - outcome.states.len() as i32;
     let mut entity = world.entity_mut(actor);
+    // A resting body joins the time of whatever sets it moving.
+    if let Some(mut proxy) = entity.get_mut::<ProxyState>() {
+        proxy.behind = behind.max(0);
+    }
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
         transform.set_changed();

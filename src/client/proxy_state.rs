@@ -13,6 +13,7 @@ use crate::core::correction::Correction;
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::presentation::time::{Delays, DrawnBy};
 use crate::simulation::character::capsule::Character;
+use crate::simulation::character::motion::CharacterMotion;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::history::StepHistory;
 use crate::simulation::step::Stepping;
@@ -101,6 +102,8 @@ pub(crate) struct ProxyState {
     pub ride: Option<Box<Ride>>,
     pub rest: Rest,
     pub force: ForceEstimate,
+    /// Whether this client was lent its movement.
+    pub is_lent: bool,
     /// How many ticks behind the present its body is simulated.
     pub behind: i32,
     /// The body type that the game set, if the crate replaced it. Level actors get it back on
@@ -134,15 +137,27 @@ impl ProxyState {
 
 /// Decides which actors run their rules on this step.
 pub(crate) fn choose_stepping(
-    mut actors: Query<(&ProxyState, &NetRole, &mut Stepping), With<StepHistory>>,
+    mut actors: Query<
+        (
+            &ProxyState,
+            &SnapshotBuffer,
+            &NetRole,
+            Option<&CharacterMotion>,
+            &mut Stepping,
+        ),
+        With<StepHistory>,
+    >,
     clock: Res<ActorClock>,
     time: Res<Time<Fixed>>,
     settings: Res<CharacterSettings>,
 ) {
-    for (proxy, &role, mut stepping) in &mut actors {
+    for (proxy, buffer, &role, motion, mut stepping) in &mut actors {
+        let holds_on = buffer.newest().asleep && motion.is_some_and(|motion| motion.memory.reaches);
         let silence = time.timestep() * clock.tick().since(proxy.last_update).unsigned_abs();
-        let is_stale = role == NetRole::SimulatedProxy && silence > settings.max_extrapolation;
+        let is_stale =
+            role == NetRole::SimulatedProxy && silence > settings.max_extrapolation && !holds_on;
         *stepping = match proxy.moved_by {
+            MovedBy::Game if proxy.is_lent => Stepping::Run,
             MovedBy::Game | MovedBy::Path(_) => Stepping::Skip,
             MovedBy::Character if is_stale => Stepping::Stand,
             MovedBy::Character | MovedBy::Body(_) => Stepping::Run,
@@ -168,7 +183,7 @@ pub(crate) fn choose_mover(
         let (actor, buffer, &role, state, (has_body, is_character, is_off), attachment, own) = item;
         let (mut proxy, mut drawn) = state;
         // A welded actor counts as having a body, since it gets that back when it is detached.
-        let has_body = has_body || attachment.is_some_and(Attachment::has_own_body);
+        let has_body = has_body || attachment.and_then(Attachment::own_body).is_some();
         let owned = role == NetRole::AutonomousProxy;
         let (mode, correction) = (buffer.newest().meta.mode, *or_shared(own, &correction));
         let moved_by = match mode {
@@ -176,6 +191,17 @@ pub(crate) fn choose_mover(
             Mode::Plain if is_off => MovedBy::Path(correction.of_body()),
             _ => MovedBy::choose(mode, correction, owned, has_body, is_character),
         };
+        // A lent actor is predicted up to the present, and then left to this client.
+        let is_lent = owned && buffer.newest().meta.lent && !mode.is_attached();
+        let is_current =
+            !proxy.restart && proxy.behind == 0 && (proxy.moved_by == moved_by || proxy.is_lent);
+        let is_taken_over = is_lent && moved_by.predicts() && is_current;
+        let moved_by = if is_taken_over {
+            MovedBy::Game
+        } else {
+            moved_by
+        };
+        proxy.is_lent = is_lent && moved_by == MovedBy::Game;
         drawn.0 = match moved_by {
             MovedBy::Game => None,
             MovedBy::Character if owned => None,
@@ -192,7 +218,7 @@ pub(crate) fn choose_mover(
                 smoother.fade_slowly();
             }
             (proxy.moved_by, proxy.ride) = (moved_by, None);
-            (proxy.has_update, proxy.restart) = (true, true);
+            (proxy.has_update, proxy.restart) = (true, !is_taken_over);
         }
     });
 }

@@ -132,6 +132,9 @@ impl Receiver<'_, '_> {
             if buffer.resume_at(header.tick) {
                 (proxy.has_update, proxy.teleports) = (true, None);
             }
+            if buffer.retract_by(record.tick) {
+                (proxy.has_update, proxy.restart) = (true, true);
+            }
             let Some(state) = buffer.decode(record, header.step) else {
                 if record.tick.since(buffer.newest().tick) > 0 {
                     self.acks.miss(*id, header.sequence);

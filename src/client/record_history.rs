@@ -2,6 +2,7 @@
 
 use bevy::prelude::*;
 
+use super::lag::behind::Behind;
 use super::proxy_state::{MovedBy, ProxyState};
 use super::reference_frames::{Frames, ride_of};
 use super::{history::History, snapshot_buffer::SnapshotBuffer};
@@ -12,7 +13,7 @@ use crate::simulation::character::motion::CharacterMotion;
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
     physics: Physics,
-    frames: Frames,
+    (frames, behind): (Frames, Res<Behind>),
     mut actors: Query<(
         &SnapshotBuffer,
         &mut ProxyState,
@@ -22,11 +23,15 @@ pub(crate) fn record_step(
 ) {
     for &actor in &dirty.moved {
         if let Ok((buffer, mut proxy, mut history, motion)) = actors.get_mut(actor)
-            && matches!(proxy.moved_by, MovedBy::Body(_) | MovedBy::Character)
+            && (matches!(proxy.moved_by, MovedBy::Body(_) | MovedBy::Character) || proxy.is_lent)
             && let Some(body) = physics.body(actor)
         {
             let motion = motion.filter(|_| proxy.moved_by == MovedBy::Character);
             let ride = ride_of(&frames, buffer, motion);
+            // A resting body joins the time of whatever sets it moving.
+            if proxy.behind > 0 && !history.holds(frames.clock.tick() - 1 - proxy.behind) {
+                proxy.behind = behind.of(actor);
+            }
             history.push(
                 frames.clock.tick() - proxy.behind,
                 body.state(),

@@ -95,6 +95,9 @@ pub(crate) fn note_pushed(
     for &actor in &pushed.0 {
         if let Ok(mut proxy) = proxies.get_mut(actor) {
             proxy.rest.disturbed.get_or_insert(clock.tick());
+            if proxy.moved_by == MovedBy::Character {
+                proxy.last_update = clock.tick();
+            }
         }
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct SnapshotBuffer {
     heard: Tick,
     /// While its movement is withheld: since when. The newest state is then the client's own.
     withheld: Option<Tick>,
+    /// The tick of the newest state, if that is the client's own prediction.
+    predicted: Option<Tick>,
 }
 
 impl SnapshotBuffer {
@@ -38,6 +40,7 @@ impl SnapshotBuffer {
             newest: first.clone(),
             heard: first.tick,
             withheld: None,
+            predicted: None,
             states: [Buffered {
                 departs: first.tick,
                 searched: false,
@@ -124,11 +127,52 @@ impl SnapshotBuffer {
         true
     }
 
+    /// Adds a state that the server is expected to send, with the newest one's extra values.
+    pub fn predict(&mut self, state: Packed) {
+        self.predicted
+            .into_iter()
+            .for_each(|tick| _ = self.retract_by(tick));
+        let state = Packed {
+            tick: state.tick.later(self.newest.tick + 1),
+            extra: self.newest.extra.clone(),
+            ..state
+        };
+        let tick = state.tick;
+        self.predicted = (self.withheld.is_none() && self.insert(state, tick - 1)).then_some(tick);
+    }
+
+    pub fn is_predicted(&self) -> bool {
+        self.predicted.is_some()
+    }
+
+    /// Drops a predicted state of `tick` or before. Returns whether there was one.
+    pub fn retract_by(&mut self, tick: Tick) -> bool {
+        let is_due = self
+            .predicted
+            .take_if(|own| tick.since(*own) >= 0)
+            .is_some();
+        if is_due {
+            self.drop_newest();
+        }
+        is_due
+    }
+
+    fn drop_newest(&mut self) {
+        if self.states.len() > 1 {
+            self.states.pop_back();
+            self.newest
+                .clone_from(&self.states[self.states.len() - 1].state);
+        }
+    }
+
     /// Ends the actor's path at `tick`, unless the server has sent it since. Returns whether it did.
     pub fn stop_at(&mut self, tick: Tick, step: Duration) -> bool {
         if self.heard.since(tick) >= 0 || self.withheld.is_some() {
             return false;
         }
+        self.predicted
+            .into_iter()
+            .for_each(|tick| _ = self.retract_by(tick));
         let (last, origin) = (&self.newest, self.newest.exact_location());
         let end = tick.later(last.tick + 1);
         let state = last
@@ -149,10 +193,8 @@ impl SnapshotBuffer {
             .withheld
             .take_if(|since| tick.since(*since) >= 0)
             .is_some();
-        if resumes && self.states.len() > 1 {
-            self.states.pop_back();
-            self.newest
-                .clone_from(&self.states[self.states.len() - 1].state);
+        if resumes {
+            self.drop_newest();
         }
         resumes
     }

@@ -106,6 +106,11 @@ impl Body<'_> {
         self.raw.mass_properties().effective_world_inv_inertia * impulse
     }
 
+    /// The torque impulse that would add this angular velocity.
+    pub fn twist_for(self, angular_velocity: Vec3) -> Vec3 {
+        self.raw.mass_properties().effective_angular_inertia() * angular_velocity
+    }
+
     /// The velocity that an impulse at a point would add to that point.
     pub fn response_at(self, point: Vec3, impulse: Vec3) -> Vec3 {
         let lever = point - self.centre_of_mass();
@@ -224,6 +229,14 @@ impl Bodies<'_> {
         if !body.is_sleeping() {
             body.set_linvel(body.linvel() + velocity, false);
         }
+    }
+
+    /// Strikes a dynamic body, at its centre of mass if there is no point, and wakes it.
+    pub fn strike(&mut self, id: BodyId, impulse: Vec3, point: Option<Vec3>, twist: Vec3) {
+        let body = &mut self.0[id.0];
+        body.wake_up(true);
+        body.apply_impulse_at_point(impulse, point.unwrap_or(body.center_of_mass()), true);
+        body.apply_torque_impulse(twist, true);
     }
 
     pub fn sleep(&mut self, id: BodyId) {

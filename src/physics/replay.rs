@@ -10,6 +10,7 @@ use bevy_rapier3d::rapier::{
 };
 
 use super::body::{Bodies, Body, BodyId, set_state};
+use super::step_joints::{JointSet, StepJoints};
 use super::{flight::ColliderId, hooks::with_hooks, query::has_hooks, scene::Scene};
 use crate::core::state::RigidBodyState;
 
@@ -25,6 +26,7 @@ pub(crate) struct ReplayWorld<'a> {
     copies: HashMap<BodyId, BodyId>,
     /// A broad phase for scene queries, since Rapier's own is empty until it has stepped.
     index: Option<BroadPhaseBvh>,
+    step_joints: StepJoints,
 }
 
 impl<'a> ReplayWorld<'a> {
@@ -41,6 +43,7 @@ impl<'a> ReplayWorld<'a> {
             world,
             copies: default(),
             index: queried.then(default),
+            step_joints: default(),
         }
     }
 
@@ -111,6 +114,14 @@ impl<'a> ReplayWorld<'a> {
             .colliders
             .iter()
             .any(|(_, collider)| has_hooks(collider))
+    }
+
+    pub fn has_copy(&self, live: BodyId) -> bool {
+        self.copies.contains_key(&live)
+    }
+
+    pub fn joints(&mut self) -> JointSet<'_> {
+        JointSet(&mut self.world.impulse_joints, &mut self.step_joints)
     }
 
     /// The copy of a live body.

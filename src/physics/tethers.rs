@@ -29,25 +29,30 @@ pub(crate) enum Pull {
     },
 }
 
+impl<'a> Tether<'a> {
+    /// `None` unless the joint is a rope, spring or pin. The pulled body has `mass` kilograms.
+    pub fn new(joint: &GenericJoint, is_first: bool, other: Body<'a>, mass: f32) -> Option<Self> {
+        let (own, far) = match is_first {
+            true => (joint.local_frame1, joint.local_frame2),
+            false => (joint.local_frame2, joint.local_frame1),
+        };
+        Some(Self {
+            own_anchor: own.translation,
+            other,
+            anchor: *other.raw.position() * far.translation,
+            pull: pull_of(joint, mass).filter(|_| joint.is_enabled() && other.is_enabled())?,
+        })
+    }
+}
+
 impl<'a> Scene<'a> {
     /// The ropes, springs and pins on a body of `mass` kilograms.
     pub fn tethers(self, id: BodyId, mass: f32) -> impl Iterator<Item = Tether<'a>> {
         self.joints
             .attached_joints(id.0)
             .filter_map(move |(first, second, _, joint)| {
-                let joint = &joint.data;
-                let (own, other, far) = match first == id.0 {
-                    true => (joint.local_frame1, second, joint.local_frame2),
-                    false => (joint.local_frame2, first, joint.local_frame1),
-                };
-                let other = self.body(BodyId(other));
-                Some(Tether {
-                    own_anchor: own.translation,
-                    other,
-                    anchor: *other.raw.position() * far.translation,
-                    pull: pull_of(joint, mass)
-                        .filter(|_| joint.is_enabled() && other.is_enabled())?,
-                })
+                let other = self.body(BodyId(if first == id.0 { second } else { first }));
+                Tether::new(&joint.data, first == id.0, other, mass)
             })
     }
 }

@@ -15,6 +15,7 @@ use crate::simulation::character::capsule::Character;
 use crate::simulation::character::contacts::Contacts;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::control::ControlledBy;
+use crate::simulation::links::Links;
 
 /// An actor's own pose, and the parent that it is relative to.
 fn own_pose(
@@ -76,7 +77,7 @@ pub(crate) fn draw(
         Has<Character>,
         Option<&ActorOverride<SmoothingSettings>>,
     )>,
-    (joints, transforms): (AllJoints, Transforms),
+    (joints, transforms, links): (AllJoints, Transforms, Option<Res<Links>>),
     (dirty, clock): (Res<DirtyActors>, Res<ActorClock>),
     (shared, characters): (Res<SmoothingSettings>, Res<CharacterSettings>),
     (fixed, time): (Res<Time<Fixed>>, Res<Time<Virtual>>),
@@ -94,7 +95,7 @@ pub(crate) fn draw(
     if active.is_empty() {
         return;
     }
-    pivots.refresh(&joints, |actor| {
+    pivots.refresh(&joints, links.as_deref().unwrap_or(&default()), |actor| {
         kinds
             .get(actor)
             .is_ok_and(|(&role, ..)| role != NetRole::Authority)

@@ -7,6 +7,7 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use crate::actor::joints::AllJoints;
 use crate::core::hierarchy::MAX_DEPTH;
 use crate::physics::joint_data::pivot_of;
+use crate::simulation::links::Links;
 
 /// The gap that is left alone, in metres, so that rounding does not add up along a chain.
 const SLACK: f32 = 0.01;
@@ -31,11 +32,22 @@ impl Pivot {
 pub(crate) struct Pivots(EntityHashMap<Pivot>);
 
 impl Pivots {
-    pub fn refresh(&mut self, joints: &AllJoints, is_proxy: impl Fn(Entity) -> bool) {
+    pub fn refresh(
+        &mut self,
+        joints: &AllJoints,
+        links: &Links,
+        is_proxy: impl Fn(Entity) -> bool,
+    ) {
         self.0.clear();
-        for (_, parent, actor, joint) in joints.iter() {
+        let lasting = joints
+            .iter()
+            .filter_map(|(_, parent, actor, joint)| Some((parent, actor, pivot_of(joint)?)));
+        let made = links
+            .pins
+            .iter()
+            .map(|&(actor, parent, [own, far])| (parent, actor, [far, own]));
+        for (parent, actor, anchors) in lasting.chain(made) {
             if is_proxy(actor)
-                && let Some(anchors) = pivot_of(joint)
                 && joints.hierarchy.carrier(actor).is_none()
                 && !self.lineage(parent, joints).any(|above| above == actor)
             {

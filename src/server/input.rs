@@ -119,6 +119,7 @@ pub(crate) fn take_due(
 ) {
     for mut connection in &mut connections {
         let mut latest = None;
+        connection.control.drop_expected(clock.tick());
         for buffer in &mut connection.control.actors {
             let Ok((mut arrived, _)) = actors.get_mut(buffer.actor) else {
                 continue;
@@ -140,6 +141,7 @@ pub(crate) fn take_due(
                     latest = Some((view, late));
                 }
                 arrived.due.push(input);
+                arrived.late = clock.tick().since(tick);
             }
             buffer.silence = if arrived.due.is_empty() {
                 buffer.silence + time.delta()

@@ -36,6 +36,8 @@ pub(crate) struct ClientInputs {
     /// The controller number that identifies the client in records. Never zero.
     pub number: u32,
     pub actors: Vec<InputBuffer>,
+    /// Inputs for actors that the client expects to control. Each is dropped when its tick comes.
+    expected: Vec<(ActorId, VecDeque<(Tick, ExtraValues)>)>,
     /// The newest input received.
     pub newest: Option<Sequence>,
     /// The tick of that input.
@@ -48,15 +50,23 @@ pub(crate) struct ClientInputs {
 
 impl ClientInputs {
     pub fn add_actor(&mut self, actor: Entity, id: ActorId) {
+        let expected = self.expected.iter_mut().find(|(own, _)| *own == id);
         self.actors.push(InputBuffer {
             actor,
             id,
-            waiting: default(),
+            waiting: expected.map_or_else(default, |(_, inputs)| std::mem::take(inputs)),
             silence: default(),
             relayed: None,
             latest: default(),
             changes: default(),
         });
+    }
+
+    /// Drops the inputs up to `tick` for actors that the client does not control.
+    pub fn drop_expected(&mut self, tick: Tick) {
+        for (_, waiting) in &mut self.expected {
+            waiting.retain(|(own, _)| own.since(tick) > 0);
+        }
     }
 
     /// Buffers the inputs in a message that are new. `now` is the latest tick that was simulated.
@@ -78,8 +88,18 @@ impl ClientInputs {
         };
         self.newest_tick = newest;
         self.early += (newest.since(now + 1).max(-horizon) as f32 - self.early) * 0.05;
+        let mut expected = std::mem::take(&mut self.expected);
         for (id, ticks) in inputs.actors {
             let Some(buffer) = self.actors.iter_mut().find(|buffer| buffer.id == id) else {
+                let mut waiting = expected
+                    .iter_mut()
+                    .find(|(own, _)| *own == id)
+                    .map_or_else(default, |(_, inputs)| std::mem::take(inputs));
+                let first = newest - (ticks.len() as i32 - 1);
+                waiting.retain(|(tick, _): &(Tick, _)| tick.since(first) < 0);
+                waiting.extend((0..).map(|index| first + index).zip(ticks));
+                self.expected.push((id, waiting));
+                self.drop_expected(now);
                 continue;
             };
             let count = ticks.len().min(new.unsigned_abs() as usize);

@@ -9,10 +9,15 @@ use super::character::{
     abilities::CharacterActions, contacts::Contacts, input::CharacterInput, motion::CharacterMotion,
 };
 use super::relayed::Trust;
+use super::{others::Others, outreach::Outreach};
 use crate::actor::net_actor::NetRole;
 use crate::core::{clock::Tick, state::RigidBodyState};
 use crate::physics::{body::Body, push::Push};
+use crate::physics::{live::live_body, sight::Watch};
 use crate::physics::{query::Solids, scene::Scene, sensors::Volume};
+
+/// How far from an actor's path a replay has every collider, in metres.
+pub(crate) const SIGHT: f32 = 2.0;
 
 /// An event that rules raised, to be triggered after the step.
 pub(crate) struct Raised {
@@ -81,6 +86,14 @@ pub struct MoveContext<'a> {
     /// Impulses for other bodies.
     pub(super) pushes: Vec<Push>,
     pub(super) events: Vec<Raised>,
+    pub(super) others: Others<'a>,
+    pub(super) outreach: Outreach,
+    /// Notes the live colliders that queries look at.
+    pub(super) watch: Watch<'a>,
+    /// How many types of rules the actor has.
+    pub(super) rules_count: usize,
+    /// A vehicle's steering, and its state if it may be put to sleep in that.
+    pub(super) driving: Option<(f32, Option<RigidBodyState>)>,
 }
 
 impl<'a> MoveContext<'a> {
@@ -96,15 +109,24 @@ impl<'a> MoveContext<'a> {
     }
 
     /// Ray and shape casts against the solid colliders that the actor's `CollisionGroups` meet,
-    /// other than its own, where they were as this step began. A replay holds only those within
-    /// about two metres of the actor's path.
+    /// other than its own, where they were as this step began. A replay holds what is within two
+    /// metres of the actor's path, and whatever these queries looked at when the ticks first ran.
     pub fn scene(&self) -> RapierQueryPipeline<'a> {
-        self.solids().pipeline()
+        match self.others.past {
+            Some(_) => self.solids().pipeline(),
+            None => self.solids().watched(self.watch),
+        }
     }
 
     /// The first surface of the [`scene`](Self::scene) within `reach` metres, and how it moves on
     /// this tick. Wheels and feet that use this work on a moving deck, in replays too.
     pub fn cast_ray(&self, origin: Vec3, direction: Dir3, reach: f32) -> Option<SurfaceHit> {
+        if self.role != NetRole::Authority && origin.distance(self.start.position) + reach > SIGHT {
+            self.others
+                .live
+                .solids(live_body(self.world, self.entity), self.get())
+                .note_ray(self.watch, origin, *direction, reach);
+        }
         let hit = self.solids().cast_ray(origin, *direction, reach, true)?;
         let body = hit.body.filter(|body| !body.is_fixed());
         let (point, dt) = (hit.point, self.step.as_secs_f32());

@@ -35,3 +35,8 @@ pub(crate) fn unmark_local(discard: On<Discard, ControlledBy>, mut commands: Com
         .entity(discard.entity)
         .try_remove::<LocallyControlled>();
 }
+
+/// Marks a client's copy of an actor that some client controls.
+#[derive(Component)]
+#[component(storage = "SparseSet")]
+pub(crate) struct HasController;

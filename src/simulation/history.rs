@@ -3,10 +3,12 @@
 use std::time::Duration;
 use std::{any::TypeId, collections::VecDeque};
 
+use bevy::platform::collections::HashMap;
 use bevy::prelude::*;
 
 use super::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::core::clock::{Tick, ticks_in};
+use crate::physics::{flight::ColliderId, sight::MAX_SEEN};
 use crate::wire::extra_values::ExtraValues;
 
 /// The longest time that is ever replayed.
@@ -45,8 +47,10 @@ struct Delivered {
 pub(crate) struct StepHistory {
     steps: VecDeque<RulesStep>,
     events: Vec<Delivered>,
-    /// [`EVENT_SLACK`] in ticks.
-    slack: i32,
+    /// The colliders that its queries have lately looked at, each with the latest tick.
+    seen: HashMap<ColliderId, Tick>,
+    /// The length of its steps.
+    length: Option<Duration>,
 }
 
 impl StepHistory {
@@ -57,7 +61,7 @@ impl StepHistory {
     /// Records a step, replacing any steps from its tick on.
     pub fn push(&mut self, step: RulesStep, length: Duration) {
         let (tick, kept) = (step.tick, max_replay(length));
-        self.slack = ticks_in(EVENT_SLACK, length).max(3);
+        self.length = Some(length);
         while self
             .steps
             .pop_back_if(|old| tick.since(old.tick) < 1)
@@ -69,8 +73,26 @@ impl StepHistory {
             .is_some()
         {}
         self.steps.push_back(step);
+        self.seen
+            .retain(|_, &mut then| tick.since(then).abs() <= kept);
         self.events
             .retain(|event| tick.since(event.tick).unsigned_abs() <= 2 * kept as u32);
+    }
+
+    pub fn note_seen(&mut self, tick: Tick, colliders: &[ColliderId]) {
+        for &collider in colliders {
+            if self.seen.len() < MAX_SEEN || self.seen.contains_key(&collider) {
+                let latest = self.seen.entry(collider).or_insert(tick);
+                *latest = latest.later(tick);
+            }
+        }
+    }
+
+    /// The colliders that its queries have looked at after `tick`.
+    pub fn seen_since(&self, tick: Tick) -> impl Iterator<Item = ColliderId> {
+        self.seen
+            .iter()
+            .filter_map(move |(&collider, then)| (then.since(tick) > 0).then_some(collider))
     }
 
     /// Call before replaying the ticks after `from`.
@@ -80,12 +102,21 @@ impl StepHistory {
             .for_each(|event| event.undone |= event.tick.since(from) > 0);
     }
 
+    /// [`EVENT_SLACK`] in ticks, and never fewer than at 60 a second.
+    fn slack(&self) -> i32 {
+        self.length
+            .map_or(0, |length| ticks_in(EVENT_SLACK, length))
+            .max(6)
+    }
+
     /// Records an event. Returns false if it repeats one that was already triggered.
     pub fn is_new_event(&mut self, tick: Tick, kind: TypeId) -> bool {
+        let slack = self.slack();
         let apart = |event: &Delivered| tick.since(event.tick).unsigned_abs();
-        let same = self.events.iter_mut().filter(|event| {
-            event.undone && event.kind == kind && apart(event) <= self.slack as u32
-        });
+        let same = self
+            .events
+            .iter_mut()
+            .filter(|event| event.undone && event.kind == kind && apart(event) <= slack as u32);
         match same.min_by_key(|event| apart(event)) {
             Some(event) => (event.tick, event.undone) = (tick, false),
             None => {
@@ -104,8 +135,9 @@ impl StepHistory {
     /// Whether an event that the server announced is one that no step here has raised. Each that was
     /// raised answers for one.
     pub fn is_new_announcement(&mut self, tick: Tick, kind: TypeId) -> bool {
+        let slack = self.slack();
         let same = self.events.iter_mut().find(|event| {
-            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= self.slack
+            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= slack
         });
         same.map(|event| event.announced = true).is_none()
     }
@@ -113,7 +145,7 @@ impl StepHistory {
     /// The server did not apply the input of `tick` in time, so its events may be raised again, and
     /// must not be triggered twice.
     pub fn expect_repeats(&mut self, tick: Tick) {
-        self.rewind(tick - self.slack);
+        self.rewind(tick - self.slack());
     }
 }
 

@@ -1,6 +1,5 @@
 //! A game's input types, and the components that hold them as bytes.
 
-use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -59,6 +58,8 @@ pub(crate) struct Sampled {
 pub(crate) struct Arrived {
     /// Each tick's inputs that fell due on this step, oldest first. All but the last are late.
     pub due: Vec<ExtraValues>,
+    /// How many ticks late the last of those is.
+    pub late: i32,
     /// Whether input has been missing for too long to keep repeating the last.
     pub silent: bool,
     /// Presses still to be applied: each as its input type's key, and its index in `presses`.
@@ -72,19 +73,4 @@ pub(crate) fn without_presses<I: ActorInput>(mut input: I) -> I {
 
 pub(crate) fn checked<I: ActorInput>(mut input: I) -> Option<I> {
     (is_finite(&input) && input.validate()).then_some(input)
-}
-
-struct Translate<'a>(&'a EntityHashMap<Entity>);
-
-impl EntityMapper for Translate<'_> {
-    fn get_mapped(&mut self, source: Entity) -> Entity {
-        self.0.get(&source).copied().unwrap_or(Entity::PLACEHOLDER)
-    }
-
-    fn set_mapped(&mut self, _: Entity, _: Entity) {}
-}
-
-pub(crate) fn translated<I: ActorInput>(mut input: I, map: &EntityHashMap<Entity>) -> I {
-    I::map_entities(&mut input, &mut Translate(map));
-    input
 }

@@ -2,7 +2,8 @@
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use super::input::{ActorInput, checked, translated, without_presses};
+use super::input::{ActorInput, checked, without_presses};
+use crate::actor::translate::translated;
 use crate::wire::{codec, extra_values::ExtraValues};
 
 type Rewrite = fn(&[u8], bool, Option<&EntityHashMap<Entity>>) -> Option<codec::Value>;

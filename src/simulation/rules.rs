@@ -1,17 +1,20 @@
 //! A game's movement rules and shared forces.
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{context::MoveContext, history::StepHistory, input::ActorInput, sampling};
 use crate::actor::extra_values::{self, KeyOf, Merge};
+use crate::actor::translate::translated;
 use crate::wire::{codec, described, extra_values::ExtraValues};
 
 /// How input moves a [`Character`](crate::Character) or a dynamic body.
 ///
 /// The rules run on the server, in the owner's prediction, in replays and on other clients. The
 /// component that implements this is their extra state, such as a cooldown. It takes up to 64
-/// bytes, names no entities, travels with the pose, and is corrected with it.
+/// bytes, travels with the pose, and is corrected with it. To name entities, mark those fields
+/// `#[entities]`. One that a client does not have is `Entity::PLACEHOLDER` there.
 ///
 /// A `#[serde(skip)]` field stays on its own peer, and keeps its value from step to step. A replay
 /// sees its default, and a correction resets it unless [`merge`](Self::merge) keeps it.
@@ -48,6 +51,7 @@ pub trait SharedForce: Component {
 pub(crate) struct Rules {
     key: u8,
     input_key: Option<u8>,
+    translate: fn(&[u8], &EntityHashMap<Entity>) -> Option<codec::Value>,
     correct: fn(&mut World, Entity, &[u8]),
     replay: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
     lend: fn(&mut World, Entity, u8) -> Option<Box<dyn Lent>>,
@@ -139,11 +143,14 @@ impl RulesRegistry {
             .all(|rules| !has(rules.key) || rules.input_key.is_some_and(has))
     }
 
-    /// The rules' state among a record's extra values.
-    pub fn state_in(&self, record: &ExtraValues) -> ExtraValues {
+    /// The rules' state among a record's extra values, with a client's entities.
+    pub fn state_in(&self, record: &ExtraValues, map: &EntityHashMap<Entity>) -> ExtraValues {
         let mut state = ExtraValues::default();
         for rules in &self.rules {
-            state.set(rules.key, record.get(rules.key));
+            let own = record
+                .get(rules.key)
+                .and_then(|bytes| (rules.translate)(bytes, map));
+            state.set(rules.key, own.as_deref());
         }
         state
     }
@@ -184,6 +191,7 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
             key,
             input_key,
             correct: correct::<R>,
+            translate: |bytes, map| codec::encode(&translated(codec::decode::<R>(bytes)?, map)),
             lend: lend::<R>,
             replay: |state, inputs, context| {
                 let mut state = codec::decode::<R>(state)?;

@@ -6,22 +6,28 @@ use super::context::{MoveContext, Raised};
 use super::relayed::{StepInputs, Trust};
 use super::rules::{Lent, RulesRegistry, input_in};
 use super::{character::capsule::Character, history::RulesState};
+use super::{others::Others, outreach::Outreach};
 use crate::core::hierarchy::lineage;
 use crate::core::pose::{stood_along, without_slight_lean};
 use crate::core::{clock::Tick, problems::ActorProblems, state::RigidBodyState};
 use crate::physics::body::{Bodies, Body, BodyId};
 use crate::physics::push::{Loads, Push};
 use crate::physics::scene::Scene;
+use crate::physics::{flight::ColliderId, sight::Seen};
 use crate::wire::extra_values::ExtraValues;
 
 /// The changes to bodies, and the events, that one step of rules produced.
 pub(crate) struct Effects {
-    id: BodyId,
+    pub id: BodyId,
     change: Option<Change>,
     /// The size of a character's capsule before the step and after it, if the collider may need it.
     pub sizes: Option<[Capsule3d; 2]>,
     pushes: Vec<Push>,
     pub events: Vec<Raised>,
+    pub outreach: Outreach,
+    /// The live colliders that its queries looked at.
+    pub seen: Vec<ColliderId>,
+    pub steering: Option<f32>,
 }
 
 /// What becomes of the actor's own body.
@@ -61,7 +67,7 @@ impl Effects {
 /// Runs one step of an actor's rules and forces, in the live world or a replay's. Without inputs, a
 /// character only stands. The live step has the `lent` rules, and a replay only their encoded state.
 pub(crate) fn run_rules(
-    world: &World,
+    others: Others,
     physics: Scene,
     (tick, mut lent): (Tick, Option<&mut [Box<dyn Lent>]>),
     actor: (Entity, Body),
@@ -72,7 +78,7 @@ pub(crate) fn run_rules(
     let unrelayed = inputs.and_then(|inputs| Some((inputs.unrelayed.as_ref()?, rules.clone())));
     let inputs = inputs.map(|inputs| (&inputs.values, inputs.trust));
     let mut effects = run_once(
-        world,
+        others,
         physics,
         (tick, is_replay, lent.as_deref_mut()),
         actor,
@@ -87,7 +93,7 @@ pub(crate) fn run_rules(
             .for_each(|own| own.write_state_before(&mut before.state));
         let inputs = Some((inputs, Trust::None));
         effects.events = run_once(
-            world,
+            others,
             physics,
             (tick, is_replay, None),
             actor,
@@ -100,13 +106,15 @@ pub(crate) fn run_rules(
 }
 
 fn run_once(
-    world: &World,
+    others: Others,
     physics: Scene,
     (tick, is_replay, lent): (Tick, bool, Option<&mut [Box<dyn Lent>]>),
     (actor, own): (Entity, Body),
     inputs: Option<(&ExtraValues, Trust)>,
     rules: &mut RulesState,
 ) -> Effects {
+    let (world, seen) = (others.world, Seen::default());
+    let watch = seen.watch();
     let (inputs, trust) = inputs.unzip();
     let walk_input = inputs.map_or_else(default, |inputs| input_in(inputs, world));
     let mut start = own.state();
@@ -137,6 +145,13 @@ fn run_once(
         own,
         pushes: Vec::new(),
         events: Vec::new(),
+        others,
+        outreach: default(),
+        watch: &watch,
+        rules_count: lent
+            .as_ref()
+            .map_or_else(|| rules.state.iter().count(), |lent| lent.len()),
+        driving: None,
     };
     let registry = world.resource::<RulesRegistry>();
     let character = context
@@ -159,16 +174,23 @@ fn run_once(
         (Some(inputs), None) => registry.replay(&mut rules.state, inputs, &mut context),
     }
     if is_character {
+        context.motion.memory.reaches = context.outreach.actors().next().is_some();
         end_character_step(&mut context, inputs.is_some());
     }
     if own.is_dynamic() && !start.asleep {
         registry.forces.iter().for_each(|force| force(&mut context));
+    }
+    if let Some((_, Some(parked))) = context.driving
+        && context.body == parked
+    {
+        context.body.asleep = true;
     }
     if !context.body.is_valid() || !context.motion.is_finite() {
         world.resource::<ActorProblems>().report("rules not finite", || {
             format!("the rules of {actor} gave a pose or velocity that is not finite, so that step was ignored. Look for a division by zero.")
         });
         (context.body, context.motion, context.pushes) = (start, default(), default());
+        context.outreach = default();
     }
     // A replay's copy of the collider starts with the live one's size.
     let sizes = size_before
@@ -186,6 +208,9 @@ fn run_once(
         sizes: sizes.map(Into::into),
         pushes: context.pushes,
         events: context.events,
+        outreach: context.outreach,
+        seen: seen.take(),
+        steering: context.driving.map(|(steering, _)| steering),
     }
 }
 

@@ -6,11 +6,12 @@ use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 use super::character::settings::CharacterSettings;
 use super::control::{ControlledBy, LocallyControlled};
 use super::input::{ActorInput, Arrived, Sampled};
-use super::input::{checked, translated, without_presses};
+use super::input::{checked, without_presses};
 use super::input_types::InputTypes;
 use super::sets::{ApplyArrived, NotePresses, StepSystems};
 use super::{character::capsule::Character, history::StepHistory};
 use crate::actor::extra_values::{KeyOf, Received, Unpack};
+use crate::actor::translate::translated;
 use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered, sendable};
 use crate::core::problems::ActorProblems;
 use crate::wire::codec::MAX_VALUE;
@@ -193,6 +194,7 @@ fn apply_arrived<I: ActorInput>(
             due,
             silent,
             queued,
+            ..
         } = &mut *arrived;
         for bytes in due.iter().map(|tick| tick.get(key.0)) {
             let Some(mut next) = bytes.and_then(codec::decode::<I>).and_then(checked) else {

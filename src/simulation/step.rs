@@ -1,6 +1,8 @@
 //! Runs every actor's rules for the live step.
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemState, prelude::*};
+use bevy_rapier3d::prelude::TypedJoint;
 
 use super::history::{RulesState, RulesStep, StepHistory};
 use super::relayed::StepInputs;
@@ -15,10 +17,13 @@ use super::{
     rules::{self, RulesRegistry},
     run_rules::run_rules,
 };
+use super::{links::Links, others::Others, run_rules::Effects, vehicle::Steering};
 use crate::actor::{attachment::Attachment, net_actor::NetRole};
+use crate::core::clock::Tick;
 use crate::core::{clock::ActorClock, param::with_param};
 use crate::physics::live::{Physics, PhysicsMut};
 use crate::physics::{body::Body, push::Loads};
+use crate::physics::{joint_data::pivot_of, step_joints::LiveJoints};
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -80,8 +85,13 @@ pub(crate) fn run_live_step(
             state: default(),
         };
         let given = (stepping == Stepping::Run).then_some(&inputs);
-        let effects = run_rules(
+        let others = Others {
             world,
+            live: scene,
+            past: None,
+        };
+        let effects = run_rules(
+            others,
             scene,
             (tick, Some(&mut lent)),
             (actor, scene.body(body)),
@@ -89,6 +99,7 @@ pub(crate) fn run_live_step(
             &mut rules,
         );
         pushed.extend(effects.pushed().filter_map(|id| scene.body(id).entity()));
+        pushed.extend(effects.outreach.actors());
         decided.push((
             actor,
             lent,
@@ -101,11 +112,37 @@ pub(crate) fn run_live_step(
         ));
     }
 
+    let reached = decided
+        .iter()
+        .flat_map(|(.., effects)| effects.outreach.actors());
+    let ids: EntityHashMap<_> = reached
+        .filter_map(|other| Some((other, live.body(other)?.id)))
+        .collect();
+    let find = |other| ids.get(&other).copied();
     with_param::<(PhysicsMut, ResMut<Loads>), _>(world, |(mut physics, mut loads)| {
         for (.., effects) in &decided {
             effects.apply(physics.bodies(), &mut loads);
         }
+        for (.., effects) in &decided {
+            effects.outreach.strike(physics.bodies(), find);
+        }
     });
+    for (.., effects) in decided
+        .iter()
+        .filter(|(.., effects)| effects.outreach.has_joints())
+    {
+        with_param::<LiveJoints, _>(world, |mut joints| {
+            effects.outreach.join(joints.set(), effects.id, find)
+        });
+    }
+    let launches = decided
+        .iter()
+        .flat_map(|(.., effects)| effects.outreach.launches.clone());
+    for (launched, velocity) in Vec::from_iter(launches) {
+        if let Some((_, _, step, _)) = decided.iter_mut().find(|(actor, ..)| *actor == launched) {
+            step.rules.motion.launch(velocity);
+        }
+    }
     world.trigger(Pushed(pushed));
     for (actor, lent, mut step, effects) in decided {
         for own in lent {
@@ -121,8 +158,38 @@ pub(crate) fn run_live_step(
         if let Some([from, _]) = effects.sizes {
             world.trigger(Resized { actor, from });
         }
+        if let Some((steering, mut current)) =
+            effects.steering.zip(world.get_mut::<Steering>(actor))
+        {
+            current.set_if_neq(Steering::new(steering));
+        }
+        note_reach(world, actor, tick, &effects);
         note_step(world, actor, step, effects.events);
     }
+}
+
+/// Records what a live step acted on and looked at.
+fn note_reach(world: &mut World, actor: Entity, tick: Tick, effects: &Effects) {
+    let mut links = world.resource_mut::<Links>();
+    effects
+        .outreach
+        .actors()
+        .for_each(|other| links.note(actor, other, tick));
+    for &(other, joint) in &effects.outreach.joints {
+        links.pins.extend(
+            pivot_of(&TypedJoint::GenericJoint(joint)).map(|anchors| (actor, other, anchors)),
+        );
+    }
+    if !effects.seen.is_empty()
+        && world.get(actor) != Some(&NetRole::Authority)
+        && let Some(mut steps) = world.get_mut::<StepHistory>(actor)
+    {
+        steps.note_seen(tick, &effects.seen);
+    }
+}
+
+pub(crate) fn undo_joints(mut joints: LiveJoints) {
+    joints.set().undo();
 }
 
 /// Takes characters' weight off bodies, once Rapier has stepped.

@@ -20,8 +20,8 @@ pub(crate) const MAX_EARLY: Duration = Duration::from_millis(1067);
 pub(crate) const MAX_QUIET: Duration = Duration::from_millis(60);
 /// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
 pub(crate) const MAX_INPUT_BYTES: usize = 110;
-/// [`MAX_INPUT_BYTES`] plus room for a lag compensation `View`.
-const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 2 + view::MAX_BYTES;
+/// [`MAX_INPUT_BYTES`] plus room for a lag compensation `View`, and a lent actor's state.
+const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 4 + view::MAX_BYTES + super::loan::LOAN_BYTES;
 
 /// A client's input message. It repeats unacknowledged inputs, so that a lost one needs no resend.
 #[derive(Debug, Clone, PartialEq)]

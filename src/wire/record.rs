@@ -252,6 +252,7 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
         }
     }
     out.flag(meta.by_velocity);
+    out.flag(meta.lent);
 }
 
 #[derive(Debug)]
@@ -269,6 +270,7 @@ struct MetaChanges {
     mass: Option<u16>,
     centre: Option<Centre>,
     by_velocity: bool,
+    lent: bool,
 }
 
 impl MetaChanges {
@@ -298,6 +300,7 @@ impl MetaChanges {
                 Ok(Centre([code()?, code()?, code()?]))
             })?,
             by_velocity: input.flag()?,
+            lent: input.flag()?,
         })
     }
 
@@ -316,6 +319,7 @@ impl MetaChanges {
             mass: self.mass.unwrap_or(old.mass),
             centre: self.centre.unwrap_or(old.centre),
             by_velocity: self.by_velocity,
+            lent: self.lent,
         }
     }
 }

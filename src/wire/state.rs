@@ -85,6 +85,8 @@ pub(crate) struct Meta {
     pub centre: Centre,
     /// Whether its body is kinematic and moved by velocity, so evenly over Rapier's substeps.
     pub by_velocity: bool,
+    /// Whether its controller decides its movement.
+    pub lent: bool,
 }
 
 impl Default for Meta {
@@ -103,6 +105,7 @@ impl Default for Meta {
             mass: 0,
             centre: Centre::default(),
             by_velocity: false,
+            lent: false,
         }
     }
 }

@@ -31,14 +31,14 @@ prop_compose! {
     fn meta()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..5usize,
         teleports: u8, controller: u32, gone: bool, mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
-        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool,
+        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool,
     ) -> Meta {
         let [location, linear, angular] = steps.map(StepSize);
         Meta {
             grid: Grid { location, rotation_bits, linear, angular },
             mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
-            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity,
+            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity, lent,
         }
     }
 }

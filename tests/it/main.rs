@@ -17,6 +17,7 @@ mod layers;
 mod order;
 mod plain;
 mod rapier_features;
+mod reaching;
 mod replays;
 mod scale;
 mod setup;

@@ -1,11 +1,8 @@
 //! The examples' car, and how a scripted player drives it.
 
-#[expect(
-    dead_code,
-    reason = "these cars are not drawn, and never leave the ground"
-)]
-#[path = "../../../examples/common/wheels.rs"]
-mod wheels;
+#[expect(dead_code, reason = "these cars never leave the ground")]
+#[path = "../../../examples/common/chassis.rs"]
+mod chassis;
 
 use std::f32::consts::TAU;
 
@@ -14,7 +11,7 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::wheels::{CHASSIS, DENSITY};
+use self::chassis::{CHASSIS, DENSITY};
 use super::script::{self, Hands, PLAYERS, ROAM};
 use crate::owner::OWNER;
 
@@ -32,8 +29,8 @@ pub struct Car;
 
 #[derive(Component, Serialize, Deserialize, Clone, Default, PartialEq)]
 pub struct Controls {
-    throttle: i8,
-    steer: i8,
+    pub throttle: i8,
+    pub steer: i8,
 }
 
 impl ActorInput for Controls {}
@@ -59,8 +56,7 @@ impl MovementRules for Car {
     type Input = Controls;
 
     fn step(&mut self, input: &Controls, context: &mut MoveContext) {
-        let idle = *input == Controls::default();
-        wheels::roll(context, input.throttle, input.steer, idle);
+        context.drive(input.throttle.into(), input.steer.into());
     }
 }
 
@@ -71,7 +67,12 @@ pub fn plugin(app: &mut App) {
             let mass = ColliderMassProperties::Density(DENSITY);
             commands
                 .entity(add.entity)
-                .insert((RigidBody::Dynamic, Collider::cuboid(x, y, z), mass))
+                .insert((
+                    RigidBody::Dynamic,
+                    Collider::cuboid(x, y, z),
+                    mass,
+                    chassis::wheels(),
+                ))
                 .with_child(SmoothedMesh);
         });
 }

@@ -5,7 +5,6 @@ use bevy::ecs::component::Mutable;
 use super::*;
 use crate::{
     car::{Car, CarInput},
-    carry::Portable,
     common::players::{self, HomeTeam, Player},
     runner::Actions,
 };
@@ -62,18 +61,18 @@ fn a_dash_starts_at_once_and_cannot_be_repeated_until_it_cools_down() {
 }
 
 #[test]
-fn a_crate_is_carried_overhead_and_thrown_forwards() {
+fn a_crate_is_carried_in_front_and_thrown_forwards() {
     let near_crate = ONE_CRATE.replace("[0, 0, 0]", "[1.5, 0, 19]");
     let mut net = play(&format!("{FIELD}{near_crate}"));
-    let load = all::<Portable>(net.server())[0];
+    let load = all::<Grabbable>(net.server())[0];
 
-    give::<Actions>(&mut net, |actions| actions.grab = true, 0.5);
+    give::<GrabInput>(&mut net, |hands| hands.take = true, 0.5);
     give::<CharacterInput>(&mut net, |input| input.movement = Vec3::NEG_Z, 1.0);
     give::<CharacterInput>(&mut net, |input| input.movement = Vec3::ZERO, 1.0);
     let held = agreed(&mut net, load);
     assert!(held.y > 2.0 && held.z < 14.0, "{held}");
 
-    give::<Actions>(&mut net, |actions| actions.grab = true, 6.0);
+    give::<GrabInput>(&mut net, |hands| hands.throw = true, 6.0);
     let landed = agreed(&mut net, load);
     assert!(landed.y < 0.6 && landed.z < held.z - 8.0, "{landed}");
 }

@@ -83,3 +83,9 @@ fn triangles(positions: Vec<Vec3>, normals: Vec<Vec3>) -> Mesh {
     .with_inserted_attribute(Mesh::ATTRIBUTE_POSITION, positions)
     .with_inserted_attribute(Mesh::ATTRIBUTE_NORMAL, normals)
 }
+
+/// A wheel on the X axis. It has few sides, so that it can be seen to turn.
+pub fn tyre(radius: f32) -> Mesh {
+    let upright = Cylinder::new(radius, 0.35).mesh().resolution(10).build();
+    upright.rotated_by(Quat::from_rotation_arc(Vec3::Y, Vec3::X))
+}

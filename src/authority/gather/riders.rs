@@ -5,9 +5,11 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::Replicated;
 
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
+use crate::core::clock::ActorClock;
 use crate::core::state::RigidBodyState;
 use crate::physics::{body::Body, live::PhysicsMut};
 use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::links::Links;
 use crate::wire::state::Mode;
 
 /// A body starts to ride below the first speed, relative to its reference frame, and stops above
@@ -34,6 +36,7 @@ fn steadied(mut state: RigidBodyState) -> RigidBodyState {
 pub(crate) fn make_relative(
     mut found: Local<EntityHashMap<Entity>>,
     (dirty, time): (Res<DirtyActors>, Res<Time<Fixed>>),
+    (links, clock): (Res<Links>, Res<ActorClock>),
     mut physics: PhysicsMut,
     mut actors: Query<(
         &mut Gathered,
@@ -65,8 +68,13 @@ pub(crate) fn make_relative(
         };
         let mut open = Vec::from_iter(physics.body(frame));
         while let Some(below) = open.pop() {
+            let linked = below
+                .entity()
+                .into_iter()
+                .flat_map(|actor| links.since(actor, clock.tick()));
             let held = scene
                 .jointed_to(below.id)
+                .chain(linked.filter_map(|other| physics.body(other)))
                 .filter(|_| below.entity() != Some(frame));
             for above in scene.touching(below).chain(held) {
                 if let Some(rider) = above.entity().filter(|rider| !found.contains_key(rider))

@@ -24,6 +24,7 @@ use crate::physics::{live::Physics, nearby::MovingBounds};
 use crate::presentation::time::{Delays, DrawnBy};
 use crate::simulation::control::LocallyControlled;
 use crate::simulation::history::StepHistory;
+use crate::simulation::links::Links;
 
 /// An actor under `Auto` that moves, or lately did.
 #[derive(Debug, Clone, Copy)]
@@ -46,6 +47,8 @@ pub(crate) struct Surroundings<'w, 's> {
     physics: Physics<'w, 's>,
     hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
+    links: Res<'w, Links>,
+    clock: Res<'w, ActorClock>,
     actors: Query<
         'w,
         's,
@@ -70,6 +73,11 @@ impl Surroundings<'_, '_> {
     fn is_loose(&self, actor: Entity) -> bool {
         (self.actors.get(actor))
             .is_ok_and(|(_, proxy, buffer, has_rules)| proxy.is_loose(buffer, has_rules))
+            && self.linked(actor).next().is_none()
+    }
+
+    fn linked(&self, actor: Entity) -> impl Iterator<Item = Entity> {
+        self.links.since(actor, self.clock.tick())
     }
 
     fn bounds(&self, actor: Entity) -> MovingBounds {
@@ -106,7 +114,11 @@ impl Surroundings<'_, '_> {
             .get(actor)
             .ok()
             .and_then(|(_, proxy, ..)| Some(proxy.ride.as_ref()?.frame));
-        for other in jointed.filter_map(|body| body.entity()).chain(ridden) {
+        for other in jointed
+            .filter_map(|body| body.entity())
+            .chain(ridden)
+            .chain(self.linked(actor))
+        {
             found(self.hierarchy.root(other), Approach::default());
         }
     }
@@ -165,7 +177,7 @@ impl Search<'_, '_, '_> {
 
     /// Moves a moving actor's lag towards what its approach to each player allows.
     fn start_mover(&mut self, actor: Entity, mover: &Mover, players: &[MovingBounds]) {
-        let Ok((_, proxy, buffer, has_rules)) = self.around.actors.get(actor) else {
+        let Ok((_, _, buffer, _)) = self.around.actors.get(actor) else {
             return;
         };
         let (mut own, known) = (self.around.bounds(actor), self.delays.known);
@@ -185,7 +197,7 @@ impl Search<'_, '_, '_> {
         let lag = mover
             .lag_before
             .map_or(aim, |before| reach::step_towards(before, aim));
-        if lag < known || !proxy.is_loose(buffer, has_rules) {
+        if lag < known || !self.around.is_loose(actor) {
             self.limit(actor, lag);
         }
     }

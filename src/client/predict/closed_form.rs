@@ -11,7 +11,14 @@ use crate::simulation::history::RulesStep;
 /// Integrates a body in free flight. `None` if it might hit something, or has rules or joints.
 pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
     let scene = live.physics.scene();
-    let body = Some(scene.body(start.body)).filter(|_| start.rules.is_none())?;
+    let body = Some(scene.body(start.body)).filter(|_| {
+        start.rules.is_none()
+            && live
+                .links
+                .since(start.actor, start.tick + 1)
+                .next()
+                .is_none()
+    })?;
     if start.tick == live.present() && scene.jointed_to(body.id).next().is_none() {
         return Some(start.outcome(CorrectionReason::Mispredicted, vec![start.state]));
     }

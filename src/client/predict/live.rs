@@ -13,6 +13,7 @@ use crate::physics::body::{Body, BodyId};
 use crate::physics::{flight::Obstacle, live::Physics};
 use crate::simulation::context::Raised;
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
+use crate::simulation::links::Links;
 
 /// Obstacles are queried at their current poses. This assumed speed, in metres a second, widens the
 /// query to cover where they were earlier.
@@ -33,6 +34,7 @@ pub(crate) struct LiveActor {
 pub(crate) struct Live<'w, 's> {
     pub frames: Frames<'w, 's>,
     pub physics: Physics<'w, 's>,
+    pub links: Res<'w, Links>,
     pub actors: Query<'w, 's, LiveActor>,
     /// How many ticks behind the present the bodies that are being resimulated are.
     pub behind: Local<'s, i32>,
@@ -103,6 +105,7 @@ impl Live<'_, '_> {
             .actor(body)
             .and_then(|actor| match actor.proxy.moved_by {
                 MovedBy::Body(_) | MovedBy::Character => actor.history.at(tick, frames),
+                MovedBy::Game if actor.proxy.is_lent => actor.history.at(tick, frames),
                 MovedBy::Path(correction) if !actor.is_attached => {
                     let moment = frames.delays.time(correction, tick);
                     let (state, source) = frames.sample(actor.buffer, correction, tick, moment);
@@ -126,6 +129,8 @@ pub(crate) struct Outcome {
     pub steps: Vec<(RulesStep, Vec<Raised>)>,
     /// By how much the velocity at `from` was mispredicted, in metres a second.
     pub velocity_change: f32,
+    /// The actors that its rules acted on, and when.
+    pub links: Vec<(Entity, Tick)>,
 }
 
 /// The past state from which an actor is resimulated.
@@ -153,6 +158,7 @@ impl Start {
             states,
             steps: Vec::new(),
             velocity_change: self.velocity_change,
+            links: Vec::new(),
         }
     }
 }

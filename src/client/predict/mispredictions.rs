@@ -4,6 +4,7 @@ use bevy::{
     ecs::{query::QueryData, system::SystemParam},
     prelude::*,
 };
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
 use super::compare::{ServerSample, Subject};
 use super::live::Start;
@@ -28,6 +29,7 @@ use crate::simulation::character::contacts::Contacts;
 use crate::simulation::character::motion::CharacterMotion;
 use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::history::{RulesState, StepHistory};
+use crate::simulation::links::Links;
 use crate::simulation::rules::RulesRegistry;
 use crate::simulation::{history::max_replay, relayed::RelayedInputs};
 
@@ -76,6 +78,8 @@ pub(crate) struct Checker<'w, 's> {
     frames: Frames<'w, 's>,
     physics: Physics<'w, 's>,
     behind: Res<'w, Behind>,
+    map: Res<'w, ServerEntityMap>,
+    links: Res<'w, Links>,
     settings: Res<'w, PredictSettings>,
     characters: Res<'w, CharacterSettings>,
     registry: Res<'w, RulesRegistry>,
@@ -216,7 +220,7 @@ impl Checker<'_, '_> {
         let rules = actor.steps.as_ref().map(|_| RulesState {
             motion,
             contacts,
-            state: self.registry.state_in(&source.extra),
+            state: self.registry.state_in(&source.extra, self.map.to_client()),
         });
         Some(Start {
             actor: actor.entity,
@@ -294,7 +298,9 @@ impl Checker<'_, '_> {
             _ => 0.0,
         };
 
-        match had.filter(|_| !has_rules && !restart) {
+        match had.filter(|_| {
+            !has_rules && !restart && self.links.since(actor.entity, tick - 1).next().is_none()
+        }) {
             Some(had) => {
                 let miss = start.state.linear_velocity - had.linear_velocity;
                 proxy.force.learn(tick, miss, frames.step());

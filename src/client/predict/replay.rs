@@ -2,6 +2,7 @@
 //!
 //! The live world is only read, so the game sees no events, and nothing else moves.
 
+use bevy::ecs::entity::EntityHashMap;
 use bevy::prelude::*;
 
 use super::live::{Live, Outcome};
@@ -10,8 +11,10 @@ use crate::actor::net_actor::NetRole;
 use crate::client::substeps::moves_evenly;
 use crate::core::{clock::Tick, correction::CorrectionReason};
 use crate::physics::replay::{ReplayWorld, Solver};
+use crate::physics::{body::Body, flight::ColliderId};
 use crate::physics::{hooks, push::Loads};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
+use crate::simulation::others::{Earlier, Others, Past};
 use crate::simulation::relayed::StepInputs;
 use crate::simulation::{run_rules::run_rules, step::Stepping};
 
@@ -21,32 +24,45 @@ struct Replay<'a, 'w, 's> {
     set: &'a ReplaySet,
     physics: ReplayWorld<'a>,
     loads: Loads,
+    /// The live colliders that rules' rays would have been tested against.
+    seen: Vec<ColliderId>,
     /// For each simulated body, its corrected history and the current state of its rules.
     results: Vec<(Outcome, Option<RulesState>)>,
 }
+
+/// How often a replay may start again, because its rules reached something that it lacked.
+const RETRIES: usize = 2;
 
 /// Returns the corrected history of each body that the set needs, or that ends more than
 /// `tolerance` from its live state.
 pub(crate) fn replay(
     world: &World,
     live: &Live,
-    set: &ReplaySet,
+    set: &mut ReplaySet,
     solver: &mut Solver,
     tolerance: f32,
 ) -> Vec<Outcome> {
+    let mut outcomes = Vec::new();
     if set.simulated.is_empty() {
-        return Vec::new();
+        return outcomes;
     }
-    let (mut replay, from) = (
-        Replay::new(world, live, set),
-        live.present() - set.ticks as i32,
-    );
-    replay.record(from, true);
-    for tick in (1..=set.ticks as i32).map(|i| from + i) {
-        replay.repeat_history(tick);
-        replay.run_rules(tick);
-        replay.step(solver);
-        replay.record(tick, false);
+    for attempt in 0..=RETRIES {
+        let (mut replay, from) = (
+            Replay::new(world, live, set),
+            live.present() - set.ticks as i32,
+        );
+        replay.record(from, true);
+        for tick in (1..=set.ticks as i32).map(|i| from + i) {
+            replay.repeat_history(tick);
+            replay.run_rules(tick);
+            replay.step(solver);
+            replay.record(tick, false);
+        }
+        let Replay { results, seen, .. } = replay;
+        outcomes = results.into_iter().map(|(outcome, _)| outcome).collect();
+        if attempt == RETRIES || !widen(set, live, &outcomes, &seen) {
+            break;
+        }
     }
     let differs = |outcome: &Outcome| {
         let had = live.physics.scene().body(outcome.body).state();
@@ -54,8 +70,57 @@ pub(crate) fn replay(
             now.is_valid() && (set.needs(outcome.body) || now.error(&had, 0.5) > tolerance)
         })
     };
-    let outcomes = replay.results.into_iter().map(|(outcome, _)| outcome);
-    outcomes.filter(differs).collect()
+    outcomes.retain(differs);
+    outcomes
+}
+
+/// Adds what a replay's rules acted on and looked at. Returns whether any of it was missing.
+fn widen(set: &mut ReplaySet, live: &Live, outcomes: &[Outcome], seen: &[ColliderId]) -> bool {
+    let mut has_grown = false;
+    for outcome in outcomes {
+        for &(other, _) in &outcome.links {
+            has_grown |= set.add_reached(live, other, outcome.from);
+        }
+    }
+    seen.iter().fold(has_grown, |has_grown, &collider| {
+        set.add_seen(live, collider) || has_grown
+    })
+}
+
+/// A replay as it is before the rules of `tick`.
+struct Before<'r, 'a, 'w, 's>(&'r Replay<'a, 'w, 's>, Tick);
+
+impl Past for Before<'_, '_, '_, '_> {
+    fn copy(&self, entity: Entity) -> Option<Body<'_>> {
+        let Replay { live, physics, .. } = self.0;
+        let id = live.physics.body(entity)?.id;
+        physics.has_copy(id).then(|| physics.copy_of(id))
+    }
+
+    fn earlier(&self, actor: Entity) -> Option<Earlier<'_>> {
+        let (live, tick) = (self.0.live, self.1 - 1);
+        let (known, body) = (live.actors.get(actor).ok()?, live.physics.body(actor)?);
+        let simulated = self
+            .0
+            .results
+            .iter()
+            .find(|(outcome, _)| outcome.actor == actor && tick.since(outcome.from) >= 0);
+        let (state, rules) = match simulated {
+            Some((_, rules)) => (self.copy(actor)?.state(), rules.as_ref()),
+            None => (
+                live.where_was(body, tick),
+                known.steps.and_then(|steps| Some(&steps.at(tick)?.rules)),
+            ),
+        };
+        let meta = &known.buffer.until(self.1).meta;
+        let parent = meta.frame.filter(|_| meta.mode.is_attached());
+        Some(Earlier {
+            state,
+            rules,
+            attached_to: parent.and_then(|id| live.frames.proxies.get(id)),
+            is_controlled: meta.controller != 0,
+        })
+    }
 }
 
 impl<'a, 'w, 's> Replay<'a, 'w, 's> {
@@ -84,6 +149,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             set,
             physics,
             loads: default(),
+            seen: default(),
             results,
         }
     }
@@ -136,29 +202,69 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         let Some(scene) = self.physics.scene() else {
             return;
         };
+        let before = Before(self, tick);
+        let others = Others {
+            world,
+            live: live.physics.scene(),
+            past: Some(&before),
+        };
         let mut decided = Vec::new();
-        for (outcome, rules) in &mut self.results {
-            if let (Some(rules), true) = (rules, tick.since(outcome.from) > 0) {
+        for (index, (outcome, rules)) in self.results.iter().enumerate() {
+            if let Some(mut rules) = rules.clone().filter(|_| tick.since(outcome.from) > 0) {
                 let (actor, copy) = (outcome.actor, self.physics.copy_of(outcome.body));
                 let inputs = inputs_of(world, actor, tick);
                 let given = (world.get(actor) != Some(&Stepping::Stand)).then_some(&inputs);
-                let mut effects =
-                    run_rules(world, scene, (tick, None), (actor, copy), given, rules);
-                let (rules, events) = (rules.clone(), std::mem::take(&mut effects.events));
-                outcome.steps.push((
+                let effects = run_rules(
+                    others,
+                    scene,
+                    (tick, None),
+                    (actor, copy),
+                    given,
+                    &mut rules,
+                );
+                decided.push((
+                    index,
                     RulesStep {
                         tick,
                         inputs: inputs.values,
                         rules,
                     },
-                    events,
+                    effects,
                 ));
-                decided.push(effects);
             }
         }
-        decided
+        let reached = decided
             .iter()
-            .for_each(|effects| effects.apply(self.physics.bodies(), &mut self.loads));
+            .flat_map(|(.., effects)| effects.outreach.actors());
+        let ids: EntityHashMap<_> = reached
+            .filter_map(|other| Some((other, before.copy(other)?.id)))
+            .collect();
+        let find = |other| ids.get(&other).copied();
+        for (.., effects) in &decided {
+            effects.apply(self.physics.bodies(), &mut self.loads);
+        }
+        for (.., effects) in &decided {
+            effects.outreach.strike(self.physics.bodies(), find);
+            effects
+                .outreach
+                .join(self.physics.joints(), effects.id, find);
+        }
+        let launches: Vec<_> = decided
+            .iter()
+            .flat_map(|(.., effects)| effects.outreach.launches.clone())
+            .collect();
+        for (index, mut step, effects) in decided {
+            let (outcome, rules) = &mut self.results[index];
+            for &(_, velocity) in launches.iter().filter(|(actor, _)| *actor == outcome.actor) {
+                step.rules.motion.launch(velocity);
+            }
+            *rules = Some(step.rules.clone());
+            outcome
+                .links
+                .extend(effects.outreach.actors().map(|other| (other, tick)));
+            outcome.steps.push((step, effects.events));
+            self.seen.extend(effects.seen);
+        }
     }
 
     /// Steps one tick. With substeps, each obstacle moves over them as it does on the server.
@@ -177,6 +283,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
         self.physics
             .bodies()
             .unload(&mut self.loads, live.frames.step());
+        self.physics.joints().undo();
         for glide in glides {
             self.physics.bodies().end_glide(glide);
         }

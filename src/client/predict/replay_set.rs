@@ -14,12 +14,11 @@ use crate::client::proxy_state::MovedBy;
 use crate::core::clock::Tick;
 use crate::physics::body::{Body, BodyId};
 use crate::physics::flight::{ColliderId, Obstacle};
+use crate::simulation::context::SIGHT;
 
 /// Bodies up to this many contacts from a mispredicted one are simulated. Those beyond follow their
 /// history.
 const DEPTH: u8 = 2;
-/// How far from an actor's path its rules can query colliders in a replay, in metres.
-const SIGHT: f32 = 2.0;
 
 /// The bodies and colliders that one replay copies into its private physics world.
 #[derive(Debug, Default)]
@@ -64,6 +63,40 @@ impl ReplaySet {
         self.simulated.len() as u32 * self.ticks
     }
 
+    /// Adds a collider that rules look at. Returns whether it is new.
+    pub fn add_seen(&mut self, live: &Live, collider: ColliderId) -> bool {
+        let new = live
+            .physics
+            .scene()
+            .obstacle_of(collider)
+            .filter(|&obstacle| self.seen.insert(obstacle));
+        match new {
+            Some(Obstacle::Body(id)) => self.obstacles.push(id),
+            Some(Obstacle::Collider(id)) => self.scenery.push(id),
+            None => {}
+        }
+        new.is_some()
+    }
+
+    /// Adds an actor that rules act on after `tick`. Returns whether it is newly simulated.
+    pub fn add_reached(&mut self, live: &Live, actor: Entity, tick: Tick) -> bool {
+        let Some(body) = live.physics.body(actor) else {
+            return false;
+        };
+        let (was_simulated, was_copied) = (
+            self.simulates(body.id),
+            self.seen.contains(&Obstacle::Body(body.id)),
+        );
+        self.jointed.insert(body.id);
+        match start_from_history(live, body, tick) {
+            Some(start) => self.add(live, &start, 0),
+            None => self
+                .obstacles
+                .extend(self.seen.insert(Obstacle::Body(body.id)).then_some(body.id)),
+        }
+        !was_copied || !was_simulated && self.simulates(body.id)
+    }
+
     /// Adds a mispredicted body, and as much around it as the budget allows.
     pub fn add(&mut self, live: &Live, first: &Start, budget: u32) {
         let scene = live.physics.scene();
@@ -91,6 +124,18 @@ impl ReplaySet {
             if body.is_dynamic() || depth == 0 {
                 open.extend(scene.jointed_to(id).map(|other| (other.id, 0)));
             }
+            // So are an actor and those that its rules act on.
+            let linked = live
+                .links
+                .since(start.actor, first.tick.earlier(start.tick) + 1);
+            open.extend(linked.filter_map(|other| Some((live.physics.body(other)?.id, 0))));
+            let steps = live.actor(body).and_then(|actor| actor.steps);
+            for collider in steps
+                .into_iter()
+                .flat_map(|steps| steps.seen_since(start.tick))
+            {
+                self.add_seen(live, collider);
+            }
             // A sleeping body that is only in the way moves little, so the search stops at its
             // contacts.
             let is_inert = start.state.asleep && start.rules.is_none();
@@ -115,9 +160,11 @@ impl ReplaySet {
 
 /// The start state near `tick` of a body that was not mispredicted, if the client predicts it.
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
-    let actor = live
-        .actor(body)
-        .filter(|actor| actor.proxy.moved_by.predicts() && actor.proxy.behind == *live.behind)?;
+    let actor = live.actor(body).filter(|actor| {
+        actor.proxy.moved_by.predicts()
+            && (actor.proxy.behind == *live.behind
+                || actor.buffer.newest().asleep && actor.proxy.rest.disturbed.is_none())
+    })?;
     let (present, newest) = (live.present(), actor.buffer.newest());
     // The history is known to be right at the last received state, which may be after `tick`.
     let tick = tick

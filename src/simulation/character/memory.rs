@@ -15,6 +15,8 @@ use crate::wire::quantize::Thousandths;
 pub(crate) struct Memory {
     /// The level velocity of the ground that it left, which steering in the air adds to.
     pub drift: Thousandths,
+    /// Whether its rules act on another actor, and so must run on a client even while it rests.
+    pub reaches: bool,
     /// How far crouching has lowered its crown, in millimetres.
     pub lowered: u32,
     pub crouching: bool,

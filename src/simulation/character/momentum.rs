@@ -8,6 +8,7 @@ use super::advance::Support;
 use super::ground::Ground;
 use super::mover::{LIGHT, Mover};
 use super::surroundings::{Kind, Obstacle, SKIN, Stance};
+use crate::physics::tethers::Tether;
 use crate::physics::{
     body::Body,
     push::{Load, Push},
@@ -149,7 +150,11 @@ impl Mover<'_, '_> {
     pub fn pull_by_joints(&mut self, support: Support) -> Vec3 {
         let (mass, dt) = (self.character.mass, self.dt);
         let mut held_back = Vec3::ZERO;
-        for tether in self.context.physics.tethers(self.context.own.id, mass) {
+        let context = &*self.context;
+        let made = context.outreach.joints.iter().filter_map(|(other, joint)| {
+            Tether::new(&joint.raw, true, context.others.body(*other)?, mass)
+        });
+        for tether in Vec::from_iter(context.physics.tethers(context.own.id, mass).chain(made)) {
             let (other, anchor) = (tether.other, tether.anchor);
             let own = self.context.body.pose() * tether.own_anchor;
             // How the far anchor moves in the step, as seen from the near one.

@@ -18,7 +18,8 @@ use crate::support::{Prop, SERVER, Trail, add_game, seconds};
 const CLIENTS: usize = 3;
 const RANGE: f32 = 40.0;
 const USUAL_SEEDS: [u64; 8] = [4, 46, 109, 114, 169, 188, 196, 226];
-const CORRECTIONS: [Correction; 3] = [
+const CORRECTIONS: [Correction; 4] = [
+    Correction::Auto,
     Correction::Steer,
     Correction::Interpolate,
     Correction::Predict,

@@ -1,0 +1,60 @@
+//! Lending an actor's movement to the client that controls it.
+
+use bevy::prelude::*;
+
+use super::input::Sampled;
+use crate::core::settings::{Setting, SettingError, check};
+use crate::core::state::RigidBodyState;
+
+/// Lends an actor's movement to the client that it is [`ControlledBy`](crate::ControlledBy).
+///
+/// Insert it on the server. That client's own simulation, or whatever it writes to the `Transform`,
+/// then moves the actor, with no corrections. Replace `ControlledBy` to hand it on, and remove either
+/// to take it back. The client can put the actor anywhere that these limits allow, walls or not.
+#[derive(Component, Debug, Clone, Copy)]
+#[require(Sampled)]
+#[non_exhaustive]
+pub struct ClientAuthority {
+    /// The highest speed that the client may give it, in metres a second. Up to 400.
+    pub max_speed: f32,
+    /// The furthest that one state may be from where the server has the actor, in metres.
+    pub max_distance: f32,
+    /// The game's own test of each state, which is in the world.
+    pub check: fn(&World, Entity, &RigidBodyState) -> bool,
+}
+
+impl Default for ClientAuthority {
+    fn default() -> Self {
+        Self {
+            max_speed: 50.0,
+            max_distance: 8.0,
+            check: |_, _, _| true,
+        }
+    }
+}
+
+impl ClientAuthority {
+    /// The defaults, with some fields changed.
+    pub fn with(change: impl FnOnce(&mut Self)) -> Self {
+        let mut limits = Self::default();
+        change(&mut limits);
+        limits
+    }
+}
+
+impl Setting for ClientAuthority {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, max_speed in 0.0..=400.0, max_distance in 0.0..=1e6)
+    }
+}
+
+/// Triggered on the server when a lent actor's state fails its [`ClientAuthority`]. The actor is put
+/// back on its client.
+#[derive(EntityEvent, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct ClientStateRefused {
+    /// The actor.
+    pub entity: Entity,
+    /// What the client claimed.
+    pub state: RigidBodyState,
+}

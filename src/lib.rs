@@ -2,6 +2,7 @@
 #![doc = include_str!("../docs/guide/corrections.md")]
 #![doc = include_str!("../docs/guide/frames.md")]
 #![doc = include_str!("../docs/guide/characters.md")]
+#![doc = include_str!("../docs/guide/interacting.md")]
 #![doc = include_str!("../docs/guide/shooting.md")]
 #![doc = include_str!("../docs/guide/scale.md")]
 #![doc = include_str!("../docs/guide/entities.md")]

@@ -37,7 +37,10 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<Loads>()
         .init_resource::<StepJoints>()
         .init_resource::<links::Links>()
-        .add_systems(FixedFirst, links::expire.after(crate::core::clock::advance))
+        .add_systems(
+            FixedFirst,
+            links::expire.before(crate::core::clock::advance),
+        )
         .init_resource::<input_types::InputTypes>()
         .init_resource::<raised::RaisedEvents>()
         .init_resource::<raised::PosesBeforeStep>()

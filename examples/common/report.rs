@@ -172,7 +172,7 @@ fn describe(link: Link) -> String {
 }
 
 fn ticks(time: TickTime) -> f64 {
-    f64::from(time.tick.get()) + f64::from(time.fraction)
+    f64::from(time.tick.since(default())) + f64::from(time.fraction)
 }
 
 fn look(

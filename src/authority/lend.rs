@@ -17,12 +17,12 @@ use crate::wire::loan::{self, LOAN_KEY};
 
 /// For how long a plain actor keeps its velocity when no state arrives.
 const COAST: Duration = Duration::from_millis(100);
-/// A resting actor within this many metres of its claim is left asleep.
+/// A resting actor within this many metres of its claim is left to fall asleep.
 const IN_PLACE: f32 = 0.005;
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(mark::<Add, true>)
-        .add_observer(mark::<Remove, false>)
+    app.add_observer(mark::<Add>)
+        .add_observer(mark::<Remove>)
         .add_systems(
             FixedPreUpdate,
             apply_claims
@@ -32,23 +32,18 @@ pub(crate) fn plugin(app: &mut App) {
         );
 }
 
-fn mark<E: EntityEvent, const LENT: bool>(event: On<E, ClientAuthority>, mut commands: Commands) {
-    commands
-        .entity(event.event_target())
-        .queue_silenced(|mut actor: EntityWorldMut| {
-            let entity = actor.id();
-            actor.remove::<Claims>().world_scope(|world| {
-                with_param::<(ResMut<DirtyActors>, Query<&mut Gathered, Allow<Disabled>>), _>(
-                    world,
-                    |(mut dirty, mut actors)| {
-                        if let Ok(mut gathered) = actors.get_mut(entity) {
-                            gathered.meta.lent = LENT;
-                            dirty.add(entity, &mut gathered);
-                        }
-                    },
-                )
-            });
-        });
+/// Has the actor gathered, so that its record tells of the change.
+fn mark<E: EntityEvent>(
+    event: On<E, ClientAuthority>,
+    mut commands: Commands,
+    mut dirty: ResMut<DirtyActors>,
+    mut actors: Query<&mut Gathered, Allow<Disabled>>,
+) {
+    let actor = event.event_target();
+    commands.entity(actor).try_remove::<Claims>();
+    if let Ok(mut gathered) = actors.get_mut(actor) {
+        dirty.add(actor, &mut gathered);
+    }
 }
 
 /// What the server keeps of a lent actor's claims.
@@ -136,7 +131,10 @@ fn apply_claim(world: &mut World, actor: Entity) -> Option<()> {
                 (state.linear_velocity, state.angular_velocity),
                 Duration::ZERO,
             );
-            if !now.asleep || now.error(&state, 1.0) > IN_PLACE {
+            if claims.velocity != default()
+                || now.stopped().error(&state, 1.0) > IN_PLACE
+                || now.linear_velocity.length() > 0.1
+            {
                 place(world, actor, &state, is_simulated);
             }
         }

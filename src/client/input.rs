@@ -56,8 +56,8 @@ struct ActorQueue {
     outgoing: VecDeque<ExtraValues>,
     /// The inputs that wait for their tick, under an input delay.
     delayed: VecDeque<ExtraValues>,
-/// The latest input that was sampled.
-last: ExtraValues,
+    /// The latest input that was sampled.
+    last: ExtraValues,
 }
 
 impl InputQueue {
@@ -75,8 +75,9 @@ impl InputQueue {
     fn adjust_delay(&mut self, wanted: f32, spare: f32) {
         let error = wanted - self.delay as f32;
         // A message dates its inputs from the last, so one that is yet to be sent would shift too.
-let is_free = self.presses.back() != Some(&true) && !(self.unsent && self.pacing.is_urgent());
-if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
+        let is_free =
+            self.presses.back() != Some(&true) && !(self.unsent && self.pacing.is_urgent());
+        if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
             self.delay = self.delay.saturating_add_signed(error.signum() as isize);
         }
     }
@@ -124,7 +125,8 @@ if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
 impl ActorQueue {
     /// Takes this step's input, and returns the one from `delay` steps ago, unless that is zero.
     fn delay(&mut self, input: &ExtraValues, delay: usize) -> Option<ExtraValues> {
-        let last = std::mem::replace(&mut self.last, input.clone()); self.delayed.resize(delay, last);
+        let last = std::mem::replace(&mut self.last, input.clone());
+        self.delayed.resize(delay, last);
         let due = self.delayed.pop_front()?;
         self.delayed.push_back(input.clone());
         Some(due)

@@ -152,7 +152,10 @@ pub(crate) fn choose_stepping(
     settings: Res<CharacterSettings>,
 ) {
     for (proxy, buffer, &role, motion, mut stepping) in &mut actors {
-        let holds_on = buffer.newest().asleep && motion.is_some_and(|motion| motion.memory.reaches);
+        // The server is rightly silent about one that rests, though it holds something or was just pushed.
+        let holds_on = buffer.newest().asleep
+            && (proxy.rest.disturbed.is_some()
+                || motion.is_some_and(|motion| motion.memory.reaches));
         let silence = time.timestep() * clock.tick().since(proxy.last_update).unsigned_abs();
         let is_stale =
             role == NetRole::SimulatedProxy && silence > settings.max_extrapolation && !holds_on;

@@ -37,8 +37,7 @@ impl JointSet<'_> {
     }
 
     pub fn change(&mut self, JointId(handle): JointId, to: &GenericJoint) {
-        let is_driven = to.raw.motors.iter().any(|motor| motor.target_vel != 0.0);
-        if let Some(joint) = self.0.get_mut(handle, is_driven) {
+        if let Some(joint) = self.0.get_mut(handle, false) {
             self.1
                 .0
                 .push((handle, Some(std::mem::replace(&mut joint.data, to.raw))));
@@ -81,6 +80,12 @@ impl<'a> Scene<'a> {
                 (JointId(handle), other, GenericJoint { raw: joint.data })
             })
     }
+}
+
+/// Whether a change of motors would move bodies that are at rest.
+pub(crate) fn is_driven(usual: &GenericJoint, joint: &GenericJoint) -> bool {
+    let mut motors = usual.raw.motors.iter().zip(&joint.raw.motors);
+    motors.any(|(usual, motor)| motor.target_vel != 0.0 || motor.target_pos != usual.target_pos)
 }
 
 /// Whether Rapier can solve the joint.

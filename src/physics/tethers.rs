@@ -30,8 +30,17 @@ pub(crate) enum Pull {
 }
 
 impl<'a> Tether<'a> {
+    /// A joint that the pulled body's rules make, as its first body.
+    pub fn made(
+        joint: &bevy_rapier3d::prelude::GenericJoint,
+        other: Body<'a>,
+        mass: f32,
+    ) -> Option<Self> {
+        Self::new(&joint.raw, true, other, mass)
+    }
+
     /// `None` unless the joint is a rope, spring or pin. The pulled body has `mass` kilograms.
-    pub fn new(joint: &GenericJoint, is_first: bool, other: Body<'a>, mass: f32) -> Option<Self> {
+    fn new(joint: &GenericJoint, is_first: bool, other: Body<'a>, mass: f32) -> Option<Self> {
         let (own, far) = match is_first {
             true => (joint.local_frame1, joint.local_frame2),
             false => (joint.local_frame2, joint.local_frame1),

@@ -7,7 +7,7 @@ use super::{character::capsule::Character, context::MoveContext, others::OtherAc
 use super::{outreach::Strike, rules::MovementRules};
 use crate::actor::{extra_values::KeyOf, life::Pooled, net_actor::NetActor};
 use crate::core::{hierarchy::lineage, problems::ActorProblems};
-use crate::physics::step_joints::is_sound;
+use crate::physics::step_joints::{is_driven, is_sound};
 use crate::wire::codec;
 
 /// A replay looks this many metres further for actors, since they have moved on.
@@ -141,9 +141,7 @@ impl MoveContext<'_> {
         }
         if actor != self.entity && self.other(actor).is_some() {
             self.outreach.joints.push((actor, joint));
-            if self.others.is_dynamic(actor) {
-                self.wake(actor);
-            }
+            self.wake_body(actor);
         }
     }
 
@@ -157,7 +155,20 @@ impl MoveContext<'_> {
                 self.report_unsound();
             } else if joint != usual {
                 self.outreach.changed_joints.push((id, joint));
+                if is_driven(&usual, &joint) {
+                    other
+                        .entity()
+                        .into_iter()
+                        .chain([self.entity])
+                        .for_each(|end| self.wake_body(end));
+                }
             }
+        }
+    }
+
+    fn wake_body(&mut self, actor: Entity) {
+        if self.others.is_dynamic(actor) {
+            self.wake(actor);
         }
     }
 

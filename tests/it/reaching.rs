@@ -32,6 +32,7 @@ fn log(mut corrections: MessageReader<ActorCorrected>, mut all: ResMut<Corrected
 fn party(link: Link, extra: impl Fn(&mut App) + 'static) -> Game {
     let mut game = Game::with(link, move |app, _| {
         app.init_resource::<Corrected>().add_systems(Last, log);
+        Game::log_ticks(app);
         extra(app);
     });
     game.join();

@@ -18,6 +18,7 @@ use crate::actor::{life::Pooled, presence::TakenOut};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
 use crate::physics::{body::Body, live::Physics};
+use crate::simulation::loan::ClientAuthority;
 use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
 use crate::wire::rounding::{Centre, MAX_DISTANCE};
 use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
@@ -33,6 +34,7 @@ struct Actor {
     attachment: Option<&'static Attachment>,
     motion: Option<&'static CharacterMotion>,
     has_input: Has<Sampled>,
+    is_lent: Has<ClientAuthority>,
     is_disabled: Has<RigidBodyDisabled>,
     is_taken_out: Has<TakenOut>,
 }
@@ -129,6 +131,7 @@ impl Sources<'_, '_> {
         }
         (gathered.falling, gathered.has_rules) = (false, actor.has_input || actor.motion.is_some());
 
+        gathered.meta.lent = actor.is_lent;
         let extra_changed = std::mem::take(&mut gathered.extra_changed);
         let fresh = match carried {
             Some(carried) => self.of_carried(&actor, carried, gathered),

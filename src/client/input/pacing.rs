@@ -27,9 +27,11 @@ impl Pacing {
         self.copies_left[kind] = COPIES[kind];
     }
 
-    pub fn is_urgent(&self) -> bool { self.copies_left[0] > 0 }
+    pub fn is_urgent(&self) -> bool {
+        self.copies_left[0] > 0
+    }
 
-pub fn is_due(&self, now: Duration) -> bool {
+    pub fn is_due(&self, now: Duration) -> bool {
         let kind = self.copies_left.iter().position(|&left| left > 0);
         now >= self.sent_at + kind.map_or(MAX_QUIET, |kind| GAPS[kind])
     }

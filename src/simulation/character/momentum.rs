@@ -151,9 +151,10 @@ impl Mover<'_, '_> {
         let (mass, dt) = (self.character.mass, self.dt);
         let mut held_back = Vec3::ZERO;
         let context = &*self.context;
-        let made = context.outreach.joints.iter().filter_map(|(other, joint)| {
-            Tether::new(&joint.raw, true, context.others.body(*other)?, mass)
-        });
+        let made =
+            context.outreach.joints.iter().filter_map(|(other, joint)| {
+                Tether::made(joint, context.others.body(*other)?, mass)
+            });
         for tether in Vec::from_iter(context.physics.tethers(context.own.id, mass).chain(made)) {
             let (other, anchor) = (tether.other, tether.anchor);
             let own = self.context.body.pose() * tether.own_anchor;

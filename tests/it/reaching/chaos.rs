@@ -115,7 +115,7 @@ fn after_chaos_with_held_and_lent_things_every_client_matches_the_server() {
             if actor.contains::<Attachment>() {
                 actor.detach(Velocity::zero());
             }
-            actor.teleport(vec3(20.0 * index as f32, 1.5, 30.0), Quat::IDENTITY);
+            actor.teleport(vec3(12.0 * index as f32, 1.5, 30.0), Quat::IDENTITY);
         }
         game.run(8.0);
         for peer in [CLIENT, FRIEND] {

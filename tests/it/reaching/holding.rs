@@ -117,5 +117,9 @@ fn a_grab_without_its_plugin_is_reported() {
     let mut game = Game::new(Link::PERFECT);
     game.spawn_walker(Vec3::ZERO, Grab::default());
     let problems = game.world(SERVER).resource::<ActorProblems>();
-    assert!(problems.iter().any(|problem| problem.contains("GrabPlugin")));
+    assert!(
+        problems
+            .iter()
+            .any(|problem| problem.contains("GrabPlugin"))
+    );
 }

@@ -47,7 +47,20 @@ mod plugins;
 #[doc(inline)]
 pub use self::{prelude::*, wire::quantize};
 
-/// Everything that a game needs.
+/// Picking up, carrying and throwing. Games often have these names of their own, so they are not in the
+/// prelude.
+pub mod grab {
+    pub use crate::plugins::GrabPlugin;
+    pub use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip};
+}
+
+/// Ray-cast vehicles.
+pub mod vehicle {
+    pub use crate::presentation::wheels::WheelMesh;
+    pub use crate::simulation::vehicle::{Vehicle, VehicleWheel};
+}
+
+/// Everything that most games need.
 pub mod prelude {
     #[cfg(feature = "client")]
     pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, stats::SnapshotStats};
@@ -91,13 +104,12 @@ pub mod prelude {
         },
         diagnostics::{figures::ActorDiagnosticsPlugin, ranking::ActorRanking},
         physics::past::{RewindHit, Rewound},
-        plugins::{ActorPlugins, ActorSharedPlugin, GrabPlugin},
+        plugins::{ActorPlugins, ActorSharedPlugin},
         presentation::{
             ActorSmoothingPlugin,
             meshes::SmoothedMesh,
             time::{ActorAppeared, DrawnTime},
             values::DrawnValue,
-            wheels::WheelMesh,
         },
         simulation::{
             character::{
@@ -116,12 +128,10 @@ pub mod prelude {
             },
             context::{MoveContext, SurfaceHit},
             control::{ControlledBy, LocallyControlled},
-            grab::{Grab, GrabInput, Grabbable, Grip},
             input::ActorInput,
             loan::{ClientAuthority, ClientStateRefused},
             others::OtherActor,
             rules::{MovementRules, SharedForce},
-            vehicle::{Vehicle, VehicleWheel},
         },
     };
     #[cfg(feature = "server")]

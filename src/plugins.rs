@@ -45,7 +45,7 @@ impl PluginGroup for ActorPlugins {
     }
 }
 
-/// Makes [`Grab`](crate::Grab) work. Add it on every peer, after [`ActorPlugins`] and your own rules,
+/// Makes [`Grab`] work. Add it on every peer, after [`ActorPlugins`] and your own rules,
 /// so that the hand is where those have moved the holder.
 #[derive(Default)]
 pub struct GrabPlugin;

@@ -4,6 +4,7 @@ use std::f32::consts::PI;
 
 use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
+use bevy_replicon_actors::grab::{Grab, GrabInput, GrabPlugin, Grabbable};
 use bevy_replicon_actors::{
     prelude::*,
     testing::{Peer, STEP},

@@ -1,6 +1,7 @@
 //! Bots wander, and now and then jump, dash, pick something up or throw it.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::grab::GrabInput;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{common::players::Bot, runner::Actions, scene::ArenaScene};

@@ -1,6 +1,7 @@
 //! Getting into a car and out of it. Both answer at once, since rules decide them.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::grab::Grip;
 use bevy_replicon_actors::prelude::*;
 
 use crate::car::Car;

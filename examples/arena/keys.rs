@@ -1,6 +1,7 @@
 //! The arena's own keys. Presses are only ever set: the plugin clears each once it is applied.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::grab::GrabInput;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{

@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
+use bevy_replicon_actors::grab::Grabbable;
 use bevy_replicon_actors::prelude::*;
 
 use crate::{

@@ -57,7 +57,7 @@ impl common::Game for Arena {
             course::plugin,
             runner::plugin,
             car::plugin,
-            bevy_replicon_actors::GrabPlugin,
+            bevy_replicon_actors::grab::GrabPlugin,
             bots::plugin,
         ));
     }

@@ -1,6 +1,7 @@
 //! A player's character, and its dash: the game's own extension of the plugin's walking.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::grab::Grab;
 use bevy_replicon_actors::prelude::*;
 use serde::{Deserialize, Serialize};
 

@@ -4,6 +4,7 @@ use bevy::{platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::vehicle::WheelMesh;
 
 use crate::{
     car::Car,

@@ -2,6 +2,7 @@
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::vehicle::Vehicle;
 
 pub const CHASSIS: Vec3 = Vec3::new(1.7, 0.6, 3.0);
 pub const DENSITY: f32 = 20.0;

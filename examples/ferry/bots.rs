@@ -1,7 +1,7 @@
 //! A bot takes a free end of the pole, waits for a partner, and carries the load to its bay.
 
 use bevy::prelude::*;
-use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::grab::{GrabInput, Grip};
 
 use crate::{
     cargo::{BAY_RADIUS, HANDLES, Load},

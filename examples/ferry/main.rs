@@ -38,7 +38,7 @@ impl common::Game for Ferry {
             sailor::plugin,
             cargo::plugin,
             bots::plugin,
-            bevy_replicon_actors::GrabPlugin,
+            bevy_replicon_actors::grab::GrabPlugin,
         ));
     }
 

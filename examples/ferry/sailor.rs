@@ -3,6 +3,7 @@
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
+use bevy_replicon_actors::grab::Grab;
 use bevy_replicon_actors::{
     prelude::*,
     quantize::{pack_signed, unpack_signed},

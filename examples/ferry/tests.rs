@@ -1,6 +1,7 @@
 //! Crossings in virtual time, with a client at each end of the pole.
 
 use bevy::prelude::*;
+use bevy_replicon_actors::grab::{GrabInput, Grip};
 use bevy_replicon_actors::{
     prelude::*,
     testing::{Link, Peer, TestNet},

@@ -3,6 +3,7 @@
 use std::f32::consts::{FRAC_PI_2, FRAC_PI_4, SQRT_2, TAU};
 
 use bevy::{light::NotShadowCaster, prelude::*};
+use bevy_replicon_actors::grab::{GrabInput, Grip};
 use bevy_replicon_actors::prelude::*;
 
 use crate::{

@@ -4,6 +4,7 @@ use std::f32::consts::FRAC_PI_2;
 
 use bevy::{light::NotShadowCaster, prelude::*};
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::vehicle::WheelMesh;
 
 use crate::{
     ball::Ball,

@@ -28,7 +28,7 @@ const THROW_TIME: f32 = 0.25;
 
 /// Lets a character or a dynamic body pick up what is [`Grabbable`], as [`GrabInput`] says.
 ///
-/// It needs [`GrabPlugin`](crate::GrabPlugin). Insert it on the server; it replicates. The load stays
+/// It needs [`GrabPlugin`](crate::grab::GrabPlugin). Insert it on the server; it replicates. The load stays
 /// a dynamic body, so it collides. The view is a character's own, or else the body's rotation.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[reflect(Component)]
@@ -354,9 +354,11 @@ impl Grip {
             return Some(());
         }
 
+        // Several holders pull more gently, or the load would jerk at each difference in their stride.
+        let holders = (1 + rivals.len()) as f32;
         let (body, follow) = (
             context.others.any_body(load.entity)?,
-            FOLLOW.min(0.5 / step),
+            FOLLOW.min(0.5 / step) / holders,
         );
         let change = reach.velocity + (gap * follow).clamp_length_max(MAX_RATE)
             - velocity
@@ -366,7 +368,7 @@ impl Grip {
         let impulse = Some(response.inverse() * change)
             .filter(|impulse| impulse.is_finite())
             .unwrap_or(change * mass);
-        let impulse = (impulse / (1 + rivals.len()) as f32).clamp_length_max(grab.strength * step);
+        let impulse = (impulse / holders).clamp_length_max(grab.strength * step);
         context.push_at(load.entity, impulse, at);
         if context.own.is_dynamic() {
             context.apply_impulse(-impulse);

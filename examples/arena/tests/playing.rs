@@ -1,6 +1,7 @@
 //! What a player can do, from a client on a typical link.
 
 use bevy::ecs::component::Mutable;
+use bevy_replicon_actors::grab::{GrabInput, Grabbable};
 
 use super::*;
 use crate::{

@@ -1,6 +1,7 @@
 //! Holding, boarding and lending at random on a bad link, while players and things come and go.
 
 use bevy::ecs::entity_disabling::Disabled;
+use bevy_replicon_actors::grab::{Grab, GrabInput, GrabPlugin, Grabbable, Grip};
 use fastrand::Rng;
 
 use super::attaching::{self, Cart, Hands, Pedal};

@@ -1,6 +1,7 @@
 //! The ready-made grab.
 
 use super::*;
+use bevy_replicon_actors::grab::{Grab, GrabInput, GrabPlugin, Grabbable, Grip};
 
 const AHEAD: Vec3 = vec3(0.0, 0.5, -1.6);
 /// Where a default `Grab` at the origin holds a load.

@@ -1,6 +1,7 @@
 //! Cars on ray-cast wheels, and on wheels with motors.
 
 use super::*;
+use bevy_replicon_actors::vehicle::{Vehicle, WheelMesh};
 
 #[derive(Component, Serialize, Deserialize, Clone, Default)]
 struct Pedals(f32, f32);

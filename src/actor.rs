@@ -27,10 +27,10 @@ pub(crate) mod target;
 pub(crate) mod translate;
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
 
 use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
-use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
 /// Adds the systems that keep the hierarchy and the bodies in line with each actor.
@@ -43,7 +43,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(parented::refuse_cycle)
         .add_observer(adopt_colliders::<net_actor::NetActor>)
         .add_systems(
-            FixedPreUpdate,
+            Stage::BeforeStep,
             (
                 apply_attachment::apply_attachments,
                 parented::free_simulated,
@@ -52,21 +52,15 @@ pub(crate) fn plugin(app: &mut App) {
                 .in_set(ApplyAttachments),
         )
         .add_systems(
-            PostUpdate,
-            apply_attachment::apply_attachments
-                .after(CheckSettings)
-                .before(FindMoved),
+            Stage::AfterFrame,
+            apply_attachment::apply_attachments.before(FindMoved),
         )
         .add_systems(
-            FixedUpdate,
+            Stage::Correct,
             (
-                presence::take_out
-                    .after(PhysicsSet::SyncBackend)
-                    .before(ActorSystems::Correct),
-                parented::save_locals
-                    .after(ActorSystems::Correct)
-                    .before(PhysicsSet::StepSimulation),
-                parented::restore_locals.in_set(AfterWriteback),
+                presence::take_out.before(ActorSystems::Correct),
+                parented::save_locals.after(ActorSystems::Correct),
             ),
-        );
+        )
+        .add_systems(FixedUpdate, parented::restore_locals.in_set(AfterWriteback));
 }

@@ -47,7 +47,7 @@ pub(crate) mod view;
 pub(crate) mod walls;
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::{ActiveEvents, PhysicsSet, Sensor};
+use bevy_rapier3d::prelude::{ActiveEvents, Sensor};
 use bevy_replicon::prelude::*;
 
 use self::clock::slew::{self, ServerClock};
@@ -59,7 +59,8 @@ use crate::actor::{
     life::clear_at_end,
     protocol::{Channels, NextToBackend},
 };
-use crate::core::{sets::ActorSystems, settings::CheckSettings};
+use crate::core::sets::ActorSystems;
+use crate::core::stages::{Stage, runner};
 use crate::physics::{live::has_substeps, origin};
 use crate::presentation::{draw::RecordStep, time::DrawnSystems};
 use crate::simulation::sets::{NotePresses, StepSystems};
@@ -77,31 +78,31 @@ impl Plugin for ActorClientPlugin {
         }
         events::register::<Incident>(app);
         let connected = || in_state(ClientState::Connected);
-        let on_rep = || {
-            (
-                (despawn::note_mentions, despawn::restart_respawned).chain(),
-                (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
-                (receive::receive, requests::expire, life::stop_withheld).chain(),
-                predicted_spawn::resolve,
-                walls::limit_paths,
-                input::learn_roles,
-                proxy_state::choose_mover,
-                reparent::reparent,
-                proxy_state::keep_body_types,
-                on_rep::route,
-                lag::draw::begin,
-                on_rep::offer_extras,
-                relay::take_inputs,
-                joints::rebuild,
-            )
-                .chain()
-                .in_set(ActorSystems::OnRep)
-        };
+        let on_rep = (
+            (despawn::note_mentions, despawn::restart_respawned).chain(),
+            (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
+            (receive::receive, requests::expire, life::stop_withheld).chain(),
+            predicted_spawn::resolve,
+            walls::limit_paths,
+            input::learn_roles,
+            proxy_state::choose_mover,
+            reparent::reparent,
+            proxy_state::keep_body_types,
+            on_rep::route,
+            lag::draw::begin,
+            on_rep::offer_extras,
+            relay::take_inputs,
+            joints::rebuild,
+        )
+            .chain();
+        let mut run_on_rep =
+            || runner(app, &[Stage::CheckSettings, Stage::OnRep]).in_set(ActorSystems::OnRep);
+        let (each_frame, on_connecting) = (run_on_rep(), run_on_rep());
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
             .init_resource::<receive::AckState>()
             .init_resource::<ServerReport>()
-            .add_systems(Last, mismatch::watch.run_if(connected()))
+            .add_systems(Stage::FrameEnd, mismatch::watch.run_if(connected()))
             .init_resource::<input::InputQueue>()
             .init_resource::<timeline::Timeline>()
             .add_observer(life::note_spawn)
@@ -135,13 +136,12 @@ impl Plugin for ActorClientPlugin {
                 PreUpdate,
                 ActorSystems::OnRep
                     .after(ClientSystems::Receive)
-                    .after(CheckSettings)
                     .run_if(connected()),
             )
-            .configure_sets(PreUpdate, Unpack.in_set(ActorSystems::OnRep))
-            .add_systems(PreUpdate, on_rep().before(Unpack))
+            .add_systems(PreUpdate, each_frame)
+            .add_systems(Stage::OnRep, on_rep.before(Unpack))
             .add_systems(
-                FixedUpdate,
+                Stage::Correct,
                 (loan::sample, input::queue)
                     .chain()
                     .after(StepSystems::Sample)
@@ -153,7 +153,7 @@ impl Plugin for ActorClientPlugin {
                 OnEnter(ClientState::Connected),
                 ActorSystems::OnRep.after(ClientSystems::Receive),
             )
-            .add_systems(OnEnter(ClientState::Connected), on_rep())
+            .add_systems(OnEnter(ClientState::Connected), on_connecting)
             .add_systems(
                 RunFixedMainLoop,
                 (
@@ -168,18 +168,16 @@ impl Plugin for ActorClientPlugin {
                     .run_if(connected()),
             )
             .add_systems(
-                FixedFirst,
+                Stage::StepStart,
                 (
                     slew::restore_frame,
-                    timeline::advance
-                        .after(crate::core::clock::advance)
-                        .after(CheckSettings),
+                    timeline::advance.after(crate::core::clock::advance),
                 )
                     .chain()
                     .run_if(connected()),
             )
             .add_systems(
-                PostUpdate,
+                Stage::AfterFrame,
                 (
                     view::note_frame.after(NotePresses),
                     view::send_overrides.run_if(any_with_component::<LocallyControlled>),
@@ -188,8 +186,6 @@ impl Plugin for ActorClientPlugin {
                     level::ask,
                 )
                     .chain()
-                    .after(CheckSettings)
-                    .before(ClientSystems::Send)
                     .run_if(connected()),
             )
             .add_systems(
@@ -243,38 +239,38 @@ fn add_corrections(app: &mut App) {
         .init_resource::<predict::ReplayCost>()
         .add_observer(record_history::shift)
         .add_observer(rest::note_pushed)
-        .add_systems(First, predict::begin_frame)
+        .add_systems(Stage::FrameStart, predict::begin_frame)
         .add_systems(
-            FixedPreUpdate,
+            Stage::BeforeStep,
             (reparent::reparent, interpolate::follow_paths)
                 .chain()
                 .before(ApplyAttachments)
                 .run_if(connected()),
         )
         .add_systems(
-            FixedUpdate,
+            Stage::Correct,
             (rest::release, correct.chain().run_if(connected()))
                 .chain()
                 .in_set(StepSystems::Reconcile),
         )
         .add_systems(
-            FixedUpdate,
-            (
-                rest::lift_sleepers
-                    .after(StepSystems::Drive)
-                    .in_set(ActorSystems::Correct)
-                    .run_if(connected()),
-                (
-                    substeps::end.run_if(has_substeps),
-                    rest::restore_weight.run_if(connected()),
-                )
-                    .chain()
-                    .after(PhysicsSet::StepSimulation)
-                    .before(origin::settle),
-            ),
+            Stage::Correct,
+            rest::lift_sleepers
+                .after(StepSystems::Drive)
+                .in_set(ActorSystems::Correct)
+                .run_if(connected()),
         )
         .add_systems(
-            FixedPostUpdate,
+            Stage::AfterPhysics,
+            (
+                substeps::end.run_if(has_substeps),
+                rest::restore_weight.run_if(connected()),
+            )
+                .chain()
+                .before(origin::settle),
+        )
+        .add_systems(
+            Stage::AfterStep,
             (
                 lag::choose::find_movers,
                 lag::choose::choose_lags,

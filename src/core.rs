@@ -15,5 +15,6 @@ pub(crate) mod remote;
 pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod smoothing;
+pub(crate) mod stages;
 pub(crate) mod state;
 pub(crate) mod velocity_estimator;

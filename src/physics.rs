@@ -28,6 +28,7 @@ pub(crate) mod switch;
 pub(crate) mod sync;
 pub(crate) mod tethers;
 
+use crate::core::stages::Stage;
 use bevy::prelude::*;
 use bevy_rapier3d::{
     plugin::systems::{writeback_mass_properties, writeback_rigid_bodies},
@@ -49,28 +50,23 @@ pub(crate) fn plugin(app: &mut App) {
                 .before(sync::AfterWriteback),
         )
         .add_systems(
-            PostUpdate,
+            Stage::FrameEnd,
             (
                 sync::reapply_restored::<ColliderDisabled>,
                 sync::reapply_restored::<RigidBodyDisabled>,
-            )
-                .after(TransformSystems::Propagate),
+            ),
         )
         .add_systems(
-            FixedFirst,
+            Stage::StepStart,
             setup::keep_timestep.run_if(resource_exists::<setup::OurTimestep>),
         )
         .add_systems(
             FixedUpdate,
-            (
-                sync::mark_changed_trees
-                    .in_set(PhysicsSet::SyncBackend)
-                    .before(RapierTransformPropagateSet),
-                origin::settle
-                    .after(PhysicsSet::StepSimulation)
-                    .before(PhysicsSet::Writeback),
-            ),
+            sync::mark_changed_trees
+                .in_set(PhysicsSet::SyncBackend)
+                .before(RapierTransformPropagateSet),
         )
+        .add_systems(Stage::AfterPhysics, origin::settle)
         .configure_sets(
             FixedUpdate,
             sync::AfterWriteback

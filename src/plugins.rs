@@ -20,7 +20,9 @@ use crate::core::correction_settings::{
     InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
 };
 use crate::core::settings::Overrides;
-use crate::core::settings::{CheckSettings, add_setting};
+use crate::core::settings::add_setting;
+use crate::core::stages::{Stage, runner};
+
 use crate::core::{clock, problems};
 use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};
 use crate::physics::setup;
@@ -99,49 +101,29 @@ impl Plugin for ActorSharedPlugin {
                     }
                 },
             )
-            .add_systems(First, problems::keep_time.after(bevy::time::TimeSystems))
-            .add_systems(FixedFirst, (clock::advance, dirty::count_step))
-            .configure_sets(
-                FixedUpdate,
-                ActorSystems::Correct
-                    .after(PhysicsSet::SyncBackend)
-                    .before(PhysicsSet::StepSimulation),
-            )
-            .add_systems(FixedPostUpdate, dirty::find_moved.in_set(FindMoved))
-            .configure_sets(
-                FixedPostUpdate,
-                FindMoved
-                    .in_set(ActorSystems::PreReplication)
-                    .before(Pack)
-                    .before(Gather),
-            )
-            .add_systems(PostUpdate, dirty::find_moved.in_set(FindMoved))
-            .configure_sets(
-                PostUpdate,
-                (
-                    CheckSettings,
-                    FindMoved,
-                    ActorSystems::PreReplication,
-                    ActorSystems::Smooth,
-                    TransformSystems::Propagate,
-                )
-                    .chain(),
-            )
+            .add_systems(Stage::FrameStart, problems::keep_time)
+            .add_systems(Stage::StepStart, (clock::advance, dirty::count_step))
             .add_systems(
-                Last,
+                Stage::FrameEnd,
                 (meshes::check_meshes, setup::check_contexts::<NetActor>),
             )
             .add_plugins((
+                add_stages,
                 crate::physics::plugin,
                 life::plugin,
                 time::plugin,
                 actor::plugin,
             ));
-        #[cfg(feature = "server")]
-        app.configure_sets(
-            PostUpdate,
-            ActorSystems::PreReplication.before(ServerSystems::Send),
-        );
+        for stage in [Stage::AfterStep, Stage::AfterFrame] {
+            app.add_systems(stage, dirty::find_moved.in_set(FindMoved))
+                .configure_sets(
+                    stage,
+                    FindMoved
+                        .in_set(ActorSystems::PreReplication)
+                        .before(Pack)
+                        .before(Gather),
+                );
+        }
 
         if app.is_plugin_added::<RepliconSharedPlugin>() {
             app.add_plugins((
@@ -162,4 +144,58 @@ impl Plugin for ActorSharedPlugin {
             });
         }
     }
+}
+
+/// Runs the stages that every peer has from Bevy's schedules.
+fn add_stages(app: &mut App) {
+    let run = runner(app, &[Stage::FrameStart]);
+    app.add_systems(First, run.after(bevy::time::TimeSystems));
+    let run = runner(app, &[Stage::CheckSettings, Stage::StepStart]);
+    app.add_systems(FixedFirst, run);
+    let run = runner(app, &[Stage::BeforeStep]);
+    app.add_systems(FixedPreUpdate, run);
+    let run = runner(app, &[Stage::Correct]);
+    app.add_systems(FixedUpdate, run.in_set(ActorSystems::Correct));
+    let run = runner(app, &[Stage::AfterPhysics]);
+    app.add_systems(
+        FixedUpdate,
+        run.after(PhysicsSet::StepSimulation)
+            .before(PhysicsSet::Writeback),
+    );
+    let run = runner(app, &[Stage::AfterStep]);
+    app.add_systems(FixedPostUpdate, run.in_set(ActorSystems::PreReplication));
+    let run = runner(app, &[Stage::StepEnd]);
+    app.add_systems(FixedLast, run);
+    let run = runner(app, &[Stage::CheckSettings, Stage::AfterFrame]);
+    app.add_systems(PostUpdate, run.in_set(ActorSystems::PreReplication));
+    let run = runner(app, &[Stage::Smooth]);
+    app.add_systems(PostUpdate, run.in_set(ActorSystems::Smooth));
+    let run = runner(app, &[Stage::FrameEnd]);
+    app.add_systems(Last, run);
+
+    app.configure_sets(
+        FixedUpdate,
+        ActorSystems::Correct
+            .after(PhysicsSet::SyncBackend)
+            .before(PhysicsSet::StepSimulation),
+    )
+    .configure_sets(
+        PostUpdate,
+        (
+            ActorSystems::PreReplication,
+            ActorSystems::Smooth,
+            TransformSystems::Propagate,
+        )
+            .chain(),
+    );
+    #[cfg(feature = "server")]
+    app.configure_sets(
+        PostUpdate,
+        ActorSystems::PreReplication.before(ServerSystems::Send),
+    );
+    #[cfg(feature = "client")]
+    app.configure_sets(
+        PostUpdate,
+        ActorSystems::PreReplication.before(ClientSystems::Send),
+    );
 }

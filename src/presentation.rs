@@ -11,6 +11,7 @@ pub(crate) mod wheels;
 use bevy::prelude::*;
 
 use crate::core::settings::Overrides;
+use crate::core::stages::Stage;
 use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
 use crate::simulation::character::motion::CharacterMotion;
 
@@ -27,18 +28,16 @@ impl Plugin for ActorSmoothingPlugin {
         values::register(app, CharacterMotion::blend);
         app.init_resource::<meshes::Offsets>()
             .init_resource::<draw::Active>()
-            .add_systems(First, meshes::remove_offsets)
+            .add_systems(Stage::FrameStart, meshes::remove_offsets)
             .add_systems(
-                FixedPostUpdate,
+                Stage::AfterStep,
                 draw::record_step
                     .in_set(draw::RecordStep)
                     .after(ActorSystems::PreReplication),
             )
             .add_systems(
-                PostUpdate,
-                (draw::draw, meshes::add_offsets, wheels::pose_wheels)
-                    .chain()
-                    .in_set(ActorSystems::Smooth),
+                Stage::Smooth,
+                (draw::draw, meshes::add_offsets, wheels::pose_wheels).chain(),
             );
     }
 }

@@ -53,7 +53,8 @@ use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, s
 use crate::authority::gather::Gather;
 use crate::core::sets::ActorSystems;
 use crate::core::settings::Overrides;
-use crate::core::settings::{CheckSettings, add_setting};
+use crate::core::settings::add_setting;
+use crate::core::stages::{Stage, runner};
 use crate::simulation::sets::ApplyArrived;
 use crate::simulation::{character::events::Incident, control::ControlledBy};
 
@@ -94,17 +95,9 @@ impl Plugin for ActorServerPlugin {
             .add_observer(presence::pause)
             .add_observer(presence::resume)
             .add_systems(PreStartup, presence::claim_bits.ambiguous_with_all())
-            .configure_sets(
-                PostUpdate,
-                SetVisibility
-                    .after(ActorSystems::PreReplication)
-                    .after(ServerSystems::IncrementTick)
-                    .before(ActorSystems::Smooth)
-                    .before(ServerSystems::Send)
-                    .run_if(resource_changed::<ServerTick>),
-            )
+            .add_plugins(add_stages)
             .add_systems(
-                FixedPreUpdate,
+                Stage::BeforeStep,
                 (input::assign, news::collect_inputs, input::take_due)
                     .chain()
                     .after(ApplyAttachments)
@@ -112,24 +105,19 @@ impl Plugin for ActorServerPlugin {
                     .run_if(running()),
             )
             .add_systems(
-                PreUpdate,
+                Stage::Receive,
                 (
                     connection::receive,
                     input::receive_overrides,
-                    // No peer runs both sides at once.
-                    (level::receive_queries, level::answer)
-                        .chain()
-                        .ambiguous_with(ActorSystems::OnRep),
+                    level::receive_queries,
+                    level::answer,
                     metering::refill,
                     register::free_expired,
                 )
-                    .chain()
-                    .after(CheckSettings)
-                    .after(ServerSystems::Receive)
-                    .run_if(running()),
+                    .chain(),
             )
             .add_systems(
-                FixedPostUpdate,
+                Stage::AfterStep,
                 (
                     send::advance_timer,
                     register::pack,
@@ -141,30 +129,53 @@ impl Plugin for ActorServerPlugin {
                     .run_if(running()),
             )
             .add_systems(
-                PostUpdate,
+                Stage::AfterFrame,
                 (
-                    (
-                        (register::register_new, presence::mark_lasting),
-                        joints::mirror_joints,
-                    )
-                        .chain()
-                        .after(Gather)
-                        .in_set(ActorSystems::PreReplication),
-                    (relevancy::find_viewers, relevancy::show_relevant)
-                        .chain()
-                        .in_set(SetVisibility),
-                    (
-                        (references::tie_named, references::hold_messages)
-                            .chain()
-                            .run_if(resource_changed::<ServerTick>),
-                        visibility::note_appearances,
-                        metering::meter_others,
-                    )
-                        .chain()
-                        .in_set(NextToBackend),
+                    (register::register_new, presence::mark_lasting),
+                    joints::mirror_joints,
                 )
+                    .chain()
+                    .after(Gather)
+                    .in_set(ActorSystems::PreReplication)
                     .run_if(running()),
+            )
+            .add_systems(
+                Stage::SetVisibility,
+                (relevancy::find_viewers, relevancy::show_relevant)
+                    .chain()
+                    .in_set(SetVisibility)
+                    .run_if(running()),
+            )
+            .add_systems(
+                Stage::AfterSend,
+                (
+                    (references::tie_named, references::hold_messages)
+                        .chain()
+                        .run_if(resource_changed::<ServerTick>),
+                    visibility::note_appearances,
+                    metering::meter_others,
+                )
+                    .chain(),
             )
             .add_systems(OnExit(ServerState::Running), register::unregister_all);
     }
+}
+
+/// Runs the server's own stages from Bevy's schedules.
+fn add_stages(app: &mut App) {
+    let running = || in_state(ServerState::Running);
+    let run = runner(app, &[Stage::CheckSettings, Stage::Receive]);
+    app.add_systems(
+        PreUpdate,
+        run.after(ServerSystems::Receive).run_if(running()),
+    );
+    let run = runner(app, &[Stage::SetVisibility])
+        .after(ActorSystems::PreReplication)
+        .after(ServerSystems::IncrementTick)
+        .before(ActorSystems::Smooth)
+        .before(ServerSystems::Send)
+        .run_if(resource_changed::<ServerTick>);
+    app.add_systems(PostUpdate, run);
+    let run = runner(app, &[Stage::AfterSend]);
+    app.add_systems(PostUpdate, run.in_set(NextToBackend).run_if(running()));
 }

@@ -29,6 +29,7 @@ use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
 use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
 use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 use crate::physics::step_joints::StepJoints;
 use crate::physics::{origin, push::Loads, sync::AfterWriteback};
 
@@ -38,7 +39,7 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<StepJoints>()
         .init_resource::<links::Links>()
         .add_systems(
-            FixedFirst,
+            Stage::StepStart,
             links::expire.before(crate::core::clock::advance),
         )
         .init_resource::<input_types::InputTypes>()
@@ -46,14 +47,17 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<raised::PosesBeforeStep>()
         .add_observer(control::mark_local)
         .add_observer(control::unmark_local)
-        .configure_sets(FixedPreUpdate, ApplyArrived.after(ApplyAttachments))
-        .configure_sets(PostUpdate, NotePresses.after(ActorSystems::PreReplication))
+        .configure_sets(Stage::BeforeStep, ApplyArrived.after(ApplyAttachments))
+        .configure_sets(
+            Stage::AfterFrame,
+            NotePresses.after(ActorSystems::PreReplication),
+        )
         .add_systems(
-            FixedPostUpdate,
+            Stage::AfterStep,
             sampling::share_inputs.in_set(Pack).ambiguous_with(Pack),
         )
         .configure_sets(
-            FixedUpdate,
+            Stage::Correct,
             (
                 StepSystems::Sample,
                 StepSystems::Reconcile,
@@ -63,7 +67,7 @@ pub(crate) fn plugin(app: &mut App) {
                 .in_set(ActorSystems::Correct),
         )
         .add_systems(
-            FixedUpdate,
+            Stage::Correct,
             (
                 step::run_live_step.run_if(any_with_component::<StepHistory>),
                 raised::save_poses.run_if(raised::any_raised),
@@ -72,11 +76,10 @@ pub(crate) fn plugin(app: &mut App) {
                 .in_set(StepSystems::Drive),
         )
         .add_systems(
-            FixedUpdate,
+            Stage::AfterPhysics,
             (step::unload, step::undo_joints)
                 .chain()
                 .after(origin::settle)
-                .before(PhysicsSet::Writeback)
                 .run_if(|loads: Res<Loads>, joints: Res<StepJoints>| {
                     !loads.is_empty() || !joints.is_empty()
                 }),

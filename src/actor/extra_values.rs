@@ -17,6 +17,7 @@ use super::{dirty::DirtyActors, gathered::Gathered, sendable};
 use crate::core::problems;
 use crate::core::problems::ActorProblems;
 use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 use crate::wire::codec;
 use crate::wire::codec::MAX_VALUE;
 use crate::wire::extra_values::ExtraValues;
@@ -96,10 +97,10 @@ impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraVal
 pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
     let key = claim_key::<C>(app)?;
     let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
-    app.add_systems(FixedPostUpdate, pack())
-        .add_systems(PostUpdate, pack())
+    app.add_systems(Stage::AfterStep, pack())
+        .add_systems(Stage::AfterFrame, pack())
         .add_systems(
-            PreUpdate,
+            Stage::OnRep,
             unpack::<C, PREDICTED>.in_set(Unpack).ambiguous_with(Unpack),
         )
         .add_observer(withdraw::<C>);
@@ -111,8 +112,8 @@ pub(crate) fn plugin(app: &mut App) {
         Pack.in_set(ActorSystems::PreReplication)
             .run_if(in_state(ClientState::Disconnected))
     };
-    app.configure_sets(FixedPostUpdate, pack())
-        .configure_sets(PostUpdate, pack());
+    app.configure_sets(Stage::AfterStep, pack())
+        .configure_sets(Stage::AfterFrame, pack());
 }
 
 fn pack<C: ExtraValue>(

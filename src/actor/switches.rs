@@ -8,7 +8,8 @@ use super::extra_values::{self, Unpack};
 use super::{attachment::Attachment, net_actor::NetActor, set_pose::PoseWriter};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::remote::Remote;
-use crate::core::{param::with_param, problems, sets::ActorSystems};
+use crate::core::stages::Stage;
+use crate::core::{param::with_param, problems};
 
 /// How many of an actor's colliders have a bit.
 const MAX_COLLIDERS: usize = 63;
@@ -26,10 +27,9 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(queue_read::<Remove, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Add, NetActor>)
         .add_systems(
-            PreUpdate,
+            Stage::OnRep,
             mirror
                 .after(Unpack)
-                .in_set(ActorSystems::OnRep)
                 .run_if(any_with_component::<SwitchedOff>),
         );
 }

@@ -14,13 +14,14 @@ use crate::actor::{
     net_actor::NetActor, smoother::Smoother,
 };
 use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 use crate::physics::{live::Physics, sync::Reshaped};
 use crate::wire::state::Mode;
 
 pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
     app.add_systems(
-        FixedPostUpdate,
+        Stage::AfterStep,
         (
             remeasure,
             after_step,
@@ -31,13 +32,16 @@ pub(crate) fn plugin(app: &mut App) {
             .in_set(Gather)
             .run_if(authority()),
     )
-    .add_systems(PostUpdate, after_frame.in_set(Gather).run_if(authority()))
+    .add_systems(
+        Stage::AfterFrame,
+        after_frame.in_set(Gather).run_if(authority()),
+    )
     .configure_sets(
-        FixedPostUpdate,
+        Stage::AfterStep,
         Gather.in_set(ActorSystems::PreReplication).after(Pack),
     )
     .configure_sets(
-        PostUpdate,
+        Stage::AfterFrame,
         Gather.in_set(ActorSystems::PreReplication).after(Pack),
     );
 }

@@ -7,6 +7,7 @@ use bevy_rapier3d::prelude::Velocity;
 
 use crate::actor::{attachment::Attachment, dirty::DirtyActors, gathered::Gathered};
 use crate::actor::{origin::WorldOrigin, set_pose::PoseWriter};
+use crate::core::stages::Stage;
 use crate::core::{
     param::with_param, problems::ActorProblems, settings::Setting, state::RigidBodyState,
 };
@@ -24,7 +25,7 @@ pub(crate) fn plugin(app: &mut App) {
     app.add_observer(mark::<Add>)
         .add_observer(mark::<Remove>)
         .add_systems(
-            FixedPreUpdate,
+            Stage::BeforeStep,
             apply_claims
                 .in_set(ApplyArrived)
                 .ambiguous_with_all()

@@ -10,6 +10,7 @@ use bevy::prelude::*;
 use self::settings::RewindSettings;
 use super::gather::Gather;
 use crate::core::settings::Overrides;
+use crate::core::stages::Stage;
 use crate::core::{sets::ActorSystems, settings::add_setting};
 
 pub(crate) fn plugin(app: &mut App) {
@@ -19,7 +20,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(history::shift)
         .add_observer(history::note_size)
         .add_systems(
-            FixedPostUpdate,
+            Stage::AfterStep,
             history::record
                 .after(Gather)
                 .in_set(ActorSystems::PreReplication)

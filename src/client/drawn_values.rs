@@ -7,26 +7,19 @@ use serde::de::DeserializeOwned;
 use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::actor::translate::translated;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
-use crate::core::{clock::TickTime, correction::Correction, sets::ActorSystems};
+use crate::core::stages::Stage;
+use crate::core::{clock::TickTime, correction::Correction};
 use crate::presentation::time::DrawnTime;
 use crate::presentation::values::{Blend, BlendSteps, DrawnValue};
 use crate::simulation::{character::motion::CharacterMotion, history::StepHistory};
 use crate::wire::codec;
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_systems(
-        PostUpdate,
-        blend_motion.after(BlendSteps).in_set(ActorSystems::Smooth),
-    );
+    app.add_systems(Stage::Smooth, blend_motion.after(BlendSteps));
 }
 
 pub(crate) fn register<C: Component + DeserializeOwned>(app: &mut App) {
-    app.add_systems(
-        PostUpdate,
-        blend_records::<C>
-            .after(BlendSteps)
-            .in_set(ActorSystems::Smooth),
-    );
+    app.add_systems(Stage::Smooth, blend_records::<C>.after(BlendSteps));
 }
 
 /// The actor's drawn time, or if that is earlier, the latest that lies between received states.

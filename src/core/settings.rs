@@ -6,6 +6,7 @@ use bevy::{ecs::component::Mutable, prelude::*, reflect::GetTypeRegistration};
 use bevy_replicon::prelude::ConnectedClient;
 
 use super::problems::ActorProblems;
+use crate::core::stages::Stage;
 
 /// Settings whose values have a range.
 ///
@@ -92,10 +93,6 @@ pub(crate) fn or_shared<'a, S: Send + Sync>(
     own.map_or(shared, |own| &own.0)
 }
 
-/// Runs before anything that reads a setting.
-#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct CheckSettings;
-
 /// Where a setting's [`ActorOverride`] has an effect.
 #[derive(Clone, Copy)]
 pub(crate) enum Overrides {
@@ -109,11 +106,6 @@ pub(crate) fn add_setting<S>(app: &mut App, overrides: Overrides)
 where
     S: Setting + Resource<Mutability = Mutable> + GetTypeRegistration + Default + Clone,
 {
-    let guard = || {
-        refuse_bad::<S>
-            .in_set(CheckSettings)
-            .ambiguous_with(CheckSettings)
-    };
     app.init_resource::<S>()
         .init_resource::<LastGood<S>>()
         .register_type::<S>()
@@ -138,9 +130,7 @@ where
                 });
             },
         )
-        .add_systems(PreUpdate, guard())
-        .add_systems(FixedFirst, guard())
-        .add_systems(PostUpdate, guard());
+        .add_systems(Stage::CheckSettings, refuse_bad::<S>.ambiguous_with_all());
 }
 
 #[derive(Resource, Default)]

@@ -2,7 +2,7 @@
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 
-use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 
 /// An actor's `C` as it should be shown in this frame, for cameras and animation. Read it after
 /// [`Smooth`](crate::ActorSystems::Smooth).
@@ -37,13 +37,8 @@ pub(crate) fn register<C: Component + Clone>(app: &mut App, blend: fn(&C, &C, f3
             .add_observer(|remove: On<Remove, C>, mut commands: Commands| {
                 commands.entity(remove.entity).try_remove::<DrawnValue<C>>();
             })
-            .add_systems(FixedLast, record_step::<C>)
-            .add_systems(
-                PostUpdate,
-                blend_steps::<C>
-                    .in_set(BlendSteps)
-                    .in_set(ActorSystems::Smooth),
-            );
+            .add_systems(Stage::StepEnd, record_step::<C>)
+            .add_systems(Stage::Smooth, blend_steps::<C>.in_set(BlendSteps));
     }
     is_new
 }

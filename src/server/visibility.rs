@@ -27,6 +27,7 @@ use super::{connection::Connection, registry::ActorRegistry};
 use crate::actor::spawn::{Appeared, Spawn};
 use crate::actor::{gathered::Gathered, joints::Joints, presence::Lasting};
 use crate::core::problems;
+use crate::core::stages::Stage;
 
 /// What decides whether the game lets a client have an actor's movement. Replicon does not tell
 /// what a filter hides, so every filter not listed here is assumed to hide the whole entity.
@@ -83,7 +84,7 @@ pub(crate) fn declare_component_only<F: VisibilityFilter>(app: &mut App) {
     if matches!(scope, VisibilityScope::AllExcept(_)) {
         let wider = claim_bit::<WithMovement<F::Scope>>(world, F::LIFETIME);
         app.add_systems(
-            PostUpdate,
+            Stage::SetVisibility,
             widen::<F>(bit, wider)
                 .in_set(SetVisibility)
                 .ambiguous_with(SetVisibility),

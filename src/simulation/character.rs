@@ -37,6 +37,7 @@ use super::sampling;
 use crate::actor::extra_values::{Pack, Unpack};
 use crate::actor::{apply_attachment::ApplyAttachments, dirty::FindMoved, extra_values};
 use crate::core::sets::ActorSystems;
+use crate::core::stages::Stage;
 
 pub(crate) fn plugin(app: &mut App) {
     sampling::relay::<CharacterInput>(app, input::is_abrupt);
@@ -60,13 +61,13 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(motion::halt)
         .add_observer(motion::leave_base)
         .add_systems(
-            FixedPreUpdate,
+            Stage::BeforeStep,
             (fit_capsules, abilities::check_abilities).after(ApplyAttachments),
         )
-        .add_systems(FixedPostUpdate, pack())
-        .add_systems(PostUpdate, pack())
+        .add_systems(Stage::AfterStep, pack())
+        .add_systems(Stage::AfterFrame, pack())
         .add_systems(
-            PreUpdate,
+            Stage::OnRep,
             replicate::unpack.in_set(Unpack).ambiguous_with(Unpack),
         );
 }

@@ -14,6 +14,7 @@ use crate::actor::extra_values::{KeyOf, Received, Unpack};
 use crate::actor::translate::translated;
 use crate::actor::{dirty::DirtyActors, extra_values, gathered::Gathered, sendable};
 use crate::core::problems::ActorProblems;
+use crate::core::stages::Stage;
 use crate::wire::codec::MAX_VALUE;
 use crate::wire::{codec, extra_values::ExtraValues, inputs::MAX_INPUT_BYTES};
 
@@ -29,26 +30,26 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
         .add::<I>(key);
     let _ = app.try_register_required_components::<I, Sampled>();
     app.add_systems(
-        FixedPreUpdate,
+        Stage::BeforeStep,
         apply_arrived::<I>
             .in_set(ApplyArrived)
             .ambiguous_with(ApplyArrived),
     )
     .add_systems(
-        FixedUpdate,
+        Stage::Correct,
         sample::<I>
             .in_set(StepSystems::Sample)
             .ambiguous_with(StepSystems::Sample),
     )
-    .add_systems(FixedLast, clear_presses::<I>)
+    .add_systems(Stage::StepEnd, clear_presses::<I>)
     .add_systems(
-        PostUpdate,
+        Stage::AfterFrame,
         note_presses::<I>
             .in_set(NotePresses)
             .ambiguous_with(NotePresses),
     )
     .add_systems(
-        PreUpdate,
+        Stage::OnRep,
         follow_others::<I>.in_set(Unpack).ambiguous_with(Unpack),
     )
     .add_observer(let_go::<Discard, ControlledBy, I>)

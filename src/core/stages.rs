@@ -1,0 +1,61 @@
+//! The schedules that hold the crate's systems.
+//!
+//! Most of the systems take a microsecond or two, and Bevy's multi-threaded executor takes several
+//! times that to hand one to a thread. So they run in schedules of their own, one after another on
+//! one thread, and the game's schedules hold one system for each. Those with much to do divide it
+//! among the threads themselves.
+
+use bevy::{
+    ecs::schedule::{ScheduleConfigs, ScheduleLabel, SingleThreadedExecutor},
+    ecs::system::ScheduleSystem,
+    prelude::*,
+};
+
+/// In the order of a frame. `plugins.rs`, `server.rs` and `client.rs` say where each runs.
+#[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Stage {
+    FrameStart,
+    /// Runs before each stage that is the first to read a setting after a game may have changed it.
+    CheckSettings,
+    /// The server reads what clients sent.
+    #[cfg(feature = "server")]
+    Receive,
+    /// A client reads what the server sent.
+    OnRep,
+    StepStart,
+    /// Before the game's systems of a step.
+    BeforeStep,
+    /// Just before Rapier steps.
+    Correct,
+    /// Just after, and before it writes transforms back.
+    AfterPhysics,
+    /// Gathers and sends what the step did.
+    AfterStep,
+    StepEnd,
+    /// Gathers what the game did outside of steps, and sends a client's input.
+    AfterFrame,
+    /// The server decides what each client holds.
+    #[cfg(feature = "server")]
+    SetVisibility,
+    /// Replicon has written the server's messages, and the backend has yet to send them.
+    #[cfg(feature = "server")]
+    AfterSend,
+    Smooth,
+    FrameEnd,
+}
+
+/// Returns the system that runs `stages`, in order.
+pub(crate) fn runner(app: &mut App, stages: &'static [Stage]) -> ScheduleConfigs<ScheduleSystem> {
+    for &stage in stages {
+        app.edit_schedule(stage, |schedule| {
+            schedule.set_executor(SingleThreadedExecutor::new());
+        });
+    }
+    let run_stages = move |world: &mut World| {
+        for &stage in stages {
+            world.run_schedule(stage);
+        }
+    };
+    // It borrows the whole world, so Bevy would report it against every system of a game.
+    run_stages.ambiguous_with_all()
+}

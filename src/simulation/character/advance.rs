@@ -14,6 +14,8 @@ use crate::wire::quantize::Thousandths;
 
 /// How fast overlapping characters each move apart, in metres a second.
 const PARTING_SPEED: f32 = 2.0;
+/// The gap at which they stop. The push fades to nothing there, so rounding cannot set it off again.
+const PARTED: f32 = SKIN / 2.0;
 /// The slowest impact that is a hit, in metres a second.
 const HIT_SPEED: f32 = 1.0;
 
@@ -112,12 +114,12 @@ impl<'a> Mover<'_, 'a> {
             .filter(|obstacle| obstacle.kind == Kind::Character);
         let pushes = others.filter_map(|other| {
             let gap = Some(self.near.gap(other, self.position(), 0.0))
-                .filter(|gap| gap.distance < 0.0)?;
+                .filter(|gap| gap.distance < PARTED)?;
             let way = self
                 .level(gap.normal)
                 .try_normalize()
                 .or_else(|| self.way_apart(other.piece.entity?))?;
-            Some(way * (SKIN - gap.distance) / 2.0)
+            Some(way * (PARTED - gap.distance) / 2.0)
         });
         pushes
             .sum::<Vec3>()

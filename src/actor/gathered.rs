@@ -24,7 +24,8 @@ pub(crate) struct Gathered {
     pub extra_changed: bool,
     /// The latest pose that lag compensation recorded. Boxed, since it records only for remote players.
     pub last_sample: Option<Box<PoseSample>>,
-    /// Whether input or movement rules drive the actor, so that its path cannot be extrapolated.
+    /// Whether input or rules, its own or a holder's, drive the actor, so that its path cannot be
+    /// extrapolated.
     pub has_rules: bool,
     /// How far the actor extends from its origin.
     pub reach: f32,

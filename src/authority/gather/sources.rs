@@ -18,6 +18,7 @@ use crate::actor::{life::Pooled, presence::TakenOut};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
 use crate::physics::{body::Body, live::Physics};
+use crate::simulation::links::Links;
 use crate::simulation::loan::ClientAuthority;
 use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
 use crate::wire::rounding::{Centre, MAX_DISTANCE};
@@ -53,6 +54,7 @@ pub(crate) struct Sources<'w, 's> {
     pub time: Res<'w, Time<Fixed>>,
     clock: Res<'w, ActorClock>,
     origin: Res<'w, WorldOrigin>,
+    links: Res<'w, Links>,
     problems: Res<'w, ActorProblems>,
     pub physics: Option<Physics<'w, 's>>,
     hierarchy: Hierarchy<'w, 's>,
@@ -129,7 +131,13 @@ impl Sources<'_, '_> {
         if starts_anew {
             (gathered.estimator, gathered.ready) = (default(), true);
         }
-        (gathered.falling, gathered.has_rules) = (false, actor.has_input || actor.motion.is_some());
+        let is_held = self
+            .links
+            .since(actor.entity, self.clock.tick())
+            .next()
+            .is_some();
+        (gathered.falling, gathered.has_rules) =
+            (false, actor.has_input || actor.motion.is_some() || is_held);
 
         gathered.meta.lent = actor.is_lent;
         let extra_changed = std::mem::take(&mut gathered.extra_changed);

@@ -299,7 +299,7 @@ impl Checker<'_, '_> {
         };
 
         match had.filter(|_| {
-            !has_rules && !restart && self.links.since(actor.entity, tick - 1).next().is_none()
+            !has_rules && !restart && !self.links.is_pushed_since(actor.entity, tick - 1)
         }) {
             Some(had) => {
                 let miss = start.state.linear_velocity - had.linear_velocity;

@@ -64,7 +64,7 @@ impl Session {
             Duration::ZERO,
             |_| {},
         );
-        interest.admit(usize::MAX, None, |_| Some(false));
+        interest.admit(usize::MAX, None, Duration::ZERO, |_| Some(false));
         session
     }
 

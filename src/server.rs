@@ -38,6 +38,7 @@ pub(crate) mod send;
 pub(crate) mod send_buffers;
 pub(crate) mod settings;
 pub(crate) mod spatial_grid;
+pub(crate) mod spawn_queue;
 pub(crate) mod surprise;
 pub(crate) mod visibility;
 pub(crate) mod write;

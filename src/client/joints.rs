@@ -32,12 +32,20 @@ pub(crate) fn rebuild(
         (With<Remote>, Or<(With<Joints>, With<Built>)>),
     >,
     existing: AllJoints,
-    (proxies, origin): (Res<Proxies>, Res<WorldOrigin>),
+    (mut proxies, origin): (ResMut<Proxies>, Res<WorldOrigin>),
 ) {
+    let mut came_or_went = std::mem::take(&mut proxies.bypass_change_detection().came_or_went);
+    came_or_went.sort_unstable();
+    let is_affected = |joints: &Joints| {
+        !came_or_went.is_empty() && joints.list.iter().take(MAX_JOINTS).any(|(anchor, _)| matches!(*anchor, Anchor::Actor(id) if came_or_went.binary_search(&ActorId(id)).is_ok()))
+    };
     let mut replaced = EntityHashSet::new();
     let mut to_build = Vec::new();
     for (actor, joints, built) in &actors {
-        if joints.as_ref().is_some_and(|joints| !joints.is_changed()) && !proxies.is_changed() {
+        if joints
+            .as_ref()
+            .is_some_and(|joints| !joints.is_changed() && built.is_some() && !is_affected(joints))
+        {
             continue;
         }
         let wanted: Vec<_> = (joints

@@ -52,6 +52,7 @@ pub(crate) fn adopt(
         };
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
+        proxies.came_or_went.push(spawn.id);
         // A predicted spawn is already moving, so it is corrected rather than teleported.
         let proxy = ProxyState {
             has_update: true,
@@ -188,6 +189,7 @@ pub(crate) fn forget(
     if let Some(id) = proxies.ids.remove(&ends.entity) {
         if proxies.get(id) == Some(ends.entity) {
             proxies.entities.remove(&id);
+            proxies.came_or_went.push(id);
         }
         commands
             .entity(ends.entity)

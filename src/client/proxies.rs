@@ -11,6 +11,8 @@ pub(crate) struct Proxies {
     pub ids: EntityHashMap<ActorId>,
     /// Actors that replicon has spawned, and `life::adopt` has not set up yet.
     pub arrived: Vec<Entity>,
+    /// The ids that gained or lost their entity since joints were last rebuilt.
+    pub came_or_went: Vec<ActorId>,
 }
 
 impl Proxies {

@@ -12,8 +12,12 @@ use crate::core::settings::{Setting, SettingError, check};
 const WINDOW: Duration = Duration::from_millis(1020);
 /// The share of the budget that is spent. The rest is left for the transport's retransmissions.
 const USABLE: f32 = 0.95;
-/// The largest share of the rate that spawns take, so that existing actors keep getting updates.
+/// The largest share of the rate in which a client's own actors go before all others.
+const OWN_SHARE: f32 = 0.4;
+/// The largest share of the rest that spawns take, so that existing actors keep getting updates.
 const SPAWN_SHARE: f32 = 0.6;
+/// The share of the other records' bytes in which the overdue go first.
+const OVERDUE_SHARE: f32 = 0.25;
 /// How many seconds of unused rate can be saved up.
 const BURST: f32 = 0.1;
 
@@ -62,6 +66,11 @@ pub(crate) struct Meter {
     budget: f32,
     tokens: f32,
     spawn_tokens: f32,
+    own_tokens: f32,
+    /// What overdue records have had beyond their share.
+    overdue_debt: f32,
+    /// Whether records wait while the reserve is kept from them.
+    is_reserving: bool,
     refilled: Option<Duration>,
     is_full: bool,
 }
@@ -77,7 +86,9 @@ impl Meter {
         let most = (rate * BURST).max(DATAGRAM as f32).min(budget / 2.0);
         self.budget = budget;
         self.tokens = (self.tokens + rate * seconds).clamp(-rate, most);
-        self.spawn_tokens = (self.spawn_tokens + rate * SPAWN_SHARE * seconds).clamp(-rate, most);
+        self.own_tokens = (self.own_tokens + rate * OWN_SHARE * seconds).clamp(-rate, most);
+        let shared = (rate - self.reserve() * f32::from(self.is_reserving)).max(rate / 2.0);
+        self.spawn_tokens = (self.spawn_tokens + shared * SPAWN_SHARE * seconds).clamp(-rate, most);
         self.is_full = self.tokens == most;
         while let Some((_, bytes)) = self.spent.pop_front_if(|&mut (at, _)| now >= at + WINDOW) {
             self.in_window -= bytes;
@@ -94,6 +105,29 @@ impl Meter {
     /// Charges the spawn bucket. Call it in addition to [`spend`](Self::spend).
     pub fn count_as_spawns(&mut self, bytes: usize) {
         self.spawn_tokens -= bytes as f32;
+    }
+
+    /// Notes a send tick that had room for every record.
+    pub fn count_complete(&mut self) {
+        (self.overdue_debt, self.is_reserving) = (0.0, false);
+    }
+
+    /// Notes a send tick that left records waiting, and the bytes that it gave to the client's own
+    /// actors and to the others. Call it in addition to [`spend`](Self::spend).
+    pub fn count_partial(&mut self, own: usize, others: usize, controls_any: bool) {
+        self.own_tokens -= own as f32;
+        self.spawn_tokens -= own as f32 * SPAWN_SHARE;
+        self.overdue_debt += others as f32 * (f32::from(self.favours_overdue()) - OVERDUE_SHARE);
+        self.is_reserving = controls_any;
+    }
+
+    pub fn favours_overdue(&self) -> bool {
+        self.overdue_debt <= 0.0
+    }
+
+    /// The bytes in which the client's own actors may still go first.
+    pub fn for_own(&self) -> usize {
+        self.own_tokens as usize
     }
 
     /// The bytes sent in the last second.
@@ -116,8 +150,11 @@ impl Meter {
 
     /// The headroom, less a reserve for a client's own actors.
     pub fn beyond_reserve(&self) -> usize {
-        self.headroom()
-            .saturating_sub((self.budget / 4.0).min(2000.0) as usize)
+        self.headroom().saturating_sub(self.reserve() as usize)
+    }
+
+    fn reserve(&self) -> f32 {
+        (self.budget / 4.0).min(2000.0)
     }
 
     pub fn for_snapshots(&self) -> usize {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::priority::{Deviation, priority};
+use super::priority::{Deviation, overdue_priority, priority};
 use super::registry::{ActorRegistry, Entry};
 use super::{connection::Connection, send_buffers::DueRecord, settings::SendSettings};
 use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
@@ -73,6 +73,7 @@ impl SendTick<'_> {
             interest,
             control,
             loss,
+            meter,
             ..
         } = connection;
         let interval = self.header.step.as_secs_f32() * f32::from(self.header.interval);
@@ -119,16 +120,19 @@ impl SendTick<'_> {
                 .root_of(id)
                 .map_or(0.0, |(_, place)| interest.distance(place));
             let is_theirs = entry.state.meta.controller == control.number;
-            let priority = if is_theirs {
+            let priority = if is_theirs && meter.for_own() > 0 {
                 f32::INFINITY
             } else {
-                priority(deviation.error, waited, distance, entry.weight)
+                overdue_priority(waited)
+                    .filter(|_| meter.favours_overdue())
+                    .unwrap_or_else(|| priority(deviation.error, waited, distance, entry.weight))
             };
             match entry.group {
                 Some(group) => buffers.groups.push((group, priority)),
                 None => buffers.due.push(DueRecord {
                     id,
                     priority,
+                    ticks_waited: 0,
                     key: id,
                     bits: 0..0,
                 }),
@@ -140,15 +144,18 @@ impl SendTick<'_> {
         for (group, priority) in buffers.groups.drain(..) {
             let members = &self.registry.groups[group as usize];
             let is_member = |entry: &Entry| entry.group == Some(group) && game_shows(entry.entity);
-            let shown = |&id: &ActorId| {
-                acks.actor(id).is_some() && self.registry.get(id).is_some_and(is_member)
-            };
-            let due = members.iter().copied().filter(shown);
-            buffers.due.extend(due.map(|id| DueRecord {
-                id,
-                priority,
-                key: members[0],
-                bits: 0..0,
+            buffers.due.extend(members.iter().filter_map(|&id| {
+                let ticks_waited = acks.actor(id)?.ticks_waited;
+                self.registry
+                    .get(id)
+                    .is_some_and(is_member)
+                    .then_some(DueRecord {
+                        id,
+                        priority,
+                        ticks_waited,
+                        key: members[0],
+                        bits: 0..0,
+                    })
             }));
         }
     }

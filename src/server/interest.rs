@@ -11,14 +11,14 @@ use bevy::{
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
+use super::spawn_queue::SpawnQueue;
 use super::{registry::ActorRegistry, settings::RelevancySettings, spatial_grid::Place};
 use crate::actor::net_actor::Relevancy;
 use crate::wire::id::ActorId;
 
 const REVIEW: Duration = Duration::from_millis(200);
-/// More new actors than this at once are worth sorting by distance.
-const FEW: usize = 32;
-/// Streaming in more actors than this leaves allocations behind that are worth freeing.
+/// More new actors than this at once are a level, to be sorted in with those that already wait.
+/// Streaming it in leaves allocations behind that are worth freeing.
 const MANY: usize = 512;
 /// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
 const MAX_IN_FLIGHT: usize = 64 * 1024;
@@ -44,8 +44,8 @@ pub(crate) struct Interest {
     /// Those that were hidden on the last tick.
     pub returning: Vec<Entity>,
     shown: FixedBitSet,
-    /// Actors that are relevant but not yet shown, in the order to spawn them.
-    queue: VecDeque<ActorId>,
+    /// Actors that are relevant but not yet shown.
+    queue: SpawnQueue,
     /// The time of the last full review, and the viewer positions then.
     reviewed: Option<(Duration, Vec<DVec3>)>,
     /// The recent size of one spawn, once any has been measured.
@@ -73,7 +73,7 @@ impl Interest {
 
     /// Whether the actor is relevant, and only waits for the budget.
     pub fn is_queued(&self, id: ActorId) -> bool {
-        !self.shows(id) && self.queue.contains(&id)
+        self.queue.contains(id)
     }
 
     pub fn forget(&mut self, id: ActorId) {
@@ -127,7 +127,9 @@ impl Interest {
                     .any(|(a, b)| a.distance(*b) > far)
         };
         let is_due = |at: Duration| {
-            !self.viewers.is_empty() && (now >= at + REVIEW || registry.new_actors.len() > FEW)
+            // With no viewers, a review only drops the actors that were despawned while they waited.
+            (!self.viewers.is_empty() || self.is_streaming())
+                && (now >= at + REVIEW || registry.new_actors.len() > MANY)
         };
         if self
             .reviewed
@@ -135,19 +137,37 @@ impl Interest {
             .is_none_or(|(at, from)| leapt(from) || is_due(*at))
         {
             self.reviewed = Some((now, self.viewers.clone()));
-            return self.review(registry, settings, hide);
+            return self.review(registry, settings, now, hide);
         }
         if self.viewers.is_empty() {
-            return self.queue.extend(&registry.new_actors);
+            return self.queue.push_back(&registry.new_actors, now);
         }
         // A new actor, such as a rocket, goes ahead of a world that is still streaming in.
-        for &id in registry.new_actors.iter().rev() {
-            if registry.root_of(id).is_some_and(|(root, place)| {
+        let is_wanted = |&id: &ActorId| {
+            registry.root_of(id).is_some_and(|(root, place)| {
                 self.shows(root) || self.is_in_range(root, place, settings)
-            }) {
-                self.queue.push_front(id);
-            }
-        }
+            })
+        };
+        let mut new: Vec<_> = registry
+            .new_actors
+            .iter()
+            .copied()
+            .filter(is_wanted)
+            .collect();
+        new.sort_by(|&a, &b| self.rank(a, registry).total_cmp(&self.rank(b, registry)));
+        self.queue.push_front(&new, now);
+    }
+
+    /// Actors of lower rank are spawned first.
+    fn rank(&self, id: ActorId, registry: &ActorRegistry) -> f32 {
+        // Level actors go early: a component that names one before it is matched points elsewhere.
+        let Some(entry) = registry.get(id).filter(|entry| !entry.is_level) else {
+            return 0.0;
+        };
+        let distance = registry
+            .root_of(id)
+            .map_or(0.0, |(_, place)| self.distance(place));
+        (1.0 + distance) / entry.weight
     }
 
     /// Recomputes the whole relevant set, and queues the missing actors nearest first.
@@ -155,41 +175,41 @@ impl Interest {
         &mut self,
         registry: &ActorRegistry,
         settings: &RelevancySettings,
+        now: Duration,
         mut hide: impl FnMut(ActorId),
     ) {
-        self.queue.clear();
         let mut wanted = FixedBitSet::with_capacity(registry.id_count() as usize);
         let (mut missing, mut open, grid) = (Vec::new(), Vec::new(), &registry.grid);
-        let mut want = |id: ActorId, distance: f32| {
-            open.push(id);
+        let mut want = |root: ActorId, is_own: bool| {
+            let mut rank = is_own.then_some(-1.0);
+            open.push(root);
             while let Some(id) = open.pop() {
                 if !wanted.put(id.index()) {
                     open.extend(registry.dependencies(id));
-                    missing.extend((!self.shows(id)).then_some((distance, id)));
+                    if !self.shows(id) {
+                        missing.push((*rank.get_or_insert_with(|| self.rank(root, registry)), id));
+                    }
                 }
             }
         };
-        // Level actors go early: a component that names one before it is matched points elsewhere.
-        let rank = |id| match registry.get(id) {
-            Some(entry) if entry.is_level => 0.0,
-            _ => 1.0 + grid.get(id).map_or(0.0, |place| self.distance(place)),
-        };
-        self.own.iter().for_each(|&id| want(id, -1.0));
+
+        self.own.iter().for_each(|&id| want(id, true));
         for &viewer in &self.viewers {
             grid.around(viewer, settings.range, 1.0 + settings.hysteresis, |id| {
                 if grid
                     .get(id)
                     .is_some_and(|place| self.is_in_range(id, place, settings))
                 {
-                    want(id, rank(id));
+                    want(id, false);
                 }
             });
         }
         if self.viewers.is_empty() {
-            registry.living().for_each(|(id, _)| want(id, rank(id)));
+            registry.living().for_each(|(id, _)| want(id, false));
         }
         missing.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.queue.extend(missing.into_iter().map(|(_, id)| id));
+        self.queue
+            .replace(&Vec::from_iter(missing.into_iter().map(|(_, id)| id)), now);
         for index in self.shown.clone().difference(&wanted) {
             let id = ActorId(index as u32);
             // An actor that was just despawned stays, since its last state must still be sent.
@@ -207,6 +227,7 @@ impl Interest {
         &mut self,
         room: usize,
         held: Option<RepliconTick>,
+        now: Duration,
         mut show: impl FnMut(ActorId) -> Option<bool>,
     ) {
         const FIRST_GUESS: usize = 150;
@@ -223,8 +244,9 @@ impl Interest {
         self.admitted = 0;
         while let Some(id) = self.urgent.pop().or_else(|| {
             let fits = (self.admitted + 1) * each <= room;
-            self.queue.pop_front_if(|_| fits)
+            fits.then(|| self.queue.pop(now))?
         }) {
+            self.queue.remove(id);
             if !self.shows(id)
                 && let Some(costs) = show(id)
             {
@@ -239,7 +261,7 @@ impl Interest {
     pub fn end_stream(&mut self) -> bool {
         let has_ended = !self.is_streaming() && std::mem::take(&mut self.streamed) > MANY;
         if has_ended {
-            self.queue.shrink_to_fit();
+            self.queue.shrink();
         }
         has_ended
     }

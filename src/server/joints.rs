@@ -1,6 +1,10 @@
 //! Mirrors the server's joints for replicon, and groups the bodies that they link.
 
-use bevy::{ecs::entity::EntityHashMap, platform::collections::HashMap, prelude::*};
+use bevy::{
+    ecs::entity::{EntityHashMap, EntityHashSet},
+    platform::collections::HashMap,
+    prelude::*,
+};
 use bevy_rapier3d::prelude::*;
 
 use super::registry::ActorRegistry;
@@ -14,7 +18,7 @@ use crate::wire::id::ActorId;
 pub(crate) fn mirror_joints(
     mut commands: Commands,
     mut registry: ResMut<ActorRegistry>,
-    mut seen_changes: Local<u64>,
+    mut jointed: Local<EntityHashSet>,
     edited: Query<(), Or<(Changed<ImpulseJoint>, Changed<MultibodyJoint>)>>,
     mut broken: (
         RemovedComponents<ImpulseJoint>,
@@ -27,16 +31,19 @@ pub(crate) fn mirror_joints(
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
 ) {
     let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
-    if std::mem::replace(&mut *seen_changes, registry.generation) == registry.generation
-        && !any_broken
-        && edited.is_empty()
-    {
+    let any_renamed = registry
+        .came_or_went
+        .drain(..)
+        .any(|actor| jointed.contains(&actor));
+    if !any_renamed && !any_broken && edited.is_empty() {
         return;
     }
 
+    jointed.clear();
     let mut wanted = EntityHashMap::<Joints>::new();
     let mut links = Vec::new();
     for (_, first, second, data) in joints.iter() {
+        jointed.extend([first, second]);
         let (Ok((&first_body, _)), Ok((&second_body, name))) =
             (bodies.get(first), bodies.get(second))
         else {

@@ -52,7 +52,8 @@ pub(crate) fn allowance(meter: &Meter, controls_any: bool, own: usize) -> usize 
     } else {
         usize::MAX
     };
-    let for_own = (own > 0).then(|| (OVERHEAD + own * OWN_RECORD).min(meter.headroom()));
+    let needed = (own * OWN_RECORD).min(meter.for_own() + OWN_RECORD);
+    let for_own = (own > 0).then(|| (OVERHEAD + needed).min(meter.headroom()));
     let bytes = meter.for_snapshots().min(spare).max(for_own.unwrap_or(0));
     bytes.min(MAX_SNAPSHOTS * snapshot::MAX_BYTES)
 }
@@ -73,10 +74,11 @@ pub(crate) fn count_to_send(
     is_worthwhile: bool,
     is_full: bool,
 ) -> usize {
+    let own = records.partition_point(DueRecord::goes_first);
     match whole_groups(records, fitted) {
         _ if !is_worthwhile && !is_full => 0,
         // A group that no amount of waiting would fit is sent in parts.
-        0 if is_full => fitted,
+        whole if is_full && whole <= own => fitted,
         whole => whole,
     }
 }
@@ -131,6 +133,7 @@ mod tests {
         let record = |(id, &key)| DueRecord {
             id: ActorId(id),
             priority: 1.0,
+            ticks_waited: 0,
             key: ActorId(key),
             bits: 0..bits,
         };
@@ -172,6 +175,11 @@ mod tests {
         assert_eq!(count_to_send(&late_group, 3, false, false), 0);
         assert_eq!(count_to_send(&one_group, 3, true, false), 0);
         assert_eq!(count_to_send(&one_group, 3, true, true), 3);
+
+        let mut behind_own = late_group;
+        behind_own[0].priority = f32::INFINITY;
+        assert_eq!(count_to_send(&behind_own, 3, true, false), 1);
+        assert_eq!(count_to_send(&behind_own, 3, true, true), 3);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Decides whether an actor needs sending to a client, and with what priority.
 
+use std::time::Duration;
+
 use bevy::{math::DVec3, prelude::*};
 
 use super::settings::SendSettings;
@@ -7,6 +9,9 @@ use crate::wire::state::Packed;
 
 /// At this many metres from a viewer, an actor is half as urgent.
 const NEAR: f32 = 20.0;
+
+/// A spawn or a record that has waited this long gets a share of the budget, whatever else waits.
+pub(crate) const OVERDUE: Duration = Duration::from_secs(1);
 
 /// How far a state is from the path implied by one sent earlier. It is the same for every client
 /// that was sent that earlier state.
@@ -65,10 +70,15 @@ impl Deviation {
     }
 }
 
-/// Waiting raises any priority without bound, and every other factor is bounded, so nothing starves.
+/// How urgent a record is. Waiting raises it without bound.
 pub(crate) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f32) -> f32 {
     let nearness = (NEAR / (NEAR + distance)).max(0.1);
     (error.min(1.0) + 0.05) * (1.0 + 20.0 * seconds_waited) * nearness * weight
+}
+
+/// The priority of an overdue record when it is their turn: above all others, oldest first.
+pub(crate) fn overdue_priority(seconds_waited: f32) -> Option<f32> {
+    (seconds_waited >= OVERDUE.as_secs_f32()).then_some(1e20 * seconds_waited)
 }
 
 /// Whether two states differ by more than quantization noise.

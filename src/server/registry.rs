@@ -64,8 +64,8 @@ pub(crate) struct ActorRegistry {
     pub new_actors: Vec<ActorId>,
     /// Groups of jointed bodies, which are sent together.
     pub groups: Vec<Vec<ActorId>>,
-    /// Increases whenever an actor is registered or unregistered.
-    pub generation: u64,
+    /// The entities that were registered or unregistered since joints were last mirrored.
+    pub came_or_went: Vec<Entity>,
 }
 
 impl ActorRegistry {
@@ -135,7 +135,7 @@ impl ActorRegistry {
         };
         self.ids.insert(entity, id);
         self.new_actors.push(id);
-        self.generation += 1;
+        self.came_or_went.push(entity);
         self.entries[id.index()] = Some(Entry {
             entity,
             state: default(),
@@ -165,7 +165,7 @@ impl ActorRegistry {
         self.grid.set(id, None);
         self.mark_changed(id);
         self.despawned.push_back((id, now));
-        self.generation += 1;
+        self.came_or_went.push(actor);
         Some(id)
     }
 

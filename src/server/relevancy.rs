@@ -65,7 +65,7 @@ pub(crate) fn show_relevant(
         &mut ClientVisibility,
         Option<&ActorOverride<RelevancySettings>>,
     )>,
-    (presenter, mut changed): (Presenter, Local<Vec<Entity>>),
+    presenter: Presenter,
     (settings, rules): (Res<RelevancySettings>, Res<VisibilityRules>),
     (time, tick): (Res<Time<Real>>, Res<ServerTick>),
 ) {
@@ -73,55 +73,63 @@ pub(crate) fn show_relevant(
         let entry = registry.get(id).filter(|entry| !entry.state.meta.gone);
         entry.map(|entry| entry.entity)
     };
-    for (client, mut connection, mut visibility, own) in &mut clients {
-        let Connection {
-            interest,
-            acks,
-            meter,
-            ..
-        } = &mut *connection;
-        // Replicon makes every entity visible by default, so each new actor has to be looked at.
-        if interest.has_begun() {
-            changed.extend(registry.new_actors.iter().filter_map(|&id| entity_of(id)));
-            changed.extend(&changes.0);
-        } else {
-            changed.extend(&presenter.all);
-        }
-        for actor in std::mem::take(&mut interest.returning) {
-            registry
-                .id_of(actor)
-                .inspect(|&id| interest.urgent.push(id));
-            changed.push(actor);
-        }
-        interest.update(&registry, or_shared(own, &settings), time.elapsed(), |id| {
-            changed.extend(entity_of(id));
-            acks.forget(id);
-        });
-        interest.admit(meter.for_spawns(), acks.acked_update(), |id| {
-            let actor = entity_of(id)?;
-            changed.push(actor);
-            Some(rules.shows(&visibility, actor))
-        });
-        for entity in changed.drain(..) {
-            presenter.update((client, &mut visibility), interest, (entity, **tick));
-        }
-        // Replicon offers a signature only to a client that lacks the entity.
-        for actor in std::mem::take(&mut interest.offering) {
-            visibility.set(actor, presenter.bits.entity, false);
-            if let Some(id) = registry.id_of(actor) {
-                interest.forget(id);
-                acks.forget(id);
+    clients
+        .par_iter_mut()
+        .for_each(|(client, mut connection, mut visibility, own)| {
+            let mut changed = Vec::new();
+            let Connection {
+                interest,
+                acks,
+                meter,
+                ..
+            } = &mut *connection;
+            // Replicon makes every entity visible by default, so each new actor has to be looked at.
+            if interest.has_begun() {
+                changed.extend(registry.new_actors.iter().filter_map(|&id| entity_of(id)));
+                changed.extend(&changes.0);
+            } else {
+                changed.extend(&presenter.all);
             }
-            interest.offered.remove(&actor);
-            interest.returning.push(actor);
-        }
-        // Replicon's visibility map keeps its peak capacity. Copying it frees the excess.
-        if interest.end_stream()
-            && let Some(compact) = ClientVisibility::from_reflect(&*visibility)
-        {
-            *visibility = compact;
-        }
-    }
+            for actor in std::mem::take(&mut interest.returning) {
+                registry
+                    .id_of(actor)
+                    .inspect(|&id| interest.urgent.push(id));
+                changed.push(actor);
+            }
+            interest.update(&registry, or_shared(own, &settings), time.elapsed(), |id| {
+                changed.extend(entity_of(id));
+                acks.forget(id);
+            });
+            interest.admit(
+                meter.for_spawns(),
+                acks.acked_update(),
+                time.elapsed(),
+                |id| {
+                    let actor = entity_of(id)?;
+                    changed.push(actor);
+                    Some(rules.shows(&visibility, actor))
+                },
+            );
+            for entity in changed {
+                presenter.update((client, &mut visibility), interest, (entity, **tick));
+            }
+            // Replicon offers a signature only to a client that lacks the entity.
+            for actor in std::mem::take(&mut interest.offering) {
+                visibility.set(actor, presenter.bits.entity, false);
+                if let Some(id) = registry.id_of(actor) {
+                    interest.forget(id);
+                    acks.forget(id);
+                }
+                interest.offered.remove(&actor);
+                interest.returning.push(actor);
+            }
+            // Replicon's visibility map keeps its peak capacity. Copying it frees the excess.
+            if interest.end_stream()
+                && let Some(compact) = ClientVisibility::from_reflect(&*visibility)
+            {
+                *visibility = compact;
+            }
+        });
     registry.new_actors.clear();
     changes.0.clear();
 }

@@ -11,11 +11,20 @@ use crate::wire::{bits::BitWriter, id::ActorId};
 pub(crate) struct DueRecord {
     pub id: ActorId,
     pub priority: f32,
+    /// Orders the members of a group that is sent in parts.
+    pub ticks_waited: u16,
     /// Records with the same key travel in one snapshot. It is the joint group's lowest id, or else
     /// the actor's own.
     pub key: ActorId,
     /// The range of the encoded record in [`SendBuffers::pool`].
     pub bits: Range<usize>,
+}
+
+impl DueRecord {
+    /// Whether it has the precedence of the client's own actors.
+    pub fn goes_first(&self) -> bool {
+        self.priority.is_infinite()
+    }
 }
 
 /// One connection's scratch buffers, reused on every send tick.

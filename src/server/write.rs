@@ -1,10 +1,12 @@
 //! Encodes one client's due records, and writes them into snapshots.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, cmp::Reverse, time::Duration};
 
 use bevy::prelude::*;
 
-use super::packing::{WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty};
+use super::packing::{
+    OVERHEAD, WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty,
+};
 use super::send_buffers::DueRecord;
 use super::{connection::Connection, due::SendTick, registry::Entry, send_buffers::SendBuffers};
 use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
@@ -36,6 +38,23 @@ impl SendTick<'_> {
             .last_snapshot
             .map_or(Duration::MAX, |last| self.now + step / 2 - last);
         let complete = self.encode(connection, silence);
+        let SendBuffers { due, .. } = &connection.buffers;
+        let (own, others) = due.split_at(due.partition_point(DueRecord::goes_first));
+        let bytes = |records: &[DueRecord]| {
+            records
+                .iter()
+                .map(|due| due.bits.len())
+                .sum::<usize>()
+                .div_ceil(8)
+        };
+        match complete {
+            true => connection.meter.count_complete(),
+            false => connection.meter.count_partial(
+                bytes(own) + OVERHEAD * usize::from(!own.is_empty()),
+                bytes(others),
+                !connection.control.actors.is_empty(),
+            ),
+        }
         // An empty snapshot follows the last one with records, so that the client expects a pause.
         let wanted = connection.last_had_records
             || !connection.control.actors.is_empty()
@@ -69,6 +88,7 @@ impl SendTick<'_> {
         let due = actors.map(|(id, distance)| DueRecord {
             id,
             priority: -distance,
+            ticks_waited: 0,
             key: id,
             bits: 0..0,
         });
@@ -92,14 +112,15 @@ impl SendTick<'_> {
             ..
         } = connection;
         let SendBuffers { due, pool, .. } = buffers;
-        let own = due.iter().filter(|due| due.priority.is_infinite()).count();
+        let own = due.iter().filter(|due| due.goes_first()).count();
         let bytes = allowance(meter, !control.actors.is_empty(), own);
         let mut room = room_for(due, bytes, *snapshot_size);
         pool.clear();
+        let among_equals = |due: &DueRecord| (due.key, Reverse(due.ticks_waited), due.id);
         due.sort_unstable_by(|a, b| {
             b.priority
                 .total_cmp(&a.priority)
-                .then((a.key, a.id).cmp(&(b.key, b.id)))
+                .then_with(|| among_equals(a).cmp(&among_equals(b)))
         });
         let overflow = due.iter_mut().position(|due| {
             let start = pool.len();

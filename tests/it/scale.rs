@@ -1,6 +1,7 @@
 //! The budget, priorities, relevancy and joining a large world.
 
 mod budget;
+mod overload;
 mod relevancy;
 
 use bevy::prelude::*;

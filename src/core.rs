@@ -6,6 +6,7 @@ pub(crate) mod correction_settings;
 pub(crate) mod costs;
 pub(crate) mod hierarchy;
 pub(crate) mod input_delay;
+pub(crate) mod parallel;
 pub(crate) mod param;
 pub(crate) mod path;
 pub(crate) mod pose;

@@ -6,6 +6,7 @@
 
 pub(crate) mod closed_form;
 pub(crate) mod compare;
+mod islands;
 pub(crate) mod live;
 pub(crate) mod mispredictions;
 pub(crate) mod replay;
@@ -20,6 +21,7 @@ use super::proxy_state::ProxyState;
 use super::{history::History, reference_frames::Ride};
 use crate::actor::smoother::Smoother;
 use crate::core::clock::ActorClock;
+use crate::core::parallel;
 use crate::core::{
     correction::CorrectionReason, correction_settings::PredictSettings, param::with_param,
 };
@@ -43,7 +45,11 @@ pub(crate) fn begin_frame(mut cost: ResMut<ReplayCost>) {
 }
 
 /// Resimulates this step's mispredictions, most urgent first, and applies the results.
-pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solver: Local<Solver>) {
+pub(crate) fn predict(
+    world: &mut World,
+    live: &mut SystemState<Live>,
+    mut solvers: Local<Vec<Solver>>,
+) {
     let mut mispredictions = std::mem::take(&mut world.resource_mut::<Mispredictions>().list);
     let Ok(mut live) = live.get(world) else {
         return;
@@ -59,12 +65,21 @@ pub(crate) fn predict(world: &mut World, live: &mut SystemState<Live>, mut solve
     let (mut cost, mut outcomes) = (*world.resource::<ReplayCost>(), Vec::new());
     for together in mispredictions.chunk_by(|a, b| a.behind == b.behind) {
         *live.behind = together[0].behind;
-        let (mut set, mut cheap) = plan(&live, together, cost.body_steps);
-        let replayed = replay(world, &live, &mut set, &mut solver, tolerance);
-        cheap.retain(|outcome| !set.simulates(outcome.body));
-        outcomes.extend(cheap.into_iter().chain(replayed));
-        cost.body_steps += set.cost();
+        let (set, mut cheap) = plan(&live, together, cost.body_steps);
         cost.ticks += set.ticks;
+        let parts = set.split(&live);
+        let count = solvers.len().max(parts.len());
+        solvers.resize_with(count, default);
+        let parts = parts.into_iter().zip(solvers.iter_mut()).collect();
+        let replayed = parallel::map(parts, 1, |(mut set, solver)| {
+            (replay(world, &live, &mut set, solver, tolerance), set)
+        });
+        cheap.retain(|outcome| replayed.iter().all(|(_, set)| !set.simulates(outcome.body)));
+        outcomes.append(&mut cheap);
+        for (mut replayed, set) in replayed {
+            outcomes.append(&mut replayed);
+            cost.body_steps += set.cost();
+        }
     }
     for miss in mispredictions.iter().filter(|miss| miss.restart) {
         if let Some(outcome) = outcomes
@@ -116,7 +131,9 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
         match closed_form::fly(live, &miss.start) {
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.
-            None if set.cost() < budget || miss.owned => set.add(live, &miss.start, budget),
+            None if miss.owned || set.affords(live, miss.start.body, miss.start.tick, budget) => {
+                set.add(live, &miss.start, budget)
+            }
             None => cheap.push(closed_form::add_error(live, miss)),
         }
     }

@@ -109,7 +109,8 @@ pub(crate) fn keep_rest(
     mut actors: Query<(
         Entity,
         &mut ProxyState,
-        (&SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
+        (&SnapshotBuffer, &NetRole, Option<Ref<PhysicsTarget>>),
+        Option<Ref<Transform>>,
     )>,
     mut smoothers: Query<&mut Smoother>,
     targets: Query<&PhysicsTarget>,
@@ -131,8 +132,19 @@ pub(crate) fn keep_rest(
 
     let wakes = (deadlines.now.get()).is_multiple_of(ticks(WAKE_PERIOD).max(1) as u32);
     let mut to_hold = Vec::new();
-    for (actor, mut proxy, known) in &mut actors {
-        let Some(place) = place_of_rest(&proxy, known, &frames) else {
+    let awake = physics.awake();
+    for (actor, mut proxy, (buffer, role, target), transform) in &mut actors {
+        // Most bodies sleep where they did on the last step, and are not worth a look at Rapier.
+        let is_as_before = target
+            .as_ref()
+            .is_some_and(|target| !target.is_changed() && target.state.asleep)
+            && transform.is_some_and(|transform| !transform.is_changed())
+            && !proxy.restart
+            && proxy.rest.disturbed.is_none();
+        if is_as_before && !awake.contains(&actor) {
+            continue;
+        }
+        let Some(place) = place_of_rest(&proxy, (buffer, role, target.as_deref()), &frames) else {
             proxy.rest = Rest::default();
             if wakes
                 && matches!(proxy.moved_by, MovedBy::Body(_))
@@ -192,7 +204,7 @@ pub(crate) fn keep_rest(
             if let Some(other) = sleeper(body)
                 && actors
                     .get(other)
-                    .is_ok_and(|(_, proxy, _)| proxy.rest.disturbed.is_none())
+                    .is_ok_and(|(_, proxy, ..)| proxy.rest.disturbed.is_none())
                 && held.insert(other)
             {
                 to_hold.push((other, body.id, None));

@@ -17,8 +17,9 @@ pub struct PredictSettings {
     /// too, causes no replay. Zero replays every state. Up to 1.
     pub tolerance: f32,
     /// The most body-ticks (bodies times ticks) to replay in a frame. Past it, the smallest errors
-    /// are added to the present state, ignoring contacts. The client's own actors are always
-    /// replayed. An actor with an override is replayed until the frame has used the override's budget.
+    /// are added to the present state, ignoring contacts. Jointed bodies are replayed together or
+    /// not at all. The client's own actors are always replayed.
+    /// An actor with an override is replayed until the frame has used the override's budget.
     pub budget: u32,
 }
 
@@ -26,7 +27,7 @@ impl Default for PredictSettings {
     fn default() -> Self {
         Self {
             tolerance: 0.008,
-            budget: 3000,
+            budget: 800,
         }
     }
 }

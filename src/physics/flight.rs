@@ -10,7 +10,7 @@ use super::body::{Body, BodyId, raw_pose};
 use super::scene::Scene;
 use crate::core::{pose::turned, state::RigidBodyState};
 
-/// Names a collider that has no body.
+/// Names a collider.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ColliderId(pub(super) ColliderHandle);
 
@@ -18,6 +18,7 @@ pub(crate) struct ColliderId(pub(super) ColliderHandle);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Obstacle {
     Body(BodyId),
+    /// One with no body, or a fixed one, which may be a whole level.
     Collider(ColliderId),
 }
 
@@ -55,15 +56,22 @@ impl<'a> Scene<'a> {
         });
         let near = others.intersect_aabb_conservative(way.loosened(travel));
         near.filter_map(|(handle, collider)| {
-            let (mut area, parent) = (collider.compute_aabb(), self.parent_of(collider));
-            if let Some(moving) = parent.filter(|parent| !parent.is_fixed()) {
+            let mut area = collider.compute_aabb();
+            if let Some(moving) = self.parent_of(collider).filter(|parent| !parent.is_fixed()) {
                 area.merge(&area.translated(way_back(moving)?));
             }
-            let bodiless = Obstacle::Collider(ColliderId(handle));
-            (area.intersects(&way))
-                .then(|| parent.map_or(bodiless, |parent| Obstacle::Body(parent.id)))
+            self.obstacle_of(ColliderId(handle))
+                .filter(|_| area.intersects(&way))
         })
         .collect()
+    }
+
+    /// What a replay must copy to have a collider, if that still exists.
+    pub fn obstacle_of(self, id: ColliderId) -> Option<Obstacle> {
+        let moving = self
+            .parent_of(self.colliders.get(id.0)?)
+            .filter(|parent| !parent.is_fixed());
+        Some(moving.map_or(Obstacle::Collider(id), |body| Obstacle::Body(body.id)))
     }
 
     /// What one of Rapier's steps of `dt` seconds does to a body that touches nothing, with `pull`

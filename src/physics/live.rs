@@ -9,6 +9,7 @@ use bevy_rapier3d::prelude::*;
 use super::body::{Bodies, Body, BodyId, entity_of};
 use super::scene::Scene;
 use crate::core::{pose::is_finite_pose, state::RigidBodyState};
+use bevy::ecs::entity::EntityHashSet;
 
 type Context<'w, 's, Set, Colliders> = Single<
     'w,
@@ -136,6 +137,20 @@ impl PhysicsMut<'_, '_> {
                 self.bodies().sleep(id);
             }
         }
+    }
+
+    /// The entities whose bodies Rapier is simulating.
+    pub fn awake(&self) -> EntityHashSet {
+        let bodies = self.context.2.islands.active_bodies();
+        bodies
+            .filter_map(|id| {
+                Body {
+                    id: BodyId(id),
+                    raw: self.context.0.bodies.get(id)?,
+                }
+                .entity()
+            })
+            .collect()
     }
 
     /// Takes the weight off each body that was put to sleep in an island that is still awake, and

@@ -2,7 +2,10 @@
 //!
 //! Stepping the live world again would move everything, and give the game its collision events twice.
 
-use bevy::{platform::collections::HashMap, prelude::*};
+use bevy::{
+    platform::collections::{HashMap, HashSet},
+    prelude::*,
+};
 use bevy_rapier3d::rapier::{
     dynamics::RigidBodyType,
     geometry::BroadPhaseBvh,
@@ -24,6 +27,8 @@ pub(crate) struct ReplayWorld<'a> {
     world: PhysicsWorld,
     /// Each live body's copy.
     copies: HashMap<BodyId, BodyId>,
+    /// The fixed bodies whose colliders are copied one by one.
+    levels: HashSet<BodyId>,
     /// A broad phase for scene queries, since Rapier's own is empty until it has stepped.
     index: Option<BroadPhaseBvh>,
     step_joints: StepJoints,
@@ -42,13 +47,14 @@ impl<'a> ReplayWorld<'a> {
             live,
             world,
             copies: default(),
+            levels: default(),
             index: queried.then(default),
             step_joints: default(),
         }
     }
 
     /// Copies a live body. The copy simulates from `start`. Without one it is an obstacle: fixed if
-    /// the original is, and otherwise kinematic.
+    /// the original is, and otherwise kinematic. A fixed obstacle comes without its colliders.
     pub fn add_body(&mut self, id: BodyId, start: Option<&RigidBodyState>) {
         let live = self.live.body(id);
         let mut body = live.raw.clone();
@@ -75,6 +81,11 @@ impl<'a> ReplayWorld<'a> {
             bodies, colliders, ..
         } = &mut self.world;
         let copy = bodies.insert(body);
+        self.copies.insert(id, BodyId(copy));
+        if start.is_none() && live.is_fixed() {
+            self.levels.insert(id);
+            return;
+        }
         for collider in self.live.colliders_of(live) {
             // Rules can see a sensor, and it may hold a part of a dynamic body's mass.
             if !collider.is_sensor() || self.index.is_some() || live.is_dynamic() {
@@ -85,13 +96,24 @@ impl<'a> ReplayWorld<'a> {
             // The clone came with its mass, and inserting the colliders added that mass again.
             bodies[copy].recompute_mass_properties_from_colliders(colliders);
         }
-        self.copies.insert(id, BodyId(copy));
     }
 
+    /// Copies a collider that has no body, or a fixed one. Add the bodies first.
     pub fn add_collider(&mut self, id: ColliderId) {
-        self.world
-            .colliders
-            .insert(self.live.colliders[id.0].clone());
+        let collider = self.live.colliders[id.0].clone();
+        let Some(parent) = collider.parent().map(BodyId) else {
+            self.world.colliders.insert(collider);
+            return;
+        };
+        if !self.has_copy(parent) {
+            self.add_body(parent, None);
+        }
+        if self.levels.contains(&parent) {
+            let PhysicsWorld {
+                bodies, colliders, ..
+            } = &mut self.world;
+            colliders.insert_with_parent(collider, self.copies[&parent].0, bodies);
+        }
     }
 
     /// Copies the joints from a live body to other copied ones. Call it for each that `simulates`.

@@ -6,8 +6,8 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::RapierQueryPipeline;
 use bevy_rapier3d::rapier::geometry::{Collider, ColliderHandle};
 
-use super::flight::{ColliderId, Obstacle};
-use super::{query::Solids, scene::Scene};
+use super::flight::ColliderId;
+use super::query::Solids;
 
 /// The most colliders that are noted for one actor.
 pub(crate) const MAX_SEEN: usize = 1024;
@@ -45,13 +45,5 @@ impl<'a> Solids<'a, '_> {
     /// Notes the colliders that a ray would be tested against.
     pub fn note_ray(self, watch: Watch<'a>, origin: Vec3, direction: Vec3, reach: f32) {
         self.watched(watch).cast_ray(origin, direction, reach, true);
-    }
-}
-
-impl Scene<'_> {
-    /// What a replay must copy to have a collider, if that still exists.
-    pub fn obstacle_of(self, id: ColliderId) -> Option<Obstacle> {
-        let parent = self.parent_of(self.colliders.get(id.0)?);
-        Some(parent.map_or(Obstacle::Collider(id), |body| Obstacle::Body(body.id)))
     }
 }

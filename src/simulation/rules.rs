@@ -16,6 +16,8 @@ use crate::wire::{codec, described, extra_values::ExtraValues};
 /// bytes, travels with the pose, and is corrected with it. To name entities, mark those fields
 /// `#[entities]`. One that a client does not have is `Entity::PLACEHOLDER` there.
 ///
+/// Different actors' rules may run at the same time, on different threads.
+///
 /// A `#[serde(skip)]` field stays on its own peer, and keeps its value from step to step. A replay
 /// sees its default, and a correction resets it unless [`merge`](Self::merge) keeps it.
 pub trait MovementRules: Component<Mutability = Mutable> + Serialize + DeserializeOwned {
@@ -59,7 +61,7 @@ pub(crate) struct Rules {
 
 /// An actor's own rules, out of the world for the live step, so that unsent fields survive it. A
 /// copy stands in for them, since rules read the world.
-pub(crate) trait Lent {
+pub(crate) trait Lent: Send {
     fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext);
     /// Puts their encoding from before the step into `state`.
     fn write_state_before(&self, state: &mut ExtraValues);

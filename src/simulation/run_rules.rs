@@ -16,6 +16,9 @@ use crate::physics::scene::Scene;
 use crate::physics::{flight::ColliderId, sight::Seen};
 use crate::wire::extra_values::ExtraValues;
 
+/// The fewest actors whose rules are worth a thread of their own.
+pub(crate) const RULES_PER_THREAD: usize = 8;
+
 /// The changes to bodies, and the events, that one step of rules produced.
 pub(crate) struct Effects {
     pub id: BodyId,

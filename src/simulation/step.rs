@@ -6,6 +6,7 @@ use bevy_rapier3d::prelude::TypedJoint;
 
 use super::history::{RulesState, RulesStep, StepHistory};
 use super::relayed::StepInputs;
+use super::run_rules::RULES_PER_THREAD;
 use super::{
     character::{
         capsule::{Character, Resized},
@@ -20,6 +21,7 @@ use super::{
 use super::{links::Links, others::Others, run_rules::Effects, vehicle::Steering};
 use crate::actor::{attachment::Attachment, net_actor::NetRole};
 use crate::core::clock::Tick;
+use crate::core::parallel;
 use crate::core::{clock::ActorClock, param::with_param};
 use crate::physics::live::{Physics, PhysicsMut};
 use crate::physics::{body::Body, push::Loads};
@@ -76,40 +78,46 @@ pub(crate) fn run_live_step(
     // irrelevant.
     let Ok(live) = physics.get(world) else { return };
     let (scene, tick) = (live.scene(), world.resource::<ActorClock>().tick());
-    let (mut decided, mut pushed) = (Vec::with_capacity(due.len()), Vec::new());
-    for (actor, body, stepping, mut lent) in due {
-        let inputs = StepInputs::of(world, actor, tick);
-        let mut rules = RulesState {
-            motion: world.get(actor).copied().unwrap_or_default(),
-            contacts: world.get(actor).cloned().unwrap_or_default(),
-            state: default(),
-        };
-        let given = (stepping == Stepping::Run).then_some(&inputs);
-        let others = Others {
-            world,
-            live: scene,
-            past: None,
-        };
-        let effects = run_rules(
-            others,
-            scene,
-            (tick, Some(&mut lent)),
-            (actor, scene.body(body)),
-            given,
-            &mut rules,
-        );
+    let mut decided = parallel::map(
+        due,
+        RULES_PER_THREAD,
+        |(actor, body, stepping, mut lent)| {
+            let inputs = StepInputs::of(world, actor, tick);
+            let mut rules = RulesState {
+                motion: world.get(actor).copied().unwrap_or_default(),
+                contacts: world.get(actor).cloned().unwrap_or_default(),
+                state: default(),
+            };
+            let given = (stepping == Stepping::Run).then_some(&inputs);
+            let others = Others {
+                world,
+                live: scene,
+                past: None,
+            };
+            let effects = run_rules(
+                others,
+                scene,
+                (tick, Some(&mut lent)),
+                (actor, scene.body(body)),
+                given,
+                &mut rules,
+            );
+            (
+                actor,
+                lent,
+                RulesStep {
+                    tick,
+                    inputs: inputs.values,
+                    rules,
+                },
+                effects,
+            )
+        },
+    );
+    let mut pushed = Vec::new();
+    for (.., effects) in &decided {
         pushed.extend(effects.pushed().filter_map(|id| scene.body(id).entity()));
         pushed.extend(effects.outreach.actors());
-        decided.push((
-            actor,
-            lent,
-            RulesStep {
-                tick,
-                inputs: inputs.values,
-                rules,
-            },
-            effects,
-        ));
     }
 
     let reached = decided

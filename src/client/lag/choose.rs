@@ -235,6 +235,12 @@ impl Search<'_, '_, '_> {
                 }
             };
             around.neighbours(actor, margin, |other, approach| {
+                // In a heap, most neighbours already have as little lag as this one could give them.
+                if self.behind.at_present.get(&other) == Some(&self.tick)
+                    && self.delays.lag(other) <= lag
+                {
+                    return;
+                }
                 let slack = approach.slack(self.step);
                 let matters = lag + slack < self.delays.known
                     || Approach::is_within(slack, self.delays.known);

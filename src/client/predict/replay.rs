@@ -9,6 +9,7 @@ use super::live::{Live, Outcome};
 use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
 use crate::client::substeps::moves_evenly;
+use crate::core::parallel;
 use crate::core::{clock::Tick, correction::CorrectionReason};
 use crate::physics::replay::{ReplayWorld, Solver};
 use crate::physics::{body::Body, flight::ColliderId};
@@ -16,6 +17,7 @@ use crate::physics::{hooks, push::Loads};
 use crate::simulation::history::{RulesState, RulesStep, StepHistory};
 use crate::simulation::others::{Earlier, Others, Past};
 use crate::simulation::relayed::StepInputs;
+use crate::simulation::run_rules::RULES_PER_THREAD;
 use crate::simulation::{run_rules::run_rules, step::Stepping};
 
 struct Replay<'a, 'w, 's> {
@@ -208,9 +210,17 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             live: live.physics.scene(),
             past: Some(&before),
         };
-        let mut decided = Vec::new();
-        for (index, (outcome, rules)) in self.results.iter().enumerate() {
-            if let Some(mut rules) = rules.clone().filter(|_| tick.since(outcome.from) > 0) {
+        let due = self
+            .results
+            .iter()
+            .enumerate()
+            .filter(|(_, (outcome, _))| tick.since(outcome.from) > 0);
+        let due =
+            due.filter_map(|(index, (outcome, rules))| Some((index, outcome, rules.clone()?)));
+        let decided = parallel::map(
+            due.collect(),
+            RULES_PER_THREAD,
+            |(index, outcome, mut rules)| {
                 let (actor, copy) = (outcome.actor, self.physics.copy_of(outcome.body));
                 let inputs = inputs_of(world, actor, tick);
                 let given = (world.get(actor) != Some(&Stepping::Stand)).then_some(&inputs);
@@ -222,7 +232,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                     given,
                     &mut rules,
                 );
-                decided.push((
+                (
                     index,
                     RulesStep {
                         tick,
@@ -230,9 +240,9 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                         rules,
                     },
                     effects,
-                ));
-            }
-        }
+                )
+            },
+        );
         let reached = decided
             .iter()
             .flat_map(|(.., effects)| effects.outreach.actors());

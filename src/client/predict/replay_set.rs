@@ -8,6 +8,7 @@ use bevy::{
     prelude::*,
 };
 
+use super::islands;
 use super::live::{Live, Start};
 use super::mispredictions::Misprediction;
 use crate::client::proxy_state::MovedBy;
@@ -20,6 +21,11 @@ use crate::simulation::context::SIGHT;
 /// history.
 const DEPTH: u8 = 2;
 
+/// The fewest body-ticks that are worth a thread of their own, and the most threads. They are the
+/// same on every machine, since how a replay is divided changes its rounding.
+const COST_PER_PART: u32 = 150;
+const MAX_PARTS: u32 = 4;
+
 /// The bodies and colliders that one replay copies into its private physics world.
 #[derive(Debug, Default)]
 pub(crate) struct ReplaySet {
@@ -29,13 +35,17 @@ pub(crate) struct ReplaySet {
     pub simulated: Vec<Start>,
     /// Bodies that are not simulated: they follow their history, or stand still.
     pub obstacles: Vec<BodyId>,
-    /// Colliders with no body.
+    /// Colliders with no body, or a fixed one.
     pub scenery: Vec<ColliderId>,
     simulated_ids: HashSet<BodyId>,
     seen: HashSet<Obstacle>,
+    /// Each simulated body, by its index, with each thing that was added for its sake.
+    needs: Vec<(usize, Obstacle)>,
     mispredicted: HashMap<BodyId, Start>,
     /// Mispredicted bodies, and the bodies linked to them by joints alone.
     jointed: HashSet<BodyId>,
+    /// Bodies that are jointed to more than the budget could replay.
+    too_large: HashSet<BodyId>,
 }
 
 impl ReplaySet {
@@ -63,19 +73,84 @@ impl ReplaySet {
         self.simulated.len() as u32 * self.ticks
     }
 
+    /// Whether there is budget left, and a body and all that are jointed to it fit in `budget`.
+    pub fn affords(&mut self, live: &Live, id: BodyId, from: Tick, budget: u32) -> bool {
+        if self.cost() >= budget || self.too_large.contains(&id) {
+            return false;
+        }
+        let scene = live.physics.scene();
+        if scene.jointed_to(id).next().is_none() {
+            return true;
+        }
+        let (mut group, mut open) = (HashSet::from([id]), vec![id]);
+        while let Some(id) = open.pop() {
+            let joined = scene
+                .jointed_to(id)
+                .filter(|other| other.is_dynamic() && group.insert(other.id));
+            open.extend(joined.map(|other| other.id));
+        }
+        let fits = group.len() as u32 * live.present().since(from).max(1) as u32 <= budget;
+        if !fits {
+            self.too_large.extend(group);
+        }
+        fits
+    }
+
+    /// Divides it into sets that can be replayed side by side.
+    pub fn split(self, live: &Live) -> Vec<Self> {
+        let count = (self.cost() / COST_PER_PART).min(MAX_PARTS) as usize;
+        if count < 2 {
+            return vec![self];
+        }
+        let index: HashMap<_, _> = (self
+            .simulated
+            .iter()
+            .map(|start| Obstacle::Body(start.body)))
+        .zip(0..)
+        .collect();
+        let pairs = self
+            .needs
+            .iter()
+            .filter_map(|(body, other)| Some((*body, *index.get(other)?)));
+        let part_of = islands::divide(self.simulated.len(), pairs, count);
+
+        let mut parts: Vec<_> = (0..count).map(|_| Self::default()).collect();
+        for (start, &part) in self.simulated.iter().zip(&part_of) {
+            let part = &mut parts[part];
+            part.seen.insert(Obstacle::Body(start.body));
+            part.jointed
+                .extend(self.needs(start.body).then_some(start.body));
+            part.simulate(live, start.clone());
+        }
+        for &(body, obstacle) in &self.needs {
+            parts[part_of[body]].add_obstacle(obstacle);
+        }
+        parts.retain(|part| !part.simulated.is_empty());
+        parts
+    }
+
+    /// Returns whether it is new.
+    fn add_obstacle(&mut self, obstacle: Obstacle) -> bool {
+        let is_new = self.seen.insert(obstacle);
+        match obstacle {
+            Obstacle::Body(id) => self.obstacles.extend(is_new.then_some(id)),
+            Obstacle::Collider(id) => self.scenery.extend(is_new.then_some(id)),
+        }
+        is_new
+    }
+
+    fn simulate(&mut self, live: &Live, start: Start) {
+        self.ticks = self.ticks.max(live.present().since(start.tick) as u32);
+        self.simulated_ids.insert(start.body);
+        self.simulated.push(start);
+    }
+
     /// Adds a collider that rules look at. Returns whether it is new.
     pub fn add_seen(&mut self, live: &Live, collider: ColliderId) -> bool {
-        let new = live
-            .physics
+        live.physics
             .scene()
             .obstacle_of(collider)
-            .filter(|&obstacle| self.seen.insert(obstacle));
-        match new {
-            Some(Obstacle::Body(id)) => self.obstacles.push(id),
-            Some(Obstacle::Collider(id)) => self.scenery.push(id),
-            None => {}
-        }
-        new.is_some()
+            .is_some_and(|obstacle| self.add_obstacle(obstacle))
     }
 
     /// Adds an actor that rules act on after `tick`. Returns whether it is newly simulated.
@@ -90,9 +165,7 @@ impl ReplaySet {
         self.jointed.insert(body.id);
         match start_from_history(live, body, tick) {
             Some(start) => self.add(live, &start, 0),
-            None => self
-                .obstacles
-                .extend(self.seen.insert(Obstacle::Body(body.id)).then_some(body.id)),
+            None => _ = self.add_obstacle(Obstacle::Body(body.id)),
         }
         !was_copied || !was_simulated && self.simulates(body.id)
     }
@@ -105,12 +178,13 @@ impl ReplaySet {
             if self.simulates(id) {
                 continue;
             }
-            let (body, known) = (scene.body(id), self.mispredicted.get(&id));
-            let affordable =
-                depth == 0 || (depth <= DEPTH || known.is_some()) && self.cost() < budget;
+            let (body, known) = (scene.body(id), self.mispredicted.get(&id).cloned());
+            let affordable = depth == 0
+                || (depth <= DEPTH || known.is_some())
+                    && self.affords(live, id, first.tick, budget);
             let start = affordable.then(|| {
                 known
-                    .cloned()
+                    .clone()
                     .or_else(|| start_from_history(live, body, first.tick))
             });
             let is_new = self.seen.insert(Obstacle::Body(id));
@@ -120,6 +194,7 @@ impl ReplaySet {
             };
             self.jointed.extend((depth == 0).then_some(id));
             let depth = if known.is_some() { 0 } else { depth };
+            let (index, already_open) = (self.simulated.len(), open.len());
             // Joints are never cut, and jointed bodies are corrected as one.
             if body.is_dynamic() || depth == 0 {
                 open.extend(scene.jointed_to(id).map(|other| (other.id, 0)));
@@ -130,11 +205,12 @@ impl ReplaySet {
                 .since(start.actor, first.tick.earlier(start.tick) + 1);
             open.extend(linked.filter_map(|other| Some((live.physics.body(other)?.id, 0))));
             let steps = live.actor(body).and_then(|actor| actor.steps);
-            for collider in steps
+            let seen = steps
                 .into_iter()
-                .flat_map(|steps| steps.seen_since(start.tick))
-            {
-                self.add_seen(live, collider);
+                .flat_map(|steps| steps.seen_since(start.tick));
+            for obstacle in seen.filter_map(|collider| scene.obstacle_of(collider)) {
+                self.add_obstacle(obstacle);
+                self.needs.push((index, obstacle));
             }
             // A sleeping body that is only in the way moves little, so the search stops at its
             // contacts.
@@ -143,17 +219,20 @@ impl ReplaySet {
             for obstacle in in_the_way(live, body, &start) {
                 match obstacle {
                     Obstacle::Body(other) => open.push_back((other, next)),
-                    Obstacle::Collider(collider) => self
-                        .scenery
-                        .extend(self.seen.insert(obstacle).then_some(collider)),
+                    Obstacle::Collider(_) => {
+                        self.add_obstacle(obstacle);
+                        self.needs.push((index, obstacle));
+                    }
                 }
             }
-            self.ticks = self.ticks.max(live.present().since(start.tick) as u32);
+            let neighbours = open
+                .range(already_open..)
+                .map(|&(other, _)| (index, Obstacle::Body(other)));
+            self.needs.extend(neighbours);
             if !is_new {
                 self.obstacles.retain(|&obstacle| obstacle != id);
             }
-            self.simulated_ids.insert(id);
-            self.simulated.push(start);
+            self.simulate(live, start);
         }
     }
 }

@@ -254,3 +254,33 @@ fn the_budget_bounds_the_replaying_in_a_frame() {
     assert!((1..=55).contains(&most_in_a_frame(40)));
     assert_eq!(most_in_a_frame(0), 0);
 }
+
+#[test]
+fn jointed_bodies_are_replayed_only_if_the_budget_holds_them_all() {
+    let replayed_ticks = |budget| {
+        let mut game = replaying_game();
+        game.app(CLIENT)
+            .world_mut()
+            .resource_mut::<PredictSettings>()
+            .budget = budget;
+        let link = |i: u8| game.spawn(Prop::Crate, vec3(f32::from(i) * 1.2, 0.5, 0.0));
+        let chain: Vec<_> = (0..12).map(link).collect();
+        for pair in chain.windows(2) {
+            let joint = SphericalJointBuilder::new()
+                .local_anchor1(Vec3::X * 0.6)
+                .local_anchor2(Vec3::X * -0.6);
+            game.actor_mut(SERVER, pair[1])
+                .insert(ImpulseJoint::new(pair[0], joint));
+        }
+        let witnesses: Vec<_> = chain.iter().map(|&it| watch(&mut game, it)).collect();
+        game.shove(SERVER, chain[3], vec3(0.0, 6.0, 4.0));
+        game.run(1.0);
+        let total: u32 = witnesses.iter().map(|it| it.replayed_ticks()).sum();
+        game.settle(&chain);
+        game.assert_all_match(&chain);
+        total
+    };
+
+    assert!(replayed_ticks(800) > 100);
+    assert_eq!(replayed_ticks(11), 0);
+}

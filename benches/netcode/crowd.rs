@@ -2,7 +2,7 @@
 
 mod measure;
 mod setup;
-mod stopwatch;
+pub mod stopwatch;
 
 pub use measure::{CrowdFigures, measure};
 pub use setup::{Crowd, Method};
@@ -19,8 +19,8 @@ pub fn scale(runs: &mut Runs) -> Vec<Check> {
     let error = |run: CrowdFigures| run.error_cm.unwrap() / plain.error_cm.unwrap();
     let check = |figure, value, most| Check::new(Scene::Crowd, figure, value, Target::AtMost(most));
     vec![
-        check("server cost, of Plain's", cost(everything), 1.5),
-        check("server cost at 50 m, of Plain's", cost(in_range), 1.0),
+        check("server cost, of Plain's", cost(everything), 1.2),
+        check("server cost at 50 m, of Plain's", cost(in_range), 0.9),
         check("error, of Plain's", error(everything), 0.25),
         check("error at 50 m, of Plain's", error(in_range), 0.25),
     ]

@@ -55,6 +55,7 @@ fn step_micros(controller: Controller, count: u8, jostles: bool) -> f64 {
         let rapier = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
         app.add_plugins((RepliconPlugins, rapier, ActorPlugins));
     });
+    crate::executor::use_default(&mut app);
     let world = app.world_mut();
     world.spawn((
         Collider::cuboid(50.0, 0.5, 50.0),

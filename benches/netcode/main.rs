@@ -2,12 +2,14 @@
 //!
 //! `docs/performance.md` describes the method.
 
+mod battle;
 mod carry;
 mod contender;
 mod course;
 mod crossing;
 mod crowd;
 mod drive;
+mod executor;
 mod figures;
 mod jostle;
 mod lent;
@@ -26,6 +28,7 @@ mod runs;
 mod scene;
 mod session;
 mod shots;
+mod stress;
 mod table;
 mod touching;
 mod upstream;

@@ -99,7 +99,7 @@ fn measure(scene: Scene, start: Vec3) -> Vec<Check> {
             Target::None,
         ),
         ("out of reach: delay, ms", delay, Target::AtMost(70.0)),
-        ("client cost", costs.client, Target::AtMost(2.0)),
+        ("client cost", costs.client, Target::AtMost(1.75)),
     ]
     .map(|(figure, value, target)| Check::new(scene, figure, value, target))
     .into()

@@ -102,6 +102,18 @@ pub const ROWS: &[Row] = &[
         name: "Growth",
         measure: crate::crowd::growth,
     },
+    Row {
+        name: "Frames",
+        measure: crate::stress::frames,
+    },
+    Row {
+        name: "Idle",
+        measure: crate::stress::idle,
+    },
+    Row {
+        name: "Battle",
+        measure: crate::battle::battle,
+    },
 ];
 
 pub struct Row {

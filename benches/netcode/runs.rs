@@ -7,6 +7,7 @@ use std::{
 
 use bevy_replicon_actors::testing::{Peer, STEP};
 
+use crate::executor;
 pub use crate::figures::{MEASURED_TICKS, WARM_UP_TICKS};
 use crate::{
     contender::Contender,
@@ -82,6 +83,10 @@ pub fn run(setup: Setup, session: &mut Session, mut record: impl FnMut(&mut Sess
     eprintln!("measuring {setup:?}");
     let peers = [Peer::Server, Peer::Client(WATCHER)];
     let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
+    offline.iter_mut().for_each(executor::use_default);
+    for peer in peers {
+        executor::use_default(session.app(peer));
+    }
     for ticks_left in (0..WARM_UP_TICKS as usize).rev() {
         session.step();
         offline.iter_mut().for_each(|app| app.update());

@@ -14,8 +14,9 @@ use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 use super::{
     setup::{self, Crowd},
-    stopwatch::Stopwatch,
+    stopwatch::take_foreign,
 };
+use crate::executor;
 use crate::{
     figures::WARM_UP_TICKS,
     recording::{LEAD_IN, Recording, Sample},
@@ -48,7 +49,7 @@ pub struct CrowdFigures {
 #[derive(Clone, Copy, Default)]
 struct Busy {
     frames: Duration,
-    /// The part of it on the [`Stopwatch`].
+    /// The part of it on the stopwatch.
     foreign: Duration,
 }
 
@@ -87,13 +88,10 @@ pub fn measure(crowds: &[Crowd]) -> Vec<CrowdFigures> {
     runs.into_iter().map(finish).collect()
 }
 
-fn take_foreign(app: &mut App) -> Duration {
-    mem::take(&mut app.world_mut().resource_mut::<Stopwatch>().total)
-}
-
 impl Offline {
     fn warmed_up(storeys: usize) -> Self {
         let mut app = setup::offline(storeys);
+        executor::use_default(&mut app);
         (0..WARM_UP_TICKS).for_each(|_| app.update());
         take_foreign(&mut app);
         let busy = default();
@@ -117,6 +115,7 @@ impl Run {
             busy: default(),
             traffic_before: default(),
         };
+        executor::use_default(run.net.server());
         run.net.run_for(STEP * (WARM_UP_TICKS - LEAD_IN as u32));
         (0..LEAD_IN).for_each(|_| run.step());
         run.busy = default();

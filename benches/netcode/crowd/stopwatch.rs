@@ -45,3 +45,8 @@ fn stop(mut stopwatch: ResMut<Stopwatch>) {
         stopwatch.total += started.elapsed();
     }
 }
+
+/// The time on the stopwatch since the last call.
+pub fn take_foreign(app: &mut App) -> Duration {
+    std::mem::take(&mut app.world_mut().resource_mut::<Stopwatch>().total)
+}

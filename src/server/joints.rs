@@ -31,9 +31,8 @@ pub(crate) fn mirror_joints(
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
 ) {
     let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
-    let any_renamed = registry
-        .came_or_went
-        .drain(..)
+    let any_renamed = std::mem::take(&mut registry.came_or_went)
+        .into_iter()
         .any(|actor| jointed.contains(&actor));
     if !any_renamed && !any_broken && edited.is_empty() {
         return;

@@ -210,10 +210,15 @@ impl ActorRegistry {
     }
 
     pub fn end_send_tick(&mut self) {
+        let used = self.changed.len();
         for ChangedActor { id, .. } in self.changed.drain(..) {
             if let Some(entry) = &mut self.entries[id.index()] {
                 entry.changed = None;
             }
+        }
+        // Every actor of a level is new at once, and most then sleep.
+        if self.changed.capacity() > 4 * used.max(128) {
+            self.changed.shrink_to(2 * used);
         }
     }
 }

@@ -21,6 +21,8 @@ const MAX_HANDLE: f32 = 5.0;
 const FOLLOW: f32 = 14.0;
 /// The highest speed, and rate of turn, with which it does so.
 const MAX_RATE: f32 = 12.0;
+/// The share of its spare strength with which a holder plans to stop a load.
+const BRAKING_SHARE: f32 = 0.7;
 /// How long a load may be held back before it is let go.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// A throw uses the holder's strength for this many seconds.
@@ -196,6 +198,12 @@ fn handles(context: &MoveContext, load: &OtherActor) -> Vec<Vec3> {
     }
 }
 
+/// How much can be added to `base`, in the direction of `way`, before it is longer than `most`.
+fn room(base: Vec3, way: Vec3, most: f32) -> f32 {
+    let along = base.dot(way.normalize_or_zero());
+    (along * along + (most * most - base.length_squared()).max(0.0)).sqrt() - along
+}
+
 /// The other actors that hold a load, each with its grip.
 fn rivals(context: &MoveContext, load: Entity) -> Vec<(Entity, Grip)> {
     let others = context
@@ -360,15 +368,21 @@ impl Grip {
             context.others.any_body(load.entity)?,
             FOLLOW.min(0.5 / step) / holders,
         );
-        let change = reach.velocity + (gap * follow).clamp_length_max(MAX_RATE)
-            - velocity
-            - context.gravity * step;
+        // It comes no faster than the strength that its weight leaves can stop it at the hand.
+        let braking = room(-context.gravity, -gap, grab.strength * holders / mass);
+        let speed = (BRAKING_SHARE * 2.0 * braking * gap.length())
+            .sqrt()
+            .min(MAX_RATE);
+        let change = reach.velocity + (gap * follow).clamp_length_max(speed) - velocity;
         let response =
             Mat3::from_cols_array_2d(&Vec3::AXES.map(|axis| body.response_at(at, axis).to_array()));
-        let impulse = Some(response.inverse() * change)
-            .filter(|impulse| impulse.is_finite())
-            .unwrap_or(change * mass);
-        let impulse = (impulse / holders).clamp_length_max(grab.strength * step);
+        let [lift, pull] = [-context.gravity * step, change].map(|change| {
+            let impulse = Some(response.inverse() * change).filter(|impulse| impulse.is_finite());
+            impulse.unwrap_or(change * mass) / holders
+        });
+        // The weight comes first, or a hard pull would let the load sink.
+        let most = grab.strength * step;
+        let impulse = (lift + pull.clamp_length_max(room(lift, pull, most))).clamp_length_max(most);
         context.push_at(load.entity, impulse, at);
         if context.own.is_dynamic() {
             context.apply_impulse(-impulse);

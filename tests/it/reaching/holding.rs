@@ -56,6 +56,25 @@ fn a_load_stops_at_a_wall_and_is_let_go_once_stuck() {
 }
 
 #[test]
+fn a_heavy_load_from_afar_stops_at_the_hand() {
+    for kilograms in [5.0, 20.0, 50.0, 85.0] {
+        let mut game = party(SLOW, |app| _ = app.add_plugins(GrabPlugin));
+        let load = game.spawn_with(Prop::Crate, vec3(0.0, 0.5, -8.0), Grabbable::default());
+        let player = game.spawn_for(CLIENT, Vec3::ZERO, Grab::with(|grab| grab.reach = 20.0));
+        game.equip(load, ColliderMassProperties::Mass(kilograms));
+        game.edit::<CharacterInput>(CLIENT, player, |input| input.pitch = -0.12);
+        game.run(0.5);
+        game.edit::<GrabInput>(CLIENT, player, |hands| hands.take = true);
+
+        game.watch(4.0, |game| {
+            assert!(game.position(load).z < HAND.z + 0.15, "{kilograms} kg")
+        });
+        assert_eq!(held(&game, player), Some(load), "{kilograms} kg");
+        assert!(game.position(load).distance(HAND) < 0.3, "{kilograms} kg");
+    }
+}
+
+#[test]
 fn what_is_too_heavy_or_not_grabbable_stays() {
     let (mut game, player, load) = holding(|_| {}, default());
     game.edit::<GrabInput>(CLIENT, player, |hands| hands.take = false);

@@ -37,7 +37,14 @@ pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
 /// later state in the history. Contacts are ignored.
 pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
     let start = &miss.start;
-    let actor = live.actors.get(start.actor).ok().filter(|_| !miss.restart);
+    // Offsets pull joints apart, and the solver's answer to that would be in the history that the
+    // next offset is added to, growing each time. So a jointed body only follows the server's state.
+    let is_jointed = live.physics.scene().jointed_to(start.body).next().is_some();
+    let actor = live
+        .actors
+        .get(start.actor)
+        .ok()
+        .filter(|_| !miss.restart && !is_jointed);
     let history = actor.map(|actor| actor.history);
     let had = |ticks| history.and_then(|history| history.at(start.tick + ticks, &live.frames));
     let corrected = |ticks: i32| {

@@ -274,7 +274,15 @@ fn jointed_bodies_are_replayed_only_if_the_budget_holds_them_all() {
         }
         let witnesses: Vec<_> = chain.iter().map(|&it| watch(&mut game, it)).collect();
         game.shove(SERVER, chain[3], vec3(0.0, 6.0, 4.0));
-        game.run(1.0);
+        game.watch(1.0, |game| {
+            for &link in &chain {
+                assert_near(
+                    game.mesh(CLIENT, link).translation,
+                    game.position(link),
+                    1.0,
+                );
+            }
+        });
         let total: u32 = witnesses.iter().map(|it| it.replayed_ticks()).sum();
         game.settle(&chain);
         game.assert_all_match(&chain);

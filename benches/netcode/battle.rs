@@ -19,7 +19,7 @@ use crate::{
     executor,
     report::{Check, Target},
     runs::Runs,
-    scene::{Prop, Slab},
+    scene::{Prop, Slab, grid},
 };
 
 const MAP_METRES: f32 = 1000.0;
@@ -120,14 +120,9 @@ impl Match {
                     .id(),
             );
         }
-        let side = (battle.bodies as f32).sqrt().ceil() as usize;
-        let along = |i: usize| ((i as f32 + 0.5) / side as f32 - 0.5) * MAP_METRES;
-        for i in 0..battle.bodies {
-            this.bodies.push(this.spawn(
-                world,
-                Prop::cube(1.0),
-                vec3(along(i % side), 0.5, along(i / side)),
-            ));
+        let side = (battle.bodies as f32).sqrt().ceil() as u16;
+        for at in grid(side, MAP_METRES / f32::from(side), 0.5).take(battle.bodies) {
+            this.bodies.push(this.spawn(world, Prop::cube(1.0), at));
         }
         this
     }

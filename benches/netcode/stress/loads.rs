@@ -6,7 +6,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
-use crate::scene::{Prop, Slab};
+use crate::scene::{Prop, Slab, grid};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Load {
@@ -67,9 +67,12 @@ impl Load {
 
 /// Places in a square about the origin.
 fn square(count: usize, spacing: f32, height: f32) -> impl Iterator<Item = Vec3> {
-    let side = (count as f32).sqrt().ceil() as usize;
-    let along = move |i: usize| (i as f32 - (side as f32 - 1.0) / 2.0) * spacing;
-    (0..count).map(move |i| vec3(along(i % side), height, along(i / side)))
+    grid(
+        (count as f32).sqrt().ceil().max(1.0) as u16,
+        spacing,
+        height,
+    )
+    .take(count)
 }
 
 /// A scene in one world, which is the server's or the offline one.

@@ -5,6 +5,7 @@
 
 pub(crate) mod body;
 pub(crate) mod convex;
+pub(crate) mod fingerprint;
 pub(crate) mod flight;
 pub(crate) mod hooks;
 pub(crate) mod joint_data;

@@ -3,6 +3,7 @@
 pub(crate) mod character;
 pub(crate) mod context;
 pub(crate) mod control;
+pub(crate) mod dormant;
 pub(crate) mod grab;
 pub(crate) mod history;
 pub(crate) mod input;

@@ -43,8 +43,15 @@ fn blend_motion(
     )>,
     time: DrawnTime,
 ) {
+    let oldest_drawn = time.under(Correction::Interpolate);
     for (actor, &role, buffer, proxy, steps, mut drawn) in &mut characters {
-        if role != NetRole::SimulatedProxy {
+        // A bot that has stood for a while is the same at any time at which it is drawn.
+        let newest = buffer.newest();
+        let stands = newest.asleep
+            && newest.meta.controller == 0
+            && drawn.is_at_rest()
+            && oldest_drawn.since(newest.tick) > 0.0;
+        if role != NetRole::SimulatedProxy || stands {
             continue;
         }
         let moment = time.of(actor);

@@ -34,10 +34,19 @@ pub(crate) fn rebuild(
     existing: AllJoints,
     (mut proxies, origin): (ResMut<Proxies>, Res<WorldOrigin>),
 ) {
-    let mut came_or_went = std::mem::take(&mut proxies.bypass_change_detection().came_or_went);
+    let mut came_or_went = std::mem::take(&mut proxies.came_or_went);
     came_or_went.sort_unstable();
+    let has_come_or_gone = |anchor: &Anchor| match *anchor {
+        Anchor::Actor(id) => came_or_went.binary_search(&ActorId(id)).is_ok(),
+        Anchor::Ground(..) => false,
+    };
     let is_affected = |joints: &Joints| {
-        !came_or_went.is_empty() && joints.list.iter().take(MAX_JOINTS).any(|(anchor, _)| matches!(*anchor, Anchor::Actor(id) if came_or_went.binary_search(&ActorId(id)).is_ok()))
+        !came_or_went.is_empty()
+            && joints
+                .list
+                .iter()
+                .take(MAX_JOINTS)
+                .any(|(anchor, _)| has_come_or_gone(anchor))
     };
     let mut replaced = EntityHashSet::new();
     let mut to_build = Vec::new();

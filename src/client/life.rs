@@ -46,7 +46,7 @@ pub(crate) fn adopt(
     mut proxies: ResMut<Proxies>,
     spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
 ) {
-    for actor in std::mem::take(&mut proxies.bypass_change_detection().arrived) {
+    for actor in std::mem::take(&mut proxies.arrived) {
         let Ok((spawn, predicted, false, was_absent)) = spawns.get(actor) else {
             continue;
         };

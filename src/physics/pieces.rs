@@ -17,7 +17,7 @@ use super::convex::{Convex, Gap};
 use super::{hooks::ask_hooks, query::Solids, query::has_hooks};
 
 /// How far a body may come in one step and still be found, in metres.
-const APPROACH: f32 = 1.0;
+pub(super) const APPROACH: f32 = 1.0;
 
 /// A convex part of a collider, where it is as the step begins.
 #[derive(Clone, Copy)]

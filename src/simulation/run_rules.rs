@@ -41,6 +41,27 @@ enum Change {
 }
 
 impl Effects {
+    pub fn none(id: BodyId) -> Self {
+        Self {
+            id,
+            change: None,
+            sizes: None,
+            pushes: Vec::new(),
+            events: Vec::new(),
+            outreach: default(),
+            seen: Vec::new(),
+            steering: None,
+        }
+    }
+
+    /// Whether a step of the crate's own rules left every body as it was, and raised nothing.
+    pub fn is_none(&self) -> bool {
+        self.change.is_none()
+            && self.sizes.is_none()
+            && self.pushes.is_empty()
+            && self.events.is_empty()
+    }
+
     pub fn apply(&self, mut bodies: Bodies, loads: &mut Loads) {
         match &self.change {
             Some(Change::Sleep) => bodies.sleep(self.id),

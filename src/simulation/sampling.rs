@@ -105,14 +105,19 @@ pub(crate) fn share_inputs(
 
 /// Validates this step's input, and encodes it into [`Sampled`].
 fn sample<I: ActorInput>(
-    mut actors: Query<(Entity, &I, &mut Sampled, Has<LocallyControlled>)>,
+    mut actors: Query<(Entity, Ref<I>, &mut Sampled, Has<LocallyControlled>)>,
     (key, problems): (Res<KeyOf<I>>, Res<ActorProblems>),
     (state, map): (Res<State<ClientState>>, Option<Res<ServerEntityMap>>),
 ) {
     let map = map.filter(|_| *state == ClientState::Connected);
     for (actor, input, mut sampled, is_ours) in &mut actors {
-        sampled.pressed |= is_ours && has_press(input);
+        sampled.pressed |= is_ours && has_press(&*input);
         sampled.delayed = None;
+        let is_sampled = sampled.local.get(key.0).is_some()
+            && (map.is_some() || sampled.held.get(key.0) == sampled.local.get(key.0));
+        if is_sampled && !is_ours && !input.is_changed() {
+            continue;
+        }
         let mut put = |field: fn(&mut Sampled) -> &mut ExtraValues, input: Option<&I>| {
             let bytes = field(&mut sampled);
             let encoded = input.map(|input| sendable::encode(input, bytes.get(key.0), &problems));
@@ -138,7 +143,7 @@ fn sample<I: ActorInput>(
                 });
             }
         };
-        let input = checked(input.clone());
+        let input = checked(I::clone(&input));
         put(|sampled| &mut sampled.local, input.as_ref());
         match &map {
             Some(map) if is_ours => {
@@ -171,7 +176,9 @@ fn note_presses<I: ActorInput>(mut actors: Query<(&I, &mut Sampled), With<Locall
 /// Clears only the presses that were sampled, because a bot may have pressed again since.
 fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<KeyOf<I>>) {
     for (mut input, sampled) in &mut actors {
-        if let Some(mut taken) = sampled.local.get(key.0).and_then(codec::decode::<I>) {
+        if has_press(&*input)
+            && let Some(mut taken) = sampled.local.get(key.0).and_then(codec::decode::<I>)
+        {
             for (press, taken) in input
                 .bypass_change_detection()
                 .presses()

@@ -4,6 +4,7 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemState, prelude::*};
 use bevy_rapier3d::prelude::TypedJoint;
 
+use super::dormant::{Conditions, Dormant};
 use super::history::{RulesState, RulesStep, StepHistory};
 use super::relayed::StepInputs;
 use super::run_rules::RULES_PER_THREAD;
@@ -40,6 +41,12 @@ pub(crate) enum Stepping {
 /// Rules or a correction have set these actors' dynamic bodies moving, however gently.
 #[derive(Event)]
 pub(crate) struct Pushed(pub Vec<Entity>);
+
+/// What a step does to an actor's [`Dormant`].
+enum Dormancy {
+    Stays,
+    Becomes(Option<Box<Dormant>>),
+}
 
 /// Runs the rules of every actor for this tick, applies their effects, and queues their events.
 pub(crate) fn run_live_step(
@@ -94,17 +101,38 @@ pub(crate) fn run_live_step(
                 live: scene,
                 past: None,
             };
-            let effects = run_rules(
-                others,
+            let body = scene.body(body);
+            let conditions = Conditions {
+                actor: world.entity(actor),
                 scene,
-                (tick, Some(&mut lent)),
-                (actor, scene.body(body)),
-                given,
-                &mut rules,
-            );
+                body,
+                inputs: given,
+            };
+            // A game's rules may read anything, so they always run.
+            let may_rest = lent.is_empty() && body.is_kinematic() && rules.motion.is_at_rest();
+            let (effects, dormancy) = if may_rest && conditions.are_dormant(&rules) {
+                (Effects::none(body.id), Dormancy::Stays)
+            } else {
+                let before = may_rest.then(|| rules.clone());
+                let effects = run_rules(
+                    others,
+                    scene,
+                    (tick, Some(&mut lent)),
+                    (actor, body),
+                    given,
+                    &mut rules,
+                );
+                let unchanged = before.filter(|before| *before == rules && effects.is_none());
+                (
+                    effects,
+                    Dormancy::Becomes(
+                        unchanged.and_then(|rules| conditions.to_dormant(&rules).map(Box::new)),
+                    ),
+                )
+            };
             (
                 actor,
-                lent,
+                (lent, dormancy),
                 RulesStep {
                     tick,
                     inputs: inputs.values,
@@ -147,12 +175,26 @@ pub(crate) fn run_live_step(
         .iter()
         .flat_map(|(.., effects)| effects.outreach.launches.clone());
     for (launched, velocity) in Vec::from_iter(launches) {
-        if let Some((_, _, step, _)) = decided.iter_mut().find(|(actor, ..)| *actor == launched) {
+        if let Some((_, (_, dormancy), step, _)) =
+            decided.iter_mut().find(|(actor, ..)| *actor == launched)
+        {
+            *dormancy = Dormancy::Becomes(None);
             step.rules.motion.launch(velocity);
         }
     }
     world.trigger(Pushed(pushed));
-    for (actor, lent, mut step, effects) in decided {
+    for (actor, (lent, dormancy), mut step, effects) in decided {
+        match dormancy {
+            Dormancy::Stays => {
+                note_step(world, actor, step, Vec::new());
+                continue;
+            }
+            Dormancy::Becomes(Some(dormant)) => _ = world.entity_mut(actor).insert(*dormant),
+            Dormancy::Becomes(None) if world.get::<Dormant>(actor).is_some() => {
+                _ = world.entity_mut(actor).remove::<Dormant>()
+            }
+            Dormancy::Becomes(None) => {}
+        }
         for own in lent {
             own.give_back(world, actor, &mut step.rules.state);
         }

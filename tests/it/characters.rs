@@ -2,6 +2,7 @@
 
 mod abilities;
 mod collisions;
+mod dormant;
 mod events;
 mod momentum;
 mod platforms;

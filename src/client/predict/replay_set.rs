@@ -182,18 +182,16 @@ impl ReplaySet {
             let affordable = depth == 0
                 || (depth <= DEPTH || known.is_some())
                     && self.affords(live, id, first.tick, budget);
-            let start = affordable.then(|| {
-                known
-                    .clone()
-                    .or_else(|| start_from_history(live, body, first.tick))
-            });
+            let is_known = known.is_some();
+            let start =
+                affordable.then(|| known.or_else(|| start_from_history(live, body, first.tick)));
             let is_new = self.seen.insert(Obstacle::Body(id));
             let Some(start) = start.flatten() else {
                 self.obstacles.extend(is_new.then_some(id));
                 continue;
             };
             self.jointed.extend((depth == 0).then_some(id));
-            let depth = if known.is_some() { 0 } else { depth };
+            let depth = if is_known { 0 } else { depth };
             let (index, already_open) = (self.simulated.len(), open.len());
             // Joints are never cut, and jointed bodies are corrected as one.
             if body.is_dynamic() || depth == 0 {

@@ -30,7 +30,7 @@ pub(crate) fn pack(
     mut dirty: ResMut<DirtyActors>,
     mut characters: Query<(
         Entity,
-        &Character,
+        Ref<Character>,
         Ref<CharacterMotion>,
         &mut Gathered,
         Option<&mut ReplicatedAcceleration>,
@@ -38,6 +38,10 @@ pub(crate) fn pack(
     settings: Res<CharacterSettings>,
 ) {
     for (actor, character, motion, mut gathered, current) in &mut characters {
+        let is_packed = gathered.extra.get(MOTION_KEY).is_some();
+        if is_packed && !motion.is_changed() && !character.is_changed() && !settings.is_changed() {
+            continue;
+        }
         dirty.set_value(actor, &mut gathered, MOTION_KEY, Some(&motion.to_bytes()));
         if motion.is_changed() {
             dirty.add(actor, &mut gathered);

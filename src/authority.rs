@@ -7,3 +7,4 @@ pub(crate) mod lend;
 pub(crate) mod momentum;
 pub(crate) mod requests;
 pub(crate) mod rewind;
+pub(crate) mod time;

@@ -24,6 +24,7 @@ pub(crate) mod life;
 pub(crate) mod loan;
 pub(crate) mod mismatch;
 pub(crate) mod on_rep;
+pub(crate) mod pause;
 pub(crate) mod predict;
 pub(crate) mod predicted_spawn;
 pub(crate) mod proxies;
@@ -59,6 +60,7 @@ use crate::actor::{
     life::clear_at_end,
     protocol::{Channels, NextToBackend},
 };
+use crate::authority::time::KeepTime;
 use crate::core::sets::ActorSystems;
 use crate::core::stages::{Stage, runner};
 use crate::physics::{live::has_substeps, origin};
@@ -154,26 +156,24 @@ impl Plugin for ActorClientPlugin {
                 ActorSystems::OnRep.after(ClientSystems::Receive),
             )
             .add_systems(OnEnter(ClientState::Connected), on_connecting)
+            .init_resource::<pause::Pause>()
+            .add_observer(pause::restart_proxies)
             .add_systems(
-                RunFixedMainLoop,
+                Stage::SetPace,
                 (
-                    slew::slew
-                        .after(RunFixedMainLoopSystems::BeforeFixedMainLoop)
-                        .before(RunFixedMainLoopSystems::FixedMainLoop),
-                    (slew::restore_frame, slew::restore_generic)
-                        .chain()
-                        .after(RunFixedMainLoopSystems::FixedMainLoop)
-                        .before(RunFixedMainLoopSystems::AfterFixedMainLoop),
+                    slew::slew,
+                    pause::switch,
+                    pause::place_proxies,
+                    input::note_speed,
                 )
+                    .chain()
+                    .before(KeepTime)
                     .run_if(connected()),
             )
             .add_systems(
                 Stage::StepStart,
-                (
-                    slew::restore_frame,
-                    timeline::advance.after(crate::core::clock::advance),
-                )
-                    .chain()
+                timeline::advance
+                    .after(crate::core::clock::advance)
                     .run_if(connected()),
             )
             .add_systems(
@@ -192,6 +192,7 @@ impl Plugin for ActorClientPlugin {
                 OnExit(ClientState::Connected),
                 (
                     refusal::suspect,
+                    slew::release_time,
                     predicted_spawn::abandon,
                     life::clear_session,
                     level::clear_session,

@@ -109,6 +109,8 @@ impl Session {
         };
         SendTick {
             is_regular: true,
+            is_paused: false,
+            is_urgent: false,
             registry: &self.registry,
             settings: &SendSettings::default(),
             header,

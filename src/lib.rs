@@ -54,6 +54,11 @@ pub mod grab {
     pub use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip};
 }
 
+/// Pause and slow motion.
+pub mod world_time {
+    pub use crate::core::world_time::WorldTime;
+}
+
 /// Ray-cast vehicles.
 pub mod vehicle {
     pub use crate::presentation::wheels::WheelMesh;

@@ -9,6 +9,10 @@ use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldO
 use crate::actor::{dirty, extra_values, life, protocol, switches};
 use crate::authority::{lend, requests};
 use crate::core::input_delay::InputDelay;
+use crate::core::{
+    fixed_loop::{self, FrameTime},
+    world_time::WorldTime,
+};
 use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip, Holders};
 use crate::simulation::vehicle;
 use crate::simulation::{rules, sampling};
@@ -84,6 +88,8 @@ impl Plugin for ActorSharedPlugin {
         add_setting::<InputDelay>(app, Overrides::Nowhere);
         app.init_resource::<ActorProblems>()
             .init_resource::<ActorClock>()
+            .init_resource::<WorldTime>()
+            .init_resource::<FrameTime>()
             .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
             .init_resource::<DirtyActors>()
@@ -102,7 +108,10 @@ impl Plugin for ActorSharedPlugin {
                 },
             )
             .add_systems(Stage::FrameStart, problems::keep_time)
-            .add_systems(Stage::StepStart, (clock::advance, dirty::count_step))
+            .add_systems(
+                Stage::StepStart,
+                (clock::advance, dirty::count_step, fixed_loop::restore_frame),
+            )
             .add_systems(
                 Stage::FrameEnd,
                 (meshes::check_meshes, setup::check_contexts::<NetActor>),
@@ -137,6 +146,7 @@ impl Plugin for ActorSharedPlugin {
                 lend::plugin,
                 requests::plugin,
                 rewind::plugin,
+                crate::authority::time::plugin,
             ));
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {
@@ -150,6 +160,18 @@ impl Plugin for ActorSharedPlugin {
 fn add_stages(app: &mut App) {
     let run = runner(app, &[Stage::FrameStart]);
     app.add_systems(First, run.after(bevy::time::TimeSystems));
+    let run = runner(app, &[Stage::SetPace]);
+    app.add_systems(
+        RunFixedMainLoop,
+        (
+            run.after(RunFixedMainLoopSystems::BeforeFixedMainLoop)
+                .before(RunFixedMainLoopSystems::FixedMainLoop),
+            (fixed_loop::restore_frame, fixed_loop::restore_generic)
+                .chain()
+                .after(RunFixedMainLoopSystems::FixedMainLoop)
+                .before(RunFixedMainLoopSystems::AfterFixedMainLoop),
+        ),
+    );
     let run = runner(app, &[Stage::CheckSettings, Stage::StepStart]);
     app.add_systems(FixedFirst, run);
     let run = runner(app, &[Stage::BeforeStep]);
@@ -164,9 +186,12 @@ fn add_stages(app: &mut App) {
     );
     let run = runner(app, &[Stage::AfterStep]);
     app.add_systems(FixedPostUpdate, run.in_set(ActorSystems::PreReplication));
-    let run = runner(app, &[Stage::StepEnd]);
+    let run = runner(app, &[Stage::StepEnd, Stage::HaltedStepEnd]);
     app.add_systems(FixedLast, run);
-    let run = runner(app, &[Stage::CheckSettings, Stage::AfterFrame]);
+    let run = runner(
+        app,
+        &[Stage::CheckSettings, Stage::AfterFrame, Stage::BetweenSteps],
+    );
     app.add_systems(PostUpdate, run.in_set(ActorSystems::PreReplication));
     let run = runner(app, &[Stage::Smooth]);
     app.add_systems(PostUpdate, run.in_set(ActorSystems::Smooth));

@@ -26,6 +26,7 @@ pub(crate) mod joints;
 pub(crate) mod level;
 pub(crate) mod metering;
 pub(crate) mod news;
+pub(crate) mod pace;
 pub(crate) mod packing;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;
@@ -52,6 +53,7 @@ use crate::actor::apply_attachment::ApplyAttachments;
 use crate::actor::protocol::{Channels, NextToBackend};
 use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, spawn::Spawn};
 use crate::authority::gather::Gather;
+use crate::authority::time::KeepTime;
 use crate::core::sets::ActorSystems;
 use crate::core::settings::Overrides;
 use crate::core::settings::add_setting;
@@ -75,6 +77,7 @@ impl Plugin for ActorServerPlugin {
         app.init_resource::<registry::ActorRegistry>()
             .init_resource::<send::SendTimer>()
             .init_resource::<news::News>()
+            .init_resource::<pace::SteadyClock>()
             .init_resource::<presence::Changes>()
             .init_resource::<visibility::VisibilityRules>()
             .add_observer(connection::add_connection)
@@ -157,6 +160,29 @@ impl Plugin for ActorServerPlugin {
                     metering::meter_others,
                 )
                     .chain(),
+            )
+            .add_systems(
+                Stage::SetPace,
+                (pace::advance, pace::find_earliest_tick)
+                    .chain()
+                    .after(KeepTime)
+                    .run_if(running()),
+            )
+            .add_systems(
+                Stage::BetweenSteps,
+                (
+                    input::assign.before(KeepTime),
+                    (
+                        pace::tick_replicon,
+                        send::check_between_steps,
+                        (register::pack, send::send_snapshots)
+                            .chain()
+                            .run_if(send::has_work),
+                    )
+                        .chain()
+                        .after(KeepTime),
+                )
+                    .run_if(running()),
             )
             .add_systems(OnExit(ServerState::Running), register::unregister_all);
     }

@@ -8,6 +8,7 @@ pub(crate) mod extra_values;
 pub(crate) mod id;
 pub(crate) mod inputs;
 pub(crate) mod loan;
+pub(crate) mod pace;
 pub mod quantize;
 pub(crate) mod record;
 pub(crate) mod relay;
@@ -21,4 +22,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 3;
+pub(crate) const VERSION: u32 = 4;

@@ -25,6 +25,13 @@ impl PoseWriter<'_, '_> {
             .world_pose(entity, &self.transforms.as_readonly())
     }
 
+    pub fn own_pose(&self, actor: Entity) -> Isometry3d {
+        match (self.hierarchy.carrier(actor), self.transforms.get(actor)) {
+            (Some(_), Ok(local)) => local.to_isometry(),
+            _ => self.world_pose(actor),
+        }
+    }
+
     /// Moves to an own pose as ordinary motion: a kinematic body sweeps there on the next step.
     pub fn move_to(&mut self, actor: Entity, own: Isometry3d) {
         let in_world =
@@ -125,7 +132,8 @@ impl PoseWriter<'_, '_> {
             .space(actor, None, &self.transforms.as_readonly())
     }
 
-    fn set(&mut self, actor: Entity, own: Isometry3d) {
+    /// Moves to an own pose with no sweep, and leaves the mesh as far from it as it was.
+    pub fn set(&mut self, actor: Entity, own: Isometry3d) {
         self.move_to(actor, own);
         self.sync_body(actor);
     }

@@ -22,6 +22,7 @@ use crate::actor::{
 };
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction::Correction;
+use crate::core::world_time::WorldTime;
 use crate::presentation::time::{Delays, DrawnTime};
 use crate::wire::state::Packed;
 
@@ -58,6 +59,7 @@ pub(crate) struct PendingDespawns<'w, 's> {
         Allow<Disabled>,
     >,
     time: Res<'w, Time<Real>>,
+    world_time: Res<'w, WorldTime>,
 }
 
 impl PendingDespawns<'_, '_> {
@@ -77,7 +79,9 @@ impl PendingDespawns<'_, '_> {
             .map(SnapshotBuffer::newest)
             .filter(|last| last.meta.gone);
         let end = last.map_or(pending.tick, |last| last.tick);
-        drawn.of(actor).since(end) >= 0.0 || self.time.elapsed() > pending.since + MAX_STAY
+        let stayed = (self.time.elapsed().saturating_sub(pending.since))
+            .mul_f32(self.world_time.speed().min(1.0));
+        drawn.of(actor).since(end) >= 0.0 || stayed > MAX_STAY || self.world_time.is_paused()
     }
 }
 

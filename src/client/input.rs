@@ -14,6 +14,7 @@ use super::{
     view::ViewReport,
 };
 use crate::actor::{net_actor::NetRole, protocol::Channels, spawn::Spawn};
+use crate::core::world_time::WorldTime;
 use crate::core::{
     clock::{ActorClock, ticks_in},
     input_delay::InputDelay,
@@ -42,6 +43,8 @@ pub(crate) struct InputQueue {
     presses: VecDeque<bool>,
     /// Whether an input was queued since the last message.
     unsent: bool,
+    /// Whether steps are so rare that messages must go without a new input.
+    repeats: bool,
     pacing: Pacing,
     /// For how many ticks each input is held before it applies.
     delay: usize,
@@ -67,7 +70,7 @@ impl InputQueue {
 
     /// Whether this frame sends a message.
     pub fn is_due(&self, now: Duration) -> bool {
-        self.unsent && self.pacing.is_due(now)
+        (self.unsent || self.repeats) && self.pacing.is_due(now)
     }
 
     /// Moves the delay a tick towards `wanted`. That repeats or skips the last input, which the
@@ -176,6 +179,7 @@ pub(crate) fn queue(
     >,
     (stats, types, delay): (Res<SnapshotStats>, Res<InputTypes>, Res<InputDelay>),
     (clock, time, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
+    world_time: Res<WorldTime>,
 ) {
     if controlled.is_empty() {
         queue.actors.clear();
@@ -224,12 +228,16 @@ pub(crate) fn queue(
 
     let held = step.as_secs_f64() * delay.min((wanted_delay + 0.75) as usize) as f64;
     let useful = Duration::from_secs_f64(needed.max(server.lead + held)) + real.delta();
-    queue.trim(ticks_in(useful, step).max(1) as usize);
+    queue.trim(ticks_in(useful, world_time.hurried(step)).max(1) as usize);
     // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
     // long a lead only costs a little accuracy.
     let wanted = (needed - held).max(0.0);
     let rate = if wanted > server.lead { 12.0 } else { 0.3 };
     server.lead += (wanted - server.lead) * (rate * step.as_secs_f64()).min(1.0);
+}
+
+pub(crate) fn note_speed(mut queue: ResMut<InputQueue>, time: Res<Time<Virtual>>) {
+    queue.repeats = queue.is_controlling() && time.effective_speed() < 1.0;
 }
 
 /// Sends the queued inputs in one message when that is due, so that the next covers a lost one.

@@ -6,6 +6,7 @@ use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::lag::{behind::Behind, choose::Movers};
 use super::loan::LoanState;
+use super::pause::Pause;
 use super::predicted_spawn::{Consumed, Pending};
 use super::stats::{ServerReport, SnapshotStats};
 use super::{
@@ -251,6 +252,7 @@ pub(crate) fn clear_session(
     commands.insert_resource(Delays::default());
     commands.insert_resource(Movers::default());
     commands.insert_resource(Behind::default());
+    commands.insert_resource(Pause::default());
     commands.insert_resource(ServerClock::default());
     commands.insert_resource(SnapshotStats::default());
 }

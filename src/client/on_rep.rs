@@ -8,6 +8,7 @@ use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
     net_actor::NetActor, target::PhysicsTarget,
 };
+use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, precision::Precision};
 use crate::presentation::time::Delays;
 use crate::wire::state::Mode;
@@ -103,7 +104,7 @@ pub(crate) fn route(
 pub(crate) fn offer_extras(
     mut commands: Commands,
     mut actors: Query<(Entity, &SnapshotBuffer, &ProxyState, Option<&mut Received>)>,
-    (delays, clock): (Res<Delays>, Res<ActorClock>),
+    (delays, clock, time): (Res<Delays>, Res<ActorClock>, Res<WorldTime>),
 ) {
     actors
         .iter_mut()
@@ -116,7 +117,7 @@ pub(crate) fn offer_extras(
             let source = proxy.shown_state(buffer, &delays, clock.tick());
             let shown = Received {
                 values: source.extra.clone(),
-                predicts: proxy.moved_by.predicts(),
+                predicts: proxy.moved_by.predicts() && !time.is_paused(),
             };
             match received {
                 Some(mut received) => drop(received.set_if_neq(shown)),

@@ -9,6 +9,7 @@ use super::{snapshot_buffer::SnapshotBuffer, timeline::Timeline};
 use crate::actor::predicted_spawn::{LATEST_KEY, PredictedSpawn};
 use crate::actor::{net_actor::NetRole, spawn::Spawn};
 use crate::core::clock::{ActorClock, Tick};
+use crate::core::world_time::WorldTime;
 use crate::core::{correction::Correction, settings::ActorOverride};
 use crate::presentation::time::ActorAppeared;
 use crate::simulation::control::LocallyControlled;
@@ -95,8 +96,10 @@ pub(crate) fn resolve(
     actors: Query<(Entity, &Pending, Has<Remote>, Has<Consumed>)>,
     owners: Query<&SnapshotBuffer>,
     (clock, timeline, time): (Res<ActorClock>, Res<Timeline>, Res<Time<Fixed>>),
+    world_time: Res<WorldTime>,
 ) {
-    let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()) as i32;
+    let ticks =
+        |duration: Duration| duration.div_duration_f32(world_time.hurried(time.timestep())) as i32;
     for (actor, pending, taken_over, spent) in &actors {
         let is_behind = |buffer: &SnapshotBuffer| {
             let latest = buffer

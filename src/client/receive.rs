@@ -165,10 +165,9 @@ impl Receiver<'_, '_> {
         self.stats.bytes += bytes as u64;
     }
 
-    /// Updates the clock estimate. The header's round trip counts only if it is under `most`.
+    /// Updates the clock estimate from the newest header. Its round trip counts only if it is under `most`.
     fn time_trip(&mut self, header: &Header, most: Option<Duration>) {
-        let (now, step) = (self.real.elapsed(), self.fixed.timestep());
-        let server_time = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
+        let (now, server_time) = (self.real.elapsed(), self.clock.pace.steady());
         let estimate = &mut self.clock.estimate;
         let round_trip = header.echo.map(|echo| Stamp::at(now).since(echo));
         let usable = |&time: &Duration| most.is_some_and(|most| time < most);
@@ -189,6 +188,8 @@ impl Receiver<'_, '_> {
                 )
             });
         }
+        let world = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
+        self.clock.pace.note(header.pace, header.tick, world);
         self.timeline.interval = header.interval.max(1);
         self.timeline.tolerance = f32::from(header.tolerance) / 1000.0;
         self.timeline.was_quiet = self.timeline.heard.is_some_and(|(_, empty)| empty);

@@ -12,6 +12,7 @@ use super::input::pacing::INPUT_MARGIN;
 use super::{clock::slew::ServerClock, stats::SnapshotStats};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
+use crate::core::world_time::WorldTime;
 use crate::presentation::time::Delays;
 use crate::simulation::control::LocallyControlled;
 use crate::simulation::history::max_replay;
@@ -67,19 +68,25 @@ pub(crate) fn advance(
     (mut timeline, mut delays): (ResMut<Timeline>, ResMut<Delays>),
     (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
     (interpolate, receive): (Res<InterpolateSettings>, Res<ReceiveSettings>),
-    (fixed, real): (Res<Time<Fixed>>, Res<Time<Real>>),
+    (fixed, real, time): (Res<Time<Fixed>>, Res<Time<Real>>, Res<WorldTime>),
     controlled: Query<(), With<LocallyControlled>>,
 ) {
     let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
-    let ticks = |seconds: f64| (seconds / step.as_secs_f64()) as f32;
+    let ticks = |seconds: f64| (seconds / time.hurried(step).as_secs_f64()) as f32;
+    let is_recovering = real.elapsed() < server.recovering_until; let eased = |delay, aim, is_quick| match is_quick {
+        _ if !settled => aim,
+        true => eased(delay, aim, 0.3, 0.6),
+        false => eased(delay, aim, 0.03, 0.15),
+    };
     let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
-    delays.arrival = eased(delays.arrival, arrival, settled);
+    // A steered body cannot follow a quick change.
+    delays.arrival = eased(delays.arrival, arrival, false);
     // Interpolation needs the next state buffered in time, and on a lossy link the one after too.
     let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
     let buffer = f32::from(timeline.interval) * intervals - 1.0;
     let needed =
         ticks(server.ahead + server.p90_down + interpolate.extra_delay.as_secs_f64()) + buffer;
-    delays.interpolation = eased(delays.interpolation, needed, settled);
+    delays.interpolation = eased(delays.interpolation, needed, is_recovering);
 
     // A client that controls nothing runs at the server's present, and draws everything there.
     let known = match !controlled.is_empty() {
@@ -88,7 +95,7 @@ pub(crate) fn advance(
             .max(0.0),
         false => 0.0,
     };
-    delays.known = match eased(delays.known, known, settled) {
+    delays.known = match eased(delays.known, known, is_recovering) {
         ..0.01 if known == 0.0 => 0.0,
         eased => eased,
     };
@@ -110,11 +117,8 @@ pub(crate) fn advance(
     delays.starved = if overdue { delays.starved + 1.0 } else { 0.0 };
 }
 
-/// Moves a delay towards `aim`, slowly enough that the change in playback speed is not visible.
-fn eased(delay: f32, aim: f32, settled: bool) -> f32 {
-    if settled {
-        delay + ((aim - delay) * 0.03).clamp(-0.15, 0.15)
-    } else {
-        aim
-    }
+/// Moves a delay a `share` of the way to `aim`, and by at most `most` ticks, so that the change in
+/// playback speed is not visible.
+fn eased(delay: f32, aim: f32, share: f32, most: f32) -> f32 {
+    delay + ((aim - delay) * share).clamp(-most.min(0.15), most)
 }

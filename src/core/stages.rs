@@ -11,6 +11,8 @@ use bevy::{
     prelude::*,
 };
 
+use super::world_time::WorldTime;
+
 /// In the order of a frame. `plugins.rs`, `server.rs` and `client.rs` say where each runs.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Stage {
@@ -22,6 +24,8 @@ pub(crate) enum Stage {
     Receive,
     /// A client reads what the server sent.
     OnRep,
+    /// Decides how much of the world's time this frame's fixed steps cover.
+    SetPace,
     StepStart,
     /// Before the game's systems of a step.
     BeforeStep,
@@ -32,8 +36,12 @@ pub(crate) enum Stage {
     /// Gathers and sends what the step did.
     AfterStep,
     StepEnd,
+    /// Ends a fixed step of the game's that was none of ours, since Rapier is switched off.
+    HaltedStepEnd,
     /// Gathers what the game did outside of steps, and sends a client's input.
     AfterFrame,
+    /// While the world is slow or paused: does what would otherwise wait too long for a step.
+    BetweenSteps,
     /// The server decides what each client holds.
     #[cfg(feature = "server")]
     SetVisibility,
@@ -42,6 +50,22 @@ pub(crate) enum Stage {
     AfterSend,
     Smooth,
     FrameEnd,
+}
+
+impl Stage {
+    fn runs(self, time: &WorldTime) -> bool {
+        match self {
+            Self::StepStart
+            | Self::BeforeStep
+            | Self::Correct
+            | Self::AfterPhysics
+            | Self::AfterStep
+            | Self::StepEnd => !time.is_halted,
+            Self::HaltedStepEnd => time.is_halted,
+            Self::BetweenSteps => time.speed < 1.0,
+            _ => true,
+        }
+    }
 }
 
 /// Returns the system that runs `stages`, in order.
@@ -53,7 +77,9 @@ pub(crate) fn runner(app: &mut App, stages: &'static [Stage]) -> ScheduleConfigs
     }
     let run_stages = move |world: &mut World| {
         for &stage in stages {
-            world.run_schedule(stage);
+            if stage.runs(world.resource()) {
+                world.run_schedule(stage);
+            }
         }
     };
     // It borrows the whole world, so Bevy would report it against every system of a game.

@@ -11,6 +11,10 @@ use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{
     clock::ActorClock, correction::ActorCorrected, pose::with_pose, smoothing::SmoothingSettings,
 };
+use crate::core::{
+    smoothing::SmoothingMode,
+    world_time::{WorldTime, glide_time},
+};
 use crate::simulation::character::capsule::Character;
 use crate::simulation::character::contacts::Contacts;
 use crate::simulation::character::settings::CharacterSettings;
@@ -81,6 +85,7 @@ pub(crate) fn draw(
     (dirty, clock): (Res<DirtyActors>, Res<ActorClock>),
     (shared, characters): (Res<SmoothingSettings>, Res<CharacterSettings>),
     (fixed, time): (Res<Time<Fixed>>, Res<Time<Virtual>>),
+    (world_time, real): (Res<WorldTime>, Res<Time<Real>>),
 ) {
     let (active, hierarchy) = (&mut active.0, &joints.hierarchy);
     for &actor in &dirty.moved {
@@ -130,11 +135,11 @@ pub(crate) fn draw(
             false => *shared,
         };
         let settings = or_shared(own, &usual);
-        let frame = DrawFrame {
+        let mut frame = DrawFrame {
             settings,
             step: dirty.step,
             share: if settings.enabled {
-                fixed.overstep_fraction()
+                world_time.drawn_share(&fixed)
             } else {
                 1.0
             },
@@ -142,6 +147,17 @@ pub(crate) fn draw(
             between_updates: fixed.timestep() * clock.interval.max(1).into(),
             space,
         };
+        // The world's time would take too long to fade an offset, or for ever.
+        let steady = SmoothingSettings {
+            mode: SmoothingMode::Linear,
+            ..*settings
+        };
+        if (world_time.is_paused() || world_time.is_gliding)
+            && settings.mode != SmoothingMode::Disabled
+        {
+            (frame.settings, frame.delta) = (&steady, real.delta());
+            frame.between_updates = glide_time(clock.round_trip());
+        }
         if smoother.lagged.is_some() {
             // What is not drawn is not reported.
             smoother.corrected = None;

@@ -8,6 +8,7 @@ use bevy::{
 use crate::actor::hierarchy::Hierarchy;
 use crate::core::clock::{ActorClock, Tick, TickTime};
 use crate::core::correction::Correction;
+use crate::core::world_time::WorldTime;
 
 /// Delayed events and despawns take effect here, between the fixed steps and `Update`.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -31,6 +32,7 @@ pub struct DrawnTime<'w, 's> {
     clock: Res<'w, ActorClock>,
     fixed: Res<'w, Time<Fixed>>,
     delays: Res<'w, Delays>,
+    world_time: Res<'w, WorldTime>,
     hierarchy: Hierarchy<'w, 's>,
     actors: Query<'w, 's, &'static DrawnBy>,
 }
@@ -52,7 +54,7 @@ impl DrawnTime<'_, '_> {
     fn behind(&self, delay: f32) -> TickTime {
         TickTime::before(
             self.clock.tick(),
-            delay + 1.0 - self.fixed.overstep_fraction(),
+            delay + 1.0 - self.world_time.drawn_share(&self.fixed),
         )
     }
 }
@@ -84,6 +86,19 @@ pub(crate) struct Delays {
 }
 
 impl Delays {
+    /// Keeps each drawn time where it is, as far as it can, when the present moves by `ticks`.
+    pub fn shift(&mut self, ticks: f32) {
+        let own = [
+            &mut self.arrival,
+            &mut self.interpolation,
+            &mut self.known,
+            &mut self.relayed,
+        ];
+        for delay in own.into_iter().chain(self.nearer.values_mut()) {
+            *delay = (*delay + ticks).max(0.0);
+        }
+    }
+
     /// How far behind its own simulation an actor under `Auto` is drawn.
     pub fn lag(&self, actor: Entity) -> f32 {
         self.nearer.get(&actor).copied().unwrap_or(self.known)

@@ -3,6 +3,7 @@
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 
 use crate::core::stages::Stage;
+use crate::core::world_time::WorldTime;
 
 /// An actor's `C` as it should be shown in this frame, for cameras and animation. Read it after
 /// [`Smooth`](crate::ActorSystems::Smooth).
@@ -67,9 +68,9 @@ fn record_step<C: Component + Clone>(mut values: Query<(&C, &mut DrawnValue<C>)>
 fn blend_steps<C: Component>(
     mut values: Query<&mut DrawnValue<C>>,
     blend: Res<Blend<C>>,
-    time: Res<Time<Fixed>>,
+    (time, fixed): (Res<WorldTime>, Res<Time<Fixed>>),
 ) {
     for mut drawn in &mut values {
-        drawn.value = (blend.0)(&drawn.steps[0], &drawn.steps[1], time.overstep_fraction());
+        drawn.value = (blend.0)(&drawn.steps[0], &drawn.steps[1], time.drawn_share(&fixed));
     }
 }

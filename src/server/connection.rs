@@ -12,6 +12,7 @@ use super::{
 use super::{held::HeldMessages, packing::SnapshotSize};
 use crate::actor::protocol::UpstreamBytes;
 use crate::core::correction::Correction;
+use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, problems::ActorProblems};
 use crate::wire::id::ActorId;
 use crate::wire::snapshot::Sequence;
@@ -120,15 +121,16 @@ pub(crate) fn add_connection(
 /// Reads each client's inputs and acknowledgements.
 pub(crate) fn receive(
     clock: Res<ActorClock>,
-    mut messages: MessageReader<FromClient<UpstreamBytes>>,
+    mut messages: ResMut<Messages<FromClient<UpstreamBytes>>>,
     mut connections: Query<&mut Connection, With<AuthorizedClient>>,
-    (time, fixed): (Res<Time<Real>>, Res<Time<Fixed>>),
+    (time, fixed, world_time): (Res<Time<Real>>, Res<Time<Fixed>>, Res<WorldTime>),
     problems: Res<ActorProblems>,
 ) {
     connections
         .iter_mut()
         .for_each(|mut connection| connection.messages_this_frame = 0);
-    for FromClient { client_id, message } in messages.read() {
+    // Drained, since Bevy keeps messages until a fixed step, and a pause has none.
+    for FromClient { client_id, message } in messages.drain() {
         let Some(mut connection) = client_id
             .entity()
             .and_then(|client| connections.get_mut(client).ok())
@@ -140,11 +142,11 @@ pub(crate) fn receive(
         }
         connection.messages_this_frame += 1;
         match Upstream::read(&message.0) {
-            Ok(Upstream::Inputs(inputs)) => {
-                connection
-                    .control
-                    .receive(inputs, clock.tick(), fixed.timestep())
-            }
+            Ok(Upstream::Inputs(inputs)) => connection.control.receive(
+                inputs,
+                clock.tick(),
+                world_time.hurried(fixed.timestep()),
+            ),
             Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
             Err(_) => report_malformed(&problems, client_id),
         }

@@ -24,6 +24,10 @@ pub(crate) struct SendTick<'a> {
     pub now: Duration,
     /// Whether this is one of the regular send ticks, for which the encode cache is kept.
     pub is_regular: bool,
+    /// Whether the world is paused, so that nothing may be left to extrapolation.
+    pub is_paused: bool,
+    /// Whether the header alone is worth a snapshot.
+    pub is_urgent: bool,
 }
 
 impl SendTick<'_> {
@@ -101,7 +105,10 @@ impl SendTick<'_> {
                 continue;
             };
             let deviation = self.deviation(entry, &actor.sent);
-            if !actor.needs_resend && !deviation.is_due(tolerance) {
+            let is_stale = actor.sent.tick != entry.state.tick
+                && (deviation.is_due(tolerance)
+                    || self.is_paused && !(actor.sent.asleep && entry.state.asleep));
+            if !actor.needs_resend && !is_stale {
                 actor.ticks_waited = 0;
                 continue;
             }

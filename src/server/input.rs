@@ -10,6 +10,7 @@ use super::connection::{Connection, report_malformed};
 use super::input_buffer::REPEAT;
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, protocol::OverrideBytes, spawn::Spawn};
 use crate::authority::rewind::view::{Overrides, PlayerView};
+use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, problems::ActorProblems};
 use crate::simulation::{control::ControlledBy, input::Arrived};
 use crate::wire::view::{VIEW_KEY, View};
@@ -115,7 +116,7 @@ pub(crate) fn take_due(
     mut connections: Query<&mut Connection>,
     mut actors: Query<(&mut Arrived, &mut PlayerView)>,
     clock: Res<ActorClock>,
-    time: Res<Time<Fixed>>,
+    (fixed, time): (Res<Time<Fixed>>, Res<WorldTime>),
 ) {
     for mut connection in &mut connections {
         let mut latest = None;
@@ -144,7 +145,7 @@ pub(crate) fn take_due(
                 arrived.late = clock.tick().since(tick);
             }
             buffer.silence = if arrived.due.is_empty() {
-                buffer.silence + time.delta()
+                buffer.silence + time.hurried(fixed.delta())
             } else {
                 Duration::ZERO
             };

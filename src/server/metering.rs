@@ -11,6 +11,7 @@ use super::{budget::BudgetSettings, connection::Connection};
 use crate::actor::protocol::{Channels, on_the_wire};
 use crate::core::problems::ActorProblems;
 use crate::core::settings::{ActorOverride, or_shared};
+use crate::wire::pace::MAX_PACE_BYTES;
 
 /// Updates each connection's snapshot size and congestion limit, and refills its token buckets.
 pub(crate) fn refill(
@@ -23,7 +24,7 @@ pub(crate) fn refill(
     time: Res<Time<Real>>,
 ) {
     for (mut connection, &ConnectedClient { max_size }, own) in &mut clients {
-        connection.snapshot_size = SnapshotSize::new(max_size);
+        connection.snapshot_size = SnapshotSize::new(max_size.saturating_sub(MAX_PACE_BYTES));
         if max_size < SnapshotSize::MIN {
             problems.report_once("max size", || {
                 format!(

@@ -8,11 +8,13 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::news::News;
+use super::pace::SteadyClock;
 use super::{
     connection::Connection, due::SendTick, registry::ActorRegistry, settings::SendSettings,
     visibility::VisibilityRules,
 };
 use crate::actor::protocol::{Channels, Notice};
+use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, costs::Costs};
 use crate::wire::snapshot::Header;
 
@@ -22,6 +24,8 @@ pub(crate) struct SendTimer {
     progress: f64,
     /// Whether this fixed step is a send tick.
     pub due: bool,
+    /// The real time of the latest send tick.
+    sent_at: Duration,
 }
 
 pub(crate) fn advance_timer(
@@ -37,33 +41,52 @@ pub(crate) fn advance_timer(
     }
 }
 
+/// Makes a send tick of a frame, if the steps have not made one for too long.
+pub(crate) fn check_between_steps(
+    mut timer: ResMut<SendTimer>,
+    (settings, steady, real): (Res<SendSettings>, Res<SteadyClock>, Res<Time<Real>>),
+) {
+    let waited = real.elapsed().saturating_sub(timer.sent_at);
+    let is_time = waited + real.delta() / 2 >= settings.interval();
+    timer.due = !waited.is_zero() && (is_time || steady.has_just_changed(real.elapsed()));
+}
+
 pub(crate) fn has_work(timer: Res<SendTimer>, news: Res<News>) -> bool {
     timer.due || !news.is_empty()
 }
 
 /// Builds every connection's snapshots in parallel, and hands them to replicon.
 pub(crate) fn send_snapshots(
-    (mut registry, mut news, timer): (ResMut<ActorRegistry>, ResMut<News>, Res<SendTimer>),
+    (mut registry, mut news, mut timer): (ResMut<ActorRegistry>, ResMut<News>, ResMut<SendTimer>),
+    (time, steady): (Res<WorldTime>, Res<SteadyClock>),
     mut messages: ResMut<ServerMessages>,
     (mut costs, mut notices): (Option<ResMut<Costs>>, MessageWriter<ToClients<Notice>>),
     mut clients: Query<(Entity, &mut Connection, &ClientVisibility), With<AuthorizedClient>>,
     (settings, rules, channels): (Res<SendSettings>, Res<VisibilityRules>, Res<Channels>),
     (clock, fixed, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
+    let overstep = if time.is_paused() {
+        fixed.timestep()
+    } else {
+        fixed.overstep()
+    };
     let send_tick = SendTick {
         registry: &registry,
         settings: &settings,
         header: Header {
             tick: clock.tick(),
             step: Duration::from_micros(fixed.timestep().as_micros() as u64),
-            overstep: fixed.overstep(),
-            interval: (1.0 / (settings.rate * fixed.delta_secs()) - 0.01)
+            overstep,
+            pace: steady.pace(&time, clock.tick(), fixed.timestep(), overstep),
+            interval: (1.0 / (settings.rate * fixed.timestep().as_secs_f32()) - 0.01)
                 .ceil()
                 .max(1.0) as u8,
             ..default()
         },
         now: real.elapsed(),
         is_regular: timer.due,
+        is_paused: time.is_paused(),
+        is_urgent: steady.is_news(real.elapsed()),
     };
     clients
         .par_iter_mut()
@@ -95,5 +118,6 @@ pub(crate) fn send_snapshots(
     news.end_step(timer.due.then(|| clock.tick()));
     if timer.due {
         registry.end_send_tick();
+        timer.sent_at = real.elapsed();
     }
 }

@@ -66,3 +66,10 @@ impl Setting for RelevancySettings {
         check!(self, range in 0.0..=1e6, hysteresis in 0.0..=1.0)
     }
 }
+
+impl SendSettings {
+    /// The time between send ticks.
+    pub(crate) fn interval(&self) -> Duration {
+        Duration::from_secs_f32(1.0 / self.rate)
+    }
+}

@@ -57,6 +57,7 @@ impl SendTick<'_> {
         }
         // An empty snapshot follows the last one with records, so that the client expects a pause.
         let wanted = connection.last_had_records
+            || self.is_urgent
             || !connection.control.actors.is_empty()
             || connection.interest.is_streaming()
             || self.now < connection.joined + CLOCK_SYNC;

@@ -42,6 +42,7 @@ pub(crate) fn register<I: ActorInput>(app: &mut App) {
             .ambiguous_with(StepSystems::Sample),
     )
     .add_systems(Stage::StepEnd, clear_presses::<I>)
+    .add_systems(Stage::HaltedStepEnd, drop_presses::<I>)
     .add_systems(
         Stage::AfterFrame,
         note_presses::<I>
@@ -188,6 +189,13 @@ fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<
                 *press &= !*taken;
             }
         }
+    }
+}
+
+/// The game's fixed systems have seen these, and would see them on every step until Rapier runs again.
+fn drop_presses<I: ActorInput>(mut inputs: Query<&mut I>) {
+    for mut input in inputs.iter_mut().filter(|input| has_press(&**input)) {
+        input.presses().into_iter().for_each(|press| *press = false);
     }
 }
 

@@ -3,12 +3,13 @@
 use std::{ops::Range, time::Duration};
 
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::pace::{MAX_PACE_BYTES, Pace};
 use super::{bits, id::ActorId, record::Record, stamp::Stamp};
 use crate::core::clock::Tick;
 
-/// Keeps a snapshot inside one datagram, with room for the transport's headers.
+/// Keeps a snapshot inside one datagram, with room for a [`Pace`] and the transport's headers.
 pub(crate) const MAX_BYTES: usize = 1140;
-/// The most bytes that a header takes, including its count of records.
+/// The most bytes that a header takes, with its count of records and without a [`Pace`].
 pub(crate) const MAX_HEADER_BYTES: usize = 39;
 /// How many earlier snapshots an acknowledgement covers, and so a header can ask about.
 pub(crate) const WINDOW: u16 = 128;
@@ -53,6 +54,8 @@ pub(crate) struct Header {
     pub control: Option<ControlStatus>,
     /// The share of the client's budget that the last second used, in hundredths.
     pub budget_used: u8,
+    /// Set while the world's time does not run at full speed, or lately did not, or soon will not.
+    pub pace: Option<Pace>,
 }
 
 /// The server's feedback on a client's inputs.
@@ -86,6 +89,8 @@ impl Header {
         out.flag(self.complete_with.is_some());
         self.complete_with
             .inspect(|&count| out.number(count.into(), 2));
+        out.flag(self.pace.is_some());
+        self.pace.inspect(|pace| pace.write(out));
     }
 
     fn read(input: &mut BitReader) -> Decoded<Self> {
@@ -108,6 +113,7 @@ impl Header {
                 })
             })?,
             complete_with: input.option(|input| short(input, 2))?,
+            pace: input.option(Pace::read)?,
         })
     }
 }
@@ -150,7 +156,7 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     pub fn read(bytes: &[u8]) -> Decoded<Self> {
-        if bytes.len() > MAX_BYTES {
+        if bytes.len() > MAX_BYTES + MAX_PACE_BYTES {
             return Err(Malformed);
         }
         let mut input = BitReader::new(bytes);

@@ -25,3 +25,4 @@ mod shooting;
 mod support;
 mod timelines;
 mod type_paths;
+mod world_time;

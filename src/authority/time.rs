@@ -1,0 +1,121 @@
+//! Takes the world's time from the authority's `Time<Virtual>`, and gathers what changes in a pause.
+
+use std::time::Duration;
+
+use bevy::ecs::{change_detection::Tick as ChangeTick, system::SystemChangeTick};
+use bevy::prelude::*;
+use bevy_replicon::prelude::ClientState;
+
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, set_pose::PoseWriter, spawn::Spawn};
+use crate::core::fixed_loop::{self, FrameTime, finish_step, unscaled_delta, until_end_of};
+use crate::core::world_time::{WorldTime, set_speed};
+use crate::core::{clock::ActorClock, param::with_param, stages::Stage};
+use crate::physics::live::Physics;
+
+/// The least real time between the ticks of a pause.
+const PAUSED_TICK: Duration = Duration::from_millis(50);
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct KeepTime;
+
+pub(crate) fn plugin(app: &mut App) {
+    let authority = || in_state(ClientState::Disconnected);
+    app.init_resource::<Edits>()
+        .add_systems(
+            Stage::SetPace,
+            set_pace.in_set(KeepTime).run_if(authority()),
+        )
+        .add_systems(Stage::StepEnd, note_step)
+        .add_systems(
+            Stage::BetweenSteps,
+            (find_edits, run_paused_tick)
+                .chain()
+                .in_set(KeepTime)
+                .run_if(authority())
+                .run_if(|time: Res<WorldTime>| time.is_paused()),
+        );
+}
+
+/// Reads the speed, and makes a scheduled change at its moment within the frame.
+fn set_pace(
+    (mut world_time, mut saved): (ResMut<WorldTime>, ResMut<FrameTime>),
+    (mut frame, mut fixed): (ResMut<Time<Virtual>>, ResMut<Time<Fixed>>),
+    (clock, real, physics): (Res<ActorClock>, Res<Time<Real>>, Option<Physics>),
+) {
+    world_time.earliest = clock.tick() + 1;
+    world_time.is_halted = physics.is_some_and(|physics| !physics.is_running());
+    if world_time.is_halted {
+        world_time.speed = 0.0;
+        return;
+    }
+    if world_time.is_paused() {
+        finish_step(&mut fixed);
+    }
+    world_time.speed = frame.effective_speed();
+    let Some((tick, next)) = world_time.next_change() else {
+        return;
+    };
+    let left = until_end_of(tick, clock.tick(), &fixed);
+    if left <= frame.delta() {
+        let unscaled = unscaled_delta(&real, &frame);
+        let (delta, _) = fixed_loop::advance(unscaled, world_time.speed, Some((left, next)));
+        world_time.scheduled.pop_front();
+        world_time.speed = next;
+        set_speed(&mut frame, next);
+        saved.feed(&mut frame, delta);
+    }
+}
+
+/// What the game has changed since the latest step.
+#[derive(Resource, Default)]
+struct Edits {
+    /// Bevy's change tick at the end of that step.
+    stepped: ChangeTick,
+    moved: bevy::ecs::entity::EntityHashSet,
+    any: bool,
+    gathered_at: Duration,
+}
+
+fn note_step(mut edits: ResMut<Edits>, ticks: SystemChangeTick) {
+    (edits.stepped, edits.any) = (ticks.this_run(), false);
+    edits.moved.clear();
+}
+
+fn find_edits(
+    mut edits: ResMut<Edits>,
+    actors: Query<(Ref<Transform>, &Gathered, Option<&Spawn>)>,
+    (dirty, ticks): (Res<DirtyActors>, SystemChangeTick),
+) {
+    for &actor in &dirty.moved {
+        if let Ok((transform, ..)) = actors.get(actor)
+            && !transform.is_added()
+            && transform
+                .last_changed()
+                .is_newer_than(edits.stepped, ticks.this_run())
+        {
+            edits.moved.insert(actor);
+        }
+    }
+    let has_news = |(_, gathered, spawn): (Ref<Transform>, &Gathered, Option<&Spawn>)| {
+        gathered.extra_changed
+            || spawn.is_some_and(|spawn| spawn.state.meta.controller != gathered.meta.controller)
+    };
+    edits.any |= !edits.moved.is_empty() || actors.iter_many(&dirty.next).any(has_news);
+}
+
+/// An actor has one state for each tick, so a change in a pause takes a tick in which nothing else moves.
+fn run_paused_tick(world: &mut World) {
+    let now = world.resource::<Time<Real>>().elapsed();
+    let mut edits = world.resource_mut::<Edits>();
+    if !edits.any || now < edits.gathered_at + PAUSED_TICK {
+        return;
+    }
+    edits.gathered_at = now;
+    let moved = std::mem::take(&mut edits.moved);
+    with_param::<PoseWriter, _>(world, |mut poses| {
+        moved.iter().for_each(|&actor| poses.sync_body(actor));
+    });
+    for stage in [Stage::StepStart, Stage::AfterStep, Stage::StepEnd] {
+        world.run_schedule(stage);
+    }
+}

@@ -5,6 +5,7 @@
 
 use std::{
     net::{SocketAddr, UdpSocket},
+    path::PathBuf,
     thread,
     time::{Duration, SystemTime},
 };
@@ -12,20 +13,39 @@ use std::{
 use bevy::{prelude::*, state::app::StatesPlugin, time::common_conditions::on_timer};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
-use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::{prelude::*, recording::*};
 use bevy_replicon_renet::{netcode::*, renet::ConnectionConfig, *};
+use clap::Parser;
 use serde::{Deserialize, Serialize};
 
 #[derive(Component, Serialize, Deserialize)]
 struct Ball;
 
+#[derive(Parser)]
+struct Flags {
+    /// Record the server to this file
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Play this recording instead
+    #[arg(long, value_name = "FILE", conflicts_with = "record")]
+    play: Option<PathBuf>,
+}
+
 fn main() -> Result {
-    let socket = UdpSocket::bind("127.0.0.1:0")?;
-    let mut client = client(socket.local_addr()?)?;
-    let mut server = server(socket)?;
+    let flags = Flags::parse();
+    let mut apps = match flags.play {
+        Some(file) => vec![viewer(Playback::open(file)?)],
+        None => {
+            let socket = UdpSocket::bind("127.0.0.1:0")?;
+            let client = client(socket.local_addr()?)?;
+            vec![server(socket)?, client]
+        }
+    };
+    if let Some(file) = flags.record {
+        apps[0].insert_resource(Recorder::create(file)?);
+    }
     for _ in 0..180 {
-        server.update();
-        client.update();
+        apps.iter_mut().for_each(App::update);
         thread::sleep(Duration::from_millis(16));
     }
     Ok(())
@@ -41,6 +61,7 @@ fn game() -> App {
         ActorPlugins,
     ))
     .replicate::<Ball>()
+    .record::<Ball>("ball")
     .add_observer(|add: On<Add, Ball>, mut commands: Commands| {
         commands
             .entity(add.entity)
@@ -94,6 +115,15 @@ fn client(server_addr: SocketAddr) -> Result<App> {
             print_ball.run_if(on_timer(Duration::from_millis(300))),
         );
     Ok(app)
+}
+
+fn viewer(playback: Playback) -> App {
+    let mut app = game();
+    app.insert_resource(playback).add_systems(
+        Update,
+        print_ball.run_if(on_timer(Duration::from_millis(300))),
+    );
+    app
 }
 
 fn print_ball(ball: Single<&DrawnPose, With<Ball>>) {

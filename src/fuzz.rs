@@ -12,6 +12,11 @@ use crate::actor::{events::Stamped, spawn::Spawn};
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::clock::{Tick, TickTime};
 use crate::core::correction::Correction;
+use crate::recording::file::{self, Kind};
+use crate::recording::{
+    playback::{Cursor, Playback},
+    saved::SavedWorld,
+};
 use crate::server::connection::Connection;
 use crate::simulation::character::{
     capsule::Character, input::CharacterInput, motion::CharacterMotion,
@@ -123,4 +128,42 @@ pub fn inputs(bytes: &[u8]) {
 /// Announced events, which replicon decodes into our envelope.
 pub fn events(bytes: &[u8]) {
     let _ = postcard_utils::from_buf::<Stamped<Awkward>, _>(&mut Bytes::copy_from_slice(bytes));
+}
+
+/// Recordings and saved worlds: as they are, and as segments whose checksums are right.
+pub fn recordings(bytes: &[u8]) {
+    let _ = SavedWorld::read(bytes);
+    let mut sealed = Vec::new();
+    file::write_preamble(&mut sealed).unwrap();
+    file::write_block(
+        &mut sealed,
+        Kind::Start,
+        [0; 2],
+        &16_000_000u64.to_le_bytes(),
+    )
+    .unwrap();
+    for (first, message) in (0..).step_by(60).zip(messages(bytes)).take(8) {
+        file::write_block(&mut sealed, Kind::Segment, [first, first + 59], message).unwrap();
+        if first == 120 {
+            file::write_block(&mut sealed, Kind::Keyframe, [first + 59; 2], message).unwrap();
+        }
+    }
+    for mut playback in [bytes.to_vec(), sealed]
+        .into_iter()
+        .filter_map(|file| Playback::new(std::io::Cursor::new(file)).ok())
+    {
+        let mut cursor = Cursor::default();
+        for millis in [0, 500, 7000, 1001, 3500] {
+            playback.seek(Duration::from_millis(millis));
+            if cursor.follow(&mut playback).is_err() {
+                break;
+            }
+            let poses = cursor
+                .state
+                .tracks
+                .values()
+                .filter_map(|tracks| tracks.pose_at(millis as f64 / 16.0));
+            assert!(poses.into_iter().all(|(position, _)| position.is_finite()));
+        }
+    }
 }

@@ -31,6 +31,8 @@ mod client;
 #[cfg(feature = "server")]
 mod server;
 
+pub mod recording;
+
 #[cfg(feature = "debug")]
 mod debug;
 mod diagnostics;

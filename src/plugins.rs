@@ -147,6 +147,7 @@ impl Plugin for ActorSharedPlugin {
                 requests::plugin,
                 rewind::plugin,
                 crate::authority::time::plugin,
+                crate::recording::plugin::plugin,
             ));
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {

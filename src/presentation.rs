@@ -10,6 +10,7 @@ pub(crate) mod wheels;
 
 use bevy::prelude::*;
 
+use self::draw::Draw;
 use crate::core::settings::Overrides;
 use crate::core::stages::Stage;
 use crate::core::{sets::ActorSystems, settings::add_setting, smoothing::SmoothingSettings};
@@ -28,6 +29,7 @@ impl Plugin for ActorSmoothingPlugin {
         values::register(app, CharacterMotion::blend);
         app.init_resource::<meshes::Offsets>()
             .init_resource::<draw::Active>()
+            .configure_sets(Stage::Smooth, values::BlendSteps.in_set(Draw::Poses))
             .add_systems(Stage::FrameStart, meshes::remove_offsets)
             .add_systems(
                 Stage::AfterStep,
@@ -37,7 +39,13 @@ impl Plugin for ActorSmoothingPlugin {
             )
             .add_systems(
                 Stage::Smooth,
-                (draw::draw, meshes::add_offsets, wheels::pose_wheels).chain(),
+                (
+                    draw::draw.in_set(Draw::Poses),
+                    (meshes::add_offsets, wheels::pose_wheels)
+                        .chain()
+                        .in_set(Draw::Meshes),
+                )
+                    .chain(),
             );
     }
 }

@@ -4,7 +4,7 @@ mod measure;
 mod setup;
 pub mod stopwatch;
 
-pub use measure::{CrowdFigures, measure};
+pub use measure::{CrowdFigures, heap_bytes, measure};
 pub use setup::{Crowd, Method};
 
 use crate::{

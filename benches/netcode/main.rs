@@ -21,6 +21,7 @@ mod plots;
 mod publish;
 mod push;
 mod recording;
+mod replays;
 mod report;
 mod rows;
 mod runners;

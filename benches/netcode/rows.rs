@@ -114,6 +114,10 @@ pub const ROWS: &[Row] = &[
         name: "Battle",
         measure: crate::battle::battle,
     },
+    Row {
+        name: "Recordings",
+        measure: crate::replays::recordings,
+    },
 ];
 
 pub struct Row {

@@ -2,6 +2,7 @@
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 pub use crate::common::chassis::{CHASSIS, DENSITY};
@@ -13,6 +14,7 @@ const HOP_COOLDOWN_STEPS: u8 = 75;
 
 pub fn plugin(app: &mut App) {
     app.add_movement_rules::<Car>()
+        .record::<Car>("car")
         .add_observer(|add: On<Add, Car>, mut commands: Commands| {
             commands.entity(add.entity).insert(chassis::wheels());
         });

@@ -15,7 +15,7 @@ use crate::{
 const RUNG_GAP: f32 = 0.4;
 
 pub fn plugin(app: &mut App) {
-    app.key_help("C", "crouch, dive")
+    app.player_help("C", "crouch, dive")
         .add_observer(dress)
         .add_systems(PostStartup, avoid_scenery)
         .add_systems(Update, tumble);

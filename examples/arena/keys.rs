@@ -12,12 +12,12 @@ use crate::{
 };
 
 pub fn plugin(app: &mut App) {
-    app.key_help("shift", "dash")
-        .key_help("E", "pick up, throw")
-        .key_help("F", "enter, leave the car")
-        .key_help("R", "roll")
-        .key_help("G", "fly on/off")
-        .key_help("P", "autopilot for the course")
+    app.player_help("shift", "dash")
+        .player_help("E", "pick up, throw")
+        .player_help("F", "enter, leave the car")
+        .player_help("R", "roll")
+        .player_help("G", "fly on/off")
+        .player_help("P", "autopilot for the course")
         .add_systems(PreUpdate, (act, perform, drive).in_set(ReadControls));
 }
 

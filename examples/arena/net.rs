@@ -4,6 +4,7 @@ use bevy::{ecs::entity::MapEntities, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::prop::{Motion, Prop};
@@ -16,6 +17,7 @@ const KICK_SPIN: f32 = 5.0;
 pub fn plugin(app: &mut App) {
     // Replicon carries what a prop is. `NetActor` carries where it is.
     app.replicate::<Prop>()
+        .record::<Prop>("prop")
         .add_mapped_client_event::<Kick>(Channel::Ordered)
         .add_observer(kick);
 }

@@ -9,7 +9,7 @@ const AWAY: DVec3 = DVec3::new(800.0, 100.0, -600.0);
 
 pub fn plugin(app: &mut App) {
     if *app.world().resource::<Side>() == Side::Client {
-        app.key_help("X", "shift the origin by 1 km")
+        app.player_help("X", "shift the origin by 1 km")
             .add_systems(Update, shift);
     }
 }

@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_replicon_actors::grab::Grab;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::{common::players::Player, course::rules::athlete, level::Home, scene::ArenaScene};
@@ -14,7 +15,7 @@ const DASH_STEPS: u8 = 12;
 const COOLDOWN_STEPS: u8 = 60;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Dash>();
+    app.add_movement_rules::<Dash>().record::<Dash>("dash");
 }
 
 /// Players start in rows along the near wall, from the middle outwards.

@@ -229,7 +229,7 @@ fn the_files_budget_and_range_reach_the_server() {
 fn the_built_in_scene_replicates_over_udp() {
     let config = parse(Arena::CONFIG).unwrap();
 
-    let report = headless::both::<Arena>(&config, Duration::from_secs(4)).unwrap();
+    let report = headless::both::<Arena>(&config, Duration::from_secs(4), None).unwrap();
 
     assert!(report.client_actors > 50, "{report}");
     assert_eq!(report.clients, 1 + usize::from(config.bots), "{report}");
@@ -243,7 +243,7 @@ fn the_built_in_scene_replicates_over_udp() {
 fn a_run_in_which_nothing_replicates_fails() {
     let config = parse(&format!("{BARE_FLOOR}[link]\nloss = 1")).unwrap();
 
-    let result = headless::both::<Arena>(&config, Duration::from_millis(500));
+    let result = headless::both::<Arena>(&config, Duration::from_millis(500), None);
 
     assert!(result.err().unwrap().starts_with("nothing replicated"));
 }
@@ -253,7 +253,7 @@ fn a_port_in_use_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
     let (_holder, address) = transport::bind(transport::FREE_PORT).unwrap();
 
-    let error = headless::server::<Arena>(&config, address, Some(Duration::ZERO)).unwrap_err();
+    let error = headless::server::<Arena>(&config, address, Some(Duration::ZERO), None).unwrap_err();
 
     assert!(
         error.starts_with(&format!("{address} is in use")),
@@ -266,7 +266,7 @@ fn a_server_that_never_answers_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
     let (_silent, address) = transport::bind(transport::FREE_PORT).unwrap();
 
-    let result = headless::client::<Arena>(&config, address, Some(Duration::from_millis(300)));
+    let result = headless::client::<Arena>(&config, address, Some(Duration::from_millis(300)), None);
 
     let error = result.err().unwrap();
     assert!(

@@ -21,7 +21,7 @@ const SLEEP_TINT: Color = Color::srgb(0.7, 0.73, 0.82);
 const TILE_METRES: f32 = 2.0;
 
 pub fn plugin(app: &mut App) {
-    app.key_help("click", "kick (pale = asleep)")
+    app.player_help("click", "kick (pale = asleep)")
         .init_resource::<Wardrobe>()
         .add_observer(add_mesh)
         .add_systems(Update, (add_wheels, show_sleep, click_to_kick));

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use bevy_replicon_actors::recording::{Playback, Recorder};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{
@@ -36,6 +37,14 @@ pub struct Cli {
     /// Add this many bots instead of the number in the settings
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_BOTS)))]
     pub bots: Option<u8>,
+
+    /// Record the match to this file: the server's, or with `client` what that receives
+    #[arg(long, global = true, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+
+    /// Play a recording, with the settings that it was made with
+    #[arg(long, value_name = "FILE", conflicts_with = "record")]
+    pub play: Option<PathBuf>,
 
     /// Open no window
     #[arg(long, global = true)]
@@ -77,6 +86,24 @@ pub enum Mode {
 }
 
 impl Cli {
+    pub fn recorder(&self) -> Result<Option<Recorder>, String> {
+        let create = |file: &PathBuf| {
+            Recorder::create(file)
+                .map_err(|error| format!("cannot record to {}: {error}", file.display()))
+        };
+        self.record.as_ref().map(create).transpose()
+    }
+
+    pub fn playback(&self) -> Result<Option<Playback>, String> {
+        if self.play.is_some() && self.mode.is_some() {
+            return Err("`--play` needs no server or client. Leave the command out".into());
+        }
+        let open = |file: &PathBuf| {
+            Playback::open(file).map_err(|error| format!("cannot play {}: {error}", file.display()))
+        };
+        self.play.as_ref().map(open).transpose()
+    }
+
     pub fn parse_for<G: Game>() -> Self {
         let matches = Self::command().name(G::NAME).about(G::ABOUT).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

@@ -9,7 +9,11 @@ use std::{
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
-use bevy_replicon_actors::testing::Link;
+use bevy_replicon_actors::{
+    NetActor,
+    recording::{Playback, Recorder},
+    testing::Link,
+};
 
 use super::{
     Game,
@@ -25,9 +29,14 @@ pub const DEFAULT_LENGTH: Duration = Duration::from_secs(10);
 
 /// Runs a server and a client in turn, so that they can be compared on every frame. Each bot is a
 /// further client, with a connection and a thread of its own.
-pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Report, String> {
+pub fn both<G: Game>(
+    config: &Config<G::Scene>,
+    length: Duration,
+    recorder: Option<Recorder>,
+) -> Result<Report, String> {
     let (socket, address) = transport::bind(transport::FREE_PORT)?;
     let mut server = start::<G>(config, |app| transport::listen(app, socket))?;
+    record(&mut server, recorder);
     let join = || start::<G>(config, |app| connect_bot(app, address, config.link));
     let mut client = join()?;
 
@@ -54,6 +63,7 @@ pub fn both<G: Game>(config: &Config<G::Scene>, length: Duration) -> Result<Repo
             result.and(bot.join().unwrap_or(Err("a bot panicked".into())))
         })
     })?;
+    finish_recording(&mut server)?;
     report.checked()
 }
 
@@ -61,6 +71,7 @@ pub fn server<G: Game>(
     config: &Config<G::Scene>,
     address: SocketAddr,
     length: Option<Duration>,
+    recorder: Option<Recorder>,
 ) -> Result<(), String> {
     let (socket, address) = transport::bind(address)?;
     let mut server = start::<G>(config, |app| {
@@ -71,11 +82,13 @@ pub fn server<G: Game>(
         transport::announce(app, address);
         transport::listen(app, socket)
     })?;
+    record(&mut server, recorder);
 
     each_frame(length, || {
         server.update();
         Ok(true)
     })?;
+    finish_recording(&mut server)?;
     hang_up(server);
     Ok(())
 }
@@ -85,6 +98,7 @@ pub fn client<G: Game>(
     config: &Config<G::Scene>,
     server: SocketAddr,
     length: Option<Duration>,
+    recorder: Option<Recorder>,
 ) -> Result<Report, String> {
     let mut client = start::<G>(config, |app| {
         app.add_systems(OnEnter(ClientState::Connected), move || {
@@ -92,6 +106,7 @@ pub fn client<G: Game>(
         });
         connect_bot(app, server, config.link)
     })?;
+    record(&mut client, recorder);
 
     let mut report = Report::new(config.link);
     each_frame(length, || {
@@ -105,8 +120,53 @@ pub fn client<G: Game>(
         Ok(open)
     })?;
     transport::answered(client.world())?;
+    finish_recording(&mut client)?;
     hang_up(client);
     report.checked()
+}
+
+/// Plays a recording at the top speed, and tells what it holds.
+pub fn play<G: Game>(
+    config: &Config<G::Scene>,
+    mut playback: Playback,
+    length: Option<Duration>,
+) -> Result<String, String> {
+    playback.set_speed(8.0);
+    let mut app = start::<G>(config, |_| Ok(()))?;
+    app.insert_resource(playback);
+    each_frame(length, || {
+        app.update();
+        let playback = app.world().resource::<Playback>();
+        playback
+            .error()
+            .map_or(Ok(!playback.is_paused()), |error| Err(error.to_string()))
+    })?;
+    let world = app.world_mut();
+    let actors = world.query::<&NetActor>().iter(world).count();
+    let playback = world.resource::<Playback>();
+    let mut summary = format!(
+        "Played {:.1} s of {:.1} s, and ended with {actors} actors and {} players.\n",
+        playback.position().as_secs_f32(),
+        playback.duration().as_secs_f32(),
+        playback.players().len()
+    );
+    for mark in playback.marks() {
+        summary += &format!("{:7.1} s  {:?}\n", mark.position.as_secs_f32(), mark.name);
+    }
+    Ok(summary)
+}
+
+pub fn record(app: &mut App, recorder: Option<Recorder>) {
+    if let Some(recorder) = recorder {
+        app.insert_resource(recorder);
+    }
+}
+
+fn finish_recording(app: &mut App) -> Result<(), String> {
+    let recorder = app.world_mut().remove_resource::<Recorder>();
+    recorder
+        .map_or(Ok(()), Recorder::finish)
+        .map_err(|error| format!("the recording failed: {error}"))
 }
 
 /// With no window there are no keys, so a bot plays.

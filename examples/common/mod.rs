@@ -13,6 +13,7 @@ pub mod headless;
 pub mod peer;
 pub mod players;
 pub mod report;
+pub mod speed;
 pub mod transport;
 #[cfg(feature = "demo")]
 pub mod view;
@@ -95,6 +96,11 @@ fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
         );
     }
 
+    if let Some(playback) = cli.playback()? {
+        print!("{}", headless::play::<G>(&config, playback, cli.seconds)?);
+        return Ok(ExitCode::SUCCESS);
+    }
+    let recorder = cli.recorder()?;
     match &cli.mode {
         None => {
             let length = cli.seconds.unwrap_or(headless::DEFAULT_LENGTH);
@@ -103,14 +109,17 @@ fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
                 config.bots,
                 length.as_secs_f32()
             );
-            print!("{}", headless::both::<G>(&config, length)?);
+            print!("{}", headless::both::<G>(&config, length, recorder)?);
         }
         Some(Mode::Server { address, port }) => {
-            headless::server::<G>(&config, (*address, *port).into(), cli.seconds)?;
+            headless::server::<G>(&config, (*address, *port).into(), cli.seconds, recorder)?;
         }
         Some(Mode::Client { address, port, .. }) => {
             let server = transport::resolve(address, *port)?;
-            print!("{}", headless::client::<G>(&config, server, cli.seconds)?);
+            print!(
+                "{}",
+                headless::client::<G>(&config, server, cli.seconds, recorder)?
+            );
         }
     }
     Ok(ExitCode::SUCCESS)

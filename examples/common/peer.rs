@@ -33,6 +33,7 @@ pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
             RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
             ActorPlugins,
             players::plugin::<G>,
+            super::speed::plugin,
         ));
     config.actors.insert_into(app);
     G::rules(app);

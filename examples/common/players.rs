@@ -3,12 +3,14 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use super::Game;
 
 pub(super) fn plugin<G: Game>(app: &mut App) {
     app.replicate::<Player>()
+        .record::<Player>("player")
         .init_resource::<HomeTeam>()
         .add_systems(OnEnter(ServerState::Running), seat_home_team::<G>)
         .add_observer(welcome::<G>)

@@ -7,12 +7,14 @@ mod hud;
 pub mod meshes;
 pub mod scoreboard;
 mod stage;
+mod time_keys;
+mod timeline;
 mod workshop;
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
-pub use camera::{Orbit, Pointer};
+pub use camera::{Orbit, PlaceCamera, Pointer};
 pub use controls::{ReadControls, wasd};
 pub use figure::{Figure, player_colour};
 pub use hud::KeyHelpExt;
@@ -25,6 +27,8 @@ pub(super) fn plugin(app: &mut App) {
         camera::plugin,
         stage::plugin,
         figure::plugin,
+        time_keys::plugin,
+        timeline::plugin,
         ActorDebugPlugin,
     ))
     .insert_resource(DebugSettings {
@@ -39,6 +43,7 @@ pub(super) fn plugin(app: &mut App) {
 pub enum Side {
     Server,
     Client,
+    Playback,
 }
 
 impl Side {
@@ -46,6 +51,7 @@ impl Side {
         match self {
             Self::Server => "server",
             Self::Client => "client",
+            Self::Playback => "recording",
         }
     }
 }

@@ -16,6 +16,7 @@ use super::{
     Game,
     cli::{Cli, Mode},
     config::Config,
+    headless::record,
     peer,
     players::HomeTeam,
     transport,
@@ -32,6 +33,10 @@ pub fn has_display() -> bool {
 }
 
 pub fn run<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<ExitCode, String> {
+    if let Some(playback) = cli.playback()? {
+        let mut app = window::<G>(cli, config, Side::Playback);
+        return Ok(code_of(app.insert_resource(playback).run()));
+    }
     let exit = match &cli.mode {
         None => both::<G>(cli, config)?,
         Some(Mode::Server { address, port }) => {
@@ -39,6 +44,7 @@ pub fn run<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<ExitCode, St
             let mut app = window::<G>(cli, config, Side::Server);
             transport::announce(&mut app, address);
             transport::listen(&mut app, socket)?;
+            record(&mut app, cli.recorder()?);
             app.run()
         }
         Some(Mode::Client {
@@ -53,20 +59,27 @@ pub fn run<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<ExitCode, St
             if *paired {
                 app.add_systems(Update, take_half_the_screen);
                 exit_with_parent(&mut app);
+            } else {
+                record(&mut app, cli.recorder()?);
             }
             app.run()
         }
     };
-    Ok(match exit {
+    Ok(code_of(exit))
+}
+
+fn code_of(exit: AppExit) -> ExitCode {
+    match exit {
         AppExit::Success => ExitCode::SUCCESS,
         AppExit::Error(code) => code.get().into(),
-    })
+    }
 }
 
 fn both<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<AppExit, String> {
     let (socket, address) = transport::bind(transport::FREE_PORT)?;
     let mut app = window::<G>(cli, config, Side::Server);
     transport::listen(&mut app, socket)?;
+    record(&mut app, cli.recorder()?);
 
     let client = spawn_client(address)
         .map_err(|error| format!("cannot start the client's window: {error}"))?;
@@ -142,7 +155,7 @@ fn exit_after(length: Duration) -> impl Fn(&mut World) {
             return;
         }
         match world.resource() {
-            Side::Server => finish(world, Ok(())),
+            Side::Server | Side::Playback => finish(world, Ok(())),
             Side::Client => finish(world, transport::answered(world)),
         }
     }
@@ -196,7 +209,7 @@ fn take_half_the_screen(
             .min(1.0);
     let left = match *side {
         Side::Server => screen.x / 2.0 - size.x,
-        Side::Client => screen.x / 2.0,
+        Side::Client | Side::Playback => screen.x / 2.0,
     };
     let corner = Vec2::new(left, (screen.y - size.y) / 2.0).as_ivec2();
     window.position = WindowPosition::At(monitor.physical_position + corner);

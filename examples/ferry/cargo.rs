@@ -5,6 +5,7 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::grab::{Grabbable, Grip};
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -29,8 +30,11 @@ const MASS: f32 = 30.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Crate>()
+        .record::<Crate>("crate")
         .replicate::<Load>()
+        .record::<Load>("load")
         .add_actor_event::<Delivered>()
+        .record_event::<Delivered>("delivered")
         .add_systems(OnEnter(ServerState::Running), stow)
         .add_systems(
             FixedUpdate,

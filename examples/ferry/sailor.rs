@@ -4,6 +4,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::grab::Grab;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use bevy_replicon_actors::{
     prelude::*,
     quantize::{pack_signed, unpack_signed},
@@ -28,7 +29,9 @@ const ACCELERATION: f32 = 25.0;
 const TURN_PER_SECOND: f32 = 10.0;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Sailor>().add_observer(add_body);
+    app.add_movement_rules::<Sailor>()
+        .record::<Sailor>("sailor")
+        .add_observer(add_body);
 }
 
 /// The first two start by the ends of the pole, and the rest in rows where nobody blocks their way.

@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::voyage::Voyage;
@@ -17,6 +18,7 @@ const DEPTHS: f32 = -5.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Ship>()
+        .record::<Ship>("ship")
         .add_systems(OnEnter(ServerState::Running), launch)
         .add_systems(
             FixedUpdate,

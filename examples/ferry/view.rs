@@ -34,7 +34,7 @@ const PLANKS: [Color; 2] = [Color::srgb(0.8, 0.66, 0.47), Color::srgb(0.75, 0.6,
 const PLANKS_ACROSS: u8 = 20;
 
 pub fn plugin(app: &mut App) {
-    app.key_help("E", "take hold, let go")
+    app.player_help("E", "take hold, let go")
         .add_plugins(scoreboard::plugin)
         .add_systems(Startup, build_sea)
         .add_systems(PreUpdate, give_orders.in_set(ReadControls))

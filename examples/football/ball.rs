@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::{pitch::Pitch, referee::Score};
@@ -13,6 +14,7 @@ const MASS: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Ball>()
+        .record::<Ball>("ball")
         .add_shared_force::<Curve>()
         .add_systems(OnEnter(ServerState::Running), spawn)
         .add_observer(add_body);

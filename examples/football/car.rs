@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::common::chassis::{self, CHASSIS, DENSITY};
@@ -19,7 +20,9 @@ const BURN: u16 = 3;
 pub const FULL_TANK: u16 = 360;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Car>().add_observer(add_body);
+    app.add_movement_rules::<Car>()
+        .record::<Car>("car")
+        .add_observer(add_body);
 }
 
 pub fn car(pose: Transform) -> impl Bundle {

@@ -7,6 +7,8 @@ mod bots;
 mod car;
 #[path = "../common/mod.rs"]
 mod common;
+#[cfg(feature = "demo")]
+mod goal_replay;
 mod pitch;
 mod referee;
 #[cfg(test)]
@@ -47,6 +49,6 @@ impl common::Game for Football {
 
     #[cfg(feature = "demo")]
     fn view(app: &mut App) {
-        app.add_plugins(view::plugin);
+        app.add_plugins((view::plugin, goal_replay::plugin));
     }
 }

@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::{Recorder, RecordingAppExt};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,7 +18,9 @@ pub const CELEBRATION_SECONDS: f32 = 2.5;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Score>()
+        .record::<Score>("score")
         .add_actor_event::<Goal>()
+        .record_event::<Goal>("goal")
         .add_systems(
             FixedUpdate,
             (
@@ -50,12 +53,17 @@ fn award_goal(
     mut commands: Commands,
     pitch: Res<Pitch>,
     ball: Single<(Entity, &Transform, &mut Score), Without<Celebration>>,
+    recorder: Option<ResMut<Recorder>>,
 ) {
     let (ball, pose, mut score) = ball.into_inner();
     let Some(team) = pitch.scorer(pose.translation) else {
         return;
     };
     score.0[team as usize] += 1;
+    if let Some(mut recorder) = recorder {
+        // A match with more goals than there can be marks goes without the rest.
+        let _ = recorder.mark(format!("{team:?} scores"));
+    }
     let wins = score.0[team as usize] >= pitch.goals_to_win;
     commands
         .entity(ball)

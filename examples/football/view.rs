@@ -31,7 +31,7 @@ const STRIPES_IN_A_HALF: u8 = 6;
 const GAUGE_LENGTH: u16 = 12;
 
 pub fn plugin(app: &mut App) {
-    app.key_help("shift", "boost")
+    app.player_help("shift", "boost")
         .add_plugins(scoreboard::plugin)
         .add_systems(Startup, (mark_out, build_goals, build_stands))
         .add_systems(PostStartup, |mut camera: Single<&mut Orbit>| {
@@ -59,10 +59,11 @@ fn drive(keys: Res<ButtonInput<KeyCode>>, mut car: Single<&mut Controls, With<Lo
 fn keep_score(
     mut board: ResMut<Scoreboard>,
     score: Single<&Score>,
-    car: Single<&Car, With<LocallyControlled>>,
+    car: Option<Single<&Car, With<LocallyControlled>>>,
 ) {
     let Score([blue, orange]) = **score;
     board.score = format!("Blue {blue} : {orange} Orange");
+    let Some(car) = car else { return };
     let gauge = "#".repeat((car.fuel() * GAUGE_LENGTH / FULL_TANK).into());
     board.status = format!("boost {gauge:.<0$}", usize::from(GAUGE_LENGTH));
 }

@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::health::{Health, Hurt};
@@ -20,6 +21,7 @@ const FORGET_TICKS: i32 = 300;
 
 pub fn plugin(app: &mut App) {
     app.add_actor_event::<Blast>()
+        .record_event::<Blast>("blast")
         .init_resource::<Foreseen>()
         .add_observer(detonate)
         .add_observer(show_unforeseen);

@@ -17,10 +17,10 @@ const SKY: f32 = 200.0;
 const LEAP: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
-    app.key_help("click", "rifle")
-        .key_help("C", "crouch")
-        .key_help("E", "rocket")
-        .key_help("Q", "rocket jump")
+    app.player_help("click", "rifle")
+        .player_help("C", "crouch")
+        .player_help("E", "rocket")
+        .player_help("Q", "rocket jump")
         // After the shared controls, which turn the view with the camera.
         .add_systems(PreUpdate, (point, fire).chain().after(ReadControls))
         .add_systems(Update, face_the_fight);

@@ -2,6 +2,7 @@
 
 use bevy::{light::NotShadowCaster, prelude::*};
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::{InstantReplay, ReplayedEvent};
 
 use crate::{
     blast::{self, Blast},
@@ -11,12 +12,32 @@ use crate::{
 
 pub fn plugin(app: &mut App) {
     app.init_resource::<Shapes>()
-        .add_observer(show_tracer)
-        .add_observer(show_blast)
+        .add_plugins((effect(show_tracer), effect(show_blast)))
         .add_observer(light_rocket)
         // Before anything new is shown, so that even a slow window draws each effect once.
         .add_systems(PreUpdate, fade)
         .add_systems(Update, leave_smoke);
+}
+
+/// Shows an event as it happens, unless a kill cam hides the present, and again when one comes to it.
+fn effect<E: Event>(show: fn(&E, &mut Commands, &Shapes)) -> impl Plugin {
+    move |app: &mut App| {
+        app.add_observer(
+            move |event: On<E>,
+                  mut commands: Commands,
+                  shapes: Res<Shapes>,
+                  replay: Option<Res<InstantReplay>>| {
+                if !replay.is_some_and(|replay| replay.is_playing()) {
+                    show(&event, &mut commands, &shapes);
+                }
+            },
+        )
+        .add_observer(
+            move |past: On<ReplayedEvent<E>>, mut commands: Commands, shapes: Res<Shapes>| {
+                show(&past.event().event, &mut commands, &shapes);
+            },
+        );
+    }
 }
 
 /// Each is a metre across.
@@ -74,10 +95,10 @@ fn line(from: Vec3, to: Vec3, width: f32) -> Transform {
         .with_scale(vec3(width, width, from.distance(to)))
 }
 
-fn show_tracer(tracer: On<Tracer>, mut commands: Commands, shapes: Res<Shapes>) {
+fn show_tracer(tracer: &Tracer, commands: &mut Commands, shapes: &Shapes) {
     let colour = Color::srgba(0.5, 1.0, 1.0, 0.9);
     show(
-        &mut commands,
+        commands,
         &shapes.bar,
         line(tracer.from, tracer.to, 0.05),
         colour,
@@ -85,14 +106,14 @@ fn show_tracer(tracer: On<Tracer>, mut commands: Commands, shapes: Res<Shapes>) 
     );
 }
 
-fn show_blast(blast: On<Blast>, mut commands: Commands, shapes: Res<Shapes>) {
+fn show_blast(blast: &Blast, commands: &mut Commands, shapes: &Shapes) {
     for (share, colour, seconds) in [
         (0.5, Color::srgba(1.0, 0.95, 0.6, 0.99), 0.45),
         (1.0, Color::srgba(1.0, 0.45, 0.1, 0.6), 0.6),
     ] {
         let pose =
             Transform::from_translation(blast.at).with_scale(Vec3::splat(blast::RADIUS * share));
-        show(&mut commands, &shapes.ball, pose, colour, seconds);
+        show(commands, &shapes.ball, pose, colour, seconds);
     }
 }
 

@@ -3,8 +3,10 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
+use crate::kill_cam::Killed;
 use crate::{blast::Detonated, scene::ShooterScene};
 
 /// The steps from a barrel's last hit until it explodes, so that a chain of them ripples.
@@ -14,7 +16,9 @@ const ABYSS: f32 = -15.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Health>()
+        .record::<Health>("health")
         .replicate::<Score>()
+        .record::<Score>("score")
         .add_observer(hurt)
         .add_systems(
             FixedPreUpdate,
@@ -82,8 +86,11 @@ fn hurt(
     let start = scene.start(clock.tick().get() as u16);
     commands.entity(victim).teleport(start, Quat::IDENTITY);
     let killer = culprit.filter(|&culprit| culprit != victim);
-    if let Some(mut score) = killer.and_then(|killer| scores.get_mut(killer).ok()) {
+    if let Some(killer) = killer
+        && let Ok(mut score) = scores.get_mut(killer)
+    {
         score.kills = score.kills.saturating_add(1);
+        commands.trigger(Killed { victim, killer });
     }
 }
 

@@ -6,6 +6,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::{health::Health, scene::ShooterScene};
@@ -17,7 +18,9 @@ const RIM_HEIGHT: f32 = 1.6;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Block>()
+        .record::<Block>("block")
         .replicate::<Barrel>()
+        .record::<Barrel>("barrel")
         .add_observer(add_block_body)
         .add_observer(add_barrel_body)
         .add_systems(OnEnter(ServerState::Running), build)

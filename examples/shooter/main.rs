@@ -12,6 +12,7 @@ mod controls;
 #[cfg(feature = "demo")]
 mod effects;
 mod health;
+mod kill_cam;
 mod level;
 mod rifle;
 mod rocket;
@@ -48,6 +49,7 @@ impl common::Game for Shooter {
             rocket::plugin,
             blast::plugin,
             health::plugin,
+            kill_cam::plugin,
             bots::plugin,
         ));
     }

@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::health::Hurt;
@@ -12,6 +13,7 @@ pub const DAMAGE: u8 = 25;
 
 pub fn plugin(app: &mut App) {
     app.add_actor_event::<Tracer>()
+        .record_event::<Tracer>("tracer")
         .add_observer(shoot)
         .add_observer(show_others);
 }

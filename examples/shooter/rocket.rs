@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::blast::{Detonated, STAND_OFF};
@@ -17,6 +18,7 @@ const LOST: f32 = 250.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate::<Rocket>()
+        .record::<Rocket>("rocket")
         .add_shared_force::<Rocket>()
         .add_observer(launch)
         .add_observer(add_body)

@@ -4,7 +4,10 @@ use std::f32::consts::FRAC_PI_2;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::InstantReplay;
 
+use crate::common::view::{KeyHelpExt, Orbit};
+use crate::kill_cam::Killer;
 use crate::{
     common::{players::Player, view::meshes},
     health::{Health, Score},
@@ -15,7 +18,9 @@ use crate::{
 const TILE_METRES: f32 = 2.0;
 
 pub fn plugin(app: &mut App) {
-    app.add_observer(dress_block)
+    app.player_help("enter", "skip the kill cam")
+        .add_systems(Update, follow_killer)
+        .add_observer(dress_block)
         .add_observer(dress_barrel)
         .add_observer(dress_rocket)
         .add_systems(Startup, spawn_scoreboard)
@@ -104,6 +109,7 @@ fn spawn_scoreboard(mut commands: Commands) {
 fn show_scores(
     mut board: Single<&mut Text, With<Scoreboard>>,
     players: Query<(&Player, &Health, &Score, Has<LocallyControlled>)>,
+    kill_cam: Option<Res<InstantReplay>>,
 ) {
     let mut players: Vec<_> = players.iter().collect();
     players.sort_by_key(|(player, ..)| player.0);
@@ -115,5 +121,24 @@ fn show_scores(
         };
         text += &format!("\n{name:10}{health:6}{kills:6}{deaths:7}");
     }
+    if kill_cam.is_some_and(|replay| replay.is_playing()) {
+        text += "\n\nKILL CAM";
+    }
     board.set_if_neq(Text(text));
+}
+
+fn follow_killer(
+    (mut replay, killer): (If<ResMut<InstantReplay>>, If<Res<Killer>>),
+    players: Query<(Entity, &Player)>,
+    mut camera: Single<&mut Orbit>,
+    keys: Res<ButtonInput<KeyCode>>,
+) {
+    if keys.just_pressed(KeyCode::Enter) {
+        replay.stop();
+    }
+    let Killer(killer) = **killer;
+    let found = players
+        .iter()
+        .find(|&(_, &player)| player == killer && replay.is_playing());
+    camera.subject = found.map(|(actor, _)| actor);
 }

@@ -2,6 +2,7 @@
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -18,7 +19,8 @@ const ROCKET_COOLDOWN_STEPS: u8 = 45;
 const POINT_BLANK: f32 = 2.4;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Weapons>();
+    app.add_movement_rules::<Weapons>()
+        .record::<Weapons>("weapons");
 }
 
 #[derive(Component, Serialize, Deserialize, Clone, Default)]

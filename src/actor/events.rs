@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use super::sendable;
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::problems;
 
@@ -65,6 +66,7 @@ pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
             .0
             .push(channel);
         app.add_server_message::<Stamped<E>>(Channel::Ordered);
+        sendable::note_type::<E>(app);
     }
     is_new
 }

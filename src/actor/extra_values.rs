@@ -96,6 +96,7 @@ impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraVal
 /// overwrite the component on a client that predicts the actor.
 pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
     let key = claim_key::<C>(app)?;
+    sendable::note_type::<C>(app);
     let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
     app.add_systems(Stage::AfterStep, pack())
         .add_systems(Stage::AfterFrame, pack())

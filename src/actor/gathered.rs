@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use bevy::prelude::*;
 
+use super::exported::ActorSettings;
+use super::exported::ExportedActor;
 use super::movement::ReplicatedMovement;
 use crate::core::state::RigidBodyState;
 use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
@@ -11,31 +13,45 @@ use crate::wire::extra_values::ExtraValues;
 use crate::wire::state::{Meta, Mode};
 
 /// The authority's data on an actor, beyond [`ReplicatedMovement`].
-#[derive(Component, Debug, Default)]
+#[derive(Component, Reflect, Debug, Default)]
+#[reflect(from_reflect = false)]
 // Sparse, or each archetype table that new actors pass through would keep capacity for them all.
 #[component(storage = "SparseSet")]
 pub(crate) struct Gathered {
     /// Complete except for the reference frame's id, which only a server has.
+    #[reflect(ignore)]
     pub meta: Meta,
     /// Whether gravity alone acts on the body.
+    #[reflect(ignore)]
     pub falling: bool,
+    #[reflect(ignore)]
     pub extra: ExtraValues,
     /// Whether an extra value has changed since the actor was last gathered.
+    #[reflect(ignore)]
     pub extra_changed: bool,
     /// The latest pose that lag compensation recorded. Boxed, since it records only for remote players.
+    #[reflect(ignore)]
     pub last_sample: Option<Box<PoseSample>>,
     /// Whether input or rules, its own or a holder's, drive the actor, so that its path cannot be
     /// extrapolated.
+    #[reflect(ignore)]
     pub has_rules: bool,
     /// How far the actor extends from its origin.
+    #[reflect(ignore)]
     pub reach: f32,
     /// Whether it has been gathered at all.
+    #[reflect(ignore)]
     pub ready: bool,
     /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
+    #[reflect(ignore)]
     pub teleports: u8,
+    #[reflect(ignore)]
     pub estimator: VelocityEstimator,
     /// Whether the actor is queued in `DirtyActors::next`.
+    #[reflect(ignore)]
     pub dirty: bool,
+    #[reflect(ignore)]
+    pub exported: ExportedActor,
 }
 
 impl Gathered {
@@ -55,6 +71,26 @@ impl Gathered {
         (meta.grid, meta.scale, meta.teleports) = (precision.grid(), scale, self.teleports);
         (meta.mode, meta.socket) = (mode, socket);
         (meta.centre, meta.by_velocity) = default();
+    }
+
+    /// Updates what an export holds, from a state in the world or relative to its `carrier`.
+    pub fn export(
+        &mut self,
+        settings: ActorSettings,
+        state: &RigidBodyState,
+        meta: Option<&Meta>,
+        carrier: Option<Entity>,
+    ) {
+        let meta = meta.unwrap_or(&self.meta);
+        self.exported = ExportedActor {
+            is_known: true,
+            settings,
+            transform: Transform::from_isometry(state.pose()).with_scale(meta.scale),
+            velocity: [state.linear_velocity, state.angular_velocity],
+            carrier: carrier.filter(|_| meta.mode.is_attached()),
+            socket: meta.socket.as_deref().map(Into::into),
+            is_welded: meta.mode == Mode::Welded,
+        };
     }
 
     /// The gathered state, with its centre of mass.

@@ -96,3 +96,12 @@ impl Bones<'_, '_> {
             .find(|&bone| self.names.get(bone).is_ok_and(|own| own.as_str() == name))
     }
 }
+
+/// Marks a fixed body that replaces a joint's first body when this peer does not have that body.
+#[derive(Component)]
+#[relationship(relationship_target = StandIns)]
+pub(crate) struct StandInFor(pub Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = StandInFor, linked_spawn)]
+pub(crate) struct StandIns(Vec<Entity>);

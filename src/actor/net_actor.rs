@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use super::exported::ActorSettings;
 use super::smoother::{DrawnPose, Smoother};
 use super::{gathered::Gathered, movement::ReplicatedMovement};
 use crate::core::precision::Precision;
@@ -63,6 +64,41 @@ impl NetActor {
             1.0
         } else {
             self.priority.clamp(0.01, 100.0)
+        }
+    }
+
+    pub(crate) fn to_settings(self) -> ActorSettings {
+        let range = match self.relevancy {
+            Relevancy::Default => None,
+            Relevancy::Range(range) => Some(range),
+            Relevancy::Always => Some(f32::MAX),
+        };
+        ActorSettings {
+            precision: self.precision,
+            replicate_movement: self.replicate_movement,
+            priority: self.priority,
+            range,
+        }
+    }
+
+    pub(crate) fn from_settings(
+        ActorSettings {
+            precision,
+            replicate_movement,
+            priority,
+            range,
+        }: ActorSettings,
+    ) -> Self {
+        let relevancy = match range {
+            None => Relevancy::Default,
+            Some(f32::MAX) => Relevancy::Always,
+            Some(range) => Relevancy::Range(range),
+        };
+        Self {
+            precision,
+            replicate_movement,
+            priority,
+            relevancy,
         }
     }
 }

@@ -8,6 +8,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::core::problems::ActorProblems;
 use crate::wire::codec::{self, Value};
 use crate::wire::described::{self, Attribute};
+use bevy::prelude::{App, Resource};
+use std::any::TypeId;
 
 /// The value's type is at fault, and the game has been told.
 pub(crate) struct Unreadable;
@@ -54,4 +56,13 @@ fn explain(name: ShortName, found: &[(&str, Attribute)]) -> String {
          If a file format needs that, send a plain copy of the type instead.",
         String::from_iter(uses)
     )
+}
+
+/// The types that the crate sends for the game, outside replicon's rules, each with its name.
+#[derive(Resource, Default)]
+pub(crate) struct SentTypes(pub Vec<(TypeId, &'static str)>);
+
+pub(crate) fn note_type<T: 'static>(app: &mut App) {
+    let mut sent = app.world_mut().get_resource_or_init::<SentTypes>();
+    sent.0.push((TypeId::of::<T>(), type_name::<T>()));
 }

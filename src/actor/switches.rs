@@ -19,7 +19,7 @@ const MAX_COLLIDERS: usize = 63;
 /// An actor has it once anything was switched off, and keeps it, so that a client that joins later
 /// also learns what was switched on again.
 #[derive(Component, Serialize, Deserialize, PartialEq)]
-pub(crate) struct SwitchedOff(u64);
+pub(crate) struct SwitchedOff(pub u64);
 
 pub(crate) fn plugin(app: &mut App) {
     extra_values::carry::<SwitchedOff, false>(app);
@@ -93,7 +93,8 @@ fn mirror(
     }
 }
 
-fn apply(world: &mut World, actor: Entity, bits: u64, is_news: bool) {
+/// Gives an actor the markers in `bits`. With `is_news`, it loses the others.
+pub(crate) fn apply(world: &mut World, actor: Entity, bits: u64, is_news: bool) {
     let Ok(entity) = world.get_entity(actor) else {
         return;
     };

@@ -42,16 +42,18 @@ fn set_pace(
     (mut frame, mut fixed): (ResMut<Time<Virtual>>, ResMut<Time<Fixed>>),
     (clock, real, physics): (Res<ActorClock>, Res<Time<Real>>, Option<Physics>),
 ) {
-    world_time.earliest = clock.tick() + 1;
+    world_time.is_played = false;
     world_time.is_halted = physics.is_some_and(|physics| !physics.is_running());
     if world_time.is_halted {
-        world_time.speed = 0.0;
+        (world_time.speed, world_time.earliest) = (0.0, clock.tick());
         return;
     }
     if world_time.is_paused() {
         finish_step(&mut fixed);
     }
     world_time.speed = frame.effective_speed();
+    // A paused world never gets to a later tick.
+    world_time.earliest = clock.tick() + i32::from(!world_time.is_paused());
     let Some((tick, next)) = world_time.next_change() else {
         return;
     };

@@ -14,6 +14,7 @@ use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::proxies::Proxies;
 use super::snapshot_buffer::SnapshotBuffer;
+use crate::actor::gathered::Gathered;
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::presence::Lasting;
 use crate::actor::spawn::Spawn;
@@ -225,6 +226,7 @@ fn remove_stale(mut actor: EntityWorldMut) {
         world.component_id::<Transform>(),
         world.component_id::<ChildOf>(),
         world.component_id::<Spawn>(),
+        world.component_id::<Gathered>(),
     ];
     let is_stale = |&id: &ComponentId| {
         let ticks = actor

@@ -9,13 +9,17 @@ use crate::actor::translate::translated;
 use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
 use crate::core::stages::Stage;
 use crate::core::{clock::TickTime, correction::Correction};
+use crate::presentation::draw::Draw;
 use crate::presentation::time::DrawnTime;
 use crate::presentation::values::{Blend, BlendSteps, DrawnValue};
 use crate::simulation::{character::motion::CharacterMotion, history::StepHistory};
 use crate::wire::codec;
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_systems(Stage::Smooth, blend_motion.after(BlendSteps));
+    app.add_systems(
+        Stage::Smooth,
+        blend_motion.after(BlendSteps).in_set(Draw::Poses),
+    );
 }
 
 pub(crate) fn register<C: Component + DeserializeOwned>(app: &mut App) {

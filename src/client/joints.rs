@@ -6,6 +6,7 @@ use bevy_replicon::prelude::*;
 
 use super::proxies::Proxies;
 use crate::actor::joints::{AllJoints, Anchor, Joints, MAX_JOINTS};
+use crate::actor::joints::{StandInFor, StandIns};
 use crate::actor::origin::WorldOrigin;
 use crate::physics::sync::AnyJoint;
 use crate::wire::id::ActorId;
@@ -13,15 +14,6 @@ use crate::wire::id::ActorId;
 /// The joints that were built for an actor: each joint's entity, anchor and first body.
 #[derive(Component, Default)]
 pub(crate) struct Built(Vec<(Entity, Anchor, Entity)>);
-
-/// Marks a fixed body that replaces a joint's first body when only the server has that body.
-#[derive(Component)]
-#[relationship(relationship_target = StandIns)]
-struct StandInFor(Entity);
-
-#[derive(Component)]
-#[relationship_target(relationship = StandInFor, linked_spawn)]
-struct StandIns(Vec<Entity>);
 
 /// Builds, updates and removes joints to match each actor's replicated `Joints`. Multibody joints
 /// become impulse joints, since only those allow a body's pose to be set by a correction.

@@ -4,6 +4,7 @@ use bevy::prelude::*;
 
 use super::proxy_state::{MovedBy, ProxyState};
 use super::{interpolate::PathMover, reparent::OUT_OF_SIGHT, snapshot_buffer::SnapshotBuffer};
+use crate::actor::gathered::Gathered;
 use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
     net_actor::NetActor, target::PhysicsTarget,
@@ -31,6 +32,7 @@ pub struct VelocityReceived {
 pub(crate) fn route(
     mut commands: Commands,
     mut mover: PathMover,
+    mut exports: Query<&mut Gathered>,
     mut actors: Query<
         (
             Entity,
@@ -67,6 +69,9 @@ pub(crate) fn route(
             return;
         };
         (proxy.has_update, proxy.last_update) = (false, now);
+        if let Ok(mut gathered) = exports.get_mut(actor) {
+            gathered.export(settings.to_settings(), &state, Some(meta), frame);
+        }
 
         let is_placed = match proxy.moved_by {
             MovedBy::Path(_) => true,

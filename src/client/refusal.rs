@@ -5,6 +5,7 @@ use bevy_replicon::prelude::*;
 
 use super::stats::SnapshotStats;
 use crate::core::problems::ActorProblems;
+use crate::core::world_time::WorldTime;
 use crate::wire;
 
 pub(crate) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
@@ -15,10 +16,10 @@ pub(crate) fn explain(_: On<ProtocolMismatch>, problems: Res<ActorProblems>) {
 /// its refusal unreliably and disconnects at once, so the refusal often never arrives.
 pub(crate) fn suspect(
     stats: Res<SnapshotStats>,
-    method: Res<AuthMethod>,
+    (method, time): (Res<AuthMethod>, Res<WorldTime>),
     problems: Res<ActorProblems>,
 ) {
-    if stats.snapshots == 0 && *method == AuthMethod::ProtocolCheck {
+    if stats.snapshots == 0 && !time.is_played && *method == AuthMethod::ProtocolCheck {
         report(
             &problems,
             "the connection ended before the server let this client in. Unless the client left or the link failed, the server",

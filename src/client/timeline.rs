@@ -73,7 +73,8 @@ pub(crate) fn advance(
 ) {
     let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
     let ticks = |seconds: f64| (seconds / time.hurried(step).as_secs_f64()) as f32;
-    let is_recovering = real.elapsed() < server.recovering_until; let eased = |delay, aim, is_quick| match is_quick {
+    let is_recovering = real.elapsed() < server.recovering_until;
+    let eased = |delay, aim, is_quick| match is_quick {
         _ if !settled => aim,
         true => eased(delay, aim, 0.3, 0.6),
         false => eased(delay, aim, 0.03, 0.15),

@@ -61,11 +61,15 @@ impl ActorProblems {
             .unwrap_or_else(PoisonError::into_inner);
         let before = last_seen.insert(kind, self.now);
         if before.is_none_or(|before| self.now.saturating_sub(before) > QUIET) {
-            let message = message();
-            warn!("{message}");
-            if let Some(free) = self.messages.iter().find(|cell| cell.get().is_none()) {
-                free.get_or_init(|| message);
-            }
+            self.add(message());
+        }
+    }
+
+    /// Logs and keeps a message, for a caller that sees to it that each comes once.
+    pub(crate) fn add(&self, message: String) {
+        warn!("{message}");
+        if let Some(free) = self.messages.iter().find(|cell| cell.get().is_none()) {
+            free.get_or_init(|| message);
         }
     }
 }

@@ -23,6 +23,8 @@ pub struct WorldTime {
     pub(crate) is_halted: bool,
     /// Whether a client is taking back what it had predicted beyond a change.
     pub(crate) is_gliding: bool,
+    /// Whether the world comes from a recording.
+    pub(crate) is_played: bool,
 }
 
 impl Default for WorldTime {
@@ -33,6 +35,7 @@ impl Default for WorldTime {
             earliest: Tick::default(),
             is_halted: false,
             is_gliding: false,
+            is_played: false,
         }
     }
 }

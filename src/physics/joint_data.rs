@@ -66,6 +66,21 @@ impl JointData {
         }
     }
 
+    /// Whether it could have come from a joint that works. Limits and forces may be infinite.
+    pub fn is_valid(&self) -> bool {
+        let motors = self.motors.iter().flat_map(|(numbers, _)| numbers);
+        let mut numbers = self
+            .limits
+            .iter()
+            .flatten()
+            .chain(motors)
+            .chain(&self.softness);
+        self.frames
+            .iter()
+            .all(|(anchor, basis)| anchor.is_finite() && (basis.length() - 1.0).abs() < 0.1)
+            && numbers.all(|number| !number.is_nan())
+    }
+
     pub fn joint(&self) -> TypedJoint {
         let mut raw = RawJoint::default();
         [raw.local_frame1, raw.local_frame2] = self

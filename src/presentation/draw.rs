@@ -41,6 +41,14 @@ fn own_pose(
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct RecordStep;
 
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Draw {
+    /// Works out each [`DrawnPose`] and `DrawnValue`.
+    Poses,
+    /// Moves the meshes there.
+    Meshes,
+}
+
 /// Gives each moved actor's `Smoother` its pose after the fixed step.
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
@@ -103,7 +111,7 @@ pub(crate) fn draw(
     pivots.refresh(&joints, links.as_deref().unwrap_or(&default()), |actor| {
         kinds
             .get(actor)
-            .is_ok_and(|(&role, ..)| role != NetRole::Authority)
+            .is_ok_and(|(&role, ..)| role != NetRole::Authority && !world_time.is_played)
     });
     // A drawn pose depends on that of the actor's carrier or joint parent, so those go first.
     active.sort_by_cached_key(|&actor| (pivots.lineage(actor, &joints).count(), actor.index_u32()));

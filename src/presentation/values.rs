@@ -66,11 +66,15 @@ fn record_step<C: Component + Clone>(mut values: Query<(&C, &mut DrawnValue<C>)>
 }
 
 fn blend_steps<C: Component>(
-    mut values: Query<&mut DrawnValue<C>>,
+    mut values: Query<(&C, &mut DrawnValue<C>)>,
     blend: Res<Blend<C>>,
     (time, fixed): (Res<WorldTime>, Res<Time<Fixed>>),
 ) {
-    for mut drawn in &mut values {
-        drawn.value = (blend.0)(&drawn.steps[0], &drawn.steps[1], time.drawn_share(&fixed));
+    for (value, mut drawn) in &mut values {
+        // A playback sets values on every frame, and a pause has no steps.
+        drawn.value = match time.is_played || time.is_paused() {
+            true => (blend.0)(value, value, 1.0),
+            false => (blend.0)(&drawn.steps[0], &drawn.steps[1], fixed.overstep_fraction()),
+        };
     }
 }

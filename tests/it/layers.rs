@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use syn::{UseTree, visit::Visit};
 
 /// Lowest first. A module may import its own folder, and those of earlier rows.
-const LAYERS: [&[&str]; 12] = [
+const LAYERS: [&[&str]; 13] = [
     &["core"],
     &["wire"],
     &["physics"],
@@ -14,6 +14,7 @@ const LAYERS: [&[&str]; 12] = [
     &["presentation"],
     &["authority"],
     &["server", "client"],
+    &["recording"],
     &["diagnostics"],
     &["testing"],
     &["debug"],

@@ -18,6 +18,7 @@ mod order;
 mod plain;
 mod rapier_features;
 mod reaching;
+mod recording;
 mod replays;
 mod scale;
 mod setup;

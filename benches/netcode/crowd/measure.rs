@@ -177,3 +177,9 @@ fn sample(net: &TestNet) -> Vec<Sample> {
     };
     server.resource::<Bodies>().iter().map(sample).collect()
 }
+
+/// All that the process has allocated and not freed.
+pub fn heap_bytes() -> usize {
+    let stats = INSTRUMENTED_SYSTEM.stats();
+    stats.bytes_allocated - stats.bytes_deallocated
+}

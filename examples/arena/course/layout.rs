@@ -6,6 +6,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 pub const PLANET: Vec3 = vec3(0.0, 7.0, -55.0);
@@ -15,6 +16,7 @@ const LIFT_PERIOD_SECONDS: f64 = 10.0;
 
 pub(super) fn plugin(app: &mut App) {
     app.replicate::<Part>()
+        .record::<Part>("part")
         .add_observer(add_body)
         .add_systems(FixedUpdate, run_lifts.before(ActorSystems::Correct));
 }

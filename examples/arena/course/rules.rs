@@ -4,6 +4,7 @@ use std::{f32::consts::FRAC_PI_2, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon_actors::prelude::*;
+use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{Kind, Part};
@@ -24,7 +25,8 @@ pub(super) fn plugin(app: &mut App) {
     app.world_mut()
         .resource_mut::<RootMotionCurves>()
         .insert(ROLL, roll);
-    app.add_movement_rules::<Athlete>();
+    app.add_movement_rules::<Athlete>()
+        .record::<Athlete>("athlete");
 }
 
 /// What a character needs for the course.

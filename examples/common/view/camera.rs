@@ -18,6 +18,8 @@ const FOCUS: DVec3 = DVec3::new(0.0, -1.8, 0.0);
 const OVERVIEW: f32 = 4.0;
 /// Metres above the player's centre.
 const HEADROOM: f32 = 1.0;
+/// From a character's centre, in the axes of its view.
+const SHOULDER: Vec3 = Vec3::new(0.8, 1.0, 2.6);
 /// Metres that the camera keeps in front of scenery that would hide the player.
 const CLEARANCE: f32 = 0.3;
 /// Scenery within this many metres is ignored, since the player would then fill the view.
@@ -37,10 +39,15 @@ pub(super) fn plugin(app: &mut App) {
         .add_systems(
             PostUpdate,
             place
+                .in_set(PlaceCamera)
                 .after(ActorSystems::Smooth)
                 .before(TransformSystems::Propagate),
         );
 }
+
+/// A game that moves the camera itself does so after this.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub struct PlaceCamera;
 
 /// The ray under the mouse.
 #[derive(SystemParam)]
@@ -68,6 +75,10 @@ pub struct Orbit {
     pub avoids_scenery: bool,
     /// The actor that the overview shows, if the scene moves.
     pub landmark: Option<Entity>,
+    /// The actor to show in place of the player's own: a character over its shoulder, as it looks.
+    pub subject: Option<Entity>,
+    /// How far the overview has been flown from the middle of the scene.
+    pub flown: Vec3,
     overview: bool,
     followed: Option<Entity>,
     /// What is left of the jump from the last actor that was followed.
@@ -99,6 +110,8 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
             chases: true,
             avoids_scenery: false,
             landmark: None,
+            subject: None,
+            flown: Vec3::ZERO,
             overview: false,
             followed: None,
             glide: Vec3::ZERO,
@@ -108,7 +121,7 @@ fn spawn(mut commands: Commands, look: Res<Look>) {
 }
 
 fn steer(
-    time: Res<Time>,
+    time: Res<Time<Real>>,
     keys: Res<ButtonInput<KeyCode>>,
     buttons: Res<ButtonInput<MouseButton>>,
     scroll: Res<AccumulatedMouseScroll>,
@@ -139,17 +152,28 @@ fn steer(
 
 /// Follows the drawn pose, in which fixed steps and corrections are already hidden.
 fn place(
-    time: Res<Time>,
+    time: Res<Time<Real>>,
     origin: Res<WorldOrigin>,
-    own: Query<(Entity, &DrawnPose, Has<Character>), With<LocallyControlled>>,
+    own: Query<Entity, With<LocallyControlled>>,
     poses: Query<&DrawnPose>,
+    motions: Query<&DrawnValue<CharacterMotion>>,
     rapier: ReadRapierContext,
     camera: Single<(&mut Orbit, &mut Transform)>,
 ) {
     let (mut orbit, mut transform) = camera.into_inner();
     let catch_up = 1.0 - (-CATCH_UP_PER_SECOND * time.delta_secs()).exp();
     let followed = |orbit: &Orbit| Some(poses.get(orbit.followed?).ok()?.translation);
-    if let Some((actor, drawn, walks)) = own.iter().next() {
+    if let Some((Ok(drawn), Ok(motion))) = orbit
+        .subject
+        .map(|actor| (poses.get(actor), motions.get(actor)))
+    {
+        transform.rotation = Quat::from_euler(EulerRot::YXZ, motion.yaw, motion.pitch, 0.0);
+        transform.translation = drawn.translation + transform.rotation * SHOULDER;
+        return;
+    }
+    let shown = orbit.subject.or(own.iter().next());
+    if let Some((actor, Ok(drawn))) = shown.map(|actor| (actor, poses.get(actor))) {
+        let walks = motions.contains(actor);
         let jump = followed(&orbit).map_or(Vec3::ZERO, |last| last - drawn.translation);
         orbit.glide = (orbit.glide + jump) * (1.0 - catch_up);
         orbit.followed = Some(actor);
@@ -171,14 +195,18 @@ fn place(
 
     let landmark = orbit.landmark.and_then(|actor| poses.get(actor).ok());
     let centre = landmark.map_or(origin.to_local(FOCUS), |drawn| drawn.translation);
-    let player = followed(&orbit).filter(|_| !orbit.overview);
+    let player = followed(&orbit).filter(|_| !orbit.overview && shown.is_some());
     let (focus, distance, tilt) = match player {
         Some(at) => (
             at + orbit.glide + orbit.tilt * Vec3::Y * HEADROOM,
             orbit.distance,
             orbit.tilt,
         ),
-        None => (centre, orbit.distance * OVERVIEW, Quat::IDENTITY),
+        None => (
+            centre + orbit.flown,
+            orbit.distance * OVERVIEW,
+            Quat::IDENTITY,
+        ),
     };
     transform.rotation = tilt * Quat::from_euler(EulerRot::YXZ, orbit.yaw, -orbit.pitch, 0.0);
     transform.translation = focus + transform.back() * distance;

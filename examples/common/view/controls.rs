@@ -10,8 +10,8 @@ use super::{KeyHelpExt, camera::Orbit};
 pub struct ReadControls;
 
 pub(super) fn plugin(app: &mut App) {
-    app.key_help("W A S D", "move")
-        .key_help("space", "jump")
+    app.player_help("W A S D", "move")
+        .player_help("space", "jump")
         .configure_sets(PreUpdate, ReadControls.after(InputSystems))
         .add_systems(PreUpdate, walk.in_set(ReadControls));
 }

@@ -13,6 +13,9 @@ pub(super) fn plugin(app: &mut App) {
 pub trait KeyHelpExt {
     /// Adds a row to the window's list of keys.
     fn key_help(&mut self, key: &'static str, action: &'static str) -> &mut Self;
+
+    /// The same for a key that needs a player, which a recording does not have.
+    fn player_help(&mut self, key: &'static str, action: &'static str) -> &mut Self;
 }
 
 impl KeyHelpExt for App {
@@ -23,6 +26,13 @@ impl KeyHelpExt for App {
             .push((key, action));
         self
     }
+
+    fn player_help(&mut self, key: &'static str, action: &'static str) -> &mut Self {
+        match self.world().resource() {
+            Side::Playback => self,
+            _ => self.key_help(key, action),
+        }
+    }
 }
 
 #[derive(Resource, Default)]
@@ -31,7 +41,7 @@ struct KeyHelp(Vec<(&'static str, &'static str)>);
 fn spawn(mut commands: Commands, side: Res<Side>, help: Res<KeyHelp>) {
     let accent = match *side {
         Side::Server => Color::srgb(1.0, 0.76, 0.3),
-        Side::Client => Color::srgb(0.35, 0.88, 0.82),
+        Side::Client | Side::Playback => Color::srgb(0.35, 0.88, 0.82),
     };
     let (keys, actions): (Vec<_>, Vec<_>) = help.0.iter().copied().unzip();
     commands.spawn((

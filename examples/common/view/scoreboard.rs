@@ -9,7 +9,7 @@ const BANNER_TIME: Duration = Duration::from_millis(2500);
 pub fn plugin(app: &mut App) {
     app.init_resource::<Scoreboard>()
         .add_systems(Startup, spawn)
-        .add_systems(Update, show);
+        .add_systems(Last, show);
 }
 
 #[derive(Resource, Default)]
@@ -68,7 +68,7 @@ fn spawn(mut commands: Commands) {
 }
 
 fn show(
-    time: Res<Time>,
+    time: Res<Time<Real>>,
     mut board: ResMut<Scoreboard>,
     mut lines: Query<(&Line, &mut Text, &mut TextColor)>,
 ) {

@@ -43,9 +43,15 @@ struct Actor {
 /// An actor's pose relative to the actor that carries it.
 pub(crate) struct Carried {
     pub parent: Entity,
-    socket: Option<Arc<str>>,
+    pub socket: Option<Arc<str>>,
     mode: Mode,
     pub pose: Isometry3d,
+}
+
+impl Carried {
+    pub fn is_welded(&self) -> bool {
+        self.mode == Mode::Welded
+    }
 }
 
 /// Everything that gathering reads.
@@ -72,6 +78,12 @@ impl Sources<'_, '_> {
     /// The world pose of the actor's `Transform`, which its body may trail by a step.
     pub fn shown(&self, actor: Entity) -> Isometry3d {
         self.hierarchy.world_pose(actor, &self.transforms)
+    }
+
+    pub fn world_scale(&self, actor: Entity) -> Vec3 {
+        self.hierarchy
+            .world_transform(actor, &self.transforms)
+            .scale
     }
 
     pub fn carried(&self, actor: Entity) -> Option<Carried> {
@@ -155,6 +167,12 @@ impl Sources<'_, '_> {
             None => return,
         };
         **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
+        gathered.export(
+            actor.settings.to_settings(),
+            &movement.state(),
+            None,
+            movement.frame,
+        );
     }
 
     fn of_carried(
@@ -188,10 +206,7 @@ impl Sources<'_, '_> {
             && (!is_made || body.is_some_and(Body::is_enabled));
         let mut state = self.state_of(actor, body, simulates, gathered);
         // Clients may lack its parent, so its size is sent as it is in the world.
-        let scale = self
-            .hierarchy
-            .world_transform(actor.entity, &self.transforms)
-            .scale;
+        let scale = self.world_scale(actor.entity);
         self.check(actor.entity, &state, scale, self.origin.0)?;
 
         let mode = match simulates {

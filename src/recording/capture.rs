@@ -1,0 +1,266 @@
+//! Adds one tick to a recorder's batch: its samples, and whatever else has changed.
+
+use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint};
+use bevy_replicon::prelude::Replicated;
+
+use super::encoder::{Batch, PoseSample};
+use super::error::Result;
+use super::joints::{JointReader, StoredJoints};
+use super::recorder::Recorder;
+use super::sample::{Sample, Samples};
+use super::segment::{Change, What};
+use super::types::{Noted, RecordedTypes, Types};
+use super::values::{LevelHash, OwnValue, Place, Stance};
+use super::viewpoint::{Viewpoint, Viewpoints};
+use crate::actor::{level::FromLevel, life::Pooled, origin::WorldOrigin, presence::ActorAbsent};
+use crate::core::{clock::Tick, remote::Remote};
+use crate::simulation::control::{ControlledBy, HasController};
+
+/// The steps between two looks at what players see.
+const VIEW_INTERVAL: u32 = 20;
+
+/// The entities that a recording or a saved world can hold.
+pub(super) type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
+
+/// What the recorder has been told so far.
+#[derive(Resource, Default)]
+pub(super) struct Captured {
+    tick: Option<Tick>,
+    /// The members in the order of their query, which tells at a glance that none came or went.
+    in_order: Vec<Entity>,
+    members: EntityHashMap<Option<Placed>>,
+    joints: EntityHashMap<StoredJoints>,
+    players: EntityHashSet,
+    /// This step's changes.
+    changes: Vec<(Entity, What)>,
+}
+
+struct Placed {
+    place: Place,
+    teleports: u8,
+    stance: Option<Stance>,
+}
+
+impl Captured {
+    /// Notes spawns and despawns, and the values of those that are new or have changed.
+    fn note_entities(
+        &mut self,
+        entities: &Query<EntityRef, MemberOnly>,
+        types: &Types,
+        changed: &[(Entity, usize)],
+    ) -> Result<()> {
+        for &(entity, index) in changed
+            .iter()
+            .filter(|(entity, _)| self.members.contains_key(entity))
+        {
+            if let Ok(found) = entities.get(entity) {
+                let name = types.list[index].name.clone();
+                self.changes.push((
+                    entity,
+                    match types.encode(index, found) {
+                        Some(value) => What::Set(name, value?),
+                        None => What::Remove(name),
+                    },
+                ));
+            }
+        }
+        if entities
+            .iter()
+            .map(|found| found.id())
+            .eq(self.in_order.iter().copied())
+        {
+            return Ok(());
+        }
+        for entity in self
+            .in_order
+            .drain(..)
+            .filter(|&entity| !entities.contains(entity))
+        {
+            self.members.remove(&entity);
+            self.joints.remove(&entity);
+            self.changes.push((entity, What::Despawn));
+        }
+        for found in entities {
+            let entity = found.id();
+            self.in_order.push(entity);
+            if self.members.try_insert(entity, None).is_ok() {
+                self.changes.push((entity, What::Spawn));
+                self.changes.extend(
+                    found
+                        .get()
+                        .map(|&FromLevel(hash)| (entity, LevelHash(hash).set())),
+                );
+                for value in types.encode_all(found) {
+                    self.changes
+                        .push((entity, value.map(|(name, value)| What::Set(name, value))?));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note_sample(
+        &mut self,
+        sample: &Sample,
+        step: u32,
+        origin: WorldOrigin,
+    ) -> Option<PoseSample> {
+        let (actor, stance) = (sample.actor, sample.motion.as_deref().map(Stance::new));
+        let known = self.members.get_mut(&actor)?;
+        let jumps = known.as_ref().is_none_or(|known| {
+            known.teleports != sample.teleports || known.place.carrier != sample.place.carrier
+        });
+        let is_moved = known
+            .as_ref()
+            .is_none_or(|known| known.place != sample.place);
+        let is_restanced = known.as_ref().and_then(|known| known.stance) != stance;
+        self.changes
+            .extend(is_moved.then(|| (actor, sample.place.set())));
+        self.changes.extend(
+            is_restanced.then(|| (actor, stance.map_or_else(Stance::remove, |own| own.set()))),
+        );
+        if jumps || is_moved || is_restanced {
+            *known = Some(Placed {
+                place: sample.place.clone(),
+                teleports: sample.teleports,
+                stance,
+            });
+        }
+        let is_carried = sample.place.carrier.is_some();
+        Some(PoseSample {
+            id: actor.to_bits(),
+            step,
+            position: if is_carried {
+                sample.state.position.as_dvec3()
+            } else {
+                origin.to_shared(sample.state.position)
+            },
+            rotation: sample.state.rotation,
+            // A carried actor's error adds to its carrier's.
+            fineness: [0, sample.fineness].map(|own| own.max(2 * u8::from(is_carried))),
+            jumps,
+            motion: sample.motion.as_ref().map(|own| {
+                [
+                    own.velocity,
+                    own.acceleration,
+                    vec3(own.yaw, own.pitch, 0.0),
+                ]
+            }),
+        })
+    }
+
+    fn end_step(&mut self, batch: &mut Batch, step: u32) {
+        let changes = self.changes.drain(..);
+        batch.changes.extend(changes.map(|(entity, what)| Change {
+            step,
+            id: entity.to_bits(),
+            what,
+        }));
+    }
+}
+
+/// Resources are entities too, so this leaves out those that the systems below write.
+type MemberOnly = (Member, Without<Captured>, Without<Recorder>, Without<Noted>);
+
+pub(super) fn capture_entities(
+    (mut captured, mut noted, mut recorder): (ResMut<Captured>, ResMut<Noted>, ResMut<Recorder>),
+    entities: Query<EntityRef, MemberOnly>,
+    absent: Query<Entity, With<ActorAbsent>>,
+    (samples, types, origin): (Res<Samples>, Res<RecordedTypes>, Res<WorldOrigin>),
+) {
+    let (tick, step) = (samples.tick, recorder.next_step());
+    if captured.tick.replace(tick) != Some(tick - 1) {
+        captured
+            .changes
+            .push((Entity::PLACEHOLDER, What::Tick(tick)));
+    }
+    // A client may be told of an event before the tick that it is recording.
+    let due = noted
+        .events
+        .extract_if(.., |(own, ..)| !(1..256).contains(&own.since(tick)));
+    let events: Vec<_> = due
+        .map(|(_, actor, name, value)| {
+            (
+                actor.unwrap_or(Entity::PLACEHOLDER),
+                What::Event(name, value),
+            )
+        })
+        .collect();
+    if let Err(error) = captured.note_entities(&entities, &types, &noted.changed) {
+        recorder.fail(error);
+    }
+    noted.changed.clear();
+    captured.changes.extend(events);
+    for actor in &absent {
+        if captured
+            .members
+            .get_mut(&actor)
+            .and_then(Option::take)
+            .is_some()
+        {
+            captured.changes.push((actor, Place::remove()));
+        }
+    }
+    let poses = samples
+        .list
+        .iter()
+        .filter_map(|sample| captured.note_sample(sample, step, *origin));
+    recorder.batch.samples.extend(poses);
+}
+
+pub(super) fn capture_joints(
+    mut captured: ResMut<Captured>,
+    edited: Query<(), Or<(Changed<ImpulseJoint>, Changed<MultibodyJoint>)>>,
+    mut broken: (
+        RemovedComponents<ImpulseJoint>,
+        RemovedComponents<MultibodyJoint>,
+    ),
+    reader: JointReader,
+) {
+    let Captured {
+        joints,
+        changes,
+        members,
+        ..
+    } = &mut *captured;
+    let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
+    if !any_broken && edited.is_empty() && !changes.iter().any(|(_, what)| *what == What::Spawn) {
+        return;
+    }
+    let mut now = reader.read();
+    now.retain(|actor, _| members.contains_key(actor));
+    let gone = joints.keys().filter(|&actor| !now.contains_key(actor));
+    changes.extend(gone.map(|&actor| (actor, StoredJoints::remove())));
+    let new = now
+        .iter()
+        .filter(|&(actor, own)| joints.get(actor) != Some(own));
+    changes.extend(new.map(|(&actor, own)| (actor, own.set())));
+    *joints = now;
+}
+
+pub(super) fn end_step(
+    (mut captured, mut recorder): (ResMut<Captured>, ResMut<Recorder>),
+    players: Query<Entity, Or<(With<ControlledBy>, With<HasController>)>>,
+    (viewpoints, fixed, real): (Viewpoints, Res<Time<Fixed>>, Res<Time<Real>>),
+) {
+    let step = recorder.next_step();
+    let Captured {
+        players: known,
+        changes,
+        ..
+    } = &mut *captured;
+    changes.extend(
+        known
+            .extract_if(|&actor| !players.contains(actor))
+            .map(|actor| (actor, Viewpoint::remove())),
+    );
+    for actor in &players {
+        if known.insert(actor) || step.is_multiple_of(VIEW_INTERVAL) {
+            changes.push((actor, viewpoints.of(actor).set()));
+        }
+    }
+    captured.end_step(&mut recorder.batch, step);
+    recorder.end_step(fixed.timestep(), real.elapsed());
+}

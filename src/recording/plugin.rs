@@ -1,0 +1,181 @@
+//! Registers the crate's own recorded types, and runs the sampling of each tick while anything wants it.
+
+use bevy::ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
+use bevy::prelude::*;
+use bevy_replicon::prelude::ClientState;
+
+use super::capture::{self, Captured};
+use super::instant::InstantReplay;
+use super::recorder::{self, Recorder};
+use super::sample::{self, Samples};
+use super::types::{
+    self, FindChanges, Noted, RecordingAppExt, register, register_event, register_stored,
+};
+use super::{export, play, show_replay, values::ACTOR};
+use crate::actor::apply_attachment::ApplyAttachments;
+use crate::actor::presence::{KeepOnClients, Lasting};
+use crate::actor::{
+    gathered::Gathered, joints::Joints, net_actor::NetActor, spawn::Spawn, switches::SwitchedOff,
+};
+use crate::core::clock::{ActorClock, Tick};
+use crate::core::stages::Stage;
+use crate::presentation::draw::{Active, Draw};
+use crate::presentation::time::DrawnSystems;
+use crate::simulation::character::events::{CharacterEvents, Incident};
+use crate::simulation::character::volumes::{Ladder, Water};
+use crate::simulation::character::{
+    abilities::CharacterAbilities, acceleration::ReplicatedAcceleration, capsule::Character,
+};
+use crate::simulation::grab::{Grab, Grabbable, Grip};
+use crate::simulation::vehicle::Steering;
+
+/// Fills [`Samples`] for its tick, and hands them to what keeps them.
+#[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct KeepTick;
+
+pub(crate) fn plugin(app: &mut App) {
+    register_stored::<NetActor>(app, ACTOR);
+    register_stored::<KeepOnClients>(app, "actors/keep_on_clients");
+    register::<SwitchedOff>(app, "actors/switched_off");
+    register::<Character>(app, "actors/character");
+    register::<CharacterAbilities>(app, "actors/abilities");
+    register::<CharacterEvents>(app, "actors/character_events");
+    register::<Water>(app, "actors/water");
+    register::<Ladder>(app, "actors/ladder");
+    register::<Grab>(app, "actors/grab");
+    register::<Grabbable>(app, "actors/grabbable");
+    register::<Grip>(app, "actors/grip");
+    register::<Steering>(app, "actors/steering");
+    register_event::<Incident>(app, "actors/incident");
+    // What these hold is recorded in other forms.
+    app.skip_recording::<Spawn>()
+        .skip_recording::<Gathered>()
+        .skip_recording::<Joints>()
+        .skip_recording::<Lasting>()
+        .skip_recording::<ReplicatedAcceleration>();
+
+    for label in [KeepTick.intern(), FindChanges.intern()] {
+        app.edit_schedule(label, |schedule| {
+            _ = schedule.set_executor(SingleThreadedExecutor::new())
+        });
+    }
+    let authority = || in_state(ClientState::Disconnected);
+    let record = (
+        |world: &mut World| world.run_schedule(FindChanges),
+        capture::capture_entities,
+        capture::capture_joints,
+        capture::end_step,
+    );
+    let keep = (
+        sample::sample_own.run_if(authority()),
+        #[cfg(feature = "client")]
+        super::received::sample_received.run_if(in_state(ClientState::Connected)),
+        record.chain().run_if(is_recording),
+        show_replay::remember.run_if(resource_exists::<InstantReplay>),
+    );
+    let can_replay = || resource_exists::<InstantReplay>.and_then(resource_exists::<Active>);
+    app.init_resource::<Samples>()
+        .init_resource::<Captured>()
+        .init_resource::<show_replay::Present>()
+        .add_systems(KeepTick, keep.chain())
+        .add_systems(
+            Stage::StepEnd,
+            keep_own_tick
+                .run_if(is_kept)
+                .run_if(authority())
+                .ambiguous_with_all(),
+        )
+        .add_systems(
+            Stage::FrameEnd,
+            recorder::maintain.run_if(resource_exists::<Recorder>),
+        )
+        .add_systems(
+            RunFixedMainLoop,
+            play::play.in_set(DrawnSystems::Events).ambiguous_with_all(),
+        )
+        .add_systems(
+            Stage::BeforeStep,
+            play::make_kinematic
+                .after(ApplyAttachments)
+                .ambiguous_with_all(),
+        )
+        .add_systems(Stage::FrameStart, show_replay::restore_present)
+        .add_systems(
+            Stage::Smooth,
+            (
+                show_replay::advance
+                    .before(Draw::Poses)
+                    .run_if(can_replay()),
+                (
+                    show_replay::draw_past.run_if(can_replay()),
+                    show_replay::draw_leftovers,
+                )
+                    .chain()
+                    .after(Draw::Poses)
+                    .before(Draw::Meshes),
+            ),
+        )
+        .add_observer(show_replay::note_end)
+        .add_observer(show_replay::keep_meshes)
+        .add_plugins(export::plugin);
+    #[cfg(feature = "client")]
+    app.add_systems(
+        Stage::FrameEnd,
+        super::received::known_tick
+            .pipe(keep_received_ticks)
+            .run_if(is_kept)
+            .run_if(in_state(ClientState::Connected))
+            .ambiguous_with_all(),
+    );
+}
+
+fn is_recording(recorder: Option<Res<Recorder>>) -> bool {
+    recorder.is_some_and(|recorder| recorder.error().is_none())
+}
+
+fn is_kept(recorder: Option<Res<Recorder>>, replay: Option<Res<InstantReplay>>) -> bool {
+    is_recording(recorder) || replay.is_some()
+}
+
+fn keep_own_tick(world: &mut World) {
+    keep_tick(world, world.resource::<ActorClock>().tick());
+}
+
+/// Keeps each tick up to the latest that is `known`. After a jump of the clock it goes on from there.
+#[cfg(feature = "client")]
+fn keep_received_ticks(In(known): In<Option<Tick>>, world: &mut World) {
+    const MOST: i32 = 64;
+    let Some(known) = known else { return };
+    let last = world.resource::<Samples>().tick;
+    let due = Some(known.since(last)).filter(|due| (-MOST..=MOST).contains(due));
+    for ticks in (0..due.unwrap_or(1)).rev() {
+        keep_tick(world, known - ticks);
+    }
+}
+
+fn keep_tick(world: &mut World, tick: Tick) {
+    let last = world.resource::<Samples>().tick;
+    let mut wants_all = last != tick - 1;
+    if let Some(mut replay) = world.get_resource_mut::<InstantReplay>() {
+        if tick.since(last) <= 0 {
+            replay.clear();
+        }
+        wants_all |= replay.known.is_none();
+    }
+    if world
+        .get_resource_mut::<Recorder>()
+        .is_some_and(|mut own| !std::mem::replace(&mut own.has_begun, true))
+    {
+        wants_all = true;
+        *world.resource_mut::<Captured>() = default();
+        world
+            .resource_mut::<Noted>()
+            .events
+            .retain(|(own, ..)| own.since(tick) >= -1);
+        types::report_left_out(world);
+    }
+    let mut samples = world.resource_mut::<Samples>();
+    (samples.tick, samples.wants_all) = (tick, wants_all);
+    samples.list.clear();
+    world.run_schedule(KeepTick);
+}

@@ -1,0 +1,419 @@
+use bevy_rapier3d::prelude::*;
+
+use super::*;
+
+const LABELS: u32 = 16;
+const STEPS: u32 = 720;
+
+/// Where each label is on the server after one step, if it is there.
+type Truth = Vec<Option<Transform>>;
+
+/// Twelve seconds of crates, a player with a hat, a pendulum, a ball that comes and goes, and a team.
+fn play_match(game: &mut Game, mut after_step: impl FnMut(&mut Game, u32)) {
+    let crates = game.spawn_stacks(3, 3);
+    let player = game.spawn_walker(Vec3::Z * -10.0, (Pedometer::default(), CharacterEvents));
+    game.possess(CLIENT, player);
+    let hat = game.spawn(Prop::Balloon, vec3(0.0, 3.0, -10.0));
+    let hook = game.spawn(Prop::Paddle, vec3(-10.0, 6.0, 0.0));
+    let joint = ImpulseJoint::new(
+        hook,
+        SphericalJointBuilder::new().local_anchor2(Vec3::X * -3.0),
+    );
+    let bob = game.spawn_with(Prop::Ball, vec3(-7.0, 6.0, 0.0), (joint, Name::new("bob")));
+    for (label, &actor) in (0..).zip([player, hat, hook, bob].iter().chain(&crates)) {
+        game.actor_mut(SERVER, actor).insert(Label(label));
+    }
+    let world = game.server().world_mut();
+    let team = world
+        .spawn((
+            Replicated,
+            Label(99),
+            Team {
+                score: 0,
+                captain: player,
+            },
+        ))
+        .id();
+    world.insert_resource(Round(1));
+    game.run(0.5);
+    let mut ball = team;
+    for step in 0..STEPS {
+        match step {
+            30 => game.topple(&crates),
+            60 => {
+                _ = game
+                    .actor_mut(SERVER, hat)
+                    .attach(player, AttachPose::KeepWorld)
+            }
+            100 => {
+                ball = game.spawn_with(
+                    Prop::Ball,
+                    vec3(8.0, 4.0, 0.0),
+                    (Label(15), Velocity::linear(Vec3::X * 9.0)),
+                )
+            }
+            150 => game.edit::<Team>(SERVER, team, |team| {
+                *team = Team {
+                    score: 1,
+                    captain: ball,
+                }
+            }),
+            200 => _ = game.actor_mut(SERVER, ball).announce(Cheer(7)),
+            250 => game.jump(CLIENT, player),
+            300 => game.edit::<Team>(SERVER, team, |team| team.captain = player),
+            320 => game.actor_mut(SERVER, ball).despawn(),
+            400 => {
+                _ = game
+                    .actor_mut(SERVER, crates[0])
+                    .teleport(vec3(20.0, 3.0, 20.0), Quat::IDENTITY)
+            }
+            450 => {
+                _ = game
+                    .actor_mut(SERVER, hat)
+                    .detach(Velocity::linear(Vec3::Y))
+            }
+            500 => _ = game.actor_mut(SERVER, bob).remove::<ImpulseJoint>(),
+            550 => _ = game.server().insert_resource(Round(2)),
+            _ => {}
+        }
+        let turn = step as f32 * 0.02;
+        game.edit::<CharacterInput>(CLIENT, player, |input| {
+            (input.movement, input.yaw, input.pitch) =
+                (Quat::from_rotation_y(turn) * Vec3::X, turn, turn.sin());
+        });
+        after_step(game, step);
+    }
+}
+
+fn truth(game: &Game) -> Truth {
+    let world = game.world(SERVER);
+    let pose = |label| {
+        Some(
+            world
+                .get::<GlobalTransform>(labelled(world, label)?)?
+                .compute_transform(),
+        )
+    };
+    (0..LABELS).map(pose).collect()
+}
+
+/// The match as `peer` records it, with the truth and the player's motion after each step.
+pub fn record_match(peer: Peer) -> (Vec<u8>, Vec<(Tick, Truth, CharacterMotion)>) {
+    let (mut game, mut tape, mut truths) = (game(), None, Vec::new());
+    play_match(&mut game, |game, step| {
+        tape.get_or_insert_with(|| Tape::start(game.app(peer)));
+        game.step();
+        if step == 200 {
+            game.app(peer)
+                .world_mut()
+                .resource_mut::<Recorder>()
+                .mark("goal")
+                .unwrap();
+        }
+        let server = game.world(SERVER);
+        let motion = *server.get(labelled(server, 0).unwrap()).unwrap();
+        truths.push((server.resource::<ActorClock>().tick(), truth(game), motion));
+    });
+    assert_eq!(problems(game.world(peer)), [""; 0]);
+    (tape.unwrap().finish(game.app(peer)), truths)
+}
+
+#[track_caller]
+fn assert_shows(viewer: &Viewer, truth: &Truth, step: u32) {
+    for (label, truth) in (0..).zip(truth) {
+        let shown = drawn(viewer.world(), label);
+        assert_eq!(shown.is_some(), truth.is_some(), "label {label} at {step}");
+        if let Some((shown, truth)) = shown.zip(*truth) {
+            // The hat's error includes its wearer's turn, two metres below.
+            let (gap, degrees) = (
+                shown.translation.distance(truth.translation),
+                degrees_between(shown.rotation, truth.rotation),
+            );
+            assert!(
+                gap < if label == 1 { 0.015 } else { 0.01 } && degrees < 1.1,
+                "label {label} at {step}: {gap} m, {degrees}°"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_server_s_recording_plays_back_within_a_centimetre() {
+    let (bytes, truths) = record_match(SERVER);
+    let mut viewer = Viewer::new(&bytes);
+    assert_eq!(viewer.playback().duration(), STEP * (STEPS - 1));
+    let landings = Arc::new(Mutex::new(0));
+    let count = landings.clone();
+    viewer.add_observer(move |_: On<CharacterLanded>| *count.lock().unwrap() += 1);
+    viewer.playback().resume();
+    for (step, (_, truth, motion)) in (0..).zip(&truths) {
+        assert_shows(&viewer, truth, step);
+        let world = viewer.world();
+        let shown = world
+            .get::<DrawnValue<CharacterMotion>>(labelled(world, 0).unwrap())
+            .unwrap();
+        assert!(
+            shown.mode == motion.mode && shown.view().distance(motion.view()) < 0.005,
+            "{step}"
+        );
+        assert_near(shown.velocity, motion.velocity, 0.2);
+        if step == 200 {
+            assert_eq!(world.resource::<Cheers>().0, [(labelled(world, 15), 7)]);
+        }
+        viewer.update();
+    }
+    assert!(viewer.playback().is_paused() && viewer.playback().is_complete());
+    assert_eq!(
+        (
+            viewer.world().resource::<Cheers>().0.len(),
+            *landings.lock().unwrap()
+        ),
+        (1, 1)
+    );
+    assert_eq!(problems(viewer.world()), [""; 0]);
+}
+
+#[test]
+fn a_seek_in_either_direction_gives_what_playing_there_would() {
+    let (bytes, truths) = record_match(SERVER);
+    let (mut viewer, mut random) = (Viewer::new(&bytes), fastrand::Rng::with_seed(1));
+    for step in [719, 0, 160, 330, 160, 59, 60, 400, 399]
+        .into_iter()
+        .chain((0..80).map(|_| random.u32(..STEPS)))
+    {
+        viewer.seek(step);
+        assert_shows(&viewer, &truths[step as usize].1, step);
+        let world = viewer.world_mut();
+        let find = |label| labelled(world, label);
+        let (team, hook, bob) = (
+            *world.get::<Team>(find(99).unwrap()).unwrap(),
+            find(2).unwrap(),
+            find(3),
+        );
+        let captain = find(if (150..300).contains(&step) { 15 } else { 0 }).unwrap();
+        assert_eq!(
+            team,
+            Team {
+                score: (step >= 150).into(),
+                captain
+            },
+            "{step}"
+        );
+        assert_eq!(world.resource::<Round>().0, 1 + u32::from(step >= 550));
+        let wearer = world.get(find(1).unwrap()).map(Attachment::parent);
+        assert_eq!(wearer, find(0).filter(|_| (60..450).contains(&step)));
+        let (bone, tick) = world
+            .run_system_cached_with(
+                |In(hook): In<Entity>, bones: Bones, time: DrawnTime| {
+                    (bones.find(hook, "bob"), time.of(hook))
+                },
+                hook,
+            )
+            .unwrap();
+        assert_eq!(bone, bob.filter(|_| step < 500));
+        assert!(tick.since(truths[step as usize].0).abs() < 0.001);
+    }
+    assert_eq!(viewer.world().resource::<Cheers>().0, []);
+}
+
+#[test]
+fn a_client_records_what_it_received_and_not_what_it_predicted() {
+    let (bytes, truths) = record_match(CLIENT);
+    let (mut viewer, mut errors) = (Viewer::new(&bytes), Vec::new());
+    while viewer.playback().position() < viewer.playback().duration() {
+        viewer.playback().step(1);
+        viewer.update();
+        let tick = viewer.world().resource::<ActorClock>().tick() - 1;
+        for (label, truth) in (0..).zip(
+            truths
+                .iter()
+                .find(|truth| truth.0 == tick)
+                .map_or(&[][..], |truth| &truth.1),
+        ) {
+            errors.extend(
+                drawn(viewer.world(), label)
+                    .zip(*truth)
+                    .map(|(a, b)| a.translation.distance(b.translation)),
+            );
+        }
+    }
+    errors.sort_by(f32::total_cmp);
+    assert!(
+        errors.len() > 9000 && errors[errors.len() * 95 / 100] < 0.05,
+        "{}",
+        errors[errors.len() * 95 / 100]
+    );
+    assert_eq!(viewer.world().resource::<Cheers>().0.len(), 1);
+    assert_eq!(viewer.playback().players().len(), 1);
+    assert_eq!(problems(viewer.world()), [""; 0]);
+}
+
+#[test]
+fn recording_changes_nothing_in_the_match() {
+    let (mut game, mut unrecorded) = (game(), Vec::new());
+    play_match(&mut game, |game, _| {
+        game.step();
+        unrecorded.push(truth(game));
+    });
+    assert!(
+        record_match(SERVER)
+            .1
+            .into_iter()
+            .map(|(_, truth, _)| truth)
+            .eq(unrecorded)
+    );
+}
+
+#[test]
+fn it_plays_at_any_speed_steps_and_has_its_marks() {
+    let mut viewer = Viewer::new(&record_match(SERVER).0);
+    let mark = viewer.playback().marks()[0].clone();
+    assert_eq!((&*mark.name, mark.position), ("goal", STEP * 200));
+    for (asked, speed) in [(0.01, 0.1), (3.0, 3.0), (100.0, 8.0)] {
+        viewer.seek(100);
+        viewer.playback().set_speed(asked);
+        viewer.playback().resume();
+        viewer.frames(30);
+        assert!(
+            (viewer.playback().position().div_duration_f32(STEP) - 100.0 - 30.0 * speed).abs()
+                < 0.01
+        );
+        assert_eq!(
+            viewer.world().resource::<Time<Virtual>>().relative_speed(),
+            speed
+        );
+    }
+    assert_eq!(viewer.world().resource::<Cheers>().0.len(), 1);
+    viewer.playback().step(-2);
+    viewer.frames(5);
+    assert_eq!(viewer.playback().position(), STEP * 338);
+}
+
+#[test]
+fn a_player_s_view_has_far_things_where_that_player_drew_them() {
+    let mut game = game();
+    let player = game.spawn_walker(Vec3::ZERO, Label(0));
+    game.possess(CLIENT, player);
+    let target = game.spawn_with(
+        Prop::Paddle,
+        vec3(0.0, 1.0, -40.0),
+        (Label(1), Glide(Vec3::X * 6.0)),
+    );
+    game.run(1.0);
+    let tape = Tape::start(game.server());
+    game.run(2.0);
+    let (tick, seen) = (
+        game.world(CLIENT).resource::<ActorClock>().tick(),
+        game.mesh(CLIENT, target).translation,
+    );
+    let step = 119 + tick.since(game.world(SERVER).resource::<ActorClock>().tick()) as u32;
+    game.run(1.0);
+    let mut viewer = Viewer::new(&tape.finish(game.server()));
+    viewer.seek(step);
+    assert!(drawn(viewer.world(), 1).unwrap().translation.distance(seen) > 0.4);
+    let player = viewer.playback().players()[0];
+    viewer.playback().watch(Some(player));
+    viewer.update();
+    assert_eq!(viewer.playback().watched(), labelled(viewer.world(), 0));
+    assert_near(drawn(viewer.world(), 1).unwrap().translation, seen, 0.1);
+}
+
+#[test]
+fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back() {
+    let level = |app: &mut App| {
+        add_types(app);
+        for label in [0, 1] {
+            let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
+            app.world_mut().spawn((
+                NetActor::default(),
+                Signature::from(label),
+                Prop::Crate,
+                Label(label),
+                at,
+            ));
+        }
+    };
+    let mut app = offline(level);
+    let [door, barrel] = [0, 1].map(|label| labelled(app.world(), label).unwrap());
+    app.world_mut()
+        .entity_mut(door)
+        .teleport(vec3(9.0, 0.5, 0.0), Quat::IDENTITY);
+    app.world_mut().spawn((
+        NetActor::default(),
+        Prop::Ball,
+        Label(2),
+        Transform::from_xyz(0.0, 9.0, 9.0),
+    ));
+    let tape = Tape::start(&mut app);
+    (0..60).for_each(|_| app.update());
+    app.world_mut().despawn(barrel);
+    (0..60).for_each(|_| app.update());
+
+    let mut viewer = Viewer::with(&tape.finish(&mut app), level);
+    for (step, has_barrel) in [(90, false), (30, true), (110, false)] {
+        viewer.seek(step);
+        assert_near(
+            drawn(viewer.world(), 0).unwrap().translation,
+            vec3(9.0, 0.5, 0.0),
+            0.01,
+        );
+        assert_eq!(drawn(viewer.world(), 1).is_some(), has_barrel);
+    }
+    viewer.world_mut().remove_resource::<Playback>();
+    viewer.frames(5);
+    let world = viewer.world();
+    assert_eq!(
+        *world.resource::<State<ClientState>>(),
+        ClientState::Disconnected
+    );
+    assert!(drawn(world, 1).is_some() && labelled(world, 2).is_none());
+    let barrel = world.entity(labelled(world, 1).unwrap());
+    assert_eq!(
+        (barrel.get(), barrel.get()),
+        (Some(&NetRole::Authority), Some(&RigidBody::Dynamic))
+    );
+    assert_eq!(
+        (
+            world.resource::<Time<Virtual>>().effective_speed(),
+            problems(world)
+        ),
+        (1.0, vec![])
+    );
+}
+
+#[test]
+fn a_peer_in_a_match_refuses_to_play() {
+    let (bytes, mut game) = (record_match(SERVER).0, game());
+    for peer in [SERVER, CLIENT] {
+        game.app(peer)
+            .insert_resource(Playback::new(Cursor::new(bytes.clone())).unwrap());
+        game.run(0.2);
+        assert!(matches!(
+            game.world(peer).resource::<Playback>().error(),
+            Some(RecordingError::WrongPeer(_))
+        ));
+        assert_eq!(
+            (problems(game.world(peer)).len(), game.count::<Prop>(peer)),
+            (1, 0)
+        );
+    }
+}
+
+#[test]
+fn zz_make() {
+    let (bytes, _) = record_match(SERVER);
+    std::fs::write("/work/main/tests/data/match-1.recording", bytes).unwrap();
+    let mut game = game();
+    play_match(&mut game, |game, step| {
+        game.step();
+        if step == 280 {
+            let w = game.server().world_mut();
+            SavedWorld::capture_all(w)
+                .unwrap()
+                .save("/work/main/tests/data/match-1.world")
+                .unwrap();
+            let p = labelled(w, 0).unwrap();
+            eprintln!("{:?} {:?}", w.get::<Transform>(p), w.get::<Pedometer>(p));
+        }
+    });
+}

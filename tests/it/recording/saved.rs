@@ -1,0 +1,350 @@
+use bevy::ecs::entity::EntityHashMap;
+use bevy_rapier3d::prelude::*;
+use bevy_replicon::shared::replication::rules::{
+    ReplicationRule, ReplicationRules, filter::FilterRule,
+};
+
+use super::*;
+
+fn through_bytes(saved: SavedWorld) -> SavedWorld {
+    let mut bytes = Vec::new();
+    saved.write(&mut bytes).unwrap();
+    SavedWorld::read(&bytes[..]).unwrap()
+}
+
+fn pose(game: &Game, actor: Entity) -> Transform {
+    game.get::<GlobalTransform>(SERVER, actor)
+        .compute_transform()
+}
+
+#[test]
+fn a_restored_world_goes_on_as_the_saved_one_did() {
+    let mut game = game();
+    let tower = game.spawn_stacks(2, 8);
+    game.settle(&tower);
+    let jumper = game.spawn_walker(Vec3::Z * -20.0, Pedometer::default());
+    let hook = game.spawn_local(SERVER, Prop::Paddle, vec3(-10.0, 6.0, 0.0));
+    let joint = ImpulseJoint::new(
+        hook,
+        SphericalJointBuilder::new().local_anchor2(Vec3::X * -3.0),
+    );
+    let bob = game.spawn_with(Prop::Ball, vec3(-7.0, 6.0, 0.0), joint);
+    let spin = Velocity {
+        linear: Vec3::Z,
+        angular: vec3(0.3, 1.0, 0.0),
+    };
+    let [hull, fin] =
+        [0.0, 1.2].map(|x| game.spawn_with(Prop::Balloon, vec3(20.0 + x, 9.0, 0.0), spin));
+    let [hat, off] =
+        [vec3(0.0, 3.0, -20.0), vec3(9.0, 9.0, 9.0)].map(|at| game.spawn(Prop::Crate, at));
+    let ball = game.spawn_with(
+        Prop::Ball,
+        vec3(5.0, 1.0, 10.0),
+        Velocity::linear(vec3(9.0, 9.0, 0.0)),
+    );
+    game.step();
+    game.actor_mut(SERVER, fin).weld(hull);
+    game.actor_mut(SERVER, hat)
+        .attach(jumper, AttachPose::KeepWorld);
+    game.actor_mut(SERVER, off).insert(RigidBodyDisabled);
+    game.actor_mut(SERVER, ball).remove::<Velocity>();
+    game.jump(SERVER, jumper);
+    let team = game
+        .server()
+        .world_mut()
+        .spawn((
+            Replicated,
+            Team {
+                score: 3,
+                captain: jumper,
+            },
+        ))
+        .id();
+    game.run(0.3);
+    let saved = through_bytes(SavedWorld::capture_all(game.server().world_mut()).unwrap());
+
+    let mut other = self::game();
+    other.spawn_with(Prop::Marker, Vec3::ZERO, ());
+    let new = saved.restore(other.server().world_mut()).unwrap();
+    for duration in [0.3, 1.4] {
+        [&mut game, &mut other]
+            .into_iter()
+            .for_each(|game| game.run(duration));
+        for (index, actor) in [jumper, bob, hull, fin, hat, off, ball]
+            .iter()
+            .chain(&tower)
+            .enumerate()
+        {
+            let (now, then) = (pose(&other, new[actor]), pose(&game, *actor));
+            let (gap, degrees) = (
+                now.translation.distance(then.translation),
+                degrees_between(now.rotation, then.rotation),
+            );
+            assert!(gap < 0.01 && degrees < 1.0, "{index}: {gap} m, {degrees}°");
+        }
+        assert!(
+            tower
+                .iter()
+                .all(|actor| other.is_asleep(SERVER, new[actor]))
+        );
+    }
+    assert_eq!(
+        other.get::<Pedometer>(SERVER, new[&jumper]).steps,
+        game.get::<Pedometer>(SERVER, jumper).steps
+    );
+    assert_eq!(
+        other.get::<Team>(CLIENT, new[&team]).captain,
+        other.actor(CLIENT, new[&jumper]).id()
+    );
+    assert!(other.get::<Attachment>(CLIENT, new[&fin]).is_welded());
+    let top = new[&tower[15]];
+    other.shove(SERVER, top, Vec3::Y * 0.2);
+    other.run(5.0);
+    assert_near(other.position(top), game.position(tower[15]), 0.02);
+    other.assert_matches(top);
+    assert_eq!(problems(other.world(SERVER)), [""; 0]);
+}
+
+#[test]
+fn a_client_becomes_the_host_with_what_it_last_knew() {
+    #[derive(Resource)]
+    struct LastKnown(SavedWorld);
+
+    let mut game = game();
+    game.client(0).add_systems(
+        OnExit(ClientState::Connected),
+        (|world: &mut World| {
+            let saved = SavedWorld::capture_all(world).unwrap();
+            world.insert_resource(LastKnown(saved));
+        })
+        .before(ClientSystems::Reset),
+    );
+    let tower = game.spawn_stacks(1, 5);
+    game.actor_mut(SERVER, tower[4]).insert(Label(0));
+    game.settle(&tower);
+    let player = game.spawn_walker(Vec3::Z * 9.0, (Label(1), Pedometer::default()));
+    game.possess(CLIENT, player);
+    let ball = game.spawn_with(
+        Prop::Ball,
+        vec3(5.0, 1.0, 0.0),
+        (Label(2), Velocity::linear(vec3(4.0, 9.0, 0.0))),
+    );
+    game.run(0.6);
+    game.disconnect(0);
+    game.step();
+    let host = game.client(0).world_mut();
+    assert!(labelled(host, 0).is_none());
+    host.remove_resource::<LastKnown>()
+        .unwrap()
+        .0
+        .restore(host)
+        .unwrap();
+    game.run(12.0);
+    for (label, actor, metres) in [(0, tower[4], 0.01), (1, player, 0.01), (2, ball, 0.3)] {
+        assert_near(
+            drawn(game.world(CLIENT), label).unwrap().translation,
+            game.position(actor),
+            metres,
+        );
+    }
+    let host = game.world(CLIENT);
+    let steps = host
+        .get::<Pedometer>(labelled(host, 1).unwrap())
+        .unwrap()
+        .steps;
+    assert!(steps.abs_diff(game.get::<Pedometer>(SERVER, player).steps) < 15);
+}
+
+#[test]
+fn a_player_is_handed_to_the_next_region_with_what_it_carries() {
+    let (mut here, mut there) = (game(), game());
+    there
+        .server()
+        .insert_resource(WorldOrigin::new(bevy::math::DVec3::X * 50.0));
+    let bystander = here.spawn(Prop::Crate, vec3(0.0, 0.5, 9.0));
+    let player = here.spawn_walker(
+        Vec3::ZERO,
+        Team {
+            score: 1,
+            captain: bystander,
+        },
+    );
+    let pack = here.spawn(Prop::Crate, Vec3::Y * 3.0);
+    here.actor_mut(SERVER, pack)
+        .attach(player, AttachPose::KeepWorld);
+    here.walk(SERVER, player, Vec3::X);
+    here.run(1.0);
+    let saved = through_bytes(SavedWorld::capture(here.server().world_mut(), [player]).unwrap());
+    assert_eq!(saved.entities().count(), 2);
+
+    let twin = there.spawn(Prop::Crate, vec3(0.0, 0.5, 9.0));
+    let new = saved
+        .restore_onto(
+            there.server().world_mut(),
+            &EntityHashMap::from_iter([(bystander, twin)]),
+        )
+        .unwrap();
+    there.walk(SERVER, new[&player], Vec3::X);
+    [&mut here, &mut there]
+        .into_iter()
+        .for_each(|game| game.run(1.0));
+    for actor in [player, pack] {
+        assert_near(
+            pose(&there, new[&actor]).translation + Vec3::X * 50.0,
+            pose(&here, actor).translation,
+            0.01,
+        );
+    }
+    assert_eq!(there.get::<Team>(SERVER, new[&player]).captain, twin);
+    assert!(matches!(
+        saved.restore(there.client(0).world_mut()),
+        Err(RecordingError::WrongPeer(_))
+    ));
+}
+
+#[test]
+fn a_save_file_puts_the_level_back_as_it_was() {
+    let level = |app: &mut App| {
+        add_types(app);
+        for label in [0, 1] {
+            let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
+            app.world_mut().spawn((
+                NetActor::default(),
+                Signature::from(label),
+                Prop::Crate,
+                Label(label),
+                at,
+            ));
+        }
+    };
+    let (mut app, mut later) = (offline(level), offline(level));
+    let [door, barrel] = [0, 1].map(|label| labelled(app.world(), label).unwrap());
+    app.world_mut()
+        .entity_mut(door)
+        .teleport(vec3(9.0, 0.5, 0.0), Quat::IDENTITY);
+    app.world_mut().despawn(barrel);
+    let path = std::env::temp_dir().join(format!("actors-{}.world", std::process::id()));
+    SavedWorld::capture_all(app.world_mut())
+        .unwrap()
+        .save(&path)
+        .unwrap();
+    (0..10).for_each(|_| later.update());
+    let door = labelled(later.world(), 0);
+    SavedWorld::open(&path)
+        .unwrap()
+        .restore(later.world_mut())
+        .unwrap();
+    std::fs::remove_file(path).unwrap();
+    (0..10).for_each(|_| later.update());
+    assert_eq!(
+        [0, 1].map(|label| labelled(later.world(), label)),
+        [door, None]
+    );
+    assert_near(
+        drawn(later.world(), 0).unwrap().translation,
+        vec3(9.0, 0.5, 0.0),
+        0.01,
+    );
+}
+
+/// What replicon's `replicate_into` does, and then Bevy's loading of the result. Calling them would
+/// take a feature that rebuilds Bevy.
+fn export_and_load(from: &World, to: &mut World) -> EntityHashMap<Entity> {
+    let (registry, mut map) = (
+        from.resource::<AppTypeRegistry>().read(),
+        EntityHashMap::new(),
+    );
+    let entities = Vec::from_iter(
+        from.try_query_filtered::<Entity, With<Replicated>>()
+            .unwrap()
+            .iter(from),
+    );
+    map.extend(
+        entities
+            .iter()
+            .map(|&entity| (entity, to.spawn(Replicated).id())),
+    );
+    for entity in entities.into_iter().map(|entity| from.entity(entity)) {
+        let matches = |rule: &&ReplicationRule| {
+            rule.components.iter().all(|own| entity.contains_id(own.id))
+                && rule.filters.iter().all(|filter| match *filter {
+                    FilterRule::With(id) => entity.contains_id(id),
+                    FilterRule::Without(id) => !entity.contains_id(id),
+                    FilterRule::Or(_) => unreachable!(),
+                })
+        };
+        for own in from
+            .resource::<ReplicationRules>()
+            .iter()
+            .filter(matches)
+            .flat_map(|rule| &rule.components)
+        {
+            let Some(kind) = registry.get(
+                from.components()
+                    .get_info(own.id)
+                    .unwrap()
+                    .type_id()
+                    .unwrap(),
+            ) else {
+                continue;
+            };
+            let value = kind
+                .data::<ReflectComponent>()
+                .unwrap()
+                .reflect(entity)
+                .unwrap();
+            let value = kind
+                .data::<ReflectFromReflect>()
+                .unwrap()
+                .from_reflect(value)
+                .unwrap();
+            let loader = registry
+                .get_type_data::<ReflectComponent>(value.reflect_type_info().type_id())
+                .unwrap();
+            let mut target = to.entity_mut(map[&entity.id()]);
+            loader.apply_or_insert_mapped(
+                &mut target,
+                &*value,
+                &registry,
+                &mut map,
+                bevy::ecs::relationship::RelationshipHookMode::Run,
+            );
+        }
+    }
+    map
+}
+
+#[test]
+fn replicon_s_export_keeps_actors_with_a_server_or_without() {
+    let (mut game, mut alone) = (game(), offline(add_types));
+    let settings = NetActor {
+        priority: 3.0,
+        relevancy: Relevancy::Always,
+        ..default()
+    };
+    let at = Transform::from_xyz(3.0, 2.0, 1.0).with_scale(Vec3::splat(2.0));
+    for app in [game.server(), &mut alone] {
+        let [cart, load] = [at, Transform::from_xyz(3.0, 4.0, 1.0)]
+            .map(|at| app.world_mut().spawn((settings, at)).id());
+        app.world_mut()
+            .entity_mut(load)
+            .attach(cart, AttachPose::KeepWorld);
+        (0..3).for_each(|_| app.update());
+        let mut other = self::game();
+        let new = export_and_load(app.world(), other.server().world_mut());
+        other.run(1.0);
+        assert_eq!(
+            (other.get(SERVER, new[&cart]), other.get(SERVER, new[&cart])),
+            (&settings, &at)
+        );
+        assert_eq!(
+            other.get::<Attachment>(SERVER, new[&load]).parent(),
+            new[&cart]
+        );
+        assert_near(
+            other.get::<DrawnPose>(CLIENT, new[&load]).translation,
+            vec3(3.0, 4.0, 1.0),
+            0.01,
+        );
+    }
+}

@@ -6,6 +6,8 @@
 #![doc = include_str!("../docs/guide/shooting.md")]
 #![doc = include_str!("../docs/guide/scale.md")]
 #![doc = include_str!("../docs/guide/entities.md")]
+#![doc = include_str!("../docs/guide/time.md")]
+#![doc = include_str!("../docs/guide/recording.md")]
 #![doc = include_str!("../docs/guide/diagnostics.md")]
 #![cfg_attr(feature = "debug", doc = include_str!("../docs/guide/debug.md"))]
 // Each side uses only its half of the wire format and of the shared helpers.

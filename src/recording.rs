@@ -23,6 +23,7 @@ pub(crate) mod sample;
 pub(crate) mod saved;
 pub(crate) mod segment;
 pub(crate) mod show_replay;
+pub(crate) mod sleep;
 pub(crate) mod state;
 pub(crate) mod track;
 pub(crate) mod types;

@@ -253,7 +253,8 @@ fn a_port_in_use_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
     let (_holder, address) = transport::bind(transport::FREE_PORT).unwrap();
 
-    let error = headless::server::<Arena>(&config, address, Some(Duration::ZERO), None).unwrap_err();
+    let error =
+        headless::server::<Arena>(&config, address, Some(Duration::ZERO), None).unwrap_err();
 
     assert!(
         error.starts_with(&format!("{address} is in use")),
@@ -266,7 +267,8 @@ fn a_server_that_never_answers_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
     let (_silent, address) = transport::bind(transport::FREE_PORT).unwrap();
 
-    let result = headless::client::<Arena>(&config, address, Some(Duration::from_millis(300)), None);
+    let result =
+        headless::client::<Arena>(&config, address, Some(Duration::from_millis(300)), None);
 
     let error = result.err().unwrap();
     assert!(

@@ -11,6 +11,7 @@ use crate::actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoothe
 use crate::core::clock::{ActorClock, Tick, TickTime};
 use crate::core::correction::Correction;
 use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::world_time::WorldTime;
 use crate::presentation::time::{Delays, DrawnBy};
 use crate::simulation::character::capsule::Character;
 use crate::simulation::character::motion::CharacterMotion;
@@ -148,7 +149,7 @@ pub(crate) fn choose_stepping(
         With<StepHistory>,
     >,
     clock: Res<ActorClock>,
-    time: Res<Time<Fixed>>,
+    (fixed, time): (Res<Time<Fixed>>, Res<WorldTime>),
     settings: Res<CharacterSettings>,
 ) {
     for (proxy, buffer, &role, motion, mut stepping) in &mut actors {
@@ -156,7 +157,8 @@ pub(crate) fn choose_stepping(
         let holds_on = buffer.newest().asleep
             && (proxy.rest.disturbed.is_some()
                 || motion.is_some_and(|motion| motion.memory.reaches));
-        let silence = time.timestep() * clock.tick().since(proxy.last_update).unsigned_abs();
+        let silence =
+            time.hurried(fixed.timestep()) * clock.tick().since(proxy.last_update).unsigned_abs();
         let is_stale =
             role == NetRole::SimulatedProxy && silence > settings.max_extrapolation && !holds_on;
         *stepping = match proxy.moved_by {

@@ -11,6 +11,7 @@ use super::joints::{JointReader, StoredJoints};
 use super::recorder::Recorder;
 use super::sample::{Sample, Samples};
 use super::segment::{Change, What};
+use super::track::fineness_for;
 use super::types::{Noted, RecordedTypes, Types};
 use super::values::{LevelHash, OwnValue, Place, Stance};
 use super::viewpoint::{Viewpoint, Viewpoints};
@@ -31,6 +32,8 @@ pub(super) struct Captured {
     /// The members in the order of their query, which tells at a glance that none came or went.
     in_order: Vec<Entity>,
     members: EntityHashMap<Option<Placed>>,
+    /// For each actor that has carried another, the fineness of rotation that the furthest needs.
+    carriers: EntityHashMap<u8>,
     joints: EntityHashMap<StoredJoints>,
     players: EntityHashSet,
     /// This step's changes.
@@ -80,6 +83,7 @@ impl Captured {
         {
             self.members.remove(&entity);
             self.joints.remove(&entity);
+            self.carriers.remove(&entity);
             self.changes.push((entity, What::Despawn));
         }
         for found in entities {
@@ -129,6 +133,11 @@ impl Captured {
             });
         }
         let is_carried = sample.place.carrier.is_some();
+        // A carried actor's error adds to its carrier's, so both are kept more finely.
+        let least = match self.carriers.get(&actor) {
+            Some(&rotation) => [1, rotation],
+            None => [2 * u8::from(is_carried), u8::from(is_carried)],
+        };
         Some(PoseSample {
             id: actor.to_bits(),
             step,
@@ -138,8 +147,7 @@ impl Captured {
                 origin.to_shared(sample.state.position)
             },
             rotation: sample.state.rotation,
-            // A carried actor's error adds to its carrier's.
-            fineness: [0, sample.fineness].map(|own| own.max(2 * u8::from(is_carried))),
+            fineness: [least[0], least[1].max(sample.fineness)],
             jumps,
             motion: sample.motion.as_ref().map(|own| {
                 [
@@ -201,6 +209,17 @@ pub(super) fn capture_entities(
             .is_some()
         {
             captured.changes.push((actor, Place::remove()));
+        }
+    }
+    for sample in &samples.list {
+        if let Some(carrier) = sample
+            .place
+            .carrier
+            .as_ref()
+            .and_then(|own| Entity::try_from_bits(own.actor))
+        {
+            let needed = captured.carriers.entry(carrier).or_default();
+            *needed = fineness_for(3.0 * sample.state.position.length()).max(*needed);
         }
     }
     let poses = samples

@@ -11,7 +11,7 @@ use super::sample::{self, Samples};
 use super::types::{
     self, FindChanges, Noted, RecordingAppExt, register, register_event, register_stored,
 };
-use super::{export, play, show_replay, values::ACTOR};
+use super::{export, play, show_replay, sleep, values::ACTOR};
 use crate::actor::apply_attachment::ApplyAttachments;
 use crate::actor::presence::{KeepOnClients, Lasting};
 use crate::actor::{
@@ -27,6 +27,7 @@ use crate::simulation::character::{
     abilities::CharacterAbilities, acceleration::ReplicatedAcceleration, capsule::Character,
 };
 use crate::simulation::grab::{Grab, Grabbable, Grip};
+use crate::simulation::sets::StepSystems;
 use crate::simulation::vehicle::Steering;
 
 /// Fills [`Samples`] for its tick, and hands them to what keeps them.
@@ -76,6 +77,14 @@ pub(crate) fn plugin(app: &mut App) {
     let can_replay = || resource_exists::<InstantReplay>.and_then(resource_exists::<Active>);
     app.init_resource::<Samples>()
         .init_resource::<Captured>()
+        .init_resource::<sleep::Sleepers>()
+        .add_systems(
+            Stage::Correct,
+            sleep::put_to_sleep
+                .in_set(StepSystems::Reconcile)
+                .run_if(sleep::any)
+                .ambiguous_with_all(),
+        )
         .init_resource::<show_replay::Present>()
         .add_systems(KeepTick, keep.chain())
         .add_systems(

@@ -5,7 +5,7 @@ use std::{fs, fs::File, path::Path};
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::{math::DVec3, prelude::*};
-use bevy_rapier3d::prelude::{RigidBody, Sleeping, Velocity};
+use bevy_rapier3d::prelude::{RigidBody, Velocity};
 use bevy_replicon::prelude::{ClientState, Replicated};
 use bevy_replicon::shared::replication::deferred_entity::DeferredEntity;
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ use super::file::{self, Block, Kind};
 use super::joints::JointReader;
 use super::sample::{OwnActors, Sample};
 use super::segment::{Change, Id, What};
+use super::sleep::Sleepers;
 use super::state::WorldState;
 use super::types::{RecordedTypes, report_left_out};
 use super::values::{Exact, ExactMotion, LevelHash, OwnValue, Place, Stance};
@@ -365,11 +366,10 @@ fn set_exact(world: &mut World, actor: Entity, exact: Exact) -> Option<()> {
         if matches!(body, RigidBody::Dynamic | RigidBody::KinematicVelocityBased)
             && (velocity.linear + velocity.angular).is_finite()
         {
-            let sleeping = Sleeping {
-                sleeping: exact.asleep && body == RigidBody::Dynamic,
-                ..entity.get().copied().unwrap_or_default()
-            };
-            entity.insert((velocity, sleeping));
+            entity.insert(velocity);
+            if exact.asleep && body == RigidBody::Dynamic {
+                entity.resource_mut::<Sleepers>().restored.insert(actor);
+            }
         }
     }
     switches::apply(world, actor, exact.switched_off, true);

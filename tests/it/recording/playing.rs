@@ -124,13 +124,12 @@ fn assert_shows(viewer: &Viewer, truth: &Truth, step: u32) {
         let shown = drawn(viewer.world(), label);
         assert_eq!(shown.is_some(), truth.is_some(), "label {label} at {step}");
         if let Some((shown, truth)) = shown.zip(*truth) {
-            // The hat's error includes its wearer's turn, two metres below.
             let (gap, degrees) = (
                 shown.translation.distance(truth.translation),
                 degrees_between(shown.rotation, truth.rotation),
             );
             assert!(
-                gap < if label == 1 { 0.015 } else { 0.01 } && degrees < 1.1,
+                gap < 0.01 && degrees < 1.1,
                 "label {label} at {step}: {gap} m, {degrees}°"
             );
         }
@@ -306,7 +305,8 @@ fn a_player_s_view_has_far_things_where_that_player_drew_them() {
         game.world(CLIENT).resource::<ActorClock>().tick(),
         game.mesh(CLIENT, target).translation,
     );
-    let step = 119 + tick.since(game.world(SERVER).resource::<ActorClock>().tick()) as u32;
+    // The server learns of that view with the input for the next tick.
+    let step = 120 + tick.since(game.world(SERVER).resource::<ActorClock>().tick()) as u32;
     game.run(1.0);
     let mut viewer = Viewer::new(&tape.finish(game.server()));
     viewer.seek(step);
@@ -315,7 +315,7 @@ fn a_player_s_view_has_far_things_where_that_player_drew_them() {
     viewer.playback().watch(Some(player));
     viewer.update();
     assert_eq!(viewer.playback().watched(), labelled(viewer.world(), 0));
-    assert_near(drawn(viewer.world(), 1).unwrap().translation, seen, 0.1);
+    assert_near(drawn(viewer.world(), 1).unwrap().translation, seen, 0.05);
 }
 
 #[test]

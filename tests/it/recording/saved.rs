@@ -139,12 +139,26 @@ fn a_client_becomes_the_host_with_what_it_last_knew() {
         .0
         .restore(host)
         .unwrap();
-    game.run(12.0);
-    for (label, actor, metres) in [(0, tower[4], 0.01), (1, player, 0.01), (2, ball, 0.3)] {
+    game.run(0.5);
+    let flown = game
+        .world(CLIENT)
+        .get::<Transform>(labelled(game.world(CLIENT), 2).unwrap())
+        .unwrap()
+        .translation;
+    assert!(
+        game.take_trail(SERVER, ball)
+            .stepped
+            .iter()
+            .rev()
+            .take(15)
+            .any(|pose| pose.translation.distance(flown) < 0.02)
+    );
+    game.run(5.0);
+    for (label, actor) in [(0, tower[4]), (1, player)] {
         assert_near(
             drawn(game.world(CLIENT), label).unwrap().translation,
             game.position(actor),
-            metres,
+            0.01,
         );
     }
     let host = game.world(CLIENT);

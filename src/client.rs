@@ -61,8 +61,9 @@ use crate::actor::{
     protocol::{Channels, NextToBackend},
 };
 use crate::authority::time::KeepTime;
+use crate::core::runner::runner;
 use crate::core::sets::ActorSystems;
-use crate::core::stages::{Stage, runner};
+use crate::core::stages::Stage;
 use crate::physics::{live::has_substeps, origin};
 use crate::presentation::{draw::RecordStep, time::DrawnSystems};
 use crate::simulation::sets::{NotePresses, StepSystems};

@@ -14,6 +14,7 @@ pub(crate) mod pose;
 pub(crate) mod precision;
 pub(crate) mod problems;
 pub(crate) mod remote;
+pub(crate) mod runner;
 pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod smoothing;

@@ -9,6 +9,7 @@ use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldO
 use crate::actor::{dirty, extra_values, life, protocol, switches};
 use crate::authority::{lend, requests};
 use crate::core::input_delay::InputDelay;
+use crate::core::runner::runner;
 use crate::core::{
     fixed_loop::{self, FrameTime},
     world_time::WorldTime,
@@ -25,7 +26,7 @@ use crate::core::correction_settings::{
 };
 use crate::core::settings::Overrides;
 use crate::core::settings::add_setting;
-use crate::core::stages::{Stage, runner};
+use crate::core::stages::Stage;
 
 use crate::core::{clock, problems};
 use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};

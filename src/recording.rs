@@ -6,6 +6,7 @@
 // match that. A `saved` world is one such state. `instant` keeps the samples themselves.
 
 pub(crate) mod capture;
+pub(crate) mod cbor;
 pub(crate) mod encoder;
 pub(crate) mod entities;
 pub(crate) mod error;

@@ -54,10 +54,11 @@ use crate::actor::protocol::{Channels, NextToBackend};
 use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, spawn::Spawn};
 use crate::authority::gather::Gather;
 use crate::authority::time::KeepTime;
+use crate::core::runner::runner;
 use crate::core::sets::ActorSystems;
 use crate::core::settings::Overrides;
 use crate::core::settings::add_setting;
-use crate::core::stages::{Stage, runner};
+use crate::core::stages::Stage;
 use crate::simulation::sets::ApplyArrived;
 use crate::simulation::{character::events::Incident, control::ControlledBy};
 

@@ -276,3 +276,8 @@ fn a_server_that_never_answers_is_reported() {
         "{error}"
     );
 }
+
+#[test]
+fn a_recording_of_it_plays_back() {
+    crate::common::harness::assert_plays_back::<crate::Arena>();
+}

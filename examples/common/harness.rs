@@ -7,7 +7,12 @@ use bevy_replicon_actors::{
     prelude::*,
     testing::{Link, Peer, TestNet},
 };
+use bevy_replicon_actors::{
+    recording::{Playback, Recorder},
+    testing::offline_app,
+};
 
+use super::players;
 use super::{Game, config::Config, peer};
 
 /// The peers of a game with two clients.
@@ -80,6 +85,54 @@ pub fn assert_no_problems(net: &TestNet, peers: &[Peer]) {
         let problems = net.world(peer).resource::<ActorProblems>();
         assert_eq!(problems.iter().next(), None);
     }
+}
+
+/// Records five seconds of the game with bots, and checks that playing it ends with the same picture.
+pub fn assert_plays_back<G: Game>() {
+    let file = std::env::temp_dir().join(format!("{}-{}.recording", G::NAME, std::process::id()));
+    let mut net = play_with::<G>(G::CONFIG, Link::TYPICAL, 2, players::autopilot);
+    net.server()
+        .insert_resource(Recorder::create(&file).unwrap());
+    wait(&mut net, 5.0);
+    net.server()
+        .world_mut()
+        .remove_resource::<Recorder>()
+        .unwrap()
+        .finish()
+        .unwrap();
+    assert_no_problems(&net, &[Peer::Server]);
+
+    let config = Config::parse("settings", G::CONFIG).unwrap();
+    let mut viewer = offline_app(|app| peer::add_game::<G>(app, &config));
+    viewer.insert_resource(
+        Playback::new(std::io::Cursor::new(std::fs::read(&file).unwrap())).unwrap(),
+    );
+    std::fs::remove_file(file).unwrap();
+    (0..310).for_each(|_| viewer.update());
+    let [truths, shown] = [net.server(), &mut viewer].map(|app| {
+        let place = |actor| {
+            app.world()
+                .get::<GlobalTransform>(actor)
+                .unwrap()
+                .translation()
+        };
+        let mut actors = app
+            .world()
+            .try_query_filtered::<Entity, With<NetActor>>()
+            .unwrap();
+        Vec::from_iter(actors.iter(app.world()).map(place))
+    });
+    assert_eq!(shown.len(), truths.len());
+    for truth in truths {
+        assert!(
+            shown.iter().any(|at| at.distance(truth) < 0.02),
+            "nothing is at {truth}"
+        );
+    }
+    assert_eq!(
+        viewer.world().resource::<ActorProblems>().iter().next(),
+        None
+    );
 }
 
 /// Makes two tests of each function that takes a [`Link`].

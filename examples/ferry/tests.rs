@@ -236,3 +236,8 @@ fn a_sailor_who_falls_overboard_is_put_back_on_deck() {
     let back = crossing.place(Peer::Client(0), sailor);
     assert!(back.distance(berth) < 0.5, "{back}");
 }
+
+#[test]
+fn a_recording_of_it_plays_back() {
+    crate::common::harness::assert_plays_back::<crate::Ferry>();
+}

@@ -226,3 +226,8 @@ fn a_ball_too_large_for_the_goal_is_refused() {
     let error = Config::<Pitch>::parse("my.toml", &settings).err().unwrap();
     assert!(error.contains("radius must be from 0.5 to 2.5"), "{error}");
 }
+
+#[test]
+fn a_recording_of_it_plays_back() {
+    crate::common::harness::assert_plays_back::<crate::Football>();
+}

@@ -40,6 +40,7 @@ struct Shot {
 
 /// The player whose view the latest kill cam has.
 #[derive(Resource)]
+#[cfg_attr(not(feature = "demo"), allow(dead_code))]
 pub struct Killer(pub Player);
 
 fn tell(

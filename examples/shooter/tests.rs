@@ -5,6 +5,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
+    recording::InstantReplay,
     testing::{Link, Peer, TestNet},
 };
 
@@ -144,8 +145,10 @@ fn the_rifle_hits_a_running_player_where_the_shooter_drew_it() {
             });
             game.run(0.5);
         }
-        game.run(1.5);
-
+        game.run(0.8);
+        let has_kill_cam = |peer| game.world(peer).resource::<InstantReplay>().is_playing();
+        assert_eq!([OWNER, OTHER].map(has_kill_cam), [false, true]);
+        game.run(0.7);
         for peer in PEERS {
             assert_eq!(game.of::<Score>(peer, 0).kills, 1);
             assert_eq!(game.of::<Score>(peer, 1).deaths, 1);
@@ -270,4 +273,9 @@ fn a_bad_scene_is_refused_with_its_line() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_recording_of_it_plays_back() {
+    crate::common::harness::assert_plays_back::<crate::Shooter>();
 }

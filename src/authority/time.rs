@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use bevy::ecs::{change_detection::Tick as ChangeTick, system::SystemChangeTick};
+use bevy::ecs::{
+    change_detection::Tick as ChangeTick, entity::EntityHashSet, system::SystemChangeTick,
+};
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
@@ -26,6 +28,7 @@ pub(crate) fn plugin(app: &mut App) {
             set_pace.in_set(KeepTime).run_if(authority()),
         )
         .add_systems(Stage::StepEnd, note_step)
+        .add_systems(OnExit(ClientState::Disconnected), give_up_time)
         .add_systems(
             Stage::BetweenSteps,
             (find_edits, run_paused_tick)
@@ -34,6 +37,14 @@ pub(crate) fn plugin(app: &mut App) {
                 .run_if(authority())
                 .run_if(|time: Res<WorldTime>| time.is_paused()),
         );
+}
+
+/// From now on the time is a server's or a recording's.
+fn give_up_time(mut time: ResMut<WorldTime>) {
+    *time = WorldTime {
+        is_played: time.is_played,
+        ..default()
+    };
 }
 
 /// Reads the speed, and makes a scheduled change at its moment within the frame.
@@ -50,6 +61,14 @@ fn set_pace(
     }
     if world_time.is_paused() {
         finish_step(&mut fixed);
+    }
+    if frame.effective_speed() == 0.0 && !world_time.is_paused() {
+        // What was scheduled before the game paused must not end that pause.
+        let next = clock.tick() + 1;
+        world_time
+            .scheduled
+            .iter_mut()
+            .for_each(|(tick, _)| *tick = tick.later(next));
     }
     world_time.speed = frame.effective_speed();
     // A paused world never gets to a later tick.
@@ -73,7 +92,7 @@ fn set_pace(
 struct Edits {
     /// Bevy's change tick at the end of that step.
     stepped: ChangeTick,
-    moved: bevy::ecs::entity::EntityHashSet,
+    moved: EntityHashSet,
     any: bool,
     gathered_at: Duration,
 }
@@ -117,6 +136,11 @@ fn run_paused_tick(world: &mut World) {
     with_param::<PoseWriter, _>(world, |mut poses| {
         moved.iter().for_each(|&actor| poses.sync_body(actor));
     });
+    // This tick is none of those that a schedule counts.
+    let now = world.resource::<ActorClock>().tick();
+    for (tick, _) in &mut world.resource_mut::<WorldTime>().scheduled {
+        *tick = *tick + i32::from(tick.since(now) > 0);
+    }
     for stage in [Stage::StepStart, Stage::AfterStep, Stage::StepEnd] {
         world.run_schedule(stage);
     }

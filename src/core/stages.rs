@@ -5,13 +5,7 @@
 //! one thread, and the game's schedules hold one system for each. Those with much to do divide it
 //! among the threads themselves.
 
-use bevy::{
-    ecs::schedule::{ScheduleConfigs, ScheduleLabel, SingleThreadedExecutor},
-    ecs::system::ScheduleSystem,
-    prelude::*,
-};
-
-use super::world_time::WorldTime;
+use bevy::ecs::schedule::ScheduleLabel;
 
 /// In the order of a frame. `plugins.rs`, `server.rs` and `client.rs` say where each runs.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,38 +44,4 @@ pub(crate) enum Stage {
     AfterSend,
     Smooth,
     FrameEnd,
-}
-
-impl Stage {
-    fn runs(self, time: &WorldTime) -> bool {
-        match self {
-            Self::StepStart
-            | Self::BeforeStep
-            | Self::Correct
-            | Self::AfterPhysics
-            | Self::AfterStep
-            | Self::StepEnd => !time.is_halted,
-            Self::HaltedStepEnd => time.is_halted,
-            Self::BetweenSteps => time.speed < 1.0,
-            _ => true,
-        }
-    }
-}
-
-/// Returns the system that runs `stages`, in order.
-pub(crate) fn runner(app: &mut App, stages: &'static [Stage]) -> ScheduleConfigs<ScheduleSystem> {
-    for &stage in stages {
-        app.edit_schedule(stage, |schedule| {
-            schedule.set_executor(SingleThreadedExecutor::new());
-        });
-    }
-    let run_stages = move |world: &mut World| {
-        for &stage in stages {
-            if stage.runs(world.resource()) {
-                world.run_schedule(stage);
-            }
-        }
-    };
-    // It borrows the whole world, so Bevy would report it against every system of a game.
-    run_stages.ambiguous_with_all()
 }

@@ -5,6 +5,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint};
 use bevy_replicon::prelude::Replicated;
 
+use super::cbor::OwnValue;
 use super::encoder::{Batch, PoseSample};
 use super::error::Result;
 use super::joints::{JointReader, StoredJoints};
@@ -13,7 +14,7 @@ use super::sample::{Sample, Samples};
 use super::segment::{Change, What};
 use super::track::fineness_for;
 use super::types::{Noted, RecordedTypes, Types};
-use super::values::{LevelHash, OwnValue, Place, Stance};
+use super::values::{FILE, KnownTypes, LevelHash, Place, Stance};
 use super::viewpoint::{Viewpoint, Viewpoints};
 use crate::actor::{level::FromLevel, life::Pooled, origin::WorldOrigin, presence::ActorAbsent};
 use crate::core::{clock::Tick, remote::Remote};
@@ -179,6 +180,14 @@ pub(super) fn capture_entities(
     (samples, types, origin): (Res<Samples>, Res<RecordedTypes>, Res<WorldOrigin>),
 ) {
     let (tick, step) = (samples.tick, recorder.next_step());
+    if step == 0 {
+        let about = [What::Spawn, KnownTypes::new(&types).set()];
+        recorder.batch.changes.extend(about.map(|what| Change {
+            step,
+            id: FILE,
+            what,
+        }));
+    }
     if captured.tick.replace(tick) != Some(tick - 1) {
         captured
             .changes
@@ -229,13 +238,17 @@ pub(super) fn capture_entities(
     recorder.batch.samples.extend(poses);
 }
 
+pub(super) fn note_joint_removal(
+    _: On<Remove, (ImpulseJoint, MultibodyJoint)>,
+    mut noted: ResMut<Noted>,
+) {
+    noted.any_joint_removed = true;
+}
+
 pub(super) fn capture_joints(
     mut captured: ResMut<Captured>,
     edited: Query<(), Or<(Changed<ImpulseJoint>, Changed<MultibodyJoint>)>>,
-    mut broken: (
-        RemovedComponents<ImpulseJoint>,
-        RemovedComponents<MultibodyJoint>,
-    ),
+    mut noted: ResMut<Noted>,
     reader: JointReader,
 ) {
     let Captured {
@@ -244,7 +257,7 @@ pub(super) fn capture_joints(
         members,
         ..
     } = &mut *captured;
-    let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
+    let any_broken = std::mem::take(&mut noted.any_joint_removed);
     if !any_broken && edited.is_empty() && !changes.iter().any(|(_, what)| *what == What::Spawn) {
         return;
     }

@@ -2,16 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use bevy::ecs::{component::ComponentId, entity::EntityMapper};
+use bevy::ecs::{
+    component::ComponentId,
+    entity::{EntityHashMap, EntityMapper},
+};
 use bevy::platform::collections::{HashMap, HashSet};
 use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
+use super::cbor::OwnValue;
 use super::joints::{self, StoredJoints};
 use super::segment::{Encoded, Id, TypeName};
 use super::state::{Values, WorldState};
 use super::types::{Decoded, RecordedTypes, Role};
-use super::values::{ACTOR, Exact, LevelHash, OwnValue, Place, Stance};
+use super::values::{ACTOR, Exact, FILE, KnownTypes, LevelHash, Place, Stance};
 use super::viewpoint::Viewpoint;
 use crate::actor::apply_attachment::{clear_attachment, set_attachment};
 use crate::actor::{
@@ -61,6 +65,8 @@ pub(super) struct Replicas {
     /// The entities that each one's values name.
     names: HashMap<Id, Vec<Id>>,
     skipped: HashSet<TypeName>,
+    /// The values that each adopted entity had before.
+    originals: EntityHashMap<Values>,
 }
 
 struct Mapper<'a> {
@@ -134,10 +140,11 @@ impl Replicas {
             state
                 .touched
                 .iter()
+                .filter(|&&id| id != FILE)
                 .filter_map(|id| Some((*id, state.entities.get(id)?)))
         };
         let new: HashSet<_> = present()
-            .filter(|&(id, values)| self.reserve(world, id, values))
+            .filter(|&(id, values)| self.reserve(world, id, values, state))
             .map(|(id, _)| id)
             .collect();
         // A value that names one of those has a placeholder, or the entity that stood for it before.
@@ -188,7 +195,7 @@ impl Replicas {
                 .iter()
                 .filter(|(name, _)| differs(name) && !OWN_VALUES.contains(&&**name));
             let prepare = |entity: &mut DeferredEntity| {
-                if new.contains(&id) {
+                if new.contains(&id) || before.get(ACTOR).is_some() != values.get(ACTOR).is_some() {
                     purpose.prepare(entity, values.get(ACTOR).is_some());
                 }
                 first.into_iter().for_each(|first| _ = entity.insert(first));
@@ -233,31 +240,54 @@ impl Replicas {
     }
 
     /// Finds or spawns the entity for a recorded one. Returns false if it had one.
-    fn reserve(&mut self, world: &mut World, id: Id, values: &Values) -> bool {
-        if self.by_id.contains_key(&id) {
+    fn reserve(&mut self, world: &mut World, id: Id, values: &Values, state: &WorldState) -> bool {
+        // An entity with no values may yet turn out to be a resource.
+        let known = self
+            .by_id
+            .get(&id)
+            .map(|own| (own.entity, own.values.0.is_empty() && !own.is_adopted));
+        if matches!(known, Some((_, false))) {
             return false;
         }
         let types = world.resource::<RecordedTypes>();
         let resource = || {
-            let recorded = types
-                .list
-                .iter()
-                .filter(|own| values.get(&own.name).is_some());
-            recorded.into_iter().find_map(|own| match own.role {
-                Role::Component { id, .. } => world.resource_entities().get(id),
-                Role::Event(_) => None,
-            })
+            let mut held = types
+                .components()
+                .filter(|(name, _)| values.get(name).is_some());
+            held.find_map(|(_, id)| world.resource_entities().get(id))
         };
         let level = LevelHash::of(values)
             .and_then(|hash| world.resource::<Level>().living.get(&hash.0).copied());
         let adopted = self.outside.get(&id).copied().or(level).or_else(resource);
-        let entity = adopted.unwrap_or_else(|| world.spawn_empty().id());
+        let mut components = Vec::new();
+        if let Some(entity) = adopted.and_then(|entity| world.get_entity(entity).ok()) {
+            let KnownTypes(names) = state
+                .entities
+                .get(&FILE)
+                .and_then(KnownTypes::of)
+                .unwrap_or_default();
+            let own = types.components().filter(|&(name, id)| {
+                entity.contains_id(id) && names.iter().any(|own| **own == **name)
+            });
+            components.extend(own.map(|(name, id)| (name.clone(), id)));
+            self.originals
+                .entry(entity.id())
+                .or_insert_with(|| Values(types.encode_all(entity).flatten().collect()));
+        }
+        let entity = match (adopted, known) {
+            (None, Some(_)) => return false,
+            (None, None) => world.spawn_empty().id(),
+            (Some(entity), _) => entity,
+        };
+        known
+            .into_iter()
+            .for_each(|(stand_in, _)| _ = world.try_despawn(stand_in));
         let replica = Replica {
             entity,
             is_adopted: adopted.is_some(),
             place: None,
             values: default(),
-            components: default(),
+            components,
         };
         self.by_id.insert(id, replica);
         true
@@ -364,6 +394,40 @@ impl Replicas {
             poses.teleport(*entity, pose);
         });
         Some(())
+    }
+
+    /// Gives each adopted entity the recorded components that it had before, and no others.
+    pub fn give_back(&mut self, world: &mut World) {
+        let (types, mut scratch) = (
+            world.resource::<RecordedTypes>().clone(),
+            EntityScratch::default(),
+        );
+        for (entity, before) in std::mem::take(&mut self.originals) {
+            let Ok(mut entity) = world.get_entity_mut(entity) else {
+                continue;
+            };
+            let now = Values(types.encode_all(entity.as_readonly()).flatten().collect());
+            let added = types
+                .components()
+                .filter(|(name, _)| now.get(name).is_some() && before.get(name).is_none());
+            if entity
+                .remove_by_ids(&Vec::from_iter(added.map(|(_, id)| id)))
+                .is_despawned()
+            {
+                continue;
+            }
+            let mut entity = DeferredEntity::new(entity, &mut scratch);
+            for (name, bytes) in before
+                .0
+                .iter()
+                .filter(|(name, bytes)| now.get(name) != Some(bytes))
+            {
+                if let Ok((Role::Component { insert, .. }, value)) = types.read(name, bytes) {
+                    insert(value, &mut (), &mut entity);
+                }
+            }
+            entity.flush();
+        }
     }
 
     /// Forgets a recorded entity.

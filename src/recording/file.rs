@@ -99,17 +99,24 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// `None` where the file ends or was cut short. A crash may leave zeros there.
+    /// `None` where the file ends or was cut short. A crash may leave zeros from any byte on.
     pub fn read(input: &mut dyn Read) -> Result<Option<Self>> {
         let header = read_up_to(input, HEADER as u64)?;
-        if header.len() < HEADER || header == [0; HEADER] {
+        if header.len() < HEADER {
             return Ok(None);
         }
+        let mismatch = |bytes: &[u8], what| {
+            if bytes.ends_with(&[0; 2]) {
+                Ok(None)
+            } else {
+                Err(Damaged(what))
+            }
+        };
         let (fields, _) = header[1..].as_chunks();
         let [first, last, length, checksum, own] =
             std::array::from_fn(|index| u32::from_le_bytes(fields[index]));
         if own != crc32fast::hash(&header[..HEADER - 4]) {
-            return Err(Damaged("a block's header does not match its checksum"));
+            return mismatch(&header, "a block's header does not match its checksum");
         }
         let kind = KINDS.into_iter().find(|&kind| kind as u8 == header[0]);
         let is_in_range = first <= last && last - first < MAX_STEPS && last <= MAX_STEP;
@@ -130,7 +137,7 @@ impl Block {
                 last,
                 packed,
             })),
-            false => Err(Damaged("a block does not match its checksum")),
+            false => mismatch(&packed, "a block does not match its checksum"),
         }
     }
 

@@ -94,7 +94,7 @@ pub(super) struct Moment {
 pub(super) struct Past {
     /// One for each tick on which it changed, and never empty.
     pub moments: VecDeque<Moment>,
-    /// The tick on which it was despawned.
+    /// The tick on which it was despawned, or went absent.
     pub ended: Option<Tick>,
     /// Its entity on the server.
     pub id: u64,

@@ -5,8 +5,8 @@ use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint, RigidBody};
 use serde::{Deserialize, Serialize};
 
+use super::cbor::OwnValue;
 use super::segment::Id;
-use super::values::OwnValue;
 use crate::actor::joints::{AllJoints, MAX_JOINTS, StandInFor, StandIns};
 use crate::actor::{hierarchy::Transforms, net_actor::NetActor, origin::WorldOrigin};
 use crate::core::param::with_param;
@@ -128,11 +128,16 @@ pub(super) fn build(
                     })
                 }
             };
-            let Some(first) = first else { continue };
+            let (Some(first), Ok(_)) = (first, world.get_entity(actor)) else {
+                continue;
+            };
             let mut holder = match as_they_were && joint.on_actor {
                 true => world.entity_mut(actor),
                 false => world.spawn((Holder, ChildOf(actor))),
             };
+            if holder.is_despawned() {
+                continue;
+            }
             old.remove(&holder.id());
             match as_they_were && joint.multibody {
                 true => holder.insert(MultibodyJoint::new(first, joint.data.joint())),

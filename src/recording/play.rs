@@ -2,12 +2,16 @@
 
 use std::f64::consts::{PI, TAU};
 
-use bevy::ecs::entity::EntityHashSet;
+use bevy::ecs::{
+    change_detection::Tick as ChangeTick, entity::EntityHashSet, entity_disabling::Disabled,
+    resource::IsResource,
+};
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
-use bevy_replicon::prelude::{ClientMessages, ClientState, ServerState};
+use bevy_replicon::prelude::{ClientMessages, ClientState, Replicated, ServerState};
 use bevy_replicon::shared::replication::deferred_entity::DeferredEntity;
 
+use super::cbor::OwnValue;
 use super::entities::{Purpose, Replica, Replicas, local_pose};
 use super::error::{RecordingError, Result};
 use super::playback::{Cursor, Playback};
@@ -15,7 +19,7 @@ use super::segment::{Change, Id, What};
 use super::state::{Tracks, WorldState};
 use super::track::Channel;
 use super::types::Role;
-use super::values::{ACTOR, LevelHash, OwnValue, Stance};
+use super::values::{LevelHash, Stance};
 use super::viewpoint::Viewpoint;
 use crate::actor::apply_attachment::clear_attachment;
 use crate::actor::net_actor::{NetActor, NetRole};
@@ -85,8 +89,6 @@ impl Purpose for At {
 struct Posed {
     time: Option<f64>,
     lag: f64,
-    /// The step since which it has had its present place.
-    placed_at: f64,
 }
 
 /// One playback's hold on the world.
@@ -95,10 +97,10 @@ pub(super) struct Session {
     cursor: Cursor,
     replicas: Replicas,
     actors: HashMap<Id, Posed>,
-    /// The level actors that are kept out of sight, since the recording does not have them now.
+    /// The level entities that are kept out of sight, since the recording does not have them now.
     hidden: EntityHashSet,
-    /// How many level entities there were when they were last matched.
-    level_size: usize,
+    /// When the level had last changed, as of the last frame.
+    level_changed: Option<ChangeTick>,
     /// The watched player, and the entity that the game was last told it has.
     watched: Option<(Id, Option<Entity>)>,
     time: f64,
@@ -185,9 +187,8 @@ impl Session {
         world.resource_mut::<WorldTime>().speed = speed;
         self.set_clock(world);
 
-        let is_level_new =
-            std::mem::replace(&mut self.level_size, world.resource::<Level>().living.len())
-                != self.level_size;
+        let changed = world.resource_ref::<Level>().last_changed();
+        let is_level_new = self.level_changed.replace(changed) != Some(changed);
         if is_level_new {
             self.drop_stand_ins(world);
         }
@@ -196,8 +197,9 @@ impl Session {
             .replicas
             .update(world, &self.cursor.state, &At(self.time))
         {
-            self.note_placed(world, id, has_jumped);
+            self.note_placed(world, id);
         }
+        self.show_returned(world);
         let most_lag_change = if has_jumped || speed == 0.0 {
             f64::MAX
         } else {
@@ -234,13 +236,13 @@ impl Session {
         self.cursor.state.tick_of(self.time as u32)
     }
 
-    fn note_placed(&mut self, world: &mut World, id: Id, has_jumped: bool) -> Option<()> {
+    fn note_placed(&mut self, world: &mut World, id: Id) -> Option<()> {
         let replica = self.replicas.by_id.get(&id)?;
         let (actor, is_present) = (replica.entity, replica.place.is_some());
         let was_present = self.actors.contains_key(&id);
-        let placed_at = if has_jumped { 0.0 } else { self.time.floor() };
+
         match is_present {
-            true => self.actors.entry(id).or_default().placed_at = placed_at,
+            true => _ = self.actors.entry(id).or_default(),
             false => _ = self.actors.remove(&id),
         }
         self.hidden.remove(&actor);
@@ -345,9 +347,15 @@ impl Session {
                 let Some(tracks) = self.cursor.state.tracks.get(id) else {
                     continue;
                 };
+                // An earlier pose may be relative to something else.
+                let earliest = self
+                    .cursor
+                    .placed_at
+                    .get(id)
+                    .map_or(0.0, |&step| step.into());
                 // One step past the end, it has no velocity left.
                 let time = (self.time - posed.lag)
-                    .max(posed.placed_at.min(self.time))
+                    .max(earliest)
                     .min(f64::from(tracks.rests_from + 1));
                 if posed.time.replace(time) == Some(time) && !has_jumped {
                     continue;
@@ -407,26 +415,48 @@ impl Session {
     fn remove(&mut self, world: &mut World, id: Id) -> Option<()> {
         self.actors.remove(&id);
         let replica = self.replicas.take(id)?;
-        match (replica.is_adopted, replica.values.get(ACTOR)) {
-            (true, Some(_)) => self.hide(world, replica.entity),
-            (true, None) => {
-                _ = world
-                    .get_entity_mut(replica.entity)
-                    .ok()?
-                    .remove::<Remote>()
-            }
-            (false, _) => world.get_entity_mut(replica.entity).ok()?.despawn(),
+        let mut entity = world.get_entity_mut(replica.entity).ok()?;
+        match (
+            entity.get().map(IsResource::resource_component_id),
+            replica.is_adopted,
+        ) {
+            (Some(_), true) => _ = entity.remove::<Remote>(),
+            (Some(resource), false) => _ = entity.remove_by_ids(&[resource]),
+            (None, true) => self.hide(world, replica.entity),
+            (None, false) => entity.despawn(),
         }
         Some(())
     }
 
-    fn hide(&mut self, world: &mut World, actor: Entity) {
-        if let Ok(mut entity) = world.get_entity_mut(actor) {
-            entity
-                .insert((Remote, NetRole::SimulatedProxy, Stepping::Skip))
-                .insert_if_new(Played::default());
-            self.hidden.insert(actor);
-            set_absent(world, actor, true);
+    fn hide(&mut self, world: &mut World, own: Entity) {
+        let Ok(mut entity) = world.get_entity_mut(own) else {
+            return;
+        };
+        self.hidden.insert(own);
+        if entity.contains::<NetActor>() {
+            let played = Played(entity.get().and_then(|&Played(body)| body));
+            entity.insert((Remote, NetRole::SimulatedProxy, Stepping::Skip, played));
+            set_absent(world, own, true);
+        } else {
+            entity.insert_recursive::<Children>(Disabled);
+        }
+    }
+
+    /// Enables the level entities that are no actors, and that the recording has again.
+    fn show_returned(&mut self, world: &mut World) {
+        for own in self
+            .cursor
+            .state
+            .touched
+            .iter()
+            .filter_map(|&id| self.replicas.find(id))
+        {
+            if let Ok(mut entity) = world.get_entity_mut(own)
+                && !entity.contains::<NetActor>()
+                && self.hidden.remove(&own)
+            {
+                entity.remove_recursive::<Children, Disabled>();
+            }
         }
     }
 
@@ -454,7 +484,7 @@ impl Session {
     fn hide_unmatched(&mut self, world: &mut World) {
         let level = world.resource::<Level>().living.values().copied();
         let is_unmatched = |&own: &Entity| {
-            world.get::<NetActor>(own).is_some() && world.get::<Played>(own).is_none()
+            world.get::<Replicated>(own).is_some() && world.get::<Remote>(own).is_none()
         };
         for actor in Vec::from_iter(level.filter(is_unmatched)) {
             self.hide(world, actor);
@@ -466,25 +496,44 @@ impl Session {
         for id in Vec::from_iter(self.replicas.by_id.keys().copied()) {
             self.remove(world, id);
         }
-        for actor in self.hidden {
-            if set_absent(world, actor, false).is_some() && world.get::<Attachment>(actor).is_some()
-            {
-                clear_attachment(world, actor);
-            }
-            if let Ok(mut entity) = world.get_entity_mut(actor) {
-                let body = entity.take::<Played>().and_then(|played| played.0);
-                body.into_iter().for_each(|body| _ = entity.insert(body));
-                entity
-                    .remove::<(Remote, Stepping, DrawnBy)>()
-                    .insert((NetRole::Authority, Gathered::default()));
-            }
+        for own in std::mem::take(&mut self.hidden) {
+            release(world, own);
         }
+        self.replicas.give_back(world);
         if goes_offline {
             set_speed(&mut world.resource_mut(), 1.0);
             world.insert_resource(Delays::default());
             world.insert_resource(NextState::PendingIfNeq(ClientState::Disconnected));
         }
     }
+}
+
+/// Makes a level entity the game's own again.
+fn release(world: &mut World, own: Entity) -> Option<()> {
+    if world
+        .get_entity_mut(own)
+        .ok()?
+        .remove::<Remote>()
+        .is_despawned()
+    {
+        return None;
+    }
+    let Some(&Played(body)) = world.get(own) else {
+        world
+            .entity_mut(own)
+            .remove_recursive::<Children, Disabled>();
+        return Some(());
+    };
+    set_absent(world, own, false);
+    if world.get::<Attachment>(own).is_some() {
+        clear_attachment(world, own);
+    }
+    let mut entity = world.get_entity_mut(own).ok()?;
+    entity
+        .remove::<(Played, Stepping, DrawnBy)>()
+        .insert((NetRole::Authority, Gathered::default()));
+    world.get_entity_mut(own).ok()?.insert(body?);
+    Some(())
 }
 
 fn set_absent(world: &mut World, actor: Entity, is_absent: bool) -> Option<()> {

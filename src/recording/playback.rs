@@ -4,13 +4,19 @@ use std::collections::VecDeque;
 use std::io::{BufReader, Read, Seek};
 use std::{fs::File, path::Path, time::Duration};
 
-use bevy::platform::cell::SyncCell;
+use bevy::platform::{cell::SyncCell, collections::HashMap};
 use bevy::prelude::*;
 
+use super::cbor::OwnValue;
 use super::error::{RecordingError, Result};
 use super::file::{Index, Source};
-use super::segment::{Change, What};
+use super::segment::{Change, Id, What};
 use super::state::WorldState;
+use super::values::Place;
+
+/// The most items that are read for one frame, which covers a keyframe's longest run, and the most events.
+const MAX_WORK: usize = 1 << 24;
+const MAX_EVENTS: usize = 1 << 16;
 
 /// A moment that the game named with [`Recorder::mark`](super::Recorder::mark).
 #[derive(Debug, Clone, PartialEq)]
@@ -191,6 +197,8 @@ pub(crate) struct Cursor {
     /// The number of segments that have been read.
     segments: usize,
     pending: VecDeque<Change>,
+    /// The step at which each actor's place last changed, if that was since the keyframe.
+    pub placed_at: HashMap<Id, u32>,
 }
 
 impl Cursor {
@@ -228,13 +236,18 @@ impl Cursor {
                 .extend(before.entities.into_keys().chain(before.touched));
         }
         self.step = step;
-        let mut events = Vec::new();
+        let (mut events, mut work) = (Vec::new(), 0);
         loop {
             while let Some(change) = self.pending.pop_front_if(|change| change.step <= step) {
-                self.state.apply(&change)?;
-                events.extend(
-                    (!*has_jumped && matches!(change.what, What::Event(..))).then_some(change),
-                );
+                let is_kept = self.state.apply(&change)?;
+                match &change.what {
+                    What::Set(name, _) if is_kept && **name == *Place::NAME => {
+                        _ = self.placed_at.insert(change.id, change.step)
+                    }
+                    What::Despawn => _ = self.placed_at.remove(&change.id),
+                    What::Event(..) if !*has_jumped => events.push(change),
+                    _ => {}
+                }
             }
             let reached = self
                 .segments
@@ -246,6 +259,17 @@ impl Cursor {
                 .filter(|_| reached.is_none_or(|last| f64::from(last) < *time));
             let Some(next) = next else { return Ok(events) };
             let segment = next.read(source)?;
+            work += segment.changes.len()
+                + segment
+                    .tracks
+                    .iter()
+                    .map(|(_, track)| 1 + track.keys.len())
+                    .sum::<usize>();
+            if work > MAX_WORK || events.len() > MAX_EVENTS {
+                return Err(RecordingError::TooLarge(
+                    "16 million items or 65,536 events in a frame",
+                ));
+            }
             for (id, track) in segment.tracks {
                 self.state.add_track(id, track)?;
             }

@@ -6,7 +6,7 @@ use bevy_replicon::prelude::ClientState;
 
 use super::capture::{self, Captured};
 use super::instant::InstantReplay;
-use super::recorder::{self, Recorder};
+use super::recorder::{self, Recorder, is_recording};
 use super::sample::{self, Samples};
 use super::types::{
     self, FindChanges, Noted, RecordingAppExt, register, register_event, register_stored,
@@ -124,6 +124,7 @@ pub(crate) fn plugin(app: &mut App) {
                     .before(Draw::Meshes),
             ),
         )
+        .add_observer(capture::note_joint_removal)
         .add_observer(show_replay::note_end)
         .add_observer(show_replay::keep_meshes)
         .add_plugins(export::plugin);
@@ -136,10 +137,6 @@ pub(crate) fn plugin(app: &mut App) {
             .run_if(in_state(ClientState::Connected))
             .ambiguous_with_all(),
     );
-}
-
-fn is_recording(recorder: Option<Res<Recorder>>) -> bool {
-    recorder.is_some_and(|recorder| recorder.error().is_none())
 }
 
 fn is_kept(recorder: Option<Res<Recorder>>, replay: Option<Res<InstantReplay>>) -> bool {

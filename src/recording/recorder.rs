@@ -11,6 +11,7 @@ use super::error::{RecordingError, Result};
 use super::file::{MAX_MARK, MAX_MARKS};
 use super::segment::MAX_STEPS;
 use crate::core::problems::ActorProblems;
+use crate::core::world_time::WorldTime;
 
 /// The most that a crash loses.
 const SEGMENT: Duration = Duration::from_secs(1);
@@ -60,7 +61,11 @@ impl Recorder {
                 theirs.backlog.fetch_sub(bytes, Ordering::Relaxed);
                 encoder.write(batch)
             });
-            if let Err(error) = written.and_then(|()| encoder.finish()) {
+            // A recording that has failed is left without its end, as one that was cut short.
+            let is_whole = theirs.error.get().is_none();
+            if let Err(error) =
+                written.and_then(|()| if is_whole { encoder.finish() } else { Ok(()) })
+            {
                 theirs.error.get_or_init(|| error);
             }
             drop(running);
@@ -154,7 +159,11 @@ impl Recorder {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
+        let is_known = self.sender.is_none() || self.error().is_some();
         self.close(PATIENCE);
+        if let (Some(error), false) = (self.error(), is_known) {
+            warn!("the end of the recording was not written: {error}.");
+        }
     }
 }
 
@@ -162,8 +171,13 @@ impl Drop for Recorder {
 pub(super) fn maintain(
     mut recorder: ResMut<Recorder>,
     real: Res<Time<Real>>,
-    problems: Res<ActorProblems>,
+    (time, problems): (Res<WorldTime>, Res<ActorProblems>),
 ) {
+    if time.is_played {
+        recorder.fail(RecordingError::WrongPeer(
+            "a playback cannot be recorded. Copy its file instead",
+        ));
+    }
     if real.elapsed() > recorder.sent_at + SEGMENT + SEGMENT / 8 {
         recorder.send(real.elapsed());
     }
@@ -172,4 +186,8 @@ pub(super) fn maintain(
             format!("the recording has stopped: {error}.")
         });
     }
+}
+
+pub(super) fn is_recording(recorder: Option<Res<Recorder>>) -> bool {
+    recorder.is_some_and(|recorder| recorder.error().is_none())
 }

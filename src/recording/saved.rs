@@ -1,7 +1,7 @@
 //! Saved worlds: capturing entities at full precision, and restoring them on an authority.
 
 use std::io::{BufReader, Read, Write};
-use std::{fs, fs::File, path::Path};
+use std::{collections::BTreeSet, fs, fs::File, path::Path};
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::{math::DVec3, prelude::*};
@@ -11,6 +11,7 @@ use bevy_replicon::shared::replication::deferred_entity::DeferredEntity;
 use serde::{Deserialize, Serialize};
 
 use super::capture::Member;
+use super::cbor::OwnValue;
 use super::entities::{Purpose, Replicas};
 use super::error::{RecordingError, Result};
 use super::file::{self, Block, Kind};
@@ -20,7 +21,8 @@ use super::segment::{Change, Id, What};
 use super::sleep::Sleepers;
 use super::state::WorldState;
 use super::types::{RecordedTypes, report_left_out};
-use super::values::{Exact, ExactMotion, LevelHash, OwnValue, Place, Stance};
+use super::values::{Exact, ExactMotion, FILE, KnownTypes, LevelHash, Place, Stance};
+use crate::actor::hierarchy::with_hierarchy;
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::switches::{self, SwitchedOff};
@@ -32,11 +34,12 @@ use crate::physics::live::live_body;
 use crate::simulation::character::{input::CharacterInput, motion::CharacterMotion};
 use crate::simulation::grab::Grip;
 
-/// Stands, under this id, in a saved world that holds every entity.
+/// Marks a saved world that holds every entity that it could.
 #[derive(Serialize, Deserialize)]
-struct Whole;
-
-const WHOLE: Id = 0;
+struct Whole {
+    /// The hashes of the level's actors that were pooled or absent, rather than despawned.
+    spared: BTreeSet<u64>,
+}
 
 impl OwnValue for Whole {
     const NAME: &str = "actors/whole";
@@ -74,7 +77,13 @@ impl SavedWorld {
         let members =
             with_param::<Query<Entity, Member>, _>(world, |members| members.iter().collect());
         let mut saved = Self::of(world, members)?;
-        saved.add(WHOLE, [Whole.set()])?;
+        let level = world.resource::<Level>().living.iter();
+        let left_out = level.filter(|&(_, own)| {
+            world.get::<NetActor>(*own).is_some()
+                && !saved.state.entities.contains_key(&own.to_bits())
+        });
+        let spared = left_out.map(|(&hash, _)| hash).collect();
+        saved.add(FILE, [Whole { spared }.set()])?;
         Ok(saved)
     }
 
@@ -84,6 +93,7 @@ impl SavedWorld {
             Self { state: default() },
             world.resource::<RecordedTypes>().clone(),
         );
+        saved.add(FILE, [KnownTypes::new(&types).set()])?;
         let joints = with_param::<JointReader, _>(world, |reader| reader.read());
         for &entity in &members {
             let mut values = Vec::new();
@@ -143,13 +153,12 @@ impl SavedWorld {
                 "a client cannot restore a world. Restore it on the server, or disconnect first",
             ));
         }
-        let (mut state, mut replicas) = (self.state.clone(), Replicas::default());
-        let is_whole = state.entities.remove(&WHOLE).is_some();
+        let (state, mut replicas) = (&self.state, Replicas::default());
         let living = map
             .iter()
             .filter(|&(_, &new)| world.get_entity(new).is_ok());
         replicas.outside = living.map(|(old, &new)| (old.to_bits(), new)).collect();
-        for id in replicas.update(world, &state, &Restoring) {
+        for id in replicas.update(world, state, &Restoring) {
             if let Some((actor, exact)) = replicas
                 .find(id)
                 .zip(state.entities.get(&id).and_then(Exact::of))
@@ -161,9 +170,14 @@ impl SavedWorld {
             .entities()
             .filter_map(|old| Some((old, replicas.find(old.to_bits())?)));
         let restored: EntityHashMap<_> = restored.collect();
-        if is_whole {
+        if let Some(Whole { spared }) = state.entities.get(&FILE).and_then(Whole::of) {
             let kept: EntityHashSet = restored.values().copied().collect();
-            let level = world.resource::<Level>().living.values().copied();
+            let level = world
+                .resource::<Level>()
+                .living
+                .iter()
+                .filter(|(hash, _)| !spared.contains(hash))
+                .map(|(_, &own)| own);
             let is_gone =
                 |own: &Entity| world.get::<NetActor>(*own).is_some() && !kept.contains(own);
             Vec::from_iter(level.filter(is_gone))
@@ -233,7 +247,7 @@ fn sample(world: &mut World, actor: Entity, chosen: &EntityHashSet) -> Option<Sa
             translation,
             rotation,
             scale,
-        } = crate::actor::hierarchy::with_hierarchy(world, |hierarchy, transforms| {
+        } = with_hierarchy(world, |hierarchy, transforms| {
             hierarchy.world_transform(actor, transforms)
         });
         (
@@ -360,14 +374,14 @@ fn set_exact(world: &mut World, actor: Entity, exact: Exact) -> Option<()> {
         .filter(|_| !entity.contains::<Attachment>())
     {
         let body = exact.body.map_or(given, Into::into);
-        if body != given {
-            entity.insert(body);
+        if body != given && entity.insert(body).is_despawned() {
+            return None;
         }
         if matches!(body, RigidBody::Dynamic | RigidBody::KinematicVelocityBased)
             && (velocity.linear + velocity.angular).is_finite()
         {
             entity.insert(velocity);
-            if exact.asleep && body == RigidBody::Dynamic {
+            if !entity.is_despawned() && exact.asleep && body == RigidBody::Dynamic {
                 entity.resource_mut::<Sleepers>().restored.insert(actor);
             }
         }

@@ -1,5 +1,6 @@
 //! Keeps an instant replay's past up to date, and draws it in place of the present.
 
+use bevy::ecs::{entity::EntityHashSet, entity_disabling::Disabled};
 use bevy::prelude::*;
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
@@ -7,6 +8,7 @@ use super::instant::{InstantReplay, Moment, Past};
 use super::sample::Samples;
 use crate::actor::hierarchy::{Hierarchy, Transforms};
 use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::{life::Pooled, presence::ActorAbsent};
 use crate::actor::{net_actor::NetActor, origin::WorldOrigin};
 use crate::core::{clock::TickTime, fixed_loop::unscaled_delta, pose};
 use crate::presentation::meshes::{HIDDEN_SCALE, SmoothedMesh};
@@ -20,6 +22,7 @@ const DEEPEST: usize = 16;
 pub(super) fn remember(
     mut replay: ResMut<InstantReplay>,
     players: Query<(), Or<(With<ControlledBy>, With<HasController>)>>,
+    away: Query<Entity, (Or<(With<ActorAbsent>, With<Pooled>)>, Allow<Disabled>)>,
     (samples, origin, map, fixed): (
         Res<Samples>,
         Res<WorldOrigin>,
@@ -27,9 +30,14 @@ pub(super) fn remember(
         Res<Time<Fixed>>,
     ),
     (hierarchy, transforms): (Hierarchy, Transforms),
-    mut carried: Local<bevy::ecs::entity::EntityHashSet>,
+    mut carried: Local<EntityHashSet>,
 ) {
     let tick = samples.tick;
+    for actor in &away {
+        if let Some(past) = replay.pasts.get_mut(&actor) {
+            past.ended.get_or_insert(tick);
+        }
+    }
     for sample in &samples.list {
         let on_server = || {
             map.as_ref()
@@ -39,6 +47,9 @@ pub(super) fn remember(
             id: on_server().unwrap_or(sample.actor).to_bits(),
             ..default()
         });
+        if past.ended.take().is_some() {
+            past.moments.clear();
+        }
         let carrier = sample
             .place
             .carrier

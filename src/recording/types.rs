@@ -12,12 +12,13 @@ use bevy::prelude::*;
 use bevy_replicon::shared::replication::{
     deferred_entity::DeferredEntity, rules::ReplicationRules,
 };
-use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned, de::Error as _};
+use serde::{Serialize, de::DeserializeOwned};
 
+use super::cbor::{decode, encode};
 use super::error::{RecordingError, Result};
 use super::instant::{InstantReplay, ReplayedEvent};
-use super::recorder::Recorder;
-use super::segment::{Encoded, MAX_NAME, MAX_VALUE, TypeName};
+use super::recorder::{Recorder, is_recording};
+use super::segment::{Encoded, MAX_NAME, TypeName};
 use crate::actor::{events::ActorEvent, sendable::SentTypes};
 use crate::core::{clock::Tick, problems::ActorProblems};
 
@@ -191,6 +192,13 @@ impl Types {
         })
     }
 
+    pub fn components(&self) -> impl Iterator<Item = (&TypeName, ComponentId)> {
+        self.list.iter().filter_map(|own| match own.role {
+            Role::Component { id, .. } => Some((&own.name, id)),
+            Role::Event(_) => None,
+        })
+    }
+
     /// The values of all the recorded components that an entity has.
     pub fn encode_all(
         &self,
@@ -287,17 +295,21 @@ fn register_with<C: Component, As: DeserializeOwned + 'static>(
     };
     edit(app).add_reader(name, index, load);
     let find = move |changed: Query<Entity, (Changed<C>, Allow<Disabled>)>,
-                     mut removed: RemovedComponents<C>,
                      mut noted: ResMut<Noted>| {
         changed
             .iter()
             .for_each(|entity| noted.changed.push((entity, index)));
-        noted
-            .changed
-            .extend(removed.read().map(|entity| (entity, index)));
     };
+    // Bevy forgets removals after two frames, and a step may be further off.
+    let note_removal =
+        move |remove: On<Remove, C>, mut noted: ResMut<Noted>, recorder: Option<Res<Recorder>>| {
+            if is_recording(recorder) {
+                noted.changed.push((remove.entity, index));
+            }
+        };
     app.init_resource::<Noted>()
-        .add_systems(FindChanges, find.ambiguous_with_all());
+        .add_systems(FindChanges, find.ambiguous_with_all())
+        .add_observer(note_removal);
 }
 
 pub(super) fn register_event<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
@@ -353,40 +365,8 @@ pub(super) struct FindChanges;
 pub(super) struct Noted {
     /// Each entity with the index of a type that was changed on it, or removed.
     pub changed: Vec<(Entity, usize)>,
+    pub any_joint_removed: bool,
     pub events: Vec<(Tick, Option<Entity>, TypeName, Encoded)>,
-}
-
-/// CBOR keeps the names of fields and variants, so a later build can tell that its type differs.
-pub(super) fn encode<T: Serialize>(value: &T) -> Result<Encoded, String> {
-    let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).map_err(|error| error.to_string())?;
-    match bytes.len() {
-        ..=MAX_VALUE => Ok(bytes.into()),
-        _ => Err("it takes more than 1 MiB. Split it among entities".into()),
-    }
-}
-
-/// Fails unless `T` has a place for all that the bytes hold.
-pub(super) fn decode<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, String> {
-    struct Whole<T>(T);
-
-    impl<'de, T: Deserialize<'de>> Deserialize<'de> for Whole<T> {
-        fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-            let mut unknown = None;
-            let value = serde_ignored::deserialize(input, |path| {
-                _ = unknown.get_or_insert(path.to_string())
-            })?;
-            unknown.map_or(Ok(Self(value)), |path| {
-                Err(D::Error::custom(format!("unknown field {path:?}")))
-            })
-        }
-    }
-
-    match ciborium::from_reader(&mut bytes) {
-        Ok(Whole(value)) if bytes.is_empty() => Ok(value),
-        Err(ciborium::de::Error::Semantic(_, error)) => Err(error),
-        _ => Err("it has another number of fields".into()),
-    }
 }
 
 /// Tells the game of the types that it sends to clients, but has not registered.

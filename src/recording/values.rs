@@ -3,39 +3,17 @@
 use bevy::math::DVec3;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-use super::segment::{Encoded, Id, TypeName, What};
-use super::state::Values;
-use super::types::{self, Stored};
+use super::cbor::OwnValue;
+use super::segment::Id;
+
+use super::types::{Stored, Types};
 use crate::actor::presence::KeepOnClients;
 use crate::actor::{exported::ActorSettings, net_actor::NetActor};
 
 use crate::simulation::character::motion::{CharacterMotion, MovementMode};
 use crate::simulation::character::{memory::Memory, root_motion::RootMotion};
-
-/// A value that is no component as it stands.
-pub(super) trait OwnValue: Serialize + DeserializeOwned {
-    const NAME: &str;
-
-    fn entry(&self) -> (TypeName, Encoded) {
-        // Each is plain data, far smaller than the limit.
-        (Self::NAME.into(), types::encode(self).unwrap_or_default())
-    }
-
-    fn set(&self) -> What {
-        let (name, value) = self.entry();
-        What::Set(name, value)
-    }
-
-    fn remove() -> What {
-        What::Remove(Self::NAME.into())
-    }
-
-    fn of(values: &Values) -> Option<Self> {
-        types::decode(values.get(Self::NAME)?).ok()
-    }
-}
 
 pub(super) const ACTOR: &str = "actors/actor";
 
@@ -58,6 +36,23 @@ impl Stored for KeepOnClients {
 
     fn load((): ()) -> Self {
         Self
+    }
+}
+
+/// The entity whose values are about the file itself. No real one has these bits.
+pub(super) const FILE: Id = 0;
+
+/// The names that the writer had registered, and so of which an entity's lack means something.
+#[derive(Serialize, Deserialize, Default)]
+pub(super) struct KnownTypes(pub Vec<String>);
+
+impl OwnValue for KnownTypes {
+    const NAME: &str = "actors/types";
+}
+
+impl KnownTypes {
+    pub fn new(types: &Types) -> Self {
+        Self(types.list.iter().map(|own| own.name.to_string()).collect())
     }
 }
 

@@ -3,8 +3,8 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use serde::{Deserialize, Serialize};
 
+use super::cbor::OwnValue;
 use super::segment::{Id, MAX_STEPS};
-use super::values::OwnValue;
 use crate::authority::rewind::view::PlayerView;
 use crate::simulation::control::ControlledBy;
 use crate::wire::{id::ActorId, view::Subject};

@@ -97,6 +97,15 @@ fn tick(game: &Game, peer: Peer) -> Tick {
     game.world(peer).resource::<ActorClock>().tick()
 }
 
+fn switch_physics(game: &mut Game, peer: Peer, on: bool) {
+    let world = game.app(peer).world_mut();
+    world
+        .query::<&mut RapierConfiguration>()
+        .single_mut(world)
+        .unwrap()
+        .physics_pipeline_active = on;
+}
+
 fn schedule(game: &mut Game, speed: f32) -> Tick {
     let mut time = game.server().world_mut().resource_mut::<WorldTime>();
     let tick = time.earliest_tick();
@@ -192,22 +201,15 @@ fn every_speed_is_as_even_as_full_speed() {
 #[test]
 fn switching_rapier_off_on_the_server_pauses_everybody() {
     let mut race = Race::new(Link::TYPICAL, Correction::Auto);
-    let switch = |game: &mut Game, on| {
-        let world = game.server().world_mut();
-        world
-            .query::<&mut RapierConfiguration>()
-            .single_mut(world)
-            .unwrap()
-            .physics_pipeline_active = on;
-    };
+
     race.game
         .actor_mut(SERVER, race.actors[3])
         .remove::<Glide>();
-    switch(&mut race.game, false);
+    switch_physics(&mut race.game, SERVER, false);
     race.game.run(1.2);
     race.assert_one_picture();
     let before = race.game.position(race.player);
-    switch(&mut race.game, true);
+    switch_physics(&mut race.game, SERVER, true);
     race.game.run(1.0);
     assert_near(race.game.position(race.player), before + Vec3::X * 6.0, 0.2);
     assert!(!time(&mut race.game, CLIENT).is_paused());
@@ -315,4 +317,35 @@ fn a_bad_schedule_is_refused() {
         .filter(|&tick| time.schedule(Tick::new(tick), 0.5).is_ok());
     assert_eq!(accepted.count(), 16);
     assert_eq!(time.next_change(), Some((Tick::new(4), 0.5)));
+}
+
+#[test]
+fn a_scheduled_change_waits_through_a_pause_that_came_first() {
+    let mut game = Game::new(Link::PERFECT);
+    let marker = game.spawn(Prop::Marker, Vec3::Y);
+    schedule(&mut game, 0.5);
+    time(&mut game, SERVER).pause();
+    for _ in 0..200 {
+        game.edit::<Transform>(SERVER, marker, |at| at.translation.x += 0.1);
+        game.step();
+    }
+    assert!(time(&mut game, SERVER).is_paused());
+    time(&mut game, SERVER).unpause();
+    game.run(1.0);
+    assert_eq!(time(&mut game, CLIENT).effective_speed(), 0.5);
+}
+
+#[test]
+fn a_peer_whose_physics_was_off_in_its_menu_plays_once_it_connects() {
+    let mut game = Game::new(Link::TYPICAL);
+    game.disconnect(0);
+    switch_physics(&mut game, CLIENT, false);
+    game.run(1.0);
+    game.connect(0);
+    game.step();
+    switch_physics(&mut game, CLIENT, true);
+    let falling = game.spawn(Prop::Crate, Vec3::Y * 5.0);
+    game.settle(&[falling]);
+    game.assert_matches(falling);
+    assert!(tick(&game, CLIENT).since(tick(&game, SERVER)).abs() < 3);
 }

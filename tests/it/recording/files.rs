@@ -86,8 +86,14 @@ fn a_file_that_is_cut_short_anywhere_plays_up_to_its_last_whole_second() {
     let mut viewer = Viewer::new(&RECORDING_1[..RECORDING_1.len() / 2]);
     viewer.seek(1000);
     assert!(drawn(viewer.world(), 0).is_some() && viewer.playback().error().is_none());
-    let zeroed = [&RECORDING_1[..RECORDING_1.len() - 23], &[0; 4096]].concat();
-    assert_eq!(open(&zeroed).unwrap().duration(), STEP * 719);
+    for kept in [4096, 8192] {
+        let zeroed = [&RECORDING_1[..kept], &[0; 4096]].concat();
+        assert_eq!(
+            open(&zeroed).unwrap().duration(),
+            open(&RECORDING_1[..kept]).unwrap().duration()
+        );
+        assert!(open(&[&zeroed, &RECORDING_1[kept..]].concat()).is_err());
+    }
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn truth(game: &Game) -> Truth {
 }
 
 /// The match as `peer` records it, with the truth and the player's motion after each step.
-pub fn record_match(peer: Peer) -> (Vec<u8>, Vec<(Tick, Truth, CharacterMotion)>) {
+fn record_match(peer: Peer) -> (Vec<u8>, Vec<(Tick, Truth, CharacterMotion)>) {
     let (mut game, mut tape, mut truths) = (game(), None, Vec::new());
     play_match(&mut game, |game, step| {
         tape.get_or_insert_with(|| Tape::start(game.app(peer)));
@@ -332,6 +332,9 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
                 at,
             ));
         }
+        app.world_mut()
+            .spawn((Replicated, Signature::from("key"), Label(3)));
+        app.init_resource::<Round>();
     };
     let mut app = offline(level);
     let [door, barrel] = [0, 1].map(|label| labelled(app.world(), label).unwrap());
@@ -346,11 +349,23 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
     ));
     let tape = Tape::start(&mut app);
     (0..60).for_each(|_| app.update());
-    app.world_mut().despawn(barrel);
+    let team = Team {
+        score: 1,
+        captain: door,
+    };
+    app.insert_resource(Round(5))
+        .world_mut()
+        .entity_mut(barrel)
+        .insert(team);
+    app.update();
+    for label in [1, 3] {
+        let own = labelled(app.world(), label).unwrap();
+        app.world_mut().despawn(own);
+    }
     (0..60).for_each(|_| app.update());
 
     let mut viewer = Viewer::with(&tape.finish(&mut app), level);
-    for (step, has_barrel) in [(90, false), (30, true), (110, false)] {
+    for (step, has_barrel) in [(60, true), (90, false), (30, true), (110, false)] {
         viewer.seek(step);
         assert_near(
             drawn(viewer.world(), 0).unwrap().translation,
@@ -358,6 +373,17 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
             0.01,
         );
         assert_eq!(drawn(viewer.world(), 1).is_some(), has_barrel);
+        let world = viewer.world_mut();
+        assert_eq!(
+            world
+                .query::<&Label>()
+                .iter(world)
+                .any(|label| label.0 == 3),
+            has_barrel
+        );
+        assert!(
+            !has_barrel || world.get::<Team>(labelled(world, 1).unwrap()).is_some() == (step == 60)
+        );
     }
     viewer.world_mut().remove_resource::<Playback>();
     viewer.frames(5);
@@ -367,6 +393,7 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
         ClientState::Disconnected
     );
     assert!(drawn(world, 1).is_some() && labelled(world, 2).is_none());
+    assert!(labelled(world, 3).is_some() && world.resource::<Round>().0 == 0);
     let barrel = world.entity(labelled(world, 1).unwrap());
     assert_eq!(
         (barrel.get(), barrel.get()),
@@ -400,20 +427,36 @@ fn a_peer_in_a_match_refuses_to_play() {
 }
 
 #[test]
-fn zz_make() {
-    let (bytes, _) = record_match(SERVER);
-    std::fs::write("/work/main/tests/data/match-1.recording", bytes).unwrap();
-    let mut game = game();
-    play_match(&mut game, |game, step| {
-        game.step();
-        if step == 280 {
-            let w = game.server().world_mut();
-            SavedWorld::capture_all(w)
-                .unwrap()
-                .save("/work/main/tests/data/match-1.world")
-                .unwrap();
-            let p = labelled(w, 0).unwrap();
-            eprintln!("{:?} {:?}", w.get::<Transform>(p), w.get::<Pedometer>(p));
-        }
-    });
+fn what_changes_between_the_rare_steps_of_slow_motion_is_recorded() {
+    let mut app = offline(add_types);
+    let hook = app
+        .world_mut()
+        .spawn((NetActor::default(), Prop::Paddle, Label(0)))
+        .id();
+    let joint = ImpulseJoint::new(hook, SphericalJointBuilder::new());
+    let bob = app
+        .world_mut()
+        .spawn((NetActor::default(), Prop::Ball, Label(1), joint))
+        .id();
+    app.world_mut()
+        .resource_mut::<Time<Virtual>>()
+        .set_relative_speed(0.05);
+    let tape = Tape::start(&mut app);
+    (0..105).for_each(|_| app.update());
+    app.world_mut()
+        .entity_mut(bob)
+        .remove::<(Label, ImpulseJoint)>();
+    (0..100).for_each(|_| app.update());
+    let mut viewer = Viewer::new(&tape.finish(&mut app));
+    for (step, has_both) in [(2, true), (9, false)] {
+        viewer.seek(step);
+        let world = viewer.world_mut();
+        assert_eq!(
+            (
+                labelled(world, 1).is_some(),
+                world.query::<&ImpulseJoint>().iter(world).count() == 1
+            ),
+            (has_both, has_both)
+        );
+    }
 }

@@ -220,7 +220,7 @@ fn a_player_is_handed_to_the_next_region_with_what_it_carries() {
 fn a_save_file_puts_the_level_back_as_it_was() {
     let level = |app: &mut App| {
         add_types(app);
-        for label in [0, 1] {
+        for label in [0, 1, 2] {
             let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
             app.world_mut().spawn((
                 NetActor::default(),
@@ -237,13 +237,23 @@ fn a_save_file_puts_the_level_back_as_it_was() {
         .entity_mut(door)
         .teleport(vec3(9.0, 0.5, 0.0), Quat::IDENTITY);
     app.world_mut().despawn(barrel);
+    let (pooled, door) = (
+        labelled(app.world(), 2).unwrap(),
+        labelled(later.world(), 0),
+    );
+    app.world_mut()
+        .entity_mut(pooled)
+        .insert(bevy::ecs::entity_disabling::Disabled);
+    later.world_mut().entity_mut(door.unwrap()).insert(Team {
+        score: 0,
+        captain: pooled,
+    });
     let path = std::env::temp_dir().join(format!("actors-{}.world", std::process::id()));
     SavedWorld::capture_all(app.world_mut())
         .unwrap()
         .save(&path)
         .unwrap();
     (0..10).for_each(|_| later.update());
-    let door = labelled(later.world(), 0);
     SavedWorld::open(&path)
         .unwrap()
         .restore(later.world_mut())
@@ -253,6 +263,9 @@ fn a_save_file_puts_the_level_back_as_it_was() {
     assert_eq!(
         [0, 1].map(|label| labelled(later.world(), label)),
         [door, None]
+    );
+    assert!(
+        labelled(later.world(), 2).is_some() && later.world().get::<Team>(door.unwrap()).is_none()
     );
     assert_near(
         drawn(later.world(), 0).unwrap().translation,

@@ -21,6 +21,7 @@ pub use hud::KeyHelpExt;
 pub use workshop::Workshop;
 
 pub(super) fn plugin(app: &mut App) {
+    let is_live = *app.world().resource::<Side>() != Side::Playback;
     app.add_plugins((
         hud::plugin,
         controls::plugin,
@@ -33,6 +34,7 @@ pub(super) fn plugin(app: &mut App) {
     ))
     .insert_resource(DebugSettings {
         gizmos: false,
+        panel: is_live,
         ..default()
     })
     .key_help("F1 F2", "debug panel, gizmos");

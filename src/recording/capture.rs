@@ -16,6 +16,7 @@ use super::track::fineness_for;
 use super::types::{Noted, RecordedTypes, Types};
 use super::values::{FILE, KnownTypes, LevelHash, Place, Stance};
 use super::viewpoint::{Viewpoint, Viewpoints};
+use crate::actor::net_actor::NetActor;
 use crate::actor::{level::FromLevel, life::Pooled, origin::WorldOrigin, presence::ActorAbsent};
 use crate::core::{clock::Tick, remote::Remote};
 use crate::simulation::control::{ControlledBy, HasController};
@@ -54,6 +55,7 @@ impl Captured {
         entities: &Query<EntityRef, MemberOnly>,
         types: &Types,
         changed: &[(Entity, usize)],
+        samples: &[Sample],
     ) -> Result<()> {
         for &(entity, index) in changed
             .iter()
@@ -87,8 +89,16 @@ impl Captured {
             self.carriers.remove(&entity);
             self.changes.push((entity, What::Despawn));
         }
+        let sampled: EntityHashSet = samples.iter().map(|sample| sample.actor).collect();
         for found in entities {
             let entity = found.id();
+            // A client has an actor some ticks before the one on which it begins.
+            let is_early = found.contains::<NetActor>()
+                && !found.contains::<ActorAbsent>()
+                && !sampled.contains(&entity);
+            if is_early && !self.members.contains_key(&entity) {
+                continue;
+            }
             self.in_order.push(entity);
             if self.members.try_insert(entity, None).is_ok() {
                 self.changes.push((entity, What::Spawn));
@@ -205,7 +215,7 @@ pub(super) fn capture_entities(
             )
         })
         .collect();
-    if let Err(error) = captured.note_entities(&entities, &types, &noted.changed) {
+    if let Err(error) = captured.note_entities(&entities, &types, &noted.changed, &samples.list) {
         recorder.fail(error);
     }
     noted.changed.clear();

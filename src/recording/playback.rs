@@ -113,9 +113,9 @@ impl Playback {
         self.is_paused = false;
     }
 
-    /// Whether it is paused. It pauses by itself at the end, and at an error.
+    /// Whether it stands still: it is paused, has failed, or is at its end.
     pub fn is_paused(&self) -> bool {
-        self.is_paused
+        self.is_paused || self.time == f64::from(self.index.last_step())
     }
 
     /// Its speed while it plays.
@@ -184,7 +184,6 @@ impl Playback {
                 self.time + frame.div_duration_f64(self.index.step) * f64::from(self.speed),
             );
         }
-        self.is_paused |= self.time == f64::from(self.index.last_step());
     }
 }
 

@@ -36,6 +36,7 @@ pub struct Recorder {
     shared: Arc<Shared>,
     sent_at: Duration,
     marks: usize,
+    is_paused: bool,
 }
 
 #[derive(Default)]
@@ -81,6 +82,7 @@ impl Recorder {
             shared,
             sent_at: Duration::ZERO,
             marks: 0,
+            is_paused: false,
         })
     }
 
@@ -92,9 +94,9 @@ impl Recorder {
             return Err(RecordingError::TooLarge("4,096 marks of 256 bytes"));
         }
         self.marks += 1;
-        self.batch
-            .marks
-            .push((self.next_step().saturating_sub(1), name));
+        // What changes in a pause is recorded with the step after it.
+        let step = self.next_step().saturating_sub((!self.is_paused).into());
+        self.batch.marks.push((step, name));
         Ok(())
     }
 
@@ -173,6 +175,7 @@ pub(super) fn maintain(
     real: Res<Time<Real>>,
     (time, problems): (Res<WorldTime>, Res<ActorProblems>),
 ) {
+    recorder.is_paused = time.is_paused();
     if time.is_played {
         recorder.fail(RecordingError::WrongPeer(
             "a playback cannot be recorded. Copy its file instead",

@@ -170,6 +170,8 @@ fn a_server_s_recording_plays_back_within_a_centimetre() {
         (1, 1)
     );
     assert_eq!(problems(viewer.world()), [""; 0]);
+    viewer.seek(10);
+    assert!(!viewer.playback().is_paused());
 }
 
 #[test]
@@ -222,6 +224,7 @@ fn a_client_records_what_it_received_and_not_what_it_predicted() {
     while viewer.playback().position() < viewer.playback().duration() {
         viewer.playback().step(1);
         viewer.update();
+        assert!(labelled(viewer.world(), 15).is_none() || drawn(viewer.world(), 15).is_some());
         let tick = viewer.world().resource::<ActorClock>().tick() - 1;
         for (label, truth) in (0..).zip(
             truths

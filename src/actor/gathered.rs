@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use bevy::prelude::*;
 
-use super::exported::ActorSettings;
-use super::exported::ExportedActor;
+use super::exported::{ActorSettings, Details, ExportedActor};
 use super::movement::ReplicatedMovement;
 use crate::core::state::RigidBodyState;
 use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
@@ -76,21 +75,25 @@ impl Gathered {
     /// Updates what an export holds, from a state in the world or relative to its `carrier`.
     pub fn export(
         &mut self,
-        settings: ActorSettings,
+        settings: Option<ActorSettings>,
         state: &RigidBodyState,
         meta: Option<&Meta>,
         carrier: Option<Entity>,
     ) {
         let meta = meta.unwrap_or(&self.meta);
-        self.exported = ExportedActor {
-            is_known: true,
+        let details = Details {
             settings,
-            transform: Transform::from_isometry(state.pose()).with_scale(meta.scale),
-            velocity: [state.linear_velocity, state.angular_velocity],
+            scale: meta.scale,
             carrier: carrier.filter(|_| meta.mode.is_attached()),
             socket: meta.socket.as_deref().map(Into::into),
             is_welded: meta.mode == Mode::Welded,
         };
+        let own = &mut self.exported;
+        (own.position, own.rotation) = (state.position, state.rotation.into());
+        own.velocity = [state.linear_velocity, state.angular_velocity];
+        if *own.details.as_deref().unwrap_or(&Details::DEFAULT) != details {
+            own.details = Some(details.into());
+        }
     }
 
     /// The gathered state, with its centre of mass.

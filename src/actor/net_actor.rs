@@ -81,6 +81,11 @@ impl NetActor {
         }
     }
 
+    /// `None` if it is the default.
+    pub(crate) fn unusual_settings(self) -> Option<ActorSettings> {
+        (self != Self::default()).then(|| self.to_settings())
+    }
+
     pub(crate) fn from_settings(
         ActorSettings {
             precision,

@@ -70,7 +70,7 @@ pub(crate) fn route(
         };
         (proxy.has_update, proxy.last_update) = (false, now);
         if let Ok(mut gathered) = exports.get_mut(actor) {
-            gathered.export(settings.to_settings(), &state, Some(meta), frame);
+            gathered.export(settings.unusual_settings(), &state, Some(meta), frame);
         }
 
         let is_placed = match proxy.moved_by {

@@ -15,7 +15,10 @@ use bevy_rapier3d::prelude::{RigidBody, Velocity};
 use bevy_replicon::prelude::{AppRuleExt, ReplicationMode, RuleFns};
 
 use crate::actor::apply_attachment::set_attachment;
-use crate::actor::{exported::ExportedActor, gathered::Gathered};
+use crate::actor::{
+    exported::{Details, ExportedActor},
+    gathered::Gathered,
+};
 use crate::actor::{net_actor::NetActor, presence::Lasting, spawn::Spawn};
 use crate::core::stages::Stage;
 
@@ -66,14 +69,28 @@ fn import(world: &mut World, loaded: &mut QueryState<Entity, With<ExportedActor>
     let mut actors = Vec::new();
     for actor in Vec::from_iter(loaded.iter(world)) {
         if let Ok(mut entity) = world.get_entity_mut(actor)
-            && let Some(own) = entity.take::<ExportedActor>().filter(|own| own.is_known)
+            && let Some(own) = entity.take::<ExportedActor>()
+            && let Some(rotation) = Vec4::from(own.rotation)
+                .try_normalize()
+                .map(Quat::from_vec4)
         {
-            entity.insert((NetActor::from_settings(own.settings), own.transform));
-            actors.push((actor, own));
+            let details = own.details.map_or(Details::DEFAULT, |details| *details);
+            let transform = Transform {
+                translation: own.position,
+                rotation,
+                scale: details.scale,
+            };
+            entity.insert((
+                details
+                    .settings
+                    .map_or_else(default, NetActor::from_settings),
+                transform,
+            ));
+            actors.push((actor, own.velocity, details));
         }
     }
     world.flush();
-    for (actor, own) in actors {
+    for (actor, [linear, angular], own) in actors {
         match own
             .carrier
             .filter(|&carrier| world.get::<NetActor>(carrier).is_some())
@@ -88,13 +105,10 @@ fn import(world: &mut World, loaded: &mut QueryState<Entity, With<ExportedActor>
                     own.is_welded,
                 )
             }
-            None if own.velocity != [Vec3::ZERO; 2]
+            None if (linear, angular) != default()
                 && world.get(actor) == Some(&RigidBody::Dynamic) =>
             {
-                world.entity_mut(actor).insert(Velocity {
-                    linear: own.velocity[0],
-                    angular: own.velocity[1],
-                });
+                world.entity_mut(actor).insert(Velocity { linear, angular });
             }
             None => {}
         }

@@ -168,7 +168,7 @@ impl Sources<'_, '_> {
         };
         **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
         gathered.export(
-            actor.settings.to_settings(),
+            actor.settings.unusual_settings(),
             &movement.state(),
             None,
             movement.frame,

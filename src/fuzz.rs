@@ -21,6 +21,7 @@ use crate::server::connection::Connection;
 use crate::simulation::character::{
     capsule::Character, input::CharacterInput, motion::CharacterMotion,
 };
+use crate::simulation::input::ActorInput;
 use crate::wire::{codec, view};
 use crate::wire::{id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed, view::View};
 

@@ -3,12 +3,17 @@
 use bevy::{
     ecs::{
         component::Mutable,
+        entity::MapEntities,
         system::{ReadOnlySystemParam, SystemParamItem},
     },
     prelude::*,
 };
 use bevy_rapier3d::prelude::BevyPhysicsHooks;
 use bevy_replicon::prelude::VisibilityFilter;
+#[cfg(feature = "server")]
+use bevy_replicon::{
+    server::visibility::filters_mask::FilterBit, shared::replication::visibility::ComponentsScope,
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::actor::{events, extra_values};
@@ -74,6 +79,17 @@ pub trait ActorAppExt: sealed::Sealed {
         self
     }
 
+    /// Sends `C` only to the client that controls its actor, or an actor that carries it. `C` is rules'
+    /// state, or is [replicated with movement](Self::replicate_with_movement).
+    ///
+    /// It is left out of the spawn, so it reaches the owner about a tenth of a second after the
+    /// actor. Other clients do not run such rules, and get their input only if it is relayed.
+    fn send_to_owner_only<C: Component>(&mut self) -> &mut Self {
+        let world = self.app().world_mut();
+        (world.get_resource_or_init::<extra_values::Registered>()).add_owner_only::<C>();
+        self
+    }
+
     /// Gives each actor with a `C` a [`DrawnValue<C>`](crate::DrawnValue) on this peer, which changes smoothly.
     /// `blend` gives the value a share of the way from one to another.
     ///
@@ -90,16 +106,29 @@ pub trait ActorAppExt: sealed::Sealed {
     }
 
     /// Lets the server [`announce`](crate::ActorCommandsExt::announce) this event. It is sent
-    /// reliably, and entities in it are not translated.
+    /// reliably. If it holds entities, use [`add_mapped_actor_event`](Self::add_mapped_actor_event).
     fn add_actor_event<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         &mut self,
     ) -> &mut Self {
         if events::register::<E>(self.app()) {
             #[cfg(feature = "server")]
-            self.app()
-                .add_observer(crate::server::events::send_event::<E>);
+            crate::server::events::register::<E>(self.app());
             #[cfg(feature = "client")]
             crate::client::events::register::<E>(self.app());
+        }
+        self
+    }
+
+    /// Like [`add_actor_event`](Self::add_actor_event), but each client translates the event's
+    /// entities to its own. For one that it lacks, it gets an empty entity.
+    fn add_mapped_actor_event<E>(&mut self) -> &mut Self
+    where
+        E: Serialize + DeserializeOwned + Clone + MapEntities + Send + Sync + 'static,
+    {
+        self.add_actor_event::<E>();
+        if events::note_mapped::<E>(self.app().world_mut()) {
+            #[cfg(feature = "client")]
+            crate::client::events::register_mapping::<E>(self.app());
         }
         self
     }
@@ -116,12 +145,21 @@ pub trait ActorAppExt: sealed::Sealed {
 
     /// Declares that a replicon visibility filter hides only components, not whole entities.
     ///
-    /// Replicon does not expose a filter's scope, so without this an actor's movement is withheld
-    /// from any client for which the filter hides something. Call it after `add_visibility_filter`.
-    /// For an `AllExcept` scope it takes one more of replicon's 32 visibility bits.
+    /// The filter then also hides those components where they travel with the movement. Replicon
+    /// does not tell which they are, so without this an actor's whole movement is withheld from a
+    /// client that the filter denies, with a message. Call it after `add_visibility_filter`. For an
+    /// `AllExcept` scope it takes one more of replicon's 32 visibility bits.
     fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
         #[cfg(feature = "server")]
-        crate::server::visibility::declare_component_only::<F>(self.app());
+        crate::server::filters::declare_filter::<F>(self.app());
+        self
+    }
+
+    /// Like [`keep_movement_visible`](Self::keep_movement_visible), for a bit that the game sets
+    /// itself. `S` is the scope that the bit was registered with.
+    #[cfg(feature = "server")]
+    fn keep_movement_visible_under<S: ComponentsScope>(&mut self, bit: FilterBit) -> &mut Self {
+        crate::server::filters::declare::<S>(self.app().world_mut(), bit);
         self
     }
 }

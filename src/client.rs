@@ -23,6 +23,7 @@ pub(crate) mod level;
 pub(crate) mod life;
 pub(crate) mod loan;
 pub(crate) mod mismatch;
+pub(crate) mod names;
 pub(crate) mod on_rep;
 pub(crate) mod pause;
 pub(crate) mod predict;
@@ -40,6 +41,7 @@ pub(crate) mod rest;
 pub(crate) mod rest_rule;
 pub(crate) mod riding;
 pub(crate) mod snapshot_buffer;
+pub(crate) mod stand_ins;
 pub(crate) mod stats;
 pub(crate) mod steer;
 pub(crate) mod substeps;
@@ -47,7 +49,9 @@ pub(crate) mod timeline;
 pub(crate) mod view;
 pub(crate) mod walls;
 
-use bevy::prelude::*;
+use std::time::Duration;
+
+use bevy::{prelude::*, time::common_conditions::on_real_timer};
 use bevy_rapier3d::prelude::{ActiveEvents, Sensor};
 use bevy_replicon::prelude::*;
 
@@ -82,7 +86,15 @@ impl Plugin for ActorClientPlugin {
         events::register::<Incident>(app);
         let connected = || in_state(ClientState::Connected);
         let on_rep = (
-            (despawn::note_mentions, despawn::restart_respawned).chain(),
+            (
+                stand_ins::fill,
+                names::find_names,
+                (names::prune, stand_ins::expire)
+                    .chain()
+                    .run_if(on_real_timer(Duration::from_secs(1))),
+                despawn::restart_respawned,
+            )
+                .chain(),
             (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
             (receive::receive, requests::expire, life::stop_withheld).chain(),
             predicted_spawn::resolve,
@@ -101,6 +113,7 @@ impl Plugin for ActorClientPlugin {
         let mut run_on_rep =
             || runner(app, &[Stage::CheckSettings, Stage::OnRep]).in_set(ActorSystems::OnRep);
         let (each_frame, on_connecting) = (run_on_rep(), run_on_rep());
+        let before_receiving = runner(app, &[Stage::BeforeReceive]);
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
             .init_resource::<receive::AckState>()
@@ -117,13 +130,32 @@ impl Plugin for ActorClientPlugin {
             .add_observer(predicted_spawn::expect)
             .add_observer(predicted_spawn::leave_stand_in)
             .init_resource::<view::ViewReport>()
-            .init_resource::<despawn::Mentioned>()
-            .add_systems(Startup, despawn::intercept_despawns)
+            .init_resource::<names::Names>()
+            .init_resource::<stand_ins::Mentioned>()
+            .add_systems(
+                Startup,
+                (
+                    despawn::intercept_despawns,
+                    names::list_types,
+                    stand_ins::register_reservation,
+                )
+                    .chain()
+                    .ambiguous_with_all(),
+            )
             .add_systems(
                 PreUpdate,
-                despawn::find_mentions
-                    .in_set(NextToBackend)
-                    .run_if(connected()),
+                before_receiving.in_set(NextToBackend).run_if(connected()),
+            )
+            .add_systems(
+                Stage::BeforeReceive,
+                (names::keep_received, stand_ins::receive_mentions).chain(),
+            )
+            .add_systems(
+                OnExit(ClientState::Connected),
+                (stand_ins::clear_session, names::prune)
+                    .chain()
+                    .before(ClientSystems::Reset)
+                    .ambiguous_with_all(),
             )
             .add_systems(
                 RunFixedMainLoop,

@@ -9,7 +9,8 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::server::settings::{RelevancySettings, SendSettings};
+use crate::server::presence::Presence;
+use crate::server::settings::SendSettings;
 use crate::server::{connection::Connection, due::SendTick, registry::ActorRegistry};
 use crate::wire::ack::{Ack, Window};
 use crate::wire::id::ActorId;
@@ -52,19 +53,12 @@ impl Session {
                 .unwrap();
             let state = session.set(id, RigidBodyState::default());
             session.buffers.push(SnapshotBuffer::new((*state).clone()));
+            session.connection.set_presence(id, Presence::Whole);
             session
                 .connection
                 .acks
                 .note_spawn(id, &state, RepliconTick::new(u32::MAX));
         }
-        let interest = &mut session.connection.interest;
-        interest.update(
-            &session.registry,
-            &RelevancySettings::default(),
-            Duration::ZERO,
-            |_| {},
-        );
-        interest.admit(usize::MAX, None, Duration::ZERO, |_| Some(false));
         session
     }
 
@@ -79,7 +73,8 @@ impl Session {
             &state,
             DVec3::ZERO,
         ));
-        self.registry.get_mut(id).unwrap().state = packed.clone();
+        let entry = self.registry.get_mut(id).unwrap();
+        entry.set_state(packed.clone(), packed.clone());
         self.registry.mark_changed(id);
         self.encoded.insert((id, packed.tick), packed.clone());
         packed
@@ -113,10 +108,11 @@ impl Session {
             is_urgent: false,
             registry: &self.registry,
             settings: &SendSettings::default(),
+            secrets: &default(),
             header,
             now,
         }
-        .run(&mut self.connection, |_| true);
+        .run(&mut self.connection);
         self.registry.end_send_tick();
         for bytes in self.connection.buffers.outgoing.drain(..) {
             self.down.extend(

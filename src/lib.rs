@@ -149,8 +149,8 @@ pub mod prelude {
         server::{
             ActorServerPlugin,
             budget::BudgetSettings,
-            relevancy::Viewer,
             settings::{RelevancySettings, SendSettings},
+            viewers::Viewer,
         },
     };
 }

@@ -8,6 +8,7 @@ pub(crate) mod convex;
 pub(crate) mod fingerprint;
 pub(crate) mod flight;
 pub(crate) mod hooks;
+pub(crate) mod hull;
 pub(crate) mod joint_data;
 pub(crate) mod live;
 pub(crate) mod mass;

@@ -150,6 +150,8 @@ impl Plugin for ActorSharedPlugin {
                 crate::authority::time::plugin,
                 crate::recording::plugin::plugin,
             ));
+            let mut registered = app.world_mut().resource_mut::<extra_values::Registered>();
+            registered.has_own = true;
         } else {
             app.world().resource::<ActorProblems>().report("plugin order", || {
                 "`ActorPlugins` was added before `RepliconPlugins`, or without it, so nothing replicates. Add it after.".into()

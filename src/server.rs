@@ -1,8 +1,8 @@
 //! The server: sends each client the movement that it needs, within its bandwidth budget.
 //!
-//! `register` quantizes each actor's gathered state into the `registry`. `relevancy` and `interest`
-//! decide which actors each client has, `presence` tells replicon, and `references` looks after the
-//! components and messages that name an actor.
+//! `register` quantizes each actor's gathered state into the `registry`. `review` works out what each
+//! client may know of each actor, from its `interest` and the game's `filters`, and stores that as its
+//! `presence`. `bits` tells replicon, and `redaction` takes secrets out of a state.
 //!
 //! On each send tick, `send` goes through the connections:
 //! `due` finds the actors that need a record and gives each a `priority`, `packing` fits them to
@@ -12,44 +12,52 @@
 //! `ack_tracker`, and inputs wait in `input_buffer` until `input` applies them on their tick.
 
 pub(crate) mod ack_tracker;
+pub(crate) mod bits;
 pub(crate) mod budget;
 pub(crate) mod congestion;
 pub(crate) mod connection;
+pub(crate) mod denial;
 pub(crate) mod due;
 pub(crate) mod encode_cache;
 pub(crate) mod events;
+pub(crate) mod filter_scopes;
+pub(crate) mod filters;
 pub(crate) mod held;
+pub(crate) mod hurry;
 pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod interest;
 pub(crate) mod joints;
+pub(crate) mod leaps;
 pub(crate) mod level;
 pub(crate) mod metering;
 pub(crate) mod news;
 pub(crate) mod pace;
 pub(crate) mod packing;
+pub(crate) mod pooled_filters;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;
 pub(crate) mod priority;
-pub(crate) mod references;
+pub(crate) mod redaction;
 pub(crate) mod register;
 pub(crate) mod registry;
-pub(crate) mod relevancy;
+pub(crate) mod review;
 pub(crate) mod send;
 pub(crate) mod send_buffers;
 pub(crate) mod settings;
 pub(crate) mod spatial_grid;
 pub(crate) mod spawn_queue;
+pub(crate) mod spawns;
 pub(crate) mod surprise;
-pub(crate) mod visibility;
+pub(crate) mod viewers;
 pub(crate) mod write;
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use self::settings::{RelevancySettings, SendSettings};
-use self::visibility::SetVisibility;
 use crate::actor::apply_attachment::ApplyAttachments;
+use crate::actor::joints::Joints;
 use crate::actor::protocol::{Channels, NextToBackend};
 use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, spawn::Spawn};
 use crate::authority::gather::Gather;
@@ -74,36 +82,53 @@ impl Plugin for ActorServerPlugin {
         if !app.world().contains_resource::<Channels>() {
             return;
         }
+        events::register::<Incident>(app);
         let running = || in_state(ServerState::Running);
+        let send = || {
+            // A client's viewer may have leapt along with what it sees.
+            let viewers = viewers::find_viewers.run_if(leaps::any_leaps);
+            (viewers, review::revoke, send::send_snapshots).chain()
+        };
         app.init_resource::<registry::ActorRegistry>()
             .init_resource::<send::SendTimer>()
             .init_resource::<news::News>()
             .init_resource::<pace::SteadyClock>()
             .init_resource::<presence::Changes>()
-            .init_resource::<visibility::VisibilityRules>()
+            .init_resource::<filters::Filters>()
+            .init_resource::<pooled_filters::Enabled>()
+            .init_resource::<redaction::Secrets>()
             .add_observer(connection::add_connection)
-            .add_observer(events::send_event::<Incident>)
             .add_observer(register::unregister)
             .add_observer(input::release_actors)
             .add_observer(predicted_spawn::offer)
             .add_observer(level::note_despawn)
             .add_observer(
-                presence::note_change::<Add, (Replicated, NetActor, Pooled, KeepOnClients)>,
+                bits::note_change::<Add, (Replicated, NetActor, Pooled, KeepOnClients, Joints)>,
             )
             .add_observer(
-                presence::note_change::<Remove, (NetActor, Spawn, KeepOnClients, ChildOf)>,
+                bits::note_change::<Remove, (Replicated, NetActor, Spawn, KeepOnClients, ChildOf)>,
             )
-            .add_observer(presence::note_change::<Insert, (ChildOf, ControlledBy)>)
-            .add_observer(presence::note_change::<Discard, ControlledBy>)
-            .add_observer(presence::unhide_ended)
-            .add_observer(presence::tell_of_disabled_despawn)
-            .add_observer(presence::pause)
-            .add_observer(presence::resume)
-            .add_systems(PreStartup, presence::claim_bits.ambiguous_with_all())
+            .add_observer(bits::note_change::<Insert, (ChildOf, ControlledBy)>)
+            .add_observer(bits::note_change::<Discard, (ControlledBy, Joints)>)
+            .add_observer(bits::unhide_ended)
+            .add_observer(bits::unhide_unreplicated)
+            .add_observer(bits::forget_despawned)
+            .add_observer(pooled_filters::note_enabled)
+            .add_systems(
+                PreStartup,
+                (bits::claim_bits, redaction::find_secrets)
+                    .chain()
+                    .ambiguous_with_all(),
+            )
             .add_plugins(add_stages)
             .add_systems(
                 Stage::BeforeStep,
-                (input::assign, news::collect_inputs, input::take_due)
+                (
+                    input::assign,
+                    news::collect_inputs,
+                    input::take_due,
+                    send::request_ticks,
+                )
                     .chain()
                     .after(ApplyAttachments)
                     .before(ApplyArrived)
@@ -127,7 +152,7 @@ impl Plugin for ActorServerPlugin {
                     send::advance_timer,
                     register::pack,
                     register::pack_surprises,
-                    send::send_snapshots.run_if(send::has_work),
+                    send().run_if(send::has_work),
                 )
                     .chain()
                     .after(ActorSystems::PreReplication)
@@ -136,7 +161,8 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 Stage::AfterFrame,
                 (
-                    (register::register_new, presence::mark_lasting),
+                    (register::register_new, bits::mark_lasting),
+                    leaps::find_leaps,
                     joints::mirror_joints,
                 )
                     .chain()
@@ -146,18 +172,26 @@ impl Plugin for ActorServerPlugin {
             )
             .add_systems(
                 Stage::SetVisibility,
-                (relevancy::find_viewers, relevancy::show_relevant)
+                (
+                    (filters::probe_new, pooled_filters::refresh)
+                        .chain()
+                        .before(filters::Widen),
+                    // A send tick between steps may have stored an older place since.
+                    leaps::find_leaps.run_if(leaps::any_leaps),
+                    viewers::find_viewers,
+                    review::settle.after(filters::Widen),
+                    spawns::redact,
+                    review::end_tick,
+                )
                     .chain()
-                    .in_set(SetVisibility)
                     .run_if(running()),
             )
             .add_systems(
                 Stage::AfterSend,
                 (
-                    (references::tie_named, references::hold_messages)
+                    (hurry::hold_messages, spawns::start_records)
                         .chain()
                         .run_if(resource_changed::<ServerTick>),
-                    visibility::note_appearances,
                     metering::meter_others,
                 )
                     .chain(),
@@ -176,9 +210,7 @@ impl Plugin for ActorServerPlugin {
                     (
                         pace::tick_replicon,
                         send::check_between_steps,
-                        (register::pack, send::send_snapshots)
-                            .chain()
-                            .run_if(send::has_work),
+                        (register::pack, send()).chain().run_if(send::has_work),
                     )
                         .chain()
                         .after(KeepTime),

@@ -28,7 +28,10 @@ use bevy_rapier3d::prelude::PhysicsSet;
 
 use self::history::StepHistory;
 use self::sets::{ApplyArrived, NotePresses, StepSystems};
-use crate::actor::{apply_attachment::ApplyAttachments, extra_values::Pack};
+use crate::actor::{
+    apply_attachment::ApplyAttachments,
+    extra_values::{Pack, PackComponents},
+};
 use crate::core::sets::ActorSystems;
 use crate::core::stages::Stage;
 use crate::physics::step_joints::StepJoints;
@@ -55,7 +58,11 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             Stage::AfterStep,
-            sampling::share_inputs.in_set(Pack).ambiguous_with(Pack),
+            // It goes by which rules the actor has.
+            sampling::share_inputs
+                .in_set(Pack)
+                .after(PackComponents)
+                .ambiguous_with(Pack),
         )
         .configure_sets(
             Stage::Correct,

@@ -43,10 +43,9 @@ struct Figures {
     kbit_per_second: f64,
 }
 
-pub fn battle(_: &mut Runs) -> Vec<Check> {
+pub fn battle(runs: &mut Runs) -> Vec<Check> {
     let sizes = [(100, 4096), (100, 40_960), (200, 4096)]
         .map(|(players, bodies)| Battle { players, bodies });
-    let [base, sleepers, players] = sizes.map(measure);
     let check = |size: usize, figure, value, target| {
         Check::new(
             format_args!(
@@ -58,10 +57,12 @@ pub fn battle(_: &mut Runs) -> Vec<Check> {
             target,
         )
     };
-    vec![
-        check(0, "offline's frame, ms", base.offline_ms, Target::None),
-        check(0, "server's frame, ms", base.frame_ms, Target::None),
-        check(
+    let time = |size, figure, value, target| check(size, figure, value, target).timed();
+    let base = measure(sizes[0]);
+    let mut checks = vec![
+        time(0, "offline's frame, ms", base.offline_ms, Target::None),
+        time(0, "server's frame, ms", base.frame_ms, Target::None),
+        time(
             0,
             "own time, of offline's frame",
             base.own_ms / base.offline_ms,
@@ -73,21 +74,23 @@ pub fn battle(_: &mut Runs) -> Vec<Check> {
             base.kbit_per_second,
             Target::AtMost(64.0),
         ),
-        check(1, "server's frame, ms", sleepers.frame_ms, Target::None),
-        check(
-            1,
-            "own time, of the first's",
-            sleepers.own_ms / base.own_ms,
-            Target::AtMost(1.5),
-        ),
-        check(2, "server's frame, ms", players.frame_ms, Target::None),
-        check(
-            2,
-            "own time, of the first's",
-            players.own_ms / base.own_ms,
-            Target::AtMost(2.5),
-        ),
-    ]
+    ];
+    for (size, most) in [(1, 1.5), (2, 2.5)]
+        .into_iter()
+        .filter(|_| !runs.only_seeded)
+    {
+        let larger = measure(sizes[size]);
+        checks.extend([
+            time(size, "server's frame, ms", larger.frame_ms, Target::None),
+            time(
+                size,
+                "own time, of the first's",
+                larger.own_ms / base.own_ms,
+                Target::AtMost(most),
+            ),
+        ]);
+    }
+    checks
 }
 
 /// The match in one world, which is the server's or the offline one.

@@ -47,6 +47,7 @@ impl Contender {
         add_physics(app, scene);
         app.add_plugins(ActorPlugins).insert_resource(correction);
         if is_server {
+            app.insert_resource(RelevancySettings::EVERYTHING);
             scene.start(app, NetActor::default());
             if let Self::Budget(kbit) = self {
                 tighten_budget(app, kbit.into());

@@ -35,7 +35,7 @@ mod touching;
 mod upstream;
 mod yard;
 
-use std::error::Error;
+use std::{error::Error, process::ExitCode};
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
 
@@ -50,15 +50,19 @@ struct Arguments {
     /// Runs every row, and rewrites the tables and plots of `docs/performance.md`.
     #[arg(long, conflicts_with = "rows")]
     publish: bool,
+    /// Measures only the figures that repeat exactly, which they do in any profile.
+    #[arg(long, conflicts_with = "publish")]
+    seeded: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<ExitCode, Box<dyn Error>> {
     let Arguments {
         rows: wanted,
         publish,
+        seeded,
         ..
     } = Arguments::parse();
     if let Some(unknown) = wanted
@@ -72,22 +76,35 @@ fn main() -> Result<(), Box<dyn Error>> {
             .exit();
     }
 
-    let mut runs = Runs::default();
-    if wanted.is_empty() && !publish {
+    let mut runs = Runs {
+        only_seeded: seeded,
+        ..Runs::default()
+    };
+    if wanted.is_empty() && !publish && !seeded {
         rows::survey(&mut runs);
     }
     let results: Vec<_> = ROWS
         .iter()
         .filter(|row| wanted.is_empty() || wanted.iter().any(|name| row.answers_to(name)))
-        .map(|row| (row.name, (row.measure)(&mut runs)))
+        .map(|row| (row.name, row.checks(&mut runs)))
         .collect();
 
-    print!("{}", report::views(&runs, &[]));
-    print!("{}", report::runs(&runs, &[]));
-    print!("{}", report::crowds(&runs));
+    if !seeded {
+        print!("{}", report::views(&runs, &[]));
+        print!("{}", report::runs(&runs, &[]));
+        print!("{}", report::crowds(&runs));
+    }
     print!("{}", report::checks(&results));
+    let regressions = report::regressions(&results, include_str!("../../docs/performance.md"));
+    if !regressions.is_empty() {
+        eprintln!(
+            "\nThese were met, and are now missed:\n{}",
+            regressions.join("\n")
+        );
+        return Ok(ExitCode::FAILURE);
+    }
     if publish {
         publish::publish(&mut runs, &results)?;
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }

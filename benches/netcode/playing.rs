@@ -2,6 +2,7 @@
 
 use bevy::ecs::system::RunSystemOnce;
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::{RapierColliderHandle, RapierRigidBodyHandle};
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::testing::Peer;
 use bevy_replicon_actors::{prelude::*, testing::STEP};
@@ -24,12 +25,13 @@ const REACH: f32 = 10.0;
 /// The character turns back once it is this many metres from where it started.
 const PATROL: f32 = 5.0;
 
-pub fn playing(_: &mut Runs) -> Vec<Check> {
+pub fn playing(runs: &mut Runs) -> Vec<Check> {
     // Each start is at the edge of the bodies.
-    let mut checks = measure(Scene::Arena, vec3(0.0, 1.0, -9.0));
-    checks.extend(measure(Scene::Cubes, vec3(0.0, 1.0, -16.0)));
-    for scene in [Scene::Arena, Scene::Cubes] {
-        checks.push(cost_from_afar(scene));
+    let mut checks = measure(Scene::Arena, vec3(0.0, 1.0, -9.0), 0);
+    let start = vec3(0.0, 1.0, -16.0);
+    checks.extend(measure(Scene::Cubes, start, shuffle_of_cubes(start)));
+    if !runs.only_seeded {
+        checks.extend([Scene::Arena, Scene::Cubes].map(cost_from_afar));
     }
     checks.extend(crate::push::on_default());
     checks
@@ -54,6 +56,7 @@ fn cost_from_afar(scene: Scene) -> Check {
         cost,
         Target::None,
     )
+    .timed()
 }
 
 fn spawn_player(session: &mut Session, start: Vec3) -> Entity {
@@ -66,9 +69,33 @@ fn spawn_player(session: &mut Session, start: Vec3) -> Entity {
     session.server().world_mut().spawn(character).id()
 }
 
-fn measure(scene: Scene, start: Vec3) -> Vec<Check> {
+/// The shuffle under which Rapier numbers the cubes' bodies first and the player's last, and the
+/// player's collider just before theirs. Without this, any new resource would change the scene.
+fn shuffle_of_cubes(start: Vec3) -> usize {
+    let is_in_order = |&spare: &usize| {
+        let mut session = Session::shuffled(Setup::new(Scene::Cubes, Contender::Default), spare);
+        let player = spawn_player(&mut session, start);
+        session.step();
+        let world = session.world(Peer::Server);
+        let cubes = world.resource::<Bodies>();
+        let body = |of| Some(world.get::<RapierRigidBodyHandle>(of)?.0.into_raw_parts().0);
+        let collider = |of| Some(world.get::<RapierColliderHandle>(of)?.0.into_raw_parts().0);
+        let slabs = Scene::Cubes.level().count() as u32;
+        [
+            body(cubes[0]),
+            body(player),
+            collider(player),
+            collider(cubes[0]),
+        ] == [0, cubes.len() as u32 + slabs, slabs, slabs + 1].map(Some)
+    };
+    (0..128)
+        .find(is_in_order)
+        .expect("one shuffle in 36 or so gives this order")
+}
+
+fn measure(scene: Scene, start: Vec3, shuffle: usize) -> Vec<Check> {
     let setup = Setup::new(scene, Contender::Default);
-    let mut session = Session::new(setup);
+    let mut session = Session::shuffled(setup, shuffle);
     let player = spawn_player(&mut session, start);
     let (mut recording, mut way) = (Recording::default(), Vec3::X);
     let mut delays = Vec::new();
@@ -87,6 +114,7 @@ fn measure(scene: Scene, start: Vec3) -> Vec<Check> {
     let at_own_delay = p99_at_own_delay(&recording, &delays);
     let error = recording.error_early_or_late();
     let delay = error.shift_ticks * STEP.as_secs_f64() * 1000.0;
+    let cost = Check::new(scene, "client cost", costs.client, Target::AtMost(1.75)).timed();
     [
         (
             "out of reach: 99% at their delay, cm",
@@ -99,10 +127,11 @@ fn measure(scene: Scene, start: Vec3) -> Vec<Check> {
             Target::None,
         ),
         ("out of reach: delay, ms", delay, Target::AtMost(70.0)),
-        ("client cost", costs.client, Target::AtMost(1.75)),
     ]
     .map(|(figure, value, target)| Check::new(scene, figure, value, target))
-    .into()
+    .into_iter()
+    .chain([cost])
+    .collect()
 }
 
 /// How many ticks before the server's latest each body is drawn.

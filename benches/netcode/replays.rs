@@ -30,7 +30,6 @@ pub fn recordings(runs: &mut Runs) -> Vec<Check> {
             .get(Setup::new(scene, Contender::Interpolate))
             .kbit_per_second;
         let (error_cm, kbit) = accuracy(scene);
-        let long = half_an_hour(scene);
         checks.extend([
             Check::new(
                 scene,
@@ -44,37 +43,46 @@ pub fn recordings(runs: &mut Runs) -> Vec<Check> {
                 kbit / sent,
                 Target::AtMost(1.0),
             ),
-            Check::new(
-                scene,
-                "server time, of two clients'",
-                cost(scene),
-                Target::AtMost(1.0),
-            ),
-            Check::new(
-                scene,
-                "seek in 30 minutes, in frames",
-                long.seeks[1],
-                Target::AtMost(20.0),
-            ),
-            Check::new(
-                scene,
-                "the same in their first 3",
-                long.seeks[0],
-                Target::None,
-            ),
-            Check::new(
-                scene,
-                "heap growth while recording, MB",
-                long.growth[0],
-                Target::Under(1.0),
-            ),
-            Check::new(
-                scene,
-                "heap growth while playing, MB",
-                long.growth[1],
-                Target::Under(1.0),
-            ),
         ]);
+        if runs.only_seeded {
+            continue;
+        }
+        let long = half_an_hour(scene);
+        checks.extend(
+            [
+                Check::new(
+                    scene,
+                    "server time, of two clients'",
+                    cost(scene),
+                    Target::AtMost(1.0),
+                ),
+                Check::new(
+                    scene,
+                    "seek in 30 minutes, in frames",
+                    long.seeks[1],
+                    Target::AtMost(20.0),
+                ),
+                Check::new(
+                    scene,
+                    "the same in their first 3",
+                    long.seeks[0],
+                    Target::None,
+                ),
+                Check::new(
+                    scene,
+                    "heap growth while recording, MB",
+                    long.growth[0],
+                    Target::Under(1.0),
+                ),
+                Check::new(
+                    scene,
+                    "heap growth while playing, MB",
+                    long.growth[1],
+                    Target::Under(1.0),
+                ),
+            ]
+            .map(Check::timed),
+        );
     }
     checks
 }

@@ -25,6 +25,8 @@ pub struct Check {
     figure: &'static str,
     value: f64,
     target: Target,
+    /// Whether it is wall time, and so varies from run to run.
+    pub is_timed: bool,
 }
 
 impl Check {
@@ -34,8 +36,43 @@ impl Check {
             figure,
             value,
             target,
+            is_timed: false,
         }
     }
+
+    pub fn timed(self) -> Self {
+        Self {
+            is_timed: true,
+            ..self
+        }
+    }
+
+    fn is_met(&self) -> bool {
+        match self.target {
+            Target::None => true,
+            Target::AtLeast(limit) => self.value >= limit,
+            Target::AtMost(limit) => self.value <= limit,
+            Target::Under(limit) => self.value < limit,
+        }
+    }
+}
+
+/// The seeded checks that miss their target, unless the `published` table has them as missed too.
+pub fn regressions(rows: &[(&str, Vec<Check>)], published: &str) -> Vec<String> {
+    let lines = published.lines().map(|line| line.split('|').map(str::trim));
+    let lines = Vec::from_iter(lines.map(Vec::from_iter));
+    let mut found = Vec::new();
+    for (row, checks) in rows {
+        for check in checks.iter().filter(|own| !own.is_timed && !own.is_met()) {
+            let name = ["", row, &check.scene, check.figure];
+            let is_known =
+                |cells: &Vec<&str>| cells.starts_with(&name) && cells.contains(&"missed");
+            if !lines.iter().any(is_known) {
+                found.push(format!("{}: {}", name[1..].join(", "), short(check.value)));
+            }
+        }
+    }
+    found
 }
 
 /// Each rival comes after our methods with the same players and link.
@@ -114,15 +151,11 @@ pub fn checks(rows: &[(&str, Vec<Check>)]) -> String {
     let mut lines = Vec::new();
     for (row, checks) in rows {
         for check in checks {
-            let (target, met) = match check.target {
-                Target::None => ("none".into(), true),
-                Target::AtLeast(limit) => {
-                    (format!("at least {}", short(limit)), check.value >= limit)
-                }
-                Target::AtMost(limit) => {
-                    (format!("at most {}", short(limit)), check.value <= limit)
-                }
-                Target::Under(limit) => (format!("under {}", short(limit)), check.value < limit),
+            let target = match check.target {
+                Target::None => "none".into(),
+                Target::AtLeast(limit) => format!("at least {}", short(limit)),
+                Target::AtMost(limit) => format!("at most {}", short(limit)),
+                Target::Under(limit) => format!("under {}", short(limit)),
             };
             lines.push(vec![
                 row.to_string(),
@@ -130,7 +163,7 @@ pub fn checks(rows: &[(&str, Vec<Check>)]) -> String {
                 check.figure.into(),
                 short(check.value).to_string(),
                 target,
-                match (check.target, met) {
+                match (check.target, check.is_met()) {
                     (Target::None, _) => "",
                     (_, true) => "met",
                     (_, false) => "missed",

@@ -14,118 +14,70 @@ use crate::{
 };
 
 pub const ROWS: &[Row] = &[
-    Row {
-        name: "Players",
-        measure: crate::players::players,
-    },
-    Row {
-        name: "Crossing",
-        measure: crate::crossing::crossing,
-    },
-    Row {
-        name: "Playing",
-        measure: crate::playing::playing,
-    },
-    Row {
-        name: "Touching",
-        measure: crate::touching::touching,
-    },
-    Row {
-        name: "Shots, strafing",
-        measure: crate::shots::strafing,
-    },
-    Row {
-        name: "Upstream",
-        measure: crate::upstream::upstream,
-    },
-    Row {
-        name: "Carry",
-        measure: crate::carry::carry,
-    },
-    Row {
-        name: "Drive",
-        measure: crate::drive::drive,
-    },
-    Row {
-        name: "Lent",
-        measure: crate::lent::lent,
-    },
-    Row {
-        name: "Steer",
-        measure: steer,
-    },
-    Row {
-        name: "Rest",
-        measure: rest,
-    },
-    Row {
-        name: "Predict",
-        measure: predict,
-    },
-    Row {
-        name: "Interpolate",
-        measure: interpolate,
-    },
-    Row {
-        name: "Bytes",
-        measure: bytes,
-    },
-    Row {
-        name: "Runners, watcher",
-        measure: crate::runners::watcher,
-    },
-    Row {
-        name: "Runners, owner",
-        measure: crate::runners::owner,
-    },
-    Row {
-        name: "Push",
-        measure: crate::push::push,
-    },
-    Row {
-        name: "Course",
-        measure: crate::course::course,
-    },
-    Row {
-        name: "Character cost",
-        measure: crate::jostle::cost,
-    },
-    Row {
-        name: "Shots",
-        measure: crate::shots::shots,
-    },
-    Row {
-        name: "Scale",
-        measure: crate::crowd::scale,
-    },
-    Row {
-        name: "Growth",
-        measure: crate::crowd::growth,
-    },
-    Row {
-        name: "Frames",
-        measure: crate::stress::frames,
-    },
-    Row {
-        name: "Idle",
-        measure: crate::stress::idle,
-    },
-    Row {
-        name: "Battle",
-        measure: crate::battle::battle,
-    },
-    Row {
-        name: "Recordings",
-        measure: crate::replays::recordings,
-    },
+    Row::new("Players", crate::players::players),
+    Row::new("Crossing", crate::crossing::crossing),
+    Row::new("Playing", crate::playing::playing),
+    Row::new("Touching", crate::touching::touching),
+    Row::new("Shots, strafing", crate::shots::strafing),
+    Row::new("Upstream", crate::upstream::upstream),
+    Row::new("Carry", crate::carry::carry),
+    Row::new("Drive", crate::drive::drive),
+    Row::new("Lent", crate::lent::lent),
+    Row::new("Steer", steer),
+    Row::new("Rest", rest),
+    Row::new("Predict", predict),
+    Row::new("Interpolate", interpolate),
+    Row::new("Bytes", bytes),
+    Row::new("Runners, watcher", crate::runners::watcher),
+    Row::new("Runners, owner", crate::runners::owner),
+    Row::new("Push", crate::push::push),
+    Row::new("Course", crate::course::course),
+    Row::timed("Character cost", crate::jostle::cost),
+    Row::new("Shots", crate::shots::shots),
+    Row::new("Scale", crate::crowd::scale),
+    Row::new("Growth", crate::crowd::growth),
+    Row::timed("Frames", crate::stress::frames),
+    Row::timed("Idle", crate::stress::idle),
+    Row::new("Battle", crate::battle::battle),
+    Row::new("Recordings", crate::replays::recordings),
 ];
 
 pub struct Row {
     pub name: &'static str,
-    pub measure: fn(&mut Runs) -> Vec<Check>,
+    measure: fn(&mut Runs) -> Vec<Check>,
+    /// Whether all of its figures are wall times.
+    is_timed: bool,
 }
 
 impl Row {
+    const fn new(name: &'static str, measure: fn(&mut Runs) -> Vec<Check>) -> Self {
+        Self {
+            name,
+            measure,
+            is_timed: false,
+        }
+    }
+
+    const fn timed(name: &'static str, measure: fn(&mut Runs) -> Vec<Check>) -> Self {
+        Self {
+            name,
+            measure,
+            is_timed: true,
+        }
+    }
+
+    pub fn checks(&self, runs: &mut Runs) -> Vec<Check> {
+        if self.is_timed && runs.only_seeded {
+            return Vec::new();
+        }
+        let mut checks = (self.measure)(runs);
+        checks
+            .iter_mut()
+            .for_each(|check| check.is_timed |= self.is_timed);
+        checks.retain(|check| !(check.is_timed && runs.only_seeded));
+        checks
+    }
+
     pub fn answers_to(&self, name: &str) -> bool {
         self.name.to_lowercase().starts_with(&name.to_lowercase())
     }
@@ -214,12 +166,15 @@ fn predict(runs: &mut Runs) -> Vec<Check> {
             Check::new(scene, "roughness", predict.roughness, Target::AtMost(1.5)),
         ]);
         if scene == Scene::Cubes {
-            checks.push(Check::new(
-                scene,
-                "client cost",
-                predict.client_cost,
-                Target::AtMost(2.0),
-            ));
+            checks.push(
+                Check::new(
+                    scene,
+                    "client cost",
+                    predict.client_cost,
+                    Target::AtMost(2.0),
+                )
+                .timed(),
+            );
         }
         // It has no target, and is shown among the figures.
         runs.get(Setup::new(scene, Contender::Ahead));

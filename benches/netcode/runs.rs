@@ -22,6 +22,8 @@ const MAX_LEAD: usize = 32;
 
 #[derive(Default)]
 pub struct Runs {
+    /// Whether to leave out the runs that only give wall times.
+    pub only_seeded: bool,
     pub setups: BTreeMap<Setup, Figures>,
     pub crowds: BTreeMap<Crowd, CrowdFigures>,
     pub views: BTreeMap<Match, View>,

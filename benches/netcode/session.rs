@@ -71,7 +71,27 @@ pub struct Session(TestNet);
 
 impl Session {
     pub fn new(setup: Setup) -> Self {
+        Self::shuffled(setup, 0)
+    }
+
+    /// Rapier numbers new bodies in the order of a Bevy query, which goes by a hash of archetypes'
+    /// ids. So each count of `spare` archetypes may give another order, and another course of events.
+    pub fn shuffled(setup: Setup, spare: usize) -> Self {
+        #[derive(Component)]
+        struct Bit<const N: usize>;
+
         let mut net = TestNet::new(setup.network.link(), LINK_SEED, move |app, peer| {
+            for bits in (1..=spare).filter(|_| peer == Peer::Server) {
+                (app.world_mut().commands().spawn_empty())
+                    .insert_if(Bit::<0>, || bits & 1 != 0)
+                    .insert_if(Bit::<1>, || bits & 2 != 0)
+                    .insert_if(Bit::<2>, || bits & 4 != 0)
+                    .insert_if(Bit::<3>, || bits & 8 != 0)
+                    .insert_if(Bit::<4>, || bits & 16 != 0)
+                    .insert_if(Bit::<5>, || bits & 32 != 0)
+                    .insert_if(Bit::<6>, || bits & 64 != 0);
+                app.world_mut().flush();
+            }
             setup.contender.build(app, peer, setup.scene);
         });
         let client = net.add_client();

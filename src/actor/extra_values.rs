@@ -9,6 +9,8 @@ use bevy::ecs::entity::EntityHashSet;
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::component::Mutable, prelude::*};
 use bevy_replicon::prelude::*;
+use bevy_replicon::shared::replication::registry::ReplicationRegistry;
+use bevy_replicon::shared::replication::visibility::{FilterScope, VisibilityScope};
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -32,31 +34,70 @@ pub(crate) const MOTION_KEY: u8 = 0;
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Pack;
 
+/// The part of [`Pack`] that encodes registered components.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PackComponents;
+
 /// Decodes received extra values into components on a client.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Unpack;
 
+/// A type that has a key.
+pub(crate) struct ValueType {
+    id: TypeId,
+    pub key: u8,
+    /// Whether the game registered it. The crate's own values are a part of movement.
+    pub is_games: bool,
+    /// The scope of a visibility filter that hides this type alone.
+    pub scope: fn(&mut World, &mut ReplicationRegistry) -> VisibilityScope,
+}
+
 /// The types that have a key, in order of registration.
 #[derive(Resource, Default)]
-struct Registered(Vec<TypeId>);
+pub(crate) struct Registered {
+    pub types: Vec<ValueType>,
+    /// Whether the crate has registered its own types, so that the rest are the game's.
+    pub has_own: bool,
+    owner_only: Vec<(TypeId, &'static str)>,
+}
+
+impl Registered {
+    pub fn add_owner_only<T: 'static>(&mut self) {
+        self.owner_only.push((TypeId::of::<T>(), type_name::<T>()));
+    }
+
+    pub fn is_owner_only(&self, value: &ValueType) -> bool {
+        self.owner_only.iter().any(|&(id, _)| id == value.id)
+    }
+
+    /// The names of the types that are for their owner alone, but have no key.
+    pub fn unknown_owner_only(&self) -> impl Iterator<Item = &'static str> {
+        let unknown = self.owner_only.iter().filter(|&&(id, _)| !self.has(id));
+        unknown.map(|&(_, name)| name)
+    }
+
+    fn has(&self, id: TypeId) -> bool {
+        self.types.iter().any(|value| value.id == id)
+    }
+}
 
 /// The key under which `T` is stored among extra values.
 #[derive(Resource)]
 pub(crate) struct KeyOf<T>(pub u8, PhantomData<fn() -> T>);
 
 /// Gives a type the next key. `None` if it has one already, none is left, or replicon is missing.
-pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
+pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Option<u8> {
     let world = app.world_mut();
-    let mut registered = world.get_resource_or_init::<Registered>();
-    if registered.0.contains(&TypeId::of::<T>()) {
+    let registered = world.get_resource_or_init::<Registered>();
+    if registered.has(TypeId::of::<T>()) {
         return None;
     }
-    let key = u8::try_from(registered.0.len())
+    let key = u8::try_from(registered.types.len())
         .ok()
         // Three more, since `SwitchedOff`, `CharacterActions` and `Steering` take keys too.
         .filter(|&count| count <= MAX_TYPES + 2)
         .map(|count| count + FIRST_KEY);
-    registered.0.push(TypeId::of::<T>());
+    let is_games = registered.has_own;
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
         problems::report(
             world,
@@ -69,6 +110,12 @@ pub(crate) fn claim_key<T: 'static>(app: &mut App) -> Option<u8> {
         return None;
     };
     hasher.add_custom(type_name::<T>());
+    world.resource_mut::<Registered>().types.push(ValueType {
+        id: TypeId::of::<T>(),
+        key,
+        is_games,
+        scope: SingleComponent::<T>::visibility_scope,
+    });
     world.insert_resource(KeyOf::<T>(key, PhantomData));
     Some(key)
 }
@@ -97,7 +144,12 @@ impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraVal
 pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
     let key = claim_key::<C>(app)?;
     sendable::note_type::<C>(app);
-    let pack = || pack::<C>.in_set(Pack).ambiguous_with(Pack);
+    let pack = || {
+        pack::<C>
+            .in_set(Pack)
+            .in_set(PackComponents)
+            .ambiguous_with(Pack)
+    };
     app.add_systems(Stage::AfterStep, pack())
         .add_systems(Stage::AfterFrame, pack())
         .add_systems(

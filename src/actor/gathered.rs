@@ -41,6 +41,9 @@ pub(crate) struct Gathered {
     /// Whether it has been gathered at all.
     #[reflect(ignore)]
     pub ready: bool,
+    /// Whether it has ended before, as when it was pooled.
+    #[reflect(ignore)]
+    pub has_restarted: bool,
     /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
     #[reflect(ignore)]
     pub teleports: u8,
@@ -106,6 +109,7 @@ impl Gathered {
 
     /// Forgets its movement, so that it is gathered as a new actor if it begins again.
     pub fn restart(&mut self) {
+        self.has_restarted |= self.ready;
         (self.ready, self.meta.mode) = (false, Mode::default());
         self.note_teleport();
     }

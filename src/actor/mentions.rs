@@ -1,24 +1,21 @@
-//! Finds the entities that replicon's messages name. Replicon does not tell which a type holds.
+//! Guesses the entities that replicon's bytes name. Replicon does not tell which a type holds.
 
 use bevy::prelude::*;
 use bevy_replicon::postcard_utils;
 
-/// Each entity that serde may have written in these bytes, with the bytes before it.
+/// Each entity that serde may have written in these bytes. A number can have the same bytes, so
+/// nothing that is sent may depend on this alone.
 ///
 /// An entity is a varint whose low 32 bits are its index inverted. Below two million entities, its
 /// fourth byte and half of its fifth are all ones.
-pub(crate) fn entities_in(bytes: &[u8]) -> impl Iterator<Item = (Entity, &[u8])> {
+pub(crate) fn entities_in(bytes: &[u8]) -> impl Iterator<Item = Entity> {
     let is_likely = |window: &[u8]| window[3] == 0xff && window[4] & 0x0f == 0x0f;
     let starts = bytes
         .windows(5)
         .enumerate()
         .filter(move |(_, window)| is_likely(window));
     starts.filter_map(|(start, _)| {
-        let (before, mut rest) = bytes.split_at(start);
-        Some((
-            Entity::try_from_bits(postcard_utils::from_buf(&mut rest).ok()?)?,
-            before,
-        ))
+        Entity::try_from_bits(postcard_utils::from_buf(&mut &bytes[start..]).ok()?)
     })
 }
 
@@ -33,7 +30,7 @@ mod tests {
             let mut bytes = Vec::new();
             postcard_utils::to_extend_mut(&(u64::MAX, entity, -1.5f32), &mut bytes).unwrap();
             assert_eq!(entity.index_u32(), index);
-            assert!(entities_in(&bytes).any(|(found, _)| found == entity));
+            assert!(entities_in(&bytes).any(|found| found == entity));
         }
     }
 }

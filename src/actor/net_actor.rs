@@ -118,7 +118,7 @@ pub enum Relevancy {
     Default,
     /// Clients within this many metres.
     Range(f32),
-    /// Every client. Level actors are always relevant too, since a client could not respawn them.
+    /// Every client.
     Always,
 }
 

@@ -20,9 +20,22 @@ pub struct KeepOnClients;
 ///
 /// Its `Transform` means nothing. It is not solid, and its [`SmoothedMesh`](crate::SmoothedMesh)
 /// is not drawn. [`ActorAppeared`](crate::ActorAppeared) is triggered when it returns.
+///
+/// An actor that is kept only because a replicated component names it has no other components.
 #[derive(Component, Debug)]
 #[non_exhaustive]
 pub struct ActorAbsent;
+
+/// Shows or hides an actor on a client.
+pub(crate) fn set_hidden(actor: &mut EntityWorldMut, hidden: bool) {
+    if let Some(mut smoother) = actor.get_mut::<Smoother>() {
+        smoother.hidden = hidden;
+    }
+    // This gets it drawn again.
+    if let Some(mut transform) = actor.get_mut::<Transform>() {
+        transform.set_changed();
+    }
+}
 
 /// Tells a client that this entity is still an actor when it has no `Spawn`.
 #[derive(Component, Serialize, Deserialize)]

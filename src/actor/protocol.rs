@@ -1,7 +1,7 @@
 //! Registers the crate's channels and components with replicon, and estimates transport overhead.
 
 use bevy::prelude::*;
-use bevy_replicon::{bytes::Bytes, prelude::*};
+use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerChannel};
 use serde::{Deserialize, Serialize};
 
 use super::spawn::{read_spawn, write_spawn};
@@ -89,6 +89,14 @@ pub(crate) struct Channels {
     pub upstream: usize,
     pub overrides: usize,
     pub notices: usize,
+}
+
+impl Channels {
+    /// Whether a server channel carries messages or events, and not replication or snapshots.
+    pub fn is_games(self, channel: usize) -> bool {
+        let replication = [ServerChannel::Updates, ServerChannel::Mutations].map(usize::from);
+        !replication.contains(&channel) && ![self.snapshots, self.notices].contains(&channel)
+    }
 }
 
 #[derive(Message)]

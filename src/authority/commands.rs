@@ -23,14 +23,15 @@ pub trait ActorCommandsExt: sealed::Sealed {
         })
     }
 
-    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) here at once, and on each client that has the
-    /// actor when it draws the actor at this tick, or at once if that has passed. It precedes a
-    /// despawn of the same tick.
+    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) here at once, and on each client that is sent
+    /// the actor's movement when it draws the actor at this tick, or at once if that has passed. It
+    /// precedes a despawn of the same tick.
     fn announce<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         &mut self,
         event: E,
     ) -> &mut Self {
         self.on_authority("announce", move |world, actor| {
+            events::check_mapping(world, &event);
             events::announce(world, actor, event)
         })
     }

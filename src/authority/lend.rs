@@ -1,29 +1,51 @@
 //! Checks and applies the states that clients claim for the actors that they were lent.
 
+pub(crate) mod chase;
+pub(crate) mod pace;
+
 use std::time::Duration;
 
-use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy::ecs::{entity_disabling::Disabled, system::SystemState};
+use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
+use self::chase::{COAST, Chase, Kind, Lent};
+use self::pace::{Points, Twist};
+use crate::actor::hierarchy::{Hierarchy, Transforms};
+use crate::actor::origin::{OriginShifted, WorldOrigin};
+use crate::actor::set_pose::PoseWriter;
 use crate::actor::{attachment::Attachment, dirty::DirtyActors, gathered::Gathered};
-use crate::actor::{origin::WorldOrigin, set_pose::PoseWriter};
-use crate::core::stages::Stage;
+use crate::core::{hierarchy::descendants, stages::Stage};
 use crate::core::{
     param::with_param, problems::ActorProblems, settings::Setting, state::RigidBodyState,
 };
-use crate::physics::body::Body;
+use crate::physics::{body::Body, hull::Hull, live::Physics};
+use crate::simulation::character::capsule::Character;
+use crate::simulation::character::motion::{CharacterMotion, MovementMode};
 use crate::simulation::loan::{ClientAuthority, ClientStateRefused};
-use crate::simulation::{character::motion::CharacterMotion, input::Arrived, sets::ApplyArrived};
-use crate::wire::loan::{self, LOAN_KEY};
+use crate::simulation::{input::Arrived, sets::ApplyArrived};
+use crate::wire::loan::{Claim, LOAN_KEY};
 
-/// For how long a plain actor keeps its velocity when no state arrives.
-const COAST: Duration = Duration::from_millis(100);
-/// A resting actor within this many metres of its claim is left to fall asleep.
-const IN_PLACE: f32 = 0.005;
+/// An actor moves with what is within this many metres below it, as a hand does above a deck.
+const HEADROOM: f32 = 2.5;
+/// A dynamic body is a floor only to one that is this many times lighter, and so cannot drive it.
+const FLOOR_MASS: f32 = 4.0;
+/// For how long a claim may still be relative to a floor that the server's actor has left.
+const FLOOR_MEMORY: Duration = Duration::from_secs(1);
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_observer(mark::<Add>)
         .add_observer(mark::<Remove>)
+        .add_observer(
+            |shift: On<OriginShifted>, mut all: Query<&mut Claims, Allow<Disabled>>| {
+                (all.iter_mut()).for_each(|mut claims| claims.chase.shift(-shift.by));
+            },
+        )
+        .add_observer(
+            |add: On<Add, (Arrived, Attachment)>, mut commands: Commands| {
+                commands.entity(add.entity).try_remove::<Claims>();
+            },
+        )
         .add_systems(
             Stage::BeforeStep,
             apply_claims
@@ -48,128 +70,211 @@ fn mark<E: EntityEvent>(
 }
 
 /// What the server keeps of a lent actor's claims.
-#[derive(Component, Debug, Clone, Copy, Default)]
+#[derive(Component, Debug, Clone, Copy)]
 struct Claims {
-    /// How many metres the claims have moved it beyond what its top speed allows. This drains away.
-    excess: f32,
-    /// The velocities of the last that was accepted.
-    velocity: (Vec3, Vec3),
-    since: Duration,
+    chase: Chase,
+    /// The actor's count of teleports, as of the last step.
+    teleports: u8,
+    /// The last body that it was above, and the time since.
+    floor: Option<(Entity, Duration)>,
 }
 
-impl Claims {
-    /// Whether a claim `distance` metres from the server's pose is within the limits. Short jumps add
-    /// up, so that a run of them is no faster than the top speed.
-    fn accept(&mut self, limits: &ClientAuthority, claim: &RigidBodyState, distance: f32) -> bool {
-        let is_within = claim.linear_velocity.length() <= limits.max_speed
-            && self.excess + distance <= limits.max_distance;
-        self.excess += if is_within { distance } else { 0.0 };
-        is_within
-    }
+/// What one step does with a lent actor.
+struct Outcome {
+    claims: Claims,
+    /// Its new state, with a character's velocity as `CharacterMotion` has it.
+    state: Option<(RigidBodyState, Kind)>,
+    refused: Option<RigidBodyState>,
 }
+
+type Reader<'w, 's> = (
+    &'w World,
+    Option<Physics<'w, 's>>,
+    Hierarchy<'w, 's>,
+    Transforms<'w, 's>,
+);
 
 fn apply_claims(
     world: &mut World,
     lent: &mut QueryState<Entity, (With<ClientAuthority>, With<Arrived>, Without<Attachment>)>,
+    reader: &mut SystemState<Reader<'static, 'static>>,
 ) {
     for actor in lent.iter(world).collect::<Vec<_>>() {
-        apply_claim(world, actor);
-    }
-}
-
-fn apply_claim(world: &mut World, actor: Entity) -> Option<()> {
-    let (step, origin) = (
-        world.resource::<Time<Fixed>>().timestep(),
-        world.resource::<WorldOrigin>().0,
-    );
-    let limits = checked(world, actor, *world.get(actor)?);
-    let (arrived, teleports) = (
-        world.get::<Arrived>(actor)?,
-        world.get::<Gathered>(actor)?.teleports,
-    );
-    let claim = arrived
-        .due
-        .last()
-        .and_then(|input| loan::read(input.get(LOAN_KEY)?, origin));
-    let late = (step * arrived.late.unsigned_abs())
-        .min(COAST)
-        .as_secs_f32();
-    let claim = claim
-        .filter(|&(_, known)| known == teleports)
-        .map(|(state, _)| state.ahead(late));
-    let (now, is_dynamic) = with_param::<PoseWriter, _>(world, |poses| {
-        let body = poses
-            .physics
-            .as_ref()
-            .and_then(|physics| physics.body(actor))
-            .filter(|body| body.is_dynamic());
-        (
-            body.map_or_else(
-                || RigidBodyState::still(poses.world_pose(actor)),
-                Body::state,
-            ),
-            body.is_some(),
-        )
-    });
-    let is_simulated = is_dynamic || world.get::<CharacterMotion>(actor).is_some();
-
-    let mut claims = world.get::<Claims>(actor).copied().unwrap_or_default();
-    // A simulated actor covers its velocity by itself.
-    let own_speed = if is_simulated {
-        claims.velocity.0.length()
-    } else {
-        0.0
-    };
-    claims.excess =
-        (claims.excess - (limits.max_speed - own_speed).max(0.0) * step.as_secs_f32()).max(0.0);
-    claims.since += step;
-    match claim {
-        Some(state)
-            if claims.accept(&limits, &state, state.position.distance(now.position))
-                && (limits.check)(world, actor, &state) =>
-        {
-            (claims.velocity, claims.since) = (
-                (state.linear_velocity, state.angular_velocity),
-                Duration::ZERO,
-            );
-            if claims.velocity != default()
-                || now.stopped().error(&state, 1.0) > IN_PLACE
-                || now.linear_velocity.length() > 0.1
-            {
-                place(world, actor, &state, is_simulated);
-            }
+        let Some(mut outcome) = reader
+            .get(world)
+            .ok()
+            .and_then(|reader| judge(reader, actor))
+        else {
+            continue;
+        };
+        if let Some((state, kind)) = outcome.state {
+            place(world, actor, &state, kind != Kind::Plain);
         }
-        Some(state) => {
-            claims.velocity = default();
+        if outcome.refused.is_some() {
             // The client takes the server's state after a teleport, and its claims until then are stale.
             with_param::<(ResMut<DirtyActors>, Query<&mut Gathered>), _>(
                 world,
                 |(mut dirty, mut actors)| {
                     if let Ok(mut gathered) = actors.get_mut(actor) {
                         gathered.note_teleport();
+                        outcome.claims.teleports = gathered.teleports;
                         dirty.add(actor, &mut gathered);
                     }
                 },
             );
+        }
+        world.entity_mut(actor).insert(outcome.claims);
+        if let Some(state) = outcome.refused {
             world.trigger(ClientStateRefused {
                 entity: actor,
                 state,
             });
         }
-        None if !is_simulated && claims.since <= COAST && claims.velocity != default() => {
-            let (linear_velocity, angular_velocity) = claims.velocity;
-            let state = RigidBodyState {
-                linear_velocity,
-                angular_velocity,
-                asleep: false,
-                ..now
-            };
-            place(world, actor, &state.ahead(step.as_secs_f32()), false);
-        }
-        None => {}
     }
-    world.get_entity_mut(actor).ok()?.insert(claims);
-    Some(())
+}
+
+fn judge((world, physics, hierarchy, transforms): Reader, actor: Entity) -> Option<Outcome> {
+    let (physics, pose) = (physics.as_ref(), hierarchy.world_pose(actor, &transforms));
+    let (lent, floor) = describe(world, physics, actor, pose)?;
+    let teleports = world.get::<Gathered>(actor)?.teleports;
+    let mut claims = world
+        .get::<Claims>(actor)
+        .copied()
+        .unwrap_or_else(|| Claims {
+            chase: Chase::new(&lent),
+            teleports,
+            floor: None,
+        });
+    if std::mem::replace(&mut claims.teleports, teleports) != teleports {
+        claims.chase.restart(&lent);
+    }
+    let earlier = claims
+        .floor
+        .map(|(floor, since)| (floor, since + lent.step));
+    let floors = [
+        floor.map(|floor| (floor, Duration::ZERO)),
+        earlier.filter(|&(_, since)| since <= FLOOR_MEMORY),
+    ];
+
+    let arrived = world.get::<Arrived>(actor)?;
+    let origin = world.resource::<WorldOrigin>().0;
+    let late = (lent.step * arrived.late.unsigned_abs()).min(FLOOR_MEMORY);
+    let claim = (arrived.due.last())
+        .and_then(|input| Claim::read(input.get(LOAN_KEY)?, origin))
+        .filter(|claim| claim.teleports == teleports);
+    // Any other frame would let a client find out where that is.
+    let frame = claim.map(|claim| claim.frame).filter(|&bits| bits != 0);
+    let ridden = (floors.into_iter().flatten()).find(|&(floor, _)| Some(floor.to_bits()) == frame);
+    claims.floor = ridden.or(floors[0]).or(floors[1]);
+    let (mut accepted, mut refused) = (None, None);
+    if let Some(claim) = claim {
+        let state = RigidBodyState {
+            centre: lent.now.centre,
+            ..claim.state
+        };
+        let state = state.ahead(late.min(COAST).as_secs_f32());
+        let state = match ridden.and_then(|(floor, _)| physics?.body(floor)) {
+            Some(floor) => Some(state.out_of(&floor.state())),
+            None => frame.is_none().then_some(state),
+        };
+        let judged = state.unwrap_or(lent.now);
+        if !claims.chase.admits(&lent, &judged) || !(lent.limits.check)(world, actor, &judged) {
+            claims.chase.give_up();
+            refused = Some(judged);
+        } else if state.is_none() {
+            claims.chase.note_stuck(lent.step);
+        } else {
+            accepted = state;
+        }
+    }
+    let state = claims.chase.step(&lent, accepted, late.as_secs_f32());
+    let carry = carry_of(world, physics, actor, lent.now.position);
+    let state = state.map(|mut state| {
+        state.linear_velocity -= carry;
+        (state, lent.kind)
+    });
+    Some(Outcome {
+        claims,
+        state,
+        refused,
+    })
+}
+
+/// The velocity that a character's base adds to that of its `CharacterMotion`.
+fn carry_of(world: &World, physics: Option<&Physics>, actor: Entity, at: Vec3) -> Vec3 {
+    let base = world
+        .get::<CharacterMotion>(actor)
+        .and_then(|motion| physics?.body(motion.base?));
+    base.map_or(Vec3::ZERO, |base| base.velocity_at(at))
+}
+
+/// The actor as the step begins, and the body that it is above.
+fn describe<'a>(
+    world: &World,
+    physics: Option<&'a Physics>,
+    actor: Entity,
+    pose: Isometry3d,
+) -> Option<(Lent<'a>, Option<Entity>)> {
+    let body = physics.and_then(|physics| physics.body(actor));
+    let dynamic = body.filter(|body| body.is_dynamic());
+    let motion = world
+        .get::<CharacterMotion>(actor)
+        .filter(|_| dynamic.is_none());
+    let mut now = dynamic.map_or_else(|| RigidBodyState::still(pose), Body::state);
+    let world_gravity = physics.map_or(Vec3::ZERO, |physics| physics.scene().gravity);
+    let (kind, gravity) = match (physics.zip(dynamic), motion) {
+        (Some((physics, body)), _) => (Kind::Body, physics.scene().gravity_on(body)),
+        (None, Some(motion)) => {
+            now.linear_velocity = motion.velocity + carry_of(world, physics, actor, now.position);
+            let falls = f32::from(motion.mode == MovementMode::Falling);
+            let scale = world.get::<Character>(actor)?.gravity_scale;
+            (Kind::Character, world_gravity * scale * falls)
+        }
+        (None, None) => (Kind::Plain, Vec3::ZERO),
+    };
+
+    // A character turns at will about its own axis, and what it carries turns with it.
+    let mut parts = vec![actor];
+    if kind != Kind::Character {
+        parts.extend(descendants(world, actor, |_| false));
+    }
+    let hull = physics.map(|physics| physics.hull(actor, now.pose(), &parts));
+    let corners = hull.iter().flat_map(Hull::corners).map(|(centre, radius)| {
+        let radius = radius * f32::from(kind != Kind::Character);
+        (now.rotation * (centre - now.centre), radius)
+    });
+    let points = Points(corners.collect());
+
+    let down = world_gravity.normalize_or(Vec3::NEG_Y);
+    let sole = (points.0.iter()).fold(0.0, |most, (centre, radius)| {
+        (centre.dot(down) + radius).max(most)
+    });
+    let base = motion.and_then(|motion| physics?.body(motion.base?));
+    let floor = base.or_else(|| {
+        hull.as_ref()?
+            .body_below(now.position, down, sole + HEADROOM)
+    });
+    let carries = |floor: &Body| match kind {
+        Kind::Body if floor.is_dynamic() => {
+            body.is_some_and(|own| floor.mass() >= FLOOR_MASS * own.mass())
+        }
+        Kind::Plain => floor.is_kinematic(),
+        _ => true,
+    };
+    let lent = Lent {
+        kind,
+        limits: checked(world, actor, *world.get(actor)?),
+        floor: floor.filter(carries).map_or_else(default, |floor| Twist {
+            linear: floor.velocity_at(now.centre_of_mass()),
+            angular: floor.state().angular_velocity,
+        }),
+        step: world.resource::<Time<Fixed>>().timestep(),
+        now,
+        hull,
+        points,
+        gravity,
+    };
+    Some((lent, floor.and_then(Body::entity)))
 }
 
 fn checked(world: &World, actor: Entity, limits: ClientAuthority) -> ClientAuthority {
@@ -185,6 +290,7 @@ fn checked(world: &World, actor: Entity, limits: ClientAuthority) -> ClientAutho
         });
     ClientAuthority {
         check: limits.check,
+        crosses_scenery: limits.crosses_scenery,
         ..default()
     }
 }

@@ -9,23 +9,20 @@ use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
 };
 use bevy_replicon::shared::replication::rules::ReplicationRules;
-use bevy_replicon::shared::{backend::channels::ServerChannel, server_entity_map::ServerEntityMap};
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::proxies::Proxies;
 use super::snapshot_buffer::SnapshotBuffer;
+use super::stand_ins::{Mentioned, vacate};
+use super::{names::Names, proxies::Proxies};
 use crate::actor::gathered::Gathered;
 use crate::actor::level::{FromLevel, Level};
-use crate::actor::presence::Lasting;
+use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
 use crate::actor::spawn::Spawn;
-use crate::actor::{
-    apply_attachment::clear_attachment, attachment::Attachment, mentions::entities_in,
-};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::correction::Correction;
 use crate::core::world_time::WorldTime;
 use crate::presentation::time::{Delays, DrawnTime};
-use crate::wire::state::Packed;
+use crate::wire::state::{End, Packed};
 
 /// The longest that a despawn is delayed, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
@@ -38,9 +35,7 @@ pub(crate) struct PendingDespawn {
     since: Duration,
     /// Replicon's tick of the despawn, and the spawn state then, to detect a respawn.
     update: RepliconTick,
-    spawned_with: Arc<Packed>,
-    /// Whether a component has named the actor since. Its entity must then stay, though empty.
-    is_named: bool,
+    spawned_with: Option<Arc<Packed>>,
 }
 
 /// When the client last asked the server about its level actors.
@@ -78,7 +73,7 @@ impl PendingDespawns<'_, '_> {
     ) -> bool {
         let last = buffer
             .map(SnapshotBuffer::newest)
-            .filter(|last| last.meta.gone);
+            .filter(|last| last.meta.gone.is_some());
         let end = last.map_or(pending.tick, |last| last.tick);
         let stayed = (self.time.elapsed().saturating_sub(pending.since))
             .mul_f32(self.world_time.speed().min(1.0));
@@ -114,10 +109,14 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     let is_replaced = entity.contains::<Lasting>()
         && !entity.contains::<FromLevel>()
         && (entity.get_resource()).is_some_and(|&AskedAt(at)| now < at + MAX_STAY);
-    let spawn = entity.get::<Spawn>().filter(|_| !is_replaced);
-    let Some(spawned_with) = spawn.map(|spawn| spawn.state.clone()) else {
+    // An absent actor is not drawn, but it must outlast whatever names it.
+    let is_named =
+        || entity.resource::<Names>().contains(entity.id()) || entity.resource::<Mentioned>().any();
+    let is_absent = entity.contains::<Lasting>() && !entity.contains::<FromLevel>();
+    let spawned_with = entity.get::<Spawn>().map(|spawn| spawn.state.clone());
+    if is_replaced || spawned_with.is_none() && !(is_absent && is_named()) {
         return entity.despawn();
-    };
+    }
     let age = entity.resource::<Delays>().of(Correction::Steer);
     let tick = entity.resource::<ActorClock>().tick() - age as i32;
     entity.insert(PendingDespawn {
@@ -125,62 +124,34 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
         since: now,
         update: context.message_tick,
         spawned_with,
-        is_named: false,
     });
 }
 
-pub(crate) fn despawn_due(mut commands: Commands, despawns: PendingDespawns, drawn: DrawnTime) {
-    for item @ (actor, pending, _) in &despawns.actors {
-        match (despawns.has_ended(item, &drawn), pending.is_named) {
-            (true, true) => drop(commands.entity(actor).queue_silenced(empty)),
-            (true, false) => commands.entity(actor).try_despawn(),
-            (false, _) => {}
-        }
-    }
-}
-
-/// Leaves the placeholder that replicon would have made for a name, had the despawn not been delayed.
-fn empty(mut actor: EntityWorldMut) {
-    let entity = actor.id();
-    actor.world_scope(|world| {
-        // A despawned socket hands what is attached to it back to the actor.
-        while let Some(&child) = world
-            .get::<Children>(entity)
-            .and_then(|children| children.first())
-        {
-            match world.get::<Attachment>(child) {
-                Some(_) => clear_attachment(world, child),
-                None => drop(world.despawn(child)),
-            }
-        }
-    });
-    actor.remove::<Spawn>().retain::<(Remote, ConfirmHistory)>();
-}
-
-/// The server's entities that the components in this frame's replication messages name.
-#[derive(Resource, Default)]
-pub(crate) struct Mentioned(Vec<Entity>);
-
-pub(crate) fn find_mentions(mut mentioned: ResMut<Mentioned>, messages: Res<ClientMessages>) {
-    for channel in [ServerChannel::Updates, ServerChannel::Mutations] {
-        let entities = messages
-            .iter_received(channel)
-            .flat_map(|message| entities_in(message));
-        mentioned.0.extend(entities.map(|(entity, _)| entity));
-    }
-}
-
-pub(crate) fn note_mentions(
-    (mut mentioned, map): (ResMut<Mentioned>, Res<ServerEntityMap>),
-    mut actors: Query<&mut PendingDespawn, (Without<FromLevel>, Allow<Disabled>)>,
+/// Despawns each actor whose time has come. One that a component names leaves a stand-in instead,
+/// unless its last state says that the server has despawned it.
+pub(crate) fn despawn_due(
+    mut commands: Commands,
+    despawns: PendingDespawns,
+    drawn: DrawnTime,
+    names: Res<Names>,
+    from_level: Query<(), (With<FromLevel>, Allow<Disabled>)>,
 ) {
-    for entity in mentioned.0.drain(..) {
-        if let Some(Ok(mut pending)) = map
-            .to_client()
-            .get(&entity)
-            .map(|&actor| actors.get_mut(actor))
+    for item @ (actor, pending, buffer) in &despawns.actors {
+        if !despawns.has_ended(item, &drawn) {
+            continue;
+        }
+        let end = buffer.map(|buffer| buffer.newest().meta.gone);
+        let mut entity = commands.entity(actor);
+        if !names.contains(actor) || from_level.contains(actor) || end == Some(Some(End::Despawned))
         {
-            pending.is_named = true;
+            entity.try_despawn();
+        } else if end == Some(None) && despawns.time.elapsed() < pending.since + MAX_STAY {
+            // A last state may yet come, if the first was lost.
+            entity.queue_silenced(|mut actor: EntityWorldMut| {
+                set_hidden(actor.insert_if_new(ActorAbsent), true)
+            });
+        } else {
+            entity.queue_silenced(vacate);
         }
     }
 }
@@ -199,9 +170,10 @@ pub(crate) fn restart_respawned(
             actor
                 .queue_silenced(remove_stale)
                 .try_remove::<(PendingDespawn, Spawn)>();
-            if let Some(new) =
-                spawn.filter(|spawn| !Arc::ptr_eq(&spawn.state, &pending.spawned_with))
-            {
+            if let Some(new) = spawn.filter(|spawn| {
+                let old = pending.spawned_with.as_ref();
+                old.is_none_or(|old| !Arc::ptr_eq(&spawn.state, old))
+            }) {
                 actor.try_insert(new.clone());
             }
         }

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-use bevy::prelude::*;
+use bevy::{ecs::entity::MapEntities, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
-use super::despawn::PendingDespawns;
+use super::{despawn::PendingDespawns, stand_ins};
 use crate::actor::events::{ActorEvent, Announceable, Stamped};
+use crate::actor::translate::{entities_of, translate_with};
 use crate::core::correction::Correction;
 use crate::presentation::time::{DrawnSystems, DrawnTime};
 
@@ -26,6 +27,27 @@ pub(crate) fn register<E: Announceable>(app: &mut App) {
             OnExit(ClientState::Connected),
             |mut waiting: ResMut<Waiting<E>>| waiting.0.clear(),
         );
+}
+
+pub(crate) fn register_mapping<E: Announceable + MapEntities>(app: &mut App) {
+    app.add_systems(
+        RunFixedMainLoop,
+        map_arrived::<E>
+            .before(DrawnSystems::Events)
+            .ambiguous_with_all()
+            .run_if(in_state(ClientState::Connected)),
+    );
+}
+
+/// Translates the entities in new events, while the client still has them.
+fn map_arrived<E: Announceable + MapEntities>(world: &mut World) {
+    let arrived = Vec::from_iter(world.resource_mut::<Messages<Stamped<E>>>().drain());
+    for mut stamped in arrived {
+        stand_ins::reserve(world, entities_of(&mut stamped.event));
+        let map = world.resource::<ServerEntityMap>().to_client();
+        translate_with(map, |mapper| stamped.event.map_entities(mapper));
+        world.resource_mut::<Waiting<E>>().0.push_back(stamped);
+    }
 }
 
 /// The most events of one type that can wait. Beyond that, the oldest are delivered early.

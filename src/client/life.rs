@@ -16,7 +16,7 @@ use super::{
 };
 use crate::actor::life::{Begins, Ends, Pooled, Unseen};
 use crate::actor::net_actor::{NetActor, NetRole};
-use crate::actor::presence::{ActorAbsent, Lasting};
+use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
 use crate::actor::{apply_attachment::clear_attachment, attachment::Attachment};
 use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, gathered::Gathered, joints::Joints,
@@ -116,16 +116,6 @@ fn release(actor: &mut EntityWorldMut) {
     if actor.contains::<Attachment>() {
         let entity = actor.id();
         actor.world_scope(|world| clear_attachment(world, entity));
-    }
-}
-
-fn set_hidden(actor: &mut EntityWorldMut, hidden: bool) {
-    if let Some(mut smoother) = actor.get_mut::<Smoother>() {
-        smoother.hidden = hidden;
-    }
-    // This gets it drawn again.
-    if let Some(mut transform) = actor.get_mut::<Transform>() {
-        transform.set_changed();
     }
 }
 

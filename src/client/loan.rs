@@ -1,6 +1,7 @@
 //! Samples the actors whose movement this client was lent.
 
 use bevy::prelude::*;
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
 use super::proxy_state::{MovedBy, ProxyState};
 use crate::actor::hierarchy::{Hierarchy, Transforms};
@@ -8,7 +9,7 @@ use crate::actor::origin::WorldOrigin;
 use crate::core::{pose::turn_between, state::RigidBodyState};
 use crate::physics::live::Physics;
 use crate::simulation::{character::motion::CharacterMotion, control::LocallyControlled};
-use crate::wire::loan::{self, LOAN_BYTES};
+use crate::wire::loan::{Claim, LOAN_BYTES};
 
 /// The state to send for this tick.
 #[derive(Component, Debug, Default)]
@@ -33,6 +34,7 @@ pub(crate) fn sample(
     >,
     (physics, hierarchy, transforms): (Option<Physics>, Hierarchy, Transforms),
     (origin, time): (Res<WorldOrigin>, Res<Time<Fixed>>),
+    map: Res<ServerEntityMap>,
 ) {
     for (actor, proxy, motion, current) in &mut actors {
         let body = physics
@@ -50,17 +52,17 @@ pub(crate) fn sample(
         };
         let before = current
             .as_ref()
-            .and_then(|current| loan::read(current.bytes()?, origin.0));
+            .and_then(|current| Claim::read(current.bytes()?, origin.0));
         let mut state = RigidBodyState::still(hierarchy.world_pose(actor, &transforms));
         match (
             body,
             motion,
-            before.filter(|&(_, known)| known == teleports),
+            before.filter(|before| before.teleports == teleports),
         ) {
             (Some(body), ..) => state = body.state(),
             (_, Some(motion), _) => state.linear_velocity = motion.velocity,
             // Less than a step of rounding is no movement.
-            (.., Some((before, _))) => {
+            (.., Some(Claim { state: before, .. })) => {
                 let (way, turn) = (
                     state.position - before.position,
                     turn_between(before.rotation, state.rotation),
@@ -76,11 +78,32 @@ pub(crate) fn sample(
             }
             _ => {}
         }
-        let sampled = LoanState(
-            state
-                .is_valid()
-                .then(|| loan::write(&state, teleports, origin.0)),
-        );
+        // The server's copy of a floor is elsewhere on this tick, so a rider claims its place on it.
+        let base = motion
+            .and_then(|motion| motion.base)
+            .filter(|_| body.is_none());
+        let ride = proxy.ride.as_deref().map(|ride| (ride.frame, ride.state));
+        let floor = ride
+            .filter(|&(frame, _)| body.is_some() || Some(frame) == base)
+            .or_else(|| Some((base?, physics.as_ref()?.body(base?)?.state())));
+        let mut frame = 0;
+        if let Some((floor, moving)) = floor {
+            // A character's velocity is relative to its base.
+            if body.is_none() {
+                state = state
+                    .within(&RigidBodyState::still(moving.pose()))
+                    .out_of(&moving);
+            }
+            if let Some(theirs) = map.to_server().get(&floor) {
+                (state, frame) = (state.within(&moving), theirs.to_bits());
+            }
+        }
+        let claim = Claim {
+            state,
+            frame,
+            teleports,
+        };
+        let sampled = LoanState(state.is_valid().then(|| claim.write(origin.0)));
         match current {
             Some(mut current) => *current = sampled,
             None => drop(commands.entity(actor).insert(sampled)),

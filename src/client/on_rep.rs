@@ -85,7 +85,7 @@ pub(crate) fn route(
             proxy.restart = true;
         }
         if let MovedBy::Path(correction) = proxy.moved_by {
-            if arrived && meta.mode == Mode::Plain {
+            if arrived && matches!(meta.mode, Mode::Plain | Mode::Adrift) {
                 commands.trigger(VelocityReceived {
                     entity: actor,
                     velocity: state.linear_velocity,

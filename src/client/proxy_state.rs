@@ -113,6 +113,11 @@ pub(crate) struct ProxyState {
 }
 
 impl ProxyState {
+    /// Whether this client's own steps move it.
+    pub fn is_simulated(&self) -> bool {
+        matches!(self.moved_by, MovedBy::Body(_) | MovedBy::Character) || self.is_lent
+    }
+
     /// Whether only physics moves it, so that it can be simulated at any time.
     pub fn is_loose(&self, buffer: &SnapshotBuffer, has_rules: bool) -> bool {
         self.moved_by == MovedBy::Body(Correction::Predict)
@@ -194,6 +199,7 @@ pub(crate) fn choose_mover(
         let moved_by = match mode {
             // Nothing simulates a body that is switched off, not even its owner.
             Mode::Plain if is_off => MovedBy::Path(correction.of_body()),
+            Mode::Adrift => MovedBy::Path(correction.of_body()),
             _ => MovedBy::choose(mode, correction, owned, has_body, is_character),
         };
         // A lent actor is predicted up to the present, and then left to this client.

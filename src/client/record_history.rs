@@ -23,10 +23,12 @@ pub(crate) fn record_step(
 ) {
     for &actor in &dirty.moved {
         if let Ok((buffer, mut proxy, mut history, motion)) = actors.get_mut(actor)
-            && (matches!(proxy.moved_by, MovedBy::Body(_) | MovedBy::Character) || proxy.is_lent)
+            && proxy.is_simulated()
             && let Some(body) = physics.body(actor)
         {
-            let motion = motion.filter(|_| proxy.moved_by == MovedBy::Character);
+            let motion = motion.filter(|_| {
+                proxy.moved_by == MovedBy::Character || proxy.is_lent && !body.is_dynamic()
+            });
             let ride = ride_of(&frames, buffer, motion);
             // A resting body joins the time of whatever sets it moving.
             if proxy.behind > 0 && !history.holds(frames.clock.tick() - 1 - proxy.behind) {

@@ -109,8 +109,7 @@ impl Frames<'_, '_> {
 
     /// The reference frame that a state rides on. An attached actor's parent does not count.
     pub fn ridden(&self, meta: &Meta) -> Option<Entity> {
-        self.proxies
-            .get(meta.frame.filter(|_| !meta.mode.is_attached())?)
+        self.proxies.get(meta.ridden()?)
     }
 
     /// Converts a rider's received state to world space, and returns any other state unchanged.

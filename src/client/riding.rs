@@ -17,11 +17,11 @@ pub(crate) fn carry(
     mut smoothers: Query<&mut Smoother>,
 ) {
     for (actor, proxy) in &riders {
-        let (Some(ride), MovedBy::Body(_) | MovedBy::Character) = (&proxy.ride, proxy.moved_by)
-        else {
+        let Some(ride) = proxy.ride.as_ref().filter(|_| proxy.is_simulated()) else {
             continue;
         };
-        let Some(id) = physics.body(actor).map(|body| body.id) else {
+        let Some((id, is_dynamic)) = physics.body(actor).map(|body| (body.id, body.is_dynamic()))
+        else {
             continue;
         };
         physics.turn_with(id, &ride.state, frames.step());
@@ -30,7 +30,7 @@ pub(crate) fn carry(
         {
             let before = physics.scene().body(id).state();
             let mut state = before.within(&ride.state).out_of(&revised);
-            if proxy.moved_by == MovedBy::Character {
+            if proxy.moved_by == MovedBy::Character || proxy.is_lent && !is_dynamic {
                 state.rotation = before.rotation;
                 // A deck that starts at once is revised by metres, which may be through a wall.
                 let scenery = physics.scene().solids(physics.body(actor), None).scenery();

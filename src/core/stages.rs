@@ -16,6 +16,9 @@ pub(crate) enum Stage {
     /// The server reads what clients sent.
     #[cfg(feature = "server")]
     Receive,
+    /// A client's backend has delivered the server's messages, and replicon has yet to read them.
+    #[cfg(feature = "client")]
+    BeforeReceive,
     /// A client reads what the server sent.
     OnRep,
     /// Decides how much of the world's time this frame's fixed steps cover.

@@ -7,7 +7,7 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::body::{Bodies, Body, BodyId, entity_of};
-use super::scene::Scene;
+use super::{hull::Hull, scene::Scene};
 use crate::core::{pose::is_finite_pose, state::RigidBodyState};
 use bevy::ecs::entity::EntityHashSet;
 
@@ -62,6 +62,13 @@ macro_rules! readers {
 
 impl Physics<'_, '_> {
     readers!();
+
+    /// The colliders of these `parts` of an actor that is at `pose`.
+    pub fn hull(&self, actor: Entity, pose: Isometry3d, parts: &[Entity]) -> Hull<'_> {
+        let handles = self.context.1.entity2collider();
+        let handles = parts.iter().filter_map(|part| handles.get(part).copied());
+        Hull::new(self.scene(), self.body(actor), pose, handles)
+    }
 
     /// Whether Rapier has made the entity a body, in any context.
     pub fn knows(&self, entity: Entity) -> bool {

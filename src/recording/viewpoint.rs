@@ -7,7 +7,7 @@ use super::cbor::OwnValue;
 use super::segment::{Id, MAX_STEPS};
 use crate::authority::rewind::view::PlayerView;
 use crate::simulation::control::ControlledBy;
-use crate::wire::{id::ActorId, view::Subject};
+use crate::wire::{id::ActorId, scan::ServersOwn, view::Subject};
 
 /// What one player saw: how many ticks behind the server it drew each actor.
 ///
@@ -20,7 +20,7 @@ pub struct Viewpoint {
     characters: u16,
     players: u16,
     /// The player's own actor, and others whose lag differs from that of their kind.
-    others: Vec<(Id, u16)>,
+    others: ServersOwn<Vec<(Id, u16)>>,
 }
 
 impl OwnValue for Viewpoint {
@@ -35,7 +35,7 @@ impl Viewpoint {
             (false, true) => self.characters,
             (false, false) => self.bodies,
         };
-        let own = self.others.iter().take(64).find(|&&(id, _)| id == actor);
+        let own = self.others.0.iter().take(64).find(|&&(id, _)| id == actor);
         (f32::from(own.map_or(usual, |&(_, lag)| lag)) / 4.0).min(MAX_STEPS as f32)
     }
 }
@@ -72,15 +72,13 @@ impl Viewpoints<'_, '_> {
             .nearer
             .iter()
             .filter_map(|&(id, _)| Some((self.entity_of(id)?.to_bits(), lag(id, false, false))));
+        let own = (actor.to_bits(), quarters(view.own_lag()));
         let unlisted = ActorId(ActorId::LIMIT);
         Viewpoint {
             bodies: lag(unlisted, false, false),
             characters: lag(unlisted, true, false),
             players: lag(unlisted, true, true),
-            others: [(actor.to_bits(), quarters(view.own_lag()))]
-                .into_iter()
-                .chain(nearer)
-                .collect(),
+            others: ServersOwn([own].into_iter().chain(nearer).collect()),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Tracks what one client was sent and has acknowledged, to choose delta baselines and resends.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, num::NonZeroU32, sync::Arc, time::Duration};
 
 use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
@@ -8,6 +8,21 @@ use bevy_replicon::prelude::RepliconTick;
 use crate::core::clock::Tick;
 use crate::wire::snapshot::{Sequence, WINDOW};
 use crate::wire::{ack::Ack, id::ActorId, record::KEPT_STATES, state::Packed};
+
+/// A replicon tick whose `Option` is no larger, since there is one for each actor of each client.
+#[derive(Debug, Clone, Copy)]
+struct SpawnTick(NonZeroU32);
+
+impl SpawnTick {
+    /// Tick 0 counts as the next, which only delays the actor's first baseline.
+    fn new(tick: RepliconTick) -> Self {
+        Self(NonZeroU32::new(tick.get()).unwrap_or(NonZeroU32::MIN))
+    }
+
+    fn get(self) -> RepliconTick {
+        RepliconTick::new(self.0.get())
+    }
+}
 
 /// The delivery state of one actor for one client.
 #[derive(Debug)]
@@ -26,9 +41,7 @@ pub(crate) struct SentActor {
     sends: u16,
     baseline_sends: u16,
     /// The replicon tick of the latest spawn, until the client is known to have it.
-    spawning: Option<RepliconTick>,
-    /// Whether replicon was ever seen to send this client the actor's spawn.
-    spawned: bool,
+    spawning: Option<SpawnTick>,
     in_backlog: bool,
 }
 
@@ -42,8 +55,7 @@ impl SentActor {
             floor: state.tick,
             sends: 0,
             baseline_sends: 0,
-            spawning,
-            spawned: spawning.is_some(),
+            spawning: spawning.map(SpawnTick::new),
             in_backlog: false,
         }
     }
@@ -106,29 +118,19 @@ impl AckTracker {
         self.actors.remove(id.0);
     }
 
-    /// Notes that replicon sent the actor's spawn with `state`, though perhaps only to another
-    /// client.
+    /// Starts sending an actor whose spawn replicon has just sent with `state`.
     pub fn note_spawn(&mut self, id: ActorId, state: &Arc<Packed>, tick: RepliconTick) {
         self.latest_spawn = Some(tick);
-        match self.actors.get_mut(id.0) {
-            // If the actor did respawn on this client, the client will report its baseline as
-            // missing.
-            Some(actor) if actor.spawned => actor.spawning = Some(tick),
-            known => {
-                let is_unsure = known.is_some();
-                self.actors.insert(id.0, SentActor::new(state, Some(tick)));
-                if is_unsure {
-                    self.resend(id);
-                }
-            }
-        }
+        self.actors.insert(id.0, SentActor::new(state, Some(tick)));
     }
 
-    /// Starts sending an actor that is visible to the client, though no spawn was seen to be sent.
-    pub fn add_without_spawn(&mut self, id: ActorId, state: &Arc<Packed>) {
+    /// Starts sending an actor that the client has kept, with no baseline. Replicon may have sent
+    /// its spawn again on the tick `respawned`.
+    pub fn resume(&mut self, id: ActorId, state: &Arc<Packed>, respawned: Option<RepliconTick>) {
+        self.latest_spawn = respawned.or(self.latest_spawn);
         // One that was withheld may have an earlier spawn still on its way.
         let actor = SentActor {
-            spawning: self.latest_spawn,
+            spawning: self.latest_spawn.map(SpawnTick::new),
             ..SentActor::new(state, None)
         };
         self.actors.insert(id.0, actor);
@@ -170,11 +172,11 @@ impl AckTracker {
     }
 
     /// Records that the next snapshot was sent, with these states.
-    pub fn note_sent<'a>(
+    pub fn note_sent(
         &mut self,
         tick: Tick,
         now: Duration,
-        states: impl Iterator<Item = (ActorId, &'a Arc<Packed>)>,
+        states: impl Iterator<Item = (ActorId, Arc<Packed>)>,
     ) {
         let mut records = self.spare.pop().unwrap_or_default();
         for (id, state) in states {
@@ -186,7 +188,7 @@ impl AckTracker {
                 (actor.sent, actor.needs_resend, actor.ticks_waited) = (state.clone(), false, 0);
                 records.push(SentRecord {
                     id,
-                    state: state.clone(),
+                    state,
                     sends: actor.sends,
                 });
             }
@@ -268,9 +270,10 @@ impl AckTracker {
             let Some(actor) = self.actors.get_mut(id.0) else {
                 continue;
             };
-            actor.spawning = actor
-                .spawning
-                .filter(|&tick| self.acked_update.is_none_or(|held| held.is_older(tick)));
+            actor.spawning = actor.spawning.filter(|tick| {
+                self.acked_update
+                    .is_none_or(|held| held.is_older(tick.get()))
+            });
             if arrived && actor.spawning.is_none() {
                 if state.tick.since(actor.floor) > 0 {
                     (actor.floor, actor.baseline_sends, actor.baseline) =

@@ -1,16 +1,19 @@
 //! One authorized client, as the server sees it.
 
-use std::{collections::VecDeque, time::Duration};
+use std::time::Duration;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use super::presence::{Presence, Presences};
+use super::redaction::{Redactor, Secrets};
 use super::{
     ack_tracker::AckTracker, budget::Meter, congestion::Congestion, input_buffer::ClientInputs,
     interest::Interest, send_buffers::SendBuffers,
 };
 use super::{held::HeldMessages, packing::SnapshotSize};
-use crate::actor::protocol::UpstreamBytes;
+use super::{pooled_filters::Skipped, registry::ActorRegistry};
+use crate::actor::{origin::WorldOrigin, protocol::UpstreamBytes};
 use crate::core::correction::Correction;
 use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, problems::ActorProblems};
@@ -26,9 +29,11 @@ const MAX_SILENCE: Duration = Duration::from_secs(4);
 
 /// The server's replication state for one client, on that client's entity.
 #[derive(Component, Debug, Default)]
+#[require(Skipped)]
 pub(crate) struct Connection {
     pub acks: AckTracker,
     pub interest: Interest,
+    pub presences: Presences,
     pub meter: Meter,
     pub congestion: Congestion,
     pub control: ClientInputs,
@@ -37,10 +42,6 @@ pub(crate) struct Connection {
     pub last_snapshot: Option<Duration>,
     /// Whether the last snapshot held any records.
     pub last_had_records: bool,
-    /// The last actor id checked by the incremental search for missed visibility changes.
-    pub sweep: u32,
-    /// Actors that the client had until the game hid them.
-    pub withheld: VecDeque<ActorId>,
     pub held: HeldMessages,
     /// The most bytes in one snapshot.
     pub snapshot_size: SnapshotSize,
@@ -71,6 +72,43 @@ impl Connection {
         };
         connection.control.number = number;
         connection
+    }
+
+    /// Stores an actor's presence, on replicon's tick. Returns whether the client gains by it.
+    pub fn set_presence(&mut self, id: ActorId, presence: Presence) -> bool {
+        if presence != Presence::Whole {
+            self.revoke(id, presence == Presence::Withheld);
+        }
+        let is_gained = self.presences.set(id, presence);
+        match presence {
+            Presence::Withheld if is_gained => self.buffers.withheld.push(id),
+            Presence::Whole if is_gained => self.buffers.withheld.retain(|&other| other != id),
+            _ => {}
+        }
+        is_gained
+    }
+
+    /// Stops sending an actor. If it `stays` on the client, that is told to stop it.
+    pub fn revoke(&mut self, id: ActorId, stays: bool) {
+        if self.presences.revoke(id) {
+            self.acks.forget(id);
+            self.buffers.withheld.extend(stays.then_some(id));
+        }
+    }
+
+    pub fn redactor<'a>(
+        &'a self,
+        registry: &'a ActorRegistry,
+        secrets: &'a Secrets,
+        step: Duration,
+    ) -> Redactor<'a> {
+        Redactor {
+            registry,
+            secrets,
+            presences: &self.presences,
+            control: &self.control,
+            step,
+        }
     }
 
     pub fn acknowledge(&mut self, ack: &Ack, now: Duration) {
@@ -111,11 +149,12 @@ pub(crate) fn add_connection(
     mut commands: Commands,
     mut count: Local<u32>,
     time: Res<Time<Real>>,
+    origin: Res<WorldOrigin>,
 ) {
     *count = count.checked_add(1).unwrap_or(1);
-    commands
-        .entity(add.entity)
-        .try_insert(Connection::new(*count, time.elapsed()));
+    let mut connection = Connection::new(*count, time.elapsed());
+    connection.interest.viewers.push(origin.0);
+    commands.entity(add.entity).try_insert(connection);
 }
 
 /// Reads each client's inputs and acknowledgements.

@@ -1,24 +1,19 @@
 //! Finds the actors that are due to one client, and how urgent each is.
 
-use std::time::Duration;
-
-use bevy::prelude::*;
+use std::{sync::Arc, time::Duration};
 
 use super::priority::{Deviation, overdue_priority, priority};
+use super::redaction::{Redactor, Secrets};
 use super::registry::{ActorRegistry, Entry};
 use super::{connection::Connection, send_buffers::DueRecord, settings::SendSettings};
-use crate::wire::{id::ActorId, snapshot::Header, state::Packed};
-
-/// How many actors each send tick checks for a change of visibility that came with no spawn.
-const SWEEP: u32 = 16;
-
-/// How many withheld actors each send tick checks for being visible again.
-const SWEEP_WITHHELD: usize = 128;
+use super::{input_buffer::ClientInputs, presence::Presences};
+use crate::wire::{snapshot::Header, state::Packed};
 
 /// The data that all connections share during one send tick.
 pub(crate) struct SendTick<'a> {
     pub registry: &'a ActorRegistry,
     pub settings: &'a SendSettings,
+    pub secrets: &'a Secrets,
     /// The snapshot header, with only the fields that are the same for every connection.
     pub header: Header,
     pub now: Duration,
@@ -31,56 +26,34 @@ pub(crate) struct SendTick<'a> {
 }
 
 impl SendTick<'_> {
-    /// Checks a few actors for a change of visibility that came with no spawn.
-    pub fn sweep(&self, connection: &mut Connection, game_shows: impl Fn(Entity) -> bool) {
-        for _ in 0..SWEEP_WITHHELD.min(connection.withheld.len()) {
-            if let Some(id) = connection.withheld.pop_front()
-                && let Some(entry) = self.registry.get(id).filter(|entry| !entry.state.meta.gone)
-                && connection.acks.actor(id).is_none()
-            {
-                match connection.interest.shows(id) && game_shows(entry.entity) {
-                    true => connection.acks.add_without_spawn(id, &entry.state),
-                    false => connection.withheld.push_back(id),
-                }
-            }
-        }
-        for _ in 0..SWEEP.min(self.registry.id_count()) {
-            connection.sweep = (connection.sweep + 1) % self.registry.id_count();
-            let id = ActorId(connection.sweep);
-            let Some(entry) = self.registry.get(id).filter(|entry| !entry.state.meta.gone) else {
-                continue;
-            };
-            match (
-                connection.acks.actor(id).is_some(),
-                connection.interest.shows(id) && game_shows(entry.entity),
-            ) {
-                (true, false) => {
-                    connection.acks.forget(id);
-                    connection.buffers.withheld.push(id);
-                }
-                (false, true) => connection.acks.add_without_spawn(id, &entry.state),
-                _ => {}
-            }
+    pub fn redactor<'a>(
+        &'a self,
+        presences: &'a Presences,
+        control: &'a ClientInputs,
+    ) -> Redactor<'a> {
+        Redactor {
+            registry: self.registry,
+            secrets: self.secrets,
+            presences,
+            control,
+            step: self.header.step,
         }
     }
 
     /// Lists the changed or backlogged actors that need a record, each with its priority.
-    pub fn find_due(
-        &self,
-        connection: &mut Connection,
-        tolerance: f32,
-        game_shows: impl Fn(Entity) -> bool,
-    ) {
+    pub fn find_due(&self, connection: &mut Connection, tolerance: f32) {
         let Connection {
             acks,
             buffers,
             interest,
+            presences,
             control,
             loss,
             meter,
             ..
         } = connection;
         let interval = self.header.step.as_secs_f32() * f32::from(self.header.interval);
+        let redactor = self.redactor(presences, control);
         buffers.candidates.clear();
         acks.take_backlog(&mut buffers.candidates);
         buffers.candidates.retain(|&id| {
@@ -92,33 +65,26 @@ impl SendTick<'_> {
         buffers.repeats.clear();
         let changed = self.registry.changed.iter().map(|changed| changed.id);
         for id in changed.chain(buffers.candidates.iter().copied()) {
+            // The ack tracker holds only the actors that are whole.
             let Some(actor) = acks.actor(id) else {
-                if let Some(entry) = interest.shows(id).then(|| self.registry.get(id)).flatten()
-                    && !entry.state.meta.gone
-                    && game_shows(entry.entity)
-                {
-                    acks.add_without_spawn(id, &entry.state);
-                }
                 continue;
             };
             let Some(entry) = self.registry.get(id) else {
                 continue;
             };
-            let deviation = self.deviation(entry, &actor.sent);
-            let is_stale = actor.sent.tick != entry.state.tick
+            debug_assert!(presences.is_whole(id));
+            let (state, needs_new_tick) = redactor.after(&actor.sent, id, entry, self.header.tick);
+            buffers.to_gather.extend(needs_new_tick.then_some(id));
+            let deviation = self.deviation(entry, &actor.sent, &state);
+            let is_stale = actor.sent.tick != state.tick
                 && (deviation.is_due(tolerance)
-                    || self.is_paused && !(actor.sent.asleep && entry.state.asleep));
+                    || self.is_paused && !(actor.sent.asleep && state.asleep));
             if !actor.needs_resend && !is_stale {
                 actor.ticks_waited = 0;
                 continue;
             }
             let waited = f32::from(actor.ticks_waited) * interval;
             actor.ticks_waited = actor.ticks_waited.saturating_add(1);
-            if !game_shows(entry.entity) {
-                acks.forget(id);
-                buffers.withheld.push(id);
-                continue;
-            }
             if deviation.is_worth_repeating(*loss, self.settings.tolerance) {
                 buffers.repeats.push(id);
             }
@@ -136,13 +102,7 @@ impl SendTick<'_> {
             };
             match entry.group {
                 Some(group) => buffers.groups.push((group, priority)),
-                None => buffers.due.push(DueRecord {
-                    id,
-                    priority,
-                    ticks_waited: 0,
-                    key: id,
-                    bits: 0..0,
-                }),
+                None => buffers.due.push(DueRecord::new(id, priority)),
             }
         }
 
@@ -150,37 +110,35 @@ impl SendTick<'_> {
         most_urgent(&mut buffers.groups);
         for (group, priority) in buffers.groups.drain(..) {
             let members = &self.registry.groups[group as usize];
-            let is_member = |entry: &Entry| entry.group == Some(group) && game_shows(entry.entity);
+            let is_member = |entry: &Entry| entry.group == Some(group);
             buffers.due.extend(members.iter().filter_map(|&id| {
                 let ticks_waited = acks.actor(id)?.ticks_waited;
                 self.registry
                     .get(id)
                     .is_some_and(is_member)
                     .then_some(DueRecord {
-                        id,
-                        priority,
                         ticks_waited,
                         key: members[0],
-                        bits: 0..0,
+                        ..DueRecord::new(id, priority)
                     })
             }));
         }
     }
 
-    fn deviation(&self, entry: &Entry, sent: &Packed) -> Deviation {
+    fn deviation(&self, entry: &Entry, sent: &Packed, state: &Arc<Packed>) -> Deviation {
         let step = self.header.step.as_secs_f32();
         let measure = || {
             Deviation::between(
                 sent,
-                &entry.state,
+                state,
                 entry.reach,
                 entry.has_rules,
                 step,
                 self.settings,
             )
         };
-        match self.registry.change_of(entry) {
-            Some(changed) => *changed.deviations.get(sent.tick, measure),
+        match (self.registry.change_of(entry)).zip(entry.cache_key(Some(sent), state)) {
+            Some((changed, key)) => *changed.deviations.get(key, measure),
             None => measure(),
         }
     }

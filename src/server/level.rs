@@ -4,7 +4,7 @@ use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::connection::Connection;
-use super::interest::Interest;
+use super::{interest::Interest, registry::ActorRegistry};
 use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED};
 use crate::actor::life::Pooled;
 use crate::actor::{net_actor::NetActor, protocol::Notice};
@@ -24,6 +24,7 @@ pub(crate) fn note_despawn(
 pub(crate) fn receive_queries(
     mut queries: MessageReader<FromClient<LevelQuery>>,
     mut connections: Query<&mut Connection>,
+    registry: Res<ActorRegistry>,
     level: Res<Level>,
 ) {
     for FromClient { client_id, message } in queries.read() {
@@ -39,10 +40,13 @@ pub(crate) fn receive_queries(
                 && (interest.offered.get(&actor)).is_some_and(|tick| !tick.is_newer(message.update))
             {
                 interest.offered.remove(&actor);
-                interest.offering.push(actor);
+                interest.resetting.push(actor);
             }
-            if actor.is_some() || level.was_despawned(hash) {
-                interest.asked.insert(hash, false);
+            if (actor.is_some() || level.was_despawned(hash))
+                && interest.asked.insert(hash, false).is_none()
+            {
+                // The game may have given an actor its signature after it was registered.
+                (interest.unoffered).extend(actor.and_then(|&actor| registry.id_of(actor)));
             }
         }
     }

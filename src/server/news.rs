@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::{connection::Connection, due::SendTick, packing::WORTHWHILE};
+use super::{connection::Connection, due::SendTick, packing::WORTHWHILE, redaction::Secrets};
+use crate::actor::gathered::Gathered;
 use crate::actor::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 use crate::core::{
     clock::{ActorClock, Tick},
@@ -71,7 +72,8 @@ impl Connection {
 pub(crate) fn collect_inputs(
     mut news: ResMut<News>,
     mut connections: Query<&mut Connection>,
-    actors: Query<Has<Character>, With<StepHistory>>,
+    actors: Query<(&Gathered, Has<Character>), With<StepHistory>>,
+    secrets: Res<Secrets>,
     (types, settings): (Res<InputTypes>, Res<CharacterSettings>),
     (clock, time): (Res<ActorClock>, Res<Time<Fixed>>),
 ) {
@@ -80,15 +82,19 @@ pub(crate) fn collect_inputs(
         let controller = connection.control.number;
         for buffer in &mut connection.control.actors {
             for (tick, before, now) in buffer.changes.drain(..) {
-                let is_shared =
-                    |&is_character: &bool| !is_character || settings.replicate_acceleration;
-                let Some(is_character) = actors.get(buffer.actor).ok().filter(is_shared) else {
+                let Ok((gathered, is_character)) = actors.get(buffer.actor) else {
                     continue;
                 };
-                // A body's record holds all of its inputs, though no presses.
+                if is_character && !settings.replicate_acceleration {
+                    continue;
+                }
+                // This goes to all who have the actor, so it adds only presses to what all of their
+                // records hold.
                 let select = |values, presses: bool| {
                     let wanted = |own: &InputType| {
-                        (own.is_relayed || !is_character).then_some(own.is_relayed && presses)
+                        let is_shared = own.is_relayed || gathered.extra.get(own.key).is_some();
+                        (is_shared && !secrets.all.contains(own.key))
+                            .then_some(own.is_relayed && presses)
                     };
                     types.select(values, None, wanted)
                 };
@@ -126,12 +132,7 @@ impl News {
     }
 
     /// Sends one client its news, out of whatever its budget has to spare.
-    pub fn send(
-        &self,
-        send_tick: &SendTick,
-        connection: &mut Connection,
-        game_shows: impl Fn(Entity) -> bool,
-    ) {
+    pub fn send(&self, send_tick: &SendTick, connection: &mut Connection) {
         let spare = connection
             .meter
             .for_snapshots()
@@ -143,10 +144,9 @@ impl News {
             return;
         }
         let registry = send_tick.registry;
-        let distance = |connection: &mut Connection, id| {
-            connection.acks.actor(id)?;
-            registry.get(id).filter(|entry| game_shows(entry.entity))?;
-            Some(connection.interest.distance(registry.root_of(id)?.1))
+        let distance = |connection: &Connection, id| {
+            let (_, place) = registry.root_of(id)?;
+            (connection.presences.is_whole(id)).then(|| connection.interest.distance(place))
         };
 
         let wanted = if connection.wants_surprises() {

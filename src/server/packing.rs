@@ -131,11 +131,9 @@ mod tests {
     /// Records of this many bits, each in the group that is named for it.
     fn records(keys: &[u32], bits: usize) -> Vec<DueRecord> {
         let record = |(id, &key)| DueRecord {
-            id: ActorId(id),
-            priority: 1.0,
-            ticks_waited: 0,
             key: ActorId(key),
             bits: 0..bits,
+            ..DueRecord::new(ActorId(id), 1.0)
         };
         (0..).zip(keys).map(record).collect()
     }

@@ -7,11 +7,11 @@ use bevy::{ecs::query::QueryData, math::DVec3, prelude::*};
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
 use super::registry::{ActorRegistry, ID_REUSE_DELAY};
-use super::{
-    connection::Connection, send::SendTimer, spatial_grid::Place, visibility::VisibilityRules,
-};
+use super::spatial_grid::{LEAP, Place};
+use super::{connection::Connection, redaction::Secrets, send::SendTimer};
+use super::{denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped, presence::Presence};
 use super::{news::News, surprise::Foresight};
-use crate::actor::net_actor::{NetActor, Relevancy};
+use crate::actor::net_actor::NetActor;
 use crate::actor::{
     dirty::DirtyActors,
     gathered::Gathered,
@@ -24,7 +24,7 @@ use crate::actor::{
 use crate::actor::{level::Level, presence::Lasting};
 use crate::core::{clock::ActorClock, problems::ActorProblems, state::RigidBodyState};
 use crate::wire::id::ActorId;
-use crate::wire::state::{Meta, Mode, Packed};
+use crate::wire::state::{End, Meta, Mode, Packed};
 
 #[derive(QueryData)]
 pub(crate) struct Actor {
@@ -38,7 +38,14 @@ pub(crate) struct Actor {
 
 impl ActorItem<'_, '_> {
     /// Quantizes the actor's gathered state into the registry, and updates the spatial grid.
-    fn store(&self, registry: &mut ActorRegistry, id: ActorId, origin: DVec3) -> Arc<Packed> {
+    /// Returns the state for its `Spawn`.
+    fn store(
+        &self,
+        registry: &mut ActorRegistry,
+        id: ActorId,
+        origin: DVec3,
+        secrets: &Secrets,
+    ) -> Arc<Packed> {
         let (gathered, movement) = (self.gathered, self.movement);
         let meta = Meta {
             frame: movement.frame.and_then(|frame| registry.id_of(frame)),
@@ -55,25 +62,24 @@ impl ActorItem<'_, '_> {
             frame.exact_location()
                 + (frame.unpack(DVec3::ZERO).rotation * movement.location).as_dvec3()
         };
-        let is_level = self.has_signature && !self.is_predicted;
         let place = Place {
             position: frame.map_or_else(|| state.exact_location(), in_frame),
             reach: gathered.reach,
-            // A client could never respawn a level actor that it had despawned.
-            relevancy: if is_level {
-                Relevancy::Always
-            } else {
-                self.settings.relevancy
-            },
+            relevancy: self.settings.relevancy,
             parent: state.meta.frame.filter(|_| state.meta.mode.is_attached()),
         };
-        registry.grid.set(id, Some(place));
-        if let Some(entry) = registry.get_mut(id) {
-            (entry.state, entry.is_level) = (state.clone(), is_level);
-            (entry.reach, entry.has_rules, entry.weight) =
-                (gathered.reach, gathered.has_rules, self.settings.weight());
-        }
-        state
+        registry.set_place(id, place);
+        registry.riders.grow(id.index() + 1);
+        (registry.riders).set(id.index(), state.meta.ridden().is_some());
+        let public = secrets.all.strip(&state).into_owned();
+        let Some(entry) = registry.get_mut(id) else {
+            return public;
+        };
+        entry.set_state(state, public);
+        entry.is_level = self.has_signature && !self.is_predicted;
+        (entry.reach, entry.has_rules, entry.weight) =
+            (gathered.reach, gathered.has_rules, self.settings.weight());
+        entry.public.clone()
     }
 }
 
@@ -83,9 +89,13 @@ pub(crate) fn register_new(
     mut registry: ResMut<ActorRegistry>,
     new: Query<Actor, (Without<Spawn>, Without<Pooled>)>,
     (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
+    secrets: Res<Secrets>,
 ) {
     // Assign all ids first, since one new actor may be another's reference frame.
-    for actor in new.iter().filter(|actor| actor.gathered.ready) {
+    let mut new = Vec::from_iter(new.iter().filter(|actor| actor.gathered.ready));
+    // The order of the archetypes that actors return from the pool in depends on their secrets.
+    new.sort_by_key(|actor| actor.gathered.has_restarted.then_some(actor.entity));
+    for actor in &new {
         if registry.register(actor.entity, time.elapsed()).is_none() {
             problems.report("too many actors", || {
                 format!(
@@ -99,7 +109,7 @@ pub(crate) fn register_new(
     }
     for actor in &new {
         if let Some(id) = registry.id_of(actor.entity) {
-            let state = actor.store(&mut registry, id, origin.0);
+            let state = actor.store(&mut registry, id, origin.0, &secrets);
             commands
                 .entity(actor.entity)
                 .try_insert(Spawn { id, state });
@@ -113,6 +123,7 @@ pub(crate) fn pack(
     (dirty, timer, origin): (Res<DirtyActors>, Res<SendTimer>, Res<WorldOrigin>),
     mut actors: Query<(Actor, &mut Spawn)>,
     mut postponed: Local<Vec<ActorId>>,
+    secrets: Res<Secrets>,
 ) {
     // Between send ticks only settled actors need marking. The others will be gathered again.
     let gathered = if timer.due {
@@ -129,14 +140,15 @@ pub(crate) fn pack(
     postponed.drain(..).for_each(|id| registry.mark_changed(id));
     for index in 0..registry.changed.len() {
         let id = registry.changed[index].id;
-        if let Some((actor, mut spawn)) = registry.get(id).and_then(|entry| actors.get_mut(entry.entity).ok())
+        if let Some(entry) = registry.get(id)
+            && let Ok((actor, mut spawn)) = actors.get_mut(entry.entity)
             // A delta identifies its baseline by tick, so each tick may have only one state.
-            && (spawn.id == id && actor.movement.tick != spawn.state.tick)
+            && (spawn.id == id && actor.movement.tick != entry.state.tick)
         {
             match actor.movement.frame {
                 // A new reference frame gets its id later in this frame.
                 Some(frame) if registry.id_of(frame).is_none() => postponed.push(id),
-                _ => spawn.state = actor.store(&mut registry, id, origin.0),
+                _ => spawn.state = actor.store(&mut registry, id, origin.0, &secrets),
             }
         }
     }
@@ -147,6 +159,7 @@ pub(crate) fn pack_surprises(
     (mut registry, mut news): (ResMut<ActorRegistry>, ResMut<News>),
     mut actors: Query<(Actor, &mut Spawn)>,
     connections: Query<&Connection>,
+    secrets: Res<Secrets>,
     (dirty, timer, origin, time): (
         Res<DirtyActors>,
         Res<SendTimer>,
@@ -170,20 +183,18 @@ pub(crate) fn pack_surprises(
             false if !movement.replicate_physics => Foresight::None,
             _ => Foresight::Collisions,
         };
-        let is_surprise =
-            entry
-                .trend
-                .is_broken_by(movement.linear_velocity, time.delta_secs(), foresight);
+        let (velocity, step) = (movement.linear_velocity, time.delta_secs());
+        let is_surprise = (entry.trend).is_broken_by(velocity, gathered.teleports, step, foresight);
         // Jointed bodies are only ever sent together.
         if is_surprise
             && !timer.due
             && entry.group.is_none()
-            && movement.tick != spawn.state.tick
+            && movement.tick != entry.state.tick
             && movement
                 .frame
                 .is_none_or(|frame| registry.id_of(frame).is_some())
         {
-            spawn.state = actor.store(&mut registry, spawn.id, origin.0);
+            spawn.state = actor.store(&mut registry, spawn.id, origin.0, &secrets);
             registry.mark_changed(spawn.id);
             news.surprises.push(spawn.id);
         }
@@ -195,18 +206,19 @@ pub(crate) fn pack_surprises(
 pub(crate) fn unregister(
     ends: Ends,
     mut registry: ResMut<ActorRegistry>,
-    mut clients: Query<(&mut Connection, &ClientVisibility)>,
+    mut clients: Query<(&mut Connection, &ClientVisibility, &Skipped)>,
+    denials: Denials,
     actors: Query<(&Transform, &ReplicatedMovement, Has<ChildOf>), Allow<Disabled>>,
-    (clock, origin, mut rules, time): (
-        Res<ActorClock>,
-        Res<WorldOrigin>,
-        ResMut<VisibilityRules>,
-        Res<Time<Real>>,
-    ),
+    clock: Res<ActorClock>,
+    origin: Res<WorldOrigin>,
+    (time, fixed): (Res<Time<Real>>, Res<Time<Fixed>>),
 ) {
     let last = |latest: &Packed| {
         let meta = Meta {
-            gone: true,
+            gone: Some(match ends.trigger().new_archetype {
+                None => End::Despawned,
+                Some(_) => End::Withdrawn,
+            }),
             ..latest.meta.clone()
         };
         let mut pose = latest.unpack(origin.0).pose();
@@ -216,7 +228,15 @@ pub(crate) fn unregister(
             && meta.mode != Mode::Off
             && transform.is_finite()
         {
-            pose = transform.to_isometry();
+            // Where it was teleported to may be out of a client's range.
+            let age = clock.tick().since(latest.tick) as f32 * fixed.timestep().as_secs_f32();
+            let expected = latest.path(origin.0).at(age).pose();
+            let gap = expected.translation.distance(transform.translation.into());
+            pose = if f64::from(gap) > LEAP {
+                expected
+            } else {
+                transform.to_isometry()
+            };
         }
         let state = RigidBodyState::still(pose);
         Packed {
@@ -226,14 +246,12 @@ pub(crate) fn unregister(
     };
     if let Some(id) = registry.unregister(ends.entity, time.elapsed(), last) {
         // Check visibility here, since replicon is about to forget which clients could not see it.
-        for (mut connection, _) in clients
-            .iter_mut()
-            .filter(|(_, visibility)| !rules.shows(visibility, ends.entity))
-        {
-            connection.acks.forget(id);
+        for (mut connection, visibility, skipped) in &mut clients {
+            if denials.of(ends.entity, visibility, skipped).hiding != Hiding::Nothing {
+                connection.revoke(id, true);
+            }
         }
     }
-    rules.unreplicated.remove(&ends.entity);
 }
 
 /// Removes long-despawned actors from the registry and from every connection.
@@ -244,7 +262,7 @@ pub(crate) fn free_expired(
 ) {
     while let Some(id) = registry.next_expired(time.elapsed()) {
         for mut connection in &mut connections {
-            connection.acks.forget(id);
+            connection.set_presence(id, Presence::Hidden);
             connection.interest.forget(id);
         }
     }

@@ -2,12 +2,13 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
-use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy::{ecs::entity::EntityHashMap, math::DVec3, platform::collections::HashMap, prelude::*};
+use fixedbitset::FixedBitSet;
 
 use super::spatial_grid::{Place, SpatialGrid};
 use super::surprise::Trend;
 use super::{encode_cache::EncodeCache, priority::Deviation};
-use crate::core::{clock::Tick, hierarchy::MAX_DEPTH};
+use crate::core::hierarchy::MAX_DEPTH;
 use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
 
 /// An id is reused only after any client still connected has surely seen its actor despawn.
@@ -20,6 +21,11 @@ const LAST_STATE_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Entry {
     pub entity: Entity,
     pub state: Arc<Packed>,
+    /// The state without its secret values, and the same `Arc` if it has none. While an actor rests
+    /// and only those change, this keeps its tick.
+    pub public: Arc<Packed>,
+    /// Whether some client needs the next state under a new tick, even if it is the same.
+    pub needs_new_tick: bool,
     /// How far the actor extends from its origin, in metres.
     pub reach: f32,
     /// Multiplies the actor's send priority.
@@ -38,16 +44,56 @@ impl Entry {
     pub fn has_changed(&self) -> bool {
         self.changed.is_some()
     }
+
+    pub fn is_gone(&self) -> bool {
+        self.state.meta.gone.is_some()
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        !Arc::ptr_eq(&self.state, &self.public)
+    }
+
+    /// Stores a new state, and the same without its secrets.
+    pub fn set_state(&mut self, state: Arc<Packed>, public: Arc<Packed>) {
+        let is_same =
+            || public.asleep && public.meta.ridden().is_none() && public.is_same_as(&self.public);
+        let is_secretive = self.has_secrets() || !Arc::ptr_eq(&state, &public);
+        if !is_secretive || self.needs_new_tick || !is_same() {
+            self.public = public;
+        }
+        (self.state, self.needs_new_tick) = (state, false);
+    }
+
+    /// Names a pair of an earlier state and one of this entry's own, for an [`EncodeCache`]. `None`
+    /// for a state that was made for one client.
+    pub fn cache_key(&self, earlier: Option<&Packed>, state: &Arc<Packed>) -> Option<CacheKey> {
+        let is_full = Arc::ptr_eq(state, &self.state);
+        let address = earlier.map(|earlier| std::ptr::from_ref(earlier).addr());
+        (is_full || Arc::ptr_eq(state, &self.public)).then_some((address, is_full))
+    }
 }
+
+/// The address of a state that clients share, and whether the later state has its secrets. A tick
+/// would not do, since clients may have different redactions of one.
+pub(crate) type CacheKey = (Option<usize>, bool);
 
 /// An actor that was gathered since the last send tick, with the results that connections share.
 #[derive(Debug)]
 pub(crate) struct ChangedActor {
     pub id: ActorId,
-    /// Keyed by the tick of the state that a client was last sent.
-    pub deviations: EncodeCache<Tick, Deviation>,
-    /// Keyed by the tick of a client's baseline.
-    pub records: EncodeCache<Option<Tick>, BitWriter>,
+    /// From the state that a client was last sent.
+    pub deviations: EncodeCache<CacheKey, Deviation>,
+    /// Against a client's baseline.
+    pub records: EncodeCache<CacheKey, BitWriter>,
+}
+
+/// An actor has left the place that its latest state has, other than along its path.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Leap {
+    /// Where it is now, in shared coordinates.
+    pub position: DVec3,
+    /// Whether a state has been stored since it first leapt. Some actors leap on every step.
+    pub has_landed: bool,
 }
 
 #[derive(Resource, Debug, Default)]
@@ -59,6 +105,11 @@ pub(crate) struct ActorRegistry {
     /// Ids that are waiting to be reused.
     freed: VecDeque<(ActorId, Duration)>,
     pub grid: SpatialGrid,
+    pub leaps: HashMap<ActorId, Leap>,
+    /// The actors whose place in the grid has leapt since clients were last reviewed.
+    pub leapt: Vec<ActorId>,
+    /// The actors whose state is relative to a deck.
+    pub riders: FixedBitSet,
     pub changed: Vec<ChangedActor>,
     /// Newly registered actors that relevancy has not processed yet.
     pub new_actors: Vec<ActorId>,
@@ -89,15 +140,33 @@ impl ActorRegistry {
     pub fn living(&self) -> impl Iterator<Item = (ActorId, &Entry)> {
         (0..self.id_count())
             .map(ActorId)
-            .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.state.meta.gone)?)))
+            .filter_map(|id| Some((id, self.get(id).filter(|entry| !entry.is_gone())?)))
+    }
+
+    /// The actor and those that carry it, nearest first.
+    pub fn lineage(&self, id: ActorId) -> impl Iterator<Item = (ActorId, &Place)> {
+        let with_place = move |id| Some((id, self.grid.get(id)?));
+        std::iter::successors(with_place(id), move |(_, place)| with_place(place.parent?))
+            .take(MAX_DEPTH)
+    }
+
+    /// Moves an actor in the grid, and notes a leap or a change of carrier.
+    pub fn set_place(&mut self, id: ActorId, place: Place) {
+        let has_leapt = |old: &Place| {
+            old.parent != place.parent || old.parent.is_none() && old.is_leap_from(place.position)
+        };
+        if self.grid.get(id).is_some_and(has_leapt) {
+            self.leapt.push(id);
+        }
+        if let Some(leap) = self.leaps.get_mut(&id) {
+            (leap.position, leap.has_landed) = (place.position, true);
+        }
+        self.grid.set(id, Some(place));
     }
 
     /// The root of this actor's attachment chain, which is the actor itself if it is unattached.
     pub fn root_of(&self, id: ActorId) -> Option<(ActorId, &Place)> {
-        let with_place = |id| Some((id, self.grid.get(id)?));
-        std::iter::successors(with_place(id), |(_, place)| with_place(place.parent?))
-            .take(MAX_DEPTH)
-            .last()
+        self.lineage(id).last()
     }
 
     /// The actors that a client needs along with this one.
@@ -136,9 +205,12 @@ impl ActorRegistry {
         self.ids.insert(entity, id);
         self.new_actors.push(id);
         self.came_or_went.push(entity);
+        let state = Arc::<Packed>::default();
         self.entries[id.index()] = Some(Entry {
             entity,
-            state: default(),
+            public: state.clone(),
+            state,
+            needs_new_tick: false,
             reach: 0.0,
             weight: 1.0,
             has_rules: false,
@@ -160,9 +232,13 @@ impl ActorRegistry {
     ) -> Option<ActorId> {
         let id = self.ids.remove(&actor)?;
         let entry = self.get_mut(id)?;
-        entry.state = Arc::new(last(&entry.state));
-        entry.group = None;
+        let state = Arc::new(last(&entry.state));
+        if !entry.has_secrets() {
+            entry.public = state.clone();
+        }
+        (entry.state, entry.group) = (state, None);
         self.grid.set(id, None);
+        self.leaps.remove(&id);
         self.mark_changed(id);
         self.despawned.push_back((id, now));
         self.came_or_went.push(actor);

@@ -5,15 +5,16 @@
 use std::time::Duration;
 
 use bevy::prelude::*;
-use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
+use bevy_replicon::prelude::*;
 
 use super::news::News;
 use super::pace::SteadyClock;
 use super::{
-    connection::Connection, due::SendTick, registry::ActorRegistry, settings::SendSettings,
-    visibility::VisibilityRules,
+    connection::Connection, due::SendTick, redaction::Secrets, registry::ActorRegistry,
+    settings::SendSettings,
 };
 use crate::actor::protocol::{Channels, Notice};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered};
 use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, costs::Costs};
 use crate::wire::snapshot::Header;
@@ -61,8 +62,8 @@ pub(crate) fn send_snapshots(
     (time, steady): (Res<WorldTime>, Res<SteadyClock>),
     mut messages: ResMut<ServerMessages>,
     (mut costs, mut notices): (Option<ResMut<Costs>>, MessageWriter<ToClients<Notice>>),
-    mut clients: Query<(Entity, &mut Connection, &ClientVisibility), With<AuthorizedClient>>,
-    (settings, rules, channels): (Res<SendSettings>, Res<VisibilityRules>, Res<Channels>),
+    mut clients: Query<(Entity, &mut Connection), With<AuthorizedClient>>,
+    (settings, secrets, channels): (Res<SendSettings>, Res<Secrets>, Res<Channels>),
     (clock, fixed, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
 ) {
     let overstep = if time.is_paused() {
@@ -73,6 +74,7 @@ pub(crate) fn send_snapshots(
     let send_tick = SendTick {
         registry: &registry,
         settings: &settings,
+        secrets: &secrets,
         header: Header {
             tick: clock.tick(),
             step: Duration::from_micros(fixed.timestep().as_micros() as u64),
@@ -88,17 +90,14 @@ pub(crate) fn send_snapshots(
         is_paused: time.is_paused(),
         is_urgent: steady.is_news(real.elapsed()),
     };
-    clients
-        .par_iter_mut()
-        .for_each(|(_, mut connection, visibility)| {
-            let game_shows = |actor| rules.shows(visibility, actor);
-            match timer.due {
-                true => send_tick.run(&mut connection, game_shows),
-                false => connection.buffers.due.clear(),
-            }
-            news.send(&send_tick, &mut connection, game_shows);
-        });
-    for (client, mut connection, _) in &mut clients {
+    clients.par_iter_mut().for_each(|(_, mut connection)| {
+        match timer.due {
+            true => send_tick.run(&mut connection),
+            false => connection.buffers.due.clear(),
+        }
+        news.send(&send_tick, &mut connection);
+    });
+    for (client, mut connection) in &mut clients {
         if let Some(costs) = &mut costs {
             let records = connection
                 .buffers
@@ -107,8 +106,8 @@ pub(crate) fn send_snapshots(
             records.for_each(|(actor, bits)| costs.add_record(actor, bits));
         }
         let connection = &mut *connection;
-        for id in connection.buffers.withheld.drain(..) {
-            connection.withheld.push_back(id);
+        // Whether this runs between send ticks depends on actors that the client may not know of.
+        for id in connection.buffers.withheld.extract_if(.., |_| timer.due) {
             notices.write(Notice::Withheld(id.0, clock.tick()).to(client));
         }
         for snapshot in connection.buffers.outgoing.drain(..) {
@@ -116,8 +115,28 @@ pub(crate) fn send_snapshots(
         }
     }
     news.end_step(timer.due.then(|| clock.tick()));
+    registry.leapt.clear();
     if timer.due {
         registry.end_send_tick();
         timer.sent_at = real.elapsed();
+    }
+}
+
+/// Has the actors gathered again whose state some client needs under a new tick.
+pub(crate) fn request_ticks(
+    mut connections: Query<&mut Connection>,
+    mut actors: Query<&mut Gathered>,
+    mut registry: ResMut<ActorRegistry>,
+    mut dirty: ResMut<DirtyActors>,
+) {
+    for mut connection in &mut connections {
+        for id in connection.buffers.to_gather.drain(..) {
+            if let Some(entry) = registry.get_mut(id)
+                && let Ok(mut gathered) = actors.get_mut(entry.entity)
+            {
+                (entry.needs_new_tick, gathered.extra_changed) = (true, true);
+                dirty.add(entry.entity, &mut gathered);
+            }
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! The records that are due to one client, and the buffers in which they are written.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use bevy::prelude::*;
 
-use crate::wire::{bits::BitWriter, id::ActorId};
+use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
 
 /// An actor that needs sending to one client on this send tick.
 #[derive(Debug)]
@@ -18,9 +18,22 @@ pub(crate) struct DueRecord {
     pub key: ActorId,
     /// The range of the encoded record in [`SendBuffers::pool`].
     pub bits: Range<usize>,
+    /// What the record holds, from when it is encoded until it is sent.
+    pub state: Option<Arc<Packed>>,
 }
 
 impl DueRecord {
+    pub fn new(id: ActorId, priority: f32) -> Self {
+        Self {
+            id,
+            priority,
+            ticks_waited: 0,
+            key: id,
+            bits: 0..0,
+            state: None,
+        }
+    }
+
     /// Whether it has the precedence of the client's own actors.
     pub fn goes_first(&self) -> bool {
         self.priority.is_infinite()
@@ -43,6 +56,8 @@ pub(crate) struct SendBuffers {
     pub out: BitWriter,
     /// The actors that the game has just hidden from the client.
     pub withheld: Vec<ActorId>,
+    /// The actors of which the client needs a state with a new tick.
+    pub to_gather: Vec<ActorId>,
     /// The finished snapshots.
     pub outgoing: Vec<Vec<u8>>,
 }

@@ -50,14 +50,29 @@ pub struct RelevancySettings {
     pub range: f32,
     /// An actor that a client has stays relevant until it is this share beyond the range. Up to 1.
     pub hysteresis: f32,
+    /// Makes every actor relevant, whatever its distance or its own range. Filters still apply.
+    #[reflect(default)]
+    pub everything: bool,
+}
+
+impl RelevancySettings {
+    /// Shows a client every actor. Insert it as the resource, or in an
+    /// [`ActorOverride`](crate::ActorOverride) on one client's entity.
+    pub const EVERYTHING: Self = Self {
+        everything: true,
+        ..Self::DEFAULT
+    };
+
+    const DEFAULT: Self = Self {
+        range: 150.0,
+        hysteresis: 0.1,
+        everything: false,
+    };
 }
 
 impl Default for RelevancySettings {
     fn default() -> Self {
-        Self {
-            range: 150.0,
-            hysteresis: 0.1,
-        }
+        Self::DEFAULT
     }
 }
 

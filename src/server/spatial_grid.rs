@@ -10,6 +10,8 @@ const CELL: f64 = 32.0;
 /// An actor with a larger radius, or a longer range of its own, is checked for every viewer.
 const MAX_REACH: f32 = 16.0;
 const MAX_OWN_RANGE: f32 = 64.0;
+/// A move of more metres than this is reviewed at once, and not with the next regular review.
+pub(crate) const LEAP: f64 = 5.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Bucket {
@@ -33,6 +35,10 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    pub fn is_leap_from(&self, position: DVec3) -> bool {
+        self.position.distance_squared(position) > LEAP * LEAP
+    }
+
     fn bucket(&self) -> Bucket {
         let in_cell = self.reach <= MAX_REACH
             && match self.relevancy {

@@ -12,6 +12,7 @@ const TURN: f32 = 12.0;
 pub(crate) struct Trend {
     velocity: Vec3,
     acceleration: Vec3,
+    teleports: u8,
 }
 
 /// What a client can work out about an actor by itself.
@@ -26,14 +27,31 @@ pub(crate) enum Foresight {
 }
 
 impl Trend {
-    /// Takes the velocity after a step of `step` seconds, and returns whether it is a surprise.
-    pub fn is_broken_by(&mut self, velocity: Vec3, step: f32, foresight: Foresight) -> bool {
+    /// Takes the velocity and the count of teleports after a step of `step` seconds, and returns
+    /// whether they are a surprise.
+    pub fn is_broken_by(
+        &mut self,
+        velocity: Vec3,
+        teleports: u8,
+        step: f32,
+        foresight: Foresight,
+    ) -> bool {
+        // How it moved before a teleport may be a secret, so that must decide nothing.
+        if teleports != self.teleports {
+            *self = Self {
+                velocity,
+                teleports,
+                ..default()
+            };
+            return true;
+        }
         let change = velocity - self.velocity;
         let before = std::mem::replace(
             self,
             Self {
                 velocity,
                 acceleration: change / step,
+                teleports,
             },
         );
         // Hitting something slows a body down.

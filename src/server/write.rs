@@ -1,8 +1,6 @@
 //! Encodes one client's due records, and writes them into snapshots.
 
-use std::{borrow::Cow, cmp::Reverse, time::Duration};
-
-use bevy::prelude::*;
+use std::{borrow::Cow, cmp::Reverse, sync::Arc, time::Duration};
 
 use super::packing::{
     OVERHEAD, WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty,
@@ -19,9 +17,8 @@ use crate::wire::{record, snapshot};
 const CLOCK_SYNC: Duration = Duration::from_millis(750);
 
 impl SendTick<'_> {
-    /// Does all of one client's send tick. `game_shows` tells whether replicon's visibility lets the
-    /// client have an actor.
-    pub fn run(&self, connection: &mut Connection, game_shows: impl Fn(Entity) -> bool) {
+    /// Does all of one client's send tick.
+    pub fn run(&self, connection: &mut Connection) {
         let step = self.header.step;
         let timeout = connection.round_trip.unwrap_or(HEARTBEAT)
             + connection.jitter * 4
@@ -32,8 +29,7 @@ impl SendTick<'_> {
         connection.congestion.count(0, lost);
 
         let tolerance = self.tolerance(connection);
-        self.sweep(connection, &game_shows);
-        self.find_due(connection, tolerance, &game_shows);
+        self.find_due(connection, tolerance);
         let silence = connection
             .last_snapshot
             .map_or(Duration::MAX, |last| self.now + step / 2 - last);
@@ -86,13 +82,7 @@ impl SendTick<'_> {
         connection: &mut Connection,
         actors: impl Iterator<Item = (ActorId, f32)>,
     ) {
-        let due = actors.map(|(id, distance)| DueRecord {
-            id,
-            priority: -distance,
-            ticks_waited: 0,
-            key: id,
-            bits: 0..0,
-        });
+        let due = actors.map(|(id, distance)| DueRecord::new(id, -distance));
         connection.buffers.due.clear();
         connection.buffers.due.extend(due);
         self.encode(connection, Duration::ZERO);
@@ -109,9 +99,11 @@ impl SendTick<'_> {
             buffers,
             meter,
             control,
+            presences,
             snapshot_size,
             ..
         } = connection;
+        let redactor = self.redactor(presences, control);
         let SendBuffers { due, pool, .. } = buffers;
         let own = due.iter().filter(|due| due.goes_first()).count();
         let bytes = allowance(meter, !control.actors.is_empty(), own);
@@ -126,8 +118,10 @@ impl SendTick<'_> {
         let overflow = due.iter_mut().position(|due| {
             let start = pool.len();
             if let (Some(entry), Some(actor)) = (self.registry.get(due.id), acks.actor(due.id)) {
-                let record = self.record(entry, actor.baseline());
+                let (state, _) = redactor.after(&actor.sent, due.id, entry, self.header.tick);
+                let record = self.record(entry, &state, actor.baseline());
                 pool.copy(&record, 0..record.len());
+                due.state = Some(state.into_owned());
             }
             due.bits = start..pool.len();
             let left = room.checked_sub(due.bits.len() + snapshot::id_len(None, due.id));
@@ -142,14 +136,20 @@ impl SendTick<'_> {
     }
 
     /// Encodes an actor's record against `baseline`, through the encode cache if the actor changed.
-    fn record(&self, entry: &Entry, baseline: Option<&Packed>) -> Cow<'_, BitWriter> {
+    fn record(
+        &self,
+        entry: &Entry,
+        state: &Arc<Packed>,
+        baseline: Option<&Packed>,
+    ) -> Cow<'_, BitWriter> {
         let write = || {
             let (mut out, header) = (BitWriter::default(), &self.header);
-            record::write(&mut out, &entry.state, baseline, header.tick, header.step);
+            record::write(&mut out, state, baseline, header.tick, header.step);
             out
         };
-        match self.registry.change_of(entry).filter(|_| self.is_regular) {
-            Some(changed) => changed.records.get(baseline.map(|state| state.tick), write),
+        let changed = self.registry.change_of(entry).filter(|_| self.is_regular);
+        match changed.zip(entry.cache_key(baseline, state)) {
+            Some((changed, key)) => changed.records.get(key, write),
             None => Cow::Owned(write()),
         }
     }
@@ -201,8 +201,8 @@ impl SendTick<'_> {
                 header.tick,
                 self.now,
                 these
-                    .iter()
-                    .filter_map(|due| Some((due.id, &self.registry.get(due.id)?.state))),
+                    .iter_mut()
+                    .filter_map(|due| Some((due.id, due.state.take()?))),
             );
             rest = later;
             if rest.is_empty() {

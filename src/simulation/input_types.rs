@@ -12,6 +12,8 @@ pub(crate) struct InputType {
     pub key: u8,
     /// Whether other clients are given it, presses included.
     pub is_relayed: bool,
+    /// The keys of the rules whose input it is.
+    pub readers: Vec<u8>,
     /// Whether a change from one value to the other should not wait for the next message.
     pub is_abrupt: fn(&[u8], &[u8]) -> bool,
     /// Validates a value, keeps or clears its presses, and translates its entities.
@@ -26,6 +28,7 @@ impl InputTypes {
         self.0.push(InputType {
             key,
             is_relayed: false,
+            readers: Vec::new(),
             is_abrupt: |_, _| true,
             rewrite: |bytes, with_presses, map| {
                 let input = checked(codec::decode::<I>(bytes)?)?;
@@ -46,11 +49,8 @@ impl InputTypes {
         self.0.iter_mut().find(|own| own.key == key)
     }
 
-    pub fn relayed_keys(&self) -> impl Iterator<Item = u8> {
-        self.0
-            .iter()
-            .filter(|own| own.is_relayed)
-            .map(|own| own.key)
+    pub fn iter(&self) -> impl Iterator<Item = &InputType> {
+        self.0.iter()
     }
 
     /// Whether any input differs, and if so whether abruptly.

@@ -10,15 +10,18 @@ use crate::core::state::RigidBodyState;
 ///
 /// Insert it on the server. That client's own simulation, or whatever it writes to the `Transform`,
 /// then moves the actor, with no corrections. Replace `ControlledBy` to hand it on, and remove either
-/// to take it back. The client can put the actor anywhere that these limits allow, walls or not.
+/// to take it back. The server's actor follows the client's as fast as these limits allow.
 #[derive(Component, Debug, Clone, Copy)]
 #[require(Sampled)]
 #[non_exhaustive]
 pub struct ClientAuthority {
-    /// The highest speed that the client may give it, in metres a second. Up to 400.
+    /// The highest speed that the client may give any point of it, in metres a second. Up to 400.
+    /// Speed that it has from gravity or from its floor does not count.
     pub max_speed: f32,
     /// The furthest that one state may be from where the server has the actor, in metres.
     pub max_distance: f32,
+    /// Whether its solid colliders may pass through fixed ones.
+    pub crosses_scenery: bool,
     /// The game's own test of each state, which is in the world.
     pub check: fn(&World, Entity, &RigidBodyState) -> bool,
 }
@@ -28,6 +31,7 @@ impl Default for ClientAuthority {
         Self {
             max_speed: 50.0,
             max_distance: 8.0,
+            crosses_scenery: false,
             check: |_, _, _| true,
         }
     }

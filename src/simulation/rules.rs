@@ -4,6 +4,7 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::input_types::InputTypes;
 use super::{context::MoveContext, history::StepHistory, input::ActorInput, sampling};
 use crate::actor::extra_values::{self, KeyOf, Merge};
 use crate::actor::translate::translated;
@@ -185,6 +186,11 @@ pub(crate) fn register_rules<R: MovementRules>(app: &mut App) {
         .world()
         .get_resource::<KeyOf<R::Input>>()
         .map(|key| key.0);
+    if let Some(mut types) = app.world_mut().get_resource_mut::<InputTypes>()
+        && let Some(input) = input_key.and_then(|input| types.get_mut(input))
+    {
+        input.readers.push(key);
+    }
     app.insert_resource(Merge(R::merge))
         .world_mut()
         .get_resource_or_init::<RulesRegistry>()

@@ -71,8 +71,8 @@ pub(crate) fn relay<I: ActorInput>(app: &mut App, is_abrupt: fn(&[u8], &[u8]) ->
     }
 }
 
-/// Puts an actor's latest input in its record, for other clients to predict from: all of a body's,
-/// and the relayed types of a player's character.
+/// Puts an actor's latest input in its record, for other clients to predict from: the relayed types,
+/// and for a body also those that its rules read.
 pub(crate) fn share_inputs(
     mut dirty: ResMut<DirtyActors>,
     mut actors: Query<
@@ -88,18 +88,16 @@ pub(crate) fn share_inputs(
     (types, settings): (Res<InputTypes>, Res<CharacterSettings>),
 ) {
     for (actor, sampled, mut gathered, is_character, is_player) in &mut actors {
-        if is_character {
-            for key in types.relayed_keys() {
-                let shared = sampled
-                    .held
-                    .get(key)
-                    .filter(|_| is_player && settings.replicate_acceleration);
-                dirty.set_value(actor, &mut gathered, key, shared);
-            }
-        } else {
-            for (key, bytes) in sampled.held.iter() {
-                dirty.set_value(actor, &mut gathered, key, Some(bytes));
-            }
+        for input in types.iter() {
+            let (key, is_relayed) = (input.key, input.is_relayed);
+            let is_shared = if is_character {
+                is_relayed && is_player && settings.replicate_acceleration
+            } else {
+                is_relayed
+                    || (input.readers.iter()).any(|&rules| gathered.extra.get(rules).is_some())
+            };
+            let shared = sampled.held.get(key).filter(|_| is_shared);
+            dirty.set_value(actor, &mut gathered, key, shared);
         }
     }
 }

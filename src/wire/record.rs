@@ -9,7 +9,7 @@ use bevy::math::{DVec3, IVec3, Vec3};
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::extra_values::{ExtraValues, ValueChanges};
 use super::rounding::{Centre, Grid, SmallestThree, StepSize, Xyzw};
-use super::state::{HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
+use super::state::{End, HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
 use super::{id::ActorId, rounding};
 use crate::core::{clock::Tick, precision::Precision};
 
@@ -229,7 +229,9 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
     out.number(meta.mode as u32, 0);
     out.number(meta.teleports.wrapping_sub(old.teleports).into(), 0);
     out.number(meta.controller, 0);
-    out.flag(meta.gone);
+    if out.flag(meta.gone.is_some()) {
+        out.flag(meta.gone == Some(End::Withdrawn));
+    }
     out.flag(meta.frame.is_some());
     meta.frame.inspect(|frame| frame.write(out));
     if out.flag(meta.socket != old.socket) {
@@ -261,7 +263,7 @@ struct MetaChanges {
     mode: Mode,
     teleports: u8,
     controller: u32,
-    gone: bool,
+    gone: Option<End>,
     frame: Option<ActorId>,
     socket: Option<Option<Arc<str>>>,
     scale: Option<Vec3>,
@@ -280,7 +282,8 @@ impl MetaChanges {
             mode: *Mode::ALL.get(input.number(0)? as usize).ok_or(Malformed)?,
             teleports: input.number_to(0, u8::MAX.into())? as u8,
             controller: input.number(0)?,
-            gone: input.flag()?,
+            gone: input
+                .option(|input| Ok([End::Despawned, End::Withdrawn][usize::from(input.flag()?)]))?,
             frame: input.option(ActorId::read)?,
             socket: input.option(|input| {
                 let name = String::from_utf8(input.blob(MAX_SOCKET)?).map_err(|_| Malformed)?;

@@ -2,7 +2,7 @@
 
 use std::fmt::Error;
 
-use serde::{Serialize, Serializer, ser};
+use serde::{Deserialize, Serialize, Serializer, ser};
 
 /// Whether the value is free of NaN and infinity.
 pub(crate) fn is_finite(value: &impl Serialize) -> bool {
@@ -14,18 +14,26 @@ pub(crate) fn is_complete(value: &impl Serialize) -> bool {
     value.serialize(Scan::Fields).is_ok()
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Scan {
-    Numbers,
-    Fields,
+/// Holds entities that are meant to stay the server's.
+#[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
+pub(crate) struct ServersOwn<T>(pub T);
+
+/// Whether the value holds a `u64` that passes the test, outside any [`ServersOwn`].
+pub(crate) fn any_long(value: &impl Serialize, test: &dyn Fn(u64) -> bool) -> bool {
+    value.serialize(Scan::Longs(test)).is_err()
 }
 
-impl Scan {
-    /// Fails if this is the scan that looks for such a fault.
-    #[inline]
-    fn fault_in(self, scan: Self) -> Result<(), Error> {
-        if self == scan { Err(Error) } else { Ok(()) }
-    }
+/// What a scan fails on.
+#[derive(Clone, Copy)]
+enum Scan<'a> {
+    Numbers,
+    Fields,
+    Longs(&'a dyn Fn(u64) -> bool),
+}
+
+#[inline]
+fn fail_if(is_found: bool) -> Result<(), Error> {
+    if is_found { Err(Error) } else { Ok(()) }
 }
 
 macro_rules! accept {
@@ -48,13 +56,13 @@ macro_rules! look_into {
 
 macro_rules! look_into_each {
     ($($compound:ident: $($method:ident($($kind:ty),*))+ $(, $skip:ident)?;)+) => {
-        $(impl ser::$compound for Scan {
+        $(impl ser::$compound for Scan<'_> {
             type Ok = ();
             type Error = Error;
 
             $(fn $method<T: Serialize + ?Sized>(&mut self, $(_: $kind,)* value: &T) -> Result<(), Error> { value.serialize(*self) })+
 
-            $(#[inline] fn $skip(&mut self, _: Name) -> Result<(), Error> { self.fault_in(Scan::Fields) })?
+            $(#[inline] fn $skip(&mut self, _: Name) -> Result<(), Error> { fail_if(matches!(self, Scan::Fields)) })?
 
             fn end(self) -> Result<(), Error> { Ok(()) }
         })+
@@ -63,7 +71,7 @@ macro_rules! look_into_each {
 
 type Name = &'static str;
 
-impl Serializer for Scan {
+impl Serializer for Scan<'_> {
     type Ok = ();
     type Error = Error;
     type SerializeSeq = Self;
@@ -81,17 +89,29 @@ impl Serializer for Scan {
 
     #[inline]
     fn serialize_f64(self, value: f64) -> Result<(), Error> {
-        if value.is_finite() {
-            Ok(())
-        } else {
-            self.fault_in(Self::Numbers)
+        fail_if(matches!(self, Self::Numbers) && !value.is_finite())
+    }
+
+    #[inline]
+    fn serialize_u64(self, value: u64) -> Result<(), Error> {
+        fail_if(matches!(self, Self::Longs(test) if test(value)))
+    }
+
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: Name,
+        value: &T,
+    ) -> Result<(), Error> {
+        match (self, name) {
+            (Self::Longs(_), "ServersOwn") => Ok(()),
+            _ => value.serialize(self),
         }
     }
 
     accept! {
         serialize_bool(bool) serialize_char(char) serialize_str(&str) serialize_bytes(&[u8])
         serialize_i8(i8) serialize_i16(i16) serialize_i32(i32) serialize_i64(i64) serialize_i128(i128)
-        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
+        serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u128(u128)
         serialize_none() serialize_unit() serialize_unit_struct(Name) serialize_unit_variant(Name, u32, Name)
     }
     open! {
@@ -99,7 +119,7 @@ impl Serializer for Scan {
         serialize_tuple_struct(Name, usize) serialize_tuple_variant(Name, u32, Name, usize)
         serialize_struct(Name, usize) serialize_struct_variant(Name, u32, Name, usize)
     }
-    look_into! { serialize_some() serialize_newtype_struct(Name) serialize_newtype_variant(Name, u32, Name) }
+    look_into! { serialize_some() serialize_newtype_variant(Name, u32, Name) }
 }
 
 look_into_each! {

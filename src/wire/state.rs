@@ -44,20 +44,31 @@ pub(crate) enum Mode {
     Welded,
     /// Its movement is not replicated.
     Off,
+    /// A deck that is hidden from the client, which can thus only follow its path.
+    Adrift,
 }
 
 impl Mode {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Physics,
         Self::Plain,
         Self::Attached,
         Self::Welded,
         Self::Off,
+        Self::Adrift,
     ];
 
     pub fn is_attached(self) -> bool {
         matches!(self, Self::Attached | Self::Welded)
     }
+}
+
+/// Why an actor has no more states.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum End {
+    Despawned,
+    /// Its entity remains on the server: pooled, or without `NetActor`.
+    Withdrawn,
 }
 
 /// The parts of a state that seldom change, but must change on the same tick as the pose.
@@ -69,8 +80,8 @@ pub(crate) struct Meta {
     pub teleports: u8,
     /// The number of the client that controls it, or zero.
     pub controller: u32,
-    /// Set on the last state of an actor that was despawned.
-    pub gone: bool,
+    /// Set on an actor's last state.
+    pub gone: Option<End>,
     /// The reference frame: the actor that the pose is relative to.
     pub frame: Option<ActorId>,
     pub socket: Option<Arc<str>>,
@@ -96,7 +107,7 @@ impl Default for Meta {
             mode: Mode::default(),
             teleports: 0,
             controller: 0,
-            gone: false,
+            gone: None,
             frame: None,
             socket: None,
             scale: Vec3::ONE,
@@ -150,6 +161,16 @@ impl Packed {
         }
     }
 
+    /// Whether two states differ in their ticks at most.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let tick = self.tick;
+        *self
+            == Self {
+                tick,
+                ..other.clone()
+            }
+    }
+
     pub fn exact_location(&self) -> DVec3 {
         self.meta.grid.location.unpack(self.location)
     }
@@ -183,6 +204,11 @@ impl Packed {
 }
 
 impl Meta {
+    /// The reference frame that the actor rides. An attached actor's parent does not count.
+    pub fn ridden(&self) -> Option<ActorId> {
+        self.frame.filter(|_| !self.mode.is_attached())
+    }
+
     /// Whether poses with these two metas are relative to the same reference frame and socket.
     pub fn same_space(&self, other: &Self) -> bool {
         (self.frame, &self.socket, self.mode.is_attached())

@@ -29,8 +29,8 @@ fn vector() -> impl Strategy<Value = IVec3> {
 
 prop_compose! {
     fn meta()(
-        steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..5usize,
-        teleports: u8, controller: u32, gone: bool, mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
+        steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..Mode::ALL.len(),
+        teleports: u8, controller: u32, gone in prop::option::of(prop::sample::select(&[super::state::End::Despawned, super::state::End::Withdrawn][..])), mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
         gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool,
     ) -> Meta {
         let [location, linear, angular] = steps.map(StepSize);

@@ -51,18 +51,6 @@ impl Game {
     fn assert_drawn_alike(&self, peer: Peer, actor: Entity) {
         assert_same_pose(self.mesh(peer, actor), self.mesh(SERVER, actor));
     }
-
-    /// Asserts that `peer` has logged just one message for each of these phrases.
-    #[track_caller]
-    fn assert_messages(&self, peer: Peer, phrases: &[&str]) {
-        let problems = self.world(peer).resource::<ActorProblems>();
-        let messages: Vec<_> = problems.iter().collect();
-        assert!(
-            messages.len() == phrases.len()
-                && messages.iter().zip(phrases).all(|(m, p)| m.contains(p)),
-            "{peer:?} should have said {phrases:?}, but said {messages:#?}"
-        );
-    }
 }
 
 /// Asserts that the trail goes somewhere, and never by more than `metres` in a frame.

@@ -21,6 +21,7 @@ mod reaching;
 mod recording;
 mod replays;
 mod scale;
+mod secrets;
 mod setup;
 mod shooting;
 mod support;

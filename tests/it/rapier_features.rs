@@ -325,6 +325,7 @@ fn a_fast_spin_is_drawn_evenly(correction: Correction) {
 fn a_fast_body_is_drawn_evenly(correction: Correction) {
     for speed in [100.0, 250.0] {
         let (mut game, velocity) = (game_on(Link::TYPICAL, correction), Vec3::X * speed);
+        game.server().insert_resource(RelevancySettings::EVERYTHING);
         let body = game.spawn_with(Prop::Balloon, Vec3::Y * 30.0, Velocity::linear(velocity));
         game.run(2.0);
         game.take_trail(CLIENT, body);

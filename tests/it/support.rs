@@ -7,7 +7,7 @@ mod game;
 mod props;
 mod walkers;
 
-use std::time::Duration;
+use std::{sync::Mutex, thread, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon_actors::testing::Peer;
@@ -44,6 +44,60 @@ macro_rules! under_each_correction {
     };
 }
 pub(crate) use under_each_correction;
+
+/// Declares a visibility filter that denies the clients that lack the same component.
+macro_rules! filter {
+    ($name:ident, $scope:ty, $lifetime:ident) => {
+        #[derive(Component)]
+        #[component(immutable)]
+        struct $name;
+
+        impl VisibilityFilter for $name {
+            type ClientComponent = Self;
+            type Scope = $scope;
+            const LIFETIME: ScopeLifetime = ScopeLifetime::$lifetime;
+
+            fn is_visible(&self, _: Entity, own: Option<&Self>) -> bool {
+                own.is_some()
+            }
+        }
+    };
+}
+pub(crate) use filter;
+
+/// Plays every seed, on as many threads as there are cores, and returns the results in order.
+pub fn each_seed<T: Send>(
+    seeds: impl IntoIterator<Item = u64>,
+    play: impl Fn(u64) -> T + Sync,
+) -> Vec<T> {
+    let seeds = Mutex::new(Vec::from_iter(seeds).into_iter().enumerate());
+    let work = || {
+        let next = || seeds.lock().unwrap().next();
+        let play = |(index, seed)| {
+            println!("seed {seed}");
+            (index, play(seed))
+        };
+        Vec::from_iter(std::iter::from_fn(next).map(play))
+    };
+    let mut results: Vec<(usize, T)> = thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+        let results = workers.into_iter().map(|worker| worker.join().unwrap());
+        results.flatten().collect()
+    });
+    results.sort_by_key(|&(index, _)| index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The seeds that an environment variable gives, as in `0..300`, or else the `usual` ones.
+pub fn seeds_from(variable: &str, usual: impl IntoIterator<Item = u64>) -> Vec<u64> {
+    let Ok(range) = std::env::var(variable) else {
+        return usual.into_iter().collect();
+    };
+    let ends = range.split_once("..");
+    let (first, end) = ends.unwrap_or_else(|| panic!("{variable} should look like 0..300"));
+    (first.parse().unwrap()..end.parse().unwrap()).collect()
+}
 
 pub fn seconds(seconds: f32) -> Duration {
     Duration::from_secs_f32(seconds)

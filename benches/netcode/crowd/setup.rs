@@ -167,6 +167,7 @@ impl Crowd {
                 app.add_plugins(ActorPlugins)
                     .insert_resource(RelevancySettings {
                         range: RANGE_METRES,
+                        everything: self.method == Method::Everything,
                         ..default()
                     });
                 add_level(app);

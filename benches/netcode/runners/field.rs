@@ -30,6 +30,7 @@ impl Field {
         let mut net = TestNet::new(Link::TYPICAL, 1, move |app, _| {
             let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
             app.add_plugins((RepliconPlugins, physics, ActorPlugins, owner::plugin))
+                .insert_resource(RelevancySettings::EVERYTHING)
                 .insert_resource(CharacterSettings {
                     replicate_acceleration,
                     ..default()

@@ -213,6 +213,8 @@ impl Sources<'_, '_> {
             true => Mode::Physics,
             false => Mode::Plain,
         };
+        // How it moved before a teleport says nothing of it now, and may be a secret.
+        let is_teleported = gathered.meta.teleports != gathered.teleports;
         gathered.set_meta(actor.settings.precision, scale, mode, None);
         if let Some((scene, body)) = physics.map(Physics::scene).zip(body) {
             if gathered.reach == 0.0 || before.asleep {
@@ -234,12 +236,13 @@ impl Sources<'_, '_> {
                 meta.damping = HUNDREDTHS.pack(body.damping().extend(0.0).as_dvec3());
                 let undamped =
                     state.linear_velocity * (1.0 + body.damping().x * self.time.delta_secs());
-                gathered.falling = is_falling(
-                    before.linear_velocity,
-                    undamped,
-                    gravity,
-                    self.time.timestep(),
-                );
+                gathered.falling = !is_teleported
+                    && is_falling(
+                        before.linear_velocity,
+                        undamped,
+                        gravity,
+                        self.time.timestep(),
+                    );
             }
         }
         if !actor.settings.replicate_movement {

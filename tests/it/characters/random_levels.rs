@@ -142,8 +142,10 @@ impl Moment {
     fn after_step(app: &mut App, character: Entity) -> Self {
         app.update();
         let world = app.world_mut();
-        let mut solids = world.query_filtered::<(&Collider, &Transform, Option<&Velocity>), (Without<Sensor>, Without<Character>)>();
-        let solids = solids.iter(world).map(|(shape, &pose, velocity)| Solid {
+        let mut solids = world.query_filtered::<(Entity, &Collider, &Transform, Option<&Velocity>), (Without<Sensor>, Without<Character>)>();
+        // Moments are compared solid by solid, and a new query may find archetypes in another order.
+        let solids = solids.iter(world).sort::<Entity>();
+        let solids = solids.map(|(_, shape, &pose, velocity)| Solid {
             shape: shape.clone(),
             pose,
             speed: velocity.map(|velocity| velocity.linear.length() + velocity.angular.length()),
@@ -288,9 +290,7 @@ fn check_free(app: &mut App, character: Entity, last: &Moment) -> Result<(), &'s
 /// `LEVEL_SEEDS=100..2000` tries others.
 #[test]
 fn a_character_never_crosses_a_collider_stays_inside_one_is_trapped_or_gains_speed() {
-    let seeds = std::env::var("LEVEL_SEEDS").unwrap_or("0..60".into());
-    let (from, to) = seeds.split_once("..").unwrap();
-    let seeds = from.parse().unwrap()..to.parse().unwrap();
-    let faults: Vec<_> = seeds.filter_map(|seed| play(seed).err()).collect();
+    let results = each_seed(seeds_from("LEVEL_SEEDS", 0..60), play);
+    let faults: Vec<_> = results.into_iter().filter_map(Result::err).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

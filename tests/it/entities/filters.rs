@@ -9,23 +9,6 @@ under_each_correction!(
     an_actor_that_is_shown_again_at_once_has_no_stale_components,
 );
 
-macro_rules! filter {
-    ($name:ident, $scope:ty, $lifetime:ident) => {
-        #[derive(Component)]
-        #[component(immutable)]
-        struct $name;
-
-        impl VisibilityFilter for $name {
-            type ClientComponent = Self;
-            type Scope = $scope;
-            const LIFETIME: ScopeLifetime = ScopeLifetime::$lifetime;
-
-            fn is_visible(&self, _: Entity, own: Option<&Self>) -> bool {
-                own.is_some()
-            }
-        }
-    };
-}
 filter!(Hidden, Entity, WhileVisible);
 filter!(Fog, Entity, AfterFirstVisibility);
 filter!(Outline, AllExcept<SingleComponent<Prop>>, WhileVisible);

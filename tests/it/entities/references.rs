@@ -103,7 +103,7 @@ fn an_event_reaches_a_client_whose_queue_still_holds_its_actor() {
 }
 
 #[test]
-fn a_message_about_a_far_actor_is_reported_and_arrives_if_the_actor_is_kept() {
+fn a_message_about_a_far_actor_arrives_and_a_kept_actor_has_its_components() {
     let mut game = game_with(|_, _| {});
     let player = spawn_player(&mut game);
     let lost = game.spawn(Prop::Crate, -FAR + Vec3::Y * 0.5);
@@ -117,8 +117,8 @@ fn a_message_about_a_far_actor_is_reported_and_arrives_if_the_actor_is_kept() {
     mention(&mut game, 1, lost);
     game.run(1.0);
 
-    assert_told(&game, &["KeepOnClients"]);
-    assert_eq!(game.world(CLIENT).resource::<Heard>().0, [0]);
+    assert_told(&game, &[]);
+    assert_eq!(game.world(CLIENT).resource::<Heard>().0, [0, 1]);
     let copy = game.find(CLIENT, kept);
     for _ in 0..2 {
         assert_eq!(game.get::<Health>(CLIENT, kept), &Health(3));

@@ -12,7 +12,7 @@ use bevy_replicon_actors::{
 use fastrand::Rng;
 
 use self::edits::{Edit, Fog, Hidden, Kind, Queue, When};
-use crate::support::{Prop, SERVER, Trail, add_game, seconds};
+use crate::support::{Prop, SERVER, Trail, add_game, each_seed, seconds, seeds_from};
 
 /// The last of them joins late.
 const CLIENTS: usize = 3;
@@ -315,26 +315,15 @@ fn add_viewer(add: On<Add, AuthorizedClient>, origin: Res<WorldOrigin>, mut comm
 
 #[test]
 fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
-    let seeds: Vec<u64> = std::env::var("CHAOS_SEEDS").map_or(USUAL_SEEDS.into(), |range| {
-        let (first, end) = range
-            .split_once("..")
-            .expect("CHAOS_SEEDS should look like 0..300");
-        (first.parse().unwrap()..end.parse().unwrap()).collect()
-    });
-    let mut faults = Vec::new();
-    for seed in seeds {
-        println!("seed {seed}");
+    let faults = each_seed(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), |seed| {
         let mut chaos = Chaos::new(seed);
         chaos.stir(150);
         chaos.calm_down();
         let actors = chaos.actors();
         let found = oracle::differences(&mut chaos.net, &actors, seed & 2 != 0);
-        faults.extend(
-            found
-                .into_iter()
-                .map(|fault| format!("seed {seed}: {fault}")),
-        );
-    }
+        Vec::from_iter(found.iter().map(|fault| format!("seed {seed}: {fault}")))
+    });
+    let faults = faults.concat();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 

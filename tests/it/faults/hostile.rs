@@ -4,7 +4,7 @@ use bevy_replicon::{bytes::Bytes, prelude::*};
 use bevy_replicon_actors::testing::{Direction, Link, Peer};
 
 use super::{assert_keeps_up, assert_one_problem, problems, spawn_circler};
-use crate::support::{CLIENT, Game, Prop, SERVER, add_game};
+use crate::support::{CLIENT, Game, Prop, SERVER, add_game, each_seed};
 
 /// Duplicates, holds back, truncates and damages messages.
 fn vandal(seed: u64) -> impl FnMut(Bytes) -> Vec<Bytes> {
@@ -67,7 +67,7 @@ fn bystanders_view(harm: impl FnOnce(&mut Game)) -> (Game, Vec<Entity>, (Vec<Tra
 #[test]
 fn damaged_messages_either_way_harm_nobody_else() {
     let (.., undisturbed) = bystanders_view(|_| {});
-    for seed in 0..4 {
+    each_seed(0..4, |seed| {
         let (game, _, seen) = bystanders_view(|game| {
             game.tamper_with_snapshots(vandal(seed));
             tamper_upstream(game, vandal(!seed));
@@ -79,7 +79,7 @@ fn damaged_messages_either_way_harm_nobody_else() {
                 .any(|message| message.contains("malformed"))
         );
         assert_eq!(seen, undisturbed);
-    }
+    });
 }
 
 #[test]

@@ -106,6 +106,7 @@ fn ticks_run_through_their_wrap() {
 #[test]
 fn the_teleport_counter_wraps_and_ids_are_reused() {
     let mut game = Game::new(Link::PERFECT);
+    game.server().insert_resource(RelevancySettings::EVERYTHING);
     let jumper = game.spawn(Prop::Marker, Vec3::Y);
     for round in 0..300 {
         game.actor_mut(SERVER, jumper)

@@ -18,7 +18,7 @@ under_each_correction!(
     a_cycle_of_plain_children_is_broken,
 );
 
-/// Hides an actor from every client.
+/// Hides an actor's spawn from every client, since the game does not call `keep_movement_visible`.
 #[derive(Component)]
 #[component(immutable)]
 struct Secret;
@@ -29,14 +29,14 @@ struct Cleared;
 
 impl VisibilityFilter for Secret {
     type ClientComponent = Cleared;
-    type Scope = Entity;
+    type Scope = AllExcept<SingleComponent<Prop>>;
 
     fn is_visible(&self, _: Entity, cleared: Option<&Cleared>) -> bool {
         cleared.is_some()
     }
 }
 
-/// A game, a knight that its client cannot see, and a sword in the knight's hand.
+/// A game, a knight that its client cannot follow, and a sword in the knight's hand.
 fn hidden_knight(correction: Correction) -> (Game, Entity, Entity) {
     let mut game = Game::with(Link::TYPICAL, move |app, _| {
         app.insert_resource(correction)
@@ -53,6 +53,9 @@ fn hidden_knight(correction: Correction) -> (Game, Entity, Entity) {
 fn a_child_waits_for_a_parent_that_arrives_late(correction: Correction) {
     let (mut game, knight, sword) = hidden_knight(correction);
 
+    game.run(1.0);
+    game.grow_hand(CLIENT, knight, Transform::from_xyz(1.0, 1.0, 0.0));
+
     // It may lose sight of the parent again, too.
     for _ in 0..2 {
         game.run(2.0);
@@ -61,10 +64,6 @@ fn a_child_waits_for_a_parent_that_arrives_late(correction: Correction) {
         game.take_trail(CLIENT, sword);
 
         game.actor_mut(SERVER, knight).remove::<Secret>();
-        game.run_until(1.0, "the knight arrives", |game| {
-            game.find(CLIENT, knight).is_some()
-        });
-        game.grow_hand(CLIENT, knight, Transform::from_xyz(1.0, 1.0, 0.0));
         game.run(1.0);
 
         assert!(!game.actor(CLIENT, sword).contains::<AwaitingParent>());
@@ -86,7 +85,7 @@ fn a_parent_that_never_arrives_is_reported_once(correction: Correction) {
 
     game.run(30.0);
     game.assert_messages(CLIENT, &["has not reached this client"]);
-    game.assert_messages(SERVER, &[]);
+    game.assert_messages(SERVER, &["keep_movement_visible"]);
 
     game.actor_mut(SERVER, sword).detach(Velocity::zero());
     game.settle(&[sword]);

@@ -39,7 +39,9 @@ fn assert_agree(game: &Game, actor: Entity, metres: f32) {
 fn game_at(metres: f64, correction: Correction) -> Game {
     let mut game = Game::with(Link::TYPICAL, move |app, _| {
         let origin = WorldOrigin::new(DVec3::new(metres, 0.0, -metres));
-        app.insert_resource(correction).insert_resource(origin);
+        app.insert_resource(correction)
+            .insert_resource(origin)
+            .insert_resource(RelevancySettings::EVERYTHING);
     });
     shift(&mut game, CLIENT, vec3(17.3, 2.0, -40.0));
     game

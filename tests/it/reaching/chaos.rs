@@ -94,7 +94,7 @@ fn stir(game: &mut Game, things: &mut [Entity], players: [Entity; 2], rng: &mut 
 
 #[test]
 fn after_chaos_with_held_and_lent_things_every_client_matches_the_server() {
-    for seed in 0..4 {
+    each_seed(0..4, |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut game = party(Link::BAD, |app| {
             _ = app.add_plugins((attaching::plugin, GrabPlugin))
@@ -135,5 +135,5 @@ fn after_chaos_with_held_and_lent_things_every_client_matches_the_server() {
             );
             assert_eq!(game.count::<LocallyControlled>(peer), 0);
         }
-    }
+    });
 }

@@ -1,5 +1,7 @@
 //! Actors whose movement is lent to a client.
 
+mod limits;
+
 use super::*;
 
 #[derive(Resource, Default)]
@@ -51,7 +53,8 @@ fn the_owners_simulation_decides_and_it_sleeps_again() {
 #[test]
 fn a_lent_character_is_not_corrected() {
     let mut game = party(Link::TYPICAL, |_| {});
-    let player = game.spawn_for(CLIENT, Vec3::ZERO, ClientAuthority::default());
+    let limits = ClientAuthority::with(|limits| limits.crosses_scenery = true);
+    let player = game.spawn_for(CLIENT, Vec3::ZERO, limits);
     add_box(game.server(), vec3(2.0, 0.0, -2.0), vec3(2.1, 3.0, 2.0), ());
     game.take_worst(CLIENT, player);
     game.walk(CLIENT, player, Vec3::X);

@@ -206,6 +206,7 @@ fn the_rate_backs_off_under_heavy_loss_or_a_growing_delay_and_recovers() {
 #[test]
 fn a_body_in_free_flight_is_sent_only_now_and_then() {
     let mut game = Game::new(Link::PERFECT);
+    game.server().insert_resource(RelevancySettings::EVERYTHING);
     let ball = game.spawn(Prop::Ball, Vec3::Y * 500.0);
     game.run(0.5);
 

@@ -7,7 +7,7 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::{prelude::*, testing::Link};
 
 use super::set_budget;
-use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER};
+use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER, each_seed};
 
 /// A bot that runs in a circle, and so always needs a record.
 fn spawn_bot(game: &mut Game, at: Vec3, priority: f32) -> Entity {
@@ -148,7 +148,7 @@ fn a_chain_too_long_for_the_budget_silences_nothing() {
 
 #[test]
 fn no_actor_waits_beyond_the_bound_whatever_the_scene_budget_and_churn() {
-    for seed in 0..10 {
+    each_seed(0..10, |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
         let scene = Overload {
             kbit_per_second: 48.0 * 2f32.powf(rng.f32() * 3.0),
@@ -158,5 +158,5 @@ fn no_actor_waits_beyond_the_bound_whatever_the_scene_budget_and_churn() {
             bullets_a_tick: rng.usize(0..6),
         };
         scene.assert_nothing_starves(&mut rng);
-    }
+    });
 }

@@ -76,21 +76,6 @@ fn a_body_that_keeps_crossing_the_edge_on_a_bad_link_ends_in_its_place() {
 }
 
 #[test]
-fn a_client_sees_from_its_actor_and_with_no_viewer_sees_everything() {
-    let mut game = Game::new(Link::TYPICAL);
-    let far = game.spawn(Prop::Marker, Vec3::X * 400.0);
-    let player = game.spawn_walker(Vec3::ZERO, ());
-    assert!(has(&game, far));
-
-    game.possess(CLIENT, player);
-    assert!(!has(&game, far));
-
-    game.actor_mut(SERVER, player).remove::<ControlledBy>();
-    game.run(1.0);
-    game.assert_matches(far);
-}
-
-#[test]
 fn an_actor_may_have_its_own_range_or_always_be_relevant() {
     let (mut game, _) = short_sighted(Link::TYPICAL);
     let cases = [

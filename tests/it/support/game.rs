@@ -252,6 +252,18 @@ impl Game {
         self.world(CLIENT).resource()
     }
 
+    /// Asserts that `peer` has logged just one message for each of these phrases.
+    #[track_caller]
+    pub fn assert_messages(&self, peer: Peer, phrases: &[&str]) {
+        let problems = self.world(peer).resource::<ActorProblems>();
+        let messages: Vec<_> = problems.iter().collect();
+        assert!(
+            messages.len() == phrases.len()
+                && messages.iter().zip(phrases).all(|(m, p)| m.contains(p)),
+            "{peer:?} should have said {phrases:?}, but said {messages:#?}"
+        );
+    }
+
     /// Asserts that the first client draws the actor within 5 mm and 0.5° of the server's body.
     #[track_caller]
     pub fn assert_matches(&self, actor: Entity) {

@@ -13,12 +13,11 @@ use super::{CLIENTS, RANGE};
 use crate::support::{MATCH_DEGREES, Prop, SERVER, degrees_between, mesh_of};
 
 /// Words of the messages that the edits give cause for.
-const TRUE_REPORTS: [&str; 6] = [
+const TRUE_REPORTS: [&str; 5] = [
     "Unless the client left or the link failed",
     "was not attached",
     "Call it on the server, for an entity with `NetActor`",
     "has not reached this client",
-    "a message names actor",
     "was not welded",
 ];
 
@@ -162,10 +161,7 @@ impl View<'_> {
             .map(|at| at.distance(place(self.server, root).0) as f32)
             .fold(f32::MAX, f32::min);
         let pulls = |&other: &Entity| self.is_own(other) && self.chain(other).contains(&root);
-        if nearest < RANGE
-            || self.actors.iter().any(pulls)
-            || self.server.get(root) == Some(&Kind::Level)
-        {
+        if nearest < RANGE || self.actors.iter().any(pulls) {
             return Some(true);
         }
         // A large body reaches further, and a deck comes with whoever stands on it.

@@ -60,8 +60,7 @@ fn game() -> App {
         RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
         ActorPlugins,
     ))
-    .replicate::<Ball>()
-    .record::<Ball>("ball")
+    .replicate_and_record::<Ball>("ball")
     .add_observer(|add: On<Add, Ball>, mut commands: Commands| {
         commands
             .entity(add.entity)

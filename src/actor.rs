@@ -4,6 +4,7 @@ pub(crate) mod apply_attachment;
 pub(crate) mod attachment;
 pub(crate) mod dirty;
 pub(crate) mod events;
+pub(crate) mod export;
 pub(crate) mod exported;
 pub(crate) mod extra_values;
 pub(crate) mod gathered;

@@ -17,32 +17,23 @@ use bevy_replicon::{
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::actor::{events, extra_values};
+use crate::core::sealed::Sealed;
 use crate::physics::hooks;
 use crate::presentation::values;
 use crate::simulation::input::ActorInput;
 use crate::simulation::rules::{MovementRules, SharedForce};
 use crate::simulation::{rules, sampling};
 
-mod sealed {
-    pub trait Sealed {
-        fn app(&mut self) -> &mut bevy::app::App;
-    }
-}
-
-impl sealed::Sealed for App {
-    fn app(&mut self) -> &mut App {
-        self
-    }
-}
-
 impl ActorAppExt for App {}
 
 /// Registers a game's own types. Call these after adding `ActorPlugins`, in the same order on
 /// every peer.
-pub trait ActorAppExt: sealed::Sealed {
+pub trait ActorAppExt: Sealed {
     /// Sends this input from the client that controls an actor. Rules register their own input.
     fn add_actor_input<I: ActorInput>(&mut self) -> &mut Self {
         sampling::register::<I>(self.app());
+        #[cfg(feature = "recording")]
+        crate::recording::register::register_input::<I>(self.app());
         self
     }
 
@@ -53,12 +44,14 @@ pub trait ActorAppExt: sealed::Sealed {
     /// are always relayed.
     fn relay_actor_input<I: ActorInput>(&mut self) -> &mut Self {
         sampling::relay::<I>(self.app(), |_, _| true);
-        self
+        self.add_actor_input::<I>()
     }
 
     /// Runs these rules for each actor that has the component, and replicates it as their state.
     fn add_movement_rules<R: MovementRules>(&mut self) -> &mut Self {
         rules::register_rules::<R>(self.app());
+        #[cfg(feature = "recording")]
+        crate::recording::register::register_input::<R::Input>(self.app());
         self
     }
 

@@ -15,6 +15,7 @@ pub(crate) mod precision;
 pub(crate) mod problems;
 pub(crate) mod remote;
 pub(crate) mod runner;
+pub(crate) mod sealed;
 pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod smoothing;

@@ -3,15 +3,17 @@
 //! The input is a run of messages, each after a byte that gives its length, so that a message can
 //! depend on an earlier one.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
+use serde::{Deserialize, Serialize};
 
 use crate::actor::{events::Stamped, spawn::Spawn};
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::clock::{Tick, TickTime};
 use crate::core::correction::Correction;
+use crate::recording::cbor::{read::decode, write::encode};
 use crate::recording::file::{self, Kind};
 use crate::recording::{
     playback::{Cursor, Playback},
@@ -131,9 +133,45 @@ pub fn events(bytes: &[u8]) {
     let _ = postcard_utils::from_buf::<Stamped<Awkward>, _>(&mut Bytes::copy_from_slice(bytes));
 }
 
-/// Recordings and saved worlds: as they are, and as segments whose checksums are right.
-pub fn recordings(bytes: &[u8]) {
-    let _ = SavedWorld::read(bytes);
+/// Stands for a game's recorded type, with each of serde's shapes.
+#[derive(Component, Serialize, Deserialize)]
+#[expect(missing_docs)]
+pub enum Stored {
+    Unit,
+    Newtype(Option<Box<Stored>>),
+    Tuple(#[entities] Entity, #[serde(default)] i128),
+    Struct {
+        #[serde(default)]
+        cells: BTreeMap<(i8, char), Vec<Stored>>,
+        #[serde(default)]
+        tick: Tick,
+        loose: Option<Loose>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+#[expect(missing_docs)]
+pub enum Loose {
+    Text(String),
+    List(Vec<f32>),
+}
+
+/// Recordings and saved worlds: as they are, as blocks whose checksums are right, and as one value.
+/// Each world that opens is given to `restore`.
+pub fn recordings(bytes: &[u8], restore: impl FnMut(SavedWorld)) {
+    if let Ok(value) = decode::<Stored>(bytes, &mut default())
+        && let Ok(again) = encode(&value)
+    {
+        decode::<Stored>(&again, &mut default()).unwrap();
+    }
+    let mut saved = Vec::new();
+    file::write_preamble(&mut saved).unwrap();
+    file::write_block(&mut saved, Kind::Saved, [0; 2], bytes).unwrap();
+    [bytes, &saved]
+        .into_iter()
+        .flat_map(SavedWorld::read)
+        .for_each(restore);
     let mut sealed = Vec::new();
     file::write_preamble(&mut sealed).unwrap();
     file::write_block(

@@ -7,11 +7,14 @@
 #![doc = include_str!("../docs/guide/scale.md")]
 #![doc = include_str!("../docs/guide/entities.md")]
 #![doc = include_str!("../docs/guide/time.md")]
-#![doc = include_str!("../docs/guide/recording.md")]
+#![cfg_attr(feature = "recording", doc = include_str!("../docs/guide/recording.md"))]
 #![doc = include_str!("../docs/guide/diagnostics.md")]
 #![cfg_attr(feature = "debug", doc = include_str!("../docs/guide/debug.md"))]
 // Each side uses only its half of the wire format and of the shared helpers.
-#![cfg_attr(not(all(feature = "client", feature = "server")), allow(dead_code))]
+#![cfg_attr(
+    not(all(feature = "client", feature = "server", feature = "recording")),
+    allow(dead_code)
+)]
 
 // The layers, lowest first. Each imports only those before it: see `docs/architecture.md`.
 mod core;
@@ -33,6 +36,7 @@ mod client;
 #[cfg(feature = "server")]
 mod server;
 
+#[cfg(feature = "recording")]
 pub mod recording;
 
 #[cfg(feature = "debug")]
@@ -47,6 +51,7 @@ mod delivery_tests;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod plugins;
+mod scenes;
 
 #[doc(inline)]
 pub use self::{prelude::*, wire::quantize};

@@ -12,6 +12,8 @@ pub(crate) mod hull;
 pub(crate) mod joint_data;
 pub(crate) mod live;
 pub(crate) mod mass;
+#[cfg(feature = "recording")]
+pub(crate) mod multibody;
 pub(crate) mod nearby;
 pub(crate) mod origin;
 #[cfg(feature = "debug")]
@@ -21,6 +23,8 @@ pub(crate) mod pieces;
 pub(crate) mod push;
 pub(crate) mod query;
 pub(crate) mod replay;
+#[cfg(feature = "recording")]
+pub(crate) mod resume;
 pub(crate) mod scene;
 pub(crate) mod sensors;
 pub(crate) mod setup;

@@ -123,6 +123,7 @@ impl Plugin for ActorSharedPlugin {
                 life::plugin,
                 time::plugin,
                 actor::plugin,
+                crate::scenes::plugin,
             ));
         for stage in [Stage::AfterStep, Stage::AfterFrame] {
             app.add_systems(stage, dirty::find_moved.in_set(FindMoved))
@@ -148,6 +149,8 @@ impl Plugin for ActorSharedPlugin {
                 requests::plugin,
                 rewind::plugin,
                 crate::authority::time::plugin,
+                actor::export::plugin,
+                #[cfg(feature = "recording")]
                 crate::recording::plugin::plugin,
             ));
             let mut registered = app.world_mut().resource_mut::<extra_values::Registered>();

@@ -10,21 +10,22 @@ pub(crate) mod cbor;
 pub(crate) mod encoder;
 pub(crate) mod entities;
 pub(crate) mod error;
-pub(crate) mod export;
 pub(crate) mod file;
 pub(crate) mod instant;
 pub(crate) mod joints;
+pub(crate) mod left_out;
+pub(crate) mod own_value;
 pub(crate) mod play;
 pub(crate) mod playback;
 pub(crate) mod plugin;
 #[cfg(feature = "client")]
 pub(crate) mod received;
 pub(crate) mod recorder;
+pub(crate) mod register;
 pub(crate) mod sample;
 pub(crate) mod saved;
 pub(crate) mod segment;
 pub(crate) mod show_replay;
-pub(crate) mod sleep;
 pub(crate) mod state;
 pub(crate) mod track;
 pub(crate) mod types;
@@ -36,7 +37,7 @@ pub use self::{
     instant::{Clip, InstantReplay, ReplayedEvent},
     playback::{Mark, Playback},
     recorder::Recorder,
+    register::RecordingAppExt,
     saved::SavedWorld,
-    types::RecordingAppExt,
     viewpoint::{Viewpoint, Viewpoints},
 };

@@ -21,6 +21,8 @@ pub(crate) mod due;
 pub(crate) mod encode_cache;
 pub(crate) mod events;
 pub(crate) mod filter_scopes;
+#[cfg(feature = "recording")]
+pub(crate) mod filter_types;
 pub(crate) mod filters;
 pub(crate) mod held;
 pub(crate) mod hurry;

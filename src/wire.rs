@@ -22,4 +22,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 5;
+pub(crate) const VERSION: u32 = 6;

@@ -16,8 +16,7 @@ const KICK_SPIN: f32 = 5.0;
 
 pub fn plugin(app: &mut App) {
     // Replicon carries what a prop is. `NetActor` carries where it is.
-    app.replicate::<Prop>()
-        .record::<Prop>("prop")
+    app.replicate_and_record::<Prop>("prop")
         .add_mapped_client_event::<Kick>(Channel::Ordered)
         .add_observer(kick);
 }

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Game;
 
 pub(super) fn plugin<G: Game>(app: &mut App) {
-    app.replicate::<Player>()
-        .record::<Player>("player")
+    app.replicate_and_record::<Player>("player")
         .init_resource::<HomeTeam>()
         .add_systems(OnEnter(ServerState::Running), seat_home_team::<G>)
         .add_observer(welcome::<G>)

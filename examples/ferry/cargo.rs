@@ -29,10 +29,8 @@ pub const BAY_RADIUS: f32 = 1.5;
 const MASS: f32 = 30.0;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Crate>()
-        .record::<Crate>("crate")
-        .replicate::<Load>()
-        .record::<Load>("load")
+    app.replicate_and_record::<Crate>("crate")
+        .replicate_and_record::<Load>("load")
         .add_actor_event::<Delivered>()
         .record_event::<Delivered>("delivered")
         .add_systems(OnEnter(ServerState::Running), stow)

@@ -17,8 +17,7 @@ const RAIL_THICKNESS: f32 = 0.3;
 const DEPTHS: f32 = -5.0;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Ship>()
-        .record::<Ship>("ship")
+    app.replicate_and_record::<Ship>("ship")
         .add_systems(OnEnter(ServerState::Running), launch)
         .add_systems(
             FixedUpdate,

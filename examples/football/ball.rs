@@ -13,8 +13,7 @@ use crate::{pitch::Pitch, referee::Score};
 const MASS: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Ball>()
-        .record::<Ball>("ball")
+    app.replicate_and_record::<Ball>("ball")
         .add_shared_force::<Curve>()
         .add_systems(OnEnter(ServerState::Running), spawn)
         .add_observer(add_body);

@@ -17,8 +17,7 @@ use crate::{
 pub const CELEBRATION_SECONDS: f32 = 2.5;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Score>()
-        .record::<Score>("score")
+    app.replicate_and_record::<Score>("score")
         .add_actor_event::<Goal>()
         .record_event::<Goal>("goal")
         .add_systems(

@@ -15,10 +15,8 @@ const FUSE_STEPS: u8 = 10;
 const ABYSS: f32 = -15.0;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Health>()
-        .record::<Health>("health")
-        .replicate::<Score>()
-        .record::<Score>("score")
+    app.replicate_and_record::<Health>("health")
+        .replicate_and_record::<Score>("score")
         .add_observer(hurt)
         .add_systems(
             FixedPreUpdate,

@@ -17,10 +17,8 @@ const RESTOCK: Duration = Duration::from_secs(8);
 const RIM_HEIGHT: f32 = 1.6;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Block>()
-        .record::<Block>("block")
-        .replicate::<Barrel>()
-        .record::<Barrel>("barrel")
+    app.replicate_and_record::<Block>("block")
+        .replicate_and_record::<Barrel>("barrel")
         .add_observer(add_block_body)
         .add_observer(add_barrel_body)
         .add_systems(OnEnter(ServerState::Running), build)

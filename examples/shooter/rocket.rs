@@ -17,8 +17,7 @@ const MUZZLE: f32 = 1.5;
 const LOST: f32 = 250.0;
 
 pub fn plugin(app: &mut App) {
-    app.replicate::<Rocket>()
-        .record::<Rocket>("rocket")
+    app.replicate_and_record::<Rocket>("rocket")
         .add_shared_force::<Rocket>()
         .add_observer(launch)
         .add_observer(add_body)

@@ -9,9 +9,11 @@ use bevy_rapier3d::prelude::*;
 use super::attachment::{Attachment, MISSING_TIMEOUT};
 use super::hierarchy::with_hierarchy;
 use super::net_actor::{NetActor, NetRole};
+use super::set_pose::PoseWriter;
 use crate::core::hierarchy::{descendants, lineage};
+use crate::core::param::with_param;
 use crate::core::problems::{self, ActorProblems};
-use crate::physics::{mass::fold_mass_into_collider, sync::remake_colliders};
+use crate::physics::{body::Body, mass::fold_mass_into_collider, sync::remake_colliders};
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
 pub(crate) fn set_attachment(
@@ -61,8 +63,11 @@ pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
 
 /// Removes the `Attachment`, and restores the body and mass that it had replaced.
 fn release(world: &mut World, actor: Entity) {
+    let bodiless = world.get::<RigidBody>(actor).is_none();
+    if bodiless {
+        refresh_body_above(world, actor);
+    }
     let mut entity = world.entity_mut(actor);
-    let bodiless = !entity.contains::<RigidBody>();
     if let Some(attachment) = entity.take::<Attachment>() {
         if let Some(body) = attachment.own_body {
             entity.insert(body);
@@ -89,7 +94,7 @@ pub(crate) fn apply_attachments(
     }
 }
 
-fn apply(world: &mut World, actor: Entity) {
+pub(crate) fn apply(world: &mut World, actor: Entity) {
     let Some(mut attachment) = world.get::<Attachment>(actor).cloned() else {
         return;
     };
@@ -149,7 +154,24 @@ fn apply(world: &mut World, actor: Entity) {
     }
     if remake {
         remake_colliders(world, actor);
+        refresh_body_above(world, actor);
     }
+}
+
+/// Has Rapier find anew the contacts of the body that gains or loses this actor's colliders.
+fn refresh_body_above(world: &mut World, actor: Entity) {
+    let Some(whole) =
+        lineage(world, actor).find(|&above| world.get(above) == Some(&RigidBody::Dynamic))
+    else {
+        return;
+    };
+    with_param::<PoseWriter, _>(world, |poses| {
+        if let Some(mut physics) = poses.physics
+            && let Some(Body { id, .. }) = physics.body(whole)
+        {
+            physics.refresh_contacts(id);
+        }
+    });
 }
 
 /// The entity to parent the actor to: its socket, or the parent while the socket is missing.

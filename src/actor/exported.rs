@@ -15,7 +15,7 @@ pub(crate) struct ActorSettings {
     pub range: Option<f32>,
 }
 
-/// What replicon's export of a world holds of an actor. Every actor keeps one, so it is small.
+/// What replicon's export of a world holds of an actor.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Default)]
 #[type_path = "bevy_replicon_actors::export"]
 #[component(map_entities)]
@@ -23,7 +23,7 @@ pub(crate) struct ActorSettings {
 pub(crate) struct ExportedActor {
     /// In the world, or relative to its carrier.
     pub position: Vec3,
-    /// A quaternion, which is zero until the actor has been gathered or received.
+    /// A quaternion. An actor whose rotation is zero is not loaded.
     pub rotation: [f32; 4],
     /// Linear and angular.
     pub velocity: [Vec3; 2],

@@ -1,10 +1,10 @@
 //! What the authority has read of an actor, beside its `ReplicatedMovement`.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bevy::prelude::*;
 
-use super::exported::{ActorSettings, Details, ExportedActor};
+use super::exported::ExportedActor;
 use super::movement::ReplicatedMovement;
 use crate::core::state::RigidBodyState;
 use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
@@ -13,6 +13,7 @@ use crate::wire::state::{Meta, Mode};
 
 /// The authority's data on an actor, beyond [`ReplicatedMovement`].
 #[derive(Component, Reflect, Debug, Default)]
+#[type_path = "bevy_replicon_actors::actor::gathered"]
 #[reflect(from_reflect = false)]
 // Sparse, or each archetype table that new actors pass through would keep capacity for them all.
 #[component(storage = "SparseSet")]
@@ -47,18 +48,26 @@ pub(crate) struct Gathered {
     /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
     #[reflect(ignore)]
     pub teleports: u8,
+    /// The tick on which it last teleported or changed its carrier.
+    #[reflect(ignore)]
+    pub leapt_at: Option<Tick>,
     #[reflect(ignore)]
     pub estimator: VelocityEstimator,
     /// Whether the actor is queued in `DirtyActors::next`.
     #[reflect(ignore)]
     pub dirty: bool,
+    /// The linear and angular velocity in the world. A rider's `ReplicatedMovement` has them relative to its deck.
     #[reflect(ignore)]
-    pub exported: ExportedActor,
+    pub velocity: [Vec3; 2],
+    /// Made when a game exports the world, and dropped when the actor next moves.
+    #[reflect(ignore)]
+    pub exported: OnceLock<Box<ExportedActor>>,
 }
 
 impl Gathered {
     pub fn shift(&mut self, by: Vec3) {
         self.estimator.shift(by);
+        self.exported.take();
     }
 
     /// Updates `meta` for a newly gathered state.
@@ -75,28 +84,10 @@ impl Gathered {
         (meta.centre, meta.by_velocity) = default();
     }
 
-    /// Updates what an export holds, from a state in the world or relative to its `carrier`.
-    pub fn export(
-        &mut self,
-        settings: Option<ActorSettings>,
-        state: &RigidBodyState,
-        meta: Option<&Meta>,
-        carrier: Option<Entity>,
-    ) {
-        let meta = meta.unwrap_or(&self.meta);
-        let details = Details {
-            settings,
-            scale: meta.scale,
-            carrier: carrier.filter(|_| meta.mode.is_attached()),
-            socket: meta.socket.as_deref().map(Into::into),
-            is_welded: meta.mode == Mode::Welded,
-        };
-        let own = &mut self.exported;
-        (own.position, own.rotation) = (state.position, state.rotation.into());
-        own.velocity = [state.linear_velocity, state.angular_velocity];
-        if *own.details.as_deref().unwrap_or(&Details::DEFAULT) != details {
-            own.details = Some(details.into());
-        }
+    /// Notes a new state, which is in the world unless the actor is carried.
+    pub fn note_movement(&mut self, state: &RigidBodyState) {
+        self.velocity = [state.linear_velocity, state.angular_velocity];
+        self.exported.take();
     }
 
     /// The gathered state, with its centre of mass.

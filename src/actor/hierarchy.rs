@@ -64,6 +64,19 @@ impl Hierarchy<'_, '_> {
         with_pose(&local, out_of(&space, local.to_isometry())).with_scale((space * local).scale())
     }
 
+    /// The parent that an actor's own pose is relative to: its parent, while another actor carries it.
+    pub fn own_space(&self, actor: Entity) -> Option<Entity> {
+        self.parent(actor).filter(|_| self.carrier(actor).is_some())
+    }
+
+    /// An actor's own pose, and the parent that it is relative to.
+    pub fn own_pose(&self, actor: Entity, transforms: &Transforms) -> (Isometry3d, Option<Entity>) {
+        match (self.own_space(actor), transforms.get(actor)) {
+            (Some(parent), Ok(local)) => (local.to_isometry(), Some(parent)),
+            (space, _) => (self.world_pose(actor, transforms), space),
+        }
+    }
+
     pub fn world_pose(&self, entity: Entity, transforms: &Transforms) -> Isometry3d {
         let local = transforms
             .get(entity)

@@ -1,6 +1,7 @@
 //! Joints between actors: the component that replicates them, and queries over them.
 
-use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
+use bevy::ecs::{query::QueryFilter, system::SystemParam};
+use bevy::{math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -28,34 +29,52 @@ pub(crate) enum Anchor {
     Ground(DVec3, Quat),
 }
 
-/// Every joint in the world, of either kind.
+/// Every joint in the world, of either kind. `F` may let pooled entities in.
 #[derive(SystemParam)]
-pub(crate) struct AllJoints<'w, 's> {
-    impulse: Query<'w, 's, (Entity, &'static ImpulseJoint)>,
-    multibody: Query<'w, 's, (Entity, &'static MultibodyJoint)>,
-    bodies: Query<'w, 's, Has<NetActor>, With<RigidBody>>,
+pub(crate) struct AllJoints<'w, 's, F: QueryFilter + 'static = ()> {
+    impulse: Query<'w, 's, (Entity, &'static ImpulseJoint), F>,
+    multibody: Query<'w, 's, (Entity, &'static MultibodyJoint), F>,
+    bodies: Query<'w, 's, Has<NetActor>, (With<RigidBody>, F)>,
     pub hierarchy: Hierarchy<'w, 's>,
 }
 
-impl AllJoints<'_, '_> {
+pub(crate) struct FoundJoint<'a> {
+    /// The entity that has the component.
+    pub holder: Entity,
+    pub first: Entity,
+    /// The nearest body at or above the holder, to which Rapier gives the joint, or else the holder.
+    pub second: Entity,
+    pub data: &'a TypedJoint,
+    pub is_multibody: bool,
+    is_on_actor: bool,
+}
+
+impl<F: QueryFilter + 'static> AllJoints<'_, '_, F> {
     /// Each joint on an actor: the entity that holds it, its first body, the actor, and its data.
     pub fn iter(&self) -> impl Iterator<Item = (Entity, Entity, Entity, &TypedJoint)> {
-        let impulse = self
-            .impulse
-            .iter()
-            .map(|(holder, joint)| (holder, joint.parent, &joint.data));
-        let multibody = self
-            .multibody
-            .iter()
-            .map(|(holder, joint)| (holder, joint.parent, &joint.data));
+        let on_actors = self.iter_any().filter(|joint| joint.is_on_actor);
+        on_actors.map(|joint| (joint.holder, joint.first, joint.second, joint.data))
+    }
+
+    pub fn iter_any(&self) -> impl Iterator<Item = FoundJoint<'_>> {
+        let impulse =
+            (self.impulse.iter()).map(|(holder, joint)| (holder, joint.parent, &joint.data, false));
+        let multibody = (self.multibody.iter())
+            .map(|(holder, joint)| (holder, joint.parent, &joint.data, true));
         impulse
             .chain(multibody)
-            .filter_map(|(holder, first, data)| {
-                // Rapier gives a joint to the nearest body at or above its holder.
+            .map(|(holder, first, data, is_multibody)| {
                 let mut lineage = std::iter::once(holder).chain(self.hierarchy.ancestors(holder));
-                let (second, is_actor) =
-                    lineage.find_map(|entity| Some((entity, self.bodies.get(entity).ok()?)))?;
-                is_actor.then_some((holder, first, second, data))
+                let body = lineage.find_map(|entity| Some((entity, self.bodies.get(entity).ok()?)));
+                let (second, is_on_actor) = body.unwrap_or((holder, false));
+                FoundJoint {
+                    holder,
+                    first,
+                    second,
+                    data,
+                    is_multibody,
+                    is_on_actor,
+                }
             })
     }
 }

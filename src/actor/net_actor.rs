@@ -14,6 +14,7 @@ use crate::core::settings::{Setting, SettingError, check, within};
 /// An actor with a dynamic `RigidBody` replicates as physics. Any other is *plain*, and replicates
 /// its `Transform`. Its fields can change at any time.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::actor::net_actor"]
 #[reflect(Component)]
 #[require(
     Replicated,
@@ -68,15 +69,21 @@ impl NetActor {
     }
 
     pub(crate) fn to_settings(self) -> ActorSettings {
-        let range = match self.relevancy {
+        let Self {
+            precision,
+            replicate_movement,
+            priority,
+            relevancy,
+        } = self;
+        let range = match relevancy {
             Relevancy::Default => None,
             Relevancy::Range(range) => Some(range),
             Relevancy::Always => Some(f32::MAX),
         };
         ActorSettings {
-            precision: self.precision,
-            replicate_movement: self.replicate_movement,
-            priority: self.priority,
+            precision,
+            replicate_movement,
+            priority,
             range,
         }
     }

@@ -13,11 +13,11 @@ use crate::core::problems::ActorProblems;
 /// Despawns an unparented actor together with its former parent.
 #[derive(Component)]
 #[relationship(relationship_target = FreedChildren)]
-struct FreedFrom(Entity);
+pub(crate) struct FreedFrom(pub Entity);
 
 #[derive(Component)]
 #[relationship_target(relationship = FreedFrom, linked_spawn)]
-struct FreedChildren(Vec<Entity>);
+pub(crate) struct FreedChildren(Vec<Entity>);
 
 /// Unparents each body that physics moves, since it simulates in world space. A body keeps its
 /// parent if no ancestor is an actor and their transforms only translate.

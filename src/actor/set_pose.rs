@@ -26,10 +26,9 @@ impl PoseWriter<'_, '_> {
     }
 
     pub fn own_pose(&self, actor: Entity) -> Isometry3d {
-        match (self.hierarchy.carrier(actor), self.transforms.get(actor)) {
-            (Some(_), Ok(local)) => local.to_isometry(),
-            _ => self.world_pose(actor),
-        }
+        self.hierarchy
+            .own_pose(actor, &self.transforms.as_readonly())
+            .0
     }
 
     /// Moves to an own pose as ordinary motion: a kinematic body sweeps there on the next step.
@@ -67,7 +66,7 @@ impl PoseWriter<'_, '_> {
     /// Moves the actor with no sweep, as a correction: the mesh catches up smoothly.
     pub fn jump_to(&mut self, actor: Entity, own: Isometry3d) {
         self.set(actor, own);
-        let space = self.own_space(actor);
+        let space = self.hierarchy.own_space(actor);
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
             smoother.correct_in(space, own, CorrectionReason::NewPath);
         }
@@ -75,8 +74,21 @@ impl PoseWriter<'_, '_> {
 
     /// Teleports the actor and its mesh, with no sweep and no smoothing.
     pub fn teleport(&mut self, actor: Entity, own: Isometry3d) {
-        self.set(actor, own);
-        let (space, transforms) = (self.own_space(actor), self.transforms.as_readonly());
+        self.move_to(actor, own);
+        self.land(actor, own);
+    }
+
+    /// Teleports the actor's body and mesh to where its `Transform` is.
+    pub fn teleport_in_place(&mut self, actor: Entity) {
+        self.land(actor, self.own_pose(actor));
+    }
+
+    fn land(&mut self, actor: Entity, own: Isometry3d) {
+        self.sync_body(actor);
+        let (space, transforms) = (
+            self.hierarchy.own_space(actor),
+            self.transforms.as_readonly(),
+        );
         let frame = |space: Option<Entity>| match space {
             Some(parent) => transforms
                 .contains(parent)
@@ -97,13 +109,6 @@ impl PoseWriter<'_, '_> {
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
             smoother.centre = centre;
         }
-    }
-
-    /// The parent that the actor's own pose is relative to.
-    fn own_space(&self, actor: Entity) -> Option<Entity> {
-        self.hierarchy
-            .carrier(actor)
-            .and(self.hierarchy.parent(actor))
     }
 
     pub fn is_hidden(&self, actor: Entity) -> bool {

@@ -20,6 +20,7 @@ use crate::wire::state::Packed;
 /// It is the only component that the crate replicates for every actor, because replicon visits each
 /// of those for each client on each of its ticks.
 #[derive(Component, Reflect, Debug, Clone)]
+#[type_path = "bevy_replicon_actors::actor::spawn"]
 #[reflect(opaque)]
 // A clone of the entity is another actor, and gets an id of its own.
 #[component(clone_behavior = Ignore)]

@@ -55,25 +55,29 @@ fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands
     });
 }
 
+/// What is switched off of an entity here, as the bits of a [`SwitchedOff`].
+pub(crate) fn bits_of(world: &World, actor: Entity) -> u64 {
+    let body =
+        world.get::<RigidBodyDisabled>(actor).is_some() && !is_off_by_attachment(world, actor);
+    let parts = colliders(world, actor).take(MAX_COLLIDERS).enumerate();
+    let off = parts.filter(|&(_, part)| world.get::<ColliderDisabled>(part).is_some());
+    off.fold(body.into(), |bits, (index, _)| bits | 2 << index)
+}
+
 /// Brings an actor's [`SwitchedOff`] up to date on the authority.
 fn read(world: &mut World, actor: Entity) {
-    let mut bits = u64::from(
-        world.get::<RigidBodyDisabled>(actor).is_some() && !is_off_by_attachment(world, actor),
-    );
-    for (index, part) in colliders(world, actor).enumerate() {
-        match world.get::<ColliderDisabled>(part) {
-            Some(_) if index < MAX_COLLIDERS => bits |= 2 << index,
-            Some(_) => problems::report(
-                world,
-                "too many colliders",
-                format!(
-                    "`ColliderDisabled` on {part} does not replicate, since it is not among the first {MAX_COLLIDERS} \
+    let mut beyond = colliders(world, actor).skip(MAX_COLLIDERS);
+    if let Some(part) = beyond.find(|&part| world.get::<ColliderDisabled>(part).is_some()) {
+        problems::report(
+            world,
+            "too many colliders",
+            format!(
+                "`ColliderDisabled` on {part} does not replicate, since it is not among the first {MAX_COLLIDERS} \
                  colliders of {actor}. Make that part an actor of its own."
-                ),
             ),
-            None => {}
-        }
+        );
     }
+    let bits = bits_of(world, actor);
     if world.get(actor).unwrap_or(&SwitchedOff(0)) != &SwitchedOff(bits) {
         world.entity_mut(actor).insert(SwitchedOff(bits));
     }

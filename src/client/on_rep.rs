@@ -3,12 +3,13 @@
 use bevy::prelude::*;
 
 use super::proxy_state::{MovedBy, ProxyState};
-use super::{interpolate::PathMover, reparent::OUT_OF_SIGHT, snapshot_buffer::SnapshotBuffer};
+use super::{interpolate::PathMover, snapshot_buffer::SnapshotBuffer};
 use crate::actor::gathered::Gathered;
 use crate::actor::{
     attachment::AwaitingParent, extra_values::Received, movement::ReplicatedMovement,
     net_actor::NetActor, target::PhysicsTarget,
 };
+use crate::core::pose::OUT_OF_SIGHT;
 use crate::core::world_time::WorldTime;
 use crate::core::{clock::ActorClock, precision::Precision};
 use crate::presentation::time::Delays;
@@ -70,7 +71,7 @@ pub(crate) fn route(
         };
         (proxy.has_update, proxy.last_update) = (false, now);
         if let Ok(mut gathered) = exports.get_mut(actor) {
-            gathered.export(settings.unusual_settings(), &state, Some(meta), frame);
+            gathered.note_movement(&state);
         }
 
         let is_placed = match proxy.moved_by {

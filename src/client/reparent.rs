@@ -8,14 +8,12 @@ use super::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::Snapshot
 use crate::actor::apply_attachment::{clear_attachment, set_attachment};
 use crate::actor::attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT};
 use crate::actor::set_pose::PoseWriter;
+use crate::core::pose::OUT_OF_SIGHT;
 use crate::core::{
     clock::ActorClock, hierarchy::lineage, param::with_param, problems::ActorProblems,
 };
 use crate::presentation::time::Delays;
 use crate::wire::state::Mode;
-
-/// Where an actor waits for its parent or reference frame: far below any camera or collider.
-pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
 /// How long a drawn actor stays in place without its parent. The parent's despawn may have overtaken
 /// the record that lets the actor go.

@@ -74,14 +74,12 @@ pub(crate) fn release(
     actors: Query<(Entity, Option<&LockedAxes>, Option<&PhysicsTarget>), Allow<Disabled>>,
 ) {
     for (actor, own_locks, target) in actors.iter_many(held.drain()) {
-        let Some((id, moves)) = physics.body(actor).map(|body| (body.id, body.is_moving())) else {
-            continue;
-        };
-        physics
-            .bodies()
-            .set_locks(id, own_locks.copied().unwrap_or_default());
-        if !moves && target.is_some_and(|target| target.state.asleep) {
-            physics.sleep_with_supports(id);
+        if let Some(id) = physics.body(actor).map(|body| body.id) {
+            physics.release(
+                id,
+                own_locks,
+                target.is_some_and(|target| target.state.asleep),
+            );
         }
     }
 }

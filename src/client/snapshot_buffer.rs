@@ -212,6 +212,12 @@ impl SnapshotBuffer {
             .state
     }
 
+    /// The states after `tick` that the server has sent, oldest first.
+    pub fn received_after(&self, tick: Tick) -> impl Iterator<Item = &Packed> {
+        let states = self.states.iter().map(|known| &known.state);
+        states.filter(move |state| state.tick.since(tick) > 0 && Some(state.tick) != self.predicted)
+    }
+
     /// The received state that a correction uses to show `moment` on the client's `tick`.
     pub fn source(&self, correction: Correction, tick: Tick, moment: TickTime) -> &Packed {
         match correction {

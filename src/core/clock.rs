@@ -11,9 +11,13 @@ use serde::{Deserialize, Serialize};
 /// The number of one of the server's fixed steps. It wraps, so compare with [`since`](Self::since).
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[type_path = "bevy_replicon_actors::clock"]
+#[serde(rename = "ActorTick")]
 pub struct Tick(u32);
 
 impl Tick {
+    /// The name that serde has for it, by which a saved world finds the ticks in a game's values.
+    pub(crate) const SERDE_NAME: &str = "ActorTick";
+
     /// The tick with this number.
     pub const fn new(number: u32) -> Self {
         Self(number)

@@ -12,6 +12,7 @@ use super::settings::{Setting, SettingError, seconds, up_to, within};
 /// The client then runs that much less far ahead of the server, and has that much less to guess of
 /// what is near the player. Rules get the delayed input; the input components are not delayed.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[type_path = "bevy_replicon_actors::core::input_delay"]
 #[reflect(Resource)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

@@ -1,6 +1,16 @@
 //! Maths on poses and rotations.
 
+use std::f32::consts::{PI, TAU};
+
 use bevy::prelude::*;
+
+/// Where a thing waits that must not be seen or touched: far below any camera or collider.
+pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
+
+/// The same angle, from −π to π.
+pub(crate) fn wrapped(angle: f32) -> f32 {
+    (angle + PI).rem_euclid(TAU) - PI
+}
 
 /// The shortest rotation from one orientation to another, as a scaled axis in the world.
 pub(crate) fn turn_between(from: Quat, to: Quat) -> Vec3 {

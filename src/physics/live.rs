@@ -193,6 +193,16 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
+    /// Gives a [held](Bodies::hold) body its own locks back. If it `may_sleep` and is still, it sleeps.
+    pub fn release(&mut self, id: BodyId, locks: Option<&LockedAxes>, may_sleep: bool) {
+        let is_still = !self.scene().body(id).is_moving();
+        self.bodies()
+            .set_locks(id, locks.copied().unwrap_or_default());
+        if may_sleep && is_still {
+            self.sleep_with_supports(id);
+        }
+    }
+
     /// Sets whether a kinematic body finds contacts with fixed and kinematic colliders, as a dynamic
     /// one would. `own` gives the types that the game set on a collider.
     pub fn touch_everything(
@@ -249,8 +259,9 @@ impl PhysicsMut<'_, '_> {
     /// Makes Rapier recompute a body's contacts on the next step.
     ///
     /// Rapier otherwise reuses their world-space lever arms until the pair has turned by 11°. On a
-    /// turning deck that makes a body creep outwards by centimetres a second.
-    fn refresh_contacts(&mut self, id: BodyId) {
+    /// turning deck that makes a body creep outwards by centimetres a second, and a body whose centre
+    /// of mass has moved sinks into its floor.
+    pub fn refresh_contacts(&mut self, id: BodyId) {
         let (set, colliders, ..) = &mut *self.context;
         for &handle in set.bodies[id.0].colliders() {
             if let Some(collider) = colliders.colliders.get_mut(handle) {

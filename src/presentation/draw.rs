@@ -21,23 +21,6 @@ use crate::simulation::character::settings::CharacterSettings;
 use crate::simulation::control::ControlledBy;
 use crate::simulation::links::Links;
 
-/// An actor's own pose, and the parent that it is relative to.
-fn own_pose(
-    actor: Entity,
-    hierarchy: &Hierarchy,
-    transforms: &Transforms,
-) -> (Isometry3d, Option<Entity>) {
-    let local = transforms
-        .get(actor)
-        .map(Transform::to_isometry)
-        .unwrap_or_default();
-    match hierarchy.parent(actor) {
-        None => (local, None),
-        Some(parent) if hierarchy.carrier(actor).is_some() => (local, Some(parent)),
-        Some(_) => (hierarchy.world_pose(actor, transforms), None),
-    }
-}
-
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct RecordStep;
 
@@ -59,7 +42,7 @@ pub(crate) fn record_step(
 ) {
     for &actor in &dirty.moved {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
-            let (pose, space) = own_pose(actor, &hierarchy, &transforms);
+            let (pose, space) = hierarchy.own_pose(actor, &transforms);
             smoother.record_step(pose, space, dirty.step);
             if let Ok((contacts, player)) = characters.get(actor) {
                 if space.is_none() {
@@ -98,7 +81,7 @@ pub(crate) fn draw(
     let (active, hierarchy) = (&mut active.0, &joints.hierarchy);
     for &actor in &dirty.moved {
         if let Ok((mut smoother, _)) = actors.get_mut(actor) {
-            let (pose, space) = own_pose(actor, hierarchy, &transforms);
+            let (pose, space) = hierarchy.own_pose(actor, &transforms);
             smoother.record_frame(pose, space);
             if !std::mem::replace(&mut smoother.listed, true) {
                 active.push(actor);

@@ -20,6 +20,7 @@ const STEERING_RATE: f32 = 20.0;
 /// The crate sets its translation and rotation on each frame: on its spring, steered, and rolling about
 /// X. That works on every peer and under any correction.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::presentation::wheels"]
 #[reflect(Component)]
 #[require(Transform)]
 #[non_exhaustive]

@@ -5,15 +5,16 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint};
 use bevy_replicon::prelude::Replicated;
 
-use super::cbor::OwnValue;
 use super::encoder::{Batch, PoseSample};
 use super::error::Result;
 use super::joints::{JointReader, StoredJoints};
+use super::own_value::OwnValue;
 use super::recorder::Recorder;
+use super::register::Noted;
 use super::sample::{Sample, Samples};
 use super::segment::{Change, What};
 use super::track::fineness_for;
-use super::types::{Noted, RecordedTypes, Types};
+use super::types::{RecordedTypes, Types};
 use super::values::{FILE, KnownTypes, LevelHash, Place, Stance};
 use super::viewpoint::{Viewpoint, Viewpoints};
 use crate::actor::net_actor::NetActor;
@@ -24,8 +25,8 @@ use crate::simulation::control::{ControlledBy, HasController};
 /// The steps between two looks at what players see.
 const VIEW_INTERVAL: u32 = 20;
 
-/// The entities that a recording or a saved world can hold.
-pub(super) type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
+/// The entities that a recording holds.
+type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
 
 /// What the recorder has been told so far.
 #[derive(Resource, Default)]
@@ -37,6 +38,8 @@ pub(super) struct Captured {
     /// For each actor that has carried another, the fineness of rotation that the furthest needs.
     carriers: EntityHashMap<u8>,
     joints: EntityHashMap<StoredJoints>,
+    /// The entities that any joint names, recorded or not.
+    jointed: EntityHashSet,
     players: EntityHashSet,
     /// This step's changes.
     changes: Vec<(Entity, What)>,
@@ -62,14 +65,10 @@ impl Captured {
             .filter(|(entity, _)| self.members.contains_key(entity))
         {
             if let Ok(found) = entities.get(entity) {
-                let name = types.list[index].name.clone();
-                self.changes.push((
-                    entity,
-                    match types.encode(index, found) {
-                        Some(value) => What::Set(name, value?),
-                        None => What::Remove(name),
-                    },
-                ));
+                let kind = &types.list[index];
+                let what = kind.encode(found).transpose()?;
+                let what = what.unwrap_or_else(|| What::Remove(kind.name.clone()));
+                self.changes.push((entity, what));
             }
         }
         if entities
@@ -107,9 +106,8 @@ impl Captured {
                         .get()
                         .map(|&FromLevel(hash)| (entity, LevelHash(hash).set())),
                 );
-                for value in types.encode_all(found) {
-                    self.changes
-                        .push((entity, value.map(|(name, value)| What::Set(name, value))?));
+                for value in types.recorded().filter_map(|kind| kind.encode(found)) {
+                    self.changes.push((entity, value?));
                 }
             }
         }
@@ -191,7 +189,7 @@ pub(super) fn capture_entities(
 ) {
     let (tick, step) = (samples.tick, recorder.next_step());
     if step == 0 {
-        let about = [What::Spawn, KnownTypes::new(&types).set()];
+        let about = [What::Spawn, KnownTypes::new(types.recorded()).set()];
         recorder.batch.changes.extend(about.map(|what| Change {
             step,
             id: FILE,
@@ -258,21 +256,30 @@ pub(super) fn note_joint_removal(
 pub(super) fn capture_joints(
     mut captured: ResMut<Captured>,
     edited: Query<(), Or<(Changed<ImpulseJoint>, Changed<MultibodyJoint>)>>,
-    mut noted: ResMut<Noted>,
+    (mut noted, recorder): (ResMut<Noted>, Res<Recorder>),
     reader: JointReader,
+    actors: Query<(), With<NetActor>>,
 ) {
     let Captured {
         joints,
+        jointed,
         changes,
         members,
         ..
     } = &mut *captured;
     let any_broken = std::mem::take(&mut noted.any_joint_removed);
-    if !any_broken && edited.is_empty() && !changes.iter().any(|(_, what)| *what == What::Spawn) {
+    let is_jointed_spawn =
+        |(entity, what): &(Entity, What)| *what == What::Spawn && jointed.contains(entity);
+    let is_first = recorder.next_step() == 0;
+    if !is_first && !any_broken && edited.is_empty() && !changes.iter().any(is_jointed_spawn) {
         return;
     }
-    let mut now = reader.read();
-    now.retain(|actor, _| members.contains_key(actor));
+    let ends = reader
+        .joints
+        .iter_any()
+        .flat_map(|joint| [joint.first, joint.second]);
+    *jointed = ends.collect();
+    let now = reader.read(|actor| members.contains_key(&actor) && actors.contains(actor));
     let gone = joints.keys().filter(|&actor| !now.contains_key(actor));
     changes.extend(gone.map(|&actor| (actor, StoredJoints::remove())));
     let new = now

@@ -1,10 +1,6 @@
 //! Turns what a recorder captured into blocks. It runs on a thread of its own.
 
-use std::{
-    f64::consts::{PI, TAU},
-    io::Write,
-    time::Duration,
-};
+use std::{io::Write, time::Duration};
 
 use bevy::math::{DVec3, Quat, Vec3};
 use bevy::platform::collections::HashMap;
@@ -14,6 +10,7 @@ use super::file::{self, Kind, MAX_RUN};
 use super::segment::{Change, Id, Segment, What};
 use super::state::WorldState;
 use super::track::{Channel, Track, Value};
+use crate::core::pose::wrapped;
 
 /// A keyframe is written once the segments since the last have this many times its bytes. That
 /// bounds both the keyframes' share of the file and the work of a seek.
@@ -63,7 +60,9 @@ pub(crate) struct Encoder {
     state: WorldState,
     /// Each actor's latest sample.
     latest: HashMap<Id, PoseSample>,
-    has_begun: bool,
+    /// Marks cannot be written before the first step, whose length begins the file.
+    marks: Vec<(u32, String)>,
+    steps: u32,
     keyframe_bytes: usize,
     /// The segments since the last keyframe, and their bytes.
     run: (usize, usize),
@@ -75,31 +74,32 @@ impl Encoder {
             out,
             state: WorldState::default(),
             latest: HashMap::new(),
-            has_begun: false,
+            marks: Vec::new(),
+            steps: 0,
             keyframe_bytes: 0,
             run: (0, 0),
         }
     }
 
     pub fn write(&mut self, mut batch: Batch) -> Result<()> {
-        if !self.has_begun && batch.steps > 0 {
-            self.has_begun = true;
+        if self.steps == 0 && batch.steps > 0 {
             file::write_preamble(&mut self.out)?;
             let nanos = batch.step.as_nanos() as u64;
             file::write_block(&mut self.out, Kind::Start, [0; 2], &nanos.to_le_bytes())?;
         }
-        let marks = std::mem::take(&mut batch.marks);
+        self.marks.append(&mut batch.marks);
+        self.steps += batch.steps;
         if batch.steps > 0 {
             self.write_segment(batch)?;
         }
-        for (step, name) in marks.into_iter().filter(|_| self.has_begun) {
+        for (step, name) in self.marks.extract_if(.., |_| self.steps > 0) {
             file::write_block(&mut self.out, Kind::Mark, [step; 2], name.as_bytes())?;
         }
         Ok(self.out.flush()?)
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if self.has_begun {
+        if self.steps > 0 {
             file::write_block(&mut self.out, Kind::End, [0; 2], &[])?;
         }
         Ok(self.out.flush()?)
@@ -186,7 +186,7 @@ impl Encoder {
             let mut views = motion(2);
             for index in 1..views.len() {
                 let before = views[index - 1].x;
-                views[index].x = before + (views[index].x - before + PI).rem_euclid(TAU) - PI;
+                views[index].x = before + f64::from(wrapped((views[index].x - before) as f32));
             }
             let channels = [
                 (Channel::Velocity, motion(0)),

@@ -1,49 +1,38 @@
-//! Makes the world's entities match a recorded state, for playback and for restoring a saved world.
+//! Makes the world's entities match a playback's state.
 
 use std::collections::BTreeSet;
 
-use bevy::ecs::{
-    component::ComponentId,
-    entity::{EntityHashMap, EntityMapper},
-};
+use bevy::ecs::component::ComponentId;
 use bevy::platform::collections::{HashMap, HashSet};
 use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
-use super::cbor::OwnValue;
+use super::cbor::read::Reading;
+use super::error::Result;
 use super::joints::{self, StoredJoints};
-use super::segment::{Encoded, Id, TypeName};
+use super::own_value::OwnValue;
+use super::segment::{Id, TypeName};
 use super::state::{Values, WorldState};
-use super::types::{Decoded, RecordedTypes, Role};
-use super::values::{ACTOR, Exact, FILE, KnownTypes, LevelHash, Place, Stance};
+use super::types::{Decoded, RecordedTypes, Skipped};
+use super::values::{ACTOR, FILE, KnownTypes, LevelHash, Place, Played, Stance, local_pose};
 use super::viewpoint::Viewpoint;
 use crate::actor::apply_attachment::{clear_attachment, set_attachment};
-use crate::actor::{
-    attachment::Attachment, level::Level, origin::WorldOrigin, set_pose::PoseWriter,
+use crate::actor::{attachment::Attachment, level::Level, net_actor::NetRole};
+use crate::actor::{origin::WorldOrigin, set_pose::PoseWriter};
+use crate::core::{
+    correction::Correction, param::with_param, problems::ActorProblems, remote::Remote,
 };
-use crate::core::{param::with_param, problems::ActorProblems};
-use crate::simulation::character::motion::CharacterMotion;
+use crate::presentation::time::DrawnBy;
+use crate::simulation::{character::motion::CharacterMotion, step::Stepping};
 
-const OWN_VALUES: [&str; 6] = [
+/// The values that are no components.
+const OWN_VALUES: [&str; 5] = [
     LevelHash::NAME,
     Place::NAME,
     Stance::NAME,
-    Exact::NAME,
     StoredJoints::NAME,
     Viewpoint::NAME,
 ];
-/// The most skipped types that are reported for one file.
-const MAX_SKIPPED: usize = 32;
-
-/// What differs between playing and restoring.
-pub(super) trait Purpose {
-    /// Whether the entities are to be simulated.
-    const IS_LIVE: bool;
-    /// An actor's recorded position and rotation.
-    fn pose(&self, id: Id, state: &WorldState) -> Option<(DVec3, Quat)>;
-    /// Adds what an entity needs beside its recorded components, before the game's observers see it.
-    fn prepare(&self, entity: &mut DeferredEntity, is_actor: bool);
-}
 
 /// The entity that stands for a recorded one.
 pub(super) struct Replica {
@@ -53,108 +42,93 @@ pub(super) struct Replica {
     pub place: Option<Place>,
     /// The values that it was last given.
     pub values: Values,
-    /// The component that each of those became.
-    components: Vec<(TypeName, ComponentId)>,
+    components: Vec<Given>,
+}
+
+/// The component that a value became.
+struct Given {
+    name: TypeName,
+    id: ComponentId,
+    /// The bytes that it takes, roughly.
+    memory: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Replicas {
     pub by_id: HashMap<Id, Replica>,
-    /// Entities that the state may name, but does not hold.
-    pub outside: HashMap<Id, Entity>,
     /// The entities that each one's values name.
     names: HashMap<Id, Vec<Id>>,
-    skipped: HashSet<TypeName>,
-    /// The values that each adopted entity had before.
-    originals: EntityHashMap<Values>,
+    skipped: Skipped,
+    /// The names that the recorder had registered.
+    known: Option<KnownTypes>,
+    /// The bytes that all the components take.
+    memory: usize,
 }
 
-struct Mapper<'a> {
-    replicas: &'a Replicas,
-    named: Vec<Id>,
+impl Replica {
+    /// Its recorded pose at a time, in this peer's coordinates.
+    fn pose(&self, pose: (DVec3, Quat), origin: WorldOrigin) -> Option<Transform> {
+        let Place { scale, carrier } = self.place.as_ref()?;
+        let pose = local_pose(pose, carrier.is_none().then_some(origin))?;
+        Some(Transform::from_isometry(pose).with_scale(*scale))
+    }
 }
 
-impl EntityMapper for Mapper<'_> {
-    fn get_mapped(&mut self, source: Entity) -> Entity {
-        self.named.push(source.to_bits());
-        self.replicas
-            .find(source.to_bits())
-            .unwrap_or(Entity::PLACEHOLDER)
+/// What an update of one entity goes by.
+struct Update<'a> {
+    id: Id,
+    before: Values,
+    values: &'a Values,
+    /// Whether it has just been given its entity.
+    is_new: bool,
+    /// Whether all its values are to be applied, as when one of them names a new entity.
+    is_fresh: bool,
+}
+
+impl Update<'_> {
+    fn differs(&self, name: &str) -> bool {
+        self.is_fresh || self.before.get(name) != self.values.get(name)
     }
 
-    fn set_mapped(&mut self, _: Entity, _: Entity) {}
-}
-
-/// A recorded pose in this peer's coordinates.
-pub(super) fn local_pose(
-    (position, rotation): (DVec3, Quat),
-    place: &Place,
-    origin: WorldOrigin,
-) -> Option<Isometry3d> {
-    let position = if place.carrier.is_some() {
-        position.as_vec3()
-    } else {
-        origin.to_local(position)
-    };
-    let rotation = Quat::from_vec4(Vec4::from(rotation).try_normalize()?);
-    // Rapier cannot take coordinates near the limits of a float.
-    (position.abs().max_element() < 1e9 && position.is_finite())
-        .then(|| Isometry3d::new(position, rotation))
+    fn is_actor(&self) -> bool {
+        self.values.get(ACTOR).is_some()
+    }
 }
 
 impl Replicas {
     pub fn find(&self, id: Id) -> Option<Entity> {
-        self.by_id
-            .get(&id)
-            .map(|own| own.entity)
-            .or_else(|| self.outside.get(&id).copied())
+        self.by_id.get(&id).map(|own| own.entity)
     }
 
-    /// Decodes a value, or reports once that its type is skipped.
+    /// Decodes a value and tells the memory that it takes, or reports once that its type is skipped.
     pub fn read(
         &mut self,
         world: &World,
         name: &TypeName,
         bytes: &[u8],
-    ) -> Option<(Role, Decoded)> {
-        let found = world.resource::<RecordedTypes>().read(name, bytes);
-        if let Err(cause) = &found
-            && self.skipped.len() < MAX_SKIPPED
-            && self.skipped.insert(name.clone())
+    ) -> Result<Option<(Decoded, usize)>> {
+        let mut reading = Reading {
+            memory: self.memory,
+            ..default()
+        };
+        let found = (world.resource::<RecordedTypes>()).read(name, bytes, &mut reading)?;
+        if let Some(message) = found
+            .as_ref()
+            .err()
+            .and_then(|cause| self.skipped.note(name, cause))
         {
-            world
-                .resource::<ActorProblems>()
-                .add(format!("{name:?} in the file is skipped, since {cause}."));
+            world.resource::<ActorProblems>().add(message);
         }
-        found.ok()
+        Ok(found
+            .ok()
+            .map(|value| (value, reading.memory - self.memory)))
     }
 
-    /// Spawns and updates the entities that the state has touched. Returns the actors whose place has changed.
-    pub fn update<P: Purpose>(
-        &mut self,
-        world: &mut World,
-        state: &WorldState,
-        purpose: &P,
-    ) -> Vec<Id> {
-        let present = || {
-            state
-                .touched
-                .iter()
-                .filter(|&&id| id != FILE)
-                .filter_map(|id| Some((*id, state.entities.get(id)?)))
-        };
-        let new: HashSet<_> = present()
-            .filter(|&(id, values)| self.reserve(world, id, values, state))
-            .map(|(id, _)| id)
-            .collect();
-        // A value that names one of those has a placeholder, or the entity that stood for it before.
-        let is_stale = |names: &Vec<Id>| names.iter().any(|id| new.contains(id));
-        let stale: BTreeSet<_> = self
-            .names
-            .iter()
-            .filter(|(_, names)| !new.is_empty() && is_stale(names))
-            .map(|(&id, _)| id)
-            .collect();
+    /// Spawns and updates the entities that the state has touched, as of a `time` in steps. Returns the
+    /// actors whose place has changed.
+    pub fn update(&mut self, world: &mut World, state: &WorldState, time: f64) -> Result<Vec<Id>> {
+        let pose_of = |id| state.tracks.get(&id)?.pose_at(time);
+        let (new, stale) = self.reserve_all(world, state);
         let (mut placed, mut jointed, mut scratch) =
             (Vec::new(), Vec::new(), EntityScratch::default());
         for &id in state.touched.union(&stale) {
@@ -162,85 +136,71 @@ impl Replicas {
             else {
                 continue;
             };
-            let is_fresh = new.contains(&id) || stale.contains(&id);
+            let (entity, is_new) = (replica.entity, new.contains(&id));
+            let is_fresh = is_new || stale.contains(&id);
             if !is_fresh && replica.values == *values {
                 continue;
             }
-            let (entity, before) = (
-                replica.entity,
-                std::mem::replace(&mut replica.values, values.clone()),
-            );
-            let differs = |name: &str| is_fresh || before.get(name) != values.get(name);
-            if differs(Place::NAME) {
-                replica.place = Place::of(values).filter(|place| place.scale.is_finite());
-                placed.extend(values.get(ACTOR).map(|_| id));
-            }
-            let origin = *world.resource::<WorldOrigin>();
-            let first = replica
-                .place
-                .as_ref()
-                .filter(|_| new.contains(&id))
-                .and_then(|place| {
-                    Some(
-                        Transform::from_isometry(local_pose(
-                            purpose.pose(id, state)?,
-                            place,
-                            origin,
-                        )?)
-                        .with_scale(place.scale),
-                    )
-                });
-            let changed = values
-                .0
-                .iter()
-                .filter(|(name, _)| differs(name) && !OWN_VALUES.contains(&&**name));
-            let prepare = |entity: &mut DeferredEntity| {
-                if new.contains(&id) || before.get(ACTOR).is_some() != values.get(ACTOR).is_some() {
-                    purpose.prepare(entity, values.get(ACTOR).is_some());
-                }
-                first.into_iter().for_each(|first| _ = entity.insert(first));
+            let before = std::mem::replace(&mut replica.values, values.clone());
+            let update = Update {
+                id,
+                before,
+                values,
+                is_new,
+                is_fresh,
             };
-            self.write(world, id, changed, prepare, &mut scratch);
-            if differs(Stance::NAME)
+            if update.differs(Place::NAME) {
+                replica.place = Place::of(values).filter(|place| place.scale.is_finite());
+                placed.extend(update.is_actor().then_some(id));
+            }
+            let first = pose_of(id)
+                .filter(|_| is_new)
+                .and_then(|pose| replica.pose(pose, *world.resource()));
+            self.write(world, &update, first, &mut scratch)?;
+            if update.differs(Stance::NAME)
                 && let Some((stance, mut motion)) =
                     Stance::of(values).zip(world.get_mut::<CharacterMotion>(entity))
             {
                 stance.apply(&mut motion, |base| self.find(base));
             }
-            if values.get(ACTOR).is_some() && differs(StoredJoints::NAME) {
+            if update.is_actor() && update.differs(StoredJoints::NAME) {
                 jointed.push((entity, id, StoredJoints::of(values).unwrap_or_default()));
             }
         }
         for &id in &placed {
             self.attach(world, id);
-            if let Some(pose) = purpose.pose(id, state) {
-                self.teleport(world, id, pose);
-            }
+            pose_of(id).and_then(|pose| self.teleport(world, id, pose));
         }
-        if !jointed.is_empty() {
-            let ids: HashMap<_, _> = jointed
-                .iter()
-                .map(|&(entity, id, _)| (entity, id))
-                .collect();
-            let find = |actor, first| {
-                self.note_names(ids[&actor], [first]);
-                self.find(first)
-            };
-            joints::build(
-                world,
-                jointed
-                    .into_iter()
-                    .map(|(entity, _, joints)| (entity, joints))
-                    .collect(),
-                find,
-                P::IS_LIVE,
-            );
+        self.join(world, jointed);
+        Ok(placed)
+    }
+
+    /// Gives each touched entity one of this world's. Returns those that are new, and those with a
+    /// value that names a new one, and so has a placeholder or an earlier entity.
+    fn reserve_all(
+        &mut self,
+        world: &mut World,
+        state: &WorldState,
+    ) -> (HashSet<Id>, BTreeSet<Id>) {
+        if self.known.is_none() {
+            self.known = state.entities.get(&FILE).and_then(KnownTypes::of);
         }
-        placed
+        let touched = state.touched.iter().copied().filter(|&id| id != FILE);
+        let is_new = |id: &Id| {
+            (state.entities.get(id)).is_some_and(|values| self.reserve(world, *id, values))
+        };
+        let new: HashSet<_> = touched.filter(is_new).collect();
+        let naming = self
+            .names
+            .iter()
+            .take(if new.is_empty() { 0 } else { usize::MAX });
+        let stale = naming.filter(|(_, names)| names.iter().any(|id| new.contains(id)));
+        let stale = stale.map(|(&id, _)| id).collect();
+        (new, stale)
     }
 
     /// Finds or spawns the entity for a recorded one. Returns false if it had one.
-    fn reserve(&mut self, world: &mut World, id: Id, values: &Values, state: &WorldState) -> bool {
+    fn reserve(&mut self, world: &mut World, id: Id, values: &Values) -> bool {
         // An entity with no values may yet turn out to be a resource.
         let known = self
             .by_id
@@ -251,28 +211,24 @@ impl Replicas {
         }
         let types = world.resource::<RecordedTypes>();
         let resource = || {
-            let mut held = types
-                .components()
-                .filter(|(name, _)| values.get(name).is_some());
-            held.find_map(|(_, id)| world.resource_entities().get(id))
+            let mut held = (values.0.iter()).flat_map(|(name, _)| types.components_named(name));
+            held.find_map(|fns| world.resource_entities().get(fns.id))
         };
         let level = LevelHash::of(values)
             .and_then(|hash| world.resource::<Level>().living.get(&hash.0).copied());
-        let adopted = self.outside.get(&id).copied().or(level).or_else(resource);
+        let adopted = level.or_else(resource);
         let mut components = Vec::new();
         if let Some(entity) = adopted.and_then(|entity| world.get_entity(entity).ok()) {
-            let KnownTypes(names) = state
-                .entities
-                .get(&FILE)
-                .and_then(KnownTypes::of)
-                .unwrap_or_default();
-            let own = types.components().filter(|&(name, id)| {
-                entity.contains_id(id) && names.iter().any(|own| **own == **name)
-            });
-            components.extend(own.map(|(name, id)| (name.clone(), id)));
-            self.originals
-                .entry(entity.id())
-                .or_insert_with(|| Values(types.encode_all(entity).flatten().collect()));
+            for name in self.known.iter().flat_map(|KnownTypes(names)| names) {
+                let own = types
+                    .components_named(name)
+                    .filter(|fns| entity.contains_id(fns.id));
+                components.extend(own.map(|fns| Given {
+                    name: name.as_str().into(),
+                    id: fns.id,
+                    memory: 0,
+                }));
+            }
         }
         let entity = match (adopted, known) {
             (None, Some(_)) => return false,
@@ -293,64 +249,92 @@ impl Replicas {
         true
     }
 
-    /// Inserts components all at once, so that an observer of one finds the others, and removes those
-    /// that the entity's values no longer have.
-    fn write<'a>(
+    /// Inserts the components that differ all at once, so that an observer of one finds the others, and
+    /// removes those that the entity's values no longer have.
+    fn write(
         &mut self,
         world: &mut World,
-        id: Id,
-        changed: impl Iterator<Item = &'a (TypeName, Encoded)>,
-        prepare: impl FnOnce(&mut DeferredEntity),
+        update: &Update,
+        first: Option<Transform>,
         scratch: &mut EntityScratch,
-    ) -> Option<()> {
-        let decoded: Vec<_> = changed
-            .filter_map(|(name, bytes)| Some((name, self.read(world, name, bytes)?)))
-            .collect();
+    ) -> Result<()> {
+        let (id, values) = (update.id, update.values);
+        let Some(replica) = self.by_id.get_mut(&id) else {
+            return Ok(());
+        };
+        let (entity, mut given) = (replica.entity, std::mem::take(&mut replica.components));
+        let outdated = Vec::from_iter(given.extract_if(.., |own| update.differs(&own.name)));
+        self.memory -= outdated.iter().map(|own| own.memory).sum::<usize>();
         // An actor's own come from its place and its pose.
         let spatial = [
             world.component_id::<Transform>(),
             world.component_id::<ChildOf>(),
         ];
-        let replica = self.by_id.get_mut(&id)?;
-        let (mut entity, is_actor) = (
-            world.get_entity_mut(replica.entity).ok()?,
-            replica.values.get(ACTOR).is_some(),
-        );
-        let mut components = std::mem::take(&mut replica.components);
-        let gone: Vec<_> = components
-            .extract_if(.., |(name, _)| replica.values.get(name).is_none())
-            .map(|(_, id)| id)
-            .collect();
-        if !gone.is_empty() && entity.remove_by_ids(&gone).is_despawned() {
-            return None;
-        }
-        let (mut entity, mut mapper) = (
-            DeferredEntity::new(entity, scratch),
-            Mapper {
-                replicas: self,
-                named: Vec::new(),
-            },
-        );
-        let mut written = Vec::new();
-        prepare(&mut entity);
-        for (name, (role, value)) in decoded {
-            if let Role::Component { id, insert, .. } = role
-                && !(is_actor && spatial.contains(&Some(id)))
-                && !written.contains(&id)
+        let (mut components, mut named) = (Vec::new(), Vec::new());
+        for (name, bytes) in &values.0 {
+            if update.differs(name)
+                && !OWN_VALUES.contains(&&**name)
+                && let Some((value, memory)) = self.read(world, name, bytes)?
+                && let Some(mut component) = value.into_component()
+                && !(update.is_actor() && spatial.contains(&Some(component.fns.id)))
+                && given.iter().all(|own| own.id != component.fns.id)
             {
-                insert(value, &mut mapper, &mut entity);
-                written.push(id);
-                if !components.iter().any(|(own, _)| own == name) {
-                    components.push((name.clone(), id));
-                }
+                component.map_entities(|old| {
+                    named.push(old.to_bits());
+                    self.find(old.to_bits()).unwrap_or(Entity::PLACEHOLDER)
+                });
+                given.push(Given {
+                    name: name.clone(),
+                    id: component.fns.id,
+                    memory,
+                });
+                self.memory += memory;
+                components.push(component);
             }
         }
+        let is_gone = |old: &&Given| {
+            values.get(&old.name).is_none() && given.iter().all(|own| own.id != old.id)
+        };
+        let gone = Vec::from_iter(outdated.iter().filter(is_gone).map(|old| old.id));
+        self.note_names(id, named);
+        self.by_id
+            .entry(id)
+            .and_modify(|replica| replica.components = given);
+        let Ok(mut entity) = world.get_entity_mut(entity) else {
+            return Ok(());
+        };
+        if !gone.is_empty() && entity.remove_by_ids(&gone).is_despawned() {
+            return Ok(());
+        }
+        let mut entity = DeferredEntity::new(entity, scratch);
+        if update.is_new || update.before.get(ACTOR).is_some() != update.is_actor() {
+            mark_played(&mut entity, update.is_actor());
+        }
+        first.into_iter().for_each(|first| _ = entity.insert(first));
+        components
+            .into_iter()
+            .for_each(|own| own.insert(&mut entity));
         entity.flush();
         world.flush();
-        let named = mapper.named;
-        self.note_names(id, named);
-        self.by_id.get_mut(&id)?.components = components;
-        Some(())
+        Ok(())
+    }
+
+    fn join(&mut self, world: &mut World, jointed: Vec<(Entity, Id, StoredJoints)>) {
+        if jointed.is_empty() {
+            return;
+        }
+        let ids: HashMap<_, _> = jointed
+            .iter()
+            .map(|&(entity, id, _)| (entity, id))
+            .collect();
+        let find = |actor, first| {
+            self.note_names(ids[&actor], [first]);
+            self.find(first)
+        };
+        let jointed = jointed
+            .into_iter()
+            .map(|(entity, _, joints)| (entity, joints));
+        joints::build(world, jointed.collect(), find, |_, _| None, false);
     }
 
     fn note_names(&mut self, id: Id, named: impl IntoIterator<Item = Id>) {
@@ -386,53 +370,38 @@ impl Replicas {
     }
 
     fn teleport(&self, world: &mut World, id: Id, pose: (DVec3, Quat)) -> Option<()> {
-        let Replica { entity, place, .. } = self.by_id.get(&id)?;
-        let place = place.as_ref()?;
-        let pose = local_pose(pose, place, *world.resource())?;
+        let replica = self.by_id.get(&id)?;
+        let transform = replica.pose(pose, *world.resource())?;
         with_param::<PoseWriter, _>(world, |mut poses| {
-            poses.resize(*entity, place.scale);
-            poses.teleport(*entity, pose);
+            poses.resize(replica.entity, transform.scale);
+            poses.teleport(replica.entity, transform.to_isometry());
         });
         Some(())
-    }
-
-    /// Gives each adopted entity the recorded components that it had before, and no others.
-    pub fn give_back(&mut self, world: &mut World) {
-        let (types, mut scratch) = (
-            world.resource::<RecordedTypes>().clone(),
-            EntityScratch::default(),
-        );
-        for (entity, before) in std::mem::take(&mut self.originals) {
-            let Ok(mut entity) = world.get_entity_mut(entity) else {
-                continue;
-            };
-            let now = Values(types.encode_all(entity.as_readonly()).flatten().collect());
-            let added = types
-                .components()
-                .filter(|(name, _)| now.get(name).is_some() && before.get(name).is_none());
-            if entity
-                .remove_by_ids(&Vec::from_iter(added.map(|(_, id)| id)))
-                .is_despawned()
-            {
-                continue;
-            }
-            let mut entity = DeferredEntity::new(entity, &mut scratch);
-            for (name, bytes) in before
-                .0
-                .iter()
-                .filter(|(name, bytes)| now.get(name) != Some(bytes))
-            {
-                if let Ok((Role::Component { insert, .. }, value)) = types.read(name, bytes) {
-                    insert(value, &mut (), &mut entity);
-                }
-            }
-            entity.flush();
-        }
     }
 
     /// Forgets a recorded entity.
     pub fn take(&mut self, id: Id) -> Option<Replica> {
         self.names.remove(&id);
-        self.by_id.remove(&id)
+        let replica = self.by_id.remove(&id)?;
+        self.memory -= replica
+            .components
+            .iter()
+            .map(|own| own.memory)
+            .sum::<usize>();
+        Some(replica)
+    }
+}
+
+/// Adds what an entity needs beside its recorded components, before the game's observers see it.
+fn mark_played(entity: &mut DeferredEntity, is_actor: bool) {
+    entity.insert(Remote);
+    if is_actor {
+        entity
+            .insert(NetRole::SimulatedProxy)
+            .insert(Stepping::Skip)
+            .insert(DrawnBy(Some(Correction::Interpolate)));
+        if !entity.contains::<Played>() {
+            entity.insert(Played::default());
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::{io, sync::Arc};
 
+use bevy::prelude::Entity;
+
 /// Why a recording or a saved world could not be written or read.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
@@ -35,9 +37,26 @@ pub enum RecordingError {
     /// A value of the game's could not be serialized.
     #[error("`{0}` could not be serialized: {1}")]
     Value(String, String),
+    /// The game has not said how to save these types.
+    #[error(
+        "the world was not saved, since it would lack these replicated components or visibility filters: {0}. Register each with `record`, or else `skip_recording`"
+    )]
+    LeftOut(String),
+    /// This entity could not be restored, for this reason.
+    #[error("{0} cannot be saved, since {1}")]
+    Unsaveable(Entity, &'static str),
+    /// A saved value of this name does not fit the type that now has the name.
+    #[error(
+        "the saved {0:?} does not fit its type ({1:.200}). Add a migration with `migrate_recorded`, or give the type a new name to drop the old values"
+    )]
+    Changed(String, String),
     /// This peer's part in a match does not allow it.
     #[error("{0}")]
     WrongPeer(&'static str),
+}
+
+impl RecordingError {
+    pub(super) const TOO_MUCH_MEMORY: Self = Self::TooLarge("256 MiB of decoded values");
 }
 
 impl From<io::Error> for RecordingError {

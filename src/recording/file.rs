@@ -9,7 +9,7 @@ use super::error::{RecordingError, RecordingError::Damaged, Result};
 use super::segment::{MAX_STEPS, Segment};
 
 const MAGIC: [u8; 8] = *b"\x89ACTORS\n";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 const PREAMBLE: u64 = 12;
 const HEADER: usize = 21;
 /// The most bytes in a block, before and after compression.
@@ -81,12 +81,28 @@ fn read_up_to(input: &mut dyn Read, count: u64) -> io::Result<Vec<u8>> {
 pub(crate) fn read_preamble(input: &mut dyn Read) -> Result<()> {
     let bytes = read_up_to(input, PREAMBLE)?;
     let (magic, version) = bytes.split_at(bytes.len().min(MAGIC.len()));
+    let written = magic.len() - magic.iter().rev().take_while(|&&byte| byte == 0).count();
     match version.try_into().map(u32::from_le_bytes) {
-        _ if !MAGIC.starts_with(magic) => Err(RecordingError::Foreign),
-        Err(_) => Err(RecordingError::CutShort),
-        Ok(VERSION) => Ok(()),
-        Ok(0) => Err(Damaged("its version is zero")),
-        Ok(newer) => Err(RecordingError::Newer(newer)),
+        Err(_) | Ok(0) if MAGIC.starts_with(&magic[..written]) => Err(RecordingError::CutShort),
+        Ok(1..=VERSION) if magic == MAGIC => Ok(()),
+        Ok(newer) if magic == MAGIC => Err(RecordingError::Newer(newer)),
+        _ => Err(RecordingError::Foreign),
+    }
+}
+
+const MISMATCH: &str = "a block does not match its checksum";
+
+/// Tells why these `bytes` do not match their checksum. A crash leaves zeros from any byte to the end
+/// of the file, and anything else is damage.
+fn mismatch(input: &mut dyn Read, bytes: &[u8], damage: &'static str) -> Result<Option<Block>> {
+    let mut is_cut = bytes.ends_with(&[0]);
+    while is_cut && let rest @ [_, ..] = &read_up_to(input, 1 << 16)?[..] {
+        is_cut = rest.iter().all(|&byte| byte == 0);
+    }
+    if is_cut {
+        Ok(None)
+    } else {
+        Err(Damaged(damage))
     }
 }
 
@@ -99,24 +115,21 @@ pub(crate) struct Block {
 }
 
 impl Block {
-    /// `None` where the file ends or was cut short. A crash may leave zeros from any byte on.
+    /// `None` where the file ends or was cut short.
     pub fn read(input: &mut dyn Read) -> Result<Option<Self>> {
         let header = read_up_to(input, HEADER as u64)?;
         if header.len() < HEADER {
             return Ok(None);
         }
-        let mismatch = |bytes: &[u8], what| {
-            if bytes.ends_with(&[0; 2]) {
-                Ok(None)
-            } else {
-                Err(Damaged(what))
-            }
-        };
         let (fields, _) = header[1..].as_chunks();
         let [first, last, length, checksum, own] =
             std::array::from_fn(|index| u32::from_le_bytes(fields[index]));
         if own != crc32fast::hash(&header[..HEADER - 4]) {
-            return mismatch(&header, "a block's header does not match its checksum");
+            return mismatch(
+                input,
+                &header,
+                "a block's header does not match its checksum",
+            );
         }
         let kind = KINDS.into_iter().find(|&kind| kind as u8 == header[0]);
         let is_in_range = first <= last && last - first < MAX_STEPS && last <= MAX_STEP;
@@ -137,7 +150,11 @@ impl Block {
                 last,
                 packed,
             })),
-            false => mismatch(&packed, "a block does not match its checksum"),
+            // An intact `End` ends with a zero, so only that of a crash is all zeros.
+            false if kind == Kind::End && packed.iter().any(|&byte| byte != 0) => {
+                Err(Damaged(MISMATCH))
+            }
+            false => mismatch(input, &packed, MISMATCH),
         }
     }
 
@@ -214,14 +231,6 @@ impl Index {
         {
             index.add(&block, offset)?;
             offset += (HEADER + block.packed.len()) as u64;
-        }
-        // Zeros with more after them are a hole, and not the end.
-        if !index.is_complete {
-            while let rest @ [_, ..] = &read_up_to(input, 1 << 16)?[..] {
-                if rest.iter().any(|&byte| byte != 0) {
-                    return Err(Damaged("a part of it is missing"));
-                }
-            }
         }
         if index.segments.is_empty() {
             Err(RecordingError::CutShort)

@@ -28,6 +28,15 @@ pub struct ReplayedEvent<E: Send + Sync + 'static> {
     pub event: E,
 }
 
+/// The nearest speed at which the past can be shown.
+pub(super) fn clamp_speed(speed: f32) -> f32 {
+    if speed.is_nan() {
+        1.0
+    } else {
+        speed.clamp(0.1, 8.0)
+    }
+}
+
 /// A part of the past to show again.
 #[derive(Debug, Clone)]
 pub struct Clip {
@@ -63,11 +72,7 @@ impl Clip {
     /// At this speed, which is kept from 0.1 to 8.
     pub fn at_speed(self, speed: f32) -> Self {
         Self {
-            speed: if speed.is_nan() {
-                1.0
-            } else {
-                speed.clamp(0.1, 8.0)
-            },
+            speed: clamp_speed(speed),
             ..self
         }
     }

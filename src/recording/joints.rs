@@ -1,15 +1,18 @@
 //! Reads the joints of actors into values, and builds them again.
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
-use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint, RigidBody};
+use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::cbor::OwnValue;
+use super::own_value::OwnValue;
 use super::segment::Id;
-use crate::actor::joints::{AllJoints, MAX_JOINTS, StandInFor, StandIns};
+use super::values::{is_default, local_pose};
+use crate::actor::joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns};
 use crate::actor::{hierarchy::Transforms, net_actor::NetActor, origin::WorldOrigin};
 use crate::core::param::with_param;
+use crate::physics::multibody::{self, Bend, Unbent};
 use crate::physics::{joint_data::JointData, sync::AnyJoint};
 
 /// The joints whose second body is one actor.
@@ -17,7 +20,7 @@ use crate::physics::{joint_data::JointData, sync::AnyJoint};
 pub(super) struct StoredJoints {
     /// The actor's `Name`, by which it is found as a bone.
     name: Option<String>,
-    list: Vec<StoredJoint>,
+    pub list: Vec<StoredJoint>,
 }
 
 impl OwnValue for StoredJoints {
@@ -25,12 +28,25 @@ impl OwnValue for StoredJoints {
 }
 
 #[derive(Serialize, Deserialize, Debug, Clone, PartialEq)]
-struct StoredJoint {
+pub(super) struct StoredJoint {
     first: First,
     data: JointData,
     multibody: bool,
-    /// Whether the component is on the actor itself, rather than on a child.
+    /// Whether the component is on the second body itself, rather than on a child.
     on_actor: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    kind: Kind,
+    /// The entity of a [`First::Ground`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    ground: Option<Id>,
+    /// The child that has the component.
+    #[serde(default, skip_serializing_if = "is_default")]
+    holder: Option<Id>,
+    /// Whether the actor is the joint's first body, and `first` is scenery that is its second.
+    #[serde(default, skip_serializing_if = "is_default")]
+    reversed: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bend: Option<Bend>,
 }
 
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
@@ -40,45 +56,140 @@ enum First {
     Ground(DVec3, Quat),
 }
 
+/// The variant of a `TypedJoint`, which a game matches to reach a motor.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Generic,
+    Fixed,
+    Prismatic,
+    Revolute,
+    Rope,
+    Spherical,
+    Spring,
+}
+
+impl Kind {
+    fn of(joint: &TypedJoint) -> Self {
+        match joint {
+            TypedJoint::GenericJoint(_) => Self::Generic,
+            TypedJoint::FixedJoint(_) => Self::Fixed,
+            TypedJoint::PrismaticJoint(_) => Self::Prismatic,
+            TypedJoint::RevoluteJoint(_) => Self::Revolute,
+            TypedJoint::RopeJoint(_) => Self::Rope,
+            TypedJoint::SphericalJoint(_) => Self::Spherical,
+            TypedJoint::SpringJoint(_) => Self::Spring,
+        }
+    }
+
+    fn with(self, data: GenericJoint) -> TypedJoint {
+        match self {
+            Self::Generic => TypedJoint::GenericJoint(data),
+            Self::Fixed => FixedJoint { data }.into(),
+            Self::Prismatic => PrismaticJoint { data }.into(),
+            Self::Revolute => RevoluteJoint { data }.into(),
+            Self::Rope => RopeJoint { data }.into(),
+            Self::Spherical => SphericalJoint { data }.into(),
+            Self::Spring => SpringJoint { data }.into(),
+        }
+    }
+}
+
+impl StoredJoint {
+    /// The body at its other end. A file of version 1 does not name the ground.
+    pub fn other(&self) -> Option<Id> {
+        match self.first {
+            First::Actor(id) => Some(id),
+            First::Ground(..) => self.ground,
+        }
+    }
+
+    /// The pose of its other end from the shared zero, unless that is an actor.
+    pub fn ground_pose(&self) -> Option<(DVec3, Quat)> {
+        match self.first {
+            First::Actor(_) => None,
+            First::Ground(position, rotation) => Some((position, rotation)),
+        }
+    }
+
+    pub fn is_multibody(&self) -> bool {
+        self.multibody && !self.reversed
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.data.is_valid() && self.bend.is_none_or(|own| own.is_finite())
+    }
+}
+
+/// Reads joints, those of pooled entities too.
 #[derive(SystemParam)]
 pub(super) struct JointReader<'w, 's> {
-    joints: AllJoints<'w, 's>,
+    pub joints: AllJoints<'w, 's, Allow<Disabled>>,
     transforms: Transforms<'w, 's>,
-    kinds: Query<'w, 's, (Has<NetActor>, Has<MultibodyJoint>, Option<&'static Name>)>,
+    kinds: Query<
+        'w,
+        's,
+        (
+            Has<NetActor>,
+            Option<&'static RigidBody>,
+            Option<&'static Name>,
+        ),
+        Allow<Disabled>,
+    >,
     origin: Res<'w, WorldOrigin>,
 }
 
 impl JointReader<'_, '_> {
-    pub fn read(&self) -> EntityHashMap<StoredJoints> {
+    /// The joints of the entities that the file holds.
+    pub fn read(&self, is_kept: impl Fn(Entity) -> bool) -> EntityHashMap<StoredJoints> {
         let mut all = EntityHashMap::<StoredJoints>::new();
-        for (holder, first, second, data) in self.joints.iter() {
-            let Ok([(_, multibody, _), (is_actor, ..), (.., name)]) =
-                self.kinds.get_many([holder, first, second])
-            else {
+        for joint in self.joints.iter_any() {
+            let Some((owner, other)) = self.ends(&joint, &is_kept) else {
                 continue;
             };
-            let pose = || self.joints.hierarchy.world_pose(first, &self.transforms);
-            let first = match is_actor {
-                true => First::Actor(first.to_bits()),
-                false => First::Ground(
-                    self.origin.to_shared(pose().translation.into()),
-                    pose().rotation,
-                ),
+            let Ok([(.., name), (is_actor, ..)]) = self.kinds.get_many([owner, other]) else {
+                continue;
             };
-            let own = all.entry(second).or_insert_with(|| StoredJoints {
-                name: name.map(Into::into),
-                list: Vec::new(),
+            let pose = self.joints.hierarchy.world_pose(other, &self.transforms);
+            let ground = First::Ground(
+                self.origin.to_shared(pose.translation.into()),
+                pose.rotation,
+            );
+            let on_actor = joint.holder == joint.second;
+            let own = all.entry(owner).or_default();
+            own.name = name.map(Into::into);
+            own.list.push(StoredJoint {
+                first: if is_actor {
+                    First::Actor(other.to_bits())
+                } else {
+                    ground
+                },
+                data: JointData::new(joint.data),
+                multibody: joint.is_multibody,
+                on_actor,
+                kind: Kind::of(joint.data),
+                ground: (!is_actor).then(|| other.to_bits()),
+                holder: (!on_actor && is_kept(joint.holder)).then(|| joint.holder.to_bits()),
+                reversed: owner != joint.second,
+                bend: None,
             });
-            if own.list.len() < MAX_JOINTS {
-                own.list.push(StoredJoint {
-                    first,
-                    data: JointData::new(data),
-                    multibody,
-                    on_actor: holder == second,
-                });
-            }
         }
         all
+    }
+
+    /// The body with which a joint is stored, and its other one. That is its second body, unless that
+    /// is scenery. A loose body that is not kept is the game's to join again.
+    fn ends(
+        &self,
+        joint: &FoundJoint,
+        is_kept: impl Fn(Entity) -> bool,
+    ) -> Option<(Entity, Entity)> {
+        if is_kept(joint.second) {
+            return Some((joint.second, joint.first));
+        }
+        let (is_actor, body, _) = self.kinds.get(joint.second).ok()?;
+        let is_scenery = !is_actor && body.is_some_and(|&body| body != RigidBody::Dynamic);
+        (is_scenery && is_kept(joint.first)).then_some((joint.first, joint.second))
     }
 }
 
@@ -86,20 +197,26 @@ impl JointReader<'_, '_> {
 #[derive(Component)]
 struct Holder;
 
-/// Gives these actors exactly these joints. With `as_they_were`, each is of its own kind and on its
-/// own entity, and otherwise it only serves to find bones.
+/// Gives these actors exactly these joints. `find` gives the entity for one that a joint of an actor
+/// names. With `as_they_were`, each joint is of its own kind and on its own entity, and otherwise it
+/// only serves to find bones.
 pub(super) fn build(
     world: &mut World,
     actors: Vec<(Entity, StoredJoints)>,
     mut find: impl FnMut(Entity, Id) -> Option<Entity>,
+    find_ground: impl Fn(&World, (DVec3, Quat)) -> Option<Entity>,
     as_they_were: bool,
 ) {
     let replaced: EntityHashSet = actors.iter().map(|&(actor, _)| actor).collect();
-    let mut old: EntityHashSet = with_param::<AllJoints, _>(world, |joints| {
+    let mut old: EntityHashSet = with_param::<JointReader, _>(world, |reader| {
+        let is_replaced = |joint: &FoundJoint| match as_they_were {
+            true => reader.ends(joint, |end| replaced.contains(&end)).is_some(),
+            false => replaced.contains(&joint.second),
+        };
+        let joints = reader.joints.iter_any();
         joints
-            .iter()
-            .filter(|joint| replaced.contains(&joint.2))
-            .map(|joint| joint.0)
+            .filter(is_replaced)
+            .map(|joint| joint.holder)
             .collect()
     });
     for (actor, StoredJoints { name, list }) in actors {
@@ -110,39 +227,48 @@ pub(super) fn build(
         if let Some(name) = name {
             entity.insert_if_new(Name::new(name));
         }
-        for joint in list
-            .into_iter()
-            .take(MAX_JOINTS)
-            .filter(|joint| joint.data.is_valid())
-        {
-            let first = match joint.first {
-                First::Actor(id) => find(actor, id).filter(|&first| first != actor),
-                First::Ground(at, rotation) => {
-                    let at = world.resource::<WorldOrigin>().to_local(at);
-                    let transform =
-                        Transform::from_translation(at).with_rotation(rotation.normalize());
-                    transform.is_finite().then(|| {
-                        world
-                            .spawn((RigidBody::Fixed, transform, StandInFor(actor)))
-                            .id()
-                    })
+        let wanted = |joint: &StoredJoint| joint.is_valid() && (as_they_were || !joint.reversed);
+        let most = if as_they_were { usize::MAX } else { MAX_JOINTS };
+        for joint in list.into_iter().filter(wanted).take(most) {
+            let found = match joint.other() {
+                Some(id) => find(actor, id),
+                None => joint
+                    .ground_pose()
+                    .and_then(|pose| find_ground(world, pose)),
+            };
+            let other = found
+                .filter(|&other| other != actor && world.get_entity(other).is_ok())
+                .or_else(|| stand_in(world, actor, joint.ground_pose()?));
+            let (Some(other), Ok(_)) = (other, world.get_entity(actor)) else {
+                continue;
+            };
+            let (first, second) = if joint.reversed {
+                (actor, other)
+            } else {
+                (other, actor)
+            };
+            let holder = match joint.on_actor {
+                true => Some(second),
+                false => joint.holder.and_then(|id| find(actor, id)),
+            };
+            let new = NewJoint::of(&joint, first, world.get(second));
+            match holder.filter(|_| as_they_were) {
+                Some(holder) if new.fits(world, holder) => {
+                    old.remove(&holder);
+                    new.insert(world, holder);
                 }
-            };
-            let (Some(first), Ok(_)) = (first, world.get_entity(actor)) else {
-                continue;
-            };
-            let mut holder = match as_they_were && joint.on_actor {
-                true => world.entity_mut(actor),
-                false => world.spawn((Holder, ChildOf(actor))),
-            };
-            if holder.is_despawned() {
-                continue;
+                holder => {
+                    let mut child = world.spawn((Holder, ChildOf(second), new.impulse));
+                    if let Some(holder) = holder.filter(|_| !child.is_despawned()) {
+                        child.insert(Interim {
+                            holder,
+                            joint: new,
+                            frames_left: 2,
+                        });
+                        old.insert(holder);
+                    }
+                }
             }
-            old.remove(&holder.id());
-            match as_they_were && joint.multibody {
-                true => holder.insert(MultibodyJoint::new(first, joint.data.joint())),
-                false => holder.insert(ImpulseJoint::new(first, joint.data.joint())),
-            };
         }
     }
     for holder in old {
@@ -150,6 +276,94 @@ pub(super) fn build(
             Ok(holder) if holder.contains::<Holder>() => holder.despawn(),
             Ok(mut holder) => _ = holder.remove::<AnyJoint>(),
             Err(_) => {}
+        }
+    }
+}
+
+/// Spawns a fixed body in place of ground that this world lacks.
+fn stand_in(world: &mut World, actor: Entity, pose: (DVec3, Quat)) -> Option<Entity> {
+    let transform = Transform::from_isometry(local_pose(pose, Some(*world.resource()))?);
+    Some(
+        world
+            .spawn((RigidBody::Fixed, transform, StandInFor(actor)))
+            .id(),
+    )
+}
+
+#[derive(Clone, Copy)]
+struct NewJoint {
+    impulse: ImpulseJoint,
+    /// Whether it is to be a multibody joint instead.
+    is_multibody: bool,
+    bend: Option<Bend>,
+}
+
+impl NewJoint {
+    fn of(stored: &StoredJoint, first: Entity, second: Option<&RigidBody>) -> Self {
+        let data = stored.kind.with(*stored.data.joint().as_ref());
+        Self {
+            impulse: ImpulseJoint::new(first, data),
+            // Rapier panics on a link that is not dynamic.
+            is_multibody: stored.is_multibody()
+                && multibody::is_supported(&data)
+                && second.is_none_or(|&body| body == RigidBody::Dynamic),
+            bend: stored.bend,
+        }
+    }
+
+    /// Whether Rapier would take it in place of the joint that `holder` has. It never gives a joint
+    /// another first body, nor a multibody joint other axes.
+    fn fits(&self, world: &World, holder: Entity) -> bool {
+        let ImpulseJoint { parent, data } = self.impulse;
+        let same_axes =
+            |old: &TypedJoint| old.as_ref().locked_axes() == data.as_ref().locked_axes();
+        match self.is_multibody {
+            true => (world.get::<MultibodyJoint>(holder))
+                .map_or(world.get::<ImpulseJoint>(holder).is_none(), |old| {
+                    old.parent == parent && same_axes(&old.data)
+                }),
+            false => (world.get::<ImpulseJoint>(holder))
+                .map_or(world.get::<MultibodyJoint>(holder).is_none(), |old| {
+                    old.parent == parent
+                }),
+        }
+    }
+
+    fn insert(self, world: &mut World, holder: Entity) {
+        let ImpulseJoint { parent, data } = self.impulse;
+        match world.get_entity_mut(holder) {
+            Ok(mut holder) if self.is_multibody => {
+                _ = holder.insert((MultibodyJoint::new(parent, data), Unbent(self.bend)))
+            }
+            Ok(mut holder) => _ = holder.insert(self.impulse),
+            Err(_) => {}
+        }
+    }
+}
+
+/// Marks a [`Holder`] whose joint belongs on an entity that has just lost another. Rapier acts on a
+/// removal again in `PostUpdate`, and would then take the new joint away.
+#[derive(Component)]
+pub(super) struct Interim {
+    holder: Entity,
+    joint: NewJoint,
+    frames_left: u8,
+}
+
+pub(super) fn end_interims(
+    mut commands: Commands,
+    mut interims: Query<(Entity, &mut Interim), Allow<Disabled>>,
+) {
+    for (child, mut interim) in &mut interims {
+        interim.frames_left -= 1;
+        if let Interim {
+            holder,
+            joint,
+            frames_left: 0,
+        } = *interim
+        {
+            commands.entity(child).try_despawn();
+            commands.queue(move |world: &mut World| joint.insert(world, holder));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Shows a `Playback` in the world, frame by frame.
 
-use std::f64::consts::{PI, TAU};
+use std::collections::BTreeSet;
 
 use bevy::ecs::{
     change_detection::Tick as ChangeTick, entity::EntityHashSet, entity_disabling::Disabled,
@@ -9,17 +9,17 @@ use bevy::ecs::{
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::{ClientMessages, ClientState, Replicated, ServerState};
-use bevy_replicon::shared::replication::deferred_entity::DeferredEntity;
 
-use super::cbor::OwnValue;
-use super::entities::{Purpose, Replica, Replicas, local_pose};
+use super::entities::{Replica, Replicas};
 use super::error::{RecordingError, Result};
+use super::own_value::OwnValue;
 use super::playback::{Cursor, Playback};
+use super::saved::originals::Originals;
 use super::segment::{Change, Id, What};
-use super::state::{Tracks, WorldState};
+use super::state::Tracks;
 use super::track::Channel;
-use super::types::Role;
-use super::values::{LevelHash, Stance};
+use super::types::{Decoded, Role};
+use super::values::{LevelHash, Played, Stance, local_pose};
 use super::viewpoint::Viewpoint;
 use crate::actor::apply_attachment::clear_attachment;
 use crate::actor::net_actor::{NetActor, NetRole};
@@ -29,17 +29,13 @@ use crate::actor::{
 use crate::actor::{origin::WorldOrigin, presence::ActorAbsent, set_pose::PoseWriter};
 use crate::core::clock::{ActorClock, Tick};
 use crate::core::world_time::{WorldTime, set_speed};
-use crate::core::{correction::Correction, fixed_loop::unscaled_delta, param::with_param};
+use crate::core::{fixed_loop::unscaled_delta, param::with_param, pose::wrapped};
 use crate::core::{problems::ActorProblems, remote::Remote, state::RigidBodyState};
 use crate::presentation::time::{ActorAppeared, Delays, DrawnBy};
 use crate::simulation::{character::motion::CharacterMotion, step::Stepping};
 
 /// How fast an actor's lag follows the watched player's, in steps for each step played.
 const LAG_RATE: f64 = 0.25;
-
-/// Marks an actor that a playback moves, and holds the type of body that the game gave it.
-#[derive(Component, Default)]
-pub(super) struct Played(Option<RigidBody>);
 
 /// Keeps the physics from moving played actors.
 pub(super) fn make_kinematic(
@@ -61,29 +57,6 @@ pub(super) fn make_kinematic(
     }
 }
 
-struct At(f64);
-
-impl Purpose for At {
-    const IS_LIVE: bool = false;
-
-    fn pose(&self, id: Id, state: &WorldState) -> Option<(DVec3, Quat)> {
-        state.tracks.get(&id)?.pose_at(self.0)
-    }
-
-    fn prepare(&self, entity: &mut DeferredEntity, is_actor: bool) {
-        entity.insert(Remote);
-        if is_actor {
-            entity
-                .insert(NetRole::SimulatedProxy)
-                .insert(Stepping::Skip)
-                .insert(DrawnBy(Some(Correction::Interpolate)));
-            if !entity.contains::<Played>() {
-                entity.insert(Played::default());
-            }
-        }
-    }
-}
-
 /// When an actor was last posed for.
 #[derive(Default)]
 struct Posed {
@@ -96,6 +69,9 @@ struct Posed {
 pub(super) struct Session {
     cursor: Cursor,
     replicas: Replicas,
+    originals: Originals,
+    /// The recorded entities that players control.
+    players: BTreeSet<Id>,
     actors: HashMap<Id, Posed>,
     /// The level entities that are kept out of sight, since the recording does not have them now.
     hidden: EntityHashSet,
@@ -189,14 +165,11 @@ impl Session {
 
         let changed = world.resource_ref::<Level>().last_changed();
         let is_level_new = self.level_changed.replace(changed) != Some(changed);
+        self.originals.keep(world, is_level_new);
         if is_level_new {
             self.drop_stand_ins(world);
         }
-        let has_changes = !self.cursor.state.touched.is_empty();
-        for id in self
-            .replicas
-            .update(world, &self.cursor.state, &At(self.time))
-        {
+        for id in self.replicas.update(world, &self.cursor.state, self.time)? {
             self.note_placed(world, id);
         }
         self.show_returned(world);
@@ -207,18 +180,23 @@ impl Session {
         };
         let view = self.follow_watched(watched);
         self.pose_actors(world, view, most_lag_change, has_jumped, step.as_secs_f32());
-        events
-            .into_iter()
-            .for_each(|event| _ = self.trigger(world, event));
+        for event in events {
+            self.trigger(world, event)?;
+        }
         for id in std::mem::take(&mut self.cursor.state.touched) {
-            if !self.cursor.state.entities.contains_key(&id) {
+            let values = self.cursor.state.entities.get(&id);
+            match values.and_then(|values| values.get(Viewpoint::NAME)) {
+                Some(_) => self.players.insert(id),
+                None => self.players.remove(&id),
+            };
+            if values.is_none() {
                 self.remove(world, id);
             }
         }
         if is_level_new {
             self.hide_unmatched(world);
         }
-        self.tell_of_players(world, watched, has_changes);
+        self.tell_of_players(world, watched);
         Ok(())
     }
 
@@ -266,30 +244,15 @@ impl Session {
         Viewpoint::of(self.cursor.state.entities.get(&self.watched?.0)?)
     }
 
-    fn tell_of_players(
-        &mut self,
-        world: &mut World,
-        asked: Option<Entity>,
-        has_changes: bool,
-    ) -> Option<()> {
+    fn tell_of_players(&mut self, world: &mut World, asked: Option<Entity>) -> Option<()> {
         let mut playback = world.get_resource_mut::<Playback>()?;
         // An observer may have asked for another since.
         if playback.watched == asked {
             playback.watched = self.watched.and_then(|(id, _)| self.replicas.find(id));
             self.watched = self.watched.map(|(id, _)| (id, playback.watched));
         }
-        if has_changes {
-            let players = self
-                .cursor
-                .state
-                .entities
-                .iter()
-                .filter(|(_, values)| values.get(Viewpoint::NAME).is_some());
-            playback.players = players
-                .rev()
-                .filter_map(|(&id, _)| self.replicas.find(id))
-                .collect();
-        }
+        let players = self.players.iter().rev();
+        playback.players = players.filter_map(|&id| self.replicas.find(id)).collect();
         Some(())
     }
 
@@ -370,7 +333,7 @@ impl Session {
                 };
                 let pose = tracks
                     .pose_at(time)
-                    .and_then(|pose| local_pose(pose, place, origin));
+                    .and_then(|pose| local_pose(pose, place.carrier.is_none().then_some(origin)));
                 let (Some(pose), Ok((mut movement, motion))) = (pose, parts.get_mut(*entity))
                 else {
                     continue;
@@ -397,9 +360,10 @@ impl Session {
         });
     }
 
-    fn trigger(&mut self, world: &mut World, change: Change) -> Option<()> {
+    fn trigger(&mut self, world: &mut World, change: Change) -> Result<()> {
         if let What::Event(name, bytes) = &change.what
-            && let (Role::Event(trigger), event) = self.replicas.read(world, name, bytes)?
+            && let Some((Decoded(Role::Event(trigger), event), _)) =
+                self.replicas.read(world, name, bytes)?
         {
             trigger(
                 event,
@@ -409,7 +373,7 @@ impl Session {
             );
             world.flush();
         }
-        Some(())
+        Ok(())
     }
 
     fn remove(&mut self, world: &mut World, id: Id) -> Option<()> {
@@ -499,7 +463,7 @@ impl Session {
         for own in std::mem::take(&mut self.hidden) {
             release(world, own);
         }
-        self.replicas.give_back(world);
+        self.originals.give_back(world);
         if goes_offline {
             set_speed(&mut world.resource_mut(), 1.0);
             world.insert_resource(Delays::default());
@@ -558,5 +522,5 @@ fn set_motion(motion: &mut CharacterMotion, tracks: &Tracks, time: f64) {
         at(Channel::Velocity).as_vec3(),
         at(Channel::Acceleration).as_vec3(),
     );
-    (motion.yaw, motion.pitch) = (((view.x + PI).rem_euclid(TAU) - PI) as f32, view.y as f32);
+    (motion.yaw, motion.pitch) = (wrapped(view.x as f32), view.y as f32);
 }

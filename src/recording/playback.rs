@@ -7,9 +7,10 @@ use std::{fs::File, path::Path, time::Duration};
 use bevy::platform::{cell::SyncCell, collections::HashMap};
 use bevy::prelude::*;
 
-use super::cbor::OwnValue;
 use super::error::{RecordingError, Result};
 use super::file::{Index, Source};
+use super::instant::clamp_speed;
+use super::own_value::OwnValue;
 use super::segment::{Change, Id, What};
 use super::state::WorldState;
 use super::values::Place;
@@ -125,11 +126,7 @@ impl Playback {
 
     /// Sets the speed, which is kept from 0.1 to 8.
     pub fn set_speed(&mut self, speed: f32) {
-        self.speed = if speed.is_nan() {
-            1.0
-        } else {
-            speed.clamp(0.1, 8.0)
-        };
+        self.speed = clamp_speed(speed);
     }
 
     /// The marks, in order.

@@ -7,11 +7,12 @@ use bevy_replicon::prelude::ClientState;
 use super::capture::{self, Captured};
 use super::instant::InstantReplay;
 use super::recorder::{self, Recorder, is_recording};
-use super::sample::{self, Samples};
-use super::types::{
-    self, FindChanges, Noted, RecordingAppExt, register, register_event, register_stored,
+use super::register::{
+    FindChanges, Noted, RecordingAppExt, register, register_event, register_input, register_stored,
+    register_stored_input,
 };
-use super::{export, play, show_replay, sleep, values::ACTOR};
+use super::sample::{self, Samples};
+use super::{joints, left_out, play, saved, show_replay, values::ACTOR};
 use crate::actor::apply_attachment::ApplyAttachments;
 use crate::actor::presence::{KeepOnClients, Lasting};
 use crate::actor::{
@@ -24,10 +25,12 @@ use crate::presentation::time::DrawnSystems;
 use crate::simulation::character::events::{CharacterEvents, Incident};
 use crate::simulation::character::volumes::{Ladder, Water};
 use crate::simulation::character::{
-    abilities::CharacterAbilities, acceleration::ReplicatedAcceleration, capsule::Character,
+    abilities::{CharacterAbilities, CharacterActions},
+    acceleration::ReplicatedAcceleration,
+    capsule::Character,
+    input::CharacterInput,
 };
-use crate::simulation::grab::{Grab, Grabbable, Grip};
-use crate::simulation::sets::StepSystems;
+use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip};
 use crate::simulation::vehicle::Steering;
 
 /// Fills [`Samples`] for its tick, and hands them to what keeps them.
@@ -47,6 +50,9 @@ pub(crate) fn plugin(app: &mut App) {
     register::<Grabbable>(app, "actors/grabbable");
     register::<Grip>(app, "actors/grip");
     register::<Steering>(app, "actors/steering");
+    register_stored_input::<CharacterInput>(app);
+    register_input::<CharacterActions>(app);
+    register_input::<GrabInput>(app);
     register_event::<Incident>(app, "actors/incident");
     // What these hold is recorded in other forms.
     app.skip_recording::<Spawn>()
@@ -77,14 +83,6 @@ pub(crate) fn plugin(app: &mut App) {
     let can_replay = || resource_exists::<InstantReplay>.and_then(resource_exists::<Active>);
     app.init_resource::<Samples>()
         .init_resource::<Captured>()
-        .init_resource::<sleep::Sleepers>()
-        .add_systems(
-            Stage::Correct,
-            sleep::put_to_sleep
-                .in_set(StepSystems::Reconcile)
-                .run_if(sleep::any)
-                .ambiguous_with_all(),
-        )
         .init_resource::<show_replay::Present>()
         .add_systems(KeepTick, keep.chain())
         .add_systems(
@@ -96,7 +94,10 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             Stage::FrameEnd,
-            recorder::maintain.run_if(resource_exists::<Recorder>),
+            (
+                recorder::maintain.run_if(resource_exists::<Recorder>),
+                joints::end_interims.ambiguous_with_all(),
+            ),
         )
         .add_systems(
             RunFixedMainLoop,
@@ -127,7 +128,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(capture::note_joint_removal)
         .add_observer(show_replay::note_end)
         .add_observer(show_replay::keep_meshes)
-        .add_plugins(export::plugin);
+        .add_plugins(saved::resume::plugin);
     #[cfg(feature = "client")]
     app.add_systems(
         Stage::FrameEnd,
@@ -168,20 +169,38 @@ fn keep_tick(world: &mut World, tick: Tick) {
         }
         wants_all |= replay.known.is_none();
     }
-    if world
-        .get_resource_mut::<Recorder>()
-        .is_some_and(|mut own| !std::mem::replace(&mut own.has_begun, true))
-    {
+    let recorder = world.get_resource::<Recorder>();
+    if recorder.is_some_and(|own| own.error().is_none() && own.next_step() == 0) {
         wants_all = true;
         *world.resource_mut::<Captured>() = default();
         world
             .resource_mut::<Noted>()
             .events
             .retain(|(own, ..)| own.since(tick) >= -1);
-        types::report_left_out(world);
+        left_out::report(world);
     }
     let mut samples = world.resource_mut::<Samples>();
     (samples.tick, samples.wants_all) = (tick, wants_all);
     samples.list.clear();
     world.run_schedule(KeepTick);
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy::state::app::StatesPlugin;
+    use bevy_replicon::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn peers_with_and_without_recording_have_one_protocol() {
+        let [with, without] = [plugin, |_: &mut App| {}].map(|recording| {
+            let mut app = App::new();
+            app.add_plugins((StatesPlugin, RepliconSharedPlugin::default()));
+            recording(&mut app);
+            app.finish();
+            *app.world().resource::<ProtocolHash>()
+        });
+        assert_eq!(with, without);
+    }
 }

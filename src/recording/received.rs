@@ -8,10 +8,11 @@ use crate::actor::extra_values::KeyOf;
 use crate::client::{reference_frames::Frames, snapshot_buffer::SnapshotBuffer};
 use crate::core::clock::{Tick, TickTime};
 use crate::core::{correction::Correction, precision::Precision, world_time::WorldTime};
+use crate::core::{pose::OUT_OF_SIGHT, state::RigidBodyState};
 use crate::simulation::character::{
     acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
 };
-use crate::wire::state::Mode;
+use crate::wire::state::{Meta, Mode, Packed};
 
 #[derive(SystemParam)]
 pub(super) struct ReceivedActors<'w, 's> {
@@ -25,10 +26,36 @@ pub(super) struct ReceivedActors<'w, 's> {
             Option<&'static Character>,
         ),
     >,
+    shown: Query<'w, 's, &'static Transform, Without<ChildOf>>,
     acceleration: Res<'w, KeyOf<ReplicatedAcceleration>>,
 }
 
 impl ReceivedActors<'_, '_> {
+    /// An actor's state on a tick, and the received state that it derives from.
+    ///
+    /// That is a later one if the actor had already leapt to it. It is also a later one if the actor's
+    /// reference frame is gone: a client despawns an actor at the time that it draws, which may be
+    /// ahead of what it records.
+    fn state_at<'a>(&self, buffer: &'a SnapshotBuffer, tick: Tick) -> (RigidBodyState, &'a Packed) {
+        let (state, source) = (self.frames).sample_lagged(buffer, TickTime::before(tick, 0.0));
+        let mut later = buffer.received_after(tick);
+        let next = match self.is_orphan(&source.meta) {
+            true => later.find(|next| !self.is_orphan(&next.meta)),
+            false => later.next().filter(|next| {
+                next.meta.has_leapt_since(&source.meta)
+                    && next.leapt_at.is_some_and(|leap| tick.since(leap) >= 0)
+            }),
+        };
+        next.map_or((state, source), |next| {
+            let seconds = tick.since(next.tick) as f32 * self.frames.step();
+            (next.path(self.frames.origin.0).at(seconds), next)
+        })
+    }
+
+    fn is_orphan(&self, meta: &Meta) -> bool {
+        (meta.frame).is_some_and(|frame| self.frames.proxies.get(frame).is_none())
+    }
+
     /// `None` if the actor, or what its pose is relative to, is not there on that tick.
     pub fn sample(&self, actor: Entity, tick: Tick) -> Option<Sample> {
         let (_, buffer, character) = self.actors.get(actor).ok()?;
@@ -36,10 +63,15 @@ impl ReceivedActors<'_, '_> {
         if buffer.starts_after(moment) {
             return None;
         }
-        let (own, source) = self.frames.sample_lagged(&buffer, moment);
+        let (own, source) = self.state_at(&buffer, tick);
         let (meta, mut state, mut carrier, mut base) = (&source.meta, own, None, None);
         let mut velocity = own.linear_velocity;
-        if let Some(frame) = meta.frame {
+        if meta.mode.is_attached() && self.is_orphan(meta) {
+            // The client holds it where it was, until it hears where the server let it go.
+            let shown = self.shown.get(actor).ok()?;
+            state = Some(RigidBodyState::still(shown.to_isometry()))
+                .filter(|_| shown.translation.y > OUT_OF_SIGHT.y / 2.0)?;
+        } else if let Some(frame) = meta.frame {
             let frame = self.frames.proxies.get(frame)?;
             if meta.mode.is_attached() {
                 let socket = meta.socket.as_deref().map(Into::into);
@@ -49,9 +81,7 @@ impl ReceivedActors<'_, '_> {
                     welded: meta.mode == Mode::Welded,
                 });
             } else {
-                let (ridden, _) = self
-                    .frames
-                    .sample_lagged(&self.actors.get(frame).ok()?.1, moment);
+                let (ridden, _) = self.state_at(&self.actors.get(frame).ok()?.1, tick);
                 (state, velocity, base) =
                     (own.out_of(&ridden), ridden.rotation * velocity, Some(frame));
             }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, mpsc};
-use std::{fs::File, io::Write, path::Path, thread, time::Duration};
+use std::{fs, fs::File, io::Write, path::Path, thread, time::Duration};
 
 use bevy::prelude::*;
 
@@ -28,8 +28,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 #[derive(Resource)]
 pub struct Recorder {
     pub(super) batch: Batch,
-    /// Whether anything has been captured for it.
-    pub(super) has_begun: bool,
     sender: Option<mpsc::Sender<(Batch, usize)>>,
     /// Disconnects when the thread ends.
     ended: Mutex<mpsc::Receiver<()>>,
@@ -48,6 +46,12 @@ struct Shared {
 impl Recorder {
     /// Records to a new file, in place of any at that path.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        // The recorder that this one replaces may still be writing to the old file. Unlinking that
+        // keeps the two apart. If it cannot be unlinked, creating it gives the reason.
+        let path = fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().into());
+        if path.is_file() {
+            _ = fs::remove_file(&path);
+        }
         Self::new(File::create(path)?)
     }
 
@@ -76,7 +80,6 @@ impl Recorder {
             .spawn(write)?;
         Ok(Self {
             batch: default(),
-            has_begun: false,
             sender: Some(sender),
             ended: ended.into(),
             shared,

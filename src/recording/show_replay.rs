@@ -145,7 +145,7 @@ pub(super) struct Leftover {
 
 /// Small, and far below anything, since a light or a sound would still show.
 const PUT_AWAY: Transform =
-    Transform::from_xyz(0.0, -100_000.0, 0.0).with_scale(Vec3::splat(HIDDEN_SCALE));
+    Transform::from_translation(pose::OUT_OF_SIGHT).with_scale(Vec3::splat(HIDDEN_SCALE));
 
 pub(super) fn note_end(remove: On<Remove, NetActor>, replay: Option<ResMut<InstantReplay>>) {
     if let Some(replay) = replay.map(ResMut::into_inner)

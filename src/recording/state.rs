@@ -134,6 +134,12 @@ impl WorldState {
         self.grow(size_of::<Change>()).map(|()| true)
     }
 
+    /// Gives an entity these values, and adds it if it is new.
+    pub fn add(&mut self, id: Id, values: impl IntoIterator<Item = What>) -> Result<()> {
+        let mut changes = [What::Spawn].into_iter().chain(values);
+        changes.try_for_each(|what| self.apply(&Change { step: 0, id, what }).map(drop))
+    }
+
     pub fn add_track(&mut self, id: Id, track: Track) -> Result<()> {
         let bytes = bytes_of(&track);
         self.tracks.entry(id).or_default().push(track);

@@ -5,13 +5,11 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 use serde::{Deserialize, Serialize};
 
-use super::cbor::OwnValue;
-use super::segment::Id;
-
-use super::types::{Stored, Types};
-use crate::actor::presence::KeepOnClients;
+use super::own_value::OwnValue;
+use super::{register::Stored, segment::Id, types::Recorded};
+use crate::actor::{attachment::Attachment, origin::WorldOrigin, presence::KeepOnClients};
 use crate::actor::{exported::ActorSettings, net_actor::NetActor};
-
+use crate::simulation::character::input::CharacterInput;
 use crate::simulation::character::motion::{CharacterMotion, MovementMode};
 use crate::simulation::character::{memory::Memory, root_motion::RootMotion};
 
@@ -39,6 +37,30 @@ impl Stored for KeepOnClients {
     }
 }
 
+/// Its own serde form rounds it for the wire.
+impl Stored for CharacterInput {
+    type As = (Vec3, f32, f32, bool);
+
+    fn store(&self) -> Self::As {
+        let Self {
+            movement,
+            yaw,
+            pitch,
+            jump,
+        } = *self;
+        (movement, yaw, pitch, jump)
+    }
+
+    fn load((movement, yaw, pitch, jump): Self::As) -> Self {
+        Self {
+            movement,
+            yaw,
+            pitch,
+            jump,
+        }
+    }
+}
+
 /// The entity whose values are about the file itself. No real one has these bits.
 pub(super) const FILE: Id = 0;
 
@@ -51,8 +73,8 @@ impl OwnValue for KnownTypes {
 }
 
 impl KnownTypes {
-    pub fn new(types: &Types) -> Self {
-        Self(types.list.iter().map(|own| own.name.to_string()).collect())
+    pub fn new<'a>(types: impl Iterator<Item = &'a Recorded>) -> Self {
+        Self(types.map(|own| own.name.to_string()).collect())
     }
 }
 
@@ -78,6 +100,16 @@ pub(super) struct Carrier {
     pub welded: bool,
 }
 
+impl Carrier {
+    pub fn new(attachment: &Attachment) -> Self {
+        Self {
+            actor: attachment.parent().to_bits(),
+            socket: attachment.socket().map(Into::into),
+            welded: attachment.is_welded(),
+        }
+    }
+}
+
 impl OwnValue for Place {
     const NAME: &str = "actors/place";
 }
@@ -86,7 +118,7 @@ impl OwnValue for Place {
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 pub(super) struct Stance {
     mode: MovementMode,
-    base: Option<Id>,
+    pub base: Option<Id>,
     crouching: bool,
     sprinting: bool,
     crushed: bool,
@@ -101,14 +133,21 @@ impl OwnValue for Stance {
 
 impl Stance {
     pub fn new(motion: &CharacterMotion) -> Self {
+        // The rest does not show. A saved world has it in `ExactMotion`.
         let Memory {
-            crouching,
-            sprinting,
-            crushed,
+            drift: _,
+            reaches: _,
             lowered,
+            crouching,
+            resizing: _,
+            sprinting,
+            rising: _,
+            coyote_steps: _,
+            buffer_steps: _,
+            air_jumps_used: _,
+            crushed,
             size,
             root_motion,
-            ..
         } = motion.memory;
         Self {
             mode: motion.mode,
@@ -146,60 +185,25 @@ impl Stance {
     }
 }
 
-/// An actor's exact state, which a saved world has in place of tracks.
-#[derive(Serialize, Deserialize, Debug)]
-pub(super) struct Exact {
-    /// From the shared zero, or relative to its carrier.
-    pub position: DVec3,
-    pub rotation: Quat,
-    pub linear_velocity: Vec3,
-    pub angular_velocity: Vec3,
-    pub asleep: bool,
-    pub body: Option<BodyKind>,
-    /// The bits of its `SwitchedOff`.
-    pub switched_off: u64,
-    pub motion: Option<ExactMotion>,
+/// A stored pose in this peer's coordinates. With no `origin`, it is relative to a carrier.
+pub(super) fn local_pose(
+    (position, rotation): (DVec3, Quat),
+    origin: Option<WorldOrigin>,
+) -> Option<Isometry3d> {
+    let position = origin.unwrap_or_default().to_local(position);
+    let rotation = match rotation.is_normalized() {
+        true => rotation,
+        false => Quat::from_vec4(Vec4::from(rotation).try_normalize()?),
+    };
+    // Rapier cannot take coordinates near the limits of a float.
+    (position.abs().max_element() < 1e9 && position.is_finite())
+        .then(|| Isometry3d::new(position, rotation))
 }
 
-impl OwnValue for Exact {
-    const NAME: &str = "actors/exact";
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
-#[derive(Serialize, Deserialize, Debug)]
-pub(super) struct ExactMotion {
-    pub velocity: Vec3,
-    pub acceleration: Vec3,
-    pub yaw: f32,
-    pub pitch: f32,
-    pub memory: Memory,
-}
-
-#[derive(Serialize, Deserialize, Debug, Clone, Copy)]
-pub(super) enum BodyKind {
-    Dynamic,
-    Fixed,
-    ByPosition,
-    ByVelocity,
-}
-
-impl From<RigidBody> for BodyKind {
-    fn from(body: RigidBody) -> Self {
-        match body {
-            RigidBody::Dynamic => Self::Dynamic,
-            RigidBody::Fixed => Self::Fixed,
-            RigidBody::KinematicPositionBased => Self::ByPosition,
-            RigidBody::KinematicVelocityBased => Self::ByVelocity,
-        }
-    }
-}
-
-impl From<BodyKind> for RigidBody {
-    fn from(kind: BodyKind) -> Self {
-        match kind {
-            BodyKind::Dynamic => Self::Dynamic,
-            BodyKind::Fixed => Self::Fixed,
-            BodyKind::ByPosition => Self::KinematicPositionBased,
-            BodyKind::ByVelocity => Self::KinematicVelocityBased,
-        }
-    }
-}
+/// Marks an actor that a playback moves, and holds the type of body that the game gave it.
+#[derive(Component, Default)]
+pub(super) struct Played(pub Option<RigidBody>);

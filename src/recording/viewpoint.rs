@@ -3,7 +3,7 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::cbor::OwnValue;
+use super::own_value::OwnValue;
 use super::segment::{Id, MAX_STEPS};
 use crate::authority::rewind::view::PlayerView;
 use crate::simulation::control::ControlledBy;

@@ -54,6 +54,7 @@ impl ActorItem<'_, '_> {
         let state = Arc::new(Packed {
             falling: gathered.falling && !movement.asleep,
             extra: gathered.extra.clone(),
+            leapt_at: gathered.leapt_at,
             ..Packed::new(movement.tick, meta, &movement.state(), origin)
         });
         let frame = state.meta.frame.and_then(|frame| registry.get(frame));

@@ -33,6 +33,7 @@ const THROW_TIME: f32 = 0.25;
 /// It needs [`GrabPlugin`](crate::grab::GrabPlugin). Insert it on the server; it replicates. The load stays
 /// a dynamic body, so it collides. The view is a character's own, or else the body's rotation.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
 #[reflect(Component)]
 #[serde(default, deny_unknown_fields)]
 #[require(Grip)]
@@ -88,6 +89,7 @@ impl Setting for Grab {
 
 /// Marks a dynamic actor that can be picked up. Insert it on the server; it replicates.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct Grabbable {
@@ -110,6 +112,7 @@ impl Grabbable {
 #[derive(
     Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq,
 )]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct GrabInput {

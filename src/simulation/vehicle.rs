@@ -41,6 +41,7 @@ impl VehicleWheel {
 ///
 /// Forces are for each kilogram of the body, so its mass does not change how it handles.
 #[derive(Component, Reflect, Debug, Clone, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::vehicle"]
 #[reflect(Component)]
 #[require(Steering)]
 #[non_exhaustive]

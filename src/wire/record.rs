@@ -16,6 +16,11 @@ use crate::core::{clock::Tick, precision::Precision};
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
 pub(crate) const KEPT_STATES: usize = 32;
 
+/// The most ticks back that a record dates a leap.
+const MAX_LEAP_AGE: i32 = 31;
+/// A leap's age shares a number with the mode, so that it takes no bit where there is none.
+const MODE_CODES: u32 = 8;
+
 /// Writes `state` into a message stamped `now`. Without a baseline the record stands alone.
 pub(crate) fn write(
     out: &mut BitWriter,
@@ -35,7 +40,10 @@ pub(crate) fn write(
         out.number(now.since(state.tick) as u32, 0);
         out.flag(state.asleep);
         if out.flag(new_meta) {
-            write_meta(out, &state.meta, &baseline.meta);
+            let leap =
+                (state.leapt_at).filter(|_| age > 0 && state.meta.has_leapt_since(&baseline.meta));
+            let leap_age = leap.map_or(0, |tick| state.tick.since(tick).clamp(0, MAX_LEAP_AGE));
+            write_meta(out, &state.meta, &baseline.meta, leap_age as u32);
         }
         if out.flag(new_extra) {
             state.extra.write_changes(out, &baseline.extra);
@@ -133,6 +141,9 @@ impl Record {
 
         Packed {
             tick: self.tick,
+            leapt_at: (self.meta.as_ref().map(|changes| changes.leap_age))
+                .filter(|&age| age > 0)
+                .map(|age| self.tick - age),
             blocked_after: None,
             asleep: self.asleep,
             falling: self.falling,
@@ -216,7 +227,7 @@ impl Prediction {
     }
 }
 
-fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
+fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta, leap_age: u32) {
     if out.flag(meta.grid != old.grid) {
         for step in [meta.grid.location, meta.grid.linear, meta.grid.angular] {
             out.bits(step.0.into(), 4);
@@ -226,7 +237,7 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
             4,
         );
     }
-    out.number(meta.mode as u32, 0);
+    out.number(meta.mode as u32 + leap_age * MODE_CODES, 0);
     out.number(meta.teleports.wrapping_sub(old.teleports).into(), 0);
     out.number(meta.controller, 0);
     if out.flag(meta.gone.is_some()) {
@@ -261,6 +272,7 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta) {
 struct MetaChanges {
     grid: Option<Grid>,
     mode: Mode,
+    leap_age: i32,
     teleports: u8,
     controller: u32,
     gone: Option<End>,
@@ -277,9 +289,14 @@ struct MetaChanges {
 
 impl MetaChanges {
     fn read(input: &mut BitReader) -> Decoded<Self> {
+        let grid = input.option(read_grid)?;
+        let code = input.number_to(0, (MAX_LEAP_AGE as u32 + 1) * MODE_CODES - 1)?;
         Ok(Self {
-            grid: input.option(read_grid)?,
-            mode: *Mode::ALL.get(input.number(0)? as usize).ok_or(Malformed)?,
+            grid,
+            mode: *Mode::ALL
+                .get((code % MODE_CODES) as usize)
+                .ok_or(Malformed)?,
+            leap_age: (code / MODE_CODES) as i32,
             teleports: input.number_to(0, u8::MAX.into())? as u8,
             controller: input.number(0)?,
             gone: input

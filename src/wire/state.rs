@@ -134,6 +134,9 @@ pub(crate) struct Packed {
     pub linear: IVec3,
     pub angular: IVec3,
     pub extra: ExtraValues,
+    /// The tick on which it last teleported or changed its carrier. That falls between two snapshots,
+    /// so the record that first shows the change tells it too.
+    pub leapt_at: Option<Tick>,
     /// Not sent: the seconds after which a client finds that the extrapolated path hits a wall.
     pub blocked_after: Option<f32>,
 }
@@ -156,6 +159,7 @@ impl Packed {
                 .angular
                 .pack(state.angular_velocity.as_dvec3() * moving),
             extra: ExtraValues::default(),
+            leapt_at: None,
             blocked_after: None,
             meta,
         }
@@ -213,6 +217,12 @@ impl Meta {
     pub fn same_space(&self, other: &Self) -> bool {
         (self.frame, &self.socket, self.mode.is_attached())
             == (other.frame, &other.socket, other.mode.is_attached())
+    }
+
+    /// Whether an actor has teleported or changed its carrier since it had the `earlier` meta.
+    pub fn has_leapt_since(&self, earlier: &Self) -> bool {
+        let is_carried = self.mode.is_attached() || earlier.mode.is_attached();
+        self.teleports != earlier.teleports || is_carried && !self.same_space(earlier)
     }
 
     /// The offset to shared coordinates. A pose within a reference frame has none.

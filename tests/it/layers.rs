@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use syn::{UseTree, visit::Visit};
 
 /// Lowest first. A module may import its own folder, and those of earlier rows.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 14] = [
     &["core"],
     &["wire"],
     &["physics"],
@@ -16,6 +16,7 @@ const LAYERS: [&[&str]; 13] = [
     &["server", "client"],
     &["recording"],
     &["diagnostics"],
+    &["scenes"],
     &["testing"],
     &["debug"],
     &["app_ext", "plugins", "fuzz", "delivery_tests"],
@@ -175,7 +176,7 @@ fn breaches(files: &BTreeMap<String, String>) -> Vec<String> {
     found
 }
 
-fn read_sources(root: &Path, folder: &Path, files: &mut BTreeMap<String, String>) {
+pub fn read_sources(root: &Path, folder: &Path, files: &mut BTreeMap<String, String>) {
     for entry in fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
         if path.is_dir() {

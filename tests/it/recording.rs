@@ -4,6 +4,7 @@ mod files;
 mod instant;
 mod playing;
 mod saved;
+mod values;
 
 use std::io::{self, Cursor, Write};
 use std::sync::{Arc, Mutex};
@@ -52,13 +53,12 @@ impl MovementRules for Pedometer {
 struct Cheers(Vec<(Option<Entity>, u8)>);
 
 fn add_types(app: &mut App) {
-    app.replicate::<Label>()
+    app.replicate_and_record::<Label>("label")
         .replicate::<Team>()
         .replicate_resource::<Round>()
         .add_actor_event::<Cheer>()
         .add_movement_rules::<Pedometer>()
         .record::<Prop>("prop")
-        .record::<Label>("label")
         .record::<Team>("team")
         .record::<Round>("round")
         .record::<Pedometer>("pedometer")
@@ -71,6 +71,22 @@ fn add_types(app: &mut App) {
 
 fn game() -> Game {
     Game::with(Link::TYPICAL, |app, _| add_types(app))
+}
+
+/// The types, and a level of three crates with the labels 0, 1 and 2.
+fn three_crates(app: &mut App) {
+    add_types(app);
+    for label in 0..3 {
+        let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
+        let level = (NetActor::default(), Signature::from(label), at);
+        app.world_mut().spawn((level, Prop::Crate, Label(label)));
+    }
+}
+
+fn through_bytes(saved: SavedWorld) -> SavedWorld {
+    let mut bytes = Vec::new();
+    saved.write(&mut bytes).unwrap();
+    SavedWorld::read(&bytes[..]).unwrap()
 }
 
 fn offline(extra: impl FnOnce(&mut App)) -> App {

@@ -9,8 +9,8 @@ mod walkers;
 
 use std::{sync::Mutex, thread, time::Duration};
 
-use bevy::prelude::*;
-use bevy_replicon_actors::testing::Peer;
+use bevy::{math::DVec3, prelude::*};
+use bevy_replicon_actors::{WorldOrigin, testing::Peer};
 
 pub use accuracy::{SLOW, assert_no_jump};
 pub use game::Game;
@@ -101,6 +101,17 @@ pub fn seeds_from(variable: &str, usual: impl IntoIterator<Item = u64>) -> Vec<u
 
 pub fn seconds(seconds: f32) -> Duration {
     Duration::from_secs_f32(seconds)
+}
+
+/// An entity's pose from the shared zero, by its `Transform` and its ancestors'.
+pub fn shared_pose(world: &World, entity: Entity) -> Option<(DVec3, Quat)> {
+    let parent = |&own: &Entity| world.get(own).map(ChildOf::parent);
+    let ancestors = std::iter::successors(parent(&entity), parent);
+    let own = *world.get::<Transform>(entity)?;
+    let pose = (ancestors.filter_map(|above| world.get(above)))
+        .fold(own, |inner, &outer: &Transform| outer * inner);
+    let origin = world.resource::<WorldOrigin>();
+    Some((origin.to_shared(pose.translation), pose.rotation))
 }
 
 /// The angle between two rotations, exact even when it is tiny.

@@ -15,8 +15,7 @@ pub const LIFT_STOPS: [f32; 2] = [6.0, 10.0];
 const LIFT_PERIOD_SECONDS: f64 = 10.0;
 
 pub(super) fn plugin(app: &mut App) {
-    app.replicate::<Part>()
-        .record::<Part>("part")
+    app.replicate_and_record::<Part>("part")
         .add_observer(add_body)
         .add_systems(FixedUpdate, run_lifts.before(ActorSystems::Correct));
 }

@@ -140,6 +140,9 @@ impl Sources<'_, '_> {
                 .as_ref()
                 .map(|carried| (Some(carried.parent), &carried.socket))
             || !gathered.ready;
+        if gathered.ready && (starts_anew || gathered.meta.teleports != gathered.teleports) {
+            gathered.leapt_at = Some(self.clock.tick());
+        }
         if starts_anew {
             (gathered.estimator, gathered.ready) = (default(), true);
         }
@@ -167,12 +170,7 @@ impl Sources<'_, '_> {
             None => return,
         };
         **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
-        gathered.export(
-            actor.settings.unusual_settings(),
-            &movement.state(),
-            None,
-            movement.frame,
-        );
+        gathered.note_movement(&movement.state());
     }
 
     fn of_carried(

@@ -14,6 +14,7 @@ use crate::simulation::input::ActorInput;
 ///
 /// Insert it on the server; it replicates, and brings [`CharacterActions`].
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::character::abilities"]
 #[reflect(Component)]
 #[serde(default, deny_unknown_fields)]
 #[require(CharacterActions)]
@@ -96,6 +97,7 @@ impl Setting for CharacterAbilities {
 #[derive(
     Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq,
 )]
+#[type_path = "bevy_replicon_actors::simulation::character::abilities"]
 #[reflect(Component)]
 #[serde(from = "u8", into = "u8")]
 #[non_exhaustive]

@@ -15,6 +15,7 @@ use crate::simulation::history::StepHistory;
 /// Insert it on the server; it replicates, and brings its own body and collider. It walks by its
 /// [`CharacterInput`], or by the game's [`MovementRules`](crate::MovementRules) if it has any.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::character::capsule"]
 #[reflect(Component)]
 #[serde(default, deny_unknown_fields)]
 #[require(

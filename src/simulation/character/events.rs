@@ -19,6 +19,7 @@ use crate::simulation::{context::MoveContext, context::Raised, history::StepHist
 ///
 /// Insert it on the server; it replicates. Each event costs a small reliable message.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::simulation::character::events"]
 #[reflect(Component)]
 pub struct CharacterEvents;
 

@@ -1,7 +1,5 @@
 //! How a character is moving.
 
-use std::f32::consts::{PI, TAU};
-
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBodyDisabled;
 
@@ -9,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{memory::Memory, root_motion::RootMotion};
 use crate::actor::attachment::Attachment;
+use crate::core::pose::wrapped;
 
 /// How a character is moving.
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -107,7 +106,7 @@ impl CharacterMotion {
 
     /// The motion a `share` of the way to `next`. What cannot blend changes halfway.
     pub(crate) fn blend(&self, next: &Self, share: f32) -> Self {
-        let turn = (next.yaw - self.yaw + PI).rem_euclid(TAU) - PI;
+        let turn = wrapped(next.yaw - self.yaw);
         let nearer = if share < 0.5 { self } else { next };
         Self {
             velocity: self.velocity.lerp(next.velocity, share),

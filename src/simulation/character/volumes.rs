@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// Makes a collider a body of water, in which characters swim. It brings `Sensor`, and replicates.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::character::volumes"]
 #[reflect(Component)]
 #[require(Sensor)]
 #[non_exhaustive]
@@ -25,6 +26,7 @@ impl Water {
 ///
 /// Put it against something solid, facing that: moving along its forward direction, −Z, climbs it.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::character::volumes"]
 #[reflect(Component)]
 #[require(Sensor)]
 #[non_exhaustive]

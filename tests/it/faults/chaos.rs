@@ -2,6 +2,7 @@
 
 mod edits;
 mod oracle;
+mod saved;
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
@@ -42,34 +43,42 @@ fn level_actor() -> impl Bundle {
     )
 }
 
+fn build(app: &mut App, seed: u64) {
+    app.add_plugins(RepliconPlugins);
+    add_game(app);
+    edits::plugin(app);
+    if seed & 2 != 0 {
+        app.replicate::<ChildOf>();
+    }
+    if seed & 12 == 4 {
+        app.replicate::<Transform>();
+    }
+    app.insert_resource(RelevancySettings {
+        range: RANGE,
+        ..default()
+    })
+    .add_observer(|add: On<Add, Trail>, mut commands: Commands| {
+        _ = commands.entity(add.entity).try_remove::<Trail>()
+    })
+    .add_observer(add_viewer)
+    .add_systems(OnExit(ClientState::Connected), despawn_remote);
+}
+
 impl Chaos {
     fn new(seed: u64) -> Self {
-        let net = TestNet::new(Link::BAD, seed, move |app, _| {
-            app.add_plugins(RepliconPlugins);
-            add_game(app);
-            edits::plugin(app);
-            if seed & 2 != 0 {
-                app.replicate::<ChildOf>();
-            }
-            if seed & 12 == 4 {
-                app.replicate::<Transform>();
-            }
-            app.insert_resource(RelevancySettings {
-                range: RANGE,
-                ..default()
-            })
-            .add_observer(|add: On<Add, Trail>, mut commands: Commands| {
-                _ = commands.entity(add.entity).try_remove::<Trail>()
-            })
-            .add_observer(add_viewer)
-            .add_systems(OnExit(ClientState::Connected), despawn_remote);
-        });
+        Self::after(seed, 0)
+    }
+
+    /// The floor is there for this many `steps` before any actor.
+    fn after(seed: u64, steps: u32) -> Self {
+        let net = TestNet::new(Link::BAD, seed, move |app, _| build(app, seed));
         let mut chaos = Self {
             net,
             rng: Rng::with_seed(seed),
             loaded: Vec::new(),
         };
         (1..CLIENTS).for_each(|_| chaos.add_client());
+        (0..steps).for_each(|_| chaos.net.step());
         chaos.start_over(seed);
         chaos
             .net

@@ -9,6 +9,10 @@ use super::*;
 const RECORDING_1: &[u8] = include_bytes!("../../data/match-1.recording");
 const SAVED_1: &[u8] = include_bytes!("../../data/match-1.world");
 
+/// The same match in version 2.
+const RECORDING_2: &[u8] = include_bytes!("../../data/match-2.recording");
+const SAVED_2: &[u8] = include_bytes!("../../data/match-2.world");
+
 const PLAYER_AT: Vec3 = vec3(-4.465, 2.152, -11.33);
 const PEDOMETER: u32 = 551;
 
@@ -18,7 +22,16 @@ fn open(bytes: &[u8]) -> Result<Playback, RecordingError> {
 
 #[test]
 fn version_1_files_open_whole() {
-    let mut viewer = Viewer::new(RECORDING_1);
+    assert_open_whole(RECORDING_1, SAVED_1);
+}
+
+#[test]
+fn version_2_files_open_whole() {
+    assert_open_whole(RECORDING_2, SAVED_2);
+}
+
+fn assert_open_whole(recording: &[u8], saved: &[u8]) {
+    let mut viewer = Viewer::new(recording);
     assert_eq!(
         (
             viewer.playback().duration(),
@@ -32,7 +45,7 @@ fn version_1_files_open_whole() {
     viewer.seek(280);
     assert_eq!(viewer.playback().players().len(), 1);
     let mut restored = offline(add_types);
-    SavedWorld::read(SAVED_1)
+    SavedWorld::read(saved)
         .unwrap()
         .restore(restored.world_mut())
         .unwrap();
@@ -97,6 +110,57 @@ fn a_file_that_is_cut_short_anywhere_plays_up_to_its_last_whole_second() {
 }
 
 #[test]
+fn zeros_from_any_byte_on_lose_no_more_than_a_cut_there() {
+    let length = |bytes: &[u8]| match open(bytes) {
+        Ok(playback) => Some(playback.duration()),
+        Err(RecordingError::CutShort) => None,
+        Err(error) => panic!("{error}"),
+    };
+    for kept in 0..RECORDING_2.len() {
+        let mut zeroed = RECORDING_2.to_vec();
+        zeroed[kept..].fill(0);
+        assert!(length(&zeroed) >= length(&RECORDING_2[..kept]), "{kept}");
+    }
+}
+
+#[test]
+fn the_next_recording_at_the_same_path_is_not_ruined_by_the_last() {
+    let path = std::env::temp_dir().join(format!("actors-{}.recording", std::process::id()));
+    let mut app = falling_ball();
+    for steps in [900, 70] {
+        app.insert_resource(Recorder::create(&path).unwrap());
+        (0..steps).for_each(|_| app.update());
+    }
+    app.world_mut().remove_resource::<Recorder>();
+    let bytes = std::fs::read(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    // A crash would leave it without its last block.
+    let mut parts = blocks(&bytes);
+    assert_eq!(parts.pop().map(|(start, _)| start[0]), Some(6));
+    assert_eq!(open(&sealed(&parts, None)).unwrap().duration(), STEP * 69);
+    assert!(parts.iter().all(|(start, _)| start[0] != 6));
+}
+
+#[test]
+fn a_mark_that_is_made_before_the_first_step_is_kept() {
+    let mut app = falling_ball();
+    app.world_mut().resource_mut::<Time<Virtual>>().pause();
+    app.update();
+    let tape = Tape::start(&mut app);
+    app.world_mut()
+        .resource_mut::<Recorder>()
+        .mark("kick-off")
+        .unwrap();
+    (0..200).for_each(|_| app.update());
+    app.world_mut().resource_mut::<Time<Virtual>>().unpause();
+    (0..10).for_each(|_| app.update());
+    let playback = open(&tape.finish(&mut app)).unwrap();
+    assert!(
+        matches!(playback.marks(), [only] if only.name == "kick-off" && only.position.is_zero())
+    );
+}
+
+#[test]
 fn damage_to_any_byte_is_found_on_opening() {
     for place in (0..RECORDING_1.len()).step_by(7) {
         let mut bytes = RECORDING_1.to_vec();
@@ -117,7 +181,7 @@ fn damage_to_any_byte_is_found_on_opening() {
 fn other_files_are_named_for_what_they_are() {
     let message = |bytes: &[u8]| open(bytes).err().unwrap().to_string();
     assert!(message(b"[scene]\nfloor = 40.0\n").contains("not a recording"));
-    assert!(message(&[&RECORDING_1[..8], &[2], &RECORDING_1[9..]].concat()).contains("version 2"));
+    assert!(message(&[&RECORDING_1[..8], &[3], &RECORDING_1[9..]].concat()).contains("version 3"));
     assert!(message(SAVED_1).contains("saved world"));
     assert!(
         SavedWorld::read(RECORDING_1)
@@ -172,6 +236,15 @@ fn sealed(blocks: &[(Vec<u8>, Vec<u8>)], claim: Option<u32>) -> Vec<u8> {
     file
 }
 
+/// A saved world of version 1, in which `count` entities have one value.
+pub fn world_of_version_1(name: &str, value: &[u8], count: usize) -> Vec<u8> {
+    let lists = [(0u8, name.as_bytes()), (1, value)]
+        .map(|item| postcard::to_extend(&item, Vec::new()).unwrap());
+    let mut parts = blocks(SAVED_1);
+    parts[0].1 = [lists.concat(), [3, 2, 4, 6, 0, 0].repeat(count)].concat();
+    sealed(&parts, None)
+}
+
 #[test]
 fn huge_sizes_are_refused() {
     let mut parts = blocks(SAVED_1);
@@ -197,8 +270,8 @@ fn huge_sizes_are_refused() {
 #[test]
 fn nonsense_with_the_right_checksums_never_panics() {
     let (mut random, mut outcomes) = (fastrand::Rng::with_seed(1), [0; 2]);
-    for _ in 0..150 {
-        let [recording, saved] = [RECORDING_1, SAVED_1].map(|file| {
+    for files in [[RECORDING_1, SAVED_1], [RECORDING_2, SAVED_2]].repeat(75) {
+        let [recording, saved] = files.map(|file| {
             let mut parts = blocks(file);
             for (_, contents) in parts
                 .iter_mut()
@@ -219,7 +292,8 @@ fn nonsense_with_the_right_checksums_never_panics() {
         outcomes[usize::from(viewer.playback().error().is_some())] += 1;
         if let Ok(saved) = SavedWorld::read(&saved[..]) {
             let mut app = offline(add_types);
-            saved.restore(app.world_mut()).unwrap();
+            let before = app.world().entity_count();
+            assert!(saved.restore(app.world_mut()).is_ok() || app.world().entity_count() == before);
             (0..3).for_each(|_| app.update());
         }
     }

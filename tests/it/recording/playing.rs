@@ -251,6 +251,52 @@ fn a_client_records_what_it_received_and_not_what_it_predicted() {
 }
 
 #[test]
+fn a_client_s_recording_has_each_leap_on_its_own_tick() {
+    let mut game = game();
+    let [cart, load] = [(0, 12.0), (1, 0.0)]
+        .map(|(label, x)| game.spawn_with(Prop::Paddle, vec3(x, 2.0, 0.0), Label(label)));
+    game.spawn_player(Vec3::Z * 3.0, ());
+    game.run(1.0);
+    let (tape, mut truths) = (Tape::start(game.client(0)), Vec::new());
+    // Thirteen ticks apart, each kind of leap falls on each tick between two snapshots.
+    for step in 0..200 {
+        let mut own = game.actor_mut(SERVER, load);
+        match (step % 13, step / 13 % 4) {
+            _ if step > 170 => {}
+            (0, 0) => _ = own.attach(cart, AttachPose::Snap),
+            (0, 1) => {
+                _ = own
+                    .detach(Velocity::zero())
+                    .teleport(Vec3::Y * 2.0, Quat::IDENTITY)
+            }
+            (0, 2) => _ = own.teleport(vec3(-9.0, 2.0, 0.0), Quat::IDENTITY),
+            _ => {}
+        }
+        if step == 180 {
+            game.actor_mut(SERVER, cart).despawn();
+        }
+        game.step();
+        let world = game.world(SERVER);
+        truths.push((
+            world.resource::<ActorClock>().tick(),
+            shared_pose(world, load).unwrap().0.as_vec3(),
+        ));
+    }
+    game.run(1.0);
+    let mut viewer = Viewer::new(&tape.finish(game.client(0)));
+    let mut compared = 0;
+    for step in 0..230 {
+        viewer.seek(step);
+        let tick = viewer.world().resource::<ActorClock>().tick() - 1;
+        if let Some(&(_, truth)) = truths.iter().find(|&&(own, _)| own == tick) {
+            assert_near(drawn(viewer.world(), 1).unwrap().translation, truth, 0.02);
+            compared += 1;
+        }
+    }
+    assert_eq!(compared, truths.len());
+}
+
+#[test]
 fn recording_changes_nothing_in_the_match() {
     let (mut game, mut unrecorded) = (game(), Vec::new());
     play_match(&mut game, |game, _| {
@@ -324,17 +370,7 @@ fn a_player_s_view_has_far_things_where_that_player_drew_them() {
 #[test]
 fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back() {
     let level = |app: &mut App| {
-        add_types(app);
-        for label in [0, 1] {
-            let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
-            app.world_mut().spawn((
-                NetActor::default(),
-                Signature::from(label),
-                Prop::Crate,
-                Label(label),
-                at,
-            ));
-        }
+        three_crates(app);
         app.world_mut()
             .spawn((Replicated, Signature::from("key"), Label(3)));
         app.init_resource::<Round>();
@@ -347,7 +383,7 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
     app.world_mut().spawn((
         NetActor::default(),
         Prop::Ball,
-        Label(2),
+        Label(4),
         Transform::from_xyz(0.0, 9.0, 9.0),
     ));
     let tape = Tape::start(&mut app);
@@ -395,7 +431,8 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
         *world.resource::<State<ClientState>>(),
         ClientState::Disconnected
     );
-    assert!(drawn(world, 1).is_some() && labelled(world, 2).is_none());
+    assert!(drawn(world, 1).is_some() && labelled(world, 4).is_none());
+    assert_near(drawn(world, 0).unwrap().translation, Vec3::Y * 0.5, 0.01);
     assert!(labelled(world, 3).is_some() && world.resource::<Round>().0 == 0);
     let barrel = world.entity(labelled(world, 1).unwrap());
     assert_eq!(
@@ -409,6 +446,60 @@ fn level_actors_are_matched_hidden_while_the_recording_lacks_them_and_given_back
         ),
         (1.0, vec![])
     );
+}
+
+#[test]
+fn after_a_playback_the_level_goes_on_from_where_it_was() {
+    let level = |app: &mut App| {
+        three_crates(app);
+        let [hook, bob, cart] = [0, 1, 2].map(|label| labelled(app.world(), label).unwrap());
+        let joint = ImpulseJoint::new(
+            hook,
+            SphericalJointBuilder::new().local_anchor2(Vec3::X * -3.0),
+        );
+        let world = app.world_mut();
+        world
+            .entity_mut(hook)
+            .insert((RigidBody::Fixed, Transform::from_xyz(0.0, 9.0, 0.0)));
+        world
+            .entity_mut(bob)
+            .insert((joint, Transform::from_xyz(3.0, 9.0, 0.0)));
+        world.entity_mut(cart).attach(hook, AttachPose::KeepWorld);
+    };
+    let mut app = offline(level);
+    let tape = Tape::start(&mut app);
+    let [bob, cart] = [1, 2].map(|label| labelled(app.world(), label).unwrap());
+    app.world_mut().entity_mut(bob).remove::<ImpulseJoint>();
+    app.world_mut()
+        .entity_mut(cart)
+        .detach(Velocity::linear(Vec3::X * 9.0));
+    (0..60).for_each(|_| app.update());
+
+    let [mut viewer, mut twin] = [(); 2].map(|()| Viewer(offline(level)));
+    viewer.frames(20);
+    twin.frames(20);
+    viewer.insert_resource(Playback::new(Cursor::new(tape.finish(&mut app))).unwrap());
+    viewer.frames(50);
+    viewer.world_mut().remove_resource::<Playback>();
+    let mut swing = Vec::new();
+    for _ in 0..50 {
+        twin.update();
+        swing.push(
+            shared_pose(twin.world(), labelled(twin.world(), 1).unwrap())
+                .unwrap()
+                .0,
+        );
+    }
+    viewer.frames(40);
+    let world = viewer.world();
+    let [hook, bob, cart] = [0, 1, 2].map(|label| labelled(world, label).unwrap());
+    let at = shared_pose(world, bob).unwrap().0;
+    assert!(
+        swing[35..45].iter().any(|own| own.distance(at) < 0.01),
+        "{at} is not in {swing:?}"
+    );
+    assert_eq!(world.get(cart).map(Attachment::parent), Some(hook));
+    assert!(world.get::<ImpulseJoint>(bob).is_some() && problems(world).is_empty());
 }
 
 #[test]

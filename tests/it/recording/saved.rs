@@ -1,15 +1,92 @@
-use bevy::ecs::entity::EntityHashMap;
+mod joints;
+mod mid_act;
+mod refusals;
+mod relations;
+
+use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
 use bevy_rapier3d::prelude::*;
-use bevy_replicon::shared::replication::rules::{
-    ReplicationRule, ReplicationRules, filter::FilterRule,
-};
 
 use super::*;
 
-fn through_bytes(saved: SavedWorld) -> SavedWorld {
-    let mut bytes = Vec::new();
-    saved.write(&mut bytes).unwrap();
-    SavedWorld::read(&bytes[..]).unwrap()
+/// A saved world that goes on beside its copy, each in an `App` of its own.
+struct Twins {
+    old: App,
+    new: App,
+    map: EntityHashMap<Entity>,
+}
+
+impl Twins {
+    /// Saves `old`, and restores it in a fresh `App` with this `level`.
+    fn load(mut old: App, level: impl FnOnce(&mut App)) -> Self {
+        let saved = through_bytes(SavedWorld::capture_all(old.world_mut()).unwrap());
+        let mut new = in_level(level);
+        let map = saved.restore(new.world_mut()).unwrap();
+        Self { old, new, map }
+    }
+
+    /// Does the same to an entity and its copy.
+    fn edit(&mut self, entity: Entity, edit: impl Fn(EntityWorldMut)) {
+        edit(self.old.world_mut().entity_mut(entity));
+        edit(self.new.world_mut().entity_mut(self.map[&entity]));
+    }
+
+    fn copy(&self, entity: Entity) -> EntityRef<'_> {
+        self.new.world().entity(self.map[&entity])
+    }
+
+    /// Runs both on. On each frame the same entities must be there, within a centimetre and a degree.
+    #[track_caller]
+    fn assert_alike_for(&mut self, steps: u32) {
+        for step in 0..steps {
+            self.old.update();
+            self.new.update();
+            for (&old, &new) in &self.map {
+                match (
+                    shared_pose(self.old.world(), old),
+                    shared_pose(self.new.world(), new),
+                ) {
+                    (Some(then), Some(now)) => {
+                        let (gap, degrees) =
+                            (then.0.distance(now.0), degrees_between(then.1, now.1));
+                        assert!(
+                            gap < 0.01 && degrees < 1.0,
+                            "{old} on step {step}: {gap} m, {degrees}°"
+                        );
+                    }
+                    (then, now) => assert_eq!(then, now, "{old} on step {step}"),
+                }
+            }
+        }
+        assert_eq!(problems(self.new.world()), [""; 0]);
+    }
+}
+
+fn in_level(level: impl FnOnce(&mut App)) -> App {
+    offline(|app| {
+        add_types(app);
+        level(app);
+    })
+}
+
+fn spawn(app: &mut App, at: Vec3, bundle: impl Bundle) -> Entity {
+    let mut actor = app
+        .world_mut()
+        .spawn((NetActor::default(), Transform::from_translation(at)));
+    actor.insert(bundle).id()
+}
+
+fn run(app: &mut App, steps: u32) {
+    (0..steps).for_each(|_| app.update());
+}
+
+fn named(app: &mut App, name: &str) -> Entity {
+    let mut all = app
+        .world_mut()
+        .query_filtered::<(Entity, &Name), Allow<Disabled>>();
+    all.iter(app.world())
+        .find(|(_, own)| own.as_str() == name)
+        .unwrap()
+        .0
 }
 
 fn pose(game: &Game, actor: Entity) -> Transform {
@@ -218,20 +295,7 @@ fn a_player_is_handed_to_the_next_region_with_what_it_carries() {
 
 #[test]
 fn a_save_file_puts_the_level_back_as_it_was() {
-    let level = |app: &mut App| {
-        add_types(app);
-        for label in [0, 1, 2] {
-            let at = Transform::from_xyz(label as f32 * 3.0, 0.5, 0.0);
-            app.world_mut().spawn((
-                NetActor::default(),
-                Signature::from(label),
-                Prop::Crate,
-                Label(label),
-                at,
-            ));
-        }
-    };
-    let (mut app, mut later) = (offline(level), offline(level));
+    let (mut app, mut later) = (offline(three_crates), offline(three_crates));
     let [door, barrel] = [0, 1].map(|label| labelled(app.world(), label).unwrap());
     app.world_mut()
         .entity_mut(door)
@@ -241,9 +305,7 @@ fn a_save_file_puts_the_level_back_as_it_was() {
         labelled(app.world(), 2).unwrap(),
         labelled(later.world(), 0),
     );
-    app.world_mut()
-        .entity_mut(pooled)
-        .insert(bevy::ecs::entity_disabling::Disabled);
+    app.world_mut().entity_mut(pooled).insert(Disabled);
     later.world_mut().entity_mut(door.unwrap()).insert(Team {
         score: 0,
         captain: pooled,
@@ -264,114 +326,12 @@ fn a_save_file_puts_the_level_back_as_it_was() {
         [0, 1].map(|label| labelled(later.world(), label)),
         [door, None]
     );
-    assert!(
-        labelled(later.world(), 2).is_some() && later.world().get::<Team>(door.unwrap()).is_none()
-    );
+    let mut in_pool = later.world_mut().query_filtered::<&Label, With<Disabled>>();
+    assert_eq!(in_pool.single(later.world()).unwrap(), &Label(2));
+    assert!(later.world().get::<Team>(door.unwrap()).is_none());
     assert_near(
         drawn(later.world(), 0).unwrap().translation,
         vec3(9.0, 0.5, 0.0),
         0.01,
     );
-}
-
-/// What replicon's `replicate_into` does, and then Bevy's loading of the result. Calling them would
-/// take a feature that rebuilds Bevy.
-fn export_and_load(from: &World, to: &mut World) -> EntityHashMap<Entity> {
-    let (registry, mut map) = (
-        from.resource::<AppTypeRegistry>().read(),
-        EntityHashMap::new(),
-    );
-    let entities = Vec::from_iter(
-        from.try_query_filtered::<Entity, With<Replicated>>()
-            .unwrap()
-            .iter(from),
-    );
-    map.extend(
-        entities
-            .iter()
-            .map(|&entity| (entity, to.spawn(Replicated).id())),
-    );
-    for entity in entities.into_iter().map(|entity| from.entity(entity)) {
-        let matches = |rule: &&ReplicationRule| {
-            rule.components.iter().all(|own| entity.contains_id(own.id))
-                && rule.filters.iter().all(|filter| match *filter {
-                    FilterRule::With(id) => entity.contains_id(id),
-                    FilterRule::Without(id) => !entity.contains_id(id),
-                    FilterRule::Or(_) => unreachable!(),
-                })
-        };
-        for own in from
-            .resource::<ReplicationRules>()
-            .iter()
-            .filter(matches)
-            .flat_map(|rule| &rule.components)
-        {
-            let Some(kind) = registry.get(
-                from.components()
-                    .get_info(own.id)
-                    .unwrap()
-                    .type_id()
-                    .unwrap(),
-            ) else {
-                continue;
-            };
-            let value = kind
-                .data::<ReflectComponent>()
-                .unwrap()
-                .reflect(entity)
-                .unwrap();
-            let value = kind
-                .data::<ReflectFromReflect>()
-                .unwrap()
-                .from_reflect(value)
-                .unwrap();
-            let loader = registry
-                .get_type_data::<ReflectComponent>(value.reflect_type_info().type_id())
-                .unwrap();
-            let mut target = to.entity_mut(map[&entity.id()]);
-            loader.apply_or_insert_mapped(
-                &mut target,
-                &*value,
-                &registry,
-                &mut map,
-                bevy::ecs::relationship::RelationshipHookMode::Run,
-            );
-        }
-    }
-    map
-}
-
-#[test]
-fn replicon_s_export_keeps_actors_with_a_server_or_without() {
-    let (mut game, mut alone) = (game(), offline(add_types));
-    let settings = NetActor {
-        priority: 3.0,
-        relevancy: Relevancy::Always,
-        ..default()
-    };
-    let at = Transform::from_xyz(3.0, 2.0, 1.0).with_scale(Vec3::splat(2.0));
-    for app in [game.server(), &mut alone] {
-        let [cart, load] = [at, Transform::from_xyz(3.0, 4.0, 1.0)]
-            .map(|at| app.world_mut().spawn((settings, at)).id());
-        app.world_mut()
-            .entity_mut(load)
-            .attach(cart, AttachPose::KeepWorld);
-        (0..3).for_each(|_| app.update());
-        let mut other = self::game();
-        let new = export_and_load(app.world(), other.server().world_mut());
-        other.run(1.0);
-        assert_eq!(
-            (other.get(SERVER, new[&cart]), other.get(SERVER, new[&cart])),
-            (&settings, &at)
-        );
-        assert_eq!(
-            other.get::<Attachment>(SERVER, new[&load]).parent(),
-            new[&cart]
-        );
-        assert_near(
-            other.get::<DrawnPose>(CLIENT, new[&load]).translation,
-            vec3(3.0, 4.0, 1.0),
-            0.01,
-        );
-    }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 /// Replicon itself loses the children of, and references to, an entity that the game's filters hide.
 /// So an actor gets either those or the filters.
-#[derive(Component, Clone, Copy, PartialEq, Debug)]
+#[derive(Component, Serialize, Deserialize, Clone, Copy, PartialEq, Debug)]
 pub enum Kind {
     Named,
     Filtered,
@@ -33,7 +33,7 @@ pub struct Target(#[entities] pub Entity);
 #[derive(Message, Serialize, Deserialize, MapEntities, Clone)]
 struct Mention(#[entities] Entity);
 
-#[derive(Component, Clone)]
+#[derive(Component, Serialize, Deserialize, Clone)]
 #[component(immutable)]
 pub struct Filter<const KEEPS: bool>;
 

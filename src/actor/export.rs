@@ -14,15 +14,13 @@ use bevy::reflect::{FromType, GetTypeRegistration};
 use bevy_rapier3d::prelude::{RigidBody, Velocity};
 use bevy_replicon::prelude::{AppRuleExt, ReplicationMode, RuleFns};
 
-use crate::actor::apply_attachment::set_attachment;
-use crate::actor::{
-    exported::{Details, ExportedActor},
-    gathered::Gathered,
-};
-use crate::actor::{net_actor::NetActor, presence::Lasting, spawn::Spawn};
+use super::exported::{Details, ExportedActor};
+use super::{apply_attachment::set_attachment, attachment::Attachment, gathered::Gathered};
+use super::{movement::ReplicatedMovement, net_actor::NetActor, presence::Lasting, spawn::Spawn};
 use crate::core::stages::Stage;
+use crate::wire::state::Mode;
 
-pub(super) fn plugin(app: &mut App) {
+pub(crate) fn plugin(app: &mut App) {
     let nothing = RuleFns::<Gathered>::new(|_, _, _| Ok(()), |_, _| Ok(default()));
     app.register_type::<ExportedActor>()
         .replicate_with_filtered::<_, (With<NetActor>, Without<Spawn>, Without<Lasting>)>((
@@ -42,7 +40,49 @@ pub(super) fn plugin(app: &mut App) {
 }
 
 fn exported<'w>(entity: FilteredEntityRef<'w, '_>) -> Option<&'w dyn Reflect> {
-    Some(&entity.get::<Gathered>()?.exported)
+    let gathered = entity.get::<Gathered>()?;
+    if gathered.exported.get().is_none() {
+        _ = gathered.exported.set(describe(&entity, gathered)?.into());
+    }
+    Some(&**gathered.exported.get()?)
+}
+
+fn describe(entity: &FilteredEntityRef, gathered: &Gathered) -> Option<ExportedActor> {
+    let (local, movement) = (
+        entity.get::<Transform>()?,
+        entity.get::<ReplicatedMovement>()?,
+    );
+    let meta = &gathered.meta;
+    // The authority has gathered an ordinary child as an attached one.
+    let carrier = match entity.get::<Attachment>() {
+        Some(own) => Some((own.parent(), own.socket(), own.is_welded())),
+        None => (movement.frame.filter(|_| meta.mode.is_attached()))
+            .map(|parent| (parent, meta.socket.as_deref(), meta.mode == Mode::Welded)),
+    };
+    let shown = match entity.contains::<ChildOf>() && carrier.is_none() {
+        true => entity.get::<GlobalTransform>()?.compute_transform(),
+        false => *local,
+    };
+    // A rider's movement is relative to its deck, and a new actor has none yet.
+    let is_usable = movement.frame == carrier.map(|(parent, ..)| parent) && *movement != default();
+    let pose = if is_usable {
+        movement.state().pose()
+    } else {
+        shown.to_isometry()
+    };
+    let details = Details {
+        settings: entity.get().copied().and_then(NetActor::unusual_settings),
+        scale: shown.scale,
+        carrier: carrier.map(|(parent, ..)| parent),
+        socket: carrier.and_then(|(_, socket, _)| socket.map(Into::into)),
+        is_welded: carrier.is_some_and(|(.., is_welded)| is_welded),
+    };
+    Some(ExportedActor {
+        position: pose.translation.into(),
+        rotation: pose.rotation.into(),
+        velocity: gathered.velocity,
+        details: (details != Details::DEFAULT).then(|| details.into()),
+    })
 }
 
 fn reflect_as_exported<C: Component + GetTypeRegistration>(

@@ -1,0 +1,359 @@
+//! Reads entities into the values of a saved world.
+
+use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::{ExternalForce, ExternalImpulse, RigidBody, Velocity};
+use bevy_replicon::prelude::Replicated;
+
+use super::resume::Resuming;
+use super::values::{BodyKind, Exact, ExactMotion, Moment, Parent, Status};
+use crate::actor::hierarchy::with_hierarchy;
+use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::switches::{self, SwitchedOff};
+use crate::actor::{attachment::Attachment, level::FromLevel, movement::ReplicatedMovement};
+use crate::actor::{origin::WorldOrigin, parented::FreedFrom};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{clock::ActorClock, param::with_param, remote::Remote};
+use crate::physics::{live::live_body, multibody::Bend};
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::joints::{JointReader, StoredJoints};
+use crate::recording::left_out;
+use crate::recording::own_value::OwnValue;
+use crate::recording::sample::Sample;
+use crate::recording::segment::What;
+use crate::recording::state::WorldState;
+use crate::recording::types::RecordedTypes;
+use crate::recording::values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose};
+use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
+
+/// The entities that a saved world can hold, beside recorded resources.
+pub(super) type Saveable = (
+    Or<(With<Replicated>, With<Remote>, With<NetActor>)>,
+    Allow<Disabled>,
+);
+
+pub(super) fn is_saveable(world: &World, entity: Entity) -> bool {
+    world.get_entity(entity).is_ok_and(|own| {
+        own.contains::<Replicated>() || own.contains::<Remote>() || own.contains::<NetActor>()
+    })
+}
+
+/// An entity's descendants that are not saved, since the game's observers build them.
+pub(super) fn parts(world: &World, entity: Entity) -> Vec<Entity> {
+    descendants(world, entity, |below| is_saveable(world, below))
+}
+
+/// Adds these entities to a state, apart from a client's actors that are absent.
+pub(super) fn capture(
+    world: &mut World,
+    mut chosen: EntityHashSet,
+    state: &mut WorldState,
+) -> Result<()> {
+    let received = received(world, &mut chosen);
+    let types = world.resource::<RecordedTypes>().clone();
+    let moment = Moment {
+        tick: world.resource::<ActorClock>().tick().get(),
+        origin: world.resource::<WorldOrigin>().0,
+    };
+    // A client's entities lack the server's own components, whether or not the server's have them.
+    let is_client = chosen.iter().any(|&own| world.get::<Remote>(own).is_some());
+    let replicated = is_client.then(|| left_out::replicated(world));
+    let known = (types.recorded()).filter(|own| {
+        replicated
+            .as_ref()
+            .is_none_or(|all| all.contains_key(&own.type_id))
+    });
+    state.add(FILE, [KnownTypes::new(known).try_set()?, moment.try_set()?])?;
+    let mut joints = with_param::<JointReader, _>(world, |reader| {
+        reader.read(|entity| chosen.contains(&entity))
+    });
+    for &entity in &chosen {
+        let mut values = placed(world, entity, received.get(&entity), &chosen)?;
+        if let Some(joints) = joints.remove(&entity) {
+            values.push(complete(world, entity, joints, &chosen)?.try_set()?);
+        }
+        let status = Some(status_of(world, entity)).filter(|&status| status != default());
+        values.extend(status.map(|status| status.set()));
+        values.extend(
+            world
+                .get(entity)
+                .map(|&FromLevel(hash)| LevelHash(hash).set()),
+        );
+        for value in types
+            .saved()
+            .filter_map(|own| own.encode(world.entity(entity)))
+        {
+            values.push(value?);
+        }
+        state.add(entity.to_bits(), values)?;
+    }
+    Ok(())
+}
+
+/// The latest state that a client has of each of the server's actors. Those with none leave `chosen`.
+#[cfg(feature = "client")]
+fn received(world: &mut World, chosen: &mut EntityHashSet) -> EntityHashMap<Sample> {
+    use crate::recording::{received::ReceivedActors, values::Played};
+
+    let is_received = |&actor: &Entity| {
+        world.get::<NetActor>(actor).is_some()
+            && world.get(actor) != Some(&NetRole::Authority)
+            && world.get::<Played>(actor).is_none()
+    };
+    let actors = Vec::from_iter(chosen.extract_if(is_received));
+    if actors.is_empty() {
+        return default();
+    }
+    let samples: EntityHashMap<_> = with_param::<ReceivedActors, _>(world, |received| {
+        let sample = |actor| {
+            Some((
+                actor,
+                received.sample(actor, received.frames.timeline.newest)?,
+            ))
+        };
+        actors.into_iter().filter_map(sample).collect()
+    });
+    chosen.extend(samples.keys());
+    samples
+}
+
+#[cfg(not(feature = "client"))]
+fn received(_: &mut World, _: &mut EntityHashSet) -> EntityHashMap<Sample> {
+    default()
+}
+
+fn status_of(world: &World, entity: Entity) -> Status {
+    let is_disabled = |&own: &Entity| world.get::<Disabled>(own).is_some();
+    let is_own = world.get::<Remote>(entity).is_none();
+    let disabled = is_own && is_disabled(&entity);
+    Status {
+        disabled,
+        parts_disabled: disabled && parts(world, entity).first().is_some_and(is_disabled),
+        unreplicated: is_own && world.get::<Replicated>(entity).is_none(),
+    }
+}
+
+/// Adds to an entity's joints what Rapier knows of them, and checks that they can be restored.
+fn complete(
+    world: &World,
+    entity: Entity,
+    mut joints: StoredJoints,
+    chosen: &EntityHashSet,
+) -> Result<StoredJoints> {
+    for joint in &mut joints.list {
+        if joint.is_multibody() {
+            joint.bend = Bend::of(world, entity);
+        }
+        let is_lost = |other: Entity| {
+            !chosen.contains(&other)
+                && !is_saveable(world, other)
+                && world.get(other) == Some(&RigidBody::Dynamic)
+        };
+        if joint
+            .other()
+            .and_then(Entity::try_from_bits)
+            .is_some_and(is_lost)
+        {
+            let cause =
+                "it is jointed to a dynamic body that is not saved. Make that body an actor";
+            return Err(RecordingError::Unsaveable(entity, cause));
+        }
+        if !joint.is_valid() {
+            let cause =
+                "one of its joints has a number that is not finite. Mend or remove the joint";
+            return Err(RecordingError::Unsaveable(entity, cause));
+        }
+    }
+    Ok(joints)
+}
+
+/// The values that say where an entity is, and how it moves.
+fn placed(
+    world: &mut World,
+    entity: Entity,
+    received: Option<&Sample>,
+    chosen: &EntityHashSet,
+) -> Result<Vec<What>> {
+    let parent = parent_of(world, entity, chosen);
+    let mut values = Vec::from_iter(parent.as_ref().map(Parent::try_set).transpose()?);
+    let Some(&local) = world.get::<Transform>(entity) else {
+        return Ok(values);
+    };
+    let (mut transform, mut carrier) = match received {
+        Some(Sample { state, place, .. }) => (
+            Transform::from_isometry(state.pose()).with_scale(place.scale),
+            place.carrier.clone(),
+        ),
+        None => (local, world.get(entity).map(Carrier::new)),
+    };
+    let is_chosen =
+        |own: &Carrier| Entity::try_from_bits(own.actor).is_some_and(|own| chosen.contains(&own));
+    // One whose carrier is not chosen is let go where it is.
+    let is_let_go = carrier.take_if(|own| !is_chosen(own)).is_some();
+    if is_let_go || carrier.is_none() && received.is_none() {
+        transform = with_hierarchy(world, |hierarchy, all| {
+            hierarchy.world_transform(entity, all)
+        });
+    }
+    let origin = *world.resource::<WorldOrigin>();
+    let space = carrier.is_none().then_some(origin);
+    let mut exact = match received {
+        Some(sample) => received_movement(world, sample),
+        None => own_movement(world, entity),
+    };
+    exact.asleep &= !is_let_go;
+    exact.position = space.unwrap_or_default().to_shared(transform.translation);
+    exact.rotation = transform.rotation;
+    let motion = match received {
+        Some(sample) => sample.motion.as_deref(),
+        None => world.get(entity),
+    };
+    let contacts = world.get(entity).filter(|_| received.is_none());
+    exact.motion = motion.map(|motion| exact_motion(motion, contacts, origin).into());
+    let pose = local_pose((exact.position, exact.rotation), space);
+    if pose.is_none() || !exact.is_finite() || !transform.scale.is_finite() {
+        let cause = "its pose or its movement is not finite, or it is over a million kilometres away. Despawn or teleport it";
+        return Err(RecordingError::Unsaveable(entity, cause));
+    }
+    let place = Place {
+        scale: transform.scale,
+        carrier,
+    };
+    values.extend([place.try_set()?, exact.try_set()?]);
+    values.extend(motion.map(|motion| Stance::new(motion).set()));
+    Ok(values)
+}
+
+fn parent_of(world: &World, entity: Entity, chosen: &EntityHashSet) -> Option<Parent> {
+    let own = world.entity(entity);
+    let child_of = own.get::<ChildOf>().map(ChildOf::parent);
+    let parent = child_of.or(own.get().map(|&FreedFrom(parent)| parent));
+    let parent = parent.filter(|_| !own.contains::<Attachment>())?;
+    let above = lineage(world, parent).find(|&above| is_saveable(world, above));
+    let name = world.get::<Name>(parent).map(Into::into);
+    let siblings = world.get::<Children>(parent).filter(|_| child_of.is_some());
+    above
+        .is_none_or(|above| chosen.contains(&above))
+        .then(|| Parent {
+            entity: above.unwrap_or(parent).to_bits(),
+            part: name.filter(|_| above.is_some_and(|above| above != parent)),
+            local: own
+                .get()
+                .copied()
+                .filter(|_| child_of.is_some() && above == child_of),
+            order: (siblings.and_then(|all| all.iter().position(|own| own == entity))).unwrap_or(0)
+                as u32,
+            freed: child_of.is_none(),
+        })
+}
+
+/// A client changes the type of its copy's body to suit its correction, so only a dynamic one is known.
+fn received_movement(world: &World, sample: &Sample) -> Exact {
+    let movement = world.get::<ReplicatedMovement>(sample.actor);
+    Exact {
+        linear_velocity: sample.state.linear_velocity,
+        angular_velocity: sample.state.angular_velocity,
+        asleep: sample.state.asleep,
+        body: movement.and_then(|own| own.replicate_physics.then_some(BodyKind::Dynamic)),
+        switched_off: world.get(sample.actor).map_or(0, |&SwitchedOff(bits)| bits),
+        ..default()
+    }
+}
+
+/// All of an [`Exact`] but the pose and a character's motion.
+fn own_movement(world: &World, entity: Entity) -> Exact {
+    let (own, origin) = (world.entity(entity), *world.resource::<WorldOrigin>());
+    let is_played = own
+        .get()
+        .is_some_and(|&role: &NetRole| role != NetRole::Authority);
+    let body = own
+        .get()
+        .and_then(Attachment::own_body)
+        .or(own.get().copied());
+    // A world may be saved again before its first step, as from a pause menu.
+    let resuming = own.get::<Resuming>();
+    let unstepped = resuming
+        .filter(|own| !own.has_stepped())
+        .map(|own| &own.exact);
+    let live = live_body(world, entity).filter(|_| unstepped.is_none() && !is_played);
+    let moving = live
+        .map(|body| body.state())
+        .or(own.get().map(ReplicatedMovement::state));
+    let moving = moving.unwrap_or_default();
+    // The component has what the game has set since the last step.
+    let given = own.get::<Velocity>().filter(|_| !is_played);
+    let (linear_velocity, angular_velocity) = (given.map(|own| (own.linear, own.angular)))
+        .or(unstepped.map(|own| (own.linear_velocity, own.angular_velocity)))
+        .unwrap_or((moving.linear_velocity, moving.angular_velocity));
+    let asleep = resuming.map_or(live.is_some() && moving.asleep, |own| own.exact.asleep);
+    let impulse = own.get::<ExternalImpulse>().map(|own| {
+        let [impulse, twist] = unstepped.and_then(|own| own.impulse).unwrap_or_default();
+        [own.impulse + impulse, own.torque_impulse + twist]
+    });
+    let swept =
+        live.filter(|body| body.is_kinematic() && !body.is_velocity_based() && body.is_enabled());
+    Exact {
+        position: DVec3::ZERO,
+        rotation: Quat::IDENTITY,
+        linear_velocity,
+        angular_velocity,
+        asleep: asleep && (linear_velocity, angular_velocity) == default(),
+        body: match (body, unstepped) {
+            _ if is_played => None,
+            (None, Some(unbuilt)) => unbuilt.body,
+            _ => Some(BodyKind::of(body)),
+        },
+        switched_off: switches::bits_of(world, entity),
+        motion: None,
+        force: own
+            .get()
+            .map(|&ExternalForce { force, torque }| [force, torque]),
+        impulse,
+        still_for: match resuming {
+            Some(own) => own.exact.still_for,
+            None => live
+                .filter(|body| body.is_dynamic() && !asleep)
+                .map_or(0.0, |body| body.still_for()),
+        },
+        stepped: (swept.map(|_| (origin.to_shared(moving.position), moving.rotation)))
+            .or(unstepped.and_then(|own| own.stepped)),
+    }
+}
+
+fn exact_motion(
+    motion: &CharacterMotion,
+    contacts: Option<&Contacts>,
+    origin: WorldOrigin,
+) -> ExactMotion {
+    // The mode and the base are in its `Stance`, and only a client's copy coasts.
+    let CharacterMotion {
+        velocity,
+        acceleration,
+        mode: _,
+        yaw,
+        pitch,
+        base: _,
+        coasts: _,
+        slid,
+        memory,
+    } = *motion;
+    // A stair only concerns the mesh, which begins anew.
+    let Contacts {
+        volumes,
+        mode,
+        expected_base,
+        stepped: _,
+    } = contacts.cloned().unwrap_or_default();
+    let shared = |pose: Isometry3d| (origin.to_shared(pose.translation.into()), pose.rotation);
+    ExactMotion {
+        velocity,
+        acceleration,
+        yaw,
+        pitch,
+        memory,
+        slid,
+        volumes: volumes.into_iter().map(Entity::to_bits).collect(),
+        last_mode: mode,
+        expected_base: expected_base.map(|(base, pose)| (base.to_bits(), shared(pose))),
+    }
+}

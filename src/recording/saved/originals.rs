@@ -1,0 +1,67 @@
+//! Keeps the level's entities and the recorded resources as they were before a playback took them over.
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+
+use super::capture::{capture, is_saveable};
+use super::plan::{OnMismatch, Plan};
+use super::restore::restore;
+use crate::actor::level::Level;
+use crate::core::{problems::ActorProblems, remote::Remote};
+use crate::recording::error::Result;
+use crate::recording::state::WorldState;
+use crate::recording::types::RecordedTypes;
+use crate::recording::values::FILE;
+
+/// One state for each time that the game loaded more, since each has its own tick.
+#[derive(Default)]
+pub(crate) struct Originals {
+    states: Vec<WorldState>,
+    kept: EntityHashSet,
+}
+
+impl Originals {
+    /// Keeps those that are still the game's own. The level's are looked at only `with_level`.
+    pub fn keep(&mut self, world: &mut World, with_level: bool) {
+        let level = world.resource::<Level>().living.values().copied();
+        let level = level.take(if with_level { usize::MAX } else { 0 });
+        let resources = world.resource::<RecordedTypes>().resources(world);
+        let all =
+            (level.filter(|&own| is_saveable(world, own))).chain(resources.map(|(.., own)| own));
+        let is_new = |own: &Entity| world.get::<Remote>(*own).is_none() && !self.kept.contains(own);
+        let new: EntityHashSet = all.filter(is_new).collect();
+        if !new.is_empty() {
+            self.forget_despawned(world);
+            self.kept.extend(&new);
+            let mut state = WorldState::default();
+            let captured = capture(world, new, &mut state);
+            report(world, captured);
+            self.states.push(state);
+        }
+    }
+
+    fn forget_despawned(&mut self, world: &World) {
+        self.kept.retain(|&own| world.get_entity(own).is_ok());
+        let is_kept = |id| Entity::try_from_bits(id).is_some_and(|own| self.kept.contains(&own));
+        self.states.retain_mut(|state| {
+            state.entities.retain(|&id, _| id == FILE || is_kept(id));
+            state.entities.len() > 1
+        });
+    }
+
+    pub fn give_back(mut self, world: &mut World) {
+        self.forget_despawned(world);
+        for state in &self.states {
+            let plan = Plan::read(world, state, OnMismatch::Skip);
+            let restored = plan.map(|plan| _ = restore(world, plan, &Some));
+            report(world, restored);
+        }
+    }
+}
+
+fn report(world: &World, outcome: Result<()>) {
+    if let Err(error) = outcome {
+        world.resource::<ActorProblems>().report("originals", || {
+            format!("part of the level stays as the playback leaves it, since {error}.")
+        });
+    }
+}

@@ -1,0 +1,139 @@
+//! Finds again the level's entities that a saved world names, but does not hold.
+
+use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::{Collider, RigidBody};
+use bevy_replicon::prelude::Replicated;
+use serde::{Deserialize, Serialize};
+
+use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
+use crate::actor::level::{FromLevel, Level};
+use crate::actor::{joints::StandInFor, net_actor::NetActor, origin::WorldOrigin};
+use crate::core::{param::with_param, pose::turn_between, remote::Remote};
+use crate::physics::resume::collider_size;
+use crate::recording::own_value::OwnValue;
+
+/// The only value of an entity that is named, but not held.
+#[derive(Serialize, Deserialize, Debug, Clone)]
+pub(super) enum Outside {
+    /// The hash of its `Signature`.
+    Level(u64),
+    Scenery(Landmark),
+}
+
+impl OwnValue for Outside {
+    const NAME: &str = "actors/outside";
+}
+
+/// Tells scenery that has no `Signature` from the rest of the level.
+#[derive(Serialize, Deserialize, Debug, Clone, Default)]
+pub(super) struct Landmark {
+    /// From the shared zero.
+    pub pose: (DVec3, Quat),
+    pub is_body: bool,
+    pub name: Option<String>,
+    /// Of its collider.
+    pub size: Option<Vec3>,
+}
+
+type IsScenery = (
+    With<Transform>,
+    Or<(With<RigidBody>, With<Collider>, With<Name>)>,
+    (Without<Replicated>, Without<Remote>, Without<NetActor>),
+    Allow<Disabled>,
+);
+
+impl Outside {
+    /// `None` if another world could not tell the entity.
+    pub fn of(world: &mut World, entity: Entity) -> Option<Self> {
+        if let Some(&FromLevel(hash)) = world.get(entity) {
+            return Some(Self::Level(hash));
+        }
+        with_param::<Query<(), IsScenery>, _>(world, |scenery| scenery.get(entity).ok())?;
+        let pose = with_hierarchy(world, |hierarchy, all| hierarchy.world_pose(entity, all));
+        let position = world
+            .resource::<WorldOrigin>()
+            .to_shared(pose.translation.into());
+        Some(Self::Scenery(Landmark::of(
+            world,
+            entity,
+            (position, pose.rotation),
+        )))
+    }
+
+    pub fn find(&self, world: &World, scenery: &Scenery) -> Option<Entity> {
+        match self {
+            Self::Level(hash) => world.resource::<Level>().living.get(hash).copied(),
+            Self::Scenery(landmark) => scenery.find(world, landmark),
+        }
+    }
+}
+
+impl Landmark {
+    fn of(world: &World, entity: Entity, pose: (DVec3, Quat)) -> Self {
+        Self {
+            pose,
+            is_body: world.get::<RigidBody>(entity).is_some(),
+            name: world.get::<Name>(entity).map(Into::into),
+            size: world.get(entity).and_then(collider_size),
+        }
+    }
+
+    /// How like this one is `other`, which has the same pose. `None` if it cannot be the same.
+    fn likeness(&self, other: &Self) -> Option<(bool, bool)> {
+        let (same_name, same_size) = (self.name == other.name, self.size == other.size);
+        let is_solid = self.is_body || self.size.is_some() && other.size.is_some();
+        (self.is_body == other.is_body && (is_solid || same_name && same_size))
+            .then_some((same_name, same_size))
+    }
+}
+
+/// The world's scenery, with each pose from the shared zero, sorted by [`Scenery::key`].
+#[derive(Default)]
+pub(super) struct Scenery(Vec<(Entity, (DVec3, Quat))>);
+
+impl Scenery {
+    /// The most entities at one place that are compared with a landmark.
+    const MOST_COMPARED: usize = 64;
+
+    pub fn of(world: &mut World) -> Self {
+        type All<'w, 's> = Query<'w, 's, Entity, (IsScenery, Without<StandInFor>)>;
+        let origin = *world.resource::<WorldOrigin>();
+        let mut all =
+            with_param::<(All, Hierarchy, Transforms), _>(world, |(all, hierarchy, transforms)| {
+                Vec::from_iter(all.iter().map(|entity| {
+                    let pose = hierarchy.world_pose(entity, &transforms);
+                    (
+                        entity,
+                        (origin.to_shared(pose.translation.into()), pose.rotation),
+                    )
+                }))
+            });
+        all.sort_by(|(_, a), (_, b)| Self::key(a.0).total_cmp(&Self::key(b.0)));
+        Self(all)
+    }
+
+    /// The distance along a slant, on which the cells of a grid do not coincide.
+    fn key(position: DVec3) -> f64 {
+        position.dot(DVec3::new(0.5381, 0.3119, 0.7827))
+    }
+
+    pub fn find(&self, world: &World, wanted: &Landmark) -> Option<Entity> {
+        let (position, rotation) = wanted.pose;
+        // A shift of the origin rounds each position to what a float holds that far out.
+        let slack = 0.001 + 3e-7 * position.length();
+        let ahead = |own: DVec3| Self::key(own) - Self::key(position);
+        let first = self.0.partition_point(|(_, own)| ahead(own.0) < -slack);
+        let near = self.0[first..]
+            .iter()
+            .take_while(|(_, own)| ahead(own.0) <= slack);
+        let there = near.filter(|(_, own)| {
+            own.0.distance(position) <= slack && turn_between(own.1, rotation).length() < 0.01
+        });
+        let alike = there
+            .take(Self::MOST_COMPARED)
+            .filter_map(|&(entity, pose)| {
+                Some((wanted.likeness(&Landmark::of(world, entity, pose))?, entity))
+            });
+        alike.max().map(|(_, entity)| entity)
+    }
+}

@@ -1,0 +1,456 @@
+//! Carries out a [`Plan`]. Nothing here can fail, though the game's observers may despawn any entity.
+
+use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy::ecs::{component::ComponentId, entity_disabling::Disabled};
+use bevy::{platform::collections::HashMap, prelude::*};
+use bevy_replicon::prelude::Replicated;
+use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
+
+use super::capture::parts;
+use super::outside::{Landmark, Outside, Scenery};
+use super::plan::{Placed, Plan, Planned};
+use super::resume::{Resuming, resume};
+use super::values::{ExactMotion, Parent, Status, Whole};
+use crate::actor::apply_attachment::{self, clear_attachment, set_attachment};
+use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
+use crate::actor::origin::{ShiftOrigin, WorldOrigin};
+use crate::actor::{attachment::Attachment, gathered::Gathered, level::Level};
+use crate::actor::{net_actor::NetActor, parented::FreedFrom, set_pose::PoseWriter};
+use crate::core::{hierarchy::lineage, param::with_param, problems::ActorProblems};
+use crate::recording::joints;
+use crate::recording::segment::Id;
+use crate::recording::types::RecordedTypes;
+use crate::recording::values::local_pose;
+use crate::simulation::character::{
+    contacts::Contacts, input::CharacterInput, motion::CharacterMotion,
+};
+
+/// The entity for each one in the file.
+struct Found<'a> {
+    known: HashMap<Id, Entity>,
+    given: &'a dyn Fn(Entity) -> Option<Entity>,
+}
+
+impl Found<'_> {
+    fn get(&self, id: Id) -> Option<Entity> {
+        (self.known.get(&id).copied()).or_else(|| (self.given)(Entity::try_from_bits(id)?))
+    }
+
+    fn living(&self, world: &World, id: Id) -> Option<Entity> {
+        self.get(id).filter(|&own| world.get_entity(own).is_ok())
+    }
+
+    /// Looks for the outside entities that are not found yet, and returns the scenery that it searched.
+    fn search(&mut self, world: &mut World, outside: &[(Id, Outside)], is_needed: bool) -> Scenery {
+        let missing = Vec::from_iter(
+            outside
+                .iter()
+                .filter(|&&(id, _)| self.living(world, id).is_none()),
+        );
+        let scenery = match is_needed || !missing.is_empty() {
+            true => Scenery::of(world),
+            false => default(),
+        };
+        let found = missing
+            .into_iter()
+            .filter_map(|(id, own)| Some((*id, own.find(world, &scenery)?)));
+        self.known.extend(found);
+        scenery
+    }
+}
+
+/// Returns the entity for each that the plan holds. `given` tells those that the caller has already.
+pub(super) fn restore(
+    world: &mut World,
+    mut plan: Plan,
+    given: &dyn Fn(Entity) -> Option<Entity>,
+) -> EntityHashMap<Entity> {
+    for message in plan.skipped.drain(..) {
+        world.resource::<ActorProblems>().add(message);
+    }
+    move_origin(world, plan.origin);
+    let mut found = Found {
+        known: default(),
+        given,
+    };
+    found.search(world, &plan.outside, false);
+    let mut entities = Vec::new();
+    for planned in std::mem::take(&mut plan.entities) {
+        let adopted = found
+            .living(world, planned.id)
+            .or_else(|| counterpart(world, &planned));
+        let entity = adopted.unwrap_or_else(|| world.spawn_empty().id());
+        found.known.insert(planned.id, entity);
+        entities.push((entity, planned));
+    }
+    for (entity, planned) in &entities {
+        untie(world, *entity, planned, &found, plan.has_relations);
+    }
+    let mut scratch = EntityScratch::default();
+    for (entity, planned) in &mut entities {
+        fill(world, *entity, planned, &plan, &found, &mut scratch);
+    }
+    for (entity, planned) in &entities {
+        planned
+            .placed
+            .as_ref()
+            .map(|placed| place(world, *entity, placed));
+    }
+    entities.sort_by_key(|(_, planned)| planned.parent.as_ref().map(|parent| parent.order));
+    for (entity, planned) in &entities {
+        tie(world, *entity, planned, &found);
+    }
+    // The game's observers have built the entities' parts by now, and those may be named too.
+    let mut all_joints = entities
+        .iter()
+        .flat_map(|(_, planned)| &planned.joints.list);
+    let scenery = found.search(
+        world,
+        &plan.outside,
+        all_joints.any(|joint| joint.other().is_none()),
+    );
+    let jointed = (entities.iter_mut())
+        .map(|(entity, planned)| (*entity, std::mem::take(&mut planned.joints)));
+    let find_ground = |world: &World, pose| {
+        scenery.find(
+            world,
+            &Landmark {
+                pose,
+                is_body: true,
+                ..default()
+            },
+        )
+    };
+    joints::build(
+        world,
+        jointed.collect(),
+        |_, id| found.get(id),
+        find_ground,
+        true,
+    );
+    for (entity, planned) in &entities {
+        finish(world, *entity, planned, &found);
+    }
+    if let Some(whole) = &plan.whole {
+        let kept = entities.iter().map(|&(entity, _)| entity).collect();
+        remove_the_rest(world, whole, &kept, plan.has_relations);
+    }
+    world.flush();
+    let named =
+        |(entity, planned): (_, Planned)| Some((Entity::try_from_bits(planned.id)?, entity));
+    entities.into_iter().filter_map(named).collect()
+}
+
+fn move_origin(world: &mut World, to: WorldOrigin) {
+    // A shift is a float, so a long one leaves a remainder.
+    for _ in 0..2 {
+        let by = world.resource::<WorldOrigin>().to_local(to.0);
+        if by != Vec3::ZERO {
+            ShiftOrigin(by).apply(world);
+        }
+    }
+}
+
+/// The level entity or the resource that this world has of a saved one.
+fn counterpart(world: &World, planned: &Planned) -> Option<Entity> {
+    let level = planned
+        .level
+        .and_then(|hash| world.resource::<Level>().living.get(&hash));
+    let mut components = planned
+        .components
+        .iter()
+        .map(|own| own.fns.id)
+        .chain(planned.unread.iter().copied());
+    level
+        .copied()
+        .or_else(|| components.find_map(|id| world.resource_entities().get(id)))
+}
+
+/// Brings an entity that was there already into play, and frees it from its parent. It stays with
+/// scenery that the file cannot name, and with any parent in a file that has none.
+fn untie(
+    world: &mut World,
+    entity: Entity,
+    planned: &Planned,
+    found: &Found,
+    has_relations: bool,
+) -> Option<()> {
+    if world.get::<Disabled>(entity).is_some() {
+        let parts = parts(world, entity);
+        let are_disabled = parts
+            .first()
+            .is_some_and(|&part| world.get::<Disabled>(part).is_some());
+        for own in parts.into_iter().filter(|_| are_disabled).chain([entity]) {
+            world.get_entity_mut(own).ok()?.remove::<Disabled>();
+        }
+    }
+    if world.get::<Attachment>(entity).is_some() {
+        clear_attachment(world, entity);
+    }
+    let mut own = world.get_entity_mut(entity).ok()?;
+    let is_named = |parent: &Parent| found.get(parent.entity).is_some();
+    let is_carried = planned
+        .placed
+        .as_ref()
+        .is_some_and(|own| own.carrier.is_some());
+    if is_carried || has_relations && planned.parent.as_deref().is_none_or(is_named) {
+        own.remove::<(ChildOf, FreedFrom)>();
+    }
+    Some(())
+}
+
+/// Inserts the components all at once, so that an observer of one finds the others, and removes the
+/// `known` ones that the entity should lack.
+fn fill(
+    world: &mut World,
+    entity: Entity,
+    planned: &mut Planned,
+    Plan {
+        known,
+        has_relations,
+        ..
+    }: &Plan,
+    found: &Found,
+    scratch: &mut EntityScratch,
+) -> Option<()> {
+    // These come from its place, even if the game records them.
+    let spatial = [
+        world.component_id::<Transform>(),
+        world.component_id::<ChildOf>(),
+    ];
+    let is_placed = planned.placed.is_some() || planned.parent.is_some();
+    let is_spatial = |id| is_placed && spatial.contains(&Some(id));
+    let own = world.get_entity_mut(entity).ok()?;
+    let mut components = std::mem::take(&mut planned.components);
+    components.retain(|component| !is_spatial(component.fns.id));
+    let has = |&id: &ComponentId| {
+        is_spatial(id)
+            || planned.unread.contains(&id)
+            || components.iter().any(|own| own.fns.id == id)
+    };
+    let lacked = Vec::from_iter(known.iter().copied().filter(|id| !has(id)));
+    let own = without(own, &lacked)?;
+    let mut own = DeferredEntity::new(own, scratch);
+    if !own.contains::<Replicated>() && !planned.status.unreplicated {
+        own.insert(Replicated);
+    }
+    if let Some(placed) = planned
+        .placed
+        .as_ref()
+        .filter(|_| !own.contains::<ChildOf>())
+    {
+        own.insert(placed.transform);
+    }
+    let mut written = Vec::new();
+    for mut component in components {
+        if !written.contains(&component.fns.id) {
+            written.push(component.fns.id);
+            component.map_entities(|old| found.get(old.to_bits()).unwrap_or(Entity::PLACEHOLDER));
+            component.insert(&mut own);
+        }
+    }
+    own.flush();
+    // A file of version 1 has no input, and the character would turn its view to zero.
+    if let Some(motion) = planned
+        .placed
+        .as_ref()
+        .and_then(|own| own.exact.motion.as_ref())
+        && world
+            .component_id::<CharacterInput>()
+            .is_some_and(|id| !written.contains(&id))
+        && let Some(mut input) = world.get_mut::<CharacterInput>(entity)
+    {
+        (input.yaw, input.pitch) = (motion.yaw, motion.pitch);
+    }
+    world.flush();
+    // A required component or an observer may have brought back what the game had removed.
+    if *has_relations {
+        without(world.get_entity_mut(entity).ok()?, &lacked)?;
+    }
+    Some(())
+}
+
+/// Removes those of these components that the entity has. `None` if that has it despawned.
+fn without<'w>(
+    mut entity: EntityWorldMut<'w>,
+    components: &[ComponentId],
+) -> Option<EntityWorldMut<'w>> {
+    let present = Vec::from_iter(
+        components
+            .iter()
+            .copied()
+            .filter(|&id| entity.contains_id(id)),
+    );
+    if !present.is_empty() {
+        entity.remove_by_ids(&present);
+    }
+    Some(entity).filter(|entity| !entity.is_despawned())
+}
+
+/// Gives an entity its pose and its body's movement, now that the game's observers have built it.
+fn place(world: &mut World, entity: Entity, placed: &Placed) {
+    with_param::<PoseWriter, _>(world, |mut poses| {
+        poses.move_to(entity, placed.transform.to_isometry());
+        poses.resize(entity, placed.transform.scale);
+    });
+    if let Some(mut gathered) = world.get_mut::<Gathered>(entity) {
+        gathered.note_teleport();
+    }
+    resume(world, entity, placed.exact.clone());
+}
+
+/// Gives an entity its carrier or its parent.
+fn tie(world: &mut World, entity: Entity, planned: &Planned, found: &Found) -> Option<()> {
+    world.get_entity(entity).ok()?;
+    if let Some(carrier) = planned.placed.as_ref().and_then(|own| own.carrier.as_ref()) {
+        let (parent, socket) = (
+            found.living(world, carrier.actor)?,
+            carrier.socket.as_deref(),
+        );
+        if carrier.welded {
+            world.entity_mut(entity).remove::<Resuming>();
+        }
+        return set_attachment(
+            world,
+            entity,
+            parent,
+            socket.map(Into::into),
+            carrier.welded,
+        )
+        .then_some(());
+    }
+    let Parent {
+        entity: above,
+        part,
+        local,
+        order: _,
+        freed,
+    } = planned.parent.as_deref()?;
+    let above = found.living(world, *above)?;
+    let is_part = |&own: &Entity| world.get::<Name>(own).map(Name::as_str) == part.as_deref();
+    let named = part
+        .as_ref()
+        .and_then(|_| parts(world, above).into_iter().find(is_part));
+    let parent = named.unwrap_or(above);
+    if lineage(world, parent).any(|own| own == entity) {
+        return None;
+    }
+    if *freed {
+        world.entity_mut(entity).insert(FreedFrom(parent));
+        return Some(());
+    }
+    let relative = planned.placed.as_ref().map(|placed| {
+        let space = with_hierarchy(world, |hierarchy, all| {
+            hierarchy.world_transform(parent, all)
+        });
+        GlobalTransform::from(placed.transform).reparented_to(&space.into())
+    });
+    let is_sound = |own: &Transform| own.is_finite() && own.rotation.is_normalized();
+    let local = local.filter(is_sound).or(relative.filter(is_sound));
+    match local {
+        Some(local) => world.entity_mut(entity).insert((ChildOf(parent), local)),
+        None => world.entity_mut(entity).insert(ChildOf(parent)),
+    };
+    Some(())
+}
+
+/// Puts an entity's body and mesh where it now is, and gives it its motion and its status.
+fn finish(world: &mut World, entity: Entity, planned: &Planned, found: &Found) -> Option<()> {
+    // What it is attached to may have been tied to more since.
+    apply_attachment::apply(world, entity);
+    if let Some(placed) = &planned.placed {
+        with_param::<PoseWriter, _>(world, |mut poses| poses.teleport_in_place(entity));
+        set_globals(world, entity);
+        set_motion(world, entity, placed, found);
+    }
+    let Status {
+        disabled,
+        parts_disabled,
+        unreplicated,
+    } = planned.status;
+    if unreplicated {
+        world.get_entity_mut(entity).ok()?.remove::<Replicated>();
+    }
+    if disabled {
+        let parts = parts(world, entity).into_iter().filter(|_| parts_disabled);
+        for own in [entity].into_iter().chain(parts) {
+            world.get_entity_mut(own).ok()?.insert(Disabled);
+        }
+    }
+    Some(())
+}
+
+/// Bevy does not propagate transforms to or through an entity that has `Disabled`.
+fn set_globals(world: &mut World, entity: Entity) {
+    let all = parts(world, entity).into_iter().chain([entity]);
+    type Globals<'w, 's> = Query<'w, 's, &'static mut GlobalTransform, Allow<Disabled>>;
+    with_param::<(Hierarchy, Transforms, Globals), _>(
+        world,
+        |(hierarchy, transforms, mut globals)| {
+            for own in all {
+                if let (Ok(&local), Ok(mut global)) = (transforms.get(own), globals.get_mut(own)) {
+                    *global = hierarchy.space(own, None, &transforms) * local;
+                }
+            }
+        },
+    );
+}
+
+fn set_motion(world: &mut World, entity: Entity, placed: &Placed, found: &Found) -> Option<()> {
+    let ExactMotion {
+        velocity,
+        acceleration,
+        yaw,
+        pitch,
+        memory,
+        slid,
+        volumes,
+        last_mode,
+        expected_base,
+    } = *placed.exact.motion.clone()?;
+    let origin = *world.resource::<WorldOrigin>();
+    let mut motion = CharacterMotion {
+        velocity,
+        acceleration,
+        mode: default(),
+        yaw,
+        pitch,
+        base: None,
+        coasts: false,
+        slid,
+        memory,
+    };
+    placed.stance?.apply(&mut motion, |base| found.get(base));
+    *world.get_mut(entity)? = motion;
+    *world.get_mut(entity)? = Contacts {
+        volumes: volumes.into_iter().filter_map(|id| found.get(id)).collect(),
+        mode: last_mode,
+        expected_base: expected_base
+            .and_then(|(base, pose)| found.get(base).zip(local_pose(pose, Some(origin)))),
+        stepped: Vec3::ZERO,
+    };
+    Some(())
+}
+
+/// Despawns the level entities, and removes the resources, that were gone when the world was saved.
+fn remove_the_rest(world: &mut World, whole: &Whole, kept: &EntityHashSet, has_relations: bool) {
+    let Whole { spared, removed } = whole;
+    // Version 1 does not tell whether an entity that is no actor was despawned or only disabled.
+    let would_be_saved = |own| {
+        world.get::<NetActor>(own).is_some()
+            || has_relations && world.get::<Replicated>(own).is_some()
+    };
+    let level = world.resource::<Level>().living.iter();
+    let gone = level.filter(|&(hash, own)| {
+        !spared.contains(hash) && !kept.contains(own) && would_be_saved(*own)
+    });
+    let mut gone = Vec::from_iter(gone.map(|(_, &own)| own));
+    gone.sort_unstable();
+    for own in gone {
+        _ = world.try_despawn(own);
+    }
+    let types = world.resource::<RecordedTypes>().clone();
+    for fns in removed.iter().flat_map(|name| types.components_named(name)) {
+        world.remove_resource_by_id(fns.id);
+    }
+}

@@ -1,0 +1,171 @@
+//! The crate's values that only a saved world has. Their fields' names are the file format.
+
+use std::collections::BTreeSet;
+
+use bevy::{math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::RigidBody;
+use serde::{Deserialize, Serialize};
+
+use crate::recording::own_value::OwnValue;
+use crate::recording::segment::Id;
+use crate::recording::values::is_default;
+use crate::simulation::character::{memory::Memory, motion::MovementMode};
+
+/// When and where the world was saved. A file of version 1 lacks it.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy)]
+pub(super) struct Moment {
+    pub tick: u32,
+    pub origin: DVec3,
+}
+
+impl OwnValue for Moment {
+    const NAME: &str = "actors/moment";
+}
+
+/// Marks a saved world that holds every entity that it could.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Whole {
+    /// The hashes of the level's entities that it lacks, though they were not despawned.
+    pub spared: BTreeSet<u64>,
+    /// The names of the resources that the game had removed.
+    #[serde(default)]
+    pub removed: Vec<String>,
+}
+
+impl OwnValue for Whole {
+    const NAME: &str = "actors/whole";
+}
+
+/// Whether an entity is in play.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Status {
+    pub disabled: bool,
+    /// Whether its descendants that are not saved have `Disabled` too.
+    pub parts_disabled: bool,
+    pub unreplicated: bool,
+}
+
+impl OwnValue for Status {
+    const NAME: &str = "actors/status";
+}
+
+/// An ordinary `ChildOf`. An attachment is in the entity's `Place` instead.
+#[derive(Serialize, Deserialize, Debug, Clone)]
+pub(super) struct Parent {
+    /// The nearest saved ancestor, or else the parent.
+    pub entity: Id,
+    /// The parent's `Name`, if it is a part of that ancestor.
+    pub part: Option<String>,
+    /// The exact `Transform`, if the parent is saved.
+    pub local: Option<Transform>,
+    /// Its place among its siblings.
+    pub order: u32,
+    /// Whether it is a body that was unparented, and is only despawned with the parent.
+    pub freed: bool,
+}
+
+impl OwnValue for Parent {
+    const NAME: &str = "actors/parent";
+}
+
+/// An entity's exact state, which a saved world has in place of tracks.
+#[derive(Serialize, Deserialize, Debug, Clone, Default)]
+pub(super) struct Exact {
+    /// From the shared zero, or relative to its carrier.
+    pub position: DVec3,
+    pub rotation: Quat,
+    pub linear_velocity: Vec3,
+    pub angular_velocity: Vec3,
+    pub asleep: bool,
+    /// `None` if it is not known.
+    pub body: Option<BodyKind>,
+    /// The bits of its `SwitchedOff`.
+    pub switched_off: u64,
+    pub motion: Option<Box<ExactMotion>>,
+    /// Its `ExternalForce`: the force and the torque.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub force: Option<[Vec3; 2]>,
+    /// The `ExternalImpulse` that waits for the next step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub impulse: Option<[Vec3; 2]>,
+    /// For how many seconds it has been still enough to sleep.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub still_for: f32,
+    /// Where a position-based body is, from the shared zero. It trails its `Transform` until a step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stepped: Option<(DVec3, Quat)>,
+}
+
+impl OwnValue for Exact {
+    const NAME: &str = "actors/exact";
+}
+
+impl Exact {
+    /// Whether all that moves it is finite.
+    pub fn is_finite(&self) -> bool {
+        let pushes = [self.force, self.impulse].into_iter().flatten().flatten();
+        let motion = self.motion.iter().flat_map(|own| {
+            [
+                own.velocity,
+                own.acceleration,
+                vec3(own.yaw, own.pitch, 0.0),
+            ]
+        });
+        let own = [
+            self.linear_velocity,
+            self.angular_velocity,
+            Vec3::splat(self.still_for),
+        ];
+        pushes.chain(motion).chain(own).all(Vec3::is_finite)
+    }
+}
+
+/// A character's `CharacterMotion` and `Contacts`, beyond its `Stance`.
+#[derive(Serialize, Deserialize, Debug, Clone)]
+pub(super) struct ExactMotion {
+    pub velocity: Vec3,
+    pub acceleration: Vec3,
+    pub yaw: f32,
+    pub pitch: f32,
+    pub memory: Memory,
+    #[serde(default)]
+    pub slid: bool,
+    #[serde(default)]
+    pub volumes: Vec<Id>,
+    #[serde(default)]
+    pub last_mode: Option<MovementMode>,
+    /// Its pose is from the shared zero.
+    #[serde(default)]
+    pub expected_base: Option<(Id, (DVec3, Quat))>,
+}
+
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+pub(super) enum BodyKind {
+    Dynamic,
+    Fixed,
+    ByPosition,
+    ByVelocity,
+    Bodiless,
+}
+
+impl BodyKind {
+    pub fn of(body: Option<RigidBody>) -> Self {
+        match body {
+            Some(RigidBody::Dynamic) => Self::Dynamic,
+            Some(RigidBody::Fixed) => Self::Fixed,
+            Some(RigidBody::KinematicPositionBased) => Self::ByPosition,
+            Some(RigidBody::KinematicVelocityBased) => Self::ByVelocity,
+            None => Self::Bodiless,
+        }
+    }
+
+    pub fn body(self) -> Option<RigidBody> {
+        match self {
+            Self::Dynamic => Some(RigidBody::Dynamic),
+            Self::Fixed => Some(RigidBody::Fixed),
+            Self::ByPosition => Some(RigidBody::KinematicPositionBased),
+            Self::ByVelocity => Some(RigidBody::KinematicVelocityBased),
+            Self::Bodiless => None,
+        }
+    }
+}

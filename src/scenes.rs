@@ -1,0 +1,132 @@
+//! Registers the reflected components and resources, so that a Bevy scene which holds them loads.
+//!
+//! A scene names a type by its path. So each has a `#[type_path]`, which never changes.
+
+use std::any::TypeId;
+
+use bevy::prelude::*;
+use bevy::reflect::{FromType, GetTypeRegistration};
+
+use crate::actor::net_actor::{NetActor, NetRole, Relevancy};
+use crate::actor::origin::{IgnoreOriginShift, WorldOrigin};
+use crate::actor::{movement::ReplicatedMovement, predicted_spawn::PredictedSpawn};
+use crate::actor::{presence::KeepOnClients, smoother::DrawnPose, target::PhysicsTarget};
+use crate::core::{clock::ActorClock, precision::Precision};
+use crate::presentation::{meshes::SmoothedMesh, wheels::WheelMesh};
+use crate::simulation::character::abilities::{CharacterAbilities, CharacterActions};
+use crate::simulation::character::volumes::{Ladder, Water};
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
+use crate::simulation::character::{
+    events::CharacterEvents, input::CharacterInput, motion::CharacterMotion,
+};
+use crate::simulation::control::{ControlledBy, LocallyControlled};
+use crate::simulation::grab::{Grab, GrabInput, Grabbable};
+use crate::simulation::vehicle::Vehicle;
+
+/// Settings are registered as they are added.
+pub(crate) fn plugin(app: &mut App) {
+    macro_rules! register {
+        ($($kind:ty),+ $(,)?) => { $(app.register_type::<$kind>();)+ };
+    }
+    register!(
+        ActorClock,
+        Character,
+        CharacterAbilities,
+        CharacterActions,
+        CharacterEvents,
+        CharacterInput,
+        CharacterMotion,
+        ControlledBy,
+        DrawnPose,
+        Grab,
+        GrabInput,
+        Grabbable,
+        IgnoreOriginShift,
+        KeepOnClients,
+        Ladder,
+        LocallyControlled,
+        NetActor,
+        NetRole,
+        PhysicsTarget,
+        PredictedSpawn,
+        ReplicatedAcceleration,
+        ReplicatedMovement,
+        SmoothedMesh,
+        Vehicle,
+        Water,
+        WheelMesh,
+        WorldOrigin,
+    );
+    #[cfg(feature = "client")]
+    register!(crate::client::stats::SnapshotStats);
+    #[cfg(feature = "server")]
+    register!(
+        crate::diagnostics::server::ConnectedClientDiagnostics,
+        crate::server::viewers::Viewer,
+    );
+    load_as::<FirstNetActor, NetActor>(app);
+    load_as::<FirstCharacter, Character>(app);
+}
+
+/// Has a scene's `Old` become a `New`, by the names of its fields.
+fn load_as<Old: GetTypeRegistration, New>(app: &mut App)
+where
+    ReflectComponent: FromType<New>,
+{
+    let registry = app
+        .register_type::<Old>()
+        .world()
+        .resource::<AppTypeRegistry>();
+    if let Some(registration) = registry.write().get_mut(TypeId::of::<Old>()) {
+        registration.insert(<ReflectComponent as FromType<New>>::from_type());
+    }
+}
+
+/// Gives a type the path that another had in the first release. Its short path is its own, or the
+/// other's would be ambiguous.
+macro_rules! first_path {
+    ($old:ident, $path:literal) => {
+        impl TypePath for $old {
+            fn type_path() -> &'static str {
+                $path
+            }
+
+            fn short_type_path() -> &'static str {
+                stringify!($old)
+            }
+
+            fn type_ident() -> Option<&'static str> {
+                $path.rsplit("::").next()
+            }
+        }
+    };
+}
+
+first_path!(FirstNetActor, "bevy_replicon_actors::actor::NetActor");
+first_path!(FirstCharacter, "bevy_replicon_actors::character::Character");
+
+#[derive(Reflect)]
+#[reflect(type_path = false)]
+struct FirstNetActor {
+    precision: Precision,
+    replicate_movement: bool,
+    priority: f32,
+    relevancy: Relevancy,
+}
+
+#[derive(Reflect)]
+#[reflect(type_path = false)]
+struct FirstCharacter {
+    radius: f32,
+    height: f32,
+    mass: f32,
+    max_speed: f32,
+    acceleration: f32,
+    braking: f32,
+    air_control: f32,
+    jump_speed: f32,
+    gravity_scale: f32,
+    step_height: f32,
+    max_slope: f32,
+    turn_speed: f32,
+}

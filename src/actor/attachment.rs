@@ -53,6 +53,21 @@ impl Attachment {
         self.socket.as_deref()
     }
 
+    /// The parent, the socket, and whether it is welded. The rest follows from those and the actor's body.
+    pub(crate) fn tie(&self) -> (Entity, Option<&str>, bool) {
+        let Self {
+            parent,
+            socket,
+            welded,
+            mount: _,
+            waited: _,
+            own_body: _,
+            own_mass: _,
+            disabled: _,
+        } = self;
+        (*parent, socket.as_deref(), *welded)
+    }
+
     pub(crate) fn own_body(&self) -> Option<RigidBody> {
         self.own_body
     }

@@ -55,7 +55,7 @@ fn describe(entity: &FilteredEntityRef, gathered: &Gathered) -> Option<ExportedA
     let meta = &gathered.meta;
     // The authority has gathered an ordinary child as an attached one.
     let carrier = match entity.get::<Attachment>() {
-        Some(own) => Some((own.parent(), own.socket(), own.is_welded())),
+        Some(own) => Some(own.tie()),
         None => (movement.frame.filter(|_| meta.mode.is_attached()))
             .map(|parent| (parent, meta.socket.as_deref(), meta.mode == Mode::Welded)),
     };

@@ -39,7 +39,7 @@ impl JointData {
                 damping,
                 max_force,
                 model,
-                ..
+                impulse: _,
             } = raw.motors[axis];
             (
                 [target_vel, target_pos, stiffness, damping, max_force],

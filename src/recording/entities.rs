@@ -360,7 +360,7 @@ impl Replicas {
             .as_ref()
             .and_then(|own| Some((self.find(own.actor)?, own.socket.as_deref(), own.welded)));
         match wanted.filter(|&(parent, ..)| world.get_entity(parent).is_ok()) {
-            wanted if wanted == now.map(|now| (now.parent(), now.socket(), now.is_welded())) => {}
+            wanted if wanted == now.map(Attachment::tie) => {}
             Some((parent, socket, welded)) => {
                 _ = set_attachment(world, actor, parent, socket.map(Into::into), welded)
             }

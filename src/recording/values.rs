@@ -102,10 +102,11 @@ pub(super) struct Carrier {
 
 impl Carrier {
     pub fn new(attachment: &Attachment) -> Self {
+        let (parent, socket, welded) = attachment.tie();
         Self {
-            actor: attachment.parent().to_bits(),
-            socket: attachment.socket().map(Into::into),
-            welded: attachment.is_welded(),
+            actor: parent.to_bits(),
+            socket: socket.map(Into::into),
+            welded,
         }
     }
 }

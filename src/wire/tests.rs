@@ -53,7 +53,7 @@ prop_compose! {
         Packed {
             tick: Tick::default(), rotation: SmallestThree::pack(rotation, meta.grid.rotation_bits),
             meta, asleep, falling, location, linear: linear * moving, angular: angular * moving,
-            extra: ExtraValues(extra.into()), blocked_after: None,
+            extra: ExtraValues(extra.into()), leapt_at: None, blocked_after: None,
         }
     }
 }

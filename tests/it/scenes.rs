@@ -43,7 +43,7 @@ impl<'de> Visitor<'de> for Values<'_> {
                 .data::<ReflectFromReflect>()
                 .unwrap()
                 .from_reflect(&*value);
-            values.push(whole.expect(kind.type_info().type_path()));
+            values.push(whole.unwrap_or_else(|| panic!("{kind:?} has gained a field")));
         }
         Ok(values)
     }

@@ -4,7 +4,6 @@ use std::f64::consts::TAU;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
-use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use bevy_replicon_actors::recording::RecordingAppExt;
 use serde::{Deserialize, Serialize};

@@ -43,6 +43,30 @@ pub(super) fn parts(world: &World, entity: Entity) -> Vec<Entity> {
     descendants(world, entity, |below| is_saveable(world, below))
 }
 
+/// The entities that are being saved.
+#[derive(Deref)]
+struct Chosen {
+    #[deref]
+    entities: EntityHashSet,
+    /// Each one's place among its siblings.
+    orders: EntityHashMap<u32>,
+}
+
+impl Chosen {
+    fn new(world: &World, entities: EntityHashSet) -> Self {
+        let parents = entities
+            .iter()
+            .filter_map(|&own| world.get(own).map(ChildOf::parent));
+        let families = EntityHashSet::from_iter(parents)
+            .into_iter()
+            .filter_map(|own| world.get::<Children>(own));
+        let orders = families
+            .flat_map(|children| children.iter().zip(0..))
+            .collect();
+        Self { entities, orders }
+    }
+}
+
 /// Adds these entities to a state, apart from a client's actors that are absent.
 pub(super) fn capture(
     world: &mut World,
@@ -67,7 +91,8 @@ pub(super) fn capture(
     let mut joints = with_param::<JointReader, _>(world, |reader| {
         reader.read(|entity| chosen.contains(&entity))
     });
-    for &entity in &chosen {
+    let chosen = Chosen::new(world, chosen);
+    for &entity in chosen.iter() {
         let mut values = placed(world, entity, received.get(&entity), &chosen)?;
         if let Some(joints) = joints.remove(&entity) {
             values.push(complete(world, entity, joints, &chosen)?.try_set()?);
@@ -172,7 +197,7 @@ fn placed(
     world: &mut World,
     entity: Entity,
     received: Option<&Sample>,
-    chosen: &EntityHashSet,
+    chosen: &Chosen,
 ) -> Result<Vec<What>> {
     let parent = parent_of(world, entity, chosen);
     let mut values = Vec::from_iter(parent.as_ref().map(Parent::try_set).transpose()?);
@@ -224,14 +249,13 @@ fn placed(
     Ok(values)
 }
 
-fn parent_of(world: &World, entity: Entity, chosen: &EntityHashSet) -> Option<Parent> {
+fn parent_of(world: &World, entity: Entity, chosen: &Chosen) -> Option<Parent> {
     let own = world.entity(entity);
     let child_of = own.get::<ChildOf>().map(ChildOf::parent);
     let parent = child_of.or(own.get().map(|&FreedFrom(parent)| parent));
     let parent = parent.filter(|_| !own.contains::<Attachment>())?;
     let above = lineage(world, parent).find(|&above| is_saveable(world, above));
     let name = world.get::<Name>(parent).map(Into::into);
-    let siblings = world.get::<Children>(parent).filter(|_| child_of.is_some());
     above
         .is_none_or(|above| chosen.contains(&above))
         .then(|| Parent {
@@ -241,8 +265,7 @@ fn parent_of(world: &World, entity: Entity, chosen: &EntityHashSet) -> Option<Pa
                 .get()
                 .copied()
                 .filter(|_| child_of.is_some() && above == child_of),
-            order: (siblings.and_then(|all| all.iter().position(|own| own == entity))).unwrap_or(0)
-                as u32,
+            order: chosen.orders.get(&entity).copied().unwrap_or(0),
             freed: child_of.is_none(),
         })
 }
@@ -282,14 +305,20 @@ fn own_movement(world: &World, entity: Entity) -> Exact {
     let moving = moving.unwrap_or_default();
     // The component has what the game has set since the last step.
     let given = own.get::<Velocity>().filter(|_| !is_played);
-    let (linear_velocity, angular_velocity) = (given.map(|own| (own.linear, own.angular)))
-        .or(unstepped.map(|own| (own.linear_velocity, own.angular_velocity)))
-        .unwrap_or((moving.linear_velocity, moving.angular_velocity));
+    let (linear_velocity, angular_velocity) = (given
+        .map(|&Velocity { linear, angular }| (linear, angular)))
+    .or(unstepped.map(|own| (own.linear_velocity, own.angular_velocity)))
+    .unwrap_or((moving.linear_velocity, moving.angular_velocity));
     let asleep = resuming.map_or(live.is_some() && moving.asleep, |own| own.exact.asleep);
-    let impulse = own.get::<ExternalImpulse>().map(|own| {
-        let [impulse, twist] = unstepped.and_then(|own| own.impulse).unwrap_or_default();
-        [own.impulse + impulse, own.torque_impulse + twist]
-    });
+    let impulse = own.get().map(
+        |&ExternalImpulse {
+             impulse,
+             torque_impulse,
+         }| {
+            let [waiting, twist] = unstepped.and_then(|own| own.impulse).unwrap_or_default();
+            [impulse + waiting, torque_impulse + twist]
+        },
+    );
     let swept =
         live.filter(|body| body.is_kinematic() && !body.is_velocity_based() && body.is_enabled());
     Exact {

@@ -91,10 +91,9 @@ pub(super) fn restore(
         fill(world, *entity, planned, &plan, &found, &mut scratch);
     }
     for (entity, planned) in &entities {
-        planned
-            .placed
-            .as_ref()
-            .map(|placed| place(world, *entity, placed));
+        if let Some(placed) = &planned.placed {
+            place(world, *entity, placed);
+        }
     }
     entities.sort_by_key(|(_, planned)| planned.parent.as_ref().map(|parent| parent.order));
     for (entity, planned) in &entities {

@@ -11,7 +11,7 @@ use super::segment::Id;
 use super::values::{is_default, local_pose};
 use crate::actor::joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns};
 use crate::actor::{hierarchy::Transforms, net_actor::NetActor, origin::WorldOrigin};
-use crate::core::param::with_param;
+use crate::core::{hierarchy::descendants, param::with_param};
 use crate::physics::multibody::{self, Bend, Unbent};
 use crate::physics::{joint_data::JointData, sync::AnyJoint};
 
@@ -42,6 +42,9 @@ pub(super) struct StoredJoint {
     /// The child that has the component.
     #[serde(default, skip_serializing_if = "is_default")]
     holder: Option<Id>,
+    /// That child's `Name`, by which it is found if it is not saved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    holder_name: Option<String>,
     /// Whether the actor is the joint's first body, and `first` is scenery that is its second.
     #[serde(default, skip_serializing_if = "is_default")]
     reversed: bool,
@@ -95,6 +98,14 @@ impl Kind {
     }
 }
 
+impl StoredJoints {
+    pub fn move_first_to_actor(&mut self) {
+        if let Some(first) = self.list.first_mut() {
+            (first.on_actor, first.holder, first.holder_name) = (true, None, None);
+        }
+    }
+}
+
 impl StoredJoint {
     /// The body at its other end. A file of version 1 does not name the ground.
     pub fn other(&self) -> Option<Id> {
@@ -136,6 +147,7 @@ pub(super) struct JointReader<'w, 's> {
         ),
         Allow<Disabled>,
     >,
+    interims: Query<'w, 's, &'static Interim, Allow<Disabled>>,
     origin: Res<'w, WorldOrigin>,
 }
 
@@ -155,7 +167,9 @@ impl JointReader<'_, '_> {
                 self.origin.to_shared(pose.translation.into()),
                 pose.rotation,
             );
-            let on_actor = joint.holder == joint.second;
+            let interim = self.interims.get(joint.holder).ok();
+            let holder = interim.map_or(joint.holder, |own| own.holder);
+            let on_actor = holder == joint.second;
             let own = all.entry(owner).or_default();
             own.name = name.map(Into::into);
             own.list.push(StoredJoint {
@@ -165,11 +179,13 @@ impl JointReader<'_, '_> {
                     ground
                 },
                 data: JointData::new(joint.data),
-                multibody: joint.is_multibody,
+                multibody: interim.map_or(joint.is_multibody, |own| own.joint.is_multibody),
                 on_actor,
                 kind: Kind::of(joint.data),
                 ground: (!is_actor).then(|| other.to_bits()),
-                holder: (!on_actor && is_kept(joint.holder)).then(|| joint.holder.to_bits()),
+                holder: (!on_actor).then(|| holder.to_bits()),
+                holder_name: (self.kinds.get(holder).ok().filter(|_| !on_actor))
+                    .and_then(|(.., name)| name.map(Into::into)),
                 reversed: owner != joint.second,
                 bend: None,
             });
@@ -178,7 +194,7 @@ impl JointReader<'_, '_> {
     }
 
     /// The body with which a joint is stored, and its other one. That is its second body, unless that
-    /// is scenery. A loose body that is not kept is the game's to join again.
+    /// is scenery.
     fn ends(
         &self,
         joint: &FoundJoint,
@@ -188,7 +204,7 @@ impl JointReader<'_, '_> {
             return Some((joint.second, joint.first));
         }
         let (is_actor, body, _) = self.kinds.get(joint.second).ok()?;
-        let is_scenery = !is_actor && body.is_some_and(|&body| body != RigidBody::Dynamic);
+        let is_scenery = !is_actor && body.is_some();
         (is_scenery && is_kept(joint.first)).then_some((joint.first, joint.second))
     }
 }
@@ -249,7 +265,12 @@ pub(super) fn build(
             };
             let holder = match joint.on_actor {
                 true => Some(second),
-                false => joint.holder.and_then(|id| find(actor, id)),
+                false if as_they_were => (joint.holder.and_then(|id| find(actor, id)))
+                    .filter(|&own| {
+                        world.get_entity(own).is_ok() && world.get::<Holder>(own).is_none()
+                    })
+                    .or_else(|| built_holder(world, &joint, [first, second], &old)),
+                false => None,
             };
             let new = NewJoint::of(&joint, first, world.get(second));
             match holder.filter(|_| as_they_were) {
@@ -259,6 +280,12 @@ pub(super) fn build(
                 }
                 holder => {
                     let mut child = world.spawn((Holder, ChildOf(second), new.impulse));
+                    if let Some(name) = joint
+                        .holder_name
+                        .filter(|_| holder.is_none() && !child.is_despawned())
+                    {
+                        child.insert(Name::new(name));
+                    }
                     if let Some(holder) = holder.filter(|_| !child.is_despawned()) {
                         child.insert(Interim {
                             holder,
@@ -272,12 +299,39 @@ pub(super) fn build(
         }
     }
     for holder in old {
+        // Rapier drops a multibody joint with its first body, and panics if it is then removed.
+        let first = world.get::<MultibodyJoint>(holder).map(|own| own.parent);
+        if first.is_some_and(|first| world.get_entity(first).is_err()) {
+            continue;
+        }
         match world.get_entity_mut(holder) {
             Ok(holder) if holder.contains::<Holder>() => holder.despawn(),
             Ok(mut holder) => _ = holder.remove::<AnyJoint>(),
             Err(_) => {}
         }
     }
+}
+
+/// The child that the level or an observer has built to hold a joint: one of its name, or else one that
+/// still has an `old` joint, best of all to the same body.
+fn built_holder(
+    world: &World,
+    joint: &StoredJoint,
+    [first, second]: [Entity; 2],
+    old: &EntityHashSet,
+) -> Option<Entity> {
+    let parts = descendants(world, second, |below| {
+        world.get::<RigidBody>(below).is_some()
+    });
+    let ranked = parts.into_iter().rev().filter_map(|part| {
+        let name = world.get::<Name>(part).map(Name::as_str);
+        let has = world.get::<ImpulseJoint>(part).map(|own| own.parent);
+        let is_free = has.map_or(name.is_some(), |_| old.contains(&part));
+        (is_free && name == joint.holder_name.as_deref()).then_some((has == Some(first), part))
+    });
+    ranked
+        .max_by_key(|&(is_same, _)| is_same)
+        .map(|(_, part)| part)
 }
 
 /// Spawns a fixed body in place of ground that this world lacks.

@@ -105,6 +105,7 @@ impl ReceivedActors<'_, '_> {
                 carrier,
             },
             teleports: meta.teleports,
+            by_velocity: meta.by_velocity,
             fineness: fineness(Precision::of(meta.grid), 0.0),
             motion,
         })

@@ -171,6 +171,7 @@ fn register_as<C: Component, As: DeserializeOwned + 'static>(
     }
     let index = edit(app).list.len();
     add_component(app, name, false, move |own| own.get().map(write), load);
+    edit(app).list[index].value_writer = Some(Arc::new(move |own| write(own.downcast_ref()?).ok()));
     let find = move |changed: Query<Entity, (Changed<C>, Allow<Disabled>)>,
                      mut noted: ResMut<Noted>| {
         changed
@@ -204,6 +205,7 @@ fn add_component<C: Component, As: DeserializeOwned + 'static>(
         type_id: TypeId::of::<C>(),
         role,
         writer: Some(Arc::new(write)),
+        value_writer: None,
     });
 }
 
@@ -267,6 +269,7 @@ pub(super) fn register_event<E: Serialize + DeserializeOwned + Clone + Send + Sy
         type_id: TypeId::of::<E>(),
         role,
         writer: None,
+        value_writer: None,
     });
     let note = move |heard: On<ActorEvent<E>>,
                      mut noted: ResMut<Noted>,

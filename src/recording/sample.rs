@@ -17,6 +17,8 @@ pub(super) struct Sample {
     pub state: RigidBodyState,
     pub place: Place,
     pub teleports: u8,
+    /// Whether its body is kinematic, and moved by its velocity.
+    pub by_velocity: bool,
     /// How finely its rotation must be kept.
     pub fineness: u8,
     pub motion: Option<Box<CharacterMotion>>,
@@ -83,6 +85,7 @@ impl OwnActors<'_, '_> {
             state,
             place: Place { scale, carrier },
             teleports: gathered.teleports,
+            by_velocity: gathered.meta.by_velocity,
             fineness: fineness(settings.precision, gathered.reach),
             motion: motion
                 .filter(|motion| motion.is_finite())

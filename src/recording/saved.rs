@@ -4,6 +4,7 @@
 // changes the world, and `resume` gives each body its movement once Rapier has made it.
 
 mod capture;
+mod components;
 pub(crate) mod originals;
 mod outside;
 mod plan;
@@ -18,7 +19,7 @@ use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::{ecs::resource::IsResource, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
-use self::capture::{Saveable, is_saveable};
+use self::capture::{Others, Saveable, is_saveable};
 use self::plan::{OnMismatch, Plan};
 use self::{outside::Outside, values::Whole};
 use super::error::{RecordingError, Result};
@@ -86,20 +87,17 @@ impl SavedWorld {
             !own.contains::<IsResource>() || types.saved().any(|kind| kind.encode(own).is_some())
         });
         let mut state = WorldState::default();
-        capture::capture(world, chosen, &mut state)?;
+        capture::capture(world, chosen, Others::AreLetGo, &mut state)?;
         let is_held = |entity: Entity| state.entities.contains_key(&entity.to_bits());
         if is_whole {
             let level = world.resource::<Level>().living.iter();
             let spared = level.filter(|&(_, &own)| !is_held(own));
-            let removed = (types.resources(world))
-                .filter(|&(_, id, own)| is_authority(world) && !world.entity(own).contains_id(id));
             let whole = Whole {
                 spared: spared.map(|(&hash, _)| hash).collect(),
-                removed: removed.map(|(name, ..)| name.to_string()).collect(),
             };
             state.add(FILE, [whole.try_set()?])?;
         }
-        let mut plan = Plan::read(world, &state, OnMismatch::Fail).map_err(|error| match error {
+        let mut plan = Plan::read(world, &state, OnMismatch::Rehearse).map_err(|error| match error {
             RecordingError::Changed(name, cause) => RecordingError::Value(
                 name,
                 format!("serde cannot read back what it writes ({cause:.200}). Make it read and write the same fields"),

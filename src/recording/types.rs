@@ -17,6 +17,8 @@ use crate::core::clock::Tick;
 type Reader = Arc<dyn Fn(&[u8], &mut Reading) -> Result<Box<dyn Any>, String> + Send + Sync>;
 type Writer = Arc<dyn Fn(EntityRef) -> Option<Result<Encoded, String>> + Send + Sync>;
 
+type ValueWriter = Arc<dyn Fn(&dyn Any) -> Option<Encoded> + Send + Sync>;
+
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Component(ComponentFns),
@@ -131,6 +133,8 @@ pub(super) struct Recorded {
     pub role: Role,
     /// `None` for an event.
     pub writer: Option<Writer>,
+    /// Writes a value that is on no entity yet. `None` for an event or an input.
+    pub value_writer: Option<ValueWriter>,
 }
 
 impl Recorded {
@@ -198,6 +202,15 @@ impl Types {
             }
         }
         Ok(best)
+    }
+
+    /// What would set a component that has been read, and the index of its type.
+    pub fn encode_again(&self, component: &DecodedComponent) -> Option<(usize, What)> {
+        let type_id = (*component.value).type_id();
+        let mut all = self.list.iter().enumerate();
+        let (index, own) = all.find(|(_, own)| own.type_id == type_id && !own.is_input())?;
+        let bytes = own.value_writer.as_ref()?(&*component.value)?;
+        Some((index, What::Set(own.name.clone(), bytes)))
     }
 
     /// The components that a value of this name may become.

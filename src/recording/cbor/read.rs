@@ -56,6 +56,23 @@ fn decode_whole<T: DeserializeOwned>(bytes: &[u8], reading: &mut Reading) -> Rea
     }
 }
 
+/// How many integers, floats, strings and other items a value has. A value that comes back as it was
+/// has as many of each, in whatever order a hash map gives them.
+pub(crate) fn census(mut bytes: &[u8]) -> [usize; 4] {
+    let mut counts = [0; 4];
+    while let Ok(header) = Decoder::from(&mut bytes).pull() {
+        let (kind, length) = match header {
+            Header::Positive(_) | Header::Negative(_) => (0, 0),
+            Header::Float(_) => (1, 0),
+            Header::Text(length) | Header::Bytes(length) => (2, length.unwrap_or(0)),
+            _ => (3, 0),
+        };
+        counts[kind] += 1;
+        bytes = bytes.get(length..).unwrap_or_default();
+    }
+    counts
+}
+
 const TOO_MANY: &str = "it has fewer fields than were stored";
 
 type Read<T> = Result<T, Fault>;

@@ -6,11 +6,15 @@ use bevy_rapier3d::prelude::{ExternalForce, ExternalImpulse, RigidBody, Velocity
 use bevy_replicon::prelude::Replicated;
 
 use super::resume::Resuming;
-use super::values::{BodyKind, Exact, ExactMotion, Moment, Parent, Status};
+use super::values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
 use crate::actor::hierarchy::with_hierarchy;
 use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::switches::{self, SwitchedOff};
-use crate::actor::{attachment::Attachment, level::FromLevel, movement::ReplicatedMovement};
+use crate::actor::{
+    attachment::Attachment,
+    level::{FromLevel, Level},
+    movement::ReplicatedMovement,
+};
 use crate::actor::{origin::WorldOrigin, parented::FreedFrom};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::{clock::ActorClock, param::with_param, remote::Remote};
@@ -43,6 +47,14 @@ pub(super) fn parts(world: &World, entity: Entity) -> Vec<Entity> {
     descendants(world, entity, |below| is_saveable(world, below))
 }
 
+/// What becomes of the ties to entities that are not saved.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Others {
+    AreLetGo,
+    /// The state will be restored in this very world, which still has them.
+    Stay,
+}
+
 /// The entities that are being saved.
 #[derive(Deref)]
 struct Chosen {
@@ -50,10 +62,11 @@ struct Chosen {
     entities: EntityHashSet,
     /// Each one's place among its siblings.
     orders: EntityHashMap<u32>,
+    others: Others,
 }
 
 impl Chosen {
-    fn new(world: &World, entities: EntityHashSet) -> Self {
+    fn new(world: &World, entities: EntityHashSet, others: Others) -> Self {
         let parents = entities
             .iter()
             .filter_map(|&own| world.get(own).map(ChildOf::parent));
@@ -63,7 +76,16 @@ impl Chosen {
         let orders = families
             .flat_map(|children| children.iter().zip(0..))
             .collect();
-        Self { entities, orders }
+        Self {
+            entities,
+            orders,
+            others,
+        }
+    }
+
+    /// Whether a tie to this entity is kept.
+    fn may_name(&self, entity: Entity) -> bool {
+        self.others == Others::Stay || self.contains(&entity)
     }
 }
 
@@ -71,6 +93,7 @@ impl Chosen {
 pub(super) fn capture(
     world: &mut World,
     mut chosen: EntityHashSet,
+    others: Others,
     state: &mut WorldState,
 ) -> Result<()> {
     let received = received(world, &mut chosen);
@@ -91,7 +114,7 @@ pub(super) fn capture(
     let mut joints = with_param::<JointReader, _>(world, |reader| {
         reader.read(|entity| chosen.contains(&entity))
     });
-    let chosen = Chosen::new(world, chosen);
+    let chosen = Chosen::new(world, chosen, others);
     for &entity in chosen.iter() {
         let mut values = placed(world, entity, received.get(&entity), &chosen)?;
         if let Some(joints) = joints.remove(&entity) {
@@ -99,11 +122,7 @@ pub(super) fn capture(
         }
         let status = Some(status_of(world, entity)).filter(|&status| status != default());
         values.extend(status.map(|status| status.set()));
-        values.extend(
-            world
-                .get(entity)
-                .map(|&FromLevel(hash)| LevelHash(hash).set()),
-        );
+        values.extend(level_hash(world, entity).map(|hash| LevelHash(hash).set()));
         for value in types
             .saved()
             .filter_map(|own| own.encode(world.entity(entity)))
@@ -147,6 +166,12 @@ fn received(_: &mut World, _: &mut EntityHashSet) -> EntityHashMap<Sample> {
     default()
 }
 
+fn level_hash(world: &World, entity: Entity) -> Option<u64> {
+    let replaced = world.get(entity).map(|&InPlaceOf(hash)| hash);
+    let replaced = replaced.filter(|hash| !world.resource::<Level>().living.contains_key(hash));
+    world.get(entity).map(|&FromLevel(hash)| hash).or(replaced)
+}
+
 fn status_of(world: &World, entity: Entity) -> Status {
     let is_disabled = |&own: &Entity| world.get::<Disabled>(own).is_some();
     let is_own = world.get::<Remote>(entity).is_none();
@@ -163,14 +188,18 @@ fn complete(
     world: &World,
     entity: Entity,
     mut joints: StoredJoints,
-    chosen: &EntityHashSet,
+    chosen: &Chosen,
 ) -> Result<StoredJoints> {
+    // A client holds every joint on a child. The server most likely has one on the actor itself.
+    if world.get::<Remote>(entity).is_some() {
+        joints.move_first_to_actor();
+    }
     for joint in &mut joints.list {
         if joint.is_multibody() {
             joint.bend = Bend::of(world, entity);
         }
         let is_lost = |other: Entity| {
-            !chosen.contains(&other)
+            !chosen.may_name(other)
                 && !is_saveable(world, other)
                 && world.get(other) == Some(&RigidBody::Dynamic)
         };
@@ -212,7 +241,7 @@ fn placed(
         None => (local, world.get(entity).map(Carrier::new)),
     };
     let is_chosen =
-        |own: &Carrier| Entity::try_from_bits(own.actor).is_some_and(|own| chosen.contains(&own));
+        |own: &Carrier| Entity::try_from_bits(own.actor).is_some_and(|own| chosen.may_name(own));
     // One whose carrier is not chosen is let go where it is.
     let is_let_go = carrier.take_if(|own| !is_chosen(own)).is_some();
     if is_let_go || carrier.is_none() && received.is_none() {
@@ -257,7 +286,7 @@ fn parent_of(world: &World, entity: Entity, chosen: &Chosen) -> Option<Parent> {
     let above = lineage(world, parent).find(|&above| is_saveable(world, above));
     let name = world.get::<Name>(parent).map(Into::into);
     above
-        .is_none_or(|above| chosen.contains(&above))
+        .is_none_or(|above| chosen.may_name(above))
         .then(|| Parent {
             entity: above.unwrap_or(parent).to_bits(),
             part: name.filter(|_| above.is_some_and(|above| above != parent)),
@@ -270,15 +299,28 @@ fn parent_of(world: &World, entity: Entity, chosen: &Chosen) -> Option<Parent> {
         })
 }
 
-/// A client changes the type of its copy's body to suit its correction, so only a dynamic one is known.
+/// A client changes the type of its copy's body to suit its correction, so that goes by what was sent.
 fn received_movement(world: &World, sample: &Sample) -> Exact {
-    let movement = world.get::<ReplicatedMovement>(sample.actor);
+    let own = world.entity(sample.actor);
+    let switched_off = own.get().map_or(0, |&SwitchedOff(bits)| bits);
+    let is_placed = sample.place.carrier.is_none() && switched_off & 1 == 0;
+    let body = match own.get::<RigidBody>() {
+        _ if own
+            .get()
+            .is_some_and(|own: &ReplicatedMovement| own.replicate_physics) =>
+        {
+            Some(BodyKind::Dynamic)
+        }
+        Some(_) if is_placed && sample.by_velocity => Some(BodyKind::ByVelocity),
+        Some(&body) if is_placed && body != RigidBody::Dynamic => Some(BodyKind::of(Some(body))),
+        _ => None,
+    };
     Exact {
         linear_velocity: sample.state.linear_velocity,
         angular_velocity: sample.state.angular_velocity,
         asleep: sample.state.asleep,
-        body: movement.and_then(|own| own.replicate_physics.then_some(BodyKind::Dynamic)),
-        switched_off: world.get(sample.actor).map_or(0, |&SwitchedOff(bits)| bits),
+        body,
+        switched_off,
         ..default()
     }
 }

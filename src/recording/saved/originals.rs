@@ -2,7 +2,7 @@
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
-use super::capture::{capture, is_saveable};
+use super::capture::{Others, capture, is_saveable};
 use super::plan::{OnMismatch, Plan};
 use super::restore::restore;
 use crate::actor::level::Level;
@@ -33,7 +33,7 @@ impl Originals {
             self.forget_despawned(world);
             self.kept.extend(&new);
             let mut state = WorldState::default();
-            let captured = capture(world, new, &mut state);
+            let captured = capture(world, new, Others::Stay, &mut state);
             report(world, captured);
             self.states.push(state);
         }

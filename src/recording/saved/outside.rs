@@ -1,7 +1,7 @@
 //! Finds again the level's entities that a saved world names, but does not hold.
 
 use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
-use bevy_rapier3d::prelude::{Collider, RigidBody};
+use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,7 @@ pub(super) struct Landmark {
     /// From the shared zero.
     pub pose: (DVec3, Quat),
     pub is_body: bool,
+    pub has_children: bool,
     pub name: Option<String>,
     /// Of its collider.
     pub size: Option<Vec3>,
@@ -37,7 +38,6 @@ pub(super) struct Landmark {
 
 type IsScenery = (
     With<Transform>,
-    Or<(With<RigidBody>, With<Collider>, With<Name>)>,
     (Without<Replicated>, Without<Remote>, Without<NetActor>),
     Allow<Disabled>,
 );
@@ -73,6 +73,7 @@ impl Landmark {
         Self {
             pose,
             is_body: world.get::<RigidBody>(entity).is_some(),
+            has_children: world.get::<Children>(entity).is_some(),
             name: world.get::<Name>(entity).map(Into::into),
             size: world.get(entity).and_then(collider_size),
         }
@@ -81,9 +82,19 @@ impl Landmark {
     /// How like this one is `other`, which has the same pose. `None` if it cannot be the same.
     fn likeness(&self, other: &Self) -> Option<(bool, bool)> {
         let (same_name, same_size) = (self.name == other.name, self.size == other.size);
-        let is_solid = self.is_body || self.size.is_some() && other.size.is_some();
-        (self.is_body == other.is_body && (is_solid || same_name && same_size))
-            .then_some((same_name, same_size))
+        let may_be = match self.is_solid() {
+            true => other.is_solid() && self.is_body == other.is_body,
+            false => {
+                !other.is_solid()
+                    && same_name
+                    && (self.name.is_some() || self.has_children == other.has_children)
+            }
+        };
+        may_be.then_some((same_name, same_size))
+    }
+
+    fn is_solid(&self) -> bool {
+        self.is_body || self.size.is_some()
     }
 }
 
@@ -134,6 +145,9 @@ impl Scenery {
             .filter_map(|&(entity, pose)| {
                 Some((wanted.likeness(&Landmark::of(world, entity, pose))?, entity))
             });
-        alike.max().map(|(_, entity)| entity)
+        let alike = Vec::from_iter(alike);
+        // Solids that are alike in all this act alike. Bare entities may differ in what the game gave them.
+        let &(_, best) = alike.iter().max()?;
+        (wanted.is_solid() || alike.len() == 1).then_some(best)
     }
 }

@@ -7,11 +7,11 @@ use super::outside::Outside;
 use super::values::{Exact, Moment, Parent, Status, Whole};
 use crate::actor::origin::WorldOrigin;
 use crate::core::clock::{ActorClock, Tick};
-use crate::recording::cbor::read::Reading;
+use crate::recording::cbor::read::{Reading, census};
 use crate::recording::error::{RecordingError, Result};
 use crate::recording::joints::StoredJoints;
 use crate::recording::own_value::OwnValue;
-use crate::recording::segment::Id;
+use crate::recording::segment::{Id, What};
 use crate::recording::state::{Values, WorldState};
 use crate::recording::types::{DecodedComponent, RecordedTypes, Skipped, Types, Unread};
 use crate::recording::values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose};
@@ -34,6 +34,8 @@ const MAX_ORIGIN: f64 = 1e15;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum OnMismatch {
     Fail,
+    /// Fail, and also if a value comes back in another shape.
+    Rehearse,
     Skip,
 }
 
@@ -178,9 +180,21 @@ impl Reader<'_> {
         {
             let wanted = || self.types.components_named(name);
             match self.types.read(name, bytes, &mut self.reading)? {
-                Ok(value) => planned.components.extend(value.into_component()),
+                Ok(value) => {
+                    let component = value.into_component();
+                    if self.on_mismatch == OnMismatch::Rehearse
+                        && let Some((_, What::Set(_, again))) = component
+                            .as_ref()
+                            .and_then(|own| self.types.encode_again(own))
+                        && census(&again) != census(bytes)
+                    {
+                        let cause = "it comes back as another value, as when an `untagged` variant is taken for an earlier one";
+                        return Err(RecordingError::Changed(name.to_string(), cause.into()));
+                    }
+                    planned.components.extend(component);
+                }
                 Err(Unread::Mismatch(cause))
-                    if self.on_mismatch == OnMismatch::Fail
+                    if self.on_mismatch != OnMismatch::Skip
                         && wanted().any(|fns| !fns.is_input) =>
                 {
                     return Err(RecordingError::Changed(name.to_string(), cause));

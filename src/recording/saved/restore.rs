@@ -1,16 +1,18 @@
 //! Carries out a [`Plan`]. Nothing here can fail, though the game's observers may despawn any entity.
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
-use bevy::ecs::{component::ComponentId, entity_disabling::Disabled};
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::{platform::collections::HashMap, prelude::*};
+use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
-use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
+use bevy_replicon::shared::replication::deferred_entity::EntityScratch;
 
 use super::capture::parts;
+use super::components::fill;
 use super::outside::{Landmark, Outside, Scenery};
 use super::plan::{Placed, Plan, Planned};
 use super::resume::{Resuming, resume};
-use super::values::{ExactMotion, Parent, Status, Whole};
+use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
 use crate::actor::apply_attachment::{self, clear_attachment, set_attachment};
 use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
 use crate::actor::origin::{ShiftOrigin, WorldOrigin};
@@ -21,9 +23,7 @@ use crate::recording::joints;
 use crate::recording::segment::Id;
 use crate::recording::types::RecordedTypes;
 use crate::recording::values::local_pose;
-use crate::simulation::character::{
-    contacts::Contacts, input::CharacterInput, motion::CharacterMotion,
-};
+use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// The entity for each one in the file.
 struct Found<'a> {
@@ -79,17 +79,30 @@ pub(super) fn restore(
         let adopted = found
             .living(world, planned.id)
             .or_else(|| counterpart(world, &planned));
-        let entity = adopted.unwrap_or_else(|| world.spawn_empty().id());
+        let entity = adopted.unwrap_or_else(|| match planned.level {
+            Some(hash) => world.spawn(InPlaceOf(hash)).id(),
+            None => world.spawn_empty().id(),
+        });
         found.known.insert(planned.id, entity);
         entities.push((entity, planned));
     }
     for (entity, planned) in &entities {
         untie(world, *entity, planned, &found, plan.has_relations);
     }
-    let mut scratch = EntityScratch::default();
-    for (entity, planned) in &mut entities {
-        fill(world, *entity, planned, &plan, &found, &mut scratch);
-    }
+    let (types, mut scratch) = (
+        world.resource::<RecordedTypes>().clone(),
+        EntityScratch::default(),
+    );
+    let translate = |old: Entity| found.get(old.to_bits()).unwrap_or(Entity::PLACEHOLDER);
+    let filled = Vec::from_iter(entities.iter_mut().filter_map(|(entity, planned)| {
+        fill(
+            world,
+            (*entity, planned),
+            (&types, &plan.known),
+            translate,
+            &mut scratch,
+        )
+    }));
     for (entity, planned) in &entities {
         if let Some(placed) = &planned.placed {
             place(world, *entity, placed);
@@ -98,6 +111,10 @@ pub(super) fn restore(
     entities.sort_by_key(|(_, planned)| planned.parent.as_ref().map(|parent| parent.order));
     for (entity, planned) in &entities {
         tie(world, *entity, planned, &found);
+    }
+    if let Some(whole) = &plan.whole {
+        let kept = entities.iter().map(|&(entity, _)| entity).collect();
+        remove_the_rest(world, whole, &kept, &plan);
     }
     // The game's observers have built the entities' parts by now, and those may be named too.
     let mut all_joints = entities
@@ -130,9 +147,14 @@ pub(super) fn restore(
     for (entity, planned) in &entities {
         finish(world, *entity, planned, &found);
     }
-    if let Some(whole) = &plan.whole {
-        let kept = entities.iter().map(|&(entity, _)| entity).collect();
-        remove_the_rest(world, whole, &kept, plan.has_relations);
+    // Version 1 does not tell a client's capture, which lacks what the server's observers add.
+    let known = if plan.has_relations {
+        &plan.known[..]
+    } else {
+        &[]
+    };
+    for own in &filled {
+        own.reassert(world, (&types, known), &mut scratch);
     }
     world.flush();
     let named =
@@ -198,94 +220,6 @@ fn untie(
     Some(())
 }
 
-/// Inserts the components all at once, so that an observer of one finds the others, and removes the
-/// `known` ones that the entity should lack.
-fn fill(
-    world: &mut World,
-    entity: Entity,
-    planned: &mut Planned,
-    Plan {
-        known,
-        has_relations,
-        ..
-    }: &Plan,
-    found: &Found,
-    scratch: &mut EntityScratch,
-) -> Option<()> {
-    // These come from its place, even if the game records them.
-    let spatial = [
-        world.component_id::<Transform>(),
-        world.component_id::<ChildOf>(),
-    ];
-    let is_placed = planned.placed.is_some() || planned.parent.is_some();
-    let is_spatial = |id| is_placed && spatial.contains(&Some(id));
-    let own = world.get_entity_mut(entity).ok()?;
-    let mut components = std::mem::take(&mut planned.components);
-    components.retain(|component| !is_spatial(component.fns.id));
-    let has = |&id: &ComponentId| {
-        is_spatial(id)
-            || planned.unread.contains(&id)
-            || components.iter().any(|own| own.fns.id == id)
-    };
-    let lacked = Vec::from_iter(known.iter().copied().filter(|id| !has(id)));
-    let own = without(own, &lacked)?;
-    let mut own = DeferredEntity::new(own, scratch);
-    if !own.contains::<Replicated>() && !planned.status.unreplicated {
-        own.insert(Replicated);
-    }
-    if let Some(placed) = planned
-        .placed
-        .as_ref()
-        .filter(|_| !own.contains::<ChildOf>())
-    {
-        own.insert(placed.transform);
-    }
-    let mut written = Vec::new();
-    for mut component in components {
-        if !written.contains(&component.fns.id) {
-            written.push(component.fns.id);
-            component.map_entities(|old| found.get(old.to_bits()).unwrap_or(Entity::PLACEHOLDER));
-            component.insert(&mut own);
-        }
-    }
-    own.flush();
-    // A file of version 1 has no input, and the character would turn its view to zero.
-    if let Some(motion) = planned
-        .placed
-        .as_ref()
-        .and_then(|own| own.exact.motion.as_ref())
-        && world
-            .component_id::<CharacterInput>()
-            .is_some_and(|id| !written.contains(&id))
-        && let Some(mut input) = world.get_mut::<CharacterInput>(entity)
-    {
-        (input.yaw, input.pitch) = (motion.yaw, motion.pitch);
-    }
-    world.flush();
-    // A required component or an observer may have brought back what the game had removed.
-    if *has_relations {
-        without(world.get_entity_mut(entity).ok()?, &lacked)?;
-    }
-    Some(())
-}
-
-/// Removes those of these components that the entity has. `None` if that has it despawned.
-fn without<'w>(
-    mut entity: EntityWorldMut<'w>,
-    components: &[ComponentId],
-) -> Option<EntityWorldMut<'w>> {
-    let present = Vec::from_iter(
-        components
-            .iter()
-            .copied()
-            .filter(|&id| entity.contains_id(id)),
-    );
-    if !present.is_empty() {
-        entity.remove_by_ids(&present);
-    }
-    Some(entity).filter(|entity| !entity.is_despawned())
-}
-
 /// Gives an entity its pose and its body's movement, now that the game's observers have built it.
 fn place(world: &mut World, entity: Entity, placed: &Placed) {
     with_param::<PoseWriter, _>(world, |mut poses| {
@@ -294,6 +228,15 @@ fn place(world: &mut World, entity: Entity, placed: &Placed) {
     });
     if let Some(mut gathered) = world.get_mut::<Gathered>(entity) {
         gathered.note_teleport();
+    }
+    let had_body = placed.exact.body.and_then(BodyKind::body).is_some();
+    if had_body
+        && world.get::<InPlaceOf>(entity).is_some()
+        && world.get::<RigidBody>(entity).is_none()
+    {
+        world.resource::<ActorProblems>().report("level lacks", || {
+            format!("the level lacks a saved entity, and its copy {entity} has no body. Load the level afresh before restoring, or build the body in an observer.")
+        });
     }
     resume(world, entity, placed.exact.clone());
 }
@@ -432,12 +375,11 @@ fn set_motion(world: &mut World, entity: Entity, placed: &Placed, found: &Found)
 }
 
 /// Despawns the level entities, and removes the resources, that were gone when the world was saved.
-fn remove_the_rest(world: &mut World, whole: &Whole, kept: &EntityHashSet, has_relations: bool) {
-    let Whole { spared, removed } = whole;
+fn remove_the_rest(world: &mut World, Whole { spared }: &Whole, kept: &EntityHashSet, plan: &Plan) {
     // Version 1 does not tell whether an entity that is no actor was despawned or only disabled.
     let would_be_saved = |own| {
         world.get::<NetActor>(own).is_some()
-            || has_relations && world.get::<Replicated>(own).is_some()
+            || plan.has_relations && world.get::<Replicated>(own).is_some()
     };
     let level = world.resource::<Level>().living.iter();
     let gone = level.filter(|&(hash, own)| {
@@ -448,8 +390,9 @@ fn remove_the_rest(world: &mut World, whole: &Whole, kept: &EntityHashSet, has_r
     for own in gone {
         _ = world.try_despawn(own);
     }
-    let types = world.resource::<RecordedTypes>().clone();
-    for fns in removed.iter().flat_map(|name| types.components_named(name)) {
-        world.remove_resource_by_id(fns.id);
+    for &id in plan.known.iter().filter(|_| plan.has_relations) {
+        if (world.resource_entities().get(id)).is_some_and(|own| !kept.contains(&own)) {
+            world.remove_resource_by_id(id);
+        }
     }
 }

@@ -27,14 +27,15 @@ impl OwnValue for Moment {
 pub(super) struct Whole {
     /// The hashes of the level's entities that it lacks, though they were not despawned.
     pub spared: BTreeSet<u64>,
-    /// The names of the resources that the game had removed.
-    #[serde(default)]
-    pub removed: Vec<String>,
 }
 
 impl OwnValue for Whole {
     const NAME: &str = "actors/whole";
 }
+
+/// Marks the copy of a level entity that the level lacked, so that a later save still stands for that one.
+#[derive(Component)]
+pub(super) struct InPlaceOf(pub u64);
 
 /// Whether an entity is in play.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]

@@ -476,6 +476,15 @@ fn after_a_playback_the_level_goes_on_from_where_it_was() {
     (0..60).for_each(|_| app.update());
 
     let [mut viewer, mut twin] = [(); 2].map(|()| Viewer(offline(level)));
+    let own = viewer
+        .world_mut()
+        .spawn((NetActor::default(), Transform::from_xyz(0.0, 9.0, 9.0)))
+        .id();
+    let cart = labelled(viewer.world(), 2).unwrap();
+    viewer
+        .world_mut()
+        .entity_mut(cart)
+        .attach(own, AttachPose::KeepWorld);
     viewer.frames(20);
     twin.frames(20);
     viewer.insert_resource(Playback::new(Cursor::new(tape.finish(&mut app))).unwrap());
@@ -492,13 +501,13 @@ fn after_a_playback_the_level_goes_on_from_where_it_was() {
     }
     viewer.frames(40);
     let world = viewer.world();
-    let [hook, bob, cart] = [0, 1, 2].map(|label| labelled(world, label).unwrap());
+    let bob = labelled(world, 1).unwrap();
     let at = shared_pose(world, bob).unwrap().0;
     assert!(
         swing[35..45].iter().any(|own| own.distance(at) < 0.01),
         "{at} is not in {swing:?}"
     );
-    assert_eq!(world.get(cart).map(Attachment::parent), Some(hook));
+    assert_eq!(world.get(cart).map(Attachment::parent), Some(own));
     assert!(world.get::<ImpulseJoint>(bob).is_some() && problems(world).is_empty());
 }
 

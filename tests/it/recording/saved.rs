@@ -206,6 +206,11 @@ fn a_client_becomes_the_host_with_what_it_last_knew() {
         vec3(5.0, 1.0, 0.0),
         (Label(2), Velocity::linear(vec3(4.0, 9.0, 0.0))),
     );
+    let frozen = game.spawn_with(
+        Prop::Crate,
+        vec3(-9.0, 5.0, 0.0),
+        (Label(3), RigidBody::Fixed),
+    );
     game.run(0.6);
     game.disconnect(0);
     game.step();
@@ -231,7 +236,7 @@ fn a_client_becomes_the_host_with_what_it_last_knew() {
             .any(|pose| pose.translation.distance(flown) < 0.02)
     );
     game.run(5.0);
-    for (label, actor) in [(0, tower[4]), (1, player)] {
+    for (label, actor) in [(0, tower[4]), (1, player), (3, frozen)] {
         assert_near(
             drawn(game.world(CLIENT), label).unwrap().translation,
             game.position(actor),
@@ -239,6 +244,10 @@ fn a_client_becomes_the_host_with_what_it_last_knew() {
         );
     }
     let host = game.world(CLIENT);
+    assert_ne!(
+        host.get(labelled(host, 3).unwrap()),
+        Some(&RigidBody::Dynamic)
+    );
     let steps = host
         .get::<Pedometer>(labelled(host, 1).unwrap())
         .unwrap()

@@ -456,6 +456,14 @@ fn a_value_that_could_not_be_read_is_refused_when_saving() {
         refusal(Lopsided { gold: 1 })
             .contains("cannot read back what it writes (it does not read the field \"gold\")")
     );
+    #[derive(Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Number {
+        Float(f32),
+        Whole(i32),
+    }
+
+    assert!(refusal(Number::Whole(3)).contains("comes back as another value"));
     assert!(refusal(chain(1100)).contains("2,048 levels"));
     assert!(refusal(vec![0u8; 1 << 20]).contains("1 MiB"));
 }

@@ -149,3 +149,65 @@ fn a_pooled_actor_keeps_its_joint() {
     twins.edit(sail, |mut own| _ = own.remove::<Disabled>());
     twins.assert_alike_for(60);
 }
+
+#[test]
+fn a_joint_stays_on_the_child_that_the_level_built_for_it() {
+    for name in [None, Some("hinge")] {
+        let level = move |app: &mut App| {
+            post(app);
+            let door = spawn(
+                app,
+                Vec3::Y * 3.0,
+                (Prop::Crate, Signature::from("door"), Name::new("door")),
+            );
+            let joint = ImpulseJoint::new(named(app, "post"), hinge());
+            let mut holder = app
+                .world_mut()
+                .spawn((joint, Glide(Vec3::ZERO), ChildOf(door)));
+            name.map(|name| holder.insert(Name::new(name)));
+        };
+        let mut app = in_level(level);
+        run(&mut app, 30);
+        let mut twins = Twins::load(app, level);
+        twins.assert_alike_for(30);
+        let mut holders = twins
+            .new
+            .world_mut()
+            .query_filtered::<Has<Glide>, With<ImpulseJoint>>();
+        assert!(holders.single(twins.new.world()).unwrap());
+    }
+}
+
+#[test]
+fn a_level_s_multibody_may_have_lost_a_link() {
+    let level = |app: &mut App| {
+        let mut above = spawn(
+            app,
+            Vec3::Y * 90.0,
+            (RigidBody::Fixed, Signature::from(0u32)),
+        );
+        for link in 1..4 {
+            let joint = RevoluteJointBuilder::new(Vec3::Z).local_anchor2(Vec3::X * -2.0);
+            let own = (
+                Signature::from(link),
+                Label(link),
+                MultibodyJoint::new(above, joint.into()),
+            );
+            above = spawn(app, vec3(link as f32 * 2.0, 90.0, 0.0), (Prop::Ball, own));
+        }
+    };
+    let [mut app, mut later] = [(); 2].map(|()| in_level(level));
+    run(&mut app, 10);
+    run(&mut later, 10);
+    let link = labelled(app.world(), 1).unwrap();
+    app.world_mut().despawn(link);
+    run(&mut app, 10);
+    let saved = SavedWorld::capture_all(app.world_mut()).unwrap();
+    saved.restore(later.world_mut()).unwrap();
+    run(&mut later, 60);
+    let [inner, outer] = [2, 3].map(|label| drawn(later.world(), label).unwrap().translation);
+    assert!(
+        inner.y < 85.0 && (inner.distance(outer) - 2.0).abs() < 0.01,
+        "{inner}, {outer}"
+    );
+}

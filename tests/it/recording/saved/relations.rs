@@ -88,22 +88,29 @@ fn what_was_gone_from_the_level_stays_gone_and_scenery_stays() {
     let mut app = in_level(level);
     let [key, sign, rock] = ["key", "sign", "rock"].map(|name| named(&mut app, name));
     app.world_mut().despawn(key);
-    let teams = [sign, rock].map(|captain| {
+    let waypoint = app
+        .world_mut()
+        .spawn(Transform::from_xyz(1.0, 2.0, 3.0))
+        .id();
+    let teams = [sign, rock, waypoint].map(|captain| {
         app.world_mut()
             .spawn((Replicated, Team { score: 0, captain }))
             .id()
     });
     let mut twins = Twins::load(app, |app| {
         app.world_mut().spawn(Name::new("first"));
+        app.world_mut()
+            .spawn((Transform::from_xyz(1.0, 2.0, 3.0), Glide(Vec3::ZERO)));
         level(app);
     });
     let mut signed = twins.new.world_mut().query::<&Signature>();
     assert_eq!(signed.iter(twins.new.world()).count(), 1);
     let captains = teams.map(|team| twins.copy(team).get::<Team>().unwrap().captain);
     assert_eq!(
-        captains,
+        captains[..2],
         ["sign", "rock"].map(|name| named(&mut twins.new, name))
     );
+    assert!(twins.new.world().get::<Glide>(captains[2]).is_some());
 }
 
 #[test]
@@ -294,4 +301,44 @@ fn a_filter_hides_after_loading_what_it_hid_before() {
         assert!(other.find(CLIENT, new[&mine]).is_none())
     });
     assert!(other.find(CLIENT, new[&open]).is_some());
+}
+
+#[test]
+fn the_game_s_observers_do_not_undo_what_was_saved() {
+    let level = |app: &mut App| {
+        app.init_resource::<Round>().add_observer(
+            |add: On<Add, Prop>, mut commands: Commands, mut count: ResMut<Round>| {
+                count.0 += 1;
+                commands.entity(add.entity).insert(Label(30));
+            },
+        );
+    };
+    let mut app = in_level(level);
+    let [spent, bare] = [1.0, 3.0].map(|x| spawn(&mut app, Vec3::X * x, Prop::Marker));
+    app.world_mut().entity_mut(spent).insert(Label(2));
+    app.world_mut().entity_mut(bare).remove::<Label>();
+    let twins = Twins::load(app, level);
+    assert_eq!(
+        [spent, bare].map(|own| twins.copy(own).get()),
+        [Some(&Label(2)), None]
+    );
+    assert_eq!(twins.new.world().resource::<Round>(), &Round(2));
+}
+
+#[test]
+fn loading_into_the_same_world_undoes_what_has_happened_since() {
+    let mut app = offline(three_crates);
+    let saved = SavedWorld::capture_all(app.world_mut()).unwrap();
+    let barrel = labelled(app.world(), 1).unwrap();
+    app.insert_resource(Round(9)).world_mut().despawn(barrel);
+    saved.restore(app.world_mut()).unwrap();
+    assert!(!app.world().contains_resource::<Round>());
+
+    let (again, mut fresh) = (
+        SavedWorld::capture_all(app.world_mut()).unwrap(),
+        offline(three_crates),
+    );
+    let barrel = labelled(fresh.world(), 1);
+    assert_eq!(again.restore(fresh.world_mut()).unwrap().len(), 3);
+    assert_eq!(labelled(fresh.world(), 1), barrel);
 }

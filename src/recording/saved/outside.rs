@@ -5,6 +5,7 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use serde::{Deserialize, Serialize};
 
+use super::capture::is_saveable;
 use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::{joints::StandInFor, net_actor::NetActor, origin::WorldOrigin};
@@ -30,6 +31,7 @@ pub(super) struct Landmark {
     /// From the shared zero.
     pub pose: (DVec3, Quat),
     pub is_body: bool,
+    /// Whether it has children that are scenery too.
     pub has_children: bool,
     pub name: Option<String>,
     /// Of its collider.
@@ -73,7 +75,8 @@ impl Landmark {
         Self {
             pose,
             is_body: world.get::<RigidBody>(entity).is_some(),
-            has_children: world.get::<Children>(entity).is_some(),
+            has_children: (world.get::<Children>(entity).into_iter().flatten())
+                .any(|&child| !is_saveable(world, child)),
             name: world.get::<Name>(entity).map(Into::into),
             size: world.get(entity).and_then(collider_size),
         }

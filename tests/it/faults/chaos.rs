@@ -5,6 +5,7 @@ mod oracle;
 mod saved;
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy_rapier3d::prelude::Sensor;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
     prelude::*,
@@ -278,6 +279,7 @@ impl Chaos {
         for second in 1..100 {
             let pose = |net: &TestNet, actor| *net.world(SERVER).get::<Transform>(actor).unwrap();
             let before: Vec<_> = actors.iter().map(|&actor| pose(&self.net, actor)).collect();
+            (0..CLIENTS).for_each(|client| clear_retired(self.net.client(client).world_mut()));
             self.net.run_for(seconds(1.0));
             still_for += 1;
             for (&actor, before) in actors.iter().zip(before) {
@@ -296,6 +298,15 @@ impl Chaos {
             }
         }
         panic!("the server never came to rest");
+    }
+}
+
+/// A client's copy of what is no longer an actor stays where it last was. There it would push
+/// characters that nothing pushes on the server.
+fn clear_retired(world: &mut World) {
+    let mut retired = world.query_filtered::<Entity, (With<Prop>, Without<NetActor>)>();
+    for copy in Vec::from_iter(retired.iter(world)) {
+        world.entity_mut(copy).insert(Sensor);
     }
 }
 

@@ -117,7 +117,7 @@ fn what_was_gone_from_the_level_stays_gone_and_scenery_stays() {
 fn children_stay_children_in_their_order_and_go_with_their_parent() {
     let level = |app: &mut App| {
         let at = Transform::from_xyz(40.0, 0.0, 0.0).with_rotation(Quat::from_rotation_y(1.0));
-        app.world_mut().spawn((at, Name::new("wing")));
+        app.world_mut().spawn((at, Glide(Vec3::ZERO)));
         app.add_observer(|add: On<Add, Label>, mut commands: Commands| {
             commands.spawn((
                 Name::new("mast"),
@@ -128,7 +128,11 @@ fn children_stay_children_in_their_order_and_go_with_their_parent() {
     };
     let mut app = in_level(level);
     let ship = spawn(&mut app, Vec3::Y * 5.0, (Prop::Paddle, Label(0)));
-    let [wing, mast] = ["wing", "mast"].map(|name| named(&mut app, name));
+    let wing_of = |app: &mut App| {
+        let mut wings = app.world_mut().query_filtered::<Entity, With<Glide>>();
+        wings.single(app.world()).unwrap()
+    };
+    let (wing, mast) = (wing_of(&mut app), named(&mut app, "mast"));
     let lamp = app
         .world_mut()
         .spawn((Replicated, Transform::from_xyz(1.0, 0.0, 0.0)))
@@ -151,7 +155,7 @@ fn children_stay_children_in_their_order_and_go_with_their_parent() {
     let parents = [flag, door].map(|own| twins.copy(own).get::<ChildOf>().unwrap().parent());
     assert_eq!(
         parents,
-        ["mast", "wing"].map(|name| named(&mut twins.new, name))
+        [named(&mut twins.new, "mast"), wing_of(&mut twins.new)]
     );
     let children = twins.copy(ship).get::<Children>().unwrap();
     assert!(children.ends_with(&[twins.map[&fin], twins.map[&lamp]]));

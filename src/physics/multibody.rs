@@ -23,6 +23,9 @@ pub(crate) struct Bend {
     speeds: [f32; 6],
     /// The same for the multibody's root, which has no joint of the game's.
     root_speeds: [f32; 6],
+    /// Rapier damps a root's turning, unless it became a free root later, as when its chain was cut.
+    #[serde(default)]
+    root_is_undamped: bool,
 }
 
 /// Marks a link whose joint is yet to be bent.
@@ -34,9 +37,7 @@ impl Bend {
         if let Some(&Unbent(bend)) = world.get(link) {
             return bend;
         }
-        let context = world.get::<RapierContextEntityLink>(link)?.0;
-        let joints = &world.get::<RapierContextJoints>(context)?.multibody_joints;
-        let (multibody, index) = joints.get(world.get::<RapierMultibodyJointHandle>(link)?.0)?;
+        let (multibody, index, _) = find(world, link)?;
         let speeds = |link| {
             let own = multibody.joint_velocity(link);
             std::array::from_fn(|axis| own.get(axis).copied().unwrap_or(0.0))
@@ -46,6 +47,9 @@ impl Bend {
             turns: turns(link.joint()),
             speeds: speeds(link),
             root_speeds: speeds(multibody.root()),
+            root_is_undamped: (multibody.damping().iter())
+                .take(multibody.root().joint().ndofs())
+                .all(|&own| own == 0.0),
         })
     }
 
@@ -54,9 +58,30 @@ impl Bend {
             turns,
             speeds,
             root_speeds,
+            root_is_undamped: _,
         } = self;
         turns.is_finite() && speeds.iter().chain(root_speeds).all(|own| own.is_finite())
     }
+}
+
+/// A link's multibody, its index there, and the bodies of its context.
+fn find(world: &World, link: Entity) -> Option<(&Multibody, usize, &RigidBodySet)> {
+    let context = world.get::<RapierContextEntityLink>(link)?.0;
+    let joints = &world.get::<RapierContextJoints>(context)?.multibody_joints;
+    let (multibody, index) = joints.get(world.get::<RapierMultibodyJointHandle>(link)?.0)?;
+    let bodies = &world.get::<RapierRigidBodySet>(context)?.bodies;
+    Some((multibody, index, bodies))
+}
+
+/// Whether a link's multibody has dynamic bodies both in and out of the simulation.
+pub(crate) fn is_partly_off(world: &World, link: Entity) -> bool {
+    find(world, link).is_some_and(|(multibody, _, bodies)| {
+        let has = |is_enabled| {
+            let mut all = (multibody.links()).filter_map(|own| bodies.get(own.rigid_body_handle()));
+            all.any(|own| own.is_dynamic() && own.is_enabled() == is_enabled)
+        };
+        has(false) && has(true)
+    })
 }
 
 /// Whether Rapier can make a multibody joint of this. It panics on one that turns about two axes.
@@ -103,10 +128,12 @@ fn follow_bodies(
     multibody.forward_kinematics(bodies, true);
     let handles = Vec::from_iter(multibody.links().map(|link| link.rigid_body_handle()));
     let mut speeds = Vec::new();
-    let root_speeds = handles
-        .iter()
-        .find_map(|&own| known(own))
-        .map(|own| own.root_speeds);
+    let any = handles.iter().find_map(|&own| known(own));
+    let root_speeds = any.map(|own| own.root_speeds);
+    if any.is_some_and(|own| own.root_is_undamped) {
+        let axes = multibody.root().joint().ndofs();
+        multibody.damping_mut().rows_mut(0, axes).fill(0.0);
+    }
     for link in multibody.links_mut() {
         let (body, data) = (&bodies[link.rigid_body_handle()], link.joint.data);
         let (mut linear, mut angular) = (body.linvel(), body.angvel());

@@ -126,6 +126,7 @@ pub(crate) fn plugin(app: &mut App) {
             ),
         )
         .add_observer(capture::note_joint_removal)
+        .add_observer(saved::note_withdrawal.run_if(authority()))
         .add_observer(show_replay::note_end)
         .add_observer(show_replay::keep_meshes)
         .add_plugins(saved::resume::plugin);

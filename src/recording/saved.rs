@@ -5,6 +5,7 @@
 
 mod capture;
 mod components;
+mod doubles;
 pub(crate) mod originals;
 mod outside;
 mod plan;
@@ -19,6 +20,7 @@ use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::{ecs::resource::IsResource, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
+pub(super) use self::capture::note_withdrawal;
 use self::capture::{Others, Saveable, is_saveable};
 use self::plan::{OnMismatch, Plan};
 use self::{outside::Outside, values::Whole};
@@ -144,7 +146,8 @@ impl SavedWorld {
         let plan = Plan::read(world, &self.state, OnMismatch::Fail)?;
         let mut map = map.clone();
         map.retain(|_, new| world.get_entity(*new).is_ok());
-        Ok(restore::restore(world, plan, &|old| map.get(&old).copied()))
+        let given = |old| map.get(&old).copied();
+        Ok(restore::restore(world, plan, Others::AreLetGo, &given))
     }
 
     /// Writes it to any writer, such as a `Vec<u8>`.

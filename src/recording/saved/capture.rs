@@ -18,7 +18,10 @@ use crate::actor::{
 use crate::actor::{origin::WorldOrigin, parented::FreedFrom};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::{clock::ActorClock, param::with_param, remote::Remote};
-use crate::physics::{live::live_body, multibody::Bend};
+use crate::physics::{
+    live::live_body,
+    multibody::{self, Bend},
+};
 use crate::recording::error::{RecordingError, Result};
 use crate::recording::joints::{JointReader, StoredJoints};
 use crate::recording::left_out;
@@ -32,13 +35,35 @@ use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// The entities that a saved world can hold, beside recorded resources.
 pub(super) type Saveable = (
-    Or<(With<Replicated>, With<Remote>, With<NetActor>)>,
+    Or<(
+        With<Replicated>,
+        With<Remote>,
+        With<NetActor>,
+        With<Withdrawn>,
+    )>,
     Allow<Disabled>,
 );
 
+/// Marks a level entity that has lost `Replicated`, which the level would give it again.
+#[derive(Component)]
+pub(super) struct Withdrawn;
+
+pub(crate) fn note_withdrawal(
+    remove: On<Remove, Replicated>,
+    mut commands: Commands,
+    level: Query<(), (With<FromLevel>, Allow<Disabled>)>,
+) {
+    if level.contains(remove.entity) {
+        commands.entity(remove.entity).try_insert(Withdrawn);
+    }
+}
+
 pub(super) fn is_saveable(world: &World, entity: Entity) -> bool {
     world.get_entity(entity).is_ok_and(|own| {
-        own.contains::<Replicated>() || own.contains::<Remote>() || own.contains::<NetActor>()
+        own.contains::<Replicated>()
+            || own.contains::<Remote>()
+            || own.contains::<NetActor>()
+            || own.contains::<Withdrawn>()
     })
 }
 
@@ -197,6 +222,10 @@ fn complete(
     for joint in &mut joints.list {
         if joint.is_multibody() {
             joint.bend = Bend::of(world, entity);
+            if multibody::is_partly_off(world, entity) {
+                let cause = "only some links of its multibody are pooled or disabled, and Rapier goes on moving those. Remove their joints, or use `ImpulseJoint`s";
+                return Err(RecordingError::Unsaveable(entity, cause));
+            }
         }
         let is_lost = |other: Entity| {
             !chosen.may_name(other)

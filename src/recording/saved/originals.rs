@@ -52,7 +52,7 @@ impl Originals {
         self.forget_despawned(world);
         for state in &self.states {
             let plan = Plan::read(world, state, OnMismatch::Skip);
-            let restored = plan.map(|plan| _ = restore(world, plan, &Some));
+            let restored = plan.map(|plan| _ = restore(world, plan, Others::Stay, &Some));
             report(world, restored);
         }
     }

@@ -7,12 +7,12 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::EntityScratch;
 
-use super::capture::parts;
-use super::components::fill;
+use super::capture::{Others, parts};
 use super::outside::{Landmark, Outside, Scenery};
 use super::plan::{Placed, Plan, Planned};
 use super::resume::{Resuming, resume};
 use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
+use super::{components::fill, doubles::despawn_doubles};
 use crate::actor::apply_attachment::{self, clear_attachment, set_attachment};
 use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
 use crate::actor::origin::{ShiftOrigin, WorldOrigin};
@@ -63,11 +63,13 @@ impl Found<'_> {
 pub(super) fn restore(
     world: &mut World,
     mut plan: Plan,
+    others: Others,
     given: &dyn Fn(Entity) -> Option<Entity>,
 ) -> EntityHashMap<Entity> {
     for message in plan.skipped.drain(..) {
         world.resource::<ActorProblems>().add(message);
     }
+    let began = world.increment_change_tick();
     move_origin(world, plan.origin);
     let mut found = Found {
         known: default(),
@@ -112,9 +114,12 @@ pub(super) fn restore(
     for (entity, planned) in &entities {
         tie(world, *entity, planned, &found);
     }
+    let kept = entities.iter().map(|&(entity, _)| entity).collect();
     if let Some(whole) = &plan.whole {
-        let kept = entities.iter().map(|&(entity, _)| entity).collect();
         remove_the_rest(world, whole, &kept, &plan);
+    }
+    if plan.has_relations && others == Others::AreLetGo {
+        despawn_doubles(world, &kept, began, plan.whole.is_some());
     }
     // The game's observers have built the entities' parts by now, and those may be named too.
     let mut all_joints = entities

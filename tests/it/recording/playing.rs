@@ -252,10 +252,17 @@ fn a_client_records_what_it_received_and_not_what_it_predicted() {
 
 #[test]
 fn a_client_s_recording_has_each_leap_on_its_own_tick() {
+    // A spectator hears of a leap only with the next snapshot.
+    [false, true].into_iter().for_each(record_leaps);
+}
+
+fn record_leaps(is_playing: bool) {
     let mut game = game();
     let [cart, load] = [(0, 12.0), (1, 0.0)]
         .map(|(label, x)| game.spawn_with(Prop::Paddle, vec3(x, 2.0, 0.0), Label(label)));
-    game.spawn_player(Vec3::Z * 3.0, ());
+    if is_playing {
+        game.spawn_player(Vec3::Z * 3.0, ());
+    }
     game.run(1.0);
     let (tape, mut truths) = (Tape::start(game.client(0)), Vec::new());
     // Thirteen ticks apart, each kind of leap falls on each tick between two snapshots.

@@ -211,3 +211,53 @@ fn a_level_s_multibody_may_have_lost_a_link() {
         "{inner}, {outer}"
     );
 }
+
+/// A chain of four links that swings from a fixed ball.
+fn swinging_chain() -> (App, Vec<Entity>) {
+    let mut app = in_level(|_| {});
+    let mut chain = vec![spawn(
+        &mut app,
+        Vec3::Y * 200.0,
+        (RigidBody::Fixed, Prop::Ball),
+    )];
+    for link in 0..4 {
+        // Rapier moves a cut chain as if its root still had the lever of its old joint, so this has none.
+        let joint = RevoluteJointBuilder::new(Vec3::Z).local_anchor1(Vec3::X * 1.5);
+        let joint = MultibodyJoint::new(chain[link], joint.into());
+        let at = vec3((link + 1) as f32 * 1.5, 200.0, 0.0);
+        chain.push(spawn(&mut app, at, (Prop::Ball, joint)));
+    }
+    run(&mut app, 50);
+    (app, chain)
+}
+
+#[test]
+fn a_cut_multibody_falls_as_it_would_have() {
+    for link in 1..=3 {
+        let (mut app, chain) = swinging_chain();
+        (app.world_mut().entity_mut(chain[link])).remove::<MultibodyJoint>();
+        run(&mut app, 10);
+        Twins::load(app, |_| {}).assert_alike_for(180);
+    }
+}
+
+#[test]
+fn a_multibody_is_saved_pooled_whole_but_not_in_part() {
+    let (mut app, chain) = swinging_chain();
+    app.world_mut().entity_mut(chain[2]).insert(Disabled);
+    run(&mut app, 5);
+    let error = SavedWorld::capture_all(app.world_mut()).unwrap_err();
+    assert!(error.to_string().contains("only some links"), "{error}");
+
+    let (mut app, chain) = swinging_chain();
+    for &link in &chain {
+        app.world_mut().entity_mut(link).insert(Disabled);
+    }
+    run(&mut app, 5);
+    let mut twins = Twins::load(app, |_| {});
+    twins.assert_alike_for(5);
+    for &link in &chain {
+        twins.edit(link, |mut own| _ = own.remove::<Disabled>());
+    }
+    twins.assert_alike_for(60);
+}

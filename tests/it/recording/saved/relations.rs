@@ -346,3 +346,74 @@ fn loading_into_the_same_world_undoes_what_has_happened_since() {
     assert_eq!(again.restore(fresh.world_mut()).unwrap().len(), 3);
     assert_eq!(labelled(fresh.world(), 1), barrel);
 }
+
+/// Has each crate come with a turret, an escort, and a sign of which nothing is recorded.
+fn tanks(app: &mut App) {
+    app.add_observer(
+        |add: On<Add, Prop>, props: Query<&Prop>, mut commands: Commands| {
+            if matches!(props.get(add.entity), Ok(Prop::Crate)) {
+                let actor = (NetActor::default(), Transform::from_xyz(0.0, 2.0, 0.0));
+                commands.spawn((actor.clone(), Label(1), ChildOf(add.entity)));
+                commands.spawn((actor, Label(2)));
+                commands.spawn((Replicated, Glide(Vec3::ZERO), ChildOf(add.entity)));
+            }
+        },
+    );
+}
+
+fn count_labels(app: &mut App) -> [usize; 3] {
+    let mut all = app.world_mut().query::<&Label>();
+    [1, 2, 3].map(|label| all.iter(app.world()).filter(|own| own.0 == label).count())
+}
+
+#[test]
+fn what_an_observer_spawns_with_an_entity_is_not_doubled() {
+    let mut app = in_level(tanks);
+    let tank = spawn(&mut app, Vec3::Y * 50.0, Prop::Crate);
+    run(&mut app, 5);
+    let part = SavedWorld::capture(app.world_mut(), [tank]).unwrap();
+    let mut twins = Twins::load(app, tanks);
+    assert_eq!(count_labels(&mut twins.new), [1, 1, 0]);
+    let mut signs = twins.new.world_mut().query::<&Glide>();
+    assert_eq!(signs.iter(twins.new.world()).count(), 1);
+    twins.assert_alike_for(30);
+
+    // The escort was not captured, so the observer's stays.
+    part.restore(twins.new.world_mut()).unwrap();
+    assert_eq!(count_labels(&mut twins.new), [2, 2, 0]);
+}
+
+#[test]
+fn a_level_actor_carries_what_was_saved_and_the_players_who_have_boarded() {
+    let level = |app: &mut App| {
+        let own = (Prop::Paddle, Signature::from("ship"), Name::new("ship"));
+        let ship = spawn(app, Vec3::Y * 3.0, own);
+        spawn(app, Vec3::Y, (Label(1), ChildOf(ship)));
+    };
+    let mut app = in_level(level);
+    run(&mut app, 5);
+    let saved = SavedWorld::capture_all(app.world_mut()).unwrap();
+    let mut new = in_level(level);
+    let ship = named(&mut new, "ship");
+    let seat = (Label(2), ControlledBy(ClientId::Server), ChildOf(ship));
+    let player = spawn(&mut new, Vec3::X, seat);
+    spawn(&mut new, Vec3::Y, (Label(3), ChildOf(player)));
+    run(&mut new, 5);
+    saved.restore(new.world_mut()).unwrap();
+    assert_eq!(count_labels(&mut new), [1, 1, 1]);
+}
+
+#[test]
+fn a_level_entity_that_stopped_replicating_stays_so() {
+    let level = |app: &mut App| {
+        let own = (Replicated, Signature::from("coin"), Name::new("coin"));
+        app.world_mut().spawn((own, Label(1)));
+    };
+    let mut app = in_level(level);
+    let coin = named(&mut app, "coin");
+    (app.world_mut().entity_mut(coin).remove::<Replicated>()).insert(Label(2));
+    let mut again = Twins::load(Twins::load(app, level).new, level).new;
+    let coin = named(&mut again, "coin");
+    assert!(again.world().get::<Replicated>(coin).is_none());
+    assert_eq!(count_labels(&mut again), [0, 1, 0]);
+}

@@ -353,7 +353,7 @@ fn tanks(app: &mut App) {
         |add: On<Add, Prop>, props: Query<&Prop>, mut commands: Commands| {
             if matches!(props.get(add.entity), Ok(Prop::Crate)) {
                 let actor = (NetActor::default(), Transform::from_xyz(0.0, 2.0, 0.0));
-                commands.spawn((actor.clone(), Label(1), ChildOf(add.entity)));
+                commands.spawn((actor, Label(1), ChildOf(add.entity)));
                 commands.spawn((actor, Label(2)));
                 commands.spawn((Replicated, Glide(Vec3::ZERO), ChildOf(add.entity)));
             }

@@ -5,16 +5,12 @@ use bevy::{
     prelude::*,
 };
 
-pub(crate) struct Translate<'a> {
-    map: &'a EntityHashMap<Entity>,
-    is_complete: bool,
-}
+/// Maps each entity with a closure.
+pub(crate) struct MapWith<F>(pub F);
 
-impl EntityMapper for Translate<'_> {
+impl<F: FnMut(Entity) -> Entity> EntityMapper for MapWith<F> {
     fn get_mapped(&mut self, source: Entity) -> Entity {
-        let found = self.map.get(&source).copied();
-        self.is_complete &= found.is_some();
-        found.unwrap_or(Entity::PLACEHOLDER)
+        self.0(source)
     }
 
     fn set_mapped(&mut self, _: Entity, _: Entity) {}
@@ -22,20 +18,14 @@ impl EntityMapper for Translate<'_> {
 
 /// Returns false if an entity is not in the `map`, and so became `Entity::PLACEHOLDER`.
 pub(crate) fn translate<C: Component>(value: &mut C, map: &EntityHashMap<Entity>) -> bool {
-    translate_with(map, |mapper| C::map_entities(value, mapper))
-}
-
-/// As [`translate`], for a value that `visit` hands the mapper to.
-pub(crate) fn translate_with(
-    map: &EntityHashMap<Entity>,
-    visit: impl FnOnce(&mut Translate),
-) -> bool {
-    let mut mapper = Translate {
-        map,
-        is_complete: true,
-    };
-    visit(&mut mapper);
-    mapper.is_complete
+    let mut is_complete = true;
+    let mut mapper = MapWith(|source| {
+        let found = map.get(&source).copied();
+        is_complete &= found.is_some();
+        found.unwrap_or(Entity::PLACEHOLDER)
+    });
+    C::map_entities(value, &mut mapper);
+    is_complete
 }
 
 pub(crate) fn translated<C: Component>(mut value: C, map: &EntityHashMap<Entity>) -> C {
@@ -45,18 +35,10 @@ pub(crate) fn translated<C: Component>(mut value: C, map: &EntityHashMap<Entity>
 
 /// The entities that a value would have mapped.
 pub(crate) fn entities_of(value: &mut impl MapEntities) -> Vec<Entity> {
-    struct List(Vec<Entity>);
-
-    impl EntityMapper for List {
-        fn get_mapped(&mut self, source: Entity) -> Entity {
-            self.0.push(source);
-            source
-        }
-
-        fn set_mapped(&mut self, _: Entity, _: Entity) {}
-    }
-
-    let mut list = List(Vec::new());
-    value.map_entities(&mut list);
-    list.0
+    let mut list = Vec::new();
+    value.map_entities(&mut MapWith(|source| {
+        list.push(source);
+        source
+    }));
+    list
 }

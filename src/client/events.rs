@@ -7,7 +7,7 @@ use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
 use super::{despawn::PendingDespawns, stand_ins};
 use crate::actor::events::{ActorEvent, Announceable, Stamped};
-use crate::actor::translate::{entities_of, translate_with};
+use crate::actor::translate::{MapWith, entities_of};
 use crate::core::correction::Correction;
 use crate::presentation::time::{DrawnSystems, DrawnTime};
 
@@ -45,7 +45,8 @@ fn map_arrived<E: Announceable + MapEntities>(world: &mut World) {
     for mut stamped in arrived {
         stand_ins::reserve(world, entities_of(&mut stamped.event));
         let map = world.resource::<ServerEntityMap>().to_client();
-        translate_with(map, |mapper| stamped.event.map_entities(mapper));
+        let own = |theirs| map.get(&theirs).copied().unwrap_or(Entity::PLACEHOLDER);
+        stamped.event.map_entities(&mut MapWith(own));
         world.resource_mut::<Waiting<E>>().0.push_back(stamped);
     }
 }

@@ -74,19 +74,18 @@ impl SavedWorld {
         let mut all: EntityHashSet =
             with_param::<Query<Entity, Saveable>, _>(world, |all| all.iter().collect());
         if is_authority(world) {
-            let resources = world.resource::<RecordedTypes>().resources(world);
-            all.extend(resources.map(|(.., entity)| entity));
+            all.extend(world.resource::<RecordedTypes>().resources(world));
         }
         Self::of(world, all, true)
     }
 
     fn of(world: &mut World, mut chosen: EntityHashSet, is_whole: bool) -> Result<Self> {
         left_out::check(world, &chosen)?;
-        let types = world.resource::<RecordedTypes>().clone();
+        let types = world.resource::<RecordedTypes>();
         // The entity of a resource that is removed, or not recorded, stands for nothing.
         chosen.retain(|&entity| {
             let own = world.entity(entity);
-            !own.contains::<IsResource>() || types.saved().any(|kind| kind.encode(own).is_some())
+            !own.contains::<IsResource>() || types.saves_any_of(own)
         });
         let mut state = WorldState::default();
         capture::capture(world, chosen, Others::AreLetGo, &mut state)?;

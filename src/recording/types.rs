@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use super::cbor::read::{Reading, decode};
 use super::error::{RecordingError, Result};
 use super::segment::{Encoded, TypeName, What};
+use crate::actor::translate::MapWith;
 use crate::core::clock::Tick;
 
 type Reader = Arc<dyn Fn(&[u8], &mut Reading) -> Result<Box<dyn Any>, String> + Send + Sync>;
@@ -72,17 +73,7 @@ pub(super) struct DecodedComponent {
 
 impl DecodedComponent {
     pub fn map_entities(&mut self, map: impl FnMut(Entity) -> Entity) {
-        struct Mapper<F>(F);
-
-        impl<F: FnMut(Entity) -> Entity> EntityMapper for Mapper<F> {
-            fn get_mapped(&mut self, source: Entity) -> Entity {
-                self.0(source)
-            }
-
-            fn set_mapped(&mut self, _: Entity, _: Entity) {}
-        }
-
-        (self.fns.map)(&mut *self.value, &mut Mapper(map));
+        (self.fns.map)(&mut *self.value, &mut MapWith(map));
     }
 
     pub fn insert(self, entity: &mut DeferredEntity) {
@@ -138,6 +129,14 @@ pub(super) struct Recorded {
 }
 
 impl Recorded {
+    /// `None` for an event.
+    fn component(&self) -> Option<ComponentId> {
+        match self.role {
+            Role::Component(fns) => Some(fns.id),
+            Role::Event(_) => None,
+        }
+    }
+
     pub fn is_input(&self) -> bool {
         matches!(self.role, Role::Component(fns) if fns.is_input)
     }
@@ -232,16 +231,14 @@ impl Types {
         self.list.iter().filter(is_saved)
     }
 
-    /// Each recorded resource that the world has or once had, with its entity.
-    pub fn resources<'a>(
-        &'a self,
-        world: &'a World,
-    ) -> impl Iterator<Item = (&'a TypeName, ComponentId, Entity)> {
-        self.recorded().filter_map(|own| match own.role {
-            Role::Component(ComponentFns { id, .. }) => {
-                Some((&own.name, id, world.resource_entities().get(id)?))
-            }
-            Role::Event(_) => None,
-        })
+    /// Whether the entity has a component that a saved world holds.
+    pub fn saves_any_of(&self, entity: EntityRef) -> bool {
+        let mut components = self.saved().filter_map(Recorded::component);
+        components.any(|id| entity.contains_id(id))
+    }
+
+    /// The entity of each recorded resource that the world has or once had.
+    pub fn resources(&self, world: &World) -> impl Iterator<Item = Entity> {
+        (self.recorded()).filter_map(|own| world.resource_entities().get(own.component()?))
     }
 }

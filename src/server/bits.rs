@@ -212,7 +212,7 @@ impl Presenter<'_, '_> {
         // A client despawns a replicated child with its parent, so it must be sent again.
         let is_despawned = self.bits.parent.is_some()
             && actor.is_some_and(|actor| visibility.get(actor).contains(self.bits.entity));
-        let own = filters.hiding(filters.denying(visibility, part));
+        let own = filters.hiding(visibility, part);
         is_despawned
             || actor
                 .is_some_and(|actor| own.leaves_with(connection.presences.filtered(actor).hiding))
@@ -282,7 +282,7 @@ pub(crate) fn unhide_ended(
     for (mut connection, mut visibility) in &mut clients {
         visibility.set(actor, bits.movement, true);
         // Replicon sends no removal through a fog, and would then never send the next `Spawn`.
-        if filters.hiding(filters.denying(&visibility, actor)).is_fog()
+        if filters.hiding(&visibility, actor).is_fog()
             && (actors.get(actor)).is_ok_and(|spawn| connection.interest.shows(spawn.id))
         {
             connection.interest.resetting.push(actor);
@@ -316,7 +316,7 @@ pub(crate) fn forget_despawned(
     let actor = despawn.entity;
     for (client, mut connection, mut skipped, visibility) in &mut clients {
         if disabled.contains(actor)
-            && filters.hiding(filters.denying(visibility, actor)) <= Hiding::Movement
+            && filters.hiding(visibility, actor) <= Hiding::Movement
             && !visibility.get(actor).contains(bits.entity)
         {
             notices.write(Notice::DespawnedInPool(actor).to(client));

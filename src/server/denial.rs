@@ -19,7 +19,7 @@ impl Denials<'_, '_> {
     /// What is hidden of an actor now, whatever has been stored.
     pub fn of(&self, actor: Entity, visibility: &ClientVisibility, skipped: &Skipped) -> Filtered {
         let own = |entity| {
-            let hiding = (self.filters).hiding(self.filters.denying(visibility, entity));
+            let hiding = self.filters.hiding(visibility, entity);
             match skipped.entities.contains(&entity) {
                 true => hiding.max(Hiding::Updates),
                 false => hiding,

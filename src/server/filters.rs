@@ -41,10 +41,10 @@ impl Filters {
         FilterBits::of(visibility.get(entity)).without(self.own)
     }
 
-    /// The most that these bits hide. One that is not probed yet counts as a fog, which changes
-    /// nothing on the client.
-    pub fn hiding(&self, bits: FilterBits) -> Hiding {
-        let hidings = bits.indices().map(|index| {
+    /// The most that the entity's own filters hide from the client. One that is not probed yet counts
+    /// as a fog, which changes nothing on the client.
+    pub fn hiding(&self, visibility: &ClientVisibility, entity: Entity) -> Hiding {
+        let hidings = self.denying(visibility, entity).indices().map(|index| {
             self.hidings[index].unwrap_or_else(|| {
                 self.seen.fetch_or(1 << index, Relaxed);
                 Hiding::Updates

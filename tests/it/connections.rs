@@ -206,26 +206,9 @@ mod visibility {
     #[derive(Component, Serialize, Deserialize)]
     struct Contents;
 
-    macro_rules! filter {
-        ($name:ident, $scope:ty, $lifetime:ident) => {
-            #[derive(Component)]
-            #[component(immutable)]
-            struct $name;
-
-            impl VisibilityFilter for $name {
-                type ClientComponent = Cleared;
-                type Scope = $scope;
-                const LIFETIME: ScopeLifetime = ScopeLifetime::$lifetime;
-
-                fn is_visible(&self, _: Entity, cleared: Option<&Cleared>) -> bool {
-                    cleared.is_some()
-                }
-            }
-        };
-    }
-    filter!(Hidden, Entity, WhileVisible);
-    filter!(Fogged, Entity, AfterFirstVisibility);
-    filter!(Sealed, SingleComponent<Contents>, WhileVisible);
+    filter!(Hidden for Cleared, Entity, WhileVisible);
+    filter!(Fogged for Cleared, Entity, AfterFirstVisibility);
+    filter!(Sealed for Cleared, SingleComponent<Contents>, WhileVisible);
 
     fn game_with_filters(link: Link) -> Game {
         Game::with(link, |app, _| {

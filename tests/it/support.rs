@@ -45,19 +45,23 @@ macro_rules! under_each_correction {
 }
 pub(crate) use under_each_correction;
 
-/// Declares a visibility filter that denies the clients that lack the same component.
+/// Declares a visibility filter that denies the clients that lack the same component, or the one after `for`.
 macro_rules! filter {
-    ($name:ident, $scope:ty, $lifetime:ident) => {
+    ($(#[$attribute:meta])* $name:ident, $scope:ty, $lifetime:ident) => {
+        filter!($(#[$attribute])* $name for Self, $scope, $lifetime);
+    };
+    ($(#[$attribute:meta])* $name:ident for $client:ty, $scope:ty, $lifetime:ident) => {
         #[derive(Component)]
         #[component(immutable)]
+        $(#[$attribute])*
         struct $name;
 
         impl VisibilityFilter for $name {
-            type ClientComponent = Self;
+            type ClientComponent = $client;
             type Scope = $scope;
             const LIFETIME: ScopeLifetime = ScopeLifetime::$lifetime;
 
-            fn is_visible(&self, _: Entity, own: Option<&Self>) -> bool {
+            fn is_visible(&self, _: Entity, own: Option<&$client>) -> bool {
                 own.is_some()
             }
         }

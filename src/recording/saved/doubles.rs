@@ -30,7 +30,7 @@ pub(super) fn despawn_doubles(
                 false => is_whole && is_below(),
             }
             // The file has nothing that could take the place of one with no recorded component.
-            && types.saved().any(|kind| kind.encode(own).is_some())
+            && types.saves_any_of(own)
     });
     doubles.sort_unstable();
     for entity in doubles {

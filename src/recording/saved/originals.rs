@@ -25,8 +25,7 @@ impl Originals {
         let level = world.resource::<Level>().living.values().copied();
         let level = level.take(if with_level { usize::MAX } else { 0 });
         let resources = world.resource::<RecordedTypes>().resources(world);
-        let all =
-            (level.filter(|&own| is_saveable(world, own))).chain(resources.map(|(.., own)| own));
+        let all = (level.filter(|&own| is_saveable(world, own))).chain(resources);
         let is_new = |own: &Entity| world.get::<Remote>(*own).is_none() && !self.kept.contains(own);
         let new: EntityHashSet = all.filter(is_new).collect();
         if !new.is_empty() {

@@ -4,7 +4,7 @@ use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{prelude::*, testing::Link};
 
 use super::watch_from;
-use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER, assert_near};
+use crate::support::{CLIENT, Game, Glide, Orbit, Prop, SERVER, assert_near, filter};
 
 /// The first client sees 20 m from the origin, and keeps what it has out to 22 m.
 fn short_sighted(link: Link) -> (Game, Entity) {
@@ -140,18 +140,7 @@ fn what_is_attached_or_jointed_comes_and_goes_as_one() {
 
 #[test]
 fn nothing_reaches_a_client_of_what_range_or_the_game_hides() {
-    #[derive(Component)]
-    #[component(immutable)]
-    struct Secret;
-
-    impl VisibilityFilter for Secret {
-        type ClientComponent = Self;
-        type Scope = Entity;
-
-        fn is_visible(&self, _: Entity, cleared: Option<&Self>) -> bool {
-            cleared.is_some()
-        }
-    }
+    filter!(Secret, Entity, WhileVisible);
 
     let mut game = Game::with(Link::TYPICAL, |app, _| {
         app.add_visibility_filter::<Secret>();

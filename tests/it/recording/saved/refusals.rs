@@ -32,22 +32,11 @@ fn a_replicated_component_that_would_be_lost_is_named() {
 
 #[test]
 fn each_visibility_filter_must_be_recorded_or_skipped() {
-    #[derive(Component, Reflect, Serialize, Deserialize)]
-    #[component(immutable)]
-    struct Guild;
-
     #[derive(Component)]
     #[component(immutable)]
     struct Member;
 
-    impl VisibilityFilter for Guild {
-        type ClientComponent = Member;
-        type Scope = Entity;
-
-        fn is_visible(&self, _: Entity, own: Option<&Member>) -> bool {
-            own.is_some()
-        }
-    }
+    filter!(#[derive(Reflect, Serialize, Deserialize)] Guild for Member, Entity, WhileVisible);
     filter!(Fog, SingleComponent<Label>, AlwaysPresent);
 
     let mut app = offline_app(|app| {

@@ -276,18 +276,12 @@ fn resources_are_as_they_were_whether_they_replicate_or_not() {
 
 #[test]
 fn a_filter_hides_after_loading_what_it_hid_before() {
-    #[derive(Component, Serialize, Deserialize)]
-    #[component(immutable)]
-    struct Secret;
-
-    impl VisibilityFilter for Secret {
-        type ClientComponent = Self;
-        type Scope = Entity;
-
-        fn is_visible(&self, _: Entity, own: Option<&Self>) -> bool {
-            own.is_some()
-        }
-    }
+    filter!(
+        #[derive(Serialize, Deserialize)]
+        Secret,
+        Entity,
+        WhileVisible
+    );
 
     let [mut game, mut other] = [(); 2].map(|()| {
         Game::with(Link::TYPICAL, |app, _| {

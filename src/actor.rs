@@ -1,38 +1,30 @@
 //! The components of an actor, its lifecycle, and its attachments and joints to other actors.
 
-pub(crate) mod apply_attachment;
-pub(crate) mod attachment;
 pub(crate) mod dirty;
-pub(crate) mod events;
-pub(crate) mod export;
-pub(crate) mod exported;
-pub(crate) mod extra_values;
 pub(crate) mod gathered;
-pub(crate) mod hierarchy;
-pub(crate) mod joints;
 pub(crate) mod level;
 pub(crate) mod life;
-pub(crate) mod mentions;
 pub(crate) mod movement;
 pub(crate) mod net_actor;
 pub(crate) mod origin;
-pub(crate) mod parented;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;
-pub(crate) mod protocol;
-pub(crate) mod sendable;
+pub(crate) mod replication;
 pub(crate) mod set_pose;
 pub(crate) mod smoother;
-pub(crate) mod spawn;
-pub(crate) mod switches;
 pub(crate) mod target;
-pub(crate) mod translate;
+pub(crate) mod ties;
 
 use bevy::prelude::*;
 
-use self::{apply_attachment::ApplyAttachments, dirty::FindMoved};
-use crate::core::sets::ActorSystems;
-use crate::core::stages::Stage;
+use self::{
+    dirty::FindMoved,
+    ties::{
+        apply_attachment::{self, ApplyAttachments},
+        parented,
+    },
+};
+use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
 /// Adds the systems that keep the hierarchy and the bodies in line with each actor.

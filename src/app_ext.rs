@@ -16,13 +16,14 @@ use bevy_replicon::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::actor::{events, extra_values};
+use crate::actor::replication::{events, extra_values};
 use crate::core::sealed::Sealed;
 use crate::physics::hooks;
-use crate::presentation::values;
-use crate::simulation::input::ActorInput;
-use crate::simulation::rules::{MovementRules, SharedForce};
-use crate::simulation::{rules, sampling};
+use crate::simulation::{
+    input::{components::ActorInput, sampling},
+    rules::registry::{self, MovementRules, SharedForce},
+};
+use crate::smoothing::values;
 
 impl ActorAppExt for App {}
 
@@ -49,7 +50,7 @@ pub trait ActorAppExt: Sealed {
 
     /// Runs these rules for each actor that has the component, and replicates it as their state.
     fn add_movement_rules<R: MovementRules>(&mut self) -> &mut Self {
-        rules::register_rules::<R>(self.app());
+        registry::register_rules::<R>(self.app());
         #[cfg(feature = "recording")]
         crate::recording::register::register_input::<R::Input>(self.app());
         self
@@ -57,7 +58,7 @@ pub trait ActorAppExt: Sealed {
 
     /// Applies this force to each actor that has the component.
     fn add_shared_force<F: SharedForce>(&mut self) -> &mut Self {
-        rules::register_force::<F>(self.app());
+        registry::register_force::<F>(self.app());
         self
     }
 
@@ -105,9 +106,9 @@ pub trait ActorAppExt: Sealed {
     ) -> &mut Self {
         if events::register::<E>(self.app()) {
             #[cfg(feature = "server")]
-            crate::server::events::register::<E>(self.app());
+            crate::server::send::events::register::<E>(self.app());
             #[cfg(feature = "client")]
-            crate::client::events::register::<E>(self.app());
+            crate::client::life::events::register::<E>(self.app());
         }
         self
     }
@@ -121,7 +122,7 @@ pub trait ActorAppExt: Sealed {
         self.add_actor_event::<E>();
         if events::note_mapped::<E>(self.app().world_mut()) {
             #[cfg(feature = "client")]
-            crate::client::events::register_mapping::<E>(self.app());
+            crate::client::life::events::register_mapping::<E>(self.app());
         }
         self
     }
@@ -144,7 +145,7 @@ pub trait ActorAppExt: Sealed {
     /// `AllExcept` scope it takes one more of replicon's 32 visibility bits.
     fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
         #[cfg(feature = "server")]
-        crate::server::filters::declare_filter::<F>(self.app());
+        crate::server::interest::filters::declare_filter::<F>(self.app());
         self
     }
 
@@ -152,7 +153,7 @@ pub trait ActorAppExt: Sealed {
     /// itself. `S` is the scope that the bit was registered with.
     #[cfg(feature = "server")]
     fn keep_movement_visible_under<S: ComponentsScope>(&mut self, bit: FilterBit) -> &mut Self {
-        crate::server::filters::declare::<S>(self.app().world_mut(), bit);
+        crate::server::interest::filters::declare::<S>(self.app().world_mut(), bit);
         self
     }
 }

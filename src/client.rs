@@ -8,46 +8,17 @@
 //! player's inputs. `steer`, `predict` and `rest` then correct the simulated proxies before the
 //! physics step, and `record` saves its result in `history` for later comparison.
 
-pub(crate) mod clock;
-pub(crate) mod collisions;
-pub(crate) mod despawn;
+pub(crate) mod correct;
 pub(crate) mod drawn_values;
-pub(crate) mod events;
-pub(crate) mod force_estimate;
 pub(crate) mod history;
-pub(crate) mod input;
-pub(crate) mod interpolate;
-pub(crate) mod joints;
 pub(crate) mod lag;
-pub(crate) mod level;
 pub(crate) mod life;
-pub(crate) mod loan;
-pub(crate) mod mismatch;
-pub(crate) mod names;
-pub(crate) mod on_rep;
-pub(crate) mod pause;
-pub(crate) mod predict;
-pub(crate) mod predicted_spawn;
+pub(crate) mod link;
 pub(crate) mod proxies;
 pub(crate) mod proxy_state;
 pub(crate) mod receive;
-pub(crate) mod record_history;
-pub(crate) mod reference_frames;
-pub(crate) mod refusal;
-pub(crate) mod relay;
-pub(crate) mod reparent;
-pub(crate) mod requests;
-pub(crate) mod rest;
-pub(crate) mod rest_rule;
-pub(crate) mod riding;
+pub(crate) mod sampler;
 pub(crate) mod snapshot_buffer;
-pub(crate) mod stand_ins;
-pub(crate) mod stats;
-pub(crate) mod steer;
-pub(crate) mod substeps;
-pub(crate) mod timeline;
-pub(crate) mod view;
-pub(crate) mod walls;
 
 use std::time::Duration;
 
@@ -55,23 +26,41 @@ use bevy::{prelude::*, time::common_conditions::on_real_timer};
 use bevy_rapier3d::prelude::{ActiveEvents, Sensor};
 use bevy_replicon::prelude::*;
 
-use self::clock::slew::{self, ServerClock};
-use self::predict::mispredictions::{Mispredictions, find_mispredictions};
-use self::stats::{ServerReport, SnapshotStats};
+use self::{
+    correct::{
+        collisions, lent, mismatch, path, pause,
+        predict::{
+            self,
+            mispredictions::{Mispredictions, find_mispredictions},
+        },
+        record_history, rest, riding, steer, substeps,
+    },
+    life::{adopt, despawn, events, joints, level, names, predicted_spawn, stand_ins},
+    link::{
+        clock::slew::{self, ServerClock},
+        input, refusal,
+        stats::{ServerReport, SnapshotStats},
+        stream, view,
+    },
+    receive::{decode, relay, reparent, requests, route, walls},
+};
 use crate::actor::{
-    apply_attachment::ApplyAttachments,
-    extra_values::Unpack,
     life::clear_at_end,
-    protocol::{Channels, NextToBackend},
+    replication::{
+        extra_values::Unpack,
+        protocol::{Channels, NextToBackend},
+    },
+    ties::apply_attachment::ApplyAttachments,
 };
 use crate::authority::time::KeepTime;
-use crate::core::runner::runner;
-use crate::core::sets::ActorSystems;
-use crate::core::stages::Stage;
+use crate::core::{runner::runner, sets::ActorSystems, stages::Stage};
 use crate::physics::{live::has_substeps, origin};
-use crate::presentation::{draw::RecordStep, time::DrawnSystems};
-use crate::simulation::sets::{NotePresses, StepSystems};
-use crate::simulation::{character::events::Incident, control::LocallyControlled};
+use crate::simulation::{
+    character::events::Incident,
+    control::LocallyControlled,
+    sets::{NotePresses, StepSystems},
+};
+use crate::smoothing::{draw::RecordStep, time::DrawnSystems};
 
 /// Receives actors' movement, and makes the client's copies follow it.
 #[derive(Default)]
@@ -95,17 +84,17 @@ impl Plugin for ActorClientPlugin {
                 despawn::restart_respawned,
             )
                 .chain(),
-            (life::adopt, life::review_unsent, level::apply_notices).chain_ignore_deferred(),
-            (receive::receive, requests::expire, life::stop_withheld).chain(),
+            (adopt::adopt, adopt::review_unsent, level::apply_notices).chain_ignore_deferred(),
+            (decode::receive, requests::expire, adopt::stop_withheld).chain(),
             predicted_spawn::resolve,
             walls::limit_paths,
             input::learn_roles,
             proxy_state::choose_mover,
             reparent::reparent,
             proxy_state::keep_body_types,
-            on_rep::route,
+            route::route,
             lag::draw::begin,
-            on_rep::offer_extras,
+            route::offer_extras,
             relay::take_inputs,
             joints::rebuild,
         )
@@ -116,15 +105,15 @@ impl Plugin for ActorClientPlugin {
         let before_receiving = runner(app, &[Stage::BeforeReceive]);
         app.init_resource::<ServerClock>()
             .init_resource::<proxies::Proxies>()
-            .init_resource::<receive::AckState>()
+            .init_resource::<decode::AckState>()
             .init_resource::<ServerReport>()
             .add_systems(Stage::FrameEnd, mismatch::watch.run_if(connected()))
             .init_resource::<input::InputQueue>()
-            .init_resource::<timeline::Timeline>()
-            .add_observer(life::note_spawn)
-            .add_observer(life::forget)
+            .init_resource::<stream::SnapshotStream>()
+            .add_observer(adopt::note_spawn)
+            .add_observer(adopt::forget)
             .add_observer(requests::predict)
-            .add_observer(life::resume)
+            .add_observer(adopt::resume)
             .add_observer(level::replace)
             .add_observer(refusal::explain)
             .add_observer(predicted_spawn::expect)
@@ -160,7 +149,7 @@ impl Plugin for ActorClientPlugin {
             .add_systems(
                 RunFixedMainLoop,
                 (
-                    life::announce_appearances
+                    adopt::announce_appearances
                         .before(DrawnSystems::Events)
                         .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
                     despawn::despawn_due.in_set(DrawnSystems::Despawns),
@@ -177,7 +166,7 @@ impl Plugin for ActorClientPlugin {
             .add_systems(Stage::OnRep, on_rep.before(Unpack))
             .add_systems(
                 Stage::Correct,
-                (loan::sample, input::queue)
+                (lent::sample, input::queue)
                     .chain()
                     .after(StepSystems::Sample)
                     .before(StepSystems::Reconcile)
@@ -205,8 +194,8 @@ impl Plugin for ActorClientPlugin {
             )
             .add_systems(
                 Stage::StepStart,
-                timeline::advance
-                    .after(crate::core::clock::advance)
+                stream::advance
+                    .after(crate::core::time::clock::advance)
                     .run_if(connected()),
             )
             .add_systems(
@@ -214,7 +203,7 @@ impl Plugin for ActorClientPlugin {
                 (
                     view::note_frame.after(NotePresses),
                     view::send_overrides.run_if(any_with_component::<LocallyControlled>),
-                    receive::acknowledge,
+                    decode::acknowledge,
                     input::send,
                     level::ask,
                 )
@@ -227,7 +216,7 @@ impl Plugin for ActorClientPlugin {
                     refusal::suspect,
                     slew::release_time,
                     predicted_spawn::abandon,
-                    life::clear_session,
+                    adopt::clear_session,
                     level::clear_session,
                 )
                     .chain()
@@ -236,7 +225,7 @@ impl Plugin for ActorClientPlugin {
             .add_plugins((
                 add_corrections,
                 drawn_values::plugin,
-                clear_at_end::<life::ProxyComponents>,
+                clear_at_end::<adopt::ProxyComponents>,
             ));
     }
 }
@@ -263,7 +252,7 @@ fn add_corrections(app: &mut App) {
             .run_if(any_with_component::<ActiveEvents>),
         substeps::begin.run_if(has_substeps),
     );
-    app.init_resource::<rest::Held>()
+    app.init_resource::<rest::LockedBodies>()
         .init_resource::<rest::Lifted>()
         .init_resource::<Mispredictions>()
         .init_resource::<lag::choose::Movers>()
@@ -276,7 +265,7 @@ fn add_corrections(app: &mut App) {
         .add_systems(Stage::FrameStart, predict::begin_frame)
         .add_systems(
             Stage::BeforeStep,
-            (reparent::reparent, interpolate::follow_paths)
+            (reparent::reparent, path::follow_paths)
                 .chain()
                 .before(ApplyAttachments)
                 .run_if(connected()),

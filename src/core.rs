@@ -1,17 +1,13 @@
 //! Plain data and maths that every layer uses.
 
-pub(crate) mod clock;
 pub(crate) mod correction;
 pub(crate) mod correction_settings;
 pub(crate) mod costs;
-pub(crate) mod fixed_loop;
 pub(crate) mod hierarchy;
 pub(crate) mod input_delay;
+pub(crate) mod motion;
 pub(crate) mod parallel;
 pub(crate) mod param;
-pub(crate) mod path;
-pub(crate) mod pose;
-pub(crate) mod precision;
 pub(crate) mod problems;
 pub(crate) mod remote;
 pub(crate) mod runner;
@@ -20,6 +16,4 @@ pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod smoothing;
 pub(crate) mod stages;
-pub(crate) mod state;
-pub(crate) mod velocity_estimator;
-pub(crate) mod world_time;
+pub(crate) mod time;

@@ -8,14 +8,19 @@ use bevy_replicon::prelude::RepliconTick;
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::server::presence::Presence;
-use crate::server::settings::SendSettings;
-use crate::server::{connection::Connection, due::SendTick, registry::ActorRegistry};
-use crate::wire::ack::{Ack, Window};
-use crate::wire::id::ActorId;
-use crate::wire::snapshot::{Header, Sequence, Snapshot};
-use crate::wire::state::{Meta, Packed};
+use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
+use crate::server::{
+    interest::presence::Presence,
+    link::connection::Connection,
+    send::{due::SendTick, registry::ActorRegistry},
+    settings::SendSettings,
+};
+use crate::wire::{
+    ack::{Ack, Window},
+    id::ActorId,
+    snapshot::{Header, Sequence, Snapshot},
+    state::{Meta, Packed},
+};
 
 const STEP: Duration = Duration::from_millis(20);
 const ACTORS: u32 = 150;

@@ -9,23 +9,33 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 use serde::{Deserialize, Serialize};
 
-use crate::actor::{events::Stamped, spawn::Spawn};
+use crate::actor::replication::spawn::Spawn;
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::core::clock::{Tick, TickTime};
-use crate::core::correction::Correction;
-use crate::recording::cbor::{read::decode, write::encode};
-use crate::recording::file::{self, Kind};
+use crate::core::{
+    correction::Correction,
+    time::clock::{Tick, TickTime},
+};
 use crate::recording::{
-    playback::{Cursor, Playback},
+    format::{
+        cbor::{read::decode, write::encode},
+        file::{self, Kind},
+    },
+    play::playback::{Cursor, Playback},
     saved::SavedWorld,
 };
-use crate::server::connection::Connection;
-use crate::simulation::character::{
-    capsule::Character, input::CharacterInput, motion::CharacterMotion,
+use crate::server::link::connection::Connection;
+use crate::simulation::{
+    character::{capsule::Character, input::CharacterInput, motion::CharacterMotion},
+    input::components::ActorInput,
 };
-use crate::simulation::input::ActorInput;
-use crate::wire::{codec, view};
-use crate::wire::{id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed, view::View};
+use crate::wire::{
+    codec,
+    id::ActorId,
+    inputs::Upstream,
+    snapshot::Snapshot,
+    state::Packed,
+    view::{self, View},
+};
 
 /// Stands for a game's own type, with all that makes decoding risky.
 type Awkward = (Vec<String>, Option<Box<[f32]>>, Vec<Vec<u64>>, Entity);
@@ -126,11 +136,6 @@ pub fn inputs(bytes: &[u8]) {
             .control
             .receive(inputs, Tick::new(tick), Duration::from_millis(16));
     }
-}
-
-/// Announced events, which replicon decodes into our envelope.
-pub fn events(bytes: &[u8]) {
-    let _ = postcard_utils::from_buf::<Stamped<Awkward>, _>(&mut Bytes::copy_from_slice(bytes));
 }
 
 /// Stands for a game's recorded type, with each of serde's shapes.

@@ -27,7 +27,7 @@ mod actor;
 
 mod simulation;
 
-mod presentation;
+mod smoothing;
 
 mod authority;
 
@@ -38,6 +38,8 @@ mod server;
 
 #[cfg(feature = "recording")]
 pub mod recording;
+
+mod gameplay;
 
 #[cfg(feature = "debug")]
 mod debug;
@@ -59,25 +61,27 @@ pub use self::{prelude::*, wire::quantize};
 /// Picking up, carrying and throwing. Games often have these names of their own, so they are not in the
 /// prelude.
 pub mod grab {
-    pub use crate::plugins::GrabPlugin;
-    pub use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip};
+    pub use crate::gameplay::GrabPlugin;
+    pub use crate::gameplay::grab::{Grab, GrabInput, Grabbable, Grip};
 }
 
 /// Pause and slow motion.
 pub mod world_time {
-    pub use crate::core::world_time::WorldTime;
+    pub use crate::core::time::world_time::WorldTime;
 }
 
 /// Ray-cast vehicles.
 pub mod vehicle {
-    pub use crate::presentation::wheels::WheelMesh;
-    pub use crate::simulation::vehicle::{Vehicle, VehicleWheel};
+    pub use crate::gameplay::vehicle::{Vehicle, VehicleWheel};
+    pub use crate::gameplay::wheels::WheelMesh;
 }
 
 /// Everything that most games need.
 pub mod prelude {
     #[cfg(feature = "client")]
-    pub use crate::client::{ActorClientPlugin, on_rep::VelocityReceived, stats::SnapshotStats};
+    pub use crate::client::{
+        ActorClientPlugin, link::stats::SnapshotStats, receive::route::VelocityReceived,
+    };
     #[cfg(feature = "debug")]
     pub use crate::debug::{
         ActorDebugPlugin,
@@ -86,16 +90,18 @@ pub mod prelude {
     };
     pub use crate::{
         actor::{
-            attachment::{AttachPose, Attachment, AwaitingParent},
-            events::ActorEvent,
-            joints::Bones,
             movement::ReplicatedMovement,
             net_actor::{NetActor, NetRole, Relevancy},
             origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
             predicted_spawn::PredictedSpawn,
             presence::{ActorAbsent, KeepOnClients},
+            replication::events::ActorEvent,
             smoother::DrawnPose,
             target::PhysicsTarget,
+            ties::{
+                attachment::{AttachPose, Attachment, AwaitingParent},
+                joints::Bones,
+            },
         },
         app_ext::ActorAppExt,
         authority::{
@@ -103,28 +109,21 @@ pub mod prelude {
             rewind::{query::Rewind, settings::RewindSettings},
         },
         core::{
-            clock::{ActorClock, Tick, TickTime},
             correction::{ActorCorrected, Correction, CorrectionReason},
             correction_settings::{
                 InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
             },
             input_delay::InputDelay,
-            precision::Precision,
+            motion::{precision::Precision, state::RigidBodyState},
             problems::ActorProblems,
             sets::ActorSystems,
             settings::{ActorOverride, Setting, SettingError},
             smoothing::{SmoothingMode, SmoothingSettings},
-            state::RigidBodyState,
+            time::clock::{ActorClock, Tick, TickTime},
         },
         diagnostics::{figures::ActorDiagnosticsPlugin, ranking::ActorRanking},
-        physics::past::{RewindHit, Rewound},
-        plugins::{ActorPlugins, ActorSharedPlugin},
-        presentation::{
-            ActorSmoothingPlugin,
-            meshes::SmoothedMesh,
-            time::{ActorAppeared, DrawnTime},
-            values::DrawnValue,
-        },
+        physics::queries::rewound::{RewindHit, Rewound},
+        plugins::ActorPlugins,
         simulation::{
             character::{
                 abilities::{CharacterAbilities, CharacterActions},
@@ -140,12 +139,20 @@ pub mod prelude {
                 settings::CharacterSettings,
                 volumes::{Ladder, Water},
             },
-            context::{MoveContext, SurfaceHit},
             control::{ControlledBy, LocallyControlled},
-            input::ActorInput,
+            input::components::ActorInput,
             loan::{ClientAuthority, ClientStateRefused},
-            others::OtherActor,
-            rules::{MovementRules, SharedForce},
+            rules::{
+                context::{MoveContext, SurfaceHit},
+                others::OtherActor,
+                registry::{MovementRules, SharedForce},
+            },
+        },
+        smoothing::{
+            ActorSmoothingPlugin,
+            meshes::SmoothedMesh,
+            time::{ActorAppeared, DrawnTime},
+            values::DrawnValue,
         },
     };
     #[cfg(feature = "server")]
@@ -153,9 +160,9 @@ pub mod prelude {
         diagnostics::server::ConnectedClientDiagnostics,
         server::{
             ActorServerPlugin,
-            budget::BudgetSettings,
+            interest::viewers::Viewer,
+            link::budget::BudgetSettings,
             settings::{RelevancySettings, SendSettings},
-            viewers::Viewer,
         },
     };
 }

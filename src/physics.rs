@@ -4,35 +4,22 @@
 //! through [`live::Physics`] or a [`replay::ReplayWorld`].
 
 pub(crate) mod body;
-pub(crate) mod convex;
-pub(crate) mod fingerprint;
-pub(crate) mod flight;
 pub(crate) mod hooks;
-pub(crate) mod hull;
-pub(crate) mod joint_data;
+pub(crate) mod joints;
 pub(crate) mod live;
 pub(crate) mod mass;
-#[cfg(feature = "recording")]
-pub(crate) mod multibody;
-pub(crate) mod nearby;
 pub(crate) mod origin;
 #[cfg(feature = "debug")]
 pub(crate) mod outline;
-pub(crate) mod past;
-pub(crate) mod pieces;
 pub(crate) mod push;
-pub(crate) mod query;
+pub(crate) mod queries;
 pub(crate) mod replay;
 #[cfg(feature = "recording")]
 pub(crate) mod resume;
 pub(crate) mod scene;
-pub(crate) mod sensors;
 pub(crate) mod setup;
-pub(crate) mod sight;
-pub(crate) mod step_joints;
 pub(crate) mod switch;
 pub(crate) mod sync;
-pub(crate) mod tethers;
 
 use crate::core::stages::Stage;
 use bevy::prelude::*;

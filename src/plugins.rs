@@ -4,37 +4,43 @@ use bevy::{app::PluginGroupBuilder, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::dirty::{DirtyActors, FindMoved};
-use crate::actor::{self, extra_values::Pack, net_actor::NetActor, origin::WorldOrigin};
-use crate::actor::{dirty, extra_values, life, protocol, switches};
-use crate::authority::{lend, requests};
-use crate::core::input_delay::InputDelay;
-use crate::core::runner::runner;
+use crate::actor::{
+    self,
+    dirty::{self, DirtyActors, FindMoved},
+    life,
+    net_actor::NetActor,
+    origin::WorldOrigin,
+    replication::{
+        extra_values::{self, Pack},
+        protocol, switches,
+    },
+};
+use crate::authority::{
+    gather::{self, Gather},
+    lend, requests, rewind,
+};
 use crate::core::{
-    fixed_loop::{self, FrameTime},
-    world_time::WorldTime,
+    correction::{ActorCorrected, Correction},
+    correction_settings::{InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings},
+    input_delay::InputDelay,
+    problems::{self, ActorProblems},
+    runner::runner,
+    sets::ActorSystems,
+    settings::{Overrides, add_setting},
+    stages::Stage,
+    time::{
+        clock::{self, ActorClock},
+        fixed_loop::{self, FrameTime},
+        world_time::WorldTime,
+    },
 };
-use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip, Holders};
-use crate::simulation::vehicle;
-use crate::simulation::{rules, sampling};
-
-use crate::authority::gather::Gather;
-use crate::authority::{gather, rewind};
-use crate::core::correction::{ActorCorrected, Correction};
-use crate::core::correction_settings::{
-    InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
-};
-use crate::core::settings::Overrides;
-use crate::core::settings::add_setting;
-use crate::core::stages::Stage;
-
-use crate::core::{clock, problems};
-use crate::core::{clock::ActorClock, problems::ActorProblems, sets::ActorSystems};
+use crate::gameplay;
 use crate::physics::setup;
-use crate::presentation::{ActorSmoothingPlugin, meshes, time};
-use crate::simulation;
-use crate::simulation::character;
-use crate::simulation::character::settings::CharacterSettings;
+use crate::simulation::{
+    self,
+    character::{self, settings::CharacterSettings},
+};
+use crate::smoothing::{ActorSmoothingPlugin, meshes, time};
 
 /// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.
 pub struct ActorPlugins;
@@ -52,31 +58,8 @@ impl PluginGroup for ActorPlugins {
     }
 }
 
-/// Makes [`Grab`] work. Add it on every peer, after [`ActorPlugins`] and your own rules,
-/// so that the hand is where those have moved the holder.
-#[derive(Default)]
-pub struct GrabPlugin;
-
-impl Plugin for GrabPlugin {
-    fn build(&self, app: &mut App) {
-        rules::register_rules::<Grip>(app);
-        sampling::relay::<GrabInput>(app, |_, _| true);
-        app.init_resource::<Holders>()
-            .add_observer(|add: On<Add, Grip>, mut holders: ResMut<Holders>| {
-                _ = holders.0.insert(add.entity)
-            })
-            .add_observer(|remove: On<Remove, Grip>, mut holders: ResMut<Holders>| {
-                _ = holders.0.remove(&remove.entity)
-            });
-        if app.is_plugin_added::<RepliconSharedPlugin>() {
-            app.replicate::<Grab>().replicate::<Grabbable>();
-        }
-    }
-}
-
 /// What every peer needs: the clock, the protocol, and gathering.
-#[derive(Default)]
-pub struct ActorSharedPlugin;
+struct ActorSharedPlugin;
 
 impl Plugin for ActorSharedPlugin {
     fn build(&self, app: &mut App) {
@@ -94,20 +77,6 @@ impl Plugin for ActorSharedPlugin {
             .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
             .init_resource::<DirtyActors>()
-            .add_observer(
-                |add: On<Add, Grab>,
-                 holders: Option<Res<Holders>>,
-                 problems: Res<ActorProblems>| {
-                    if holders.is_none() {
-                        problems.report("grab plugin", || {
-                            format!(
-                                "the `Grab` of {} does nothing. Add `GrabPlugin`, on every peer.",
-                                add.entity
-                            )
-                        });
-                    }
-                },
-            )
             .add_systems(Stage::FrameStart, problems::keep_time)
             .add_systems(
                 Stage::StepStart,
@@ -124,6 +93,7 @@ impl Plugin for ActorSharedPlugin {
                 time::plugin,
                 actor::plugin,
                 crate::scenes::plugin,
+                gameplay::plugin,
             ));
         for stage in [Stage::AfterStep, Stage::AfterFrame] {
             app.add_systems(stage, dirty::find_moved.in_set(FindMoved))
@@ -144,14 +114,14 @@ impl Plugin for ActorSharedPlugin {
                 switches::plugin,
                 simulation::plugin,
                 character::plugin,
-                vehicle::plugin,
+                gameplay::register_steering,
                 lend::plugin,
                 requests::plugin,
                 rewind::plugin,
                 crate::authority::time::plugin,
-                actor::export::plugin,
+                actor::replication::export::plugin,
                 #[cfg(feature = "recording")]
-                crate::recording::plugin::plugin,
+                (crate::recording::plugin::plugin, gameplay::record),
             ));
             let mut registered = app.world_mut().resource_mut::<extra_values::Registered>();
             registered.has_own = true;

@@ -7,21 +7,29 @@ use std::any::TypeId;
 use bevy::prelude::*;
 use bevy::reflect::{FromType, GetTypeRegistration};
 
-use crate::actor::net_actor::{NetActor, NetRole, Relevancy};
-use crate::actor::origin::{IgnoreOriginShift, WorldOrigin};
-use crate::actor::{movement::ReplicatedMovement, predicted_spawn::PredictedSpawn};
-use crate::actor::{presence::KeepOnClients, smoother::DrawnPose, target::PhysicsTarget};
-use crate::core::{clock::ActorClock, precision::Precision};
-use crate::presentation::{meshes::SmoothedMesh, wheels::WheelMesh};
-use crate::simulation::character::abilities::{CharacterAbilities, CharacterActions};
-use crate::simulation::character::volumes::{Ladder, Water};
-use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
-use crate::simulation::character::{
-    events::CharacterEvents, input::CharacterInput, motion::CharacterMotion,
+use crate::actor::{
+    movement::ReplicatedMovement,
+    net_actor::{NetActor, NetRole, Relevancy},
+    origin::{IgnoreOriginShift, WorldOrigin},
+    predicted_spawn::PredictedSpawn,
+    presence::KeepOnClients,
+    smoother::DrawnPose,
+    target::PhysicsTarget,
 };
-use crate::simulation::control::{ControlledBy, LocallyControlled};
-use crate::simulation::grab::{Grab, GrabInput, Grabbable};
-use crate::simulation::vehicle::Vehicle;
+use crate::core::{motion::precision::Precision, time::clock::ActorClock};
+use crate::simulation::{
+    character::{
+        abilities::{CharacterAbilities, CharacterActions},
+        acceleration::ReplicatedAcceleration,
+        capsule::Character,
+        events::CharacterEvents,
+        input::CharacterInput,
+        motion::CharacterMotion,
+        volumes::{Ladder, Water},
+    },
+    control::{ControlledBy, LocallyControlled},
+};
+use crate::smoothing::meshes::SmoothedMesh;
 
 /// Settings are registered as they are added.
 pub(crate) fn plugin(app: &mut App) {
@@ -38,9 +46,6 @@ pub(crate) fn plugin(app: &mut App) {
         CharacterMotion,
         ControlledBy,
         DrawnPose,
-        Grab,
-        GrabInput,
-        Grabbable,
         IgnoreOriginShift,
         KeepOnClients,
         Ladder,
@@ -52,17 +57,15 @@ pub(crate) fn plugin(app: &mut App) {
         ReplicatedAcceleration,
         ReplicatedMovement,
         SmoothedMesh,
-        Vehicle,
         Water,
-        WheelMesh,
         WorldOrigin,
     );
     #[cfg(feature = "client")]
-    register!(crate::client::stats::SnapshotStats);
+    register!(crate::client::link::stats::SnapshotStats);
     #[cfg(feature = "server")]
     register!(
         crate::diagnostics::server::ConnectedClientDiagnostics,
-        crate::server::viewers::Viewer,
+        crate::server::interest::viewers::Viewer,
     );
     load_as::<FirstNetActor, NetActor>(app);
     load_as::<FirstCharacter, Character>(app);

@@ -11,66 +11,41 @@
 //! In the other direction, `connection` receives each client's messages. Acknowledgements go to
 //! `ack_tracker`, and inputs wait in `input_buffer` until `input` applies them on their tick.
 
-pub(crate) mod ack_tracker;
-pub(crate) mod bits;
-pub(crate) mod budget;
-pub(crate) mod congestion;
-pub(crate) mod connection;
-pub(crate) mod denial;
-pub(crate) mod due;
-pub(crate) mod encode_cache;
-pub(crate) mod events;
-pub(crate) mod filter_scopes;
-#[cfg(feature = "recording")]
-pub(crate) mod filter_types;
-pub(crate) mod filters;
-pub(crate) mod held;
-pub(crate) mod hurry;
-pub(crate) mod input;
-pub(crate) mod input_buffer;
 pub(crate) mod interest;
-pub(crate) mod joints;
-pub(crate) mod leaps;
-pub(crate) mod level;
-pub(crate) mod metering;
-pub(crate) mod news;
-pub(crate) mod pace;
-pub(crate) mod packing;
-pub(crate) mod pooled_filters;
-pub(crate) mod predicted_spawn;
-pub(crate) mod presence;
-pub(crate) mod priority;
-pub(crate) mod redaction;
-pub(crate) mod register;
-pub(crate) mod registry;
-pub(crate) mod review;
+pub(crate) mod link;
 pub(crate) mod send;
-pub(crate) mod send_buffers;
 pub(crate) mod settings;
-pub(crate) mod spatial_grid;
-pub(crate) mod spawn_queue;
-pub(crate) mod spawns;
-pub(crate) mod surprise;
-pub(crate) mod viewers;
-pub(crate) mod write;
 
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
-use self::settings::{RelevancySettings, SendSettings};
-use crate::actor::apply_attachment::ApplyAttachments;
-use crate::actor::joints::Joints;
-use crate::actor::protocol::{Channels, NextToBackend};
-use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients, spawn::Spawn};
-use crate::authority::gather::Gather;
-use crate::authority::time::KeepTime;
-use crate::core::runner::runner;
-use crate::core::sets::ActorSystems;
-use crate::core::settings::Overrides;
-use crate::core::settings::add_setting;
-use crate::core::stages::Stage;
-use crate::simulation::sets::ApplyArrived;
-use crate::simulation::{character::events::Incident, control::ControlledBy};
+use self::{
+    interest::{
+        bits, filters, hurry, leaps, level, pooled_filters, predicted_spawn, presence, review,
+        spawns, viewers,
+    },
+    link::{budget, connection, input, metering, pace},
+    send::{events, joints, redaction, register, registry, tick, urgent},
+    settings::{RelevancySettings, SendSettings},
+};
+use crate::actor::{
+    life::Pooled,
+    net_actor::NetActor,
+    presence::KeepOnClients,
+    replication::{
+        protocol::{Channels, NextToBackend},
+        spawn::Spawn,
+    },
+    ties::{apply_attachment::ApplyAttachments, joints::Joints},
+};
+use crate::authority::{gather::Gather, time::KeepTime};
+use crate::core::{
+    runner::runner,
+    sets::ActorSystems,
+    settings::{Overrides, add_setting},
+    stages::Stage,
+};
+use crate::simulation::{character::events::Incident, control::ControlledBy, sets::ApplyArrived};
 
 /// Sends actors' movement to each authorized client.
 #[derive(Default)]
@@ -89,11 +64,11 @@ impl Plugin for ActorServerPlugin {
         let send = || {
             // A client's viewer may have leapt along with what it sees.
             let viewers = viewers::find_viewers.run_if(leaps::any_leaps);
-            (viewers, review::revoke, send::send_snapshots).chain()
+            (viewers, review::revoke, tick::send_snapshots).chain()
         };
         app.init_resource::<registry::ActorRegistry>()
-            .init_resource::<send::SendTimer>()
-            .init_resource::<news::News>()
+            .init_resource::<tick::SendTimer>()
+            .init_resource::<urgent::UrgentUpdates>()
             .init_resource::<pace::SteadyClock>()
             .init_resource::<presence::Changes>()
             .init_resource::<filters::Filters>()
@@ -127,9 +102,9 @@ impl Plugin for ActorServerPlugin {
                 Stage::BeforeStep,
                 (
                     input::assign,
-                    news::collect_inputs,
+                    urgent::collect_inputs,
                     input::take_due,
-                    send::request_ticks,
+                    tick::request_ticks,
                 )
                     .chain()
                     .after(ApplyAttachments)
@@ -151,10 +126,10 @@ impl Plugin for ActorServerPlugin {
             .add_systems(
                 Stage::AfterStep,
                 (
-                    send::advance_timer,
+                    tick::advance_timer,
                     register::pack,
-                    register::pack_surprises,
-                    send().run_if(send::has_work),
+                    register::pack_sudden_changes,
+                    send().run_if(tick::has_work),
                 )
                     .chain()
                     .after(ActorSystems::PreReplication)
@@ -211,8 +186,8 @@ impl Plugin for ActorServerPlugin {
                     input::assign.before(KeepTime),
                     (
                         pace::tick_replicon,
-                        send::check_between_steps,
-                        (register::pack, send()).chain().run_if(send::has_work),
+                        tick::check_between_steps,
+                        (register::pack, send()).chain().run_if(tick::has_work),
                     )
                         .chain()
                         .after(KeepTime),

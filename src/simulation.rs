@@ -1,52 +1,37 @@
 //! One step of input and movement rules, the same on the server, on any client and in a replay.
 
 pub(crate) mod character;
-pub(crate) mod context;
 pub(crate) mod control;
-pub(crate) mod dormant;
-pub(crate) mod grab;
-pub(crate) mod history;
 pub(crate) mod input;
-pub(crate) mod input_types;
-pub(crate) mod links;
 pub(crate) mod loan;
-pub(crate) mod others;
-pub(crate) mod outreach;
-pub(crate) mod raised;
-pub(crate) mod reach;
-pub(crate) mod relayed;
-pub(crate) mod requests;
 pub(crate) mod rules;
-pub(crate) mod run_rules;
-pub(crate) mod sampling;
 pub(crate) mod sets;
-pub(crate) mod step;
-pub(crate) mod vehicle;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::PhysicsSet;
 
-use self::history::StepHistory;
-use self::sets::{ApplyArrived, NotePresses, StepSystems};
-use crate::actor::{
-    apply_attachment::ApplyAttachments,
-    extra_values::{Pack, PackComponents},
+use self::{
+    input::{sampling, types},
+    rules::{history::StepHistory, links, raised, registry, step},
+    sets::{ApplyArrived, NotePresses, StepSystems},
 };
-use crate::core::sets::ActorSystems;
-use crate::core::stages::Stage;
-use crate::physics::step_joints::StepJoints;
-use crate::physics::{origin, push::Loads, sync::AfterWriteback};
+use crate::actor::{
+    replication::extra_values::{Pack, PackComponents},
+    ties::apply_attachment::ApplyAttachments,
+};
+use crate::core::{sets::ActorSystems, stages::Stage};
+use crate::physics::{joints::step_joints::StepJoints, origin, push::Loads, sync::AfterWriteback};
 
 pub(crate) fn plugin(app: &mut App) {
-    app.init_resource::<rules::RulesRegistry>()
+    app.init_resource::<registry::RulesRegistry>()
         .init_resource::<Loads>()
         .init_resource::<StepJoints>()
         .init_resource::<links::Links>()
         .add_systems(
             Stage::StepStart,
-            links::expire.before(crate::core::clock::advance),
+            links::expire.before(crate::core::time::clock::advance),
         )
-        .init_resource::<input_types::InputTypes>()
+        .init_resource::<types::InputTypes>()
         .init_resource::<raised::RaisedEvents>()
         .init_resource::<raised::PosesBeforeStep>()
         .add_observer(control::mark_local)

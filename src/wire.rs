@@ -3,7 +3,6 @@
 pub(crate) mod ack;
 pub(crate) mod bits;
 pub(crate) mod codec;
-pub(crate) mod described;
 pub(crate) mod extra_values;
 pub(crate) mod id;
 pub(crate) mod inputs;

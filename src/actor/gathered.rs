@@ -4,12 +4,15 @@ use std::sync::{Arc, OnceLock};
 
 use bevy::prelude::*;
 
-use super::exported::ExportedActor;
-use super::movement::ReplicatedMovement;
-use crate::core::state::RigidBodyState;
-use crate::core::{clock::Tick, precision::Precision, velocity_estimator::VelocityEstimator};
-use crate::wire::extra_values::ExtraValues;
-use crate::wire::state::{Meta, Mode};
+use super::{movement::ReplicatedMovement, replication::exported::ExportedActor};
+use crate::core::{
+    motion::{precision::Precision, state::RigidBodyState, velocity_estimator::VelocityEstimator},
+    time::clock::Tick,
+};
+use crate::wire::{
+    extra_values::ExtraValues,
+    state::{Meta, Mode},
+};
 
 /// The authority's data on an actor, beyond [`ReplicatedMovement`].
 #[derive(Component, Reflect, Debug, Default)]

@@ -13,11 +13,15 @@
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::movement::ReplicatedMovement;
-use super::{gathered::Gathered, net_actor::NetActor, set_pose::PoseWriter, spawn::Spawn};
-use crate::core::hierarchy::{descendants, lineage};
-use crate::core::param::with_param;
-use crate::core::remote::Remote;
+use super::{
+    gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
+    replication::spawn::Spawn, set_pose::PoseWriter,
+};
+use crate::core::{
+    hierarchy::{descendants, lineage},
+    param::with_param,
+    remote::Remote,
+};
 use crate::physics::sync::reread_components;
 use crate::wire::state::Mode;
 

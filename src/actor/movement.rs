@@ -2,7 +2,7 @@
 
 use bevy::prelude::*;
 
-use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
 
 /// An actor's latest authoritative movement.
 ///
@@ -24,7 +24,7 @@ pub struct ReplicatedMovement {
     /// Radians a second. Zero unless the actor simulates physics.
     pub angular_velocity: Vec3,
     /// How fast the game turns an actor that does not simulate physics, in radians a second.
-    pub turn_rate: Vec3,
+    pub(crate) turn_rate: Vec3,
     /// Whether the actor is a dynamic body on the server.
     pub replicate_physics: bool,
     /// Whether its body sleeps or, for any other actor, whether it stands still.

@@ -3,11 +3,16 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::exported::ActorSettings;
-use super::smoother::{DrawnPose, Smoother};
-use super::{gathered::Gathered, movement::ReplicatedMovement};
-use crate::core::precision::Precision;
-use crate::core::settings::{Setting, SettingError, check, within};
+use super::{
+    gathered::Gathered,
+    movement::ReplicatedMovement,
+    replication::exported::ActorSettings,
+    smoother::{DrawnPose, Smoother},
+};
+use crate::core::{
+    motion::precision::Precision,
+    settings::{Setting, SettingError, check, within},
+};
 
 /// Replicates an entity's movement. Insert it on the server; clients receive it.
 ///
@@ -117,7 +122,6 @@ impl NetActor {
 
 /// Which clients have an actor, by its distance from their viewers.
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq)]
-#[type_path = "bevy_replicon_actors::actor"]
 #[non_exhaustive]
 pub enum Relevancy {
     /// Clients within the server's default range.

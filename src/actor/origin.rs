@@ -4,9 +4,13 @@ use bevy::ecs::entity::EntityHashSet;
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{math::DVec3, prelude::*};
 
-use super::net_actor::NetActor;
-use super::smoother::{DrawnPose, Smoother};
-use super::{gathered::Gathered, movement::ReplicatedMovement, target::PhysicsTarget};
+use super::{
+    gathered::Gathered,
+    movement::ReplicatedMovement,
+    net_actor::NetActor,
+    smoother::{DrawnPose, Smoother},
+    target::PhysicsTarget,
+};
 use crate::core::problems::{self, ActorProblems};
 use crate::physics::origin::shift_physics;
 

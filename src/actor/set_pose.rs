@@ -3,10 +3,11 @@
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{hierarchy::Hierarchy, smoother::Smoother};
-use crate::core::correction::CorrectionReason;
-use crate::core::pose;
-use crate::core::pose::with_pose;
+use super::{smoother::Smoother, ties::hierarchy::Hierarchy};
+use crate::core::{
+    correction::CorrectionReason,
+    motion::pose::{self, with_pose},
+};
 use crate::physics::{body::Body, live::PhysicsMut};
 
 /// Writes poses. An actor's *own* pose is relative to its parent while another actor carries it,

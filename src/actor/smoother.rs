@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::core::correction::CorrectionReason;
-use crate::core::pose::{arm, turn_between, turned};
-use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
+use crate::core::{
+    correction::CorrectionReason,
+    motion::pose::{arm, turn_between, turned},
+    smoothing::{SmoothingMode, SmoothingSettings},
+};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
 const NEGLIGIBLE: f32 = 1e-4;

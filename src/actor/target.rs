@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::core::{clock::Tick, state::RigidBodyState};
+use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
 
 /// The server's state that a client's simulating body is being brought to.
 #[derive(Component, Reflect, Debug, Clone, Copy)]

@@ -4,15 +4,22 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::momentum::Motion;
-use crate::actor::apply_attachment::{clear_attachment, set_attachment};
-use crate::actor::attachment::{AttachPose, Attachment};
 use crate::actor::{
-    hierarchy::with_hierarchy, joints::AllJoints, net_actor::NetActor, set_pose::PoseWriter,
+    net_actor::NetActor,
+    set_pose::PoseWriter,
+    ties::{
+        apply_attachment::{clear_attachment, set_attachment},
+        attachment::{AttachPose, Attachment},
+        hierarchy::with_hierarchy,
+        joints::AllJoints,
+    },
 };
 use crate::core::{
-    hierarchy::lineage, param::with_param, pose::with_pose, problems::ActorProblems,
+    hierarchy::lineage,
+    motion::pose::{self, with_pose},
+    param::with_param,
+    problems::{self, ActorProblems},
 };
-use crate::core::{pose, problems};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::MAX_SOCKET;
 

@@ -6,12 +6,14 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::attach;
 use crate::actor::{
-    attachment::AttachPose, events, gathered::Gathered, net_actor::NetRole, set_pose::PoseWriter,
+    gathered::Gathered, net_actor::NetRole, replication::events, set_pose::PoseWriter,
+    ties::attachment::AttachPose,
 };
-use crate::core::param::with_param;
-use crate::core::pose::is_finite_pose;
-use crate::core::problems;
-use crate::core::problems::ActorProblems;
+use crate::core::{
+    motion::pose::is_finite_pose,
+    param::with_param,
+    problems::{self, ActorProblems},
+};
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
 pub trait ActorCommandsExt: sealed::Sealed {

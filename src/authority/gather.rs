@@ -10,11 +10,10 @@ use bevy_replicon::prelude::*;
 
 use self::sources::Sources;
 use crate::actor::{
-    dirty::DirtyActors, extra_values::Pack, gathered::Gathered, movement::ReplicatedMovement,
-    net_actor::NetActor, smoother::Smoother,
+    dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
+    replication::extra_values::Pack, smoother::Smoother,
 };
-use crate::core::sets::ActorSystems;
-use crate::core::stages::Stage;
+use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::{live::Physics, sync::Reshaped};
 use crate::wire::state::Mode;
 

@@ -9,21 +9,34 @@ use bevy::ecs::{entity_disabling::Disabled, system::SystemState};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
-use self::chase::{COAST, Chase, Kind, Lent};
-use self::pace::{Points, Twist};
-use crate::actor::hierarchy::{Hierarchy, Transforms};
-use crate::actor::origin::{OriginShifted, WorldOrigin};
-use crate::actor::set_pose::PoseWriter;
-use crate::actor::{attachment::Attachment, dirty::DirtyActors, gathered::Gathered};
-use crate::core::{hierarchy::descendants, stages::Stage};
-use crate::core::{
-    param::with_param, problems::ActorProblems, settings::Setting, state::RigidBodyState,
+use self::{
+    chase::{COAST, Chase, Kind, Lent},
+    pace::{Points, Twist},
 };
-use crate::physics::{body::Body, hull::Hull, live::Physics};
-use crate::simulation::character::capsule::Character;
-use crate::simulation::character::motion::{CharacterMotion, MovementMode};
-use crate::simulation::loan::{ClientAuthority, ClientStateRefused};
-use crate::simulation::{input::Arrived, sets::ApplyArrived};
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::Gathered,
+    origin::{OriginShifted, WorldOrigin},
+    set_pose::PoseWriter,
+    ties::{
+        attachment::Attachment,
+        hierarchy::{Hierarchy, Transforms},
+    },
+};
+use crate::core::{
+    hierarchy::descendants, motion::state::RigidBodyState, param::with_param,
+    problems::ActorProblems, settings::Setting, stages::Stage,
+};
+use crate::physics::{body::Body, live::Physics, queries::hull::Hull};
+use crate::simulation::{
+    character::{
+        capsule::Character,
+        motion::{CharacterMotion, MovementMode},
+    },
+    input::components::Arrived,
+    loan::{ClientAuthority, ClientStateRefused},
+    sets::ApplyArrived,
+};
 use crate::wire::loan::{Claim, LOAN_KEY};
 
 /// An actor moves with what is within this many metres below it, as a hand does above a deck.

@@ -5,7 +5,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::hierarchy::with_hierarchy;
+use crate::actor::ties::hierarchy::with_hierarchy;
 use crate::physics::{live::live_body, mass::collider_mass, sync::body_parts};
 
 /// A body's mass, centre of mass and velocity.

@@ -4,10 +4,13 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
 use super::attach;
-use crate::actor::attachment::{AttachPose, Attachment};
-use crate::actor::{net_actor::NetRole, set_pose::PoseWriter};
-use crate::core::{param::with_param, pose::with_pose};
-use crate::simulation::{control::ControlledBy, requests::Request};
+use crate::actor::{
+    net_actor::NetRole,
+    set_pose::PoseWriter,
+    ties::attachment::{AttachPose, Attachment},
+};
+use crate::core::{motion::pose::with_pose, param::with_param};
+use crate::simulation::{control::ControlledBy, rules::requests::Request};
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_observer(|request: On<Request>, mut commands: Commands| {

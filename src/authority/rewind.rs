@@ -9,9 +9,11 @@ use bevy::prelude::*;
 
 use self::settings::RewindSettings;
 use super::gather::Gather;
-use crate::core::settings::Overrides;
-use crate::core::stages::Stage;
-use crate::core::{sets::ActorSystems, settings::add_setting};
+use crate::core::{
+    sets::ActorSystems,
+    settings::{Overrides, add_setting},
+    stages::Stage,
+};
 
 pub(crate) fn plugin(app: &mut App) {
     add_setting::<RewindSettings>(app, Overrides::Nowhere);

@@ -8,10 +8,18 @@ use bevy::ecs::{
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
-use crate::actor::{dirty::DirtyActors, gathered::Gathered, set_pose::PoseWriter, spawn::Spawn};
-use crate::core::fixed_loop::{self, FrameTime, finish_step, unscaled_delta, until_end_of};
-use crate::core::world_time::{WorldTime, set_speed};
-use crate::core::{clock::ActorClock, param::with_param, stages::Stage};
+use crate::actor::{
+    dirty::DirtyActors, gathered::Gathered, replication::spawn::Spawn, set_pose::PoseWriter,
+};
+use crate::core::{
+    param::with_param,
+    stages::Stage,
+    time::{
+        clock::ActorClock,
+        fixed_loop::{self, FrameTime, finish_step, unscaled_delta, until_end_of},
+        world_time::{WorldTime, set_speed},
+    },
+};
 use crate::physics::live::Physics;
 
 /// The least real time between the ticks of a pause.
@@ -117,11 +125,11 @@ fn find_edits(
             edits.moved.insert(actor);
         }
     }
-    let has_news = |(_, gathered, spawn): (Ref<Transform>, &Gathered, Option<&Spawn>)| {
+    let has_changes = |(_, gathered, spawn): (Ref<Transform>, &Gathered, Option<&Spawn>)| {
         gathered.extra_changed
             || spawn.is_some_and(|spawn| spawn.state.meta.controller != gathered.meta.controller)
     };
-    edits.any |= !edits.moved.is_empty() || actors.iter_many(&dirty.next).any(has_news);
+    edits.any |= !edits.moved.is_empty() || actors.iter_many(&dirty.next).any(has_changes);
 }
 
 /// An actor has one state for each tick, so a change in a pause takes a tick in which nothing else moves.

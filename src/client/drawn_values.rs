@@ -5,14 +5,17 @@ use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::de::DeserializeOwned;
 
 use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::actor::translate::translated;
-use crate::actor::{extra_values::KeyOf, net_actor::NetRole};
-use crate::core::stages::Stage;
-use crate::core::{clock::TickTime, correction::Correction};
-use crate::presentation::draw::Draw;
-use crate::presentation::time::DrawnTime;
-use crate::presentation::values::{Blend, BlendSteps, DrawnValue};
-use crate::simulation::{character::motion::CharacterMotion, history::StepHistory};
+use crate::actor::{
+    net_actor::NetRole,
+    replication::{extra_values::KeyOf, translate::translated},
+};
+use crate::core::{correction::Correction, stages::Stage, time::clock::TickTime};
+use crate::simulation::{character::motion::CharacterMotion, rules::history::StepHistory};
+use crate::smoothing::{
+    draw::Draw,
+    time::DrawnTime,
+    values::{Blend, BlendSteps, DrawnValue},
+};
 use crate::wire::codec;
 
 pub(crate) fn plugin(app: &mut App) {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::reference_frames::{Frames, Ride};
-use crate::core::{clock::Tick, state::RigidBodyState};
-use crate::simulation::history::max_replay;
+use super::sampler::{Frames, Ride};
+use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
+use crate::simulation::rules::history::max_replay;
 
 #[derive(Debug, Clone, Copy)]
-struct Past {
+struct Entry {
     tick: Tick,
     /// The reference frame. A rider's state is stored relative to it, so that the state stays valid
     /// when the reference frame is corrected.
@@ -20,18 +20,20 @@ struct Past {
 
 /// One entry for each tick on which the actor moved, oldest first.
 #[derive(Component, Debug, Default)]
-pub(crate) struct History(VecDeque<Past>);
+pub(crate) struct History(VecDeque<Entry>);
 
 impl History {
     /// Translates the world-space entries, after an origin shift.
     pub fn shift(&mut self, by: Vec3) {
-        let in_world = self.0.iter_mut().filter(|past| past.frame.is_none());
-        in_world.for_each(|past| past.state.position += by);
+        let in_world = self.0.iter_mut().filter(|entry| entry.frame.is_none());
+        in_world.for_each(|entry| entry.state.position += by);
     }
 
     /// Whether the actor moved on `tick` or after.
     pub fn holds(&self, tick: Tick) -> bool {
-        self.0.back().is_some_and(|past| past.tick.since(tick) >= 0)
+        self.0
+            .back()
+            .is_some_and(|entry| entry.tick.since(tick) >= 0)
     }
 
     /// The world-space state after `tick` was simulated.
@@ -45,17 +47,17 @@ impl History {
         tick: Tick,
         place: impl FnOnce(Entity) -> Option<RigidBodyState>,
     ) -> Option<RigidBodyState> {
-        let past = self
+        let entry = self
             .0
             .iter()
-            .rfind(|past| tick.since(past.tick) >= 0)
+            .rfind(|entry| tick.since(entry.tick) >= 0)
             .or(self.0.front())?;
-        let state = if tick.since(past.tick) > 0 {
-            past.state.stopped()
+        let state = if tick.since(entry.tick) > 0 {
+            entry.state.stopped()
         } else {
-            past.state
+            entry.state
         };
-        match past.frame {
+        match entry.frame {
             Some(frame) => Some(state.out_of(&place(frame)?)),
             None => Some(state),
         }
@@ -65,7 +67,7 @@ impl History {
     pub fn push(&mut self, tick: Tick, state: RigidBodyState, ride: Option<Ride>, step: Duration) {
         while self
             .0
-            .pop_back_if(|past| past.tick.since(tick) >= 0)
+            .pop_back_if(|entry| entry.tick.since(tick) >= 0)
             .is_some()
         {}
         if self.0.len() > max_replay(step) as usize {
@@ -73,6 +75,6 @@ impl History {
         }
         let state = ride.map_or(state, |ride| state.within(&ride.state));
         let frame = ride.map(|ride| ride.frame);
-        self.0.push_back(Past { tick, frame, state });
+        self.0.push_back(Entry { tick, frame, state });
     }
 }

@@ -4,20 +4,25 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::{
-    force_estimate::ForceEstimate, history::History, reference_frames::Ride, rest_rule::Rest,
+    correct::{force_estimate::ForceEstimate, rest_rule::Rest},
+    history::History,
+    sampler::Ride,
     snapshot_buffer::SnapshotBuffer,
 };
-use crate::actor::{attachment::Attachment, net_actor::NetRole, smoother::Smoother};
-use crate::core::clock::{ActorClock, Tick, TickTime};
-use crate::core::correction::Correction;
-use crate::core::settings::{ActorOverride, or_shared};
-use crate::core::world_time::WorldTime;
-use crate::presentation::time::{Delays, DrawnBy};
-use crate::simulation::character::capsule::Character;
-use crate::simulation::character::motion::CharacterMotion;
-use crate::simulation::character::settings::CharacterSettings;
-use crate::simulation::history::StepHistory;
-use crate::simulation::step::Stepping;
+use crate::actor::{net_actor::NetRole, smoother::Smoother, ties::attachment::Attachment};
+use crate::core::{
+    correction::Correction,
+    settings::{ActorOverride, or_shared},
+    time::{
+        clock::{ActorClock, Tick, TickTime},
+        world_time::WorldTime,
+    },
+};
+use crate::simulation::{
+    character::{capsule::Character, motion::CharacterMotion, settings::CharacterSettings},
+    rules::{history::StepHistory, step::Stepping},
+};
+use crate::smoothing::time::{Delays, DrawnBy};
 use crate::wire::state::{Mode, Packed};
 
 /// What moves a proxy on this client.

@@ -4,12 +4,17 @@ use std::{collections::VecDeque, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
 
-use super::timeline::Timeline;
-use crate::core::clock::{Tick, TickTime};
-use crate::core::{correction::Correction, path::hermite, state::RigidBodyState};
-use crate::wire::extra_values::ExtraValues;
-use crate::wire::record::{KEPT_STATES, Record};
-use crate::wire::state::Packed;
+use super::link::stream::SnapshotStream;
+use crate::core::{
+    correction::Correction,
+    motion::{path::hermite, state::RigidBodyState},
+    time::clock::{Tick, TickTime},
+};
+use crate::wire::{
+    extra_values::ExtraValues,
+    record::{KEPT_STATES, Record},
+    state::Packed,
+};
 
 #[derive(Debug)]
 struct Buffered {
@@ -261,18 +266,16 @@ impl SnapshotBuffer {
     }
 
     /// Whether interpolation must guess at `moment`, because a snapshot is late or was lost.
-    pub fn is_guess(&self, moment: TickTime, timeline: &Timeline) -> bool {
+    pub fn is_guess(&self, moment: TickTime, stream: &SnapshotStream) -> bool {
         if moment.since(self.newest.tick) >= 0.0 {
             return !self.newest.asleep
-                && timeline
-                    .confirmed
-                    .is_none_or(|tick| moment.since(tick) > 0.0);
+                && stream.confirmed.is_none_or(|tick| moment.since(tick) > 0.0);
         }
         let ahead = self.states.iter().rev();
         ahead
             .take_while(|next| moment.since(next.state.tick) < 0.0)
             .last()
-            .is_some_and(|next| next.state.tick.since(next.departs) > timeline.interval.into())
+            .is_some_and(|next| next.state.tick.since(next.departs) > stream.interval.into())
     }
 
     /// The state at `moment`: between two received states, or on the path of the newest.

@@ -66,7 +66,6 @@ pub struct ActorCorrected {
 
 /// Why an actor was corrected.
 #[derive(Reflect, Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[type_path = "bevy_replicon_actors::diagnostics::corrections"]
 #[non_exhaustive]
 pub enum CorrectionReason {
     /// The server disagreed with the prediction.

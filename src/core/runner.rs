@@ -3,7 +3,7 @@
 use bevy::ecs::schedule::{ScheduleConfigs, SingleThreadedExecutor};
 use bevy::{ecs::system::ScheduleSystem, prelude::*};
 
-use super::{stages::Stage, world_time::WorldTime};
+use super::{stages::Stage, time::world_time::WorldTime};
 
 impl Stage {
     fn runs(self, time: &WorldTime) -> bool {

@@ -5,8 +5,7 @@ use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
 use bevy::{ecs::component::Mutable, prelude::*, reflect::GetTypeRegistration};
 use bevy_replicon::prelude::ConnectedClient;
 
-use super::problems::ActorProblems;
-use crate::core::stages::Stage;
+use super::{problems::ActorProblems, stages::Stage};
 
 /// Settings whose values have a range.
 ///
@@ -61,7 +60,7 @@ pub(crate) fn up_to(seconds: u64) -> RangeInclusive<Duration> {
 pub(crate) mod seconds {
     use serde::{Deserialize, Deserializer, Serializer, de::Error};
 
-    use super::Duration;
+    use std::time::Duration;
 
     pub fn serialize<S: Serializer>(time: &Duration, out: S) -> Result<S::Ok, S::Error> {
         out.serialize_f64(time.as_secs_f64())

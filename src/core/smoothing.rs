@@ -9,7 +9,6 @@ use super::settings::{Setting, SettingError, check, seconds, up_to};
 
 /// How the offset that hides a correction fades.
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[type_path = "bevy_replicon_actors::smoothing"]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SmoothingMode {

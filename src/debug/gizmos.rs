@@ -5,12 +5,19 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
-use crate::actor::attachment::{Attachment, AwaitingParent};
-use crate::actor::{movement::ReplicatedMovement, net_actor::NetRole, smoother::DrawnPose};
+use crate::actor::{
+    movement::ReplicatedMovement,
+    net_actor::NetRole,
+    smoother::DrawnPose,
+    ties::attachment::{Attachment, AwaitingParent},
+};
 use crate::client::proxy_state::{MovedBy, ProxyState};
-use crate::core::correction::Correction;
-use crate::core::{correction::ActorCorrected, pose, sets::ActorSystems};
-use crate::presentation::time::{Delays, DrawnBy};
+use crate::core::{
+    correction::{ActorCorrected, Correction},
+    motion::pose,
+    sets::ActorSystems,
+};
+use crate::smoothing::time::{Delays, DrawnBy};
 
 const FLASH: Duration = Duration::from_millis(600);
 /// Poses closer than this, in metres and in radians, are drawn as one.
@@ -85,7 +92,7 @@ fn draw_actors(
         let paint = Paint::of_body(
             role,
             moved_by,
-            lag / delays.relayed.max(0.01),
+            lag / delays.max_player_lag.max(0.01),
             movement.asleep,
         );
         // A lagged actor's body is ahead of its mesh by design, and would only be clutter.

@@ -3,8 +3,10 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::hierarchy::{Hierarchy, Transforms};
-use crate::actor::net_actor::NetActor;
+use crate::actor::{
+    net_actor::NetActor,
+    ties::hierarchy::{Hierarchy, Transforms},
+};
 use crate::physics::outline::Outline;
 
 /// How far a search for colliders goes, which also ends any cycle.

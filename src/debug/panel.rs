@@ -4,8 +4,13 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::style::{DIM, WIDTH, row, text};
-use super::{graph::GRAPHS, paint::Paint, settings::DebugSettings, tables::Table};
+use super::{
+    graph::GRAPHS,
+    paint::Paint,
+    settings::DebugSettings,
+    style::{DIM, WIDTH, row, text},
+    tables::Table,
+};
 
 const BACKGROUND: Color = Color::srgba(0.04, 0.05, 0.1, 0.95);
 const REFRESH: Duration = Duration::from_millis(250);

@@ -29,7 +29,6 @@ impl Default for DebugSettings {
 /// The keys of [`ActorDebugPlugin`](crate::ActorDebugPlugin): `F1` to `F8`, in this order, by
 /// default. `None` leaves a key to the game.
 #[derive(Reflect, Debug, Clone, Copy, PartialEq, Eq)]
-#[type_path = "bevy_replicon_actors::debug::keys"]
 pub struct DebugKeys {
     /// Opens or closes the panel.
     pub panel: Option<KeyCode>,

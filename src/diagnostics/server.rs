@@ -5,10 +5,12 @@ use std::time::Duration;
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::figures::{ActorDiagnosticsPlugin as Paths, millis};
-use super::period::{Measure, Period};
-use crate::actor::protocol::{NextToBackend, on_the_wire};
-use crate::server::connection::Connection;
+use super::{
+    figures::{ActorDiagnosticsPlugin as Paths, millis},
+    period::{Measure, Period},
+};
+use crate::actor::replication::protocol::{NextToBackend, on_the_wire};
+use crate::server::link::connection::Connection;
 
 pub(crate) fn plugin(app: &mut App) {
     let running = || resource_exists::<ServerMessages>.and_then(in_state(ServerState::Running));

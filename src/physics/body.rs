@@ -10,7 +10,7 @@ use bevy_rapier3d::{
     },
 };
 
-use crate::core::{pose::turn_between, state::RigidBodyState};
+use crate::core::motion::{pose::turn_between, state::RigidBodyState};
 
 /// Names a body within one physics world.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -17,7 +17,7 @@ use bevy_rapier3d::{
     },
 };
 
-use super::{convex::Gap, scene::Scene};
+use super::{queries::convex::Gap, scene::Scene};
 use crate::core::problems::ActorProblems;
 
 type Lend = dyn FnMut(&World, &mut dyn FnMut(&dyn PhysicsHooks)) + Send;

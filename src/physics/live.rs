@@ -6,9 +6,12 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::body::{Bodies, Body, BodyId, entity_of};
-use super::{hull::Hull, scene::Scene};
-use crate::core::{pose::is_finite_pose, state::RigidBodyState};
+use super::{
+    body::{Bodies, Body, BodyId, entity_of},
+    queries::hull::Hull,
+    scene::Scene,
+};
+use crate::core::motion::{pose::is_finite_pose, state::RigidBodyState};
 use bevy::ecs::entity::EntityHashSet;
 
 type Context<'w, 's, Set, Colliders> = Single<

@@ -12,10 +12,14 @@ use bevy_rapier3d::rapier::{
     pipeline::{PhysicsPipeline, PhysicsWorld},
 };
 
-use super::body::{Bodies, Body, BodyId, set_state};
-use super::step_joints::{JointSet, StepJoints};
-use super::{flight::ColliderId, hooks::with_hooks, query::has_hooks, scene::Scene};
-use crate::core::state::RigidBodyState;
+use super::{
+    body::{Bodies, Body, BodyId, set_state},
+    hooks::with_hooks,
+    joints::step_joints::{JointSet, StepJoints},
+    queries::{casts::has_hooks, flight::ColliderId},
+    scene::Scene,
+};
+use crate::core::motion::state::RigidBodyState;
 
 /// Keeps the solver's buffers between replays.
 #[derive(Default)]

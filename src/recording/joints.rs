@@ -6,14 +6,27 @@ use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::own_value::OwnValue;
-use super::segment::Id;
-use super::values::{is_default, local_pose};
-use crate::actor::joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns};
-use crate::actor::{hierarchy::Transforms, net_actor::NetActor, origin::WorldOrigin};
+use super::format::{
+    own_value::OwnValue,
+    segment::Id,
+    values::{is_default, local_pose},
+};
+use crate::actor::{
+    net_actor::NetActor,
+    origin::WorldOrigin,
+    ties::{
+        hierarchy::Transforms,
+        joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns},
+    },
+};
 use crate::core::{hierarchy::descendants, param::with_param};
-use crate::physics::multibody::{self, Bend, Unbent};
-use crate::physics::{joint_data::JointData, sync::AnyJoint};
+use crate::physics::{
+    joints::{
+        joint_data::JointData,
+        multibody::{self, Bend, Unbent},
+    },
+    sync::AnyJoint,
+};
 
 /// The joints whose second body is one actor.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
@@ -134,7 +147,7 @@ impl StoredJoint {
 
 /// Reads joints, those of pooled entities too.
 #[derive(SystemParam)]
-pub(super) struct JointReader<'w, 's> {
+pub(crate) struct JointReader<'w, 's> {
     pub joints: AllJoints<'w, 's, Allow<Disabled>>,
     transforms: Transforms<'w, 's>,
     kinds: Query<

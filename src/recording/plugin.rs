@@ -4,34 +4,46 @@ use bevy::ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
-use super::capture::{self, Captured};
-use super::instant::InstantReplay;
-use super::recorder::{self, Recorder, is_recording};
-use super::register::{
-    FindChanges, Noted, RecordingAppExt, register, register_event, register_input, register_stored,
-    register_stored_input,
+use super::{
+    format::values::ACTOR,
+    instant::{replay::InstantReplay, show},
+    joints,
+    play::advance,
+    register::{
+        FindChanges, Noted, RecordingAppExt, register, register_event, register_input,
+        register_stored, register_stored_input,
+    },
+    saved,
+    write::{
+        capture::{self, Captured},
+        left_out,
+        recorder::{self, Recorder, is_recording},
+        sample::{self, Samples},
+    },
 };
-use super::sample::{self, Samples};
-use super::{joints, left_out, play, saved, show_replay, values::ACTOR};
-use crate::actor::apply_attachment::ApplyAttachments;
-use crate::actor::presence::{KeepOnClients, Lasting};
 use crate::actor::{
-    gathered::Gathered, joints::Joints, net_actor::NetActor, spawn::Spawn, switches::SwitchedOff,
+    gathered::Gathered,
+    net_actor::NetActor,
+    presence::{KeepOnClients, Lasting},
+    replication::{spawn::Spawn, switches::SwitchedOff},
+    ties::{apply_attachment::ApplyAttachments, joints::Joints},
 };
-use crate::core::clock::{ActorClock, Tick};
-use crate::core::stages::Stage;
-use crate::presentation::draw::{Active, Draw};
-use crate::presentation::time::DrawnSystems;
-use crate::simulation::character::events::{CharacterEvents, Incident};
-use crate::simulation::character::volumes::{Ladder, Water};
+use crate::core::{
+    stages::Stage,
+    time::clock::{ActorClock, Tick},
+};
 use crate::simulation::character::{
     abilities::{CharacterAbilities, CharacterActions},
     acceleration::ReplicatedAcceleration,
     capsule::Character,
+    events::{CharacterEvents, Incident},
     input::CharacterInput,
+    volumes::{Ladder, Water},
 };
-use crate::simulation::grab::{Grab, GrabInput, Grabbable, Grip};
-use crate::simulation::vehicle::Steering;
+use crate::smoothing::{
+    draw::{Active, Draw},
+    time::DrawnSystems,
+};
 
 /// Fills [`Samples`] for its tick, and hands them to what keeps them.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,13 +58,8 @@ pub(crate) fn plugin(app: &mut App) {
     register::<CharacterEvents>(app, "actors/character_events");
     register::<Water>(app, "actors/water");
     register::<Ladder>(app, "actors/ladder");
-    register::<Grab>(app, "actors/grab");
-    register::<Grabbable>(app, "actors/grabbable");
-    register::<Grip>(app, "actors/grip");
-    register::<Steering>(app, "actors/steering");
     register_stored_input::<CharacterInput>(app);
     register_input::<CharacterActions>(app);
-    register_input::<GrabInput>(app);
     register_event::<Incident>(app, "actors/incident");
     // What these hold is recorded in other forms.
     app.skip_recording::<Spawn>()
@@ -76,14 +83,14 @@ pub(crate) fn plugin(app: &mut App) {
     let keep = (
         sample::sample_own.run_if(authority()),
         #[cfg(feature = "client")]
-        super::received::sample_received.run_if(in_state(ClientState::Connected)),
+        super::write::received::sample_received.run_if(in_state(ClientState::Connected)),
         record.chain().run_if(is_recording),
-        show_replay::remember.run_if(resource_exists::<InstantReplay>),
+        show::remember.run_if(resource_exists::<InstantReplay>),
     );
     let can_replay = || resource_exists::<InstantReplay>.and_then(resource_exists::<Active>);
     app.init_resource::<Samples>()
         .init_resource::<Captured>()
-        .init_resource::<show_replay::Present>()
+        .init_resource::<show::Present>()
         .add_systems(KeepTick, keep.chain())
         .add_systems(
             Stage::StepEnd,
@@ -101,25 +108,22 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             RunFixedMainLoop,
-            play::play.in_set(DrawnSystems::Events).ambiguous_with_all(),
+            advance::play
+                .in_set(DrawnSystems::Events)
+                .ambiguous_with_all(),
         )
         .add_systems(
             Stage::BeforeStep,
-            play::make_kinematic
+            advance::make_kinematic
                 .after(ApplyAttachments)
                 .ambiguous_with_all(),
         )
-        .add_systems(Stage::FrameStart, show_replay::restore_present)
+        .add_systems(Stage::FrameStart, show::restore_present)
         .add_systems(
             Stage::Smooth,
             (
-                show_replay::advance
-                    .before(Draw::Poses)
-                    .run_if(can_replay()),
-                (
-                    show_replay::draw_past.run_if(can_replay()),
-                    show_replay::draw_leftovers,
-                )
+                show::advance.before(Draw::Poses).run_if(can_replay()),
+                (show::draw_past.run_if(can_replay()), show::draw_leftovers)
                     .chain()
                     .after(Draw::Poses)
                     .before(Draw::Meshes),
@@ -127,13 +131,13 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_observer(capture::note_joint_removal)
         .add_observer(saved::note_withdrawal.run_if(authority()))
-        .add_observer(show_replay::note_end)
-        .add_observer(show_replay::keep_meshes)
+        .add_observer(show::note_end)
+        .add_observer(show::keep_meshes)
         .add_plugins(saved::resume::plugin);
     #[cfg(feature = "client")]
     app.add_systems(
         Stage::FrameEnd,
-        super::received::known_tick
+        super::write::received::known_tick
             .pipe(keep_received_ticks)
             .run_if(is_kept)
             .run_if(in_state(ClientState::Connected))

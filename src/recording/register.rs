@@ -8,16 +8,22 @@ use bevy_replicon::prelude::AppRuleExt;
 use bevy_replicon::shared::replication::registry::receive_fns::MutWrite;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::cbor::write::encode;
-use super::error::RecordingError;
-use super::instant::{InstantReplay, ReplayedEvent};
-use super::recorder::{Recorder, is_recording};
-use super::segment::{Encoded, MAX_NAME, TypeName};
-use super::types::{ComponentFns, Recorded, RecordedTypes, Role, Types};
-use crate::actor::events::ActorEvent;
-use crate::core::{clock::Tick, problems::ActorProblems, sealed::Sealed};
-use crate::simulation::control::{ControlledBy, HasController, LocallyControlled};
-use crate::simulation::input::{ActorInput, checked};
+use super::{
+    error::RecordingError,
+    format::{
+        cbor::write::encode,
+        segment::{Encoded, MAX_NAME, TypeName},
+        types::{ComponentFns, Recorded, RecordedTypes, Role, Types},
+    },
+    instant::replay::{InstantReplay, ReplayedEvent},
+    write::recorder::{Recorder, is_recording},
+};
+use crate::actor::replication::events::ActorEvent;
+use crate::core::{problems::ActorProblems, sealed::Sealed, time::clock::Tick};
+use crate::simulation::{
+    control::{ControlledBy, HasController, LocallyControlled},
+    input::components::{ActorInput, checked},
+};
 
 /// The names that begin with this are the crate's.
 const RESERVED: &str = "actors/";
@@ -153,7 +159,15 @@ impl<C: Stored> Form<C, C::As> {
     const STORED: Self = Self(|own| encode(&own.store()), C::load);
 }
 
-pub(super) fn register<C: Component + Serialize + DeserializeOwned>(app: &mut App, name: &str) {
+/// Has a saved world that holds an entity also hold the one that `find` gives for it.
+pub(crate) fn save_along(app: &mut App, find: fn(&World, Entity) -> Option<Entity>) {
+    let types = app.world_mut().get_resource_or_init::<RecordedTypes>();
+    Arc::make_mut(&mut types.into_inner().0)
+        .saved_along
+        .push(find);
+}
+
+pub(crate) fn register<C: Component + Serialize + DeserializeOwned>(app: &mut App, name: &str) {
     register_as(app, name, Form::<C, C>::PLAIN);
 }
 
@@ -303,7 +317,7 @@ pub(super) struct FindChanges;
 
 /// What has happened since the recorder's last step.
 #[derive(Resource, Default)]
-pub(super) struct Noted {
+pub(crate) struct Noted {
     /// Each entity with the index of a type that was changed on it, or removed.
     pub changed: Vec<(Entity, usize)>,
     pub any_joint_removed: bool,

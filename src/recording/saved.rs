@@ -21,15 +21,25 @@ use bevy::{ecs::resource::IsResource, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
 pub(super) use self::capture::note_withdrawal;
-use self::capture::{Others, Saveable, is_saveable};
-use self::plan::{OnMismatch, Plan};
-use self::{outside::Outside, values::Whole};
-use super::error::{RecordingError, Result};
-use super::file::{self, Block, Kind};
-use super::{left_out, own_value::OwnValue, state::WorldState, types::RecordedTypes, values::FILE};
-use crate::actor::{level::Level, parented::FreedChildren};
+use self::{
+    capture::{Others, Saveable, is_saveable},
+    outside::Outside,
+    plan::{OnMismatch, Plan},
+    values::Whole,
+};
+use super::{
+    error::{RecordingError, Result},
+    format::{
+        file::{self, Block, Kind},
+        own_value::OwnValue,
+        state::WorldState,
+        types::RecordedTypes,
+        values::FILE,
+    },
+    write::left_out,
+};
+use crate::actor::{level::Level, ties::parented::FreedChildren};
 use crate::core::{hierarchy::descendants, param::with_param};
-use crate::simulation::grab::Grip;
 
 /// Replicated entities as they were at one moment, to be restored in this or another server.
 ///
@@ -61,7 +71,8 @@ impl SavedWorld {
                         .into_iter()
                         .flat_map(|own| own.iter()),
                 );
-                open.extend(world.get(entity).and_then(Grip::held));
+                let saved_along = &world.resource::<RecordedTypes>().saved_along;
+                open.extend(saved_along.iter().filter_map(|find| find(world, entity)));
             }
         }
         reached.retain(|&entity| is_saveable(world, entity));

@@ -2,48 +2,47 @@
 
 pub(crate) mod abilities;
 pub(crate) mod acceleration;
+pub(crate) mod advance;
 pub(crate) mod capsule;
+pub(crate) mod collision;
 pub(crate) mod contacts;
+pub(crate) mod crouch;
 pub(crate) mod events;
 pub(crate) mod input;
+pub(crate) mod jump;
 pub(crate) mod memory;
+pub(crate) mod modes;
+pub(crate) mod momentum;
 pub(crate) mod motion;
+pub(crate) mod mover;
 pub(crate) mod replicate;
 pub(crate) mod root_motion;
 pub(crate) mod settings;
 pub(crate) mod volumes;
 pub(crate) mod walk;
 
-mod advance;
-mod crouch;
-mod crush;
-mod ground;
-mod jump;
-mod modes;
-mod momentum;
-mod mover;
-mod overlap;
-mod planes;
-mod slide;
-pub(crate) mod surroundings;
-
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use self::abilities::{CharacterAbilities, CharacterActions};
-use self::capsule::{Character, fit_capsules};
-use self::{acceleration::ReplicatedAcceleration, input::CharacterInput};
-use super::sampling;
-use crate::actor::extra_values::{Pack, Unpack};
-use crate::actor::{apply_attachment::ApplyAttachments, dirty::FindMoved, extra_values};
-use crate::core::sets::ActorSystems;
-use crate::core::stages::Stage;
+use self::{
+    abilities::{CharacterAbilities, CharacterActions},
+    acceleration::ReplicatedAcceleration,
+    capsule::{Character, fit_capsules},
+    input::CharacterInput,
+};
+use super::input::sampling;
+use crate::actor::{
+    dirty::FindMoved,
+    replication::extra_values::{self, Pack, Unpack},
+    ties::apply_attachment::ApplyAttachments,
+};
+use crate::core::{sets::ActorSystems, stages::Stage};
 
 pub(crate) fn plugin(app: &mut App) {
     sampling::relay::<CharacterInput>(app, input::is_abrupt);
     sampling::relay::<CharacterActions>(app, |_, _| true);
     extra_values::carry::<ReplicatedAcceleration, false>(app);
-    crate::actor::events::register::<events::Incident>(app);
+    crate::actor::replication::events::register::<events::Incident>(app);
     let pack = || {
         replicate::pack
             .in_set(ActorSystems::PreReplication)

@@ -2,9 +2,11 @@
 
 use bevy::prelude::*;
 
-use super::input::Sampled;
-use crate::core::settings::{Setting, SettingError, check};
-use crate::core::state::RigidBodyState;
+use super::input::components::Sampled;
+use crate::core::{
+    motion::state::RigidBodyState,
+    settings::{Setting, SettingError, check},
+};
 
 /// Lends an actor's movement to the client that it is [`ControlledBy`](crate::ControlledBy).
 ///
@@ -13,7 +15,6 @@ use crate::core::state::RigidBodyState;
 /// to take it back. The server's actor follows the client's as fast as these limits allow.
 #[derive(Component, Debug, Clone, Copy)]
 #[require(Sampled)]
-#[non_exhaustive]
 pub struct ClientAuthority {
     /// The highest speed that the client may give any point of it, in metres a second. Up to 400.
     /// Speed that it has from gravity or from its floor does not count.

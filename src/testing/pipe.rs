@@ -6,7 +6,7 @@ use bevy_replicon::{bytes::Bytes, prelude::Channel};
 use fastrand::Rng;
 
 use super::link::{Link, Traffic};
-use crate::actor::protocol::{DATAGRAM, DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
+use crate::actor::replication::protocol::{DATAGRAM, DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 
 /// How long a transport waits before it repeats reliable data.
 const RESEND_AFTER: Duration = Duration::from_millis(300);

@@ -4,10 +4,13 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::bits::{BitReader, BitWriter, Decoded};
-use super::snapshot::{Sequence, WINDOW};
-use super::view;
-use super::{id::ActorId, stamp::Stamp};
+use super::{
+    bits::{BitReader, BitWriter, Decoded},
+    id::ActorId,
+    snapshot::{Sequence, WINDOW},
+    stamp::Stamp,
+    view,
+};
 use crate::core::correction::Correction;
 
 /// The most actors that one acknowledgement can ask to have resent without a baseline.

@@ -31,6 +31,17 @@ pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usiz
     bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>()).ok()
 }
 
+/// Whether [`encode`] refuses the value for its size, and not for a map or list of unknown length.
+pub(crate) fn is_too_large<T: Serialize>(value: &T) -> bool {
+    let result = bincode::serde::encode_into_slice(value, &mut [0; MAX_VALUE], config::standard());
+    matches!(result, Err(bincode::error::EncodeError::UnexpectedEnd))
+}
+
+/// Copies a value whatever its size and serde attributes. It is slow, and for those that cannot be sent.
+pub(crate) fn copy<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
+    ciborium::Value::serialized(value).ok()?.deserialized().ok()
+}
+
 /// Decodes the `bytes` that `value` was encoded to. `None` if another peer could not read them.
 pub(crate) fn read_back<T: Serialize + DeserializeOwned>(value: &T, bytes: &[u8]) -> Option<T> {
     // With a field left out, the bytes may well decode, but to another value.

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
-use super::extra_values::{ExtraValues, ValueChanges};
-use super::snapshot::{MAX_BYTES, Sequence};
-use super::view;
-use super::{ack::Ack, id::ActorId};
-use crate::core::clock::Tick;
+use super::{
+    ack::Ack,
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    extra_values::{ExtraValues, ValueChanges},
+    id::ActorId,
+    snapshot::{MAX_BYTES, Sequence},
+    view,
+};
+use crate::core::time::clock::Tick;
 
 /// The most actors that one client may control.
 pub(crate) const MAX_CONTROLLED: usize = 8;

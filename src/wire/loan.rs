@@ -2,7 +2,7 @@
 
 use bevy::math::{DVec3, IVec3, Quat, Vec3, Vec4};
 
-use crate::core::state::RigidBodyState;
+use crate::core::motion::state::RigidBodyState;
 
 /// Its key among one tick's inputs.
 pub(crate) const LOAN_KEY: u8 = 0;

@@ -1,7 +1,7 @@
 //! The part of a snapshot's header that tells how the server's time runs, while that is unusual.
 
 use super::bits::{BitReader, BitWriter, Decoded};
-use crate::core::clock::Tick;
+use crate::core::time::clock::Tick;
 
 /// The most bytes that a [`Pace`] takes.
 pub(crate) const MAX_PACE_BYTES: usize = 13;

@@ -6,12 +6,14 @@ use std::{sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
-use super::extra_values::{ExtraValues, ValueChanges};
-use super::rounding::{Centre, Grid, SmallestThree, StepSize, Xyzw};
-use super::state::{End, HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
-use super::{id::ActorId, rounding};
-use crate::core::{clock::Tick, precision::Precision};
+use super::{
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    extra_values::{ExtraValues, ValueChanges},
+    id::ActorId,
+    rounding::{self, Centre, Grid, SmallestThree, StepSize, Xyzw},
+    state::{End, HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed},
+};
+use crate::core::{motion::precision::Precision, time::clock::Tick};
 
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
 pub(crate) const KEPT_STATES: usize = 32;

@@ -1,9 +1,13 @@
 //! Other players' inputs, passed on as they reach the server.
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
-use super::extra_values::{ExtraValues, ValueChanges};
-use super::{id::ActorId, inputs::MAX_INPUT_BYTES, snapshot::MAX_BYTES};
-use crate::core::clock::Tick;
+use super::{
+    bits::{BitReader, BitWriter, Decoded, Malformed},
+    extra_values::{ExtraValues, ValueChanges},
+    id::ActorId,
+    inputs::MAX_INPUT_BYTES,
+    snapshot::MAX_BYTES,
+};
+use crate::core::time::clock::Tick;
 
 /// The most inputs in one message. Even the largest then fit in a datagram.
 pub(crate) const MAX_RELAYED: usize = 8;

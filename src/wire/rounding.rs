@@ -7,7 +7,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use bevy::math::{DVec3, IVec3, Quat, Vec3};
 
-use crate::core::precision::Precision;
+use crate::core::motion::precision::Precision;
 
 /// The furthest that a location may be from zero on any axis, in metres.
 pub(crate) const MAX_DISTANCE: f64 = 200_000.0;

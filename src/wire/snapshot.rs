@@ -2,10 +2,14 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
-use super::pace::{MAX_PACE_BYTES, Pace};
-use super::{bits, id::ActorId, record::Record, stamp::Stamp};
-use crate::core::clock::Tick;
+use super::{
+    bits::{self, BitReader, BitWriter, Decoded, Malformed},
+    id::ActorId,
+    pace::{MAX_PACE_BYTES, Pace},
+    record::Record,
+    stamp::Stamp,
+};
+use crate::core::time::clock::Tick;
 
 /// Keeps a snapshot inside one datagram, with room for a [`Pace`] and the transport's headers.
 pub(crate) const MAX_BYTES: usize = 1140;

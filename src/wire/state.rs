@@ -4,9 +4,15 @@ use std::sync::Arc;
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::rounding::{Centre, Grid, SmallestThree, StepSize};
-use super::{extra_values::ExtraValues, id::ActorId};
-use crate::core::{clock::Tick, path::Path, state::RigidBodyState};
+use super::{
+    extra_values::ExtraValues,
+    id::ActorId,
+    rounding::{Centre, Grid, SmallestThree, StepSize},
+};
+use crate::core::{
+    motion::{path::Path, state::RigidBodyState},
+    time::clock::Tick,
+};
 
 /// The longest socket name, in bytes.
 pub(crate) const MAX_SOCKET: usize = 64;

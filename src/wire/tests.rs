@@ -5,15 +5,22 @@ use std::{f32::consts::FRAC_1_SQRT_2, time::Duration};
 use bevy::math::{DVec3, IVec3, Quat, Vec3};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::ack::{Ack, Window};
-use super::bits::{BitReader, BitWriter, number_len};
-use super::inputs::{Inputs, Upstream};
-use super::rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize};
-use super::snapshot::{Header, Sequence, Snapshot};
-use super::state::{Meta, Mode, Packed};
-use super::{extra_values::ExtraValues, id::ActorId, record::Record, stamp::Stamp};
-use super::{record, snapshot};
-use crate::core::{clock::Tick, pose::turn_between, precision::Precision, state::RigidBodyState};
+use super::{
+    ack::{Ack, Window},
+    bits::{BitReader, BitWriter, number_len},
+    extra_values::ExtraValues,
+    id::ActorId,
+    inputs::{Inputs, Upstream},
+    record::{self, Record},
+    rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize},
+    snapshot::{self, Header, Sequence, Snapshot},
+    stamp::Stamp,
+    state::{Meta, Mode, Packed},
+};
+use crate::core::{
+    motion::{pose::turn_between, precision::Precision, state::RigidBodyState},
+    time::clock::Tick,
+};
 
 const STEP: Duration = Duration::from_micros(16_666);
 

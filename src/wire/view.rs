@@ -1,7 +1,9 @@
 //! How far back in time a client draws, for lag compensation.
 
-use super::bits::{BitReader, BitWriter, Decoded};
-use super::id::ActorId;
+use super::{
+    bits::{BitReader, BitWriter, Decoded},
+    id::ActorId,
+};
 use crate::core::correction::Correction;
 
 /// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
@@ -22,7 +24,7 @@ const PARTS_OF_A_TICK: f32 = 16.0;
 /// A lag under `Auto` is sent in this many parts of the most that it can be.
 const SHARES: u32 = 63;
 /// The most actors whose own lag under `Auto` a view can hold.
-pub(crate) const MAX_NEARER: usize = 32;
+pub(crate) const MAX_OWN_LAGS: usize = 32;
 /// The most bytes that a view takes. Lags that do not fit are left out.
 pub(crate) const MAX_BYTES: usize = 80;
 
@@ -65,7 +67,7 @@ pub(crate) struct View {
     /// Under `Auto`, other players' share of the most lag.
     pub players: f32,
     /// Under `Auto`, the actors with another share, the most important first.
-    pub nearer: Vec<(ActorId, f32)>,
+    pub own_lags: Vec<(ActorId, f32)>,
 }
 
 impl View {
@@ -106,7 +108,7 @@ impl View {
             _ if actor.is_character && self.characters_lag => self.lag_under(Correction::Steer),
             Correction::Auto => {
                 let usual = if actor.is_player { self.players } else { 1.0 };
-                let listed = self.nearer.iter().find(|(id, _)| *id == actor.id);
+                let listed = self.own_lags.iter().find(|(id, _)| *id == actor.id);
                 let share = listed.map_or(usual, |&(_, share)| share);
                 self.own_lag() + (self.lag_under(Correction::Auto) - self.own_lag()) * share
             }
@@ -117,7 +119,7 @@ impl View {
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let share = |share: f32| ((share * SHARES as f32).round() as u32).min(SHARES);
-        let mut count = self.nearer.len().min(MAX_NEARER);
+        let mut count = self.own_lags.len().min(MAX_OWN_LAGS);
         loop {
             let mut out = BitWriter::default();
             out.bits(code(self.correction).into(), 2);
@@ -127,11 +129,11 @@ impl View {
                 out.number(((lag * PARTS_OF_A_TICK).round() as u16).into(), 7);
             }
             out.bits(share(self.players), 6);
-            let mut nearer = self.nearer[..count].to_vec();
-            nearer.sort_unstable_by_key(|&(id, _)| id);
+            let mut own_lags = self.own_lags[..count].to_vec();
+            own_lags.sort_unstable_by_key(|&(id, _)| id);
             out.number(count as u32, 0);
             let mut previous = 0;
-            for (id, own) in nearer {
+            for (id, own) in own_lags {
                 out.number(id.0 - std::mem::replace(&mut previous, id.0), 3);
                 if out.flag(share(own) > 0) {
                     out.bits(share(own), 6);
@@ -158,9 +160,9 @@ impl View {
         }
         view.players = share(input)?;
         let mut id = 0;
-        for _ in 0..input.number_to(0, MAX_NEARER as u32)? {
+        for _ in 0..input.number_to(0, MAX_OWN_LAGS as u32)? {
             id += input.number_to(3, ActorId::LIMIT)?;
-            view.nearer
+            view.own_lags
                 .push((ActorId(id), input.option(share)?.unwrap_or(0.0)));
         }
         Ok(view)

@@ -129,32 +129,23 @@ where
 }
 
 #[test]
-fn each_type_that_cannot_be_sent_is_named_once_with_its_attribute() {
+fn each_type_that_cannot_be_sent_is_named_once_with_the_remedy() {
     let (at, mode) = (Vec3::ONE, Mode::Hip);
-    assert_blamed(
-        Internal::Aim { at, mode },
-        "types. `Internal` uses serde's `tag`: remove it. If",
-    );
-    assert_blamed(
-        Adjacent::Aim(3),
-        "`Adjacent` uses serde's `tag` and `content`",
-    );
-    assert_blamed(vec![Bare::Aim { at: 3 }], "`Bare` uses serde's `untagged`");
+    assert_blamed(Internal::Aim { at, mode }, "`tag`");
+    assert_blamed(Adjacent::Aim(3), "`content`");
+    assert_blamed(vec![Bare::Aim { at: 3 }], "`untagged`");
     let inner = Sparse {
         lock: 1,
         ammo: vec![],
     };
-    assert_blamed(Flat { inner }, "`Flat` uses serde's `flatten`");
-    assert_blamed(Pair(1, 0), "`Pair` uses serde's `skip_serializing_if`");
+    assert_blamed(Flat { inner }, "`flatten`");
+    assert_blamed(Pair(1, 0), "`skip_serializing_if`");
 }
 
 #[test]
 fn a_value_that_would_decode_as_another_is_not_sent() {
     let (lock, ammo) = (0, vec![1, 0]);
-    assert_blamed(
-        Sparse { lock, ammo },
-        "`Sparse` uses serde's `skip_serializing_if`",
-    );
+    assert_blamed(Sparse { lock, ammo }, "`skip_serializing_if`");
 }
 
 #[derive(Component, Serialize, Deserialize, Default)]

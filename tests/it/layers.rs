@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, fs, path::Path};
 use syn::{UseTree, visit::Visit};
 
 /// Lowest first. A module may import its own folder, and those of earlier rows.
-const LAYERS: [&[&str]; 14] = [
+const LAYERS: [&[&str]; 15] = [
     &["core"],
     &["wire"],
     &["physics"],
     &["actor"],
     &["simulation"],
-    &["presentation"],
+    &["smoothing"],
     &["authority"],
     &["server", "client"],
     &["recording"],
@@ -19,6 +19,7 @@ const LAYERS: [&[&str]; 14] = [
     &["scenes"],
     &["testing"],
     &["debug"],
+    &["gameplay"],
     &["app_ext", "plugins", "fuzz", "delivery_tests"],
 ];
 

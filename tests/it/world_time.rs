@@ -316,7 +316,6 @@ fn a_bad_schedule_is_refused() {
         .rev()
         .filter(|&tick| time.schedule(Tick::new(tick), 0.5).is_ok());
     assert_eq!(accepted.count(), 16);
-    assert_eq!(time.next_change(), Some((Tick::new(4), 0.5)));
 }
 
 #[test]

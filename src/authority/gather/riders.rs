@@ -5,11 +5,9 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::Replicated;
 
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
-use crate::core::clock::ActorClock;
-use crate::core::state::RigidBodyState;
+use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
 use crate::physics::{body::Body, live::PhysicsMut};
-use crate::simulation::character::motion::CharacterMotion;
-use crate::simulation::links::Links;
+use crate::simulation::{character::motion::CharacterMotion, rules::links::Links};
 use crate::wire::state::Mode;
 
 /// A body starts to ride below the first speed, relative to its reference frame, and stops above

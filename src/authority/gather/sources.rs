@@ -9,20 +9,33 @@ use bevy::{
 };
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{
-    attachment::Attachment, gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
+    gathered::Gathered,
+    life::Pooled,
+    movement::ReplicatedMovement,
+    net_actor::NetActor,
     origin::WorldOrigin,
+    presence::TakenOut,
+    ties::{
+        attachment::Attachment,
+        hierarchy::{Hierarchy, Transforms},
+    },
 };
-use crate::actor::{life::Pooled, presence::TakenOut};
-use crate::core::clock::{ActorClock, Tick};
-use crate::core::{pose, problems::ActorProblems, settings::Setting, state::RigidBodyState};
+use crate::core::{
+    motion::{pose, state::RigidBodyState},
+    problems::ActorProblems,
+    settings::Setting,
+    time::clock::{ActorClock, Tick},
+};
 use crate::physics::{body::Body, live::Physics};
-use crate::simulation::links::Links;
-use crate::simulation::loan::ClientAuthority;
-use crate::simulation::{character::motion::CharacterMotion, input::Sampled};
-use crate::wire::rounding::{Centre, MAX_DISTANCE};
-use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
+use crate::simulation::{
+    character::motion::CharacterMotion, input::components::Sampled, loan::ClientAuthority,
+    rules::links::Links,
+};
+use crate::wire::{
+    rounding::{Centre, MAX_DISTANCE},
+    state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
+};
 
 #[derive(QueryData)]
 struct Actor {

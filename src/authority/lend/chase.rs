@@ -6,8 +6,8 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::pace::{Contact, FreeMotion, Points, Surroundings, Twist, along};
-use crate::core::{pose::turn_between, state::RigidBodyState};
-use crate::physics::hull::Hull;
+use crate::core::motion::{pose::turn_between, state::RigidBodyState};
+use crate::physics::queries::hull::Hull;
 use crate::simulation::loan::ClientAuthority;
 
 /// For how long a plain actor keeps its velocity when no claim arrives.

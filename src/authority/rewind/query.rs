@@ -4,16 +4,22 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
-use super::view::{Overrides, PlayerView};
-use super::{history::PoseHistories, settings::RewindSettings};
-use crate::actor::smoother::{DrawnPose, Smoother};
-use crate::actor::{hierarchy::Hierarchy, spawn::Spawn};
-use crate::core::clock::{ActorClock, TickTime};
-use crate::physics::past::{Past, Rewound};
-use crate::presentation::draw::Active;
-use crate::simulation::{
-    character::capsule::Character, control::ControlledBy, raised::PosesBeforeStep,
+use super::{
+    history::PoseHistories,
+    settings::RewindSettings,
+    view::{Overrides, PlayerView},
 };
+use crate::actor::{
+    replication::spawn::Spawn,
+    smoother::{DrawnPose, Smoother},
+    ties::hierarchy::Hierarchy,
+};
+use crate::core::time::clock::{ActorClock, TickTime};
+use crate::physics::queries::rewound::{Rewinder, Rewound};
+use crate::simulation::{
+    character::capsule::Character, control::ControlledBy, rules::raised::PosesBeforeStep,
+};
+use crate::smoothing::draw::Active;
 use crate::wire::view::Subject;
 
 /// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
@@ -26,7 +32,7 @@ pub struct Rewind<'w, 's> {
     clock: Res<'w, ActorClock>,
     time: Res<'w, Time<Fixed>>,
     hierarchy: Hierarchy<'w, 's>,
-    past: Past<'w, 's>,
+    past: Rewinder<'w, 's>,
     state: Res<'w, State<ClientState>>,
     active: Option<Res<'w, Active>>,
     drawn: Query<'w, 's, (Entity, &'static DrawnPose, &'static Smoother)>,

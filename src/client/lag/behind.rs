@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use crate::core::clock::Tick;
+use crate::core::time::clock::Tick;
 
 /// How long a body stays at the present once nothing needs it there. Each change costs a replay.
 pub(super) const LINGER: Duration = Duration::from_millis(300);

@@ -8,23 +8,25 @@ use bevy::{
     prelude::*,
 };
 
-use super::behind::{Behind, LINGER};
-use super::reach::{self, Approach};
+use super::{
+    behind::{Behind, LINGER},
+    reach::{self, Approach},
+};
 use crate::actor::{
     dirty::DirtyActors,
-    hierarchy::{Hierarchy, Transforms},
+    ties::hierarchy::{Hierarchy, Transforms},
 };
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::core::clock::ticks_in;
 use crate::core::{
-    clock::{ActorClock, Tick},
     correction::Correction,
+    time::clock::{ActorClock, Tick, ticks_in},
 };
-use crate::physics::{live::Physics, nearby::MovingBounds};
-use crate::presentation::time::{Delays, DrawnBy};
-use crate::simulation::control::LocallyControlled;
-use crate::simulation::history::StepHistory;
-use crate::simulation::links::Links;
+use crate::physics::{live::Physics, queries::nearby::MovingBounds};
+use crate::simulation::{
+    control::LocallyControlled,
+    rules::{history::StepHistory, links::Links},
+};
+use crate::smoothing::time::{Delays, DrawnBy};
 
 /// An actor under `Auto` that moves, or lately did.
 #[derive(Debug, Clone, Copy)]
@@ -134,7 +136,7 @@ pub(crate) fn find_movers(
         mover.lag_before = Some(delays.lag(actor));
     }
     let moved_at = clock.tick();
-    for &actor in dirty.moved.iter().filter(|_| delays.known > 0.0) {
+    for &actor in dirty.moved.iter().filter(|_| delays.max_lag > 0.0) {
         if around.is_auto(actor) && around.hierarchy.carrier(actor).is_none() {
             let new = Mover {
                 moved_at,
@@ -165,7 +167,7 @@ impl Search<'_, '_, '_> {
     fn limit(&mut self, actor: Entity, lag: f32) {
         let is_lower = lag < self.delays.lag(actor);
         if is_lower {
-            self.delays.nearer.insert(actor, lag);
+            self.delays.own_lags.insert(actor, lag);
         }
         let is_new = self.behind.at_present.insert(actor, self.tick) != Some(self.tick);
         // What is still looks the same at any time, so it ties nothing together.
@@ -180,13 +182,13 @@ impl Search<'_, '_, '_> {
         let Ok((_, _, buffer, _)) = self.around.actors.get(actor) else {
             return;
         };
-        let (mut own, known) = (self.around.bounds(actor), self.delays.known);
+        let (mut own, known) = (self.around.bounds(actor), self.delays.max_lag);
         if mover.lag_before.is_none() {
             // It starts at the lag of its place, like whatever threw or struck it.
             own.velocity = Vec3::ZERO;
         }
         let most = if buffer.newest().meta.controller != 0 {
-            self.delays.relayed
+            self.delays.max_player_lag
         } else {
             known
         };
@@ -212,7 +214,7 @@ impl Search<'_, '_, '_> {
                 if around.is_auto(other) && !self.movers.contains_key(&other) {
                     self.limit(
                         other,
-                        approach.lag_for_player(self.delays.known, self.up, self.step),
+                        approach.lag_for_player(self.delays.max_lag, self.up, self.step),
                     );
                 }
             },
@@ -226,7 +228,7 @@ impl Search<'_, '_, '_> {
                 continue;
             }
             // One that is at the present only for a neighbour's sake takes along just what it touches.
-            let is_fringe = lag == self.delays.known && around.is_loose(actor);
+            let is_fringe = lag == self.delays.max_lag && around.is_loose(actor);
             let margin = |velocity| {
                 if is_fringe {
                     0.0
@@ -242,8 +244,8 @@ impl Search<'_, '_, '_> {
                     return;
                 }
                 let slack = approach.slack(self.step);
-                let matters = lag + slack < self.delays.known
-                    || Approach::is_within(slack, self.delays.known);
+                let matters = lag + slack < self.delays.max_lag
+                    || Approach::is_within(slack, self.delays.max_lag);
                 if other != actor && matters && around.is_auto(other) {
                     let before = self.movers.get(&other).and_then(|mover| mover.lag_before);
                     let least = before.map_or(0.0, |before| reach::least_after(before, approach));
@@ -263,12 +265,12 @@ pub(crate) fn choose_lags(
     (clock, time): (Res<ActorClock>, Res<Time<Fixed>>),
 ) {
     let (tick, linger) = (clock.tick(), ticks_in(LINGER, time.timestep()));
-    delays.nearer.clear();
-    behind.follow(delays.known);
+    delays.own_lags.clear();
+    behind.follow(delays.max_lag);
     behind
         .at_present
         .retain(|_, &mut since| (1..=linger).contains(&tick.since(since)));
-    if delays.known == 0.0 {
+    if delays.max_lag == 0.0 {
         return;
     }
     let mut search = Search {

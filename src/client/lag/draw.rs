@@ -3,20 +3,20 @@
 use bevy::{ecs::query::QueryData, prelude::*};
 
 use super::choose::{Mover, Movers};
-use crate::actor::{attachment::Attachment, dirty::DirtyActors, smoother::Smoother};
+use crate::actor::{dirty::DirtyActors, smoother::Smoother, ties::attachment::Attachment};
 use crate::client::{
+    correct::rest_rule::is_in_place,
     history::History,
     proxy_state::{MovedBy, ProxyState},
-    reference_frames::Frames,
-    rest_rule::is_in_place,
+    sampler::Frames,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{
-    clock::{Tick, TickTime},
     correction::{Correction, CorrectionReason},
+    time::clock::{Tick, TickTime},
 };
-use crate::presentation::time::DrawnBy;
-use crate::simulation::history::StepHistory;
+use crate::simulation::rules::history::StepHistory;
+use crate::smoothing::time::DrawnBy;
 
 #[derive(QueryData)]
 pub(crate) struct Lagged {
@@ -37,7 +37,7 @@ impl LaggedItem<'_, '_> {
     fn pose(&self, frames: &Frames, tick: Tick, lag: f32) -> Option<(Isometry3d, u8)> {
         let place = |frame| frames.drawn(frame, tick);
         if let MovedBy::Path(_) = self.proxy.moved_by {
-            let moment = TickTime::before(tick, lag + frames.delays.starved);
+            let moment = TickTime::before(tick, lag + frames.delays.stalled);
             let (state, source) = frames.sample_lagged(self.buffer, moment);
             let state = match source.meta.frame {
                 Some(_) => state.out_of(&place(frames.ridden(&source.meta)?)?),
@@ -144,7 +144,8 @@ pub(crate) fn record_step(
             return false;
         };
         let lag = frames.delays.lag(actor);
-        let moves = (0.0..frames.delays.known + 3.0).contains(&(tick.since(mover.moved_at) as f32));
+        let moves =
+            (0.0..frames.delays.max_lag + 3.0).contains(&(tick.since(mover.moved_at) as f32));
         let has_lag = lag > 0.0 || mover.lag_before.is_some_and(|lag| lag > 0.0);
         if !lagged.can_lag() && smoother.lagged.is_some() {
             smoother.shown().fade_slowly();

@@ -2,7 +2,7 @@
 
 use bevy::prelude::*;
 
-use crate::physics::nearby::MovingBounds;
+use crate::physics::queries::nearby::MovingBounds;
 
 /// The share by which an actor runs fast or slow while its lag changes.
 const RATE: f32 = 0.2;

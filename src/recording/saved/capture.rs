@@ -5,32 +5,40 @@ use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::{ExternalForce, ExternalImpulse, RigidBody, Velocity};
 use bevy_replicon::prelude::Replicated;
 
-use super::resume::Resuming;
-use super::values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
-use crate::actor::hierarchy::with_hierarchy;
-use crate::actor::net_actor::{NetActor, NetRole};
-use crate::actor::switches::{self, SwitchedOff};
+use super::{
+    resume::Resuming,
+    values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status},
+};
 use crate::actor::{
-    attachment::Attachment,
     level::{FromLevel, Level},
     movement::ReplicatedMovement,
+    net_actor::{NetActor, NetRole},
+    origin::WorldOrigin,
+    replication::switches::{self, SwitchedOff},
+    ties::{attachment::Attachment, hierarchy::with_hierarchy, parented::FreedFrom},
 };
-use crate::actor::{origin::WorldOrigin, parented::FreedFrom};
-use crate::core::hierarchy::{descendants, lineage};
-use crate::core::{clock::ActorClock, param::with_param, remote::Remote};
+use crate::core::{
+    hierarchy::{descendants, lineage},
+    param::with_param,
+    remote::Remote,
+    time::clock::ActorClock,
+};
 use crate::physics::{
+    joints::multibody::{self, Bend},
     live::live_body,
-    multibody::{self, Bend},
 };
-use crate::recording::error::{RecordingError, Result};
-use crate::recording::joints::{JointReader, StoredJoints};
-use crate::recording::left_out;
-use crate::recording::own_value::OwnValue;
-use crate::recording::sample::Sample;
-use crate::recording::segment::What;
-use crate::recording::state::WorldState;
-use crate::recording::types::RecordedTypes;
-use crate::recording::values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose};
+use crate::recording::{
+    error::{RecordingError, Result},
+    format::{
+        own_value::OwnValue,
+        segment::What,
+        state::WorldState,
+        types::RecordedTypes,
+        values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose},
+    },
+    joints::{JointReader, StoredJoints},
+    write::{left_out, sample::Sample},
+};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// The entities that a saved world can hold, beside recorded resources.
@@ -162,7 +170,7 @@ pub(super) fn capture(
 /// The latest state that a client has of each of the server's actors. Those with none leave `chosen`.
 #[cfg(feature = "client")]
 fn received(world: &mut World, chosen: &mut EntityHashSet) -> EntityHashMap<Sample> {
-    use crate::recording::{received::ReceivedActors, values::Played};
+    use crate::recording::{format::values::Played, write::received::ReceivedActors};
 
     let is_received = |&actor: &Entity| {
         world.get::<NetActor>(actor).is_some()
@@ -177,7 +185,7 @@ fn received(world: &mut World, chosen: &mut EntityHashSet) -> EntityHashMap<Samp
         let sample = |actor| {
             Some((
                 actor,
-                received.sample(actor, received.frames.timeline.newest)?,
+                received.sample(actor, received.frames.stream.newest)?,
             ))
         };
         actors.into_iter().filter_map(sample).collect()

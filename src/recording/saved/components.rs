@@ -5,8 +5,10 @@ use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
 use super::plan::Planned;
-use crate::recording::segment::What;
-use crate::recording::types::{Decoded, Types};
+use crate::recording::format::{
+    segment::What,
+    types::{Decoded, Types},
+};
 use crate::simulation::character::input::CharacterInput;
 
 /// The components that an entity was given.

@@ -5,9 +5,9 @@ use bevy::ecs::{change_detection::Tick as ChangeTick, entity::EntityHashSet};
 use bevy::prelude::*;
 
 use super::capture::Saveable;
-use crate::actor::{level::FromLevel, parented::FreedFrom};
+use crate::actor::{level::FromLevel, ties::parented::FreedFrom};
 use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
-use crate::recording::types::RecordedTypes;
+use crate::recording::format::types::RecordedTypes;
 use crate::simulation::control::ControlledBy;
 
 /// `restored` are the entities of a restore that `began` on that tick.

@@ -2,15 +2,17 @@
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
-use super::capture::{Others, capture, is_saveable};
-use super::plan::{OnMismatch, Plan};
-use super::restore::restore;
+use super::{
+    capture::{Others, capture, is_saveable},
+    plan::{OnMismatch, Plan},
+    restore::restore,
+};
 use crate::actor::level::Level;
 use crate::core::{problems::ActorProblems, remote::Remote};
-use crate::recording::error::Result;
-use crate::recording::state::WorldState;
-use crate::recording::types::RecordedTypes;
-use crate::recording::values::FILE;
+use crate::recording::{
+    error::Result,
+    format::{state::WorldState, types::RecordedTypes, values::FILE},
+};
 
 /// One state for each time that the game loaded more, since each has its own tick.
 #[derive(Default)]

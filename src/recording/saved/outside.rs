@@ -6,12 +6,18 @@ use bevy_replicon::prelude::Replicated;
 use serde::{Deserialize, Serialize};
 
 use super::capture::is_saveable;
-use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
-use crate::actor::level::{FromLevel, Level};
-use crate::actor::{joints::StandInFor, net_actor::NetActor, origin::WorldOrigin};
-use crate::core::{param::with_param, pose::turn_between, remote::Remote};
+use crate::actor::{
+    level::{FromLevel, Level},
+    net_actor::NetActor,
+    origin::WorldOrigin,
+    ties::{
+        hierarchy::{Hierarchy, Transforms, with_hierarchy},
+        joints::StandInFor,
+    },
+};
+use crate::core::{motion::pose::turn_between, param::with_param, remote::Remote};
 use crate::physics::resume::collider_size;
-use crate::recording::own_value::OwnValue;
+use crate::recording::format::own_value::OwnValue;
 
 /// The only value of an entity that is named, but not held.
 #[derive(Serialize, Deserialize, Debug, Clone)]

@@ -3,18 +3,24 @@
 
 use bevy::{ecs::component::ComponentId, prelude::*};
 
-use super::outside::Outside;
-use super::values::{Exact, Moment, Parent, Status, Whole};
+use super::{
+    outside::Outside,
+    values::{Exact, Moment, Parent, Status, Whole},
+};
 use crate::actor::origin::WorldOrigin;
-use crate::core::clock::{ActorClock, Tick};
-use crate::recording::cbor::read::{Reading, census};
-use crate::recording::error::{RecordingError, Result};
-use crate::recording::joints::StoredJoints;
-use crate::recording::own_value::OwnValue;
-use crate::recording::segment::{Id, What};
-use crate::recording::state::{Values, WorldState};
-use crate::recording::types::{DecodedComponent, RecordedTypes, Skipped, Types, Unread};
-use crate::recording::values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::recording::{
+    error::{RecordingError, Result},
+    format::{
+        cbor::read::{Reading, census},
+        own_value::OwnValue,
+        segment::{Id, What},
+        state::{Values, WorldState},
+        types::{DecodedComponent, RecordedTypes, Skipped, Types, Unread},
+        values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose},
+    },
+    joints::StoredJoints,
+};
 
 /// The values that are no components.
 const OWN_VALUES: [&str; 7] = [

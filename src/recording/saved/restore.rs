@@ -7,22 +7,33 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::EntityScratch;
 
-use super::capture::{Others, parts};
-use super::outside::{Landmark, Outside, Scenery};
-use super::plan::{Placed, Plan, Planned};
-use super::resume::{Resuming, resume};
-use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
-use super::{components::fill, doubles::despawn_doubles};
-use crate::actor::apply_attachment::{self, clear_attachment, set_attachment};
-use crate::actor::hierarchy::{Hierarchy, Transforms, with_hierarchy};
-use crate::actor::origin::{ShiftOrigin, WorldOrigin};
-use crate::actor::{attachment::Attachment, gathered::Gathered, level::Level};
-use crate::actor::{net_actor::NetActor, parented::FreedFrom, set_pose::PoseWriter};
+use super::{
+    capture::{Others, parts},
+    components::fill,
+    doubles::despawn_doubles,
+    outside::{Landmark, Outside, Scenery},
+    plan::{Placed, Plan, Planned},
+    resume::{Resuming, resume},
+    values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole},
+};
+use crate::actor::{
+    gathered::Gathered,
+    level::Level,
+    net_actor::NetActor,
+    origin::{ShiftOrigin, WorldOrigin},
+    set_pose::PoseWriter,
+    ties::{
+        apply_attachment::{self, clear_attachment, set_attachment},
+        attachment::Attachment,
+        hierarchy::{Hierarchy, Transforms, with_hierarchy},
+        parented::FreedFrom,
+    },
+};
 use crate::core::{hierarchy::lineage, param::with_param, problems::ActorProblems};
-use crate::recording::joints;
-use crate::recording::segment::Id;
-use crate::recording::types::RecordedTypes;
-use crate::recording::values::local_pose;
+use crate::recording::{
+    format::{segment::Id, types::RecordedTypes, values::local_pose},
+    joints,
+};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// The entity for each one in the file.

@@ -8,11 +8,13 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::values::{BodyKind, Exact};
-use crate::actor::apply_attachment::ApplyAttachments;
-use crate::actor::{gathered::Gathered, life::Pooled, origin::WorldOrigin, switches};
-use crate::core::{pose::turn_between, stages::Stage, world_time::WorldTime};
-use crate::physics::{body::Body, live::PhysicsMut, multibody, resume::index_colliders};
-use crate::recording::values::local_pose;
+use crate::actor::{
+    gathered::Gathered, life::Pooled, origin::WorldOrigin, replication::switches,
+    ties::apply_attachment::ApplyAttachments,
+};
+use crate::core::{motion::pose::turn_between, stages::Stage, time::world_time::WorldTime};
+use crate::physics::{body::Body, joints::multibody, live::PhysicsMut, resume::index_colliders};
+use crate::recording::format::values::local_pose;
 use crate::simulation::sets::StepSystems;
 
 /// Marks a restored entity whose body does not have all its movement yet.

@@ -6,9 +6,7 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
 use serde::{Deserialize, Serialize};
 
-use crate::recording::own_value::OwnValue;
-use crate::recording::segment::Id;
-use crate::recording::values::is_default;
+use crate::recording::format::{own_value::OwnValue, segment::Id, values::is_default};
 use crate::simulation::character::{memory::Memory, motion::MovementMode};
 
 /// When and where the world was saved. A file of version 1 lacks it.

@@ -5,9 +5,11 @@ use std::time::Duration;
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::core::problems::ActorProblems;
-use crate::core::settings::{Setting, SettingError, check, seconds, up_to, within};
-use crate::simulation::input::ActorInput;
+use crate::core::{
+    problems::ActorProblems,
+    settings::{Setting, SettingError, check, seconds, up_to, within},
+};
+use crate::simulation::input::components::ActorInput;
 
 /// What a [`Character`](crate::Character) can do beyond walking and jumping. By default all is off,
 /// except swimming in [`Water`](crate::Water) and climbing a [`Ladder`](crate::Ladder).
@@ -18,7 +20,6 @@ use crate::simulation::input::ActorInput;
 #[reflect(Component)]
 #[serde(default, deny_unknown_fields)]
 #[require(CharacterActions)]
-#[non_exhaustive]
 pub struct CharacterAbilities {
     /// Its height when crouched, in metres. With `None` it cannot crouch.
     pub crouch_height: Option<f32>,

@@ -3,13 +3,18 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::ground::Ground;
-use super::planes::{Plane, nearest_allowed};
-use super::slide::{Slid, Sliding};
-use super::surroundings::{Contact, Kind, SKIN, SLACK};
-use super::{events::Incident, mover::Mover};
-use crate::actor::spawn::Spawn;
-use crate::physics::convex::Gap;
+use super::{
+    collision::{
+        ground::Ground,
+        planes::{Plane, nearest_allowed},
+        slide::{Slid, Sliding},
+        surroundings::{Contact, Kind, SKIN, SLACK},
+    },
+    events::Incident,
+    mover::Mover,
+};
+use crate::actor::replication::spawn::Spawn;
+use crate::physics::queries::convex::Gap;
 use crate::wire::quantize::Thousandths;
 
 /// How fast overlapping characters each move apart, in metres a second.

@@ -2,8 +2,11 @@
 
 use bevy::prelude::*;
 
-use super::surroundings::{Kind, SKIN};
-use super::{motion::MovementMode, mover::Mover};
+use super::{
+    collision::surroundings::{Kind, SKIN},
+    motion::MovementMode,
+    mover::Mover,
+};
 
 /// How long crouching or standing up takes, in seconds.
 const CROUCH_TIME: f32 = 0.15;

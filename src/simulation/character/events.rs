@@ -10,9 +10,14 @@ use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::{Deserialize, Serialize};
 
 use super::motion::MovementMode;
-use crate::actor::events::{ActorEvent, announce};
-use crate::actor::net_actor::NetRole;
-use crate::simulation::{context::MoveContext, context::Raised, history::StepHistory};
+use crate::actor::{
+    net_actor::NetRole,
+    replication::events::{ActorEvent, announce},
+};
+use crate::simulation::rules::{
+    context::{MoveContext, Raised},
+    history::StepHistory,
+};
 
 /// Makes a character trigger [`CharacterLanded`], [`CharacterJumped`], [`CharacterHit`],
 /// [`CharacterCrushed`] and [`MovementModeChanged`], once on each peer that has it.

@@ -4,16 +4,20 @@
 
 use bevy::prelude::*;
 
-use super::advance::Support;
-use super::ground::Ground;
-use super::mover::{LIGHT, Mover};
-use super::surroundings::{Kind, Obstacle, SKIN, Stance};
-use crate::physics::tethers::Tether;
+use super::{
+    advance::Support,
+    collision::{
+        ground::Ground,
+        surroundings::{Kind, Obstacle, SKIN, Stance},
+    },
+    mover::{LIGHT, Mover},
+};
 use crate::physics::{
     body::Body,
+    joints::tethers::{Pull, Tether},
     push::{Load, Push},
+    queries::convex::Gap,
 };
-use crate::physics::{convex::Gap, tethers::Pull};
 
 /// A character weighs on a body with at most this many times the body's own mass at that point. The
 /// solver cannot hold more still.
@@ -151,10 +155,11 @@ impl Mover<'_, '_> {
         let (mass, dt) = (self.character.mass, self.dt);
         let mut held_back = Vec3::ZERO;
         let context = &*self.context;
-        let made =
-            context.outreach.joints.iter().filter_map(|(other, joint)| {
-                Tether::made(joint, context.others.body(*other)?, mass)
-            });
+        let made = context
+            .on_others
+            .joints
+            .iter()
+            .filter_map(|(other, joint)| Tether::made(joint, context.others.body(*other)?, mass));
         for tether in Vec::from_iter(context.physics.tethers(context.own.id, mass).chain(made)) {
             let (other, anchor) = (tether.other, tether.anchor);
             let own = self.context.body.pose() * tether.own_anchor;

@@ -6,12 +6,11 @@ use bevy_rapier3d::prelude::RigidBodyDisabled;
 use serde::{Deserialize, Serialize};
 
 use super::{memory::Memory, root_motion::RootMotion};
-use crate::actor::attachment::Attachment;
-use crate::core::pose::wrapped;
+use crate::actor::ties::attachment::Attachment;
+use crate::core::motion::pose::wrapped;
 
 /// How a character is moving.
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[type_path = "bevy_replicon_actors::character::motion"]
 #[non_exhaustive]
 pub enum MovementMode {
     /// On the ground.

@@ -2,13 +2,16 @@
 
 use bevy::{math::bounding::BoundingVolume, prelude::*};
 
-use super::surroundings::{Kind, Obstacle, SKIN, Stance, Surroundings};
-use super::{abilities::CharacterAbilities, abilities::CharacterActions, capsule::Character};
-use super::{motion::MovementMode, root_motion::Drive};
+use super::{
+    abilities::{CharacterAbilities, CharacterActions},
+    capsule::Character,
+    collision::surroundings::{Kind, Obstacle, SKIN, Stance, Surroundings},
+    motion::MovementMode,
+    root_motion::Drive,
+};
 use crate::core::hierarchy::lineage;
-use crate::physics::{body::Body, pieces::Piece};
-use crate::simulation::context::MoveContext;
-use crate::simulation::relayed::Trust;
+use crate::physics::{body::Body, queries::pieces::Piece};
+use crate::simulation::{input::relayed::Trust, rules::context::MoveContext};
 
 /// A body with less than this share of a character's mass cannot move it.
 pub(super) const LIGHT: f32 = 1.0 / 8.0;

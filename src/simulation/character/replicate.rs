@@ -4,15 +4,23 @@ use bevy::prelude::*;
 
 use smallvec::SmallVec;
 
-use super::memory::Memory;
-use super::motion::{CharacterMotion, MovementMode};
 use super::{
-    acceleration::ReplicatedAcceleration, capsule::Character, settings::CharacterSettings,
+    acceleration::ReplicatedAcceleration,
+    capsule::Character,
+    memory::Memory,
+    motion::{CharacterMotion, MovementMode},
+    settings::CharacterSettings,
 };
-use crate::actor::extra_values::{KeyOf, MOTION_KEY, Received};
-use crate::actor::{dirty::DirtyActors, gathered::Gathered};
-use crate::wire::quantize::{pack_fine_angle, unpack_fine_angle};
-use crate::wire::{codec, extra_values::ExtraValues};
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::Gathered,
+    replication::extra_values::{KeyOf, MOTION_KEY, Received},
+};
+use crate::wire::{
+    codec,
+    extra_values::ExtraValues,
+    quantize::{pack_fine_angle, unpack_fine_angle},
+};
 
 /// Each is sent as its index, and a custom one as the next.
 const MODES: [MovementMode; 6] = [

@@ -2,13 +2,21 @@
 
 use bevy::prelude::*;
 
-use super::root_motion::{Drive, RootMotionCurves};
-use super::{abilities::CharacterAbilities, advance::Support, capsule::Character};
-use super::{events::Incident, motion::MovementMode, mover::Mover};
-use crate::core::pose::{stood_along, turned};
-use crate::core::{problems::ActorProblems, settings::Setting};
-use crate::simulation::context::MoveContext;
-use crate::simulation::relayed::Trust;
+use super::{
+    abilities::CharacterAbilities,
+    advance::Support,
+    capsule::Character,
+    events::Incident,
+    motion::MovementMode,
+    mover::Mover,
+    root_motion::{Drive, RootMotionCurves},
+};
+use crate::core::{
+    motion::pose::{stood_along, turned},
+    problems::ActorProblems,
+    settings::Setting,
+};
+use crate::simulation::{input::relayed::Trust, rules::context::MoveContext};
 
 impl MoveContext<'_> {
     /// Moves a character for this step by [`walk_input`](Self::walk_input) and

@@ -3,8 +3,9 @@
 use bevy::prelude::*;
 
 use crate::physics::body::Body;
-use crate::simulation::character::{advance::Support, ground::Perch, motion::MovementMode};
-use crate::simulation::character::{mover::Mover, volumes::Ladder};
+use crate::simulation::character::{
+    advance::Support, collision::ground::Perch, motion::MovementMode, mover::Mover, volumes::Ladder,
+};
 
 /// A ladder that the capsule overlaps.
 struct Rungs {

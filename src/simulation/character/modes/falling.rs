@@ -2,9 +2,17 @@
 
 use bevy::prelude::*;
 
-use crate::simulation::character::ground::{Ground, Perch};
-use crate::simulation::character::{advance::Support, events::Incident, motion::MovementMode};
-use crate::simulation::character::{mover::Mover, root_motion::Drive, surroundings::NOISE};
+use crate::simulation::character::{
+    advance::Support,
+    collision::{
+        ground::{Ground, Perch},
+        surroundings::NOISE,
+    },
+    events::Incident,
+    motion::MovementMode,
+    mover::Mover,
+    root_motion::Drive,
+};
 
 impl Mover<'_, '_> {
     pub(in crate::simulation::character) fn falling(&mut self) {

@@ -2,8 +2,7 @@
 
 use bevy::prelude::*;
 
-use crate::simulation::character::motion::MovementMode;
-use crate::simulation::context::MoveContext;
+use crate::simulation::{character::motion::MovementMode, rules::context::MoveContext};
 
 impl MoveContext<'_> {
     /// Passes a character's momentum to its body when that turns dynamic, and back afterwards.

@@ -2,12 +2,18 @@
 
 use bevy::prelude::*;
 
-use crate::core::pose::turn_between;
+use crate::core::motion::pose::turn_between;
 use crate::physics::body::Body;
-use crate::simulation::character::ground::{Ground, Perch, STILL};
-use crate::simulation::character::mover::{Mover, trembles};
-use crate::simulation::character::surroundings::{Kind, NOISE, Obstacle};
-use crate::simulation::character::{advance::Support, motion::MovementMode, root_motion::Drive};
+use crate::simulation::character::{
+    advance::Support,
+    collision::{
+        ground::{Ground, Perch, STILL},
+        surroundings::{Kind, NOISE, Obstacle},
+    },
+    motion::MovementMode,
+    mover::{Mover, trembles},
+    root_motion::Drive,
+};
 use crate::wire::quantize::Thousandths;
 
 /// An upward speed above this takes it off the ground, in metres a second. Rounding stays below it.

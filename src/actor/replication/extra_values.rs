@@ -1,0 +1,259 @@
+//! Components that are sent in an actor's record, and so change on the same tick as its pose.
+
+use std::{
+    any::{TypeId, type_name},
+    marker::PhantomData,
+};
+
+use bevy::ecs::entity::EntityHashSet;
+use bevy::ecs::entity_disabling::Disabled;
+use bevy::{ecs::component::Mutable, prelude::*};
+use bevy_replicon::prelude::*;
+use bevy_replicon::shared::replication::registry::ReplicationRegistry;
+use bevy_replicon::shared::replication::visibility::{FilterScope, VisibilityScope};
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{sendable, translate::translate};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered};
+use crate::core::{
+    problems::{self, ActorProblems},
+    sets::ActorSystems,
+    stages::Stage,
+};
+use crate::wire::{
+    codec::{self, MAX_VALUE},
+    extra_values::ExtraValues,
+};
+
+/// Keys below this are reserved for the crate.
+const FIRST_KEY: u8 = 2;
+const MAX_TYPES: u8 = 250;
+/// The key of a character's movement mode and view angles.
+pub(crate) const MOTION_KEY: u8 = 0;
+
+/// Encodes components into extra values on the authority, before gathering.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Pack;
+
+/// The part of [`Pack`] that encodes registered components.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PackComponents;
+
+/// Decodes received extra values into components on a client.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Unpack;
+
+/// A type that has a key.
+pub(crate) struct ValueType {
+    id: TypeId,
+    pub key: u8,
+    /// Whether the game registered it. The crate's own values are a part of movement.
+    pub is_games: bool,
+    /// The scope of a visibility filter that hides this type alone.
+    pub scope: fn(&mut World, &mut ReplicationRegistry) -> VisibilityScope,
+}
+
+/// The types that have a key, in order of registration.
+#[derive(Resource, Default)]
+pub(crate) struct Registered {
+    pub types: Vec<ValueType>,
+    /// Whether the crate has registered its own types, so that the rest are the game's.
+    pub has_own: bool,
+    owner_only: Vec<(TypeId, &'static str)>,
+}
+
+impl Registered {
+    pub fn add_owner_only<T: 'static>(&mut self) {
+        self.owner_only.push((TypeId::of::<T>(), type_name::<T>()));
+    }
+
+    pub fn is_owner_only(&self, value: &ValueType) -> bool {
+        self.owner_only.iter().any(|&(id, _)| id == value.id)
+    }
+
+    /// The names of the types that are for their owner alone, but have no key.
+    pub fn unknown_owner_only(&self) -> impl Iterator<Item = &'static str> {
+        let unknown = self.owner_only.iter().filter(|&&(id, _)| !self.has(id));
+        unknown.map(|&(_, name)| name)
+    }
+
+    fn has(&self, id: TypeId) -> bool {
+        self.types.iter().any(|value| value.id == id)
+    }
+}
+
+/// The key under which `T` is stored among extra values.
+#[derive(Resource)]
+pub(crate) struct KeyOf<T>(pub u8, PhantomData<fn() -> T>);
+
+/// Gives a type the next key. `None` if it has one already, none is left, or replicon is missing.
+pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Option<u8> {
+    let world = app.world_mut();
+    let registered = world.get_resource_or_init::<Registered>();
+    if registered.has(TypeId::of::<T>()) {
+        return None;
+    }
+    let key = u8::try_from(registered.types.len())
+        .ok()
+        // Three more, since `SwitchedOff`, `CharacterActions` and `Steering` take keys too.
+        .filter(|&count| count <= MAX_TYPES + 2)
+        .map(|count| count + FIRST_KEY);
+    let is_games = registered.has_own;
+    let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
+        problems::report(
+            world,
+            "plugin order",
+            format!(
+                "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
+                ShortName::of::<T>()
+            ),
+        );
+        return None;
+    };
+    hasher.add_custom(type_name::<T>());
+    world.resource_mut::<Registered>().types.push(ValueType {
+        id: TypeId::of::<T>(),
+        key,
+        is_games,
+        scope: SingleComponent::<T>::visibility_scope,
+    });
+    world.insert_resource(KeyOf::<T>(key, PhantomData));
+    Some(key)
+}
+
+/// The extra values of the state that a client shows for an actor.
+#[derive(Component, Debug, Default, PartialEq)]
+pub(crate) struct Received {
+    pub values: ExtraValues,
+    /// Whether the client predicts the actor, and so has newer state than this.
+    pub predicts: bool,
+}
+
+/// How a received `C` updates the one that a client has, if not by replacing it.
+#[derive(Resource)]
+pub(crate) struct Merge<C>(pub fn(&mut C, C));
+
+/// A component that can be sent as an extra value.
+pub(crate) trait ExtraValue:
+    Component<Mutability = Mutable> + Serialize + DeserializeOwned
+{
+}
+impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraValue for C {}
+
+/// Registers `C` as an extra value, and returns its key. With `PREDICTED`, received values do not
+/// overwrite the component on a client that predicts the actor.
+pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
+    let key = claim_key::<C>(app)?;
+    sendable::note_type::<C>(app);
+    let pack = || {
+        pack::<C>
+            .in_set(Pack)
+            .in_set(PackComponents)
+            .ambiguous_with(Pack)
+    };
+    app.add_systems(Stage::AfterStep, pack())
+        .add_systems(Stage::AfterFrame, pack())
+        .add_systems(
+            Stage::OnRep,
+            unpack::<C, PREDICTED>.in_set(Unpack).ambiguous_with(Unpack),
+        )
+        .add_observer(withdraw::<C>);
+    Some(key)
+}
+
+pub(crate) fn plugin(app: &mut App) {
+    let pack = || {
+        Pack.in_set(ActorSystems::PreReplication)
+            .run_if(in_state(ClientState::Disconnected))
+    };
+    app.configure_sets(Stage::AfterStep, pack())
+        .configure_sets(Stage::AfterFrame, pack());
+}
+
+fn pack<C: ExtraValue>(
+    mut actors: Query<
+        (Entity, &C, &mut Gathered),
+        (Or<(Changed<C>, Added<Gathered>)>, Allow<Disabled>),
+    >,
+    mut dirty: ResMut<DirtyActors>,
+    key: Res<KeyOf<C>>,
+    problems: Res<ActorProblems>,
+) {
+    for (actor, value, mut gathered) in &mut actors {
+        let Ok(bytes) = sendable::encode(value, gathered.extra.get(key.0), &problems) else {
+            continue;
+        };
+        if !bytes.is_some_and(|bytes| dirty.set_value(actor, &mut gathered, key.0, Some(&bytes))) {
+            problems.report("large value", || {
+                format!(
+                    "`{}` of {actor} was not sent: a value in a record may take {MAX_VALUE} bytes, and all together {}. \
+                     Quantize it, or replicate it through replicon.",
+                    ShortName::of::<C>(),
+                    ExtraValues::MAX_BYTES
+                )
+            });
+        }
+    }
+}
+
+fn withdraw<C: ExtraValue>(
+    remove: On<Remove, C>,
+    mut actors: Query<&mut Gathered, Allow<Disabled>>,
+    dirty: Option<ResMut<DirtyActors>>,
+    key: Res<KeyOf<C>>,
+) {
+    if let (Ok(mut gathered), Some(mut dirty)) = (actors.get_mut(remove.entity), dirty) {
+        dirty.set_value(remove.entity, &mut gathered, key.0, None);
+    }
+}
+
+fn unpack<C: ExtraValue, const PREDICTED: bool>(
+    mut commands: Commands,
+    // The actors whose value names an entity that has yet to arrive.
+    mut waiting: Local<EntityHashSet>,
+    changed: Query<Entity, Changed<Received>>,
+    actors: Query<(&Received, Option<&C>)>,
+    (key, merge, map): (
+        Res<KeyOf<C>>,
+        Option<Res<Merge<C>>>,
+        If<Res<ServerEntityMap>>,
+    ),
+) {
+    let retried = std::mem::take(&mut *waiting);
+    for actor in retried
+        .iter()
+        .copied()
+        .chain(changed.iter().filter(|actor| !retried.contains(actor)))
+    {
+        let Ok((received, current)) = actors.get(actor) else {
+            continue;
+        };
+        let mut value = match (received.values.get(key.0), current) {
+            (None, Some(_)) => {
+                commands.entity(actor).remove::<C>();
+                continue;
+            }
+            (Some(_), Some(_)) if PREDICTED && received.predicts => continue,
+            (bytes, _) => match bytes.and_then(codec::decode::<C>) {
+                Some(value) => value,
+                None => continue,
+            },
+        };
+        if !translate(&mut value, map.to_client()) {
+            waiting.insert(actor);
+        }
+        match (current, merge.as_deref()) {
+            (Some(current), _) if codec::encode(current) == codec::encode(&value) => {}
+            // Observers see this as they would an insertion.
+            (Some(_), Some(&Merge(merge))) => {
+                commands
+                    .entity(actor)
+                    .queue_silenced(move |mut actor: EntityWorldMut| {
+                        actor.modify_component(|current| merge(current, value));
+                    });
+            }
+            _ => drop(commands.entity(actor).insert(value)),
+        }
+    }
+}

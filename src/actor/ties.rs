@@ -1,0 +1,7 @@
+//! How one actor is tied to another: attachments, the hierarchy and joints.
+
+pub(crate) mod apply_attachment;
+pub(crate) mod attachment;
+pub(crate) mod hierarchy;
+pub(crate) mod joints;
+pub(crate) mod parented;

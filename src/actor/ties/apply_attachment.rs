@@ -1,0 +1,260 @@
+//! Brings the hierarchy and the bodies in line with each [`Attachment`].
+
+use std::sync::Arc;
+
+use bevy::ecs::entity_disabling::Disabled;
+use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use super::{
+    attachment::{Attachment, MISSING_TIMEOUT},
+    hierarchy::with_hierarchy,
+};
+use crate::actor::{
+    net_actor::{NetActor, NetRole},
+    set_pose::PoseWriter,
+};
+use crate::core::{
+    hierarchy::{descendants, lineage},
+    param::with_param,
+    problems::{self, ActorProblems},
+};
+use crate::physics::{body::Body, mass::fold_mass_into_collider, sync::remake_colliders};
+
+/// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
+pub(crate) fn set_attachment(
+    world: &mut World,
+    actor: Entity,
+    parent: Entity,
+    socket: Option<Arc<str>>,
+    welded: bool,
+) -> bool {
+    if lineage(world, parent).any(|ancestor| ancestor == actor) {
+        problems::report(
+            world,
+            "cycle",
+            format!(
+                "{actor} was not attached to {parent}, which is itself or is carried by it. Detach {parent} first."
+            ),
+        );
+        return false;
+    }
+    release(world, actor);
+    let attachment = Attachment {
+        parent,
+        socket,
+        welded,
+        mount: None,
+        waited: default(),
+        own_body: None,
+        own_mass: None,
+        disabled: false,
+    };
+    world.entity_mut(actor).insert(attachment);
+    apply(world, actor);
+    true
+}
+
+/// Detaches the actor where it stands in the world, and gives it its own body back.
+pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
+    let transform = with_hierarchy(world, |hierarchy, transforms| {
+        hierarchy.world_transform(actor, transforms)
+    });
+    release(world, actor);
+    world
+        .entity_mut(actor)
+        .remove::<ChildOf>()
+        .insert(transform);
+}
+
+/// Removes the `Attachment`, and restores the body and mass that it had replaced.
+fn release(world: &mut World, actor: Entity) {
+    let bodiless = world.get::<RigidBody>(actor).is_none();
+    if bodiless {
+        refresh_body_above(world, actor);
+    }
+    let mut entity = world.entity_mut(actor);
+    if let Some(attachment) = entity.take::<Attachment>() {
+        if let Some(body) = attachment.own_body {
+            entity.insert(body);
+        }
+        if let Some(mass) = attachment.own_mass {
+            entity.insert(mass);
+        }
+        if attachment.disabled {
+            entity.remove::<RigidBodyDisabled>();
+        }
+    }
+    if bodiless {
+        remake_colliders(world, actor);
+    }
+}
+
+/// Reapplies every attachment, because a socket may load, or a game insert a body, at any time.
+pub(crate) fn apply_attachments(
+    world: &mut World,
+    attached: &mut QueryState<Entity, With<Attachment>>,
+) {
+    for actor in attached.iter(world).collect::<Vec<_>>() {
+        apply(world, actor);
+    }
+}
+
+pub(crate) fn apply(world: &mut World, actor: Entity) {
+    let Some(mut attachment) = world.get::<Attachment>(actor).cloned() else {
+        return;
+    };
+    let actual = world.get::<ChildOf>(actor).map(ChildOf::parent);
+    // The game has reparented the actor itself, which ends the attachment.
+    if attachment.mount.is_some()
+        && actual != attachment.mount
+        && world.get::<NetRole>(actor) == Some(&NetRole::Authority)
+    {
+        return release(world, actor);
+    }
+    if world.get_entity(attachment.parent).is_err() {
+        return clear_attachment(world, actor);
+    }
+
+    let mount = find_mount(world, actor, &mut attachment);
+    let mut remake = attachment.mount.replace(mount) != Some(mount);
+    if actual != Some(mount) {
+        world.entity_mut(actor).insert(ChildOf(mount));
+    }
+    // A kinematic body would keep pushing the dynamic body that carries it, so it is disabled.
+    let on_dynamic = lineage(world, mount)
+        .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
+    let mut entity = world.entity_mut(actor);
+    let was_disabled = attachment.disabled;
+    match entity.get::<RigidBody>().copied() {
+        Some(body) if attachment.welded => {
+            attachment.own_body = Some(body);
+            attachment.own_mass = attachment
+                .own_mass
+                .or_else(|| fold_mass_into_collider(&mut entity));
+            entity.remove::<RigidBody>();
+            remake = true;
+        }
+        Some(body) => {
+            remake = false;
+            if body != RigidBody::KinematicPositionBased {
+                attachment.own_body = Some(body);
+                entity.insert(RigidBody::KinematicPositionBased);
+            }
+            attachment.disabled =
+                on_dynamic && (was_disabled || !entity.contains::<RigidBodyDisabled>());
+        }
+        None => {}
+    }
+    let disabled = attachment.disabled;
+    if let Some(mut stored) = entity.get_mut::<Attachment>() {
+        *stored.bypass_change_detection() = attachment;
+    }
+    // This comes after the store, so that the marker is not taken for the game's and replicated.
+    if disabled {
+        if !entity.contains::<RigidBodyDisabled>() {
+            entity.insert(RigidBodyDisabled);
+        }
+    } else if was_disabled {
+        entity.remove::<RigidBodyDisabled>();
+    }
+    if remake {
+        remake_colliders(world, actor);
+        refresh_body_above(world, actor);
+    }
+}
+
+/// Has Rapier find anew the contacts of the body that gains or loses this actor's colliders.
+fn refresh_body_above(world: &mut World, actor: Entity) {
+    let Some(whole) =
+        lineage(world, actor).find(|&above| world.get(above) == Some(&RigidBody::Dynamic))
+    else {
+        return;
+    };
+    with_param::<PoseWriter, _>(world, |poses| {
+        if let Some(mut physics) = poses.physics
+            && let Some(Body { id, .. }) = physics.body(whole)
+        {
+            physics.refresh_contacts(id);
+        }
+    });
+}
+
+/// The entity to parent the actor to: its socket, or the parent while the socket is missing.
+fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
+    let (parent, Some(socket)) = (attachment.parent, attachment.socket.as_deref()) else {
+        return attachment.parent;
+    };
+    let is_socket = |&entity: &Entity| {
+        entity != parent
+            && world
+                .get::<Name>(entity)
+                .is_some_and(|name| name.as_str() == socket)
+    };
+    let own_parts = || {
+        descendants(world, parent, |child| {
+            world.get::<NetActor>(child).is_some()
+        })
+    };
+    if let Some(found) = attachment
+        .mount
+        .filter(is_socket)
+        .or_else(|| own_parts().into_iter().find(is_socket))
+    {
+        return found;
+    }
+    // Halved, because this runs on both frames and fixed steps, and each counts the full time.
+    attachment.waited += world.resource::<Time>().delta() / 2;
+    if attachment.waited > MISSING_TIMEOUT {
+        world.resource::<ActorProblems>().report("missing socket", || {
+            format!(
+                "{actor} is attached to the socket {socket:?}, but {parent} has no descendant of that `Name` here, \
+                 so it rides on {parent} itself. Check the name, or spawn the socket on this peer too."
+            )
+        });
+    }
+    parent
+}
+
+/// Bevy despawns children with their parent. An attached actor must outlive its parent, so this
+/// takes it out of `Children` first.
+pub(crate) fn spare_attached(
+    despawn: On<Despawn, Children>,
+    mut commands: Commands,
+    mut parents: Query<&mut Children, Allow<Disabled>>,
+    attached: Query<&GlobalTransform, (With<Attachment>, Allow<Disabled>)>,
+) {
+    let Ok(mut children) = parents.get_mut(despawn.entity) else {
+        return;
+    };
+    children.collection_mut_risky().retain(|&actor| {
+        let Ok(&shown) = attached.get(actor) else {
+            return true;
+        };
+        commands.queue(move |world: &mut World| {
+            let Ok(mut entity) = world.get_entity_mut(actor) else {
+                return;
+            };
+            entity.remove::<ChildOf>();
+            let Some(parent) = entity.get_mut::<Attachment>().map(|mut attachment| {
+                attachment.mount = None;
+                attachment.parent
+            }) else {
+                return;
+            };
+            if world.get_entity(parent).is_ok() {
+                apply(world, actor);
+            } else {
+                release(world, actor);
+                let last_seen = shown.compute_transform();
+                world
+                    .entity_mut(actor)
+                    .insert(last_seen.with_rotation(last_seen.rotation.normalize()));
+            }
+        });
+        false
+    });
+}
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ApplyAttachments;

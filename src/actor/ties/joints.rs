@@ -1,0 +1,127 @@
+//! Joints between actors: the component that replicates them, and queries over them.
+
+use bevy::ecs::{query::QueryFilter, system::SystemParam};
+use bevy::{math::DVec3, prelude::*};
+use bevy_rapier3d::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::hierarchy::Hierarchy;
+use crate::actor::net_actor::NetActor;
+use crate::core::hierarchy::MAX_DEPTH;
+use crate::physics::joints::joint_data::JointData;
+
+/// The most joints that one actor may be the second body of.
+pub(crate) const MAX_JOINTS: usize = 32;
+
+/// The joints whose second body is this actor.
+#[derive(Component, Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
+pub(crate) struct Joints {
+    /// The actor's `Name`, by which it is found as a bone.
+    pub name: Option<String>,
+    pub list: Vec<(Anchor, JointData)>,
+}
+
+/// A joint's first body.
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Anchor {
+    /// An actor, by its id. Unlike an entity, that survives being hidden and shown again.
+    Actor(u32),
+    /// A body that does not replicate, assumed to be static at this pose in shared coordinates.
+    Ground(DVec3, Quat),
+}
+
+/// Every joint in the world, of either kind. `F` may let pooled entities in.
+#[derive(SystemParam)]
+pub(crate) struct AllJoints<'w, 's, F: QueryFilter + 'static = ()> {
+    impulse: Query<'w, 's, (Entity, &'static ImpulseJoint), F>,
+    multibody: Query<'w, 's, (Entity, &'static MultibodyJoint), F>,
+    bodies: Query<'w, 's, Has<NetActor>, (With<RigidBody>, F)>,
+    pub hierarchy: Hierarchy<'w, 's>,
+}
+
+pub(crate) struct FoundJoint<'a> {
+    /// The entity that has the component.
+    pub holder: Entity,
+    pub first: Entity,
+    /// The nearest body at or above the holder, to which Rapier gives the joint, or else the holder.
+    pub second: Entity,
+    pub data: &'a TypedJoint,
+    pub is_multibody: bool,
+    is_on_actor: bool,
+}
+
+impl<F: QueryFilter + 'static> AllJoints<'_, '_, F> {
+    /// Each joint on an actor: the entity that holds it, its first body, the actor, and its data.
+    pub fn iter(&self) -> impl Iterator<Item = (Entity, Entity, Entity, &TypedJoint)> {
+        let on_actors = self.iter_any().filter(|joint| joint.is_on_actor);
+        on_actors.map(|joint| (joint.holder, joint.first, joint.second, joint.data))
+    }
+
+    pub fn iter_any(&self) -> impl Iterator<Item = FoundJoint<'_>> {
+        let impulse =
+            (self.impulse.iter()).map(|(holder, joint)| (holder, joint.parent, &joint.data, false));
+        let multibody = (self.multibody.iter())
+            .map(|(holder, joint)| (holder, joint.parent, &joint.data, true));
+        impulse
+            .chain(multibody)
+            .map(|(holder, first, data, is_multibody)| {
+                let mut lineage = std::iter::once(holder).chain(self.hierarchy.ancestors(holder));
+                let body = lineage.find_map(|entity| Some((entity, self.bodies.get(entity).ok()?)));
+                let (second, is_on_actor) = body.unwrap_or((holder, false));
+                FoundJoint {
+                    holder,
+                    first,
+                    second,
+                    data,
+                    is_multibody,
+                    is_on_actor,
+                }
+            })
+    }
+}
+
+/// Finds the bones of a ragdoll, on any peer.
+///
+/// A bone is an actor with a `Name` and a joint whose `parent` is nearer the root. Its name
+/// replicates with its joint.
+#[derive(SystemParam)]
+pub struct Bones<'w, 's> {
+    joints: AllJoints<'w, 's>,
+    names: Query<'w, 's, &'static Name>,
+}
+
+impl Bones<'_, '_> {
+    /// The root, and the bones that hang from it, nearest first. At most 256.
+    pub fn iter(&self, root: Entity) -> impl Iterator<Item = Entity> + use<> {
+        let links: Vec<_> = self
+            .joints
+            .iter()
+            .map(|(_, first, second, _)| (first, second))
+            .collect();
+        let (mut bones, mut next) = (vec![root], 0);
+        while let Some(&bone) = bones.get(next) {
+            for &(_, child) in links.iter().filter(|&&(parent, _)| parent == bone) {
+                if !bones.contains(&child) && bones.len() < MAX_DEPTH {
+                    bones.push(child);
+                }
+            }
+            next += 1;
+        }
+        bones.into_iter()
+    }
+
+    /// The bone with this name. It searches every joint, so keep the answer.
+    pub fn find(&self, root: Entity, name: &str) -> Option<Entity> {
+        self.iter(root)
+            .find(|&bone| self.names.get(bone).is_ok_and(|own| own.as_str() == name))
+    }
+}
+
+/// Marks a fixed body that replaces a joint's first body when this peer does not have that body.
+#[derive(Component)]
+#[relationship(relationship_target = StandIns)]
+pub(crate) struct StandInFor(pub Entity);
+
+#[derive(Component)]
+#[relationship_target(relationship = StandInFor, linked_spawn)]
+pub(crate) struct StandIns(Vec<Entity>);

@@ -1,0 +1,197 @@
+//! Moves the proxies that are not simulated, by interpolating or extrapolating their snapshot
+//! buffers.
+
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_rapier3d::prelude::*;
+
+use crate::actor::{set_pose::PoseWriter, ties::attachment::AwaitingParent};
+use crate::client::{
+    proxy_state::{MovedBy, ProxyState},
+    sampler::Frames,
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::core::{
+    correction::Correction,
+    time::clock::{Tick, TickTime},
+};
+use crate::physics::queries::casts::Hit;
+use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
+use crate::wire::state::Mode;
+
+/// The share of a body's thickness that is kept out of scenery. A resting body sinks in a little.
+const CORE: f32 = 0.95;
+
+/// Poses a proxy from its snapshot buffer.
+#[derive(SystemParam)]
+pub(crate) struct PathMover<'w, 's> {
+    pub poses: PoseWriter<'w, 's>,
+    pub frames: Frames<'w, 's>,
+    characters: Query<'w, 's, &'static mut CharacterMotion>,
+    colliders: Query<
+        'w,
+        's,
+        (
+            Option<&'static Character>,
+            Option<&'static CollisionGroups>,
+            &'static GlobalTransform,
+        ),
+    >,
+}
+
+impl PathMover<'_, '_> {
+    /// Puts the actor at its snapshot buffer's pose for this tick, with no sweep.
+    pub fn place(
+        &mut self,
+        actor: Entity,
+        buffer: &SnapshotBuffer,
+        proxy: &mut ProxyState,
+        correction: Correction,
+    ) {
+        let tick = self.frames.clock.tick();
+        self.show(
+            actor,
+            buffer,
+            proxy,
+            correction,
+            (tick, self.frames.delays.time(correction, tick)),
+            false,
+        );
+    }
+
+    fn advance(
+        &mut self,
+        actor: Entity,
+        buffer: &SnapshotBuffer,
+        proxy: &mut ProxyState,
+        correction: Correction,
+    ) {
+        let Some(shown) = proxy.shown else { return };
+        let tick = self.frames.clock.tick();
+        let moment = self.frames.delays.time(correction, tick);
+        // When the timeline jumps or the reference frame is corrected, jump to the previous tick's
+        // pose first, so that only one tick of motion is swept.
+        let from = moment.step_from(shown);
+        if from != shown
+            || proxy
+                .ride
+                .as_ref()
+                .is_some_and(|ride| self.frames.revised(ride).is_some())
+        {
+            self.show(actor, buffer, proxy, correction, (tick - 1, from), false);
+        }
+        self.show(actor, buffer, proxy, correction, (tick, moment), true);
+    }
+
+    /// Poses the actor at `moment`. With `sweep`, a kinematic body moves there rather than jumps.
+    fn show(
+        &mut self,
+        actor: Entity,
+        buffer: &SnapshotBuffer,
+        proxy: &mut ProxyState,
+        correction: Correction,
+        (tick, moment): (Tick, TickTime),
+        sweep: bool,
+    ) {
+        let (own, source) = self.frames.sample(buffer, correction, tick, moment);
+        let ride = self
+            .frames
+            .ridden(&source.meta)
+            .and_then(|frame| self.frames.at(frame, tick));
+        proxy.shown = (!source.asleep || source.tick != buffer.newest().tick || ride.is_some())
+            .then_some(moment);
+        let Some(mut state) = self.frames.to_world(own, &source.meta, tick) else {
+            return;
+        };
+        if source.meta.mode == Mode::Physics
+            && proxy.teleports == Some(source.meta.teleports)
+            && buffer.is_guess(moment, &self.frames.stream)
+        {
+            state.position += self
+                .way_out_of_scenery(actor, state.pose())
+                .unwrap_or_default();
+        }
+        if let Ok(mut motion) = self.characters.get_mut(actor) {
+            motion.velocity =
+                ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
+            motion.base = ride.map(|ride| ride.frame);
+            let (records, share) = buffer.extras_around(moment);
+            motion.look_between(records, share);
+            if source.tick == buffer.newest().tick && source.meta.frame.is_none() && !source.asleep
+            {
+                let known = source.unpack(self.frames.origin.0).position;
+                state.position = self
+                    .stop_character(actor, known, state.position)
+                    .unwrap_or(state.position);
+            }
+        }
+        let same_frame = ride.map(|ride| ride.frame) == proxy.ride.as_ref().map(|ride| ride.frame);
+        proxy.ride = ride.map(Box::new);
+
+        let is_early = correction == Correction::Interpolate
+            && self.frames.stream.heard.is_some()
+            && (proxy.teleports.is_none() || self.poses.is_hidden(actor))
+            && buffer.starts_after(moment);
+        proxy.shown = proxy.shown.or(is_early.then_some(moment));
+        self.poses.set_hidden(actor, is_early);
+        if proxy.teleports.replace(source.meta.teleports) != Some(source.meta.teleports) {
+            self.poses.teleport(actor, state.pose());
+        } else if !sweep {
+            self.poses.jump_to(actor, state.pose());
+        } else {
+            if !same_frame {
+                self.poses
+                    .jump_to(actor, state.ahead(-self.frames.step()).pose());
+            }
+            self.poses.move_to(actor, state.pose());
+        }
+    }
+
+    /// Extrapolation ignores collisions. If the body's core would hit scenery on its way to `pose`,
+    /// returns the offset that keeps it on the near side.
+    fn way_out_of_scenery(&self, actor: Entity, pose: Isometry3d) -> Option<Vec3> {
+        let physics = self.poses.physics.as_ref()?;
+        let (centre, radius) = physics.scene().inner_ball(physics.body(actor)?)?;
+        let from = self.poses.world_pose(actor) * centre;
+        let way = pose * centre - from;
+        let hit = self.cast(actor, Capsule3d::new(radius * CORE, 0.0), from, way)?;
+        let depth = -way.dot(hit.normal) * (1.0 - hit.along);
+        Some(hit.normal * depth.max(0.0)).filter(|shift| shift.is_finite())
+    }
+
+    /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to
+    /// `to`.
+    fn stop_character(&self, actor: Entity, from: Vec3, to: Vec3) -> Option<Vec3> {
+        let (character, _, global) = self.colliders.get(actor).ok()?;
+        let mut capsule = self
+            .characters
+            .get(actor)
+            .ok()?
+            .capsule(character?, global.scale().abs());
+        // The cast is upright, so one with another up is tested by its middle.
+        if self.poses.world_pose(actor).rotation.xyz().xz().length() > 0.01 {
+            capsule.half_length = 0.0;
+        }
+        Some(from.lerp(to, self.cast(actor, capsule, from, to - from)?.along))
+    }
+
+    fn cast(&self, actor: Entity, shape: Capsule3d, from: Vec3, way: Vec3) -> Option<Hit<'_>> {
+        let (physics, groups) = (
+            self.poses.physics.as_ref()?,
+            self.colliders.get(actor).ok()?.1,
+        );
+        let solids = physics.scene().solids(physics.body(actor), groups);
+        solids.scenery().cast_capsule(shape, from, way, 1.0)
+    }
+}
+
+/// Advances each proxy that is not simulated by one tick.
+pub(crate) fn follow_paths(
+    mut mover: PathMover,
+    mut actors: Query<(Entity, &SnapshotBuffer, &mut ProxyState), Without<AwaitingParent>>,
+) {
+    actors.iter_mut().for_each(|(actor, buffer, mut proxy)| {
+        if let MovedBy::Path(correction) = proxy.moved_by {
+            mover.advance(actor, buffer, &mut proxy, correction);
+        }
+    });
+}

@@ -1,0 +1,337 @@
+//! Finds the actors for which the server disagrees with the client's history.
+
+use bevy::{
+    ecs::{query::QueryData, system::SystemParam},
+    prelude::*,
+};
+use bevy_replicon::shared::server_entity_map::ServerEntityMap;
+
+use super::{
+    compare::{ServerSample, Subject},
+    live::Start,
+};
+use crate::actor::{net_actor::NetRole, replication::extra_values::KeyOf, target::PhysicsTarget};
+use crate::client::{
+    correct::rest::place_of_rest,
+    history::History,
+    lag::behind::Behind,
+    proxy_state::{MovedBy, ProxyState},
+    sampler::Frames,
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::core::{
+    correction::Correction,
+    correction_settings::PredictSettings,
+    motion::pose::without_slight_lean,
+    settings::{ActorOverride, or_shared},
+    time::clock::Tick,
+};
+use crate::physics::{
+    body::{Body, BodyId},
+    live::Physics,
+};
+use crate::simulation::{
+    character::{
+        acceleration::ReplicatedAcceleration, capsule::Character, contacts::Contacts,
+        motion::CharacterMotion, settings::CharacterSettings,
+    },
+    input::relayed::RelayedInputs,
+    rules::{
+        history::{RulesState, StepHistory, max_replay},
+        links::Links,
+        registry::RulesRegistry,
+    },
+};
+use crate::smoothing::time::DrawnBy;
+
+/// An actor whose present state must be recomputed from the server's state.
+#[derive(Debug)]
+pub(crate) struct Misprediction {
+    pub start: Start,
+    /// Whether this client controls the actor.
+    pub owned: bool,
+    /// Whether the client's history is irrelevant, because the actor is new or has teleported.
+    pub restart: bool,
+    /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
+    pub urgency: f32,
+    /// How many ticks behind the present it is simulated.
+    pub behind: i32,
+    /// The settings that apply to the actor.
+    pub settings: PredictSettings,
+}
+
+/// The output of [`find_mispredictions`] for this step.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Mispredictions {
+    pub list: Vec<Misprediction>,
+    /// Bodies with an estimated server-only force, each with the acceleration to apply.
+    pub forces: Vec<(BodyId, Vec3)>,
+}
+
+#[derive(QueryData)]
+#[query_data(mutable)]
+pub(crate) struct Predicted {
+    entity: Entity,
+    buffer: &'static SnapshotBuffer,
+    proxy: &'static mut ProxyState,
+    history: &'static History,
+    role: &'static NetRole,
+    drawn_by: &'static DrawnBy,
+    settings: Option<&'static ActorOverride<PredictSettings>>,
+    target: Option<&'static PhysicsTarget>,
+    steps: Option<&'static mut StepHistory>,
+    relayed: Option<&'static mut RelayedInputs>,
+    character: Option<(&'static Character, &'static CharacterMotion)>,
+}
+
+#[derive(SystemParam)]
+pub(crate) struct Checker<'w, 's> {
+    frames: Frames<'w, 's>,
+    physics: Physics<'w, 's>,
+    behind: Res<'w, Behind>,
+    map: Res<'w, ServerEntityMap>,
+    links: Res<'w, Links>,
+    settings: Res<'w, PredictSettings>,
+    characters: Res<'w, CharacterSettings>,
+    registry: Res<'w, RulesRegistry>,
+    acceleration: Res<'w, KeyOf<ReplicatedAcceleration>>,
+}
+
+pub(crate) fn find_mispredictions(
+    mut mispredictions: ResMut<Mispredictions>,
+    mut last_confirmed: Local<Option<Tick>>,
+    checker: Checker,
+    mut actors: Query<Predicted>,
+) {
+    let frames = &checker.frames;
+    let present = frames.clock.tick() - 1;
+    let confirmed = frames.stream.confirmed.map(|tick| tick.earlier(present));
+    let confirmed =
+        confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
+    actors.iter_mut().for_each(|mut actor| {
+        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
+        let rests =
+            place_of_rest(&actor.proxy, (buffer, actor.role, actor.target), frames).is_some();
+        let behind = match actor.drawn_by.0 {
+            Some(Correction::Auto) if actor.proxy.is_loose(buffer, actor.steps.is_some()) => {
+                checker.behind.of(actor.entity)
+            }
+            _ => 0,
+        };
+        let was_behind = std::mem::replace(&mut actor.proxy.behind, behind);
+        // The last tick that the history holds, and that the body is not about to go back before.
+        let latest = present - behind.max(was_behind);
+        let changes_time = behind != was_behind && (!rests || actor.proxy.rest.disturbed.is_some());
+        // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
+        let is_checked = !rests || actor.steps.is_some() && !restart;
+        if !actor.proxy.moved_by.predicts() || !is_checked && !changes_time {
+            actor.proxy.force = default();
+            return;
+        }
+        let Some(body) = checker
+            .physics
+            .body(actor.entity)
+            .filter(|body| body.is_enabled())
+        else {
+            return;
+        };
+        let mut miss = is_checked
+            .then(|| checker.check_latest(&mut actor, body, (confirmed, latest), rests))
+            .flatten();
+        if changes_time {
+            miss = miss.or_else(|| checker.resume(&actor, body, latest));
+            miss.iter_mut().for_each(|miss| miss.restart = true);
+        }
+        mispredictions.list.extend(miss);
+        let pull = actor.proxy.force.pull;
+        mispredictions
+            .forces
+            .extend((pull != Vec3::ZERO).then_some((body.id, pull)));
+    });
+}
+
+impl Checker<'_, '_> {
+    /// Checks the actor against what is newly known of it, up to the `latest` tick of its history.
+    fn check_latest(
+        &self,
+        actor: &mut PredictedItem,
+        body: Body,
+        (confirmed, latest): (Option<Tick>, Tick),
+        rests: bool,
+    ) -> Option<Misprediction> {
+        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
+        let oldest = latest - (max_replay(self.frames.timestep()) - 1);
+        // With low latency a state may be ahead of the client's tick, and waits until that tick.
+        let source = if restart {
+            buffer.newest()
+        } else {
+            buffer.until(latest)
+        };
+        let is_record = restart || actor.proxy.checked != Some(source.tick);
+        let has_path = source.tick == buffer.newest().tick
+            && (source.asleep || actor.proxy.moved_by != MovedBy::Character);
+        let relayed = actor
+            .relayed
+            .as_mut()
+            .and_then(|relayed| relayed.take_first_new(latest));
+        let sample = match relayed {
+            Some(first) => ServerSample::before_input(source, first, (oldest, latest)),
+            None => ServerSample::new(source, is_record, has_path, confirmed, (oldest, latest))?,
+        };
+        self.check(actor, body, &sample, (rests, relayed.is_some()))
+    }
+
+    /// Has a loose body simulated on from where its history has it on `tick`.
+    fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
+        let state = actor.history.at(tick, &self.frames)?;
+        Some(Misprediction {
+            start: Start {
+                actor: actor.entity,
+                body: body.id,
+                tick,
+                state,
+                rules: None,
+                velocity_change: 0.0,
+            },
+            owned: false,
+            restart: true,
+            urgency: 1.0,
+            behind: actor.proxy.behind,
+            settings: *or_shared(actor.settings, &self.settings),
+        })
+    }
+
+    /// The server's state of the actor at the compared tick. `None` if its reference frame has not
+    /// arrived.
+    fn server_state(
+        &self,
+        actor: &PredictedItem,
+        body: Body,
+        sample: &ServerSample,
+    ) -> Option<Start> {
+        let (&ServerSample { source, tick, .. }, frames) = (sample, &self.frames);
+        let seconds = tick.since(source.tick) as f32 * frames.step();
+        let own = source.path(frames.origin.0).at(seconds);
+        let mut state = frames.to_world(own, &source.meta, tick)?;
+        let mut motion = CharacterMotion::default();
+        if let Some((character, current)) = actor.character {
+            motion = current.with_extras(&source.extra, self.acceleration.0, character);
+            motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
+            if actor.proxy.moved_by == MovedBy::Character {
+                motion.base = frames.ridden(&source.meta);
+                state.rotation = without_slight_lean(state.rotation);
+            }
+        }
+        let had = actor.steps.as_ref().and_then(|steps| steps.at(tick));
+        let contacts = Contacts {
+            mode: Some(motion.mode),
+            volumes: had.map_or_else(default, |had| had.rules.contacts.volumes.clone()),
+            ..default()
+        };
+        let rules = actor.steps.as_ref().map(|_| RulesState {
+            motion,
+            contacts,
+            state: self.registry.state_in(&source.extra, self.map.to_client()),
+        });
+        Some(Start {
+            actor: actor.entity,
+            body: body.id,
+            tick,
+            state,
+            rules,
+            velocity_change: 0.0,
+        })
+    }
+
+    /// Compares one actor's history with the server's state, and updates its force estimate.
+    fn check(
+        &self,
+        actor: &mut PredictedItem,
+        body: Body,
+        sample: &ServerSample,
+        (rests, has_relayed_input): (bool, bool),
+    ) -> Option<Misprediction> {
+        let (mut start, frames) = (self.server_state(actor, body, sample)?, &self.frames);
+        let (tick, has_rules) = (sample.tick, start.rules.is_some());
+        let (owned, is_character) = (
+            *actor.role == NetRole::AutonomousProxy,
+            actor.proxy.moved_by == MovedBy::Character,
+        );
+        let subject = match (rests, is_character) {
+            (true, _) => Subject::Resting,
+            (_, true) => Subject::Character { owned },
+            _ => Subject::Body {
+                reach: self.physics.scene().reach(body),
+            },
+        };
+        let had = actor.history.at(tick, frames);
+        let had_rules = actor
+            .steps
+            .as_ref()
+            .and_then(|steps| Some(&steps.at(tick)?.rules));
+        let error = sample.error(
+            subject,
+            (&start.state, start.rules.as_ref()),
+            (had, had_rules),
+        );
+        let settings = *or_shared(actor.settings, &self.settings);
+        // No rest rule holds a player's character, and a body under it may still be put back.
+        let tolerance = sample.tolerance(
+            start.state.asleep && (sample.is_record || is_character),
+            settings.tolerance,
+            frames.stream.tolerance,
+        );
+
+        let proxy = &mut *actor.proxy;
+        let before = proxy.checked.replace(sample.source.tick);
+        let restart = std::mem::take(&mut proxy.restart);
+        if is_character && sample.is_record {
+            // A standing character may be carried along, so each record gives it a new rest
+            // position.
+            proxy.rest = default();
+        }
+        // Another player's new input changes the present, though the past may agree.
+        let new_input = sample.is_record
+            && !owned
+            && has_rules
+            && !rests
+            && before
+                .and_then(|tick| actor.buffer.at_tick(tick))
+                .is_none_or(|before| before.extra != sample.source.extra);
+        if error <= tolerance && !restart && !new_input && !has_relayed_input {
+            return None;
+        }
+        start.velocity_change = match (is_character, &start.rules, had_rules, had) {
+            (true, Some(right), Some(had), _) => {
+                right.motion.velocity.distance(had.motion.velocity)
+            }
+            (.., Some(had)) => start.state.linear_velocity.distance(had.linear_velocity),
+            _ => 0.0,
+        };
+
+        match had.filter(|_| {
+            !has_rules && !restart && !self.links.is_pushed_since(actor.entity, tick - 1)
+        }) {
+            Some(had) => {
+                let miss = start.state.linear_velocity - had.linear_velocity;
+                proxy.force.learn(tick, miss, frames.step());
+            }
+            None => proxy.force = default(),
+        }
+        if let Some(steps) = actor.steps.as_mut().filter(|_| owned) {
+            steps.expect_repeats(tick);
+        }
+        if is_character && !owned && !self.characters.simulate_to_present {
+            start.tick = frames.clock.tick() - 1;
+        }
+        let urgency = if owned { f32::INFINITY } else { error };
+        Some(Misprediction {
+            start,
+            owned,
+            restart,
+            urgency,
+            behind: proxy.behind,
+            settings,
+        })
+    }
+}

@@ -1,0 +1,266 @@
+//! The lifecycle of a client's proxies, from their spawn to the end of the connection.
+
+use bevy::ecs::entity_disabling::Disabled;
+use bevy::prelude::*;
+use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
+
+use super::{
+    despawn::PendingDespawn,
+    predicted_spawn::{Consumed, Pending},
+};
+use crate::actor::{
+    gathered::Gathered,
+    level::FromLevel,
+    life::{Begins, Ends, Pooled, Unseen},
+    net_actor::{NetActor, NetRole},
+    presence::{ActorAbsent, Lasting, set_hidden},
+    replication::{extra_values::Received, protocol::Notice, spawn::Spawn},
+    smoother::Smoother,
+    target::PhysicsTarget,
+    ties::{
+        apply_attachment::clear_attachment,
+        attachment::{Attachment, AwaitingParent},
+        joints::Joints,
+    },
+};
+use crate::client::{
+    correct::{lent::LoanState, pause::Pause},
+    history::History,
+    lag::{behind::Behind, choose::Movers},
+    link::{
+        clock::slew::ServerClock,
+        input::InputQueue,
+        stats::{ServerReport, SnapshotStats},
+        stream::SnapshotStream,
+        view::ViewReport,
+    },
+    proxies::Proxies,
+    proxy_state::ProxyState,
+    receive::decode::AckState,
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::core::time::clock::ActorClock;
+use crate::simulation::{
+    control::{HasController, LocallyControlled},
+    input::relayed::RelayedInputs,
+    rules::step::Stepping,
+};
+use crate::smoothing::time::{ActorAppeared, Delays, DrawnBy};
+use crate::wire::id::ActorId;
+
+/// Queues each actor that replicon spawns, for [`adopt`].
+pub(crate) fn note_spawn(
+    begins: Begins,
+    mut proxies: ResMut<Proxies>,
+    remote: Query<(), (With<Remote>, Allow<Disabled>)>,
+) {
+    if remote.contains(begins.entity) {
+        proxies.arrived.push(begins.entity);
+    }
+}
+
+/// Turns newly spawned actors into proxies, with a snapshot buffer that holds their first state.
+pub(crate) fn adopt(
+    mut commands: Commands,
+    mut proxies: ResMut<Proxies>,
+    spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
+) {
+    for actor in std::mem::take(&mut proxies.arrived) {
+        let Ok((spawn, predicted, false, was_absent)) = spawns.get(actor) else {
+            continue;
+        };
+        proxies.entities.insert(spawn.id, actor);
+        proxies.ids.insert(actor, spawn.id);
+        proxies.came_or_went.push(spawn.id);
+        // A predicted spawn is already moving, so it is corrected rather than teleported.
+        let proxy = ProxyState {
+            has_update: true,
+            restart: true,
+            teleports: predicted.then_some(spawn.state.meta.teleports),
+            ..default()
+        };
+        if was_absent {
+            (commands.entity(actor).remove::<ActorAbsent>())
+                .queue_silenced(|mut actor: EntityWorldMut| set_hidden(&mut actor, false));
+        }
+        let buffer = SnapshotBuffer::new((*spawn.state).clone());
+        commands
+            .entity(actor)
+            .insert((Adopted, NetRole::SimulatedProxy, buffer, proxy))
+            .insert_if(Unseen, || !predicted)
+            .insert_if_new(NetActor::default());
+    }
+}
+
+/// Marks an entity that this client treats as one of the server's actors, with a `Spawn` or without.
+#[derive(Component)]
+pub(crate) struct Adopted;
+
+/// Handles the entities that have no `Spawn`: a lasting actor is absent, and any other is no longer
+/// an actor.
+pub(crate) fn review_unsent(
+    mut commands: Commands,
+    actors: Query<
+        (Entity, Has<Lasting>, Has<ActorAbsent>),
+        (
+            Without<Spawn>,
+            Or<(With<Lasting>, With<Adopted>)>,
+            Allow<Disabled>,
+        ),
+    >,
+) {
+    for (actor, is_lasting, is_absent) in &actors {
+        let mut actor = commands.entity(actor);
+        if !is_lasting {
+            actor.queue_silenced(|mut actor: EntityWorldMut| {
+                release(&mut actor);
+                if !actor.contains::<FromLevel>() {
+                    actor.remove::<NetActor>();
+                }
+            });
+        } else if !is_absent {
+            actor
+                .insert((Adopted, ActorAbsent, NetRole::SimulatedProxy))
+                .insert_if_new(NetActor::default())
+                .queue_silenced(|mut actor: EntityWorldMut| set_hidden(&mut actor, true));
+        }
+    }
+}
+
+/// Gives an entity that follows the server no longer back to the client's game.
+fn release(actor: &mut EntityWorldMut) {
+    actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
+    set_hidden(actor, false);
+    if actor.contains::<Attachment>() {
+        let entity = actor.id();
+        actor.world_scope(|world| clear_attachment(world, entity));
+    }
+}
+
+/// Places a proxy afresh when the client's game enables it again.
+pub(crate) fn resume(
+    remove: On<Remove, Pooled>,
+    mut actors: Query<(&mut ProxyState, &mut History), Allow<Disabled>>,
+) {
+    if let Ok((mut proxy, mut history)) = actors.get_mut(remove.entity) {
+        (proxy.has_update, proxy.restart, proxy.teleports) = (true, true, None);
+        *history = default();
+    }
+}
+
+/// Stops each actor whose movement the server withholds, where the client last knew it to be.
+pub(crate) fn stop_withheld(
+    mut notices: MessageReader<Notice>,
+    mut actors: Query<
+        (&mut SnapshotBuffer, &mut ProxyState),
+        (Without<PendingDespawn>, Allow<Disabled>),
+    >,
+    (proxies, time): (Res<Proxies>, Res<Time<Fixed>>),
+) {
+    for notice in notices.read() {
+        if let &Notice::Withheld(id, tick) = notice
+            && let Some(Ok((mut buffer, mut proxy))) =
+                proxies.get(ActorId(id)).map(|actor| actors.get_mut(actor))
+        {
+            proxy.has_update |= buffer.stop_at(tick, time.timestep());
+        }
+    }
+}
+
+/// Triggers [`ActorAppeared`] for each proxy once it is placed and no longer hidden.
+pub(crate) fn announce_appearances(
+    mut commands: Commands,
+    actors: Query<(Entity, &ProxyState, &Smoother), With<Unseen>>,
+) {
+    for (entity, ..) in actors
+        .iter()
+        .filter(|(_, proxy, smoother)| proxy.teleports.is_some() && !smoother.hidden)
+    {
+        commands.entity(entity).remove::<Unseen>();
+        commands.trigger(ActorAppeared { entity });
+    }
+}
+
+/// Removes an actor from [`Proxies`] when it stops being replicated, and restores its body's type.
+pub(crate) fn forget(
+    ends: Ends,
+    mut commands: Commands,
+    mut proxies: ResMut<Proxies>,
+    actors: Query<&ProxyState, (Without<Attachment>, Allow<Disabled>)>,
+) {
+    if let Some(body) = actors
+        .get(ends.entity)
+        .ok()
+        .and_then(|proxy| proxy.own_body)
+    {
+        commands.entity(ends.entity).try_insert(body);
+    }
+    if let Some(id) = proxies.ids.remove(&ends.entity) {
+        if proxies.get(id) == Some(ends.entity) {
+            proxies.entities.remove(&id);
+            proxies.came_or_went.push(id);
+        }
+        commands
+            .entity(ends.entity)
+            .try_remove::<LocallyControlled>();
+    }
+}
+
+/// The components that a client adds to a proxy, and removes when replication ends.
+pub(crate) type ProxyComponents = (
+    SnapshotBuffer,
+    Unseen,
+    PendingDespawn,
+    ProxyState,
+    History,
+    Stepping,
+    DrawnBy,
+    Received,
+    RelayedInputs,
+    HasController,
+    LoanState,
+    PhysicsTarget,
+);
+
+/// On disconnect, despawns the proxies and resets the client's state. Level actors were spawned by
+/// this peer, so they are kept and it becomes their authority again.
+pub(crate) fn clear_session(
+    mut commands: Commands,
+    mut clock: ResMut<ActorClock>,
+    actors: Query<
+        (Entity, Has<FromLevel>),
+        (
+            Or<((With<Remote>, With<Spawn>), With<Adopted>, With<Lasting>)>,
+            Allow<Disabled>,
+        ),
+    >,
+) {
+    for (actor, _) in actors.iter().filter(|&(_, from_level)| from_level) {
+        commands
+            .entity(actor)
+            .try_remove::<(Spawn, Lasting, Remote, ConfirmHistory, Joints)>()
+            .try_insert((NetRole::Authority, Gathered::default()))
+            .queue_silenced(|mut actor: EntityWorldMut| {
+                actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
+                set_hidden(&mut actor, false);
+                if let Some(mut smoother) = actor.get_mut::<Smoother>() {
+                    smoother.stop_lagging();
+                }
+            });
+    }
+    for (actor, _) in actors.iter().filter(|&(_, from_level)| !from_level) {
+        commands.entity(actor).try_despawn();
+    }
+    clock.round_trip = default();
+    commands.insert_resource(AckState::default());
+    commands.insert_resource(ServerReport::default());
+    commands.insert_resource(InputQueue::default());
+    commands.insert_resource(ViewReport::default());
+    commands.insert_resource(SnapshotStream::default());
+    commands.insert_resource(Delays::default());
+    commands.insert_resource(Movers::default());
+    commands.insert_resource(Behind::default());
+    commands.insert_resource(Pause::default());
+    commands.insert_resource(ServerClock::default());
+    commands.insert_resource(SnapshotStats::default());
+}

@@ -1,0 +1,223 @@
+//! Delays a despawn until its actor is drawn at the tick of the despawn.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::ecs::component::ComponentId;
+use bevy::ecs::entity_disabling::Disabled;
+use bevy::{ecs::system::SystemParam, prelude::*};
+use bevy_replicon::shared::replication::registry::{
+    DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
+};
+use bevy_replicon::shared::replication::rules::ReplicationRules;
+use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
+
+use super::{
+    names::Names,
+    stand_ins::{Mentioned, vacate},
+};
+use crate::actor::{
+    gathered::Gathered,
+    level::{FromLevel, Level},
+    presence::{ActorAbsent, Lasting, set_hidden},
+    replication::spawn::Spawn,
+};
+use crate::client::{proxies::Proxies, snapshot_buffer::SnapshotBuffer};
+use crate::core::{
+    correction::Correction,
+    time::{
+        clock::{ActorClock, Tick},
+        world_time::WorldTime,
+    },
+};
+use crate::smoothing::time::{Delays, DrawnTime};
+use crate::wire::state::{End, Packed};
+
+/// The longest that a despawn is delayed, even if the timeline has stalled.
+const MAX_STAY: Duration = Duration::from_secs(1);
+
+/// The server has despawned this actor, or hidden it.
+#[derive(Component)]
+pub(crate) struct PendingDespawn {
+    /// The estimated despawn tick. The actor's last record gives the exact one, if it arrives.
+    tick: Tick,
+    since: Duration,
+    /// Replicon's tick of the despawn, and the spawn state then, to detect a respawn.
+    update: RepliconTick,
+    spawned_with: Option<Arc<Packed>>,
+}
+
+/// When the client last asked the server about its level actors.
+#[derive(Resource)]
+pub(crate) struct AskedAt(pub Duration);
+
+#[derive(SystemParam)]
+pub(crate) struct PendingDespawns<'w, 's> {
+    actors: Query<
+        'w,
+        's,
+        (
+            Entity,
+            &'static PendingDespawn,
+            Option<&'static SnapshotBuffer>,
+        ),
+        Allow<Disabled>,
+    >,
+    time: Res<'w, Time<Real>>,
+    world_time: Res<'w, WorldTime>,
+}
+
+impl PendingDespawns<'_, '_> {
+    /// Whether the actor is despawned on this frame.
+    pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
+        self.actors
+            .get(actor)
+            .is_ok_and(|item| self.has_ended(item, drawn))
+    }
+
+    fn has_ended(
+        &self,
+        (actor, pending, buffer): (Entity, &PendingDespawn, Option<&SnapshotBuffer>),
+        drawn: &DrawnTime,
+    ) -> bool {
+        let last = buffer
+            .map(SnapshotBuffer::newest)
+            .filter(|last| last.meta.gone.is_some());
+        let end = last.map_or(pending.tick, |last| last.tick);
+        let stayed = (self.time.elapsed().saturating_sub(pending.since))
+            .mul_f32(self.world_time.speed().min(1.0));
+        drawn.of(actor).since(end) >= 0.0 || stayed > MAX_STAY || self.world_time.is_paused()
+    }
+}
+
+/// The despawn function that the game gave replicon, if it gave one.
+#[derive(Resource)]
+struct GamesDespawn(Option<DespawnFn>);
+
+/// Replaces replicon's despawn function with one that marks actors as [`PendingDespawn`].
+pub(crate) fn intercept_despawns(world: &mut World) {
+    let hook = std::mem::replace(
+        &mut world.resource_mut::<ReplicationRegistry>().despawn,
+        despawn,
+    );
+    let is_default = std::ptr::fn_addr_eq(hook, ReplicationRegistry::default().despawn);
+    world.insert_resource(GamesDespawn((!is_default).then_some(hook)));
+}
+
+fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
+    if let Some(&FromLevel(hash)) = entity.get() {
+        entity.resource_mut::<Level>().note_despawn(hash);
+    }
+    // Only replicon can make a context, so the game's function cannot be called later.
+    if let Some(hook) = entity.resource::<GamesDespawn>().0 {
+        entity.remove::<(Spawn, Lasting)>();
+        return hook(context, entity);
+    }
+    let now = entity.resource::<Time<Real>>().elapsed();
+    // This may be the stand-in for a level actor that was loaded late, and is about to be matched.
+    let is_replaced = entity.contains::<Lasting>()
+        && !entity.contains::<FromLevel>()
+        && (entity.get_resource()).is_some_and(|&AskedAt(at)| now < at + MAX_STAY);
+    // An absent actor is not drawn, but it must outlast whatever names it.
+    let is_named =
+        || entity.resource::<Names>().contains(entity.id()) || entity.resource::<Mentioned>().any();
+    let is_absent = entity.contains::<Lasting>() && !entity.contains::<FromLevel>();
+    let spawned_with = entity.get::<Spawn>().map(|spawn| spawn.state.clone());
+    if is_replaced || spawned_with.is_none() && !(is_absent && is_named()) {
+        return entity.despawn();
+    }
+    let age = entity.resource::<Delays>().of(Correction::Steer);
+    let tick = entity.resource::<ActorClock>().tick() - age as i32;
+    entity.insert(PendingDespawn {
+        tick,
+        since: now,
+        update: context.message_tick,
+        spawned_with,
+    });
+}
+
+/// Despawns each actor whose time has come. One that a component names leaves a stand-in instead,
+/// unless its last state says that the server has despawned it.
+pub(crate) fn despawn_due(
+    mut commands: Commands,
+    despawns: PendingDespawns,
+    drawn: DrawnTime,
+    names: Res<Names>,
+    from_level: Query<(), (With<FromLevel>, Allow<Disabled>)>,
+) {
+    for item @ (actor, pending, buffer) in &despawns.actors {
+        if !despawns.has_ended(item, &drawn) {
+            continue;
+        }
+        let end = buffer.map(|buffer| buffer.newest().meta.gone);
+        let mut entity = commands.entity(actor);
+        if !names.contains(actor) || from_level.contains(actor) || end == Some(Some(End::Despawned))
+        {
+            entity.try_despawn();
+        } else if end == Some(None) && despawns.time.elapsed() < pending.since + MAX_STAY {
+            // A last state may yet come, if the first was lost.
+            entity.queue_silenced(|mut actor: EntityWorldMut| {
+                set_hidden(actor.insert_if_new(ActorAbsent), true)
+            });
+        } else {
+            entity.queue_silenced(vacate);
+        }
+    }
+}
+
+/// Restarts each actor that replicon has written over: one that is sent again while its despawn is
+/// pending, or a level actor that is matched with another of the server's entities.
+pub(crate) fn restart_respawned(
+    mut commands: Commands,
+    pending: Query<(Entity, &PendingDespawn, &ConfirmHistory, Option<&Spawn>), Allow<Disabled>>,
+    others: Query<(Entity, &Spawn), (Changed<Spawn>, Without<PendingDespawn>, Allow<Disabled>)>,
+    proxies: Res<Proxies>,
+) {
+    for (actor, pending, history, spawn) in &pending {
+        if history.last_tick().is_newer(pending.update) {
+            let mut actor = commands.entity(actor);
+            actor
+                .queue_silenced(remove_stale)
+                .try_remove::<(PendingDespawn, Spawn)>();
+            if let Some(new) = spawn.filter(|spawn| {
+                let old = pending.spawned_with.as_ref();
+                old.is_none_or(|old| !Arc::ptr_eq(&spawn.state, old))
+            }) {
+                actor.try_insert(new.clone());
+            }
+        }
+    }
+    for (actor, spawn) in &others {
+        if proxies.ids.get(&actor).is_some_and(|&id| id != spawn.id) {
+            commands
+                .entity(actor)
+                .try_remove::<Spawn>()
+                .try_insert(spawn.clone());
+        }
+    }
+}
+
+/// Removes the replicated components that were not sent again, as a despawn would have.
+fn remove_stale(mut actor: EntityWorldMut) {
+    let Some(despawned) = actor.get_change_ticks::<PendingDespawn>() else {
+        return;
+    };
+    let world = actor.world();
+    let own = [
+        world.component_id::<Transform>(),
+        world.component_id::<ChildOf>(),
+        world.component_id::<Spawn>(),
+        world.component_id::<Gathered>(),
+    ];
+    let is_stale = |&id: &ComponentId| {
+        let ticks = actor
+            .get_change_ticks_by_id(id)
+            .filter(|_| !own.contains(&Some(id)));
+        ticks.is_some_and(|ticks| {
+            (despawned.added).is_newer_than(ticks.changed, world.read_change_tick())
+        })
+    };
+    let rules = world.resource::<ReplicationRules>().iter();
+    let ids = rules.flat_map(|rule| &rule.components).map(|rule| rule.id);
+    let stale: Vec<_> = ids.filter(is_stale).collect();
+    actor.remove_by_ids(&stale);
+}

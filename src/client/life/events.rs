@@ -1,0 +1,96 @@
+//! Delays each actor event until its actor is drawn at the event's tick.
+
+use std::collections::VecDeque;
+
+use bevy::{ecs::entity::MapEntities, prelude::*};
+use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
+
+use super::{despawn::PendingDespawns, stand_ins};
+use crate::actor::replication::{
+    events::{ActorEvent, Announceable, Stamped},
+    translate::{MapWith, entities_of},
+};
+use crate::core::correction::Correction;
+use crate::smoothing::time::{DrawnSystems, DrawnTime};
+
+#[derive(Resource)]
+struct Waiting<E>(VecDeque<Stamped<E>>);
+
+pub(crate) fn register<E: Announceable>(app: &mut App) {
+    let deliver = deliver::<E>
+        .in_set(DrawnSystems::Events)
+        .ambiguous_with(DrawnSystems::Events);
+    app.insert_resource(Waiting::<E>(VecDeque::new()))
+        .add_systems(
+            RunFixedMainLoop,
+            deliver.run_if(in_state(ClientState::Connected)),
+        )
+        .add_systems(
+            OnExit(ClientState::Connected),
+            |mut waiting: ResMut<Waiting<E>>| waiting.0.clear(),
+        );
+}
+
+pub(crate) fn register_mapping<E: Announceable + MapEntities>(app: &mut App) {
+    app.add_systems(
+        RunFixedMainLoop,
+        map_arrived::<E>
+            .before(DrawnSystems::Events)
+            .ambiguous_with_all()
+            .run_if(in_state(ClientState::Connected)),
+    );
+}
+
+/// Translates the entities in new events, while the client still has them.
+fn map_arrived<E: Announceable + MapEntities>(world: &mut World) {
+    let arrived = Vec::from_iter(world.resource_mut::<Messages<Stamped<E>>>().drain());
+    for mut stamped in arrived {
+        stand_ins::reserve(world, entities_of(&mut stamped.event));
+        let map = world.resource::<ServerEntityMap>().to_client();
+        let own = |theirs| map.get(&theirs).copied().unwrap_or(Entity::PLACEHOLDER);
+        stamped.event.map_entities(&mut MapWith(own));
+        world.resource_mut::<Waiting<E>>().0.push_back(stamped);
+    }
+}
+
+/// The most events of one type that can wait. Beyond that, the oldest are delivered early.
+const MAX_WAITING: usize = 4096;
+
+/// An event that would wait for more ticks than this is delivered at once.
+const MAX_WAIT: f32 = 256.0;
+
+fn deliver<E: Announceable>(
+    mut commands: Commands,
+    mut arrived: ResMut<Messages<Stamped<E>>>,
+    mut waiting: ResMut<Waiting<E>>,
+    correction: Res<Correction>,
+    map: Res<ServerEntityMap>,
+    drawn: DrawnTime,
+    despawns: PendingDespawns,
+) {
+    waiting.0.extend(arrived.drain());
+    for left in (0..waiting.0.len()).rev() {
+        let Some(stamped) = waiting.0.pop_front() else {
+            break;
+        };
+        let actor = map.to_client().get(&stamped.actor).copied();
+        let early = -actor
+            .map_or_else(|| drawn.under(*correction), |actor| drawn.of(actor))
+            .since(stamped.tick);
+        // Deliver the event before its actor despawns, since the despawn tick may be only an
+        // estimate.
+        let early = match actor.filter(|&actor| despawns.is_due(actor, &drawn)) {
+            Some(_) => 0.0,
+            None => early,
+        };
+        if early <= 0.0 || early > MAX_WAIT || left >= MAX_WAITING {
+            commands.trigger(ActorEvent {
+                actor,
+                tick: stamped.tick,
+                event: stamped.event,
+            });
+        } else {
+            waiting.0.push_back(stamped);
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! Learns which actors this client controls, and sends their inputs.
+
+pub(crate) mod pacing;
+
+use std::{collections::VecDeque, time::Duration};
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use self::pacing::Pacing;
+use super::{clock::slew::ServerClock, stats::SnapshotStats, view::ViewReport};
+use crate::actor::{
+    net_actor::NetRole,
+    replication::{protocol::Channels, spawn::Spawn},
+};
+use crate::client::{correct::lent::LoanState, snapshot_buffer::SnapshotBuffer};
+use crate::core::{
+    input_delay::InputDelay,
+    time::{
+        clock::{ActorClock, ticks_in},
+        world_time::WorldTime,
+    },
+};
+use crate::simulation::{
+    control::{HasController, LocallyControlled},
+    input::{
+        components::Sampled,
+        types::{Change, InputTypes},
+    },
+};
+use crate::wire::{
+    extra_values::ExtraValues,
+    id::ActorId,
+    inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
+    loan::LOAN_KEY,
+    snapshot::Sequence,
+    view::VIEW_KEY,
+};
+
+/// A longer frame is a stall, and says nothing of the frame rate.
+const SLOWEST_FRAME: Duration = Duration::from_millis(250);
+
+/// The inputs that this client resends until the server acknowledges them.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct InputQueue {
+    /// The controller number that records use for this client, once it has controlled an actor.
+    pub number: Option<u32>,
+    /// The newest input that the server has.
+    pub acknowledged: Option<Sequence>,
+    /// The sequence number of the latest input queued.
+    newest: Sequence,
+    actors: Vec<ActorQueue>,
+    /// Whether each input in the actors' queues holds a press.
+    presses: VecDeque<bool>,
+    /// Whether an input was queued since the last message.
+    unsent: bool,
+    /// Whether steps are so rare that messages must go without a new input.
+    repeats: bool,
+    pacing: Pacing,
+    /// For how many ticks each input is held before it applies.
+    delay: usize,
+    /// The usual length of a frame, in seconds.
+    frame: f64,
+}
+
+#[derive(Debug, Default)]
+struct ActorQueue {
+    id: ActorId,
+    /// The inputs to send, up to the newest.
+    outgoing: VecDeque<ExtraValues>,
+    /// The inputs that wait for their tick, under an input delay.
+    delayed: VecDeque<ExtraValues>,
+    /// The latest input that was sampled.
+    last: ExtraValues,
+}
+
+impl InputQueue {
+    pub fn is_controlling(&self) -> bool {
+        !self.actors.is_empty()
+    }
+
+    /// Whether this frame sends a message.
+    pub fn is_due(&self, now: Duration) -> bool {
+        (self.unsent || self.repeats) && self.pacing.is_due(now)
+    }
+
+    /// Moves the delay a tick towards `wanted`. That repeats or skips the last input, which the
+    /// server does too, so it must hold no press. It shrinks only as the clock gains `spare` ticks.
+    fn adjust_delay(&mut self, wanted: f32, spare: f32) {
+        let error = wanted - self.delay as f32;
+        // A message dates its inputs from the last, so one that is yet to be sent would shift too.
+        let is_free =
+            self.presses.back() != Some(&true) && !(self.unsent && self.pacing.is_urgent());
+        if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
+            self.delay = self.delay.saturating_add_signed(error.signum() as isize);
+        }
+    }
+
+    fn actor(&mut self, id: ActorId) -> &mut ActorQueue {
+        let place = self
+            .actors
+            .iter()
+            .position(|queue| queue.id == id)
+            .unwrap_or_else(|| {
+                self.actors.insert(0, ActorQueue { id, ..default() });
+                0
+            });
+        &mut self.actors[place]
+    }
+
+    /// Gives each actor that is no longer controlled an empty input, until its last real one has gone.
+    /// That may be the press that hands control on.
+    fn pad_former(&mut self, is_controlled: impl Fn(ActorId) -> bool) {
+        self.actors.retain(|own| {
+            is_controlled(own.id) || own.outgoing.iter().any(|input| !input.0.is_empty())
+        });
+        self.actors.sort_by_key(|own| !is_controlled(own.id));
+        for own in self.actors.iter_mut().filter(|own| !is_controlled(own.id)) {
+            own.outgoing.push_back(default());
+        }
+    }
+
+    /// Drops the inputs that the server has. It also has no use for those older than `useful`
+    /// ticks, unless they hold a press.
+    fn trim(&mut self, useful: usize) {
+        let unacknowledged = self.acknowledged.map_or(MAX_TICKS, |had| {
+            usize::from(self.newest.since(had) as u16).clamp(1, MAX_TICKS)
+        });
+        while self.presses.len() > unacknowledged || self.presses.len() > useful && !self.presses[0]
+        {
+            self.presses.pop_front();
+        }
+        for ActorQueue { outgoing, .. } in &mut self.actors {
+            outgoing.drain(..outgoing.len().saturating_sub(self.presses.len()));
+        }
+    }
+}
+
+impl ActorQueue {
+    /// Takes this step's input, and returns the one from `delay` steps ago, unless that is zero.
+    fn delay(&mut self, input: &ExtraValues, delay: usize) -> Option<ExtraValues> {
+        let last = std::mem::replace(&mut self.last, input.clone());
+        self.delayed.resize(delay, last);
+        let due = self.delayed.pop_front()?;
+        self.delayed.push_back(input.clone());
+        Some(due)
+    }
+}
+
+/// Makes an actor an autonomous proxy while its newest record names this client as controller.
+pub(crate) fn learn_roles(
+    mut commands: Commands,
+    outgoing: Res<InputQueue>,
+    mut actors: Query<(Entity, &SnapshotBuffer, &mut NetRole, Has<HasController>)>,
+) {
+    actors
+        .iter_mut()
+        .for_each(|(actor, buffer, mut role, had_controller)| {
+            let controller = buffer.newest().meta.controller;
+            match (controller != 0, had_controller) {
+                (true, false) => drop(commands.entity(actor).insert(HasController)),
+                (false, true) => drop(commands.entity(actor).remove::<HasController>()),
+                _ => {}
+            }
+            let Some(ours) = outgoing.number.map(|number| controller == number) else {
+                return;
+            };
+            match role.set_if_neq(if ours {
+                NetRole::AutonomousProxy
+            } else {
+                NetRole::SimulatedProxy
+            }) {
+                true if ours => drop(commands.entity(actor).insert(LocallyControlled)),
+                true => drop(commands.entity(actor).remove::<LocallyControlled>()),
+                false => {}
+            }
+        });
+}
+
+/// Queues this tick's inputs, and adjusts how far the client's clock runs ahead of the server.
+pub(crate) fn queue(
+    (mut queue, mut server, mut report): (
+        ResMut<InputQueue>,
+        ResMut<ServerClock>,
+        ResMut<ViewReport>,
+    ),
+    mut controlled: Query<
+        (&Spawn, Option<&mut Sampled>, Option<&LoanState>),
+        With<LocallyControlled>,
+    >,
+    (stats, types, delay): (Res<SnapshotStats>, Res<InputTypes>, Res<InputDelay>),
+    (clock, time, real): (Res<ActorClock>, Res<Time<Fixed>>, Res<Time<Real>>),
+    world_time: Res<WorldTime>,
+) {
+    if controlled.is_empty() {
+        queue.actors.clear();
+        server.lead = 0.0;
+        return;
+    }
+    let step = time.timestep();
+    if real.delta() <= SLOWEST_FRAME {
+        queue.frame += (real.delta_secs_f64() - queue.frame) * (step.as_secs_f64() * 2.0).min(1.0);
+    }
+    let needed = pacing::lead(server.p90_up, stats.loss, step.as_secs_f64(), queue.frame);
+    let wanted_delay = delay
+        .at(clock.round_trip())
+        .div_duration_f32(step)
+        .min(MAX_TICKS as f32);
+    let spare = ((server.ahead - needed) / step.as_secs_f64()) as f32 + queue.delay as f32;
+    queue.adjust_delay(wanted_delay, spare);
+    let delay = queue.delay;
+    let has_press = controlled
+        .iter()
+        .any(|(_, sampled, _)| sampled.is_some_and(|own| own.pressed));
+    let mut view = report.take(clock.tick() + delay as i32, has_press, step);
+    let mut change = has_press.then_some(Change::Abrupt);
+    queue.pad_former(|id| controlled.iter().any(|(spawn, ..)| spawn.id == id));
+    for (spawn, sampled, loan) in controlled.iter_mut().take(MAX_CONTROLLED) {
+        let (own, mut input) = (queue.actor(spawn.id), ExtraValues::default());
+        if let Some(mut sampled) = sampled {
+            (sampled.pressed, sampled.press_waiting) = (false, false);
+            sampled.delayed = own.delay(&sampled.local, delay);
+            input.clone_from(&sampled.outgoing);
+        }
+        change = change.max(types.change(own.outgoing.back().unwrap_or(&default()), &input));
+        input.set(LOAN_KEY, loan.and_then(LoanState::bytes));
+        if own.outgoing.back().and_then(|last| last.get(LOAN_KEY)) != input.get(LOAN_KEY) {
+            change = change.max(Some(Change::Gradual));
+        }
+        // One view serves all of a client's actors.
+        input.set(VIEW_KEY, view.take().as_deref());
+        own.outgoing.push_back(input);
+    }
+    (queue.newest, queue.unsent) = (queue.newest.next(), true);
+    queue.presses.push_back(has_press);
+    change
+        .into_iter()
+        .for_each(|change| queue.pacing.note(change));
+
+    let held = step.as_secs_f64() * delay.min((wanted_delay + 0.75) as usize) as f64;
+    let useful = Duration::from_secs_f64(needed.max(server.lead + held)) + real.delta();
+    queue.trim(ticks_in(useful, world_time.hurried(step)).max(1) as usize);
+    // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
+    // long a lead only costs a little accuracy.
+    let wanted = (needed - held).max(0.0);
+    let rate = if wanted > server.lead { 12.0 } else { 0.3 };
+    server.lead += (wanted - server.lead) * (rate * step.as_secs_f64()).min(1.0);
+}
+
+pub(crate) fn note_speed(mut queue: ResMut<InputQueue>, time: Res<Time<Virtual>>) {
+    queue.repeats = queue.is_controlling() && time.effective_speed() < 1.0;
+}
+
+/// Sends the queued inputs in one message when that is due, so that the next covers a lost one.
+pub(crate) fn send(
+    mut queue: ResMut<InputQueue>,
+    mut messages: ResMut<ClientMessages>,
+    (channels, clock, real): (Res<Channels>, Res<ActorClock>, Res<Time<Real>>),
+) {
+    if !queue.is_due(real.elapsed()) {
+        return;
+    }
+    queue.unsent = false;
+    queue.pacing.note_sent(real.elapsed());
+    let actors = queue.actors.iter().take(MAX_CONTROLLED);
+    let inputs = Inputs {
+        newest: queue.newest,
+        tick: clock.tick() + queue.delay as i32,
+        actors: actors
+            .map(|own| (own.id, own.outgoing.iter().cloned().collect()))
+            .collect(),
+    };
+    messages.send(channels.upstream, inputs.to_bytes());
+}

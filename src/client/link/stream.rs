@@ -1,0 +1,128 @@
+//! Tracks the snapshot stream: which ticks are confirmed, and how far behind the present each
+//! correction draws.
+//!
+//! The server sends nothing about an actor that follows the path implied by its last state. So
+//! silence about an actor is information, but only up to the confirmed tick.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+
+use super::{clock::slew::ServerClock, input::pacing::INPUT_MARGIN, stats::SnapshotStats};
+use crate::core::{
+    correction_settings::{InterpolateSettings, ReceiveSettings},
+    time::{
+        clock::{ActorClock, Tick},
+        world_time::WorldTime,
+    },
+};
+use crate::simulation::{control::LocallyControlled, rules::history::max_replay};
+use crate::smoothing::time::Delays;
+use crate::wire::snapshot::HEARTBEAT;
+
+/// The longest gap to interpolate across, in send intervals. A longer curve overshoots.
+const MAX_UNCERTAIN: i32 = 8;
+
+/// The share of an input's margin that is left once the server has relayed it.
+const HEAD_START: f64 = 0.8;
+
+/// What the client knows about the snapshot stream as a whole.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct SnapshotStream {
+    /// The number of ticks between the server's send ticks.
+    pub interval: u8,
+    /// How far an actor may leave its implied path before the server sends it, in metres.
+    pub tolerance: f32,
+    /// The newest tick at which an actor with no record is known to be on its implied path.
+    pub confirmed: Option<Tick>,
+    /// When the newest snapshot arrived, and whether it was empty.
+    pub heard: Option<(Duration, bool)>,
+    /// Whether the snapshot before the newest was empty.
+    pub was_quiet: bool,
+    /// The tick of the newest snapshot.
+    pub newest: Tick,
+    /// How many ticks may pass after the newest snapshot before the next is overdue.
+    silence: i32,
+}
+
+impl SnapshotStream {
+    /// Whether `tick` is within the expected gap after the newest snapshot, so that an actor with
+    /// no record can be assumed to be on its implied path.
+    pub fn covers(&self, tick: Tick) -> bool {
+        tick.since(self.newest) <= self.silence
+    }
+
+    /// For how many ticks the actors in a new snapshot may have been off their implied paths. That
+    /// is one send interval, unless a snapshot was lost and this one may be resending its changes.
+    pub fn uncertain_ticks(&self, tick: Tick, interval: u8, is_next: bool) -> i32 {
+        let interval = i32::from(interval.max(1));
+        match self.confirmed {
+            Some(confirmed) if !is_next || confirmed != self.newest => tick
+                .since(confirmed)
+                .clamp(interval, interval * MAX_UNCERTAIN),
+            _ => interval,
+        }
+    }
+}
+
+/// Updates each correction's delay, and halts extrapolation when snapshots are overdue.
+pub(crate) fn advance(
+    (mut stream, mut delays): (ResMut<SnapshotStream>, ResMut<Delays>),
+    (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),
+    (interpolate, receive): (Res<InterpolateSettings>, Res<ReceiveSettings>),
+    (fixed, real, time): (Res<Time<Fixed>>, Res<Time<Real>>, Res<WorldTime>),
+    controlled: Query<(), With<LocallyControlled>>,
+) {
+    let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
+    let ticks = |seconds: f64| (seconds / time.hurried(step).as_secs_f64()) as f32;
+    let is_recovering = real.elapsed() < server.recovering_until;
+    let eased = |delay, aim, is_quick| match is_quick {
+        _ if !settled => aim,
+        true => eased(delay, aim, 0.3, 0.6),
+        false => eased(delay, aim, 0.03, 0.15),
+    };
+    let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
+    // A steered body cannot follow a quick change.
+    delays.arrival = eased(delays.arrival, arrival, false);
+    // Interpolation needs the next state buffered in time, and on a lossy link the one after too.
+    let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
+    let buffer = f32::from(stream.interval) * intervals - 1.0;
+    let needed =
+        ticks(server.ahead + server.p90_down + interpolate.extra_delay.as_secs_f64()) + buffer;
+    delays.interpolation = eased(delays.interpolation, needed, is_recovering);
+
+    // A client that controls nothing runs at the server's present, and draws everything there.
+    let known = match !controlled.is_empty() {
+        true => (ticks(server.ahead + server.p90_down) - 1.0)
+            .min(max_replay(step) as f32 - 2.0)
+            .max(0.0),
+        false => 0.0,
+    };
+    delays.max_lag = match eased(delays.max_lag, known, is_recovering) {
+        ..0.01 if known == 0.0 => 0.0,
+        eased => eased,
+    };
+    delays.max_player_lag =
+        (delays.max_lag - ticks(INPUT_MARGIN.as_secs_f64() * HEAD_START)).max(0.0);
+    clock.interval = stream.interval;
+    let Some((heard, empty)) = stream.heard else {
+        return;
+    };
+    // Allow for one lost heartbeat, or for the loss of the empty snapshot that follows a lone
+    // record. Neither should halt extrapolation.
+    let interval = step * stream.interval.into();
+    let expected = match (empty, stream.was_quiet) {
+        (true, _) => HEARTBEAT * 2,
+        (false, true) => interval + HEARTBEAT,
+        (false, false) => interval,
+    };
+    stream.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(stream.interval);
+    let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;
+    delays.stalled = if overdue { delays.stalled + 1.0 } else { 0.0 };
+}
+
+/// Moves a delay a `share` of the way to `aim`, and by at most `most` ticks, so that the change in
+/// playback speed is not visible.
+fn eased(delay: f32, aim: f32, share: f32, most: f32) -> f32 {
+    delay + ((aim - delay) * share).clamp(-most.min(0.15), most)
+}

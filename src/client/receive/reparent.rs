@@ -1,0 +1,93 @@
+//! Attaches and detaches a client's actors as their records say.
+
+use std::{sync::Arc, time::Duration};
+
+use bevy::prelude::*;
+
+use crate::actor::{
+    set_pose::PoseWriter,
+    ties::{
+        apply_attachment::{clear_attachment, set_attachment},
+        attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT},
+    },
+};
+use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::core::{
+    hierarchy::lineage, motion::pose::OUT_OF_SIGHT, param::with_param, problems::ActorProblems,
+    time::clock::ActorClock,
+};
+use crate::smoothing::time::Delays;
+use crate::wire::state::Mode;
+
+/// How long a drawn actor stays in place without its parent. The parent's despawn may have overtaken
+/// the record that lets the actor go.
+const GRACE: Duration = Duration::from_millis(1500);
+
+/// Matches each proxy's attachment to its displayed state, and parks it if its parent is missing.
+pub(crate) fn reparent(
+    mut commands: Commands,
+    mut actors: Query<(
+        Entity,
+        &SnapshotBuffer,
+        &mut ProxyState,
+        Option<&Attachment>,
+        Option<&AwaitingParent>,
+    )>,
+    (proxies, delays, clock): (Res<Proxies>, Res<Delays>, Res<ActorClock>),
+    (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
+) {
+    for (actor, buffer, mut proxy, attachment, waiting) in &mut actors {
+        let meta = &proxy.shown_state(buffer, &delays, clock.tick()).meta;
+        if !meta.mode.is_attached() {
+            if attachment.is_some() || waiting.is_some() {
+                proxy.has_update = true;
+                commands.entity(actor).remove::<AwaitingParent>();
+                commands.queue(move |world: &mut World| clear_attachment(world, actor));
+            }
+            continue;
+        }
+
+        let (socket, welded) = (&meta.socket, meta.mode == Mode::Welded);
+        match (meta.frame.and_then(|id| proxies.get(id)), waiting) {
+            (Some(parent), _) => {
+                if waiting.is_some() || attachment.is_none_or(|now| (now.parent, &now.socket, now.welded) != (parent, socket, welded)) {
+                    proxy.has_update = true;
+                    let socket = socket.clone();
+                    commands.queue(move |world: &mut World| join(world, actor, parent, socket, welded));
+                }
+            }
+            (None, None) => {
+                commands.entity(actor).insert(AwaitingParent { since: time.elapsed() });
+                if proxy.teleports.is_none() {
+                    commands.queue(move |world: &mut World| park(world, actor));
+                }
+            }
+            (None, Some(waiting)) if time.elapsed() > waiting.since + MISSING_TIMEOUT => problems.report("missing parent", || {
+                format!("the parent of {actor} has not reached this client, so it waits out of sight. Give both the same visibility.")
+            }),
+            // A parked actor has no meaningful pose to smooth from, so its next state is a teleport.
+            (None, Some(waiting)) => {
+                if time.elapsed() > waiting.since + GRACE && proxy.teleports.take().is_some() {
+                    commands.queue(move |world: &mut World| park(world, actor));
+                }
+            }
+        }
+    }
+}
+
+fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str>>, welded: bool) {
+    // Avoid a cycle: when a parent and child swap roles, either change may be applied first.
+    if lineage(world, parent).any(|ancestor| ancestor == actor) {
+        return;
+    }
+    set_attachment(world, actor, parent, socket, welded);
+    world.entity_mut(actor).remove::<AwaitingParent>();
+}
+
+/// Moves an actor out of sight until its parent arrives.
+fn park(world: &mut World, actor: Entity) {
+    clear_attachment(world, actor);
+    with_param::<PoseWriter, _>(world, |mut poses| {
+        poses.teleport(actor, OUT_OF_SIGHT.into())
+    });
+}

@@ -1,0 +1,449 @@
+//! Ready-made rules for picking up, carrying and throwing dynamic bodies.
+
+use std::time::Duration;
+
+use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy_rapier3d::prelude::SphericalJointBuilder;
+use serde::{Deserialize, Serialize};
+
+use crate::actor::replication::spawn::Spawn;
+use crate::core::{
+    motion::pose::turn_between,
+    problems::ActorProblems,
+    settings::{Setting, SettingError, check, within},
+    time::clock::{Tick, ticks_in},
+};
+use crate::simulation::{
+    input::components::ActorInput,
+    rules::{context::MoveContext, others::OtherActor, registry::MovementRules},
+};
+
+/// Without aiming at it, a player takes what is within this many metres.
+const ARM: f32 = 2.0;
+/// The largest distance from a body's origin to a handle, in metres.
+const MAX_HANDLE: f32 = 5.0;
+/// The share of the way to the hand that a load is asked to go in a second.
+const FOLLOW: f32 = 14.0;
+/// The highest speed, and rate of turn, with which it does so.
+const MAX_RATE: f32 = 12.0;
+/// The share of its spare strength with which a holder plans to stop a load.
+const BRAKING_SHARE: f32 = 0.7;
+/// How long a load may be held back before it is let go.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// A throw uses the holder's strength for this many seconds.
+const THROW_TIME: f32 = 0.25;
+
+/// Lets a character or a dynamic body pick up what is [`Grabbable`], as [`GrabInput`] says.
+///
+/// It needs [`GrabPlugin`](crate::grab::GrabPlugin). Insert it on the server; it replicates. The load stays
+/// a dynamic body, so it collides. The view is a character's own, or else the body's rotation.
+#[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
+#[reflect(Component)]
+#[serde(default, deny_unknown_fields)]
+#[require(Grip)]
+pub struct Grab {
+    /// Where it looks from, relative to its body.
+    pub eye: Vec3,
+    /// Where it holds a load, from the eye, in the view's axes.
+    pub hand: Vec3,
+    /// How far from the eye it can take a load, in metres.
+    pub reach: f32,
+    /// Newtons. A load that weighs more, for each of its handles, cannot be taken.
+    pub strength: f32,
+    /// A load that stays this many metres from the hand, and gets no nearer, is let go.
+    pub break_distance: f32,
+    /// The velocity that a throw adds, in the view's axes. A heavy load gets less.
+    pub throw: Vec3,
+    /// Whether a ball joint pins the load to the hand, however hard that pulls.
+    pub rigid: bool,
+}
+
+impl Default for Grab {
+    fn default() -> Self {
+        Self {
+            eye: Vec3::Y * 0.6,
+            hand: Vec3::new(0.0, -0.2, -1.5),
+            reach: 3.0,
+            strength: 1000.0,
+            break_distance: 1.0,
+            throw: Vec3::new(0.0, 3.0, -10.0),
+            rigid: false,
+        }
+    }
+}
+
+impl Grab {
+    /// The defaults, with some fields changed.
+    pub fn with(change: impl FnOnce(&mut Self)) -> Self {
+        let mut grab = Self::default();
+        change(&mut grab);
+        grab
+    }
+}
+
+impl Setting for Grab {
+    fn validate(&self) -> Result<(), SettingError> {
+        within("eye", self.eye.length(), 0.0..=100.0)?;
+        within("hand", self.hand.length(), 0.0..=100.0)?;
+        within("throw", self.throw.length(), 0.0..=400.0)?;
+        check!(self, reach in 0.0..=1000.0, strength in 0.0..=1e9, break_distance in 0.0..=1000.0)
+    }
+}
+
+/// Marks a dynamic actor that can be picked up. Insert it on the server; it replicates.
+#[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
+#[reflect(Component)]
+#[non_exhaustive]
+pub struct Grabbable {
+    /// Points on the body, within 5 m of its origin, each for one holder. With none, one player holds
+    /// it by its centre of mass, and it turns with that player's view.
+    pub handles: Vec<Vec3>,
+}
+
+impl Grabbable {
+    /// Something that several can carry, one at each of these points.
+    pub fn by_handles(handles: impl Into<Vec<Vec3>>) -> Self {
+        Self {
+            handles: handles.into(),
+        }
+    }
+}
+
+/// What an actor with [`Grab`] is told to do. Each field is a press. To take and let go with one key,
+/// set both.
+#[derive(
+    Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq,
+)]
+#[type_path = "bevy_replicon_actors::simulation::grab"]
+#[reflect(Component)]
+#[non_exhaustive]
+pub struct GrabInput {
+    /// With empty hands: take what is in the line of sight, or else the nearest thing within 2 m.
+    pub take: bool,
+    /// With a load: let it go.
+    pub release: bool,
+    /// With a load: throw it.
+    pub throw: bool,
+}
+
+impl ActorInput for GrabInput {
+    fn presses(&mut self) -> impl IntoIterator<Item = &mut bool> {
+        [&mut self.take, &mut self.release, &mut self.throw]
+    }
+}
+
+/// What an actor with [`Grab`] holds, on every peer. Reset it on the server to make the actor let go.
+#[derive(Component, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Grip {
+    #[entities]
+    held: Option<Entity>,
+    handle: u8,
+    since: Tick,
+    /// The load's rotation in the view's axes, in 127ths.
+    turn: [i8; 4],
+    /// For how many steps it has been held back.
+    stuck: u16,
+}
+
+/// Every actor that has a [`Grip`].
+#[derive(Resource, Default)]
+pub(crate) struct Holders(pub EntityHashSet);
+
+/// A holder's eye, view and hand, in the world.
+struct Reach {
+    grab: Grab,
+    eye: Vec3,
+    view: Quat,
+    hand: Vec3,
+    velocity: Vec3,
+}
+
+impl Reach {
+    fn of(context: &MoveContext, grab: Grab, is_character: bool) -> Self {
+        let (body, motion) = (context.body, context.motion);
+        let view = match is_character {
+            true => Quat::from_euler(EulerRot::YXZ, motion.yaw, motion.pitch, 0.0),
+            false => body.rotation,
+        };
+        let eye = body.pose() * grab.eye;
+        let hand = eye + view * grab.hand;
+        let base = motion.base.and_then(|base| context.others.any_body(base));
+        let velocity = match is_character {
+            true => motion.velocity + base.map_or(Vec3::ZERO, |base| base.velocity_at(hand)),
+            false => context.velocity_at(hand),
+        };
+        Self {
+            grab,
+            eye,
+            view,
+            hand,
+            velocity,
+        }
+    }
+}
+
+/// Each place at which an actor can be held, in the world. None if it cannot be.
+fn handles(context: &MoveContext, load: &OtherActor) -> Vec<Vec3> {
+    let is_free = load.attached_to.is_none()
+        && context.others.is_dynamic(load.entity)
+        && context.motion.base != Some(load.entity);
+    match context
+        .world
+        .get::<Grabbable>(load.entity)
+        .filter(|_| is_free)
+    {
+        Some(own) if own.handles.is_empty() => vec![load.body.centre_of_mass()],
+        Some(own) => own
+            .handles
+            .iter()
+            .take(u8::MAX.into())
+            .map(|&at| load.body.pose() * at)
+            .collect(),
+        None => Vec::new(),
+    }
+}
+
+/// How much can be added to `base`, in the direction of `way`, before it is longer than `most`.
+fn room(base: Vec3, way: Vec3, most: f32) -> f32 {
+    let along = base.dot(way.normalize_or_zero());
+    (along * along + (most * most - base.length_squared()).max(0.0)).sqrt() - along
+}
+
+/// The other actors that hold a load, each with its grip.
+fn rivals(context: &MoveContext, load: Entity) -> Vec<(Entity, Grip)> {
+    let others = context
+        .world
+        .resource::<Holders>()
+        .0
+        .iter()
+        .filter(|&&holder| holder != context.entity);
+    let grip = |&holder| {
+        Some((
+            holder,
+            context
+                .rules_of::<Grip>(holder)
+                .filter(|grip| grip.held == Some(load))?,
+        ))
+    };
+    others.filter_map(grip).collect()
+}
+
+impl Grip {
+    /// The load.
+    pub fn held(&self) -> Option<Entity> {
+        self.held
+    }
+
+    /// Which of the load's [`handles`](Grabbable::handles) it has.
+    pub fn handle(&self) -> Option<usize> {
+        self.held.map(|_| self.handle.into())
+    }
+
+    fn take(context: &MoveContext, reach: &Reach) -> Option<Self> {
+        let Reach {
+            grab, eye, view, ..
+        } = *reach;
+        let aimed = context
+            .cast_ray(eye, view * Dir3::NEG_Z, grab.reach)
+            .and_then(|hit| context.actor_of(hit.entity));
+        let near = context
+            .actors_within(eye, ARM + MAX_HANDLE)
+            .into_iter()
+            .map(|load| (load, grab.reach.min(ARM)));
+        let is_in_sight = |load: &OtherActor, at: Vec3| {
+            let hit = Dir3::new(at - eye)
+                .ok()
+                .and_then(|way| context.cast_ray(eye, way, at.distance(eye)));
+            hit.is_none_or(|hit| !hit.is_fixed || hit.entity == load.entity)
+        };
+        // A load with no handles is within reach if its surface is.
+        let size = |load: &OtherActor| {
+            if handles(context, load).len() == 1 {
+                MAX_HANDLE
+            } else {
+                0.0
+            }
+        };
+        aimed
+            .map(|load| (load, grab.reach + size(&load)))
+            .into_iter()
+            .chain(near)
+            .find_map(|(load, most)| {
+                let handles = handles(context, &load);
+                let weight = load.mass? * context.gravity.length() / handles.len() as f32;
+                let taken = (!handles.is_empty()).then(|| rivals(context, load.entity))?;
+                let free = (0..).zip(handles).filter(|&(handle, at)| {
+                    at.distance(eye) <= most
+                        && taken.iter().all(|(_, grip)| grip.handle != handle)
+                        && is_in_sight(&load, at)
+                });
+                let (handle, _) =
+                    free.min_by(|a, b| a.1.distance(eye).total_cmp(&b.1.distance(eye)))?;
+                let turn = (view.inverse() * load.body.rotation)
+                    .to_array()
+                    .map(|part| (part * 127.0).round() as i8);
+                (weight <= grab.strength).then_some(Self {
+                    held: Some(load.entity),
+                    handle,
+                    since: context.tick,
+                    turn,
+                    stuck: 0,
+                })
+            })
+    }
+
+    /// Whether a rival has the same handle, and took it first. A tie goes the same way on every peer.
+    fn is_beaten(&self, context: &MoveContext, rivals: &[(Entity, Self)]) -> bool {
+        let id = |actor: Entity| {
+            context
+                .world
+                .get::<Spawn>(actor)
+                .map_or(actor.index_u32(), |spawn| spawn.id.0)
+        };
+        rivals.iter().any(|(rival, grip)| {
+            grip.handle == self.handle
+                && (grip.since.since(self.since), id(*rival)) < (0, id(context.entity))
+        })
+    }
+
+    /// Acts on the load for this step. `None` if it is let go.
+    fn hold(&mut self, input: &GrabInput, context: &mut MoveContext, reach: &Reach) -> Option<()> {
+        let (load, grab, step) = (
+            context.other(self.held?)?,
+            reach.grab,
+            context.step.as_secs_f32(),
+        );
+        let (at, mass) = (
+            *handles(context, &load).get(usize::from(self.handle))?,
+            load.mass?,
+        );
+        let (rivals, gap) = (rivals(context, load.entity), reach.hand - at);
+        let velocity = load.body.linear_velocity
+            + load
+                .body
+                .angular_velocity
+                .cross(at - load.body.centre_of_mass());
+        let is_stuck = gap.length() > grab.break_distance && velocity.dot(gap) < gap.length();
+        self.stuck = if is_stuck {
+            self.stuck.saturating_add(1)
+        } else {
+            0
+        };
+        // One of the two was teleported.
+        let is_lost = gap.length()
+            > grab.reach
+                + grab.hand.length()
+                + if grab.rigid {
+                    grab.break_distance
+                } else {
+                    MAX_HANDLE
+                };
+        if is_lost
+            || i32::from(self.stuck) > ticks_in(PATIENCE, context.step)
+            || self.is_beaten(context, &rivals)
+        {
+            return None;
+        }
+        if input.throw {
+            let impulse =
+                (reach.velocity + reach.view * grab.throw - load.body.linear_velocity) * mass;
+            context.push(
+                load.entity,
+                impulse.clamp_length_max(grab.strength * THROW_TIME),
+            );
+            return None;
+        } else if input.release {
+            context.wake(load.entity);
+            return None;
+        } else if grab.rigid {
+            let [own, far] = [(context.body, reach.hand), (load.body, at)]
+                .map(|(body, at)| body.pose().inverse() * at);
+            context.joint_to(
+                load.entity,
+                SphericalJointBuilder::new()
+                    .local_anchor1(own)
+                    .local_anchor2(far),
+            );
+            return Some(());
+        }
+
+        // Several holders pull more gently, or the load would jerk at each difference in their stride.
+        let holders = (1 + rivals.len()) as f32;
+        let (body, follow) = (
+            context.others.any_body(load.entity)?,
+            FOLLOW.min(0.5 / step) / holders,
+        );
+        // It comes no faster than the strength that its weight leaves can stop it at the hand.
+        let braking = room(-context.gravity, -gap, grab.strength * holders / mass);
+        let speed = (BRAKING_SHARE * 2.0 * braking * gap.length())
+            .sqrt()
+            .min(MAX_RATE);
+        let change = reach.velocity + (gap * follow).clamp_length_max(speed) - velocity;
+        let response =
+            Mat3::from_cols_array_2d(&Vec3::AXES.map(|axis| body.response_at(at, axis).to_array()));
+        let [lift, pull] = [-context.gravity * step, change].map(|change| {
+            let impulse = Some(response.inverse() * change).filter(|impulse| impulse.is_finite());
+            impulse.unwrap_or(change * mass) / holders
+        });
+        // The weight comes first, or a hard pull would let the load sink.
+        let most = grab.strength * step;
+        let impulse = (lift + pull.clamp_length_max(room(lift, pull, most))).clamp_length_max(most);
+        context.push_at(load.entity, impulse, at);
+        if context.own.is_dynamic() {
+            context.apply_impulse(-impulse);
+        }
+        if context
+            .world
+            .get::<Grabbable>(load.entity)?
+            .handles
+            .is_empty()
+        {
+            let aim = reach.view
+                * Quat::from_vec4(Vec4::from_array(self.turn.map(f32::from)).try_normalize()?);
+            let spin = (turn_between(load.body.rotation, aim) * follow).clamp_length_max(MAX_RATE);
+            let twist = body.twist_for(spin - load.body.angular_velocity);
+            // As if its hands were a metre apart.
+            context.twist(
+                load.entity,
+                twist.clamp_length_max(grab.strength * step / 2.0),
+            );
+        }
+        Some(())
+    }
+}
+
+impl MovementRules for Grip {
+    type Input = GrabInput;
+
+    fn step(&mut self, input: &GrabInput, context: &mut MoveContext) {
+        if context.rules_count == 1 {
+            context.walk();
+        }
+        let Some(&grab) = context.get::<Grab>() else {
+            *self = default();
+            return;
+        };
+        if let Err(error) = grab.validate() {
+            return context
+                .world
+                .resource::<ActorProblems>()
+                .report("grab", || {
+                    format!(
+                        "in the `Grab` of {}, {error}. It does nothing until that is mended.",
+                        context.entity
+                    )
+                });
+        }
+        let reach = Reach::of(context, grab, !context.own.is_dynamic());
+        let mut input = *input;
+        if self.held.is_none() && input.take {
+            (*self, input) = (Self::take(context, &reach).unwrap_or_default(), default());
+        }
+        // A client that lacks the load leaves it to the server.
+        if self.held != Some(Entity::PLACEHOLDER) && self.hold(&input, context, &reach).is_none() {
+            *self = default();
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Poses the meshes of a vehicle's wheels.
+
+use std::f32::consts::TAU;
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::CollisionGroups;
+
+use super::vehicle::{Steering, Vehicle};
+use crate::actor::{
+    smoother::{DrawnPose, Smoother},
+    ties::hierarchy::Hierarchy,
+};
+use crate::physics::live::Physics;
+
+/// The share of the way to the steering that a wheel turns in a second.
+const STEERING_RATE: f32 = 20.0;
+
+/// Marks a child of a [`Vehicle`]'s [`SmoothedMesh`](crate::SmoothedMesh) as one of its wheels.
+///
+/// The crate sets its translation and rotation on each frame: on its spring, steered, and rolling about
+/// X. That works on every peer and under any correction.
+#[derive(Component, Reflect, Debug, Clone, Copy, Default)]
+#[type_path = "bevy_replicon_actors::presentation::wheels"]
+#[reflect(Component)]
+#[require(Transform)]
+#[non_exhaustive]
+pub struct WheelMesh {
+    /// Which of the [`wheels`](Vehicle::wheels) it is.
+    pub index: usize,
+    /// Whether it touches the ground.
+    pub on_ground: bool,
+    steer: f32,
+    /// How far it has rolled, in radians.
+    roll: f32,
+}
+
+impl WheelMesh {
+    /// The wheel with this index.
+    pub fn new(index: usize) -> Self {
+        Self { index, ..default() }
+    }
+}
+
+pub(crate) fn pose_wheels(
+    mut meshes: Query<(Entity, &mut WheelMesh, &mut Transform)>,
+    vehicles: Query<(
+        &Vehicle,
+        &DrawnPose,
+        Option<&Steering>,
+        Option<&CollisionGroups>,
+        &Smoother,
+    )>,
+    (physics, hierarchy, time): (Physics, Hierarchy, Res<Time<Virtual>>),
+) {
+    for (entity, mut mesh, mut transform) in &mut meshes {
+        let found = hierarchy
+            .ancestors(entity)
+            .find_map(|above| Some((above, vehicles.get(above).ok()?)));
+        let Some((actor, (vehicle, drawn, steering, groups, smoother))) = found else {
+            continue;
+        };
+        let Some(wheel) = vehicle.wheels.get(mesh.index) else {
+            continue;
+        };
+        let (at, down) = (drawn.pose() * wheel.at, drawn.rotation * Vec3::NEG_Y);
+        let ground = physics
+            .scene()
+            .solids(physics.body(actor), groups)
+            .cast_ray(at, down, vehicle.spring_length, true);
+        let length = ground
+            .as_ref()
+            .map_or(vehicle.spring_length, |hit| hit.along);
+        let deck = ground
+            .as_ref()
+            .and_then(|hit| Some(hit.body?.velocity_at(hit.point)));
+        let speed = (smoother
+            .lagged
+            .as_deref()
+            .unwrap_or(smoother)
+            .drawn_velocity()
+            - deck.unwrap_or_default())
+        .dot(drawn.rotation * Vec3::NEG_Z);
+        mesh.on_ground = ground.is_some();
+        mesh.roll = (mesh.roll + speed * time.delta_secs() / vehicle.wheel_radius.max(0.01)) % TAU;
+        mesh.steer.smooth_nudge(
+            &steering.map_or(0.0, |own| own.get()),
+            STEERING_RATE,
+            time.delta_secs(),
+        );
+        transform.translation = wheel.at + Vec3::Y * (vehicle.wheel_radius - length);
+        transform.rotation = vehicle.heading(wheel, mesh.steer) * Quat::from_rotation_x(-mesh.roll);
+    }
+}

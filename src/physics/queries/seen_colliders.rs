@@ -1,0 +1,48 @@
+//! Notes which colliders a game's queries look at, so that a replay can be given them too.
+
+use std::sync::{Mutex, PoisonError};
+
+use bevy::prelude::*;
+use bevy_rapier3d::prelude::RapierQueryPipeline;
+use bevy_rapier3d::rapier::geometry::{Collider, ColliderHandle};
+
+use super::{casts::Solids, flight::ColliderId};
+
+/// The most colliders that are noted for one actor.
+pub(crate) const MAX_SEEN: usize = 1024;
+
+/// A query filter that lets everything through, and notes it.
+pub(crate) type Watch<'a> = &'a (dyn Fn(ColliderHandle, &Collider) -> bool + Sync);
+
+#[derive(Default)]
+pub(crate) struct Seen(Mutex<Vec<ColliderId>>);
+
+impl Seen {
+    pub fn watch(&self) -> impl Fn(ColliderHandle, &Collider) -> bool + Sync {
+        |handle, _| {
+            let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if seen.len() < MAX_SEEN && seen.last() != Some(&ColliderId(handle)) {
+                seen.push(ColliderId(handle));
+            }
+            true
+        }
+    }
+
+    pub fn take(&self) -> Vec<ColliderId> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl<'a> Solids<'a, '_> {
+    /// The same as [`pipeline`](Self::pipeline), with each collider that a query tests noted.
+    pub fn watched(self, watch: Watch<'a>) -> RapierQueryPipeline<'a> {
+        let mut pipeline = self.pipeline();
+        pipeline.query_pipeline.filter.predicate = Some(watch);
+        pipeline
+    }
+
+    /// Notes the colliders that a ray would be tested against.
+    pub fn note_ray(self, watch: Watch<'a>, origin: Vec3, direction: Vec3, reach: f32) {
+        self.watched(watch).cast_ray(origin, direction, reach, true);
+    }
+}

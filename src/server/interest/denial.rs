@@ -1,0 +1,43 @@
+//! Reads what the game's filters deny a client of an actor, through the actor's own and its carriers'.
+
+use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
+use bevy::prelude::*;
+use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
+
+use super::{filter_scopes::Hiding, filters::Filters, pooled_filters::Skipped, presence::Filtered};
+use crate::actor::ties::hierarchy::Hierarchy;
+use crate::core::hierarchy::MAX_DEPTH;
+
+#[derive(SystemParam)]
+pub(crate) struct Denials<'w, 's> {
+    pub filters: Res<'w, Filters>,
+    pub hierarchy: Hierarchy<'w, 's>,
+    replicated: Query<'w, 's, (), (With<Replicated>, Allow<Disabled>)>,
+}
+
+impl Denials<'_, '_> {
+    /// What is hidden of an actor now, whatever has been stored.
+    pub fn of(&self, actor: Entity, visibility: &ClientVisibility, skipped: &Skipped) -> Filtered {
+        let own = |entity| {
+            let hiding = self.filters.hiding(visibility, entity);
+            match skipped.entities.contains(&entity) {
+                true => hiding.max(Hiding::Updates),
+                false => hiding,
+            }
+        };
+        let lineage = std::iter::successors(Some(actor), |&actor| self.hierarchy.carrier(actor));
+        let mut hidings = lineage.take(MAX_DEPTH).map(own);
+        let hiding = hidings.next().unwrap_or_default();
+        let mut below = hiding;
+        let hiding =
+            if hidings.any(|carrier| std::mem::replace(&mut below, carrier).leaves_with(carrier)) {
+                Hiding::Entity
+            } else if self.replicated.contains(actor) {
+                hiding
+            } else {
+                hiding.max(Hiding::Updates)
+            };
+        let bits = self.filters.denying(visibility, actor);
+        Filtered { bits, hiding }
+    }
+}

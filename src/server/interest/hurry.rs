@@ -1,0 +1,54 @@
+//! Makes a game's message wait for the spawn of an actor that it names.
+
+use bevy::prelude::*;
+use bevy_replicon::{
+    prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
+};
+
+use crate::actor::replication::{mentions::entities_in, protocol::Channels};
+use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
+
+/// Hurries the spawn of each waiting actor that a message names, and holds the message until then.
+/// A wrong guess at a name only hurries what the client was due anyway.
+pub(crate) fn hold_messages(
+    mut messages: ResMut<ServerMessages>,
+    mut clients: Query<(Entity, &mut Connection)>,
+    registry: Res<ActorRegistry>,
+    channels: Res<Channels>,
+    tick: Res<ServerTick>,
+) {
+    for (client, channel, _) in messages.iter_sent() {
+        if channel == usize::from(ServerChannel::Updates)
+            && let Ok((_, mut connection)) = clients.get_mut(client)
+        {
+            connection.held.update = **tick;
+        }
+    }
+    let mut outgoing = Vec::new();
+    for (client, mut connection) in &mut clients {
+        let released = connection.held.release();
+        outgoing.extend(released.map(|(channel, message)| (client, channel, message.into())));
+    }
+    for (client, channel, message) in messages.drain_sent() {
+        if channels.is_games(channel)
+            && let Ok((_, mut connection)) = clients.get_mut(client)
+            && let Some(body) = connection.held.body(channel, &message)
+        {
+            let mut waits = connection.held.blocks(channel);
+            for id in entities_in(&body).filter_map(|actor| registry.id_of(actor)) {
+                if connection.interest.is_waiting(id, &registry) {
+                    connection.interest.urgent.push(id);
+                    waits = true;
+                }
+            }
+            if waits {
+                connection.held.hold(channel, body);
+                continue;
+            }
+        }
+        outgoing.push((client, channel, message));
+    }
+    for (client, channel, message) in outgoing {
+        messages.send(client, channel, message);
+    }
+}

@@ -1,0 +1,97 @@
+//! Finds the actors that are far from their place in the registry, which is only as new as the last
+//! send tick. Range must go by where a teleported actor is now.
+
+use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
+use bevy::{math::DVec3, prelude::*};
+
+use super::spatial_grid::{LEAP, Place};
+use crate::actor::{
+    dirty::DirtyActors,
+    gathered::Gathered,
+    net_actor::NetActor,
+    origin::WorldOrigin,
+    ties::hierarchy::{Hierarchy, Transforms},
+};
+use crate::core::time::clock::ActorClock;
+use crate::server::send::registry::{ActorRegistry, Leap};
+use crate::wire::rounding::MAX_DISTANCE;
+
+#[derive(SystemParam)]
+pub(crate) struct Locator<'w, 's> {
+    pub hierarchy: Hierarchy<'w, 's>,
+    transforms: Transforms<'w, 's>,
+    actors: Query<'w, 's, (&'static NetActor, &'static Gathered), Allow<Disabled>>,
+    clock: Res<'w, ActorClock>,
+    time: Res<'w, Time<Fixed>>,
+    origin: Res<'w, WorldOrigin>,
+}
+
+impl Locator<'_, '_> {
+    /// Where an entity is, in shared coordinates. `None` if that could not be sent.
+    pub fn position(&self, entity: Entity) -> Option<DVec3> {
+        let pose = self.hierarchy.world_pose(entity, &self.transforms);
+        let position = self.origin.to_shared(pose.translation.into());
+        (position.abs().cmple(DVec3::splat(MAX_DISTANCE)).all()).then_some(position)
+    }
+
+    /// Where the actor's root is, if the actor has leapt from its place or changed its carrier.
+    pub fn leap(&self, actor: Entity, registry: &ActorRegistry) -> Option<DVec3> {
+        let id = registry.id_of(actor)?;
+        let place = registry.grid.get(id)?;
+        let carrier = self.hierarchy.carrier(actor);
+        if carrier.map(|carrier| registry.id_of(carrier)) != place.parent.map(Some) {
+            return self.position(self.hierarchy.root(actor));
+        }
+        let (settings, gathered) = self.actors.get(actor).ok()?;
+        if carrier.is_some() || !settings.replicate_movement {
+            return None;
+        }
+        let (position, state) = (self.position(actor)?, &registry.get(id)?.state);
+        let is_off_path = || {
+            let age =
+                self.clock.tick().since(state.tick) as f32 * self.time.timestep().as_secs_f32();
+            let expected = state.path(place.position).at(age).position.as_dvec3();
+            state.meta.frame.is_some() || expected.distance(position - place.position) > LEAP
+        };
+        let is_teleported = gathered.teleports != state.meta.teleports;
+        (is_teleported || place.is_leap_from(position) && is_off_path()).then_some(position)
+    }
+
+    /// The place that an actor without a carrier has now, whether or not it is registered.
+    pub fn place(&self, root: Entity, registry: &ActorRegistry) -> Option<Place> {
+        let known = registry.id_of(root).and_then(|id| registry.grid.get(id));
+        Some(Place {
+            position: self.position(root)?,
+            reach: known.map_or(0.0, |place| place.reach),
+            relevancy: self.actors.get(root).ok()?.0.relevancy,
+            parent: None,
+        })
+    }
+}
+
+pub(crate) fn any_leaps(registry: Res<ActorRegistry>) -> bool {
+    !registry.leaps.is_empty() || !registry.leapt.is_empty()
+}
+
+/// Brings [`ActorRegistry::leaps`] up to date with this frame's moves.
+pub(crate) fn find_leaps(
+    mut registry: ResMut<ActorRegistry>,
+    dirty: Res<DirtyActors>,
+    locator: Locator,
+) {
+    let earlier = std::mem::take(&mut registry.leaps);
+    let leapers = (earlier.keys()).filter_map(|&id| Some(registry.get(id)?.entity));
+    registry.leaps = (leapers.chain(dirty.moved.iter().copied()))
+        .filter_map(|actor| {
+            let (position, id) = (locator.leap(actor, &registry)?, registry.id_of(actor)?);
+            let has_landed = earlier.get(&id).is_some_and(|leap| leap.has_landed);
+            Some((
+                id,
+                Leap {
+                    position,
+                    has_landed,
+                },
+            ))
+        })
+        .collect();
+}

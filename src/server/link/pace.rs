@@ -1,0 +1,120 @@
+//! Tells clients how the world's time runs, and keeps sending while steps are rare.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+use bevy_replicon::server::server_tick::ServerTick;
+
+use super::connection::Connection;
+use crate::core::time::{
+    clock::{ActorClock, Tick, ticks_in},
+    fixed_loop::unscaled_delta,
+    world_time::WorldTime,
+};
+use crate::server::settings::SendSettings;
+use crate::wire::{
+    pace::{Pace, Speed},
+    snapshot::HEARTBEAT,
+    stamp::Stamp,
+};
+
+/// For how long headers go on telling of a spell of unusual time, for a client that hears nothing.
+const AFTERMATH: Duration = Duration::from_secs(5);
+/// For how long after a change every client gets a snapshot on each send tick.
+const URGENT: Duration = Duration::from_millis(300);
+/// The least time between replicon's ticks that no step causes.
+const REPLICON_TICK: Duration = Duration::from_millis(30);
+
+/// A clock that runs at full speed while the world's does not. Clients synchronise with it.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct SteadyClock {
+    /// The tick with which this spell of unusual time began, and the real time since that tick.
+    reading: Option<(Tick, Duration)>,
+    spell: bool,
+    /// The speed and the next change, as of the last frame.
+    last: Option<(f32, Option<(Tick, f32)>)>,
+    changed_at: Option<Duration>,
+}
+
+impl SteadyClock {
+    /// The header's block, when `overstep` of the world's time has passed since `tick`.
+    pub fn pace(
+        &self,
+        time: &WorldTime,
+        tick: Tick,
+        step: Duration,
+        overstep: Duration,
+    ) -> Option<Pace> {
+        let (start, steady) = self.reading?;
+        let world = step * tick.get().wrapping_sub(start.get()) + overstep;
+        Some(Pace {
+            speed: Speed::new(time.speed()),
+            skew: Stamp::units(steady).wrapping_sub(Stamp::units(world)),
+            spell: self.spell,
+            next: time
+                .next_change()
+                .map(|(tick, speed)| (tick, Speed::new(speed))),
+        })
+    }
+
+    /// Whether the pace has changed so lately that a client may not know.
+    pub fn is_unannounced(&self, now: Duration) -> bool {
+        self.changed_at.is_some_and(|at| now < at + URGENT)
+    }
+
+    pub fn has_just_changed(&self, now: Duration) -> bool {
+        self.changed_at == Some(now)
+    }
+}
+
+pub(crate) fn advance(
+    mut steady: ResMut<SteadyClock>,
+    (time, clock): (Res<WorldTime>, Res<ActorClock>),
+    (real, frame, fixed): (Res<Time<Real>>, Res<Time<Virtual>>, Res<Time<Fixed>>),
+) {
+    let pace = (time.speed(), time.next_change());
+    let pace = (pace != (1.0, None)).then_some(pace);
+    if std::mem::replace(&mut steady.last, pace) != pace {
+        steady.changed_at = Some(real.elapsed());
+    }
+    if pace.is_some() && steady.reading.is_none() {
+        (steady.reading, steady.spell) = (Some((clock.tick(), fixed.overstep())), !steady.spell);
+    }
+    if pace.is_none()
+        && steady
+            .changed_at
+            .is_some_and(|at| real.elapsed() > at + AFTERMATH)
+    {
+        (steady.reading, steady.changed_at) = (None, None);
+    }
+    if let Some((_, elapsed)) = &mut steady.reading {
+        *elapsed += unscaled_delta(&real, &frame);
+    }
+}
+
+/// A change must reach the furthest client, despite a lost snapshot or two, before it predicts that far.
+pub(crate) fn find_earliest_tick(
+    mut time: ResMut<WorldTime>,
+    connections: Query<&Connection>,
+    (settings, fixed): (Res<SendSettings>, Res<Time<Fixed>>),
+) {
+    let trip = |own: &Connection| own.round_trip.unwrap_or(HEARTBEAT) + own.jitter * 4;
+    if let Some(trip) = connections.iter().map(trip).max() {
+        let notice = trip + settings.interval() * 3 + Duration::from_millis(100);
+        time.earliest = time.earliest + ticks_in(notice.mul_f32(time.speed()), fixed.timestep());
+    }
+}
+
+/// Replicon ticks with the fixed steps, so its spawns and messages would wait for one.
+pub(crate) fn tick_replicon(
+    mut tick: ResMut<ServerTick>,
+    mut last: Local<Duration>,
+    real: Res<Time<Real>>,
+) {
+    if tick.is_changed() {
+        *last = real.elapsed();
+    } else if real.elapsed() >= *last + REPLICON_TICK {
+        *last = real.elapsed();
+        tick.increment();
+    }
+}

@@ -1,0 +1,137 @@
+//! The inputs that an actor's rules run with, which for another player's actor are relayed.
+
+use bevy::prelude::*;
+
+use super::components::Sampled;
+use crate::actor::net_actor::NetRole;
+use crate::core::time::clock::Tick;
+use crate::wire::extra_values::ExtraValues;
+
+/// The most inputs that wait for one actor.
+const MAX_WAITING: usize = 32;
+
+/// How far a character's walk can be worked out from the inputs that this peer has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Trust {
+    /// Not at all, so it moves by its replicated acceleration.
+    #[default]
+    None,
+    /// Its rules have an input that is not relayed. `CharacterInput` holds unless they change it.
+    Unchanged,
+    Full,
+}
+
+/// One relayed input, with this peer's entities.
+#[derive(Debug)]
+pub(crate) struct Timed {
+    pub tick: Tick,
+    pub values: ExtraValues,
+    /// The same without presses, for the ticks after.
+    pub held: ExtraValues,
+}
+
+/// What a client knows of the inputs of another player's actor.
+#[derive(Component, Debug, Default)]
+pub(crate) struct RelayedInputs {
+    /// The inputs in its newest record.
+    pub held: ExtraValues,
+    pub trust: Trust,
+    /// Later inputs, oldest first.
+    later: Vec<Timed>,
+    /// The tick of the earliest input that no replay has used.
+    news: Option<Tick>,
+}
+
+impl RelayedInputs {
+    /// Returns whether the input is new.
+    pub fn insert(&mut self, input: Timed) -> bool {
+        let at = self
+            .later
+            .partition_point(|known| known.tick.since(input.tick) < 0);
+        let is_new = self.later.len() < MAX_WAITING
+            && self
+                .later
+                .get(at)
+                .is_none_or(|known| known.tick != input.tick);
+        if is_new {
+            self.news = Some(
+                self.news
+                    .map_or(input.tick, |tick| tick.earlier(input.tick)),
+            );
+            self.later.insert(at, input);
+        }
+        is_new
+    }
+
+    /// Drops the inputs up to `tick`, whose outcome the client has been told.
+    pub fn settle(&mut self, tick: Tick) {
+        self.later.retain(|input| input.tick.since(tick) > 0);
+    }
+
+    /// If an input has arrived for a tick that was already simulated: the first unsettled tick.
+    pub fn take_first_new(&mut self, present: Tick) -> Option<Tick> {
+        self.news.take().filter(|&tick| present.since(tick) >= 0)?;
+        Some(self.later.first()?.tick)
+    }
+
+    fn apply(&self, tick: Tick, values: &mut ExtraValues) {
+        let latest = self.later.iter().rfind(|input| tick.since(input.tick) >= 0);
+        let latest = latest.map(|input| {
+            if input.tick == tick {
+                &input.values
+            } else {
+                &input.held
+            }
+        });
+        for (key, value) in self
+            .held
+            .iter()
+            .chain(latest.into_iter().flat_map(ExtraValues::iter))
+        {
+            values.set(key, Some(value));
+        }
+    }
+}
+
+/// The inputs for one step of one actor's rules.
+#[derive(Debug, Default)]
+pub(crate) struct StepInputs {
+    pub values: ExtraValues,
+    pub trust: Trust,
+    /// What the inputs would be with nothing relayed, if that differs. Only these raise events.
+    pub unrelayed: Option<ExtraValues>,
+}
+
+impl StepInputs {
+    /// The inputs of an actor that this peer decides for.
+    pub fn own(values: ExtraValues) -> Self {
+        Self {
+            values,
+            trust: Trust::Full,
+            unrelayed: None,
+        }
+    }
+
+    /// The latest inputs that were sampled, or for another player's actor those known for `tick`.
+    pub fn of(world: &World, actor: Entity, tick: Tick) -> Self {
+        let sampled = world.get::<Sampled>(actor);
+        if world.get(actor) != Some(&NetRole::SimulatedProxy) {
+            let own = sampled.map(|sampled| sampled.delayed.as_ref().unwrap_or(&sampled.local));
+            return Self::own(own.cloned().unwrap_or_default());
+        }
+        let unrelayed = sampled.map_or_else(default, |sampled| sampled.local.clone());
+        let Some(relayed) = world.get::<RelayedInputs>(actor) else {
+            return Self {
+                values: unrelayed,
+                ..default()
+            };
+        };
+        let mut values = unrelayed.clone();
+        relayed.apply(tick, &mut values);
+        Self {
+            trust: relayed.trust,
+            unrelayed: (unrelayed != values).then_some(unrelayed),
+            values,
+        }
+    }
+}

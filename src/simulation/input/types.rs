@@ -1,0 +1,90 @@
+//! What can be done with encoded inputs, without knowing their types.
+
+use bevy::{ecs::entity::EntityHashMap, prelude::*};
+
+use super::components::{ActorInput, checked, without_presses};
+use crate::actor::replication::translate::translated;
+use crate::wire::{codec, extra_values::ExtraValues};
+
+type Rewrite = fn(&[u8], bool, Option<&EntityHashMap<Entity>>) -> Option<codec::Value>;
+
+pub(crate) struct InputType {
+    pub key: u8,
+    /// Whether other clients are given it, presses included.
+    pub is_relayed: bool,
+    /// The keys of the rules whose input it is.
+    pub readers: Vec<u8>,
+    /// Whether a change from one value to the other should not wait for the next message.
+    pub is_abrupt: fn(&[u8], &[u8]) -> bool,
+    /// Validates a value, keeps or clears its presses, and translates its entities.
+    rewrite: Rewrite,
+}
+
+#[derive(Resource, Default)]
+pub(crate) struct InputTypes(Vec<InputType>);
+
+impl InputTypes {
+    pub fn add<I: ActorInput>(&mut self, key: u8) {
+        self.0.push(InputType {
+            key,
+            is_relayed: false,
+            readers: Vec::new(),
+            is_abrupt: |_, _| true,
+            rewrite: |bytes, with_presses, map| {
+                let input = checked(codec::decode::<I>(bytes)?)?;
+                let input = if with_presses {
+                    input
+                } else {
+                    without_presses(input)
+                };
+                codec::encode(&match map {
+                    Some(map) => translated(input, map),
+                    None => input,
+                })
+            },
+        });
+    }
+
+    pub fn get_mut(&mut self, key: u8) -> Option<&mut InputType> {
+        self.0.iter_mut().find(|own| own.key == key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &InputType> {
+        self.0.iter()
+    }
+
+    /// Whether any input differs, and if so whether abruptly.
+    pub fn change(&self, before: &ExtraValues, now: &ExtraValues) -> Option<Change> {
+        let change = |own: &InputType| match (before.get(own.key), now.get(own.key)) {
+            (before, now) if before == now => None,
+            (Some(before), Some(now)) if !(own.is_abrupt)(before, now) => Some(Change::Gradual),
+            _ => Some(Change::Abrupt),
+        };
+        self.0.iter().filter_map(change).max()
+    }
+
+    /// The valid inputs among `values`. `presses` tells whether a type keeps its presses, or with
+    /// `None` that it is left out.
+    pub fn select(
+        &self,
+        values: &ExtraValues,
+        map: Option<&EntityHashMap<Entity>>,
+        presses: impl Fn(&InputType) -> Option<bool>,
+    ) -> ExtraValues {
+        let mut selected = ExtraValues::default();
+        for own in &self.0 {
+            if let Some((bytes, presses)) = values.get(own.key).zip(presses(own)) {
+                selected.set(own.key, (own.rewrite)(bytes, presses, map).as_deref());
+            }
+        }
+        selected
+    }
+}
+
+/// How an input differs from the one before.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Change {
+    /// So slightly that the earlier one is nearly as good, as when the mouse moves.
+    Gradual,
+    Abrupt,
+}

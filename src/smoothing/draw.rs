@@ -1,0 +1,174 @@
+//! The systems that feed each actor's `Smoother`, and read its drawn pose.
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::ClientId;
+
+use super::{draw_frame::DrawFrame, joints::Pivots};
+use crate::actor::{
+    dirty::DirtyActors,
+    net_actor::NetRole,
+    smoother::{DrawnPose, Smoother},
+    ties::{
+        hierarchy::{Hierarchy, Transforms},
+        joints::AllJoints,
+    },
+};
+use crate::core::{
+    correction::ActorCorrected,
+    motion::pose::with_pose,
+    settings::{ActorOverride, or_shared},
+    smoothing::{SmoothingMode, SmoothingSettings},
+    time::{
+        clock::ActorClock,
+        world_time::{WorldTime, glide_time},
+    },
+};
+use crate::simulation::{
+    character::{capsule::Character, contacts::Contacts, settings::CharacterSettings},
+    control::ControlledBy,
+    rules::links::Links,
+};
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct RecordStep;
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Draw {
+    /// Works out each [`DrawnPose`] and `DrawnValue`.
+    Poses,
+    /// Moves the meshes there.
+    Meshes,
+}
+
+/// Gives each moved actor's `Smoother` its pose after the fixed step.
+pub(crate) fn record_step(
+    dirty: Res<DirtyActors>,
+    hierarchy: Hierarchy,
+    transforms: Transforms,
+    mut smoothers: Query<&mut Smoother>,
+    characters: Query<(&Contacts, Option<&ControlledBy>)>,
+) {
+    for &actor in &dirty.moved {
+        if let Ok(mut smoother) = smoothers.get_mut(actor) {
+            let (pose, space) = hierarchy.own_pose(actor, &transforms);
+            smoother.record_step(pose, space, dirty.step);
+            if let Ok((contacts, player)) = characters.get(actor) {
+                if space.is_none() {
+                    smoother.ease_stair(contacts.stepped);
+                    smoother.ease_tilt();
+                }
+                // A remote player's input reaches a listen server unevenly.
+                if player.is_some_and(|by| by.0 != ClientId::Server) {
+                    smoother.smooth_uneven_step();
+                }
+            }
+        }
+    }
+}
+
+/// The actors whose drawn pose may differ from their own, or still change.
+#[derive(Resource, Default)]
+pub(crate) struct Active(pub Vec<Entity>);
+
+/// Works out the [`DrawnPose`] of each active actor.
+pub(crate) fn draw(
+    (mut active, mut pivots): (ResMut<Active>, Local<Pivots>),
+    mut corrections: MessageWriter<ActorCorrected>,
+    mut actors: Query<(&mut Smoother, &mut DrawnPose)>,
+    kinds: Query<(
+        &NetRole,
+        Has<Character>,
+        Option<&ActorOverride<SmoothingSettings>>,
+    )>,
+    (joints, transforms, links): (AllJoints, Transforms, Option<Res<Links>>),
+    (dirty, clock): (Res<DirtyActors>, Res<ActorClock>),
+    (shared, characters): (Res<SmoothingSettings>, Res<CharacterSettings>),
+    (fixed, time): (Res<Time<Fixed>>, Res<Time<Virtual>>),
+    (world_time, real): (Res<WorldTime>, Res<Time<Real>>),
+) {
+    let (active, hierarchy) = (&mut active.0, &joints.hierarchy);
+    for &actor in &dirty.moved {
+        if let Ok((mut smoother, _)) = actors.get_mut(actor) {
+            let (pose, space) = hierarchy.own_pose(actor, &transforms);
+            smoother.record_frame(pose, space);
+            if !std::mem::replace(&mut smoother.listed, true) {
+                active.push(actor);
+            }
+        }
+    }
+    if active.is_empty() {
+        return;
+    }
+    pivots.refresh(&joints, links.as_deref().unwrap_or(&default()), |actor| {
+        kinds
+            .get(actor)
+            .is_ok_and(|(&role, ..)| role != NetRole::Authority && !world_time.is_played)
+    });
+    // A drawn pose depends on that of the actor's carrier or joint parent, so those go first.
+    active.sort_by_cached_key(|&actor| (pivots.lineage(actor, &joints).count(), actor.index_u32()));
+
+    for &actor in &*active {
+        let drawn_pose = |entity| actors.get(entity).ok().map(|(_, drawn)| drawn.pose());
+        let space = hierarchy.carrier(actor).and_then(|carrier| {
+            let carrier_drawn = with_pose(
+                &hierarchy.world_transform(carrier, &transforms),
+                drawn_pose(carrier)?,
+            );
+            Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
+        });
+        let pivot = pivots.get(&actor).map(|pivot| {
+            (
+                pivot,
+                drawn_pose(pivot.parent)
+                    .unwrap_or_else(|| hierarchy.world_pose(pivot.parent, &transforms)),
+            )
+        });
+        let (Ok((mut smoother, mut drawn)), Ok((&role, is_character, own))) =
+            (actors.get_mut(actor), kinds.get(actor))
+        else {
+            continue;
+        };
+        let is_authority = role == NetRole::Authority;
+        let usual = match is_character {
+            true => characters.smoothing(shared.enabled, is_authority),
+            false => *shared,
+        };
+        let settings = or_shared(own, &usual);
+        let mut frame = DrawFrame {
+            settings,
+            step: dirty.step,
+            share: if settings.enabled {
+                world_time.drawn_share(&fixed)
+            } else {
+                1.0
+            },
+            delta: time.delta(),
+            between_updates: fixed.timestep() * clock.interval.max(1).into(),
+            space,
+        };
+        // The world's time would take too long to fade an offset, or for ever.
+        let steady = SmoothingSettings {
+            mode: SmoothingMode::Linear,
+            ..*settings
+        };
+        if (world_time.is_paused() || world_time.is_gliding)
+            && settings.mode != SmoothingMode::Disabled
+        {
+            (frame.settings, frame.delta) = (&steady, real.delta());
+            frame.between_updates = glide_time(clock.round_trip());
+        }
+        if smoother.lagged.is_some() {
+            // What is not drawn is not reported.
+            smoother.corrected = None;
+        }
+        let smoother = smoother.shown();
+        frame.coast(smoother, &drawn);
+        if let Some(correction) = frame.take_correction(smoother, actor)
+            && !is_authority
+        {
+            corrections.write(correction);
+        }
+        let next = frame.advance(smoother, &drawn, pivot);
+        drawn.set_if_neq(next);
+    }
+}

@@ -1,0 +1,172 @@
+//! What one rendered frame does to one actor's drawn pose.
+
+use std::time::Duration;
+
+use bevy::prelude::*;
+
+use super::joints::Pivot;
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::core::{correction::ActorCorrected, motion::pose, smoothing::SmoothingSettings};
+
+/// The inputs for drawing one actor in one rendered frame.
+pub(crate) struct DrawFrame<'a> {
+    pub settings: &'a SmoothingSettings,
+    /// The latest fixed step.
+    pub step: u64,
+    /// The fraction of the next step that has passed.
+    pub share: f32,
+    pub delta: Duration,
+    pub between_updates: Duration,
+    /// For a carried actor, the drawn world transform of its parent.
+    pub space: Option<GlobalTransform>,
+}
+
+impl DrawFrame<'_> {
+    /// An actor with a new parent has no past poses to draw between, so its mesh keeps its velocity
+    /// until it does.
+    pub fn coast(&self, smoother: &mut Smoother, drawn: &DrawnPose) {
+        if smoother.coasting > 0 {
+            smoother.coasting -= 1;
+            let onward = drawn.translation + smoother.drawn_velocity() * self.delta.as_secs_f32();
+            let onward = Isometry3d::new(onward, drawn.rotation);
+            let own = self
+                .space
+                .map_or(onward, |space| pose::into(&space, onward));
+            smoother.hold_at(own, self.step, self.share);
+        }
+    }
+
+    /// All of this frame's corrections, as one.
+    pub fn take_correction(
+        &self,
+        smoother: &mut Smoother,
+        entity: Entity,
+    ) -> Option<ActorCorrected> {
+        let (reason, distance, angle) = smoother.corrected.take()?;
+        let snapped = reason.is_snap() || smoother.is_too_far(self.settings);
+        Some(ActorCorrected {
+            entity,
+            reason,
+            distance,
+            angle,
+            snapped,
+        })
+    }
+
+    /// Fades the offset, and returns the pose to draw after `drawn`. A jointed actor has a `pivot`,
+    /// with the drawn pose of the body at its other end.
+    pub fn advance(
+        &self,
+        smoother: &mut Smoother,
+        drawn: &DrawnPose,
+        pivot: Option<(&Pivot, Isometry3d)>,
+    ) -> DrawnPose {
+        smoother.fade(self.settings, self.delta, self.between_updates);
+        let own = smoother.drawn(self.step, self.share);
+        let pose = self.space.map_or(own, |space| pose::out_of(&space, own));
+        // An actor at rest is drawn at the server's pose, even if that stretches the joint.
+        let pivot = pivot.filter(|_| self.settings.enabled && !smoother.is_complete(self.step));
+        let translation: Vec3 = pivot
+            .map_or(pose.translation, |(pivot, parent)| pivot.hold(parent, pose))
+            .into();
+        let seconds = self.delta.as_secs_f32().max(1e-6);
+        smoother.note_drawn_velocity((translation - drawn.translation) / seconds);
+        DrawnPose {
+            translation,
+            rotation: pose.rotation,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::correction::CorrectionReason;
+
+    fn at(x: f32) -> Isometry3d {
+        Isometry3d::from_xyz(x, 0.0, 0.0)
+    }
+
+    /// Half way through the step after one that went from 1 m to 2 m.
+    fn moving(settings: &SmoothingSettings) -> (DrawFrame<'_>, Smoother) {
+        let mut smoother = Smoother::default();
+        smoother.record_step(at(1.0), None, 1);
+        smoother.record_step(at(2.0), None, 2);
+        let frame = DrawFrame {
+            settings,
+            step: 2,
+            share: 0.5,
+            delta: Duration::from_millis(250),
+            between_updates: Duration::ZERO,
+            space: None,
+        };
+        (frame, smoother)
+    }
+
+    #[test]
+    fn a_carried_actor_is_drawn_between_its_steps_where_its_carrier_is_drawn() {
+        let settings = default();
+        let (mut frame, mut smoother) = moving(&settings);
+        frame.space = Some(GlobalTransform::from_xyz(0.0, 7.0, 0.0));
+        assert_eq!(
+            frame.advance(&mut smoother, &default(), None).translation,
+            Vec3::new(1.5, 7.0, 0.0)
+        );
+    }
+
+    #[test]
+    fn a_joint_is_drawn_closed_while_it_moves_and_as_it_is_at_rest() {
+        let settings = default();
+        let (mut frame, mut smoother) = moving(&settings);
+        let pivot = Pivot {
+            parent: Entity::PLACEHOLDER,
+            anchors: [Vec3::X, Vec3::ZERO],
+        };
+        let pivot = Some((&pivot, at(0.0)));
+        assert!(
+            (frame
+                .advance(&mut smoother, &default(), pivot)
+                .translation
+                .x
+                - 1.01)
+                .abs()
+                < 1e-5
+        );
+        frame.step += 1;
+        assert_eq!(
+            frame
+                .advance(&mut smoother, &default(), pivot)
+                .translation
+                .x,
+            2.0
+        );
+    }
+
+    #[test]
+    fn a_mesh_keeps_its_velocity_when_its_actor_gets_a_parent() {
+        let settings = default();
+        let (frame, mut smoother) = moving(&settings);
+        smoother.note_drawn_velocity(Vec3::X * 4.0);
+        smoother.note_drawn_velocity(Vec3::X * 4.0);
+        smoother.record_frame(at(9.0), Some(Entity::PLACEHOLDER));
+        frame.coast(&mut smoother, &default());
+        assert_eq!(smoother.drawn(frame.step, frame.share), at(1.0));
+    }
+
+    #[test]
+    fn corrections_are_reported_once_and_as_a_snap_only_when_far() {
+        let settings = default();
+        for (to, snapped) in [(3.0, false), (30.0, true)] {
+            let (frame, mut smoother) = moving(&settings);
+            smoother.correct_to(at(to), CorrectionReason::Mispredicted);
+            let report = frame
+                .take_correction(&mut smoother, Entity::PLACEHOLDER)
+                .unwrap();
+            assert_eq!((report.distance, report.snapped), (to - 2.0, snapped));
+            assert_eq!(
+                frame.take_correction(&mut smoother, Entity::PLACEHOLDER),
+                None
+            );
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The server time at which each actor is drawn, and the system sets that wait for that time.
+
+use bevy::{
+    ecs::{entity::EntityHashMap, system::SystemParam},
+    prelude::*,
+};
+
+use crate::actor::ties::hierarchy::Hierarchy;
+use crate::core::{
+    correction::Correction,
+    time::{
+        clock::{ActorClock, Tick, TickTime},
+        world_time::WorldTime,
+    },
+};
+
+/// Delayed events and despawns take effect here, between the fixed steps and `Update`.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) enum DrawnSystems {
+    Events,
+    Despawns,
+}
+
+pub(crate) fn plugin(app: &mut App) {
+    app.init_resource::<Delays>().configure_sets(
+        RunFixedMainLoop,
+        (DrawnSystems::Events, DrawnSystems::Despawns)
+            .chain()
+            .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
+    );
+}
+
+/// Gives the server time at which an actor is drawn in this frame. Use it after the fixed steps.
+#[derive(SystemParam)]
+pub struct DrawnTime<'w, 's> {
+    clock: Res<'w, ActorClock>,
+    fixed: Res<'w, Time<Fixed>>,
+    delays: Res<'w, Delays>,
+    world_time: Res<'w, WorldTime>,
+    hierarchy: Hierarchy<'w, 's>,
+    actors: Query<'w, 's, &'static DrawnBy>,
+}
+
+impl DrawnTime<'_, '_> {
+    /// The time at which this actor is drawn. An attached one is drawn at its root's, and anything
+    /// that the server does not replicate at the present.
+    pub fn of(&self, actor: Entity) -> TickTime {
+        let root = self.hierarchy.root(actor);
+        let by = self.actors.get(root).ok().and_then(|by| by.0);
+        self.behind(by.map_or(0.0, |by| self.delays.drawn(by, Some(root))))
+    }
+
+    /// The time at which a correction draws what is out of the player's reach.
+    pub(crate) fn under(&self, correction: Correction) -> TickTime {
+        self.behind(self.delays.drawn(correction, None))
+    }
+
+    fn behind(&self, delay: f32) -> TickTime {
+        TickTime::before(
+            self.clock.tick(),
+            delay + 1.0 - self.world_time.drawn_share(&self.fixed),
+        )
+    }
+}
+
+/// A client has begun to draw an actor. Under `Interpolate` that is some time after it arrived,
+/// and until then its `SmoothedMesh` is shrunk to nothing.
+#[derive(EntityEvent, Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct ActorAppeared {
+    /// The actor.
+    pub entity: Entity,
+}
+
+/// How many ticks behind the present each correction draws. A client keeps them; elsewhere they are
+/// zero.
+#[derive(Resource, Debug, Default)]
+pub(crate) struct Delays {
+    /// The age of a snapshot when it arrives.
+    pub arrival: f32,
+    pub interpolation: f32,
+    /// For how many ticks extrapolation has been paused because snapshots are overdue.
+    pub stalled: f32,
+    /// Under `Auto`: the age of the newest state that has surely arrived.
+    pub max_lag: f32,
+    /// Under `Auto`: the same for another player's relayed input, which leaves the server early.
+    pub max_player_lag: f32,
+    /// Under `Auto`: the actors that are drawn with less delay than `max_lag`.
+    pub own_lags: EntityHashMap<f32>,
+}
+
+impl Delays {
+    /// Keeps each drawn time where it is, as far as it can, when the present moves by `ticks`.
+    pub fn shift(&mut self, ticks: f32) {
+        let own = [
+            &mut self.arrival,
+            &mut self.interpolation,
+            &mut self.max_lag,
+            &mut self.max_player_lag,
+        ];
+        for delay in own.into_iter().chain(self.own_lags.values_mut()) {
+            *delay = (*delay + ticks).max(0.0);
+        }
+    }
+
+    /// How far behind its own simulation an actor under `Auto` is drawn.
+    pub fn lag(&self, actor: Entity) -> f32 {
+        self.own_lags.get(&actor).copied().unwrap_or(self.max_lag)
+    }
+
+    /// How far behind the present an actor is drawn, or without one, whatever is out of reach.
+    pub fn drawn(&self, correction: Correction, actor: Option<Entity>) -> f32 {
+        self.of(correction)
+            + match correction {
+                Correction::Auto => actor.map_or(self.max_lag, |actor| self.lag(actor)),
+                _ => 0.0,
+            }
+    }
+
+    /// How far behind the present a correction moves an actor's body.
+    pub fn of(&self, correction: Correction) -> f32 {
+        self.stalled
+            + match correction {
+                Correction::Steer => self.arrival,
+                Correction::Interpolate => self.interpolation,
+                Correction::Predict | Correction::Auto => 0.0,
+            }
+    }
+
+    /// The server's time that a correction shows on this tick.
+    pub fn time(&self, correction: Correction, tick: Tick) -> TickTime {
+        TickTime::before(tick, self.of(correction))
+    }
+}
+
+/// The correction whose delay an actor is drawn with, if any. A client keeps it.
+#[derive(Component, Debug, Default, PartialEq)]
+pub(crate) struct DrawnBy(pub Option<Correction>);

@@ -1,9 +1,9 @@
 //! Recordings, instant replays and saved worlds.
 
-// After each tick, `sample` reads the actors that moved. For a `recorder`, `capture` adds what else
-// changed, and on another thread `encoder` fits `track`s to the samples and writes each second as a
-// `segment` of a `file`. `playback` reads segments into a `state`, and `entities` makes the world
-// match that. A `saved` world is one such state. `instant` keeps the samples themselves.
+// After each tick, `write::sample` reads the actors that moved. For a `Recorder`, `write::capture` adds what else
+// changed, and on another thread `write::encoder` fits `Track`s to the samples and writes each second as a `Segment`.
+// `play::playback` reads segments into a `WorldState`, and `play::entities` makes the world match that. A `SavedWorld`
+// is one such state. `instant` keeps the samples themselves.
 
 pub(crate) mod error;
 pub(crate) mod format;

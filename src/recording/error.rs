@@ -37,7 +37,7 @@ pub enum RecordingError {
     /// A value of the game's could not be serialized.
     #[error("`{0}` could not be serialized: {1}")]
     Value(String, String),
-    /// The game has not said how to save these types.
+    /// These replicated components or visibility filters are neither registered for recording nor skipped.
     #[error(
         "the world was not saved, since it would lack these replicated components or visibility filters: {0}. Register each with `record`, or else `skip_recording`"
     )]
@@ -50,7 +50,7 @@ pub enum RecordingError {
         "the saved {0:?} does not fit its type ({1:.200}). Add a migration with `migrate_recorded`, or give the type a new name to drop the old values"
     )]
     Changed(String, String),
-    /// This peer's part in a match does not allow it.
+    /// The operation is not allowed in this peer's current role, such as restoring a world on a client.
     #[error("{0}")]
     WrongPeer(&'static str),
 }

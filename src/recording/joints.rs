@@ -31,7 +31,7 @@ use crate::physics::{
 /// The joints whose second body is one actor.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
 pub(super) struct StoredJoints {
-    /// The actor's `Name`, by which it is found as a bone.
+    /// The actor's `Name`, by which it is matched to a bone.
     name: Option<String>,
     pub list: Vec<StoredJoint>,
 }
@@ -45,14 +45,14 @@ pub(super) struct StoredJoint {
     first: First,
     data: JointData,
     multibody: bool,
-    /// Whether the component is on the second body itself, rather than on a child.
+    /// Whether the joint component is on the second body itself, rather than on a child.
     on_actor: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     kind: Kind,
     /// The entity of a [`First::Ground`].
     #[serde(default, skip_serializing_if = "is_default")]
     ground: Option<Id>,
-    /// The child that has the component.
+    /// The child entity that has the joint component.
     #[serde(default, skip_serializing_if = "is_default")]
     holder: Option<Id>,
     /// That child's `Name`, by which it is found if it is not saved.
@@ -68,7 +68,7 @@ pub(super) struct StoredJoint {
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 enum First {
     Actor(Id),
-    /// A body that is no actor, at this pose from the shared zero.
+    /// A body that is not an actor, at this pose in shared coordinates (which origin shifts do not affect).
     Ground(DVec3, Quat),
 }
 
@@ -120,7 +120,7 @@ impl StoredJoints {
 }
 
 impl StoredJoint {
-    /// The body at its other end. A file of version 1 does not name the ground.
+    /// The body at the joint's other end. `None` for the ground in a version 1 file, which stores only its pose.
     pub fn other(&self) -> Option<Id> {
         match self.first {
             First::Actor(id) => Some(id),
@@ -128,7 +128,7 @@ impl StoredJoint {
         }
     }
 
-    /// The pose of its other end from the shared zero, unless that is an actor.
+    /// The pose of the joint's other end in shared coordinates, unless that end is an actor.
     pub fn ground_pose(&self) -> Option<(DVec3, Quat)> {
         match self.first {
             First::Actor(_) => None,
@@ -206,8 +206,8 @@ impl JointReader<'_, '_> {
         all
     }
 
-    /// The body with which a joint is stored, and its other one. That is its second body, unless that
-    /// is scenery.
+    /// The body with which a joint is stored, and the body at the other end. A joint is stored with its second body, or
+    /// with its first if the second is scenery that the file does not hold.
     fn ends(
         &self,
         joint: &FoundJoint,
@@ -226,9 +226,9 @@ impl JointReader<'_, '_> {
 #[derive(Component)]
 struct Holder;
 
-/// Gives these actors exactly these joints. `find` gives the entity for one that a joint of an actor
-/// names. With `as_they_were`, each joint is of its own kind and on its own entity, and otherwise it
-/// only serves to find bones.
+/// Replaces the joints of these actors. `find` maps an id in an actor's joints to an entity. With `as_they_were`, as
+/// for a saved world, each joint is restored as an impulse or multibody joint on its original entity. Otherwise, as for
+/// a playback, each is an impulse joint on a new child, and only serves to find bones.
 pub(super) fn build(
     world: &mut World,
     actors: Vec<(Entity, StoredJoints)>,
@@ -325,8 +325,8 @@ pub(super) fn build(
     }
 }
 
-/// The child that the level or an observer has built to hold a joint: one of its name, or else one that
-/// still has an `old` joint, best of all to the same body.
+/// Finds the child that the level or an observer has built to hold a joint. It must match `holder_name`, and have
+/// either an `old` joint or a name and no joint. A child that is already jointed to `first` is preferred.
 fn built_holder(
     world: &World,
     joint: &StoredJoint,
@@ -360,7 +360,7 @@ fn stand_in(world: &mut World, actor: Entity, pose: (DVec3, Quat)) -> Option<Ent
 #[derive(Clone, Copy)]
 struct NewJoint {
     impulse: ImpulseJoint,
-    /// Whether it is to be a multibody joint instead.
+    /// Whether to insert the joint as a `MultibodyJoint` instead.
     is_multibody: bool,
     bend: Option<Bend>,
 }
@@ -378,8 +378,8 @@ impl NewJoint {
         }
     }
 
-    /// Whether Rapier would take it in place of the joint that `holder` has. It never gives a joint
-    /// another first body, nor a multibody joint other axes.
+    /// Whether this joint can overwrite the one that `holder` has. Rapier never changes an existing joint's first body,
+    /// nor a multibody joint's locked axes.
     fn fits(&self, world: &World, holder: Entity) -> bool {
         let ImpulseJoint { parent, data } = self.impulse;
         let same_axes =
@@ -408,8 +408,8 @@ impl NewJoint {
     }
 }
 
-/// Marks a [`Holder`] whose joint belongs on an entity that has just lost another. Rapier acts on a
-/// removal again in `PostUpdate`, and would then take the new joint away.
+/// Marks a [`Holder`] that keeps a joint for two frames, because the joint's real entity has just lost another. Rapier
+/// handles that removal again in `PostUpdate`, and would then remove the new joint too.
 #[derive(Component)]
 pub(super) struct Interim {
     holder: Entity,

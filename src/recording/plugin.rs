@@ -1,4 +1,4 @@
-//! Registers the crate's own recorded types, and runs the sampling of each tick while anything wants it.
+//! Registers the crate's own recorded types, and samples each tick while a `Recorder` or an `InstantReplay` exists.
 
 use bevy::ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
 use bevy::prelude::*;
@@ -45,7 +45,7 @@ use crate::smoothing::{
     time::DrawnSystems,
 };
 
-/// Fills [`Samples`] for its tick, and hands them to what keeps them.
+/// Fills [`Samples`] for one tick, and passes them to the `Recorder` and the `InstantReplay`.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct KeepTick;
 
@@ -153,7 +153,7 @@ fn keep_own_tick(world: &mut World) {
     keep_tick(world, world.resource::<ActorClock>().tick());
 }
 
-/// Keeps each tick up to the latest that is `known`. After a jump of the clock it goes on from there.
+/// Samples each tick up to `known`, the latest whose states have arrived. After a clock jump, it restarts at `known`.
 #[cfg(feature = "client")]
 fn keep_received_ticks(In(known): In<Option<Tick>>, world: &mut World) {
     const MOST: i32 = 64;

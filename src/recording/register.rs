@@ -37,7 +37,7 @@ impl RecordingAppExt for App {}
 pub trait RecordingAppExt: Sealed {
     /// Records this component on every replicated entity. Entities marked `#[entities]` are translated.
     ///
-    /// It need not replicate: a visibility filter is saved this way too.
+    /// The component need not replicate: a visibility filter is saved this way too.
     fn record<C: Component + Serialize + DeserializeOwned>(&mut self, name: &str) -> &mut Self {
         if is_allowed(self.app(), name) {
             register::<C>(self.app(), name);
@@ -66,8 +66,8 @@ pub trait RecordingAppExt: Sealed {
         self
     }
 
-    /// Reads what an earlier build stored under `name` as an `Old`, if it is not a `New`. Register
-    /// `New` first, under that name or another.
+    /// Adds a migration: a value stored under `name` that does not decode as a `New` is read as an `Old`, and
+    /// converted. Register `New` first, under that name or another.
     fn migrate_recorded<Old: DeserializeOwned + 'static, New: 'static>(
         &mut self,
         name: &str,
@@ -120,7 +120,7 @@ fn edit(app: &mut App) -> &mut Types {
     Arc::make_mut(&mut types.into_inner().0)
 }
 
-/// Whether `T` is still to be recorded, and may have this name.
+/// Reserves `name` for `T`. Returns false if either is taken, and reports that unless this exact pair is registered.
 fn claim<T: 'static>(app: &mut App, name: &str) -> bool {
     let type_id = TypeId::of::<T>();
     let taken = (edit(app).recorded()).find(|own| *own.name == *name || own.type_id == type_id);
@@ -159,7 +159,7 @@ impl<C: Stored> Form<C, C::As> {
     const STORED: Self = Self(|own| encode(&own.store()), C::load);
 }
 
-/// Has a saved world that holds an entity also hold the one that `find` gives for it.
+/// Makes a capture of an entity also include the entity that `find` returns for it.
 pub(crate) fn save_along(app: &mut App, find: fn(&World, Entity) -> Option<Entity>) {
     let types = app.world_mut().get_resource_or_init::<RecordedTypes>();
     Arc::make_mut(&mut types.into_inner().0)
@@ -223,8 +223,8 @@ fn add_component<C: Component, As: DeserializeOwned + 'static>(
     });
 }
 
-/// Has saved worlds hold an input, so that a bot goes on doing what it was told. The game gives it no
-/// name, so it goes by its type's.
+/// Includes an input in saved worlds, so that a restored bot keeps its last input. The game gives an input no name, so
+/// its type's name is used.
 pub(crate) fn register_input<I: ActorInput>(app: &mut App) {
     register_input_as(app, Form::<I, I>::PLAIN);
 }

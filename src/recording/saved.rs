@@ -43,9 +43,9 @@ use crate::core::{hierarchy::descendants, param::with_param};
 
 /// Replicated entities as they were at one moment, to be restored in this or another server.
 ///
-/// It holds their exact movement, joints, parents, inputs and pooling, and the components that are
-/// registered with [`record`](super::RecordingAppExt::record). The game's observers build the rest from
-/// those, as they do on a client.
+/// A saved world holds their exact movement, joints, parents, inputs and pooling, and the components that are
+/// registered with [`record`](super::RecordingAppExt::record). The game's observers build the rest from those, as they
+/// do on a client.
 ///
 /// Capturing fails if something could not be restored: see [the guide](crate#saved-worlds).
 #[derive(Debug, Clone)]
@@ -93,7 +93,7 @@ impl SavedWorld {
     fn of(world: &mut World, mut chosen: EntityHashSet, is_whole: bool) -> Result<Self> {
         left_out::check(world, &chosen)?;
         let types = world.resource::<RecordedTypes>();
-        // The entity of a resource that is removed, or not recorded, stands for nothing.
+        // Skip the entity of a resource that was removed, or is not recorded.
         chosen.retain(|&entity| {
             let own = world.entity(entity);
             !own.contains::<IsResource>() || types.saves_any_of(own)
@@ -125,24 +125,24 @@ impl SavedWorld {
         Ok(Self { state })
     }
 
-    /// The entities that it holds, as they were called where they were captured.
+    /// The saved entities, by the ids that they had in the world where they were captured.
     pub fn entities(&self) -> impl Iterator<Item = Entity> {
         let all = self.state.entities.iter();
         let held = all.filter(|(_, values)| values.get(Outside::NAME).is_none());
         held.filter_map(|(&id, _)| Entity::try_from_bits(id))
     }
 
-    /// Spawns its entities on the authority, and returns the new entity for each old one. Level entities
-    /// and resources are not spawned again, but given their saved state. If it fails, nothing is changed.
+    /// Spawns the saved entities on the authority, and returns the new entity for each old one. Level entities and
+    /// resources are not spawned again, but given their saved state. If restoring fails, nothing is changed.
     ///
-    /// A reference to the level is kept. One to any other entity that was not captured becomes
+    /// A reference to a level entity is kept. A reference to any other entity that was not captured becomes
     /// `Entity::PLACEHOLDER`, and a joint to such an actor is dropped. Nobody controls the new actors.
     pub fn restore(&self, world: &mut World) -> Result<EntityHashMap<Entity>> {
         self.restore_onto(world, &default())
     }
 
-    /// Like [`restore`](Self::restore), where the old entities in `map` already have these new ones. One
-    /// that was captured is given its saved state. Any other is what references to it become.
+    /// Like [`restore`](Self::restore), with a `map` from old entities to existing ones. If the old entity was
+    /// captured, the existing one is given its saved state. Otherwise only references to the old entity are redirected.
     pub fn restore_onto(
         &self,
         world: &mut World,
@@ -160,7 +160,7 @@ impl SavedWorld {
         Ok(restore::restore(world, plan, Others::AreLetGo, &given))
     }
 
-    /// Writes it to any writer, such as a `Vec<u8>`.
+    /// Writes the saved world to any writer, such as a `Vec<u8>`.
     pub fn write(&self, mut writer: impl Write) -> Result<()> {
         let bytes = self.state.keyframe(0).to_bytes()?;
         file::write_preamble(&mut writer)?;
@@ -182,7 +182,7 @@ impl SavedWorld {
         })
     }
 
-    /// Writes a file. One that is at that path stays whole until the new one is.
+    /// Writes a file. An existing file at that path is replaced only once the new one is complete.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let partial = path.as_ref().with_added_extension("partial");
         let file = File::create(&partial)?;

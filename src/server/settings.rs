@@ -45,8 +45,8 @@ impl Setting for SendSettings {
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct RelevancySettings {
-    /// In metres, to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) replaces
-    /// it.
+    /// In metres, from a viewer to the actor's edge. [`NetActor::relevancy`](crate::NetActor::relevancy) overrides this
+    /// for one actor.
     pub range: f32,
     /// An actor that a client has stays relevant until it is this share beyond the range. Up to 1.
     pub hysteresis: f32,

@@ -18,7 +18,7 @@ const HEADER: usize = 21;
 /// The most bytes in a block, before and after compression.
 const MAX_BLOCK: u32 = 32 << 20;
 const TOO_LARGE: RecordingError = RecordingError::TooLarge("32 MiB in a block");
-/// The most blocks in a file, and the latest step: about twelve days of either.
+/// The most segments in a file, and the highest step number. A million one-second segments are about twelve days.
 const MAX_BLOCKS: usize = 1 << 20;
 const MAX_STEP: u32 = 1 << 28;
 /// The most segments between two keyframes.
@@ -95,8 +95,8 @@ pub(crate) fn read_preamble(input: &mut dyn Read) -> Result<()> {
 
 const MISMATCH: &str = "a block does not match its checksum";
 
-/// Tells why these `bytes` do not match their checksum. A crash leaves zeros from any byte to the end
-/// of the file, and anything else is damage.
+/// Classifies a checksum mismatch in `bytes`. Zeros from some byte to the end of the file mean a crash, and give
+/// `Ok(None)`. Anything else is damage.
 fn mismatch(input: &mut dyn Read, bytes: &[u8], damage: &'static str) -> Result<Option<Block>> {
     let mut is_cut = bytes.ends_with(&[0]);
     while is_cut && let rest @ [_, ..] = &read_up_to(input, 1 << 16)?[..] {
@@ -153,7 +153,8 @@ impl Block {
                 last,
                 packed,
             })),
-            // An intact `End` ends with a zero, so only that of a crash is all zeros.
+            // An intact `End` block ends with a zero byte, so it counts as cut short only if its contents are all
+            // zeros.
             false if kind == Kind::End && packed.iter().any(|&byte| byte != 0) => {
                 Err(Damaged(MISMATCH))
             }
@@ -161,7 +162,7 @@ impl Block {
         }
     }
 
-    /// Its contents, which may be up to `most` bytes.
+    /// Decompresses the block's contents, which may be up to `most` bytes.
     fn unpack(&self, most: u32) -> Result<Vec<u8>> {
         let bytes = read_up_to(
             &mut DeflateDecoder::new(&self.packed[..]),
@@ -201,7 +202,7 @@ pub(crate) struct Index {
     pub step: Duration,
     /// Never empty.
     pub segments: Vec<Entry>,
-    /// Each with the number of segments before it.
+    /// The keyframes, each with the number of segments before it.
     pub keyframes: Vec<(Entry, usize)>,
     pub marks: Vec<(u32, String)>,
     pub is_complete: bool,

@@ -1,4 +1,4 @@
-//! The crate's own values in a file, which are no components as they stand.
+//! Values that the crate itself stores in a file, and that are not components.
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -22,7 +22,7 @@ pub(crate) trait OwnValue: Serialize + DeserializeOwned {
         }
     }
 
-    /// For a recording, whose own values are all far smaller than the limit.
+    /// Like `try_set`, for values far below the size limit. If encoding fails anyway, the value is removed instead.
     fn set(&self) -> What {
         self.try_set().unwrap_or_else(|_| Self::remove())
     }
@@ -39,7 +39,7 @@ pub(crate) trait OwnValue: Serialize + DeserializeOwned {
         })
     }
 
-    /// `None` also if it cannot be read.
+    /// Like `read`, but a value that cannot be decoded gives `None`.
     fn of(values: &Values) -> Option<Self> {
         Self::read(values, &mut Reading::default()).ok()?
     }

@@ -19,7 +19,7 @@ pub(crate) const MAX_VALUE: usize = 1 << 20;
 const MAX_ITEMS: usize = 1 << 21;
 const MAX_VALUES: usize = 1 << 27;
 
-/// An entity within one file: its bits on the peer that wrote it.
+/// Identifies an entity within one file. It is `Entity::to_bits` on the peer that wrote the file.
 pub(crate) type Id = u64;
 /// The stable name of a type.
 pub(crate) type TypeName = Arc<str>;
@@ -33,7 +33,7 @@ pub(crate) enum What {
     Set(TypeName, Encoded),
     Remove(TypeName),
     Event(TypeName, Encoded),
-    /// This step has this tick, and those after it count on from there.
+    /// Sets the tick of the change's step. Later steps count on from it.
     Tick(Tick),
 }
 
@@ -49,7 +49,7 @@ pub(crate) struct Change {
 pub(crate) struct Segment {
     pub first: u32,
     pub last: u32,
-    /// In order.
+    /// In order of step.
     pub changes: Vec<Change>,
     pub tracks: Vec<(Id, Track)>,
 }

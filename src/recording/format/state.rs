@@ -1,4 +1,4 @@
-//! The recorded world at one step, as plain data. Writer and reader keep it alike.
+//! The recorded world at one step, as plain data. The encoder and a playback both build it from the same changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,7 +35,7 @@ impl Values {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Tracks {
     list: Vec<Track>,
-    /// The step from which none of them changes.
+    /// The step from which none of the tracks changes.
     pub rests_from: u32,
 }
 
@@ -82,7 +82,7 @@ impl Tracks {
 pub(crate) struct WorldState {
     pub entities: BTreeMap<Id, Values>,
     pub tracks: HashMap<Id, Tracks>,
-    /// The entities that have changed since this was last cleared.
+    /// The entities that have changed since this set was last cleared.
     pub touched: BTreeSet<Id>,
     /// The tick that step zero would have.
     first_tick: Tick,
@@ -95,7 +95,7 @@ impl WorldState {
         self.first_tick + step as i32
     }
 
-    /// Returns whether the change is worth keeping.
+    /// Applies a change. Returns false if it has no effect, and so need not be written.
     pub fn apply(&mut self, change: &Change) -> Result<bool> {
         let Change { step, id, what } = change;
         match (what, self.entities.get_mut(id)) {
@@ -171,7 +171,7 @@ impl WorldState {
         Ok(())
     }
 
-    /// The segment that gives an empty state this one's values, with all its tracks ended at `step`.
+    /// A segment from which `from_keyframe` rebuilds this state. Each track is reduced to its last value, at `step`.
     pub fn keyframe(&self, step: u32) -> Segment {
         let mut segment = Segment {
             first: step,

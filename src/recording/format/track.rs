@@ -55,7 +55,7 @@ pub(crate) trait Value: Copy {
     fn from_vector(vector: DVec3) -> Self;
     fn to_vector(self) -> DVec3;
     fn moved(self, by: Vec3) -> Self;
-    /// The move to `other`. Of several, it is the nearest to `hint`.
+    /// The displacement to `other`. A rotation has several, whole turns apart, and this picks the nearest to `hint`.
     fn way_to(self, other: Self, hint: Vec3) -> Vec3;
 }
 
@@ -104,9 +104,9 @@ impl Value for Quat {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Key {
     pub steps: u8,
-    /// The move from its start to its end, in units.
+    /// The displacement from the piece's start to its end, in the track's units.
     pub delta: IVec3,
-    /// How far its middle is from that straight line, in units.
+    /// How far the piece's middle is from that straight line, in the track's units.
     pub bow: IVec3,
 }
 
@@ -123,14 +123,14 @@ impl Key {
 pub(crate) struct Track {
     pub channel: Channel,
     pub fineness: u8,
-    /// The step at which it has the value `start`, in units.
+    /// The step at which the curve has the value `start`, which is in units of `Channel::unit`.
     pub first: u32,
     pub start: I64Vec3,
     pub keys: Vec<Key>,
 }
 
 impl Track {
-    /// Fits a curve to the values of the step `first` and those after it. There are 1 to 256.
+    /// Fits a curve to 1 to 256 `values`, one for each step from `first` on.
     pub fn fit<V: Value>(channel: Channel, fineness: u8, first: u32, values: &[V]) -> Self {
         let unit = channel.unit(fineness);
         let start = (values[0].to_vector() / unit).round();

@@ -31,7 +31,7 @@ pub(crate) enum Role {
 #[derive(Clone, Copy)]
 pub(crate) struct ComponentFns {
     pub id: ComponentId,
-    /// Whether it is an input that the game has not recorded itself. Only a saved world has those.
+    /// Whether the component is an input that the game has not registered with `record`. Only saved worlds hold those.
     pub is_input: bool,
     map: fn(&mut dyn Any, &mut dyn EntityMapper),
     insert: fn(Box<dyn Any>, &mut DeferredEntity),
@@ -87,7 +87,7 @@ impl DecodedComponent {
 #[derive(Debug)]
 pub(crate) enum Unread {
     UnknownType,
-    /// No type of its name has a place for it, for this reason.
+    /// The value fits no type that is registered under its name, for this reason.
     Mismatch(String),
 }
 
@@ -112,7 +112,7 @@ pub(crate) struct Skipped(HashSet<TypeName>);
 impl Skipped {
     const MOST_REPORTED: usize = 32;
 
-    /// The message for the game, unless it has had it.
+    /// The warning for a skipped type. `None` if that type, or too many others, have been reported already.
     pub fn note(&mut self, name: &TypeName, cause: &Unread) -> Option<String> {
         let is_new = self.0.len() < Self::MOST_REPORTED && self.0.insert(name.clone());
         is_new.then(|| format!("{name:?} in the file is skipped, since {cause}."))
@@ -143,7 +143,7 @@ impl Recorded {
         matches!(self.role, Role::Component(fns) if fns.is_input)
     }
 
-    /// Sets this component's value, if the entity has it.
+    /// Encodes this component as a `What::Set`, if the entity has it.
     pub fn encode(&self, entity: EntityRef) -> Option<Result<What>> {
         Some(match self.writer.as_ref()?(entity)? {
             Ok(value) => Ok(What::Set(self.name.clone(), value)),
@@ -154,16 +154,16 @@ impl Recorded {
 
 #[derive(Clone, Default)]
 pub(crate) struct Types {
-    /// Each finds an entity that is saved along with a given one.
+    /// Functions that each give another entity to save along with a given one, such as the actor that it holds.
     pub saved_along: Vec<fn(&World, Entity) -> Option<Entity>>,
     pub list: Vec<Recorded>,
-    /// For each name in a file, the ways to read it, each with the role of the type that it gives.
+    /// For each name in a file, its decoders (the type's own and any migrations), each with the `Role` of its result.
     readers: HashMap<TypeName, Vec<(Role, Reader)>>,
     /// The types that are recorded, or left out on purpose.
     pub covered: HashSet<TypeId>,
 }
 
-/// Shared, so that it can be read while the world is changed.
+/// The registered `Types`, in an `Arc` so that they can be read while the world is changed.
 #[derive(Resource, Clone, Default, Deref)]
 pub(crate) struct RecordedTypes(pub Arc<Types>);
 
@@ -180,8 +180,8 @@ impl Types {
         readers.push((role, reader));
     }
 
-    /// Reads a value as the first type that it fits. A migration that fits as it is comes before a
-    /// type that would fill new fields with defaults. It fails if the values take too much memory.
+    /// Decodes a value with the first reader that fits. A migration that fits exactly is preferred to a type that would
+    /// fill new fields with defaults. The outer `Result` fails if the values take too much memory.
     pub fn read(
         &self,
         name: &str,
@@ -207,7 +207,7 @@ impl Types {
         Ok(best)
     }
 
-    /// What would set a component that has been read, and the index of its type.
+    /// Encodes a decoded component again. Returns its type's index in `list`, and the `What::Set`.
     pub fn encode_again(&self, component: &DecodedComponent) -> Option<(usize, What)> {
         let type_id = (*component.value).type_id();
         let mut all = self.list.iter().enumerate();

@@ -42,7 +42,7 @@ impl Stored for KeepOnClients {
     }
 }
 
-/// Its own serde form rounds it for the wire.
+/// Stored as a tuple, since the serde form of `CharacterInput` is rounded for the wire.
 impl Stored for CharacterInput {
     type As = (Vec3, f32, f32, bool);
 
@@ -66,10 +66,11 @@ impl Stored for CharacterInput {
     }
 }
 
-/// The entity whose values are about the file itself. No real one has these bits.
+/// The id under which the file's metadata is stored. No real entity has these bits.
 pub(crate) const FILE: Id = 0;
 
-/// The names that the writer had registered, and so of which an entity's lack means something.
+/// The type names that the writer had registered. Only for these does a missing value mean that the entity lacked the
+/// component.
 #[derive(Serialize, Deserialize, Default)]
 pub(crate) struct KnownTypes(pub Vec<String>);
 
@@ -91,7 +92,7 @@ impl OwnValue for LevelHash {
     const NAME: &str = "actors/level";
 }
 
-/// What an actor's pose is relative to. An actor without one is absent.
+/// An actor's scale, and the carrier that its pose is relative to, if any. An actor without a `Place` is absent.
 #[derive(Serialize, Deserialize, Debug, Clone, PartialEq)]
 pub(crate) struct Place {
     pub scale: Vec3,
@@ -120,7 +121,7 @@ impl OwnValue for Place {
     const NAME: &str = "actors/place";
 }
 
-/// What shows of a character's motion, beside its tracks.
+/// The visible part of a `CharacterMotion`, apart from the quantities that are stored as tracks.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Stance {
     mode: MovementMode,
@@ -139,7 +140,7 @@ impl OwnValue for Stance {
 
 impl Stance {
     pub fn new(motion: &CharacterMotion) -> Self {
-        // The rest does not show. A saved world has it in `ExactMotion`.
+        // The ignored fields are not visible. A saved world has them in `ExactMotion`.
         let Memory {
             drift: _,
             reaches: _,

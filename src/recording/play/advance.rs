@@ -74,14 +74,14 @@ pub(crate) fn make_kinematic(
     }
 }
 
-/// When an actor was last posed for.
+/// The playback time of an actor's current pose, and how many steps behind it is drawn for the watched player.
 #[derive(Default)]
 struct Posed {
     time: Option<f64>,
     lag: f64,
 }
 
-/// One playback's hold on the world.
+/// The state of a running playback: its position in the file, and the entities that it manages.
 #[derive(Default)]
 pub(crate) struct Session {
     cursor: Cursor,
@@ -90,11 +90,11 @@ pub(crate) struct Session {
     /// The recorded entities that players control.
     players: BTreeSet<Id>,
     actors: HashMap<Id, Posed>,
-    /// The level entities that are kept out of sight, since the recording does not have them now.
+    /// The level entities that are hidden, since the recording does not have them at the current time.
     hidden: EntityHashSet,
-    /// When the level had last changed, as of the last frame.
+    /// The change tick of `Level`, as of the last frame.
     level_changed: Option<ChangeTick>,
-    /// The watched player, and the entity that the game was last told it has.
+    /// The watched player's recorded id, and the entity that `Playback::watched` last gave for it.
     watched: Option<(Id, Option<Entity>)>,
     time: f64,
 }
@@ -248,7 +248,7 @@ impl Session {
         Some(())
     }
 
-    /// Notes whom the game has `asked` to watch, and returns what that player sees.
+    /// Switches to the player that the game has `asked` to watch, and returns that player's `Viewpoint`.
     fn follow_watched(&mut self, asked: Option<Entity>) -> Option<Viewpoint> {
         if asked != self.watched.and_then(|(_, told)| told) {
             let found = self
@@ -263,7 +263,7 @@ impl Session {
 
     fn tell_of_players(&mut self, world: &mut World, asked: Option<Entity>) -> Option<()> {
         let mut playback = world.get_resource_mut::<Playback>()?;
-        // An observer may have asked for another since.
+        // An observer may have called `Playback::watch` since `asked` was read.
         if playback.watched == asked {
             playback.watched = self.watched.and_then(|(id, _)| self.replicas.find(id));
             self.watched = self.watched.map(|(id, _)| (id, playback.watched));
@@ -273,7 +273,7 @@ impl Session {
         Some(())
     }
 
-    /// How many steps behind the `view` has an actor, which is as far as its outermost carrier.
+    /// How many steps in the past the `view` draws an actor. An attached actor has the lag of its outermost carrier.
     fn lag_of(replicas: &Replicas, view: &Viewpoint, id: Id) -> Option<f64> {
         let carrier = |id: &Id| {
             Some(
@@ -327,13 +327,13 @@ impl Session {
                 let Some(tracks) = self.cursor.state.tracks.get(id) else {
                     continue;
                 };
-                // An earlier pose may be relative to something else.
+                // A pose from before the actor's `Place` last changed may be relative to another carrier.
                 let earliest = self
                     .cursor
                     .placed_at
                     .get(id)
                     .map_or(0.0, |&step| step.into());
-                // One step past the end, it has no velocity left.
+                // Go one step past the end of the tracks, where the velocity is zero.
                 let time = (self.time - posed.lag)
                     .max(earliest)
                     .min(f64::from(tracks.rests_from + 1));
@@ -423,7 +423,7 @@ impl Session {
         }
     }
 
-    /// Enables the level entities that are no actors, and that the recording has again.
+    /// Enables the hidden level entities that the recording has again. Actors are handled by `note_placed`.
     fn show_returned(&mut self, world: &mut World) {
         for own in self
             .cursor
@@ -441,7 +441,7 @@ impl Session {
         }
     }
 
-    /// Drops what was spawned for a level entity that the game has loaded since, or has replaced.
+    /// Drops the replica of each level entity that the game has since loaded or replaced, so that it is matched again.
     fn drop_stand_ins(&mut self, world: &mut World) {
         let level = &world.resource::<Level>().living;
         let is_replaced = |own: &Replica| {
@@ -472,7 +472,7 @@ impl Session {
         }
     }
 
-    /// Despawns what was played, and gives the level back to the game.
+    /// Despawns the entities that the playback spawned, and restores the level's entities and the resources.
     fn end(mut self, world: &mut World, goes_offline: bool) {
         for id in Vec::from_iter(self.replicas.by_id.keys().copied()) {
             self.remove(world, id);
@@ -489,7 +489,7 @@ impl Session {
     }
 }
 
-/// Makes a level entity the game's own again.
+/// Returns a level entity to the game's control, as it was before the playback adopted or hid it.
 fn release(world: &mut World, own: Entity) -> Option<()> {
     if world
         .get_entity_mut(own)

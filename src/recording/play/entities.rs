@@ -36,7 +36,7 @@ use crate::recording::{
 use crate::simulation::{character::motion::CharacterMotion, rules::step::Stepping};
 use crate::smoothing::time::DrawnBy;
 
-/// The values that are no components.
+/// The names of the stored values that are not components.
 const OWN_VALUES: [&str; 5] = [
     LevelHash::NAME,
     Place::NAME,
@@ -48,36 +48,36 @@ const OWN_VALUES: [&str; 5] = [
 /// The entity that stands for a recorded one.
 pub(crate) struct Replica {
     pub entity: Entity,
-    /// Whether it was there before, as a level entity or a resource.
+    /// Whether the entity existed before the playback matched it, as a level entity or a resource.
     pub is_adopted: bool,
     pub place: Option<Place>,
-    /// The values that it was last given.
+    /// The values that were last applied to the entity.
     pub values: Values,
     components: Vec<Given>,
 }
 
-/// The component that a value became.
+/// A component that was inserted from a recorded value.
 struct Given {
     name: TypeName,
     id: ComponentId,
-    /// The bytes that it takes, roughly.
+    /// The bytes of memory that the decoded component takes, roughly.
     memory: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct Replicas {
     pub by_id: HashMap<Id, Replica>,
-    /// The entities that each one's values name.
+    /// For each recorded entity, the ids that its values refer to.
     names: HashMap<Id, Vec<Id>>,
     skipped: Skipped,
-    /// The names that the recorder had registered.
+    /// The type names that the recorder had registered.
     known: Option<KnownTypes>,
     /// The bytes that all the components take.
     memory: usize,
 }
 
 impl Replica {
-    /// Its recorded pose at a time, in this peer's coordinates.
+    /// Converts a recorded pose to this replica's `Transform`, in this peer's coordinates.
     fn pose(&self, pose: (DVec3, Quat), origin: WorldOrigin) -> Option<Transform> {
         let Place { scale, carrier } = self.place.as_ref()?;
         let pose = local_pose(pose, carrier.is_none().then_some(origin))?;
@@ -85,14 +85,14 @@ impl Replica {
     }
 }
 
-/// What an update of one entity goes by.
+/// The old and new values for an update of one entity.
 struct Update<'a> {
     id: Id,
     before: Values,
     values: &'a Values,
-    /// Whether it has just been given its entity.
+    /// Whether the replica's entity has just been spawned or adopted.
     is_new: bool,
-    /// Whether all its values are to be applied, as when one of them names a new entity.
+    /// Whether to apply even unchanged values, as when one of them refers to a newly spawned entity.
     is_fresh: bool,
 }
 
@@ -111,7 +111,7 @@ impl Replicas {
         self.by_id.get(&id).map(|own| own.entity)
     }
 
-    /// Decodes a value and tells the memory that it takes, or reports once that its type is skipped.
+    /// Decodes a value, and returns it with its size in memory. An unreadable type gives `None`, and is reported once.
     pub fn read(
         &mut self,
         world: &World,
@@ -135,8 +135,8 @@ impl Replicas {
             .map(|value| (value, reading.memory - self.memory)))
     }
 
-    /// Spawns and updates the entities that the state has touched, as of a `time` in steps. Returns the
-    /// actors whose place has changed.
+    /// Spawns and updates the entities in `state.touched`, as of a `time` in steps. Returns the actors whose `Place`
+    /// has changed.
     pub fn update(&mut self, world: &mut World, state: &WorldState, time: f64) -> Result<Vec<Id>> {
         let pose_of = |id| state.tracks.get(&id)?.pose_at(time);
         let (new, stale) = self.reserve_all(world, state);
@@ -186,8 +186,8 @@ impl Replicas {
         Ok(placed)
     }
 
-    /// Gives each touched entity one of this world's. Returns those that are new, and those with a
-    /// value that names a new one, and so has a placeholder or an earlier entity.
+    /// Finds or spawns an entity for each touched id. Returns the new ids, and the stale ones: those with a value that
+    /// refers to a new id, and so was mapped to a placeholder or an earlier entity.
     fn reserve_all(
         &mut self,
         world: &mut World,
@@ -210,7 +210,7 @@ impl Replicas {
         (new, stale)
     }
 
-    /// Finds or spawns the entity for a recorded one. Returns false if it had one.
+    /// Finds or spawns the entity for a recorded id. Returns false if the id keeps the entity that it had.
     fn reserve(&mut self, world: &mut World, id: Id, values: &Values) -> bool {
         // An entity with no values may yet turn out to be a resource.
         let known = self
@@ -276,7 +276,7 @@ impl Replicas {
         let (entity, mut given) = (replica.entity, std::mem::take(&mut replica.components));
         let outdated = Vec::from_iter(given.extract_if(.., |own| update.differs(&own.name)));
         self.memory -= outdated.iter().map(|own| own.memory).sum::<usize>();
-        // An actor's own come from its place and its pose.
+        // An actor's `Transform` and `ChildOf` come from its `Place` and its tracks instead.
         let spatial = [
             world.component_id::<Transform>(),
             world.component_id::<ChildOf>(),
@@ -349,7 +349,7 @@ impl Replicas {
     }
 
     fn note_names(&mut self, id: Id, named: impl IntoIterator<Item = Id>) {
-        /// A value that names one entity after another would otherwise add to the list for ever.
+        /// Caps the list, which a value that keeps referring to different entities would otherwise grow for ever.
         const MOST: usize = 4096;
         for other in named {
             let names = self.names.entry(id).or_default();

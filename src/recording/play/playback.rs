@@ -27,23 +27,22 @@ const MAX_EVENTS: usize = 1 << 16;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Mark {
-    /// Its name.
+    /// The name given to the mark.
     pub name: String,
-    /// Its time in the recording.
+    /// The mark's time in the recording.
     pub position: Duration,
 }
 
-/// Plays a recording while it is a resource. The peer must not be connected, or running a server.
+/// Plays a recording while this resource exists. The peer must not be connected, or running a server.
 ///
-/// To the game it is as if it were a client: the state is `ClientState::Connected`, entities arrive
-/// with their components, and `Time<Virtual>` runs at the playback's speed. Removing the resource
-/// despawns them.
+/// The game runs as if it were a client: the state is `ClientState::Connected`, entities arrive with their components,
+/// and `Time<Virtual>` runs at the playback's speed. Removing the resource despawns those entities.
 #[derive(Resource)]
 pub struct Playback {
     source: SyncCell<Box<dyn Source>>,
     index: Index,
     marks: Vec<Mark>,
-    /// In steps.
+    /// The playback position, in steps.
     pub(crate) time: f64,
     speed: f32,
     is_paused: bool,
@@ -85,7 +84,7 @@ impl Playback {
         })
     }
 
-    /// Its length, in the world's time.
+    /// The recording's length, in the world's time.
     pub fn duration(&self) -> Duration {
         self.index.step * self.index.last_step()
     }
@@ -95,7 +94,7 @@ impl Playback {
         self.index.step.mul_f64(self.time)
     }
 
-    /// Goes to a time, or to the end. The events on the way are not triggered.
+    /// Jumps to a time, clamped to the end. Events that are skipped over are not triggered.
     pub fn seek(&mut self, position: Duration) {
         self.set_time(position.div_duration_f64(self.index.step));
         self.has_jumped = true;
@@ -108,22 +107,22 @@ impl Playback {
         self.has_jumped |= ticks != 1;
     }
 
-    /// Holds the picture.
+    /// Pauses the playback.
     pub fn pause(&mut self) {
         self.is_paused = true;
     }
 
-    /// Plays on.
+    /// Resumes the playback.
     pub fn resume(&mut self) {
         self.is_paused = false;
     }
 
-    /// Whether it stands still: it is paused, has failed, or is at its end.
+    /// Whether the playback is paused, has failed, or is at its end.
     pub fn is_paused(&self) -> bool {
         self.is_paused || self.time == f64::from(self.index.last_step())
     }
 
-    /// Its speed while it plays.
+    /// The playback speed, which a pause does not change.
     pub fn speed(&self) -> f32 {
         self.speed
     }
@@ -143,8 +142,8 @@ impl Playback {
         &self.players
     }
 
-    /// Shows each actor at the time at which this one's player saw it, or with `None` as the server had
-    /// it. A client's recording knows only the latter. The game places the camera.
+    /// Shows each actor at the time at which the given actor's player saw it, or with `None` as the server had it. A
+    /// client's recording supports only the latter. The game places the camera.
     pub fn watch(&mut self, player: Option<Entity>) {
         self.watched = player;
     }
@@ -159,7 +158,7 @@ impl Playback {
         self.index.is_complete
     }
 
-    /// Why it has stopped, if it has failed.
+    /// The error that stopped the playback, if any.
     pub fn error(&self) -> Option<&RecordingError> {
         self.error.as_ref()
     }
@@ -188,7 +187,7 @@ impl Playback {
     }
 }
 
-/// A recording's state at one time, and the place in the file that it has got to.
+/// A recording's `WorldState` at one time, and how far the file has been read.
 #[derive(Default)]
 pub(crate) struct Cursor {
     pub state: WorldState,
@@ -197,7 +196,7 @@ pub(crate) struct Cursor {
     /// The number of segments that have been read.
     segments: usize,
     pending: VecDeque<Change>,
-    /// The step at which each actor's place last changed, if that was since the keyframe.
+    /// The step at which each actor's `Place` last changed, if that was since the keyframe.
     pub placed_at: HashMap<Id, u32>,
 }
 
@@ -206,7 +205,7 @@ impl Cursor {
         self.segments > 0
     }
 
-    /// Brings the state to the playback's time, and returns the events on the way, unless it has jumped.
+    /// Brings the state to the playback's time. Returns the events on the way, or none after a seek.
     pub fn follow(&mut self, playback: &mut Playback) -> Result<Vec<Change>> {
         let Playback {
             source,

@@ -52,7 +52,7 @@ pub(super) type Saveable = (
     Allow<Disabled>,
 );
 
-/// Marks a level entity that has lost `Replicated`, which the level would give it again.
+/// Marks a level entity that has lost `Replicated`. It is still saved, since loading the level would add that again.
 #[derive(Component)]
 pub(super) struct Withdrawn;
 
@@ -80,7 +80,7 @@ pub(super) fn parts(world: &World, entity: Entity) -> Vec<Entity> {
     descendants(world, entity, |below| is_saveable(world, below))
 }
 
-/// What becomes of the ties to entities that are not saved.
+/// What becomes of attachments and parent links to entities that are not saved.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Others {
     AreLetGo,
@@ -93,7 +93,7 @@ pub(super) enum Others {
 struct Chosen {
     #[deref]
     entities: EntityHashSet,
-    /// Each one's place among its siblings.
+    /// Each entity's index among its siblings.
     orders: EntityHashMap<u32>,
     others: Others,
 }
@@ -116,7 +116,7 @@ impl Chosen {
         }
     }
 
-    /// Whether a tie to this entity is kept.
+    /// Whether an attachment, a parent link or a joint to this entity is kept.
     fn may_name(&self, entity: Entity) -> bool {
         self.others == Others::Stay || self.contains(&entity)
     }
@@ -167,7 +167,7 @@ pub(super) fn capture(
     Ok(())
 }
 
-/// The latest state that a client has of each of the server's actors. Those with none leave `chosen`.
+/// A client's latest received state of each chosen actor. Actors with no such state are removed from `chosen`.
 #[cfg(feature = "client")]
 fn received(world: &mut World, chosen: &mut EntityHashSet) -> EntityHashMap<Sample> {
     use crate::recording::{format::values::Played, write::received::ReceivedActors};
@@ -279,7 +279,7 @@ fn placed(
     };
     let is_chosen =
         |own: &Carrier| Entity::try_from_bits(own.actor).is_some_and(|own| chosen.may_name(own));
-    // One whose carrier is not chosen is let go where it is.
+    // An actor whose carrier is not saved is detached, and keeps its world pose.
     let is_let_go = carrier.take_if(|own| !is_chosen(own)).is_some();
     if is_let_go || carrier.is_none() && received.is_none() {
         transform = with_hierarchy(world, |hierarchy, all| {
@@ -336,7 +336,8 @@ fn parent_of(world: &World, entity: Entity, chosen: &Chosen) -> Option<Parent> {
         })
 }
 
-/// A client changes the type of its copy's body to suit its correction, so that goes by what was sent.
+/// The `Exact` movement of a client's proxy. A client changes a proxy's body type to suit its correction, so the saved
+/// type is inferred from what the server sent.
 fn received_movement(world: &World, sample: &Sample) -> Exact {
     let own = world.entity(sample.actor);
     let switched_off = own.get().map_or(0, |&SwitchedOff(bits)| bits);
@@ -382,7 +383,7 @@ fn own_movement(world: &World, entity: Entity) -> Exact {
         .map(|body| body.state())
         .or(own.get().map(ReplicatedMovement::state));
     let moving = moving.unwrap_or_default();
-    // The component has what the game has set since the last step.
+    // `Velocity` is preferred to Rapier's body, since it includes what the game has set since the last step.
     let given = own.get::<Velocity>().filter(|_| !is_played);
     let (linear_velocity, angular_velocity) = (given
         .map(|&Velocity { linear, angular }| (linear, angular)))
@@ -433,7 +434,7 @@ fn exact_motion(
     contacts: Option<&Contacts>,
     origin: WorldOrigin,
 ) -> ExactMotion {
-    // The mode and the base are in its `Stance`, and only a client's copy coasts.
+    // The mode and the base are saved in `Stance`, and only a client's proxy coasts.
     let CharacterMotion {
         velocity,
         acceleration,
@@ -445,7 +446,7 @@ fn exact_motion(
         slid,
         memory,
     } = *motion;
-    // A stair only concerns the mesh, which begins anew.
+    // `stepped` only smooths the mesh on stairs, and smoothing restarts after a restore.
     let Contacts {
         volumes,
         mode,

@@ -14,9 +14,9 @@ use crate::simulation::character::input::CharacterInput;
 /// The components that an entity was given.
 pub(super) struct Filled {
     entity: Entity,
-    /// Those that it may have, of the types that the file knows.
+    /// The components that the entity may keep. Any other of a type that the file knows is removed.
     kept: Vec<ComponentId>,
-    /// Each one's index among the types, and how it encoded as it was inserted.
+    /// Each inserted component's index in `Types::list`, and its encoded value, to detect later changes.
     values: Vec<(usize, What)>,
 }
 
@@ -34,7 +34,7 @@ pub(super) fn fill(
         kept: std::mem::take(&mut planned.unread),
         values: Vec::new(),
     };
-    // These come from its place, even if the game records them.
+    // `Transform` and `ChildOf` come from the saved `Place` and `Parent`, even if the game records them.
     if planned.placed.is_some() || planned.parent.is_some() {
         let spatial = [
             world.component_id::<Transform>(),
@@ -107,7 +107,7 @@ impl Filled {
         Some(())
     }
 
-    /// Removes the `known` components that it should lack. `None` if it is despawned.
+    /// Removes the `known` components that are not in `kept`. `None` if the entity is despawned.
     fn without_others<'w>(
         &self,
         world: &'w mut World,

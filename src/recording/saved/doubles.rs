@@ -1,5 +1,5 @@
-//! Despawns what the game has spawned anew, though the saved world brings its own: the turret that an
-//! observer gives each new tank, say.
+//! Despawns duplicates after a restore: entities that the game has spawned although the saved world has its own copy,
+//! such as the turret that an observer gives each new tank.
 
 use bevy::ecs::{change_detection::Tick as ChangeTick, entity::EntityHashSet};
 use bevy::prelude::*;
@@ -10,7 +10,7 @@ use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
 use crate::recording::format::types::RecordedTypes;
 use crate::simulation::control::ControlledBy;
 
-/// `restored` are the entities of a restore that `began` on that tick.
+/// `restored` holds the restored entities, and `began` is the change tick at which the restore began.
 pub(super) fn despawn_doubles(
     world: &mut World,
     restored: &EntityHashSet,
@@ -23,13 +23,13 @@ pub(super) fn despawn_doubles(
     doubles.retain(|&entity| {
         let own = world.entity(entity);
         let is_below = || is_below(world, entity, restored);
-        // Part of a world says nothing of what the restore did not spawn, or did not spawn on its entities.
+        // A partial save replaces only entities that were spawned during the restore, below a restored entity.
         !restored.contains(&entity)
             && match own.spawn_tick().is_newer_than(began, now) {
                 true => is_whole || is_below(),
                 false => is_whole && is_below(),
             }
-            // The file has nothing that could take the place of one with no recorded component.
+            // An entity with no saved component cannot be a duplicate of one in the file.
             && types.saves_any_of(own)
     });
     doubles.sort_unstable();
@@ -38,7 +38,8 @@ pub(super) fn despawn_doubles(
     }
 }
 
-/// Whether a restored entity carries this one, or is its ancestor. What a player brings is the player's.
+/// Whether this entity is attached to, or descends from, a restored one. The search stops at a controlled actor, so a
+/// player and its equipment are never duplicates.
 fn is_below(world: &World, entity: Entity, restored: &EntityHashSet) -> bool {
     let parent = |&own: &Entity| {
         let own = world.get_entity(own).ok()?;

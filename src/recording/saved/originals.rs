@@ -14,7 +14,7 @@ use crate::recording::{
     format::{state::WorldState, types::RecordedTypes, values::FILE},
 };
 
-/// One state for each time that the game loaded more, since each has its own tick.
+/// One `WorldState` for each batch of entities that the game loaded, since each is captured on its own tick.
 #[derive(Default)]
 pub(crate) struct Originals {
     states: Vec<WorldState>,
@@ -22,7 +22,8 @@ pub(crate) struct Originals {
 }
 
 impl Originals {
-    /// Keeps those that are still the game's own. The level's are looked at only `with_level`.
+    /// Captures the recorded resources, and with `with_level` the level's entities, unless they are captured already or
+    /// the playback has taken them over.
     pub fn keep(&mut self, world: &mut World, with_level: bool) {
         let level = world.resource::<Level>().living.values().copied();
         let level = level.take(if with_level { usize::MAX } else { 0 });

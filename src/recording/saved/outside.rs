@@ -1,4 +1,4 @@
-//! Finds again the level's entities that a saved world names, but does not hold.
+//! Finds the level entities and scenery that a saved world refers to, but does not hold.
 
 use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
@@ -19,10 +19,10 @@ use crate::core::{motion::pose::turn_between, param::with_param, remote::Remote}
 use crate::physics::resume::collider_size;
 use crate::recording::format::own_value::OwnValue;
 
-/// The only value of an entity that is named, but not held.
+/// Identifies an entity that a saved world refers to, but does not hold. It is that entity's only value in the file.
 #[derive(Serialize, Deserialize, Debug, Clone)]
 pub(super) enum Outside {
-    /// The hash of its `Signature`.
+    /// The hash of a level entity's `Signature`.
     Level(u64),
     Scenery(Landmark),
 }
@@ -31,16 +31,16 @@ impl OwnValue for Outside {
     const NAME: &str = "actors/outside";
 }
 
-/// Tells scenery that has no `Signature` from the rest of the level.
+/// The features by which scenery with no `Signature` is recognised in another world.
 #[derive(Serialize, Deserialize, Debug, Clone, Default)]
 pub(super) struct Landmark {
-    /// From the shared zero.
+    /// In shared coordinates, which origin shifts do not affect.
     pub pose: (DVec3, Quat),
     pub is_body: bool,
-    /// Whether it has children that are scenery too.
+    /// Whether the entity has children that are scenery too.
     pub has_children: bool,
     pub name: Option<String>,
-    /// Of its collider.
+    /// The size of the entity's collider.
     pub size: Option<Vec3>,
 }
 
@@ -51,7 +51,7 @@ type IsScenery = (
 );
 
 impl Outside {
-    /// `None` if another world could not tell the entity.
+    /// `None` if the entity is neither a level entity nor scenery, so that another world could not identify it.
     pub fn of(world: &mut World, entity: Entity) -> Option<Self> {
         if let Some(&FromLevel(hash)) = world.get(entity) {
             return Some(Self::Level(hash));
@@ -88,7 +88,7 @@ impl Landmark {
         }
     }
 
-    /// How like this one is `other`, which has the same pose. `None` if it cannot be the same.
+    /// Whether `other`, which has the same pose, has the same name and the same size. `None` if it cannot be a match.
     fn likeness(&self, other: &Self) -> Option<(bool, bool)> {
         let (same_name, same_size) = (self.name == other.name, self.size == other.size);
         let may_be = match self.is_solid() {
@@ -107,7 +107,7 @@ impl Landmark {
     }
 }
 
-/// The world's scenery, with each pose from the shared zero, sorted by [`Scenery::key`].
+/// The world's scenery, with each pose in shared coordinates, sorted by [`Scenery::key`].
 #[derive(Default)]
 pub(super) struct Scenery(Vec<(Entity, (DVec3, Quat))>);
 
@@ -132,7 +132,7 @@ impl Scenery {
         Self(all)
     }
 
-    /// The distance along a slant, on which the cells of a grid do not coincide.
+    /// The sort key: the distance along an oblique axis, so that scenery laid out on a grid gets distinct keys.
     fn key(position: DVec3) -> f64 {
         position.dot(DVec3::new(0.5381, 0.3119, 0.7827))
     }
@@ -155,7 +155,8 @@ impl Scenery {
                 Some((wanted.likeness(&Landmark::of(world, entity, pose))?, entity))
             });
         let alike = Vec::from_iter(alike);
-        // Solids that are alike in all this act alike. Bare entities may differ in what the game gave them.
+        // Bodies and colliders that match equally well are interchangeable. Other entities may differ in the game's
+        // components, so their match must be unique.
         let &(_, best) = alike.iter().max()?;
         (wanted.is_solid() || alike.len() == 1).then_some(best)
     }

@@ -22,7 +22,7 @@ use crate::recording::{
     joints::StoredJoints,
 };
 
-/// The values that are no components.
+/// The names of the stored values that are not components.
 const OWN_VALUES: [&str; 7] = [
     LevelHash::NAME,
     Place::NAME,
@@ -36,11 +36,11 @@ const OWN_VALUES: [&str; 7] = [
 /// The furthest that a saved origin is from the shared zero, in metres.
 const MAX_ORIGIN: f64 = 1e15;
 
-/// What to do with a value that its type has no place for.
+/// What to do with a saved value that does not fit its registered type.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum OnMismatch {
     Fail,
-    /// Fail, and also if a value comes back in another shape.
+    /// Fail, and also check that each value survives a round trip. Used while capturing.
     Rehearse,
     Skip,
 }
@@ -49,11 +49,11 @@ pub(super) struct Plan {
     pub entities: Vec<Planned>,
     pub outside: Vec<(Id, Outside)>,
     pub whole: Option<Whole>,
-    /// False for version 1, in which only actors have a place, and nothing has a parent or a status.
+    /// False for version 1, in which only actors have a `Place`, and nothing has a `Parent` or a `Status`.
     pub has_relations: bool,
     /// The origin that the world is to have.
     pub origin: WorldOrigin,
-    /// The components that the writer knew, and so of which an entity's lack means something.
+    /// The components that the writer had registered. A restored entity loses any of these that it lacks in the file.
     pub known: Vec<ComponentId>,
     /// A message for each type that is skipped.
     pub skipped: Vec<String>,
@@ -64,7 +64,7 @@ pub(super) struct Planned {
     pub level: Option<u64>,
     pub status: Status,
     pub components: Vec<DecodedComponent>,
-    /// The components that it has in the file, though they could not be read.
+    /// The components that the entity has in the file, but that could not be decoded.
     pub unread: Vec<ComponentId>,
     pub placed: Option<Box<Placed>>,
     pub parent: Option<Box<Parent>>,
@@ -72,7 +72,7 @@ pub(super) struct Planned {
 }
 
 pub(super) struct Placed {
-    /// Relative to its carrier, or else in the world.
+    /// Relative to the entity's carrier, or else in world space.
     pub transform: Transform,
     pub carrier: Option<Carrier>,
     pub exact: Exact,
@@ -91,7 +91,7 @@ impl Plan {
             entities: Vec::new(),
             outside: Vec::new(),
             has_relations: moment.is_some(),
-            // Part of a world arrives in another, which keeps its own origin.
+            // A partial save is restored into another world, which keeps its own origin.
             origin: (moment.filter(|_| whole.is_some()))
                 .map_or(*world.resource(), |own| WorldOrigin::new(own.origin)),
             whole,
@@ -131,13 +131,13 @@ impl Plan {
                 None => plan.entities.push(reader.entity(id, values)?),
             }
         }
-        // Rapier's solver goes by the order in which bodies and joints were made, so keep that of the spawns.
+        // Rapier's results depend on the order in which bodies and joints were made, so keep the original spawn order.
         let index = |own: &Planned| Entity::try_from_bits(own.id).map(Entity::index_u32);
         plan.entities.sort_by_cached_key(index);
         Ok(plan)
     }
 
-    /// Every entity that its values name, apart from carriers, which it always holds.
+    /// Every entity that the saved values refer to, apart from carriers, which are always saved themselves.
     pub fn named(&mut self) -> Vec<Id> {
         let mut named = Vec::new();
         for own in &mut self.entities {

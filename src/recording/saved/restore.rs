@@ -36,7 +36,7 @@ use crate::recording::{
 };
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
-/// The entity for each one in the file.
+/// Maps each id in the file to an entity of this world.
 struct Found<'a> {
     known: HashMap<Id, Entity>,
     given: &'a dyn Fn(Entity) -> Option<Entity>,
@@ -70,7 +70,7 @@ impl Found<'_> {
     }
 }
 
-/// Returns the entity for each that the plan holds. `given` tells those that the caller has already.
+/// Returns the new entity for each one in the plan. `given` maps the old entities that the caller has a match for.
 pub(super) fn restore(
     world: &mut World,
     mut plan: Plan,
@@ -132,7 +132,7 @@ pub(super) fn restore(
     if plan.has_relations && others == Others::AreLetGo {
         despawn_doubles(world, &kept, began, plan.whole.is_some());
     }
-    // The game's observers have built the entities' parts by now, and those may be named too.
+    // The game's observers have built the entities' children by now, and saved values may refer to those too.
     let mut all_joints = entities
         .iter()
         .flat_map(|(_, planned)| &planned.joints.list);
@@ -163,7 +163,7 @@ pub(super) fn restore(
     for (entity, planned) in &entities {
         finish(world, *entity, planned, &found);
     }
-    // Version 1 does not tell a client's capture, which lacks what the server's observers add.
+    // Version 1 does not mark a client's capture, which lacks what the server's observers add, so remove nothing.
     let known = if plan.has_relations {
         &plan.known[..]
     } else {
@@ -179,7 +179,7 @@ pub(super) fn restore(
 }
 
 fn move_origin(world: &mut World, to: WorldOrigin) {
-    // A shift is a float, so a long one leaves a remainder.
+    // A `ShiftOrigin` is in `f32`, so a long shift leaves a remainder for a second one.
     for _ in 0..2 {
         let by = world.resource::<WorldOrigin>().to_local(to.0);
         if by != Vec3::ZERO {
@@ -188,7 +188,7 @@ fn move_origin(world: &mut World, to: WorldOrigin) {
     }
 }
 
-/// The level entity or the resource that this world has of a saved one.
+/// The existing level entity or resource that corresponds to a saved entity.
 fn counterpart(world: &World, planned: &Planned) -> Option<Entity> {
     let level = planned
         .level
@@ -203,8 +203,8 @@ fn counterpart(world: &World, planned: &Planned) -> Option<Entity> {
         .or_else(|| components.find_map(|id| world.resource_entities().get(id)))
 }
 
-/// Brings an entity that was there already into play, and frees it from its parent. It stays with
-/// scenery that the file cannot name, and with any parent in a file that has none.
+/// Enables an existing entity, and detaches it from its carrier and its parent. It keeps its parent if the saved one
+/// cannot be found, or if the file (version 1) stores no parents.
 fn untie(
     world: &mut World,
     entity: Entity,
@@ -314,7 +314,7 @@ fn tie(world: &mut World, entity: Entity, planned: &Planned, found: &Found) -> O
 
 /// Puts an entity's body and mesh where it now is, and gives it its motion and its status.
 fn finish(world: &mut World, entity: Entity, planned: &Planned, found: &Found) -> Option<()> {
-    // What it is attached to may have been tied to more since.
+    // The entity's carrier may itself have been attached since, so apply the attachment again.
     apply_attachment::apply(world, entity);
     if let Some(placed) = &planned.placed {
         with_param::<PoseWriter, _>(world, |mut poses| poses.teleport_in_place(entity));

@@ -1,8 +1,7 @@
 //! Gives a restored body the movement that it had. Part of that waits until Rapier has made the body.
 //!
-//! Rapier wakes a body that is new or was moved, and a stack would sag before its contacts bear it.
-//! So a sleeper is held with its axes locked for one step, in which those are found, and sleeps from
-//! the next.
+//! Rapier wakes a body that is new or was moved, and a stack would sag before its contacts support it. So a sleeping
+//! body has its axes locked for one step, in which Rapier finds the contacts, and is then put to sleep.
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
@@ -22,18 +21,18 @@ use crate::simulation::sets::StepSystems;
 #[component(storage = "SparseSet")]
 pub(super) struct Resuming {
     pub exact: Exact,
-    /// The actor's count of teleports as it was restored. Another makes `exact.stepped` void.
+    /// The actor's count of teleports when it was restored. A later teleport invalidates `exact.stepped`.
     teleports: Option<u8>,
     phase: Phase,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    /// The game has yet to give it a `RigidBody`.
+    /// The game has yet to give the entity a `RigidBody`.
     Bodiless,
-    /// Rapier has yet to step it.
+    /// Rapier has yet to step the body.
     Unstepped,
-    /// It has been stepped once, and held for that step if it is to sleep.
+    /// The body's first step has begun. If it is to sleep, its axes are locked for that step.
     Stepped,
 }
 
@@ -110,11 +109,11 @@ fn velocity_of(exact: &Exact) -> Velocity {
     }
 }
 
-/// A game may build bodies in a system, or once an asset has loaded.
+/// Resumes the bodies that the game built after the restore, as in a system or once an asset has loaded.
 fn set_late_bodies(mut commands: Commands, built: Query<(Entity, &Resuming), With<RigidBody>>) {
     for (entity, resuming) in built.iter().filter(|(_, own)| own.phase == Phase::Bodiless) {
         let mut exact = resuming.exact.clone();
-        // It may have been moved meanwhile.
+        // The entity may have been moved since the restore.
         exact.stepped = None;
         commands.queue(move |world: &mut World| _ = resume(world, entity, exact));
     }
@@ -139,14 +138,14 @@ fn start(
             (resuming.exact.position, resuming.exact.rotation),
             Some(*origin),
         );
-        // The game may have moved it since.
+        // The game may have moved the body since the restore.
         let saved =
             saved.filter(|saved| body.is_dynamic() && is_nearly(*saved, body.state().pose()));
         let (id, is_still) = (body.id, saved.is_some() && !body.is_moving());
         resuming.phase = Phase::Stepped;
         let is_teleported = gathered.map(|own| own.teleports) != resuming.teleports;
         let (exact, mut bodies) = (&mut resuming.exact, physics.bodies());
-        // Rapier's plugin takes a pose through a matrix, and a tumble makes much of the rounding.
+        // Rapier's plugin converts a pose through a matrix, and a tumbling body amplifies the rounding error.
         saved
             .into_iter()
             .for_each(|saved| bodies.set_pose(id, saved));
@@ -166,7 +165,7 @@ fn start(
     }
 }
 
-/// Holds each sleeper for its first step, unless rules have just woken it.
+/// Locks each sleeping body's axes for its first step, unless movement rules have just woken it.
 fn hold_sleepers(mut bodies: Query<(Entity, &mut Resuming)>, mut physics: PhysicsMut) {
     for (entity, mut resuming) in bodies.iter_mut().filter(|(_, own)| own.has_stepped()) {
         let sleeper = physics.body(entity).filter(|body| body.state().asleep);
@@ -185,7 +184,7 @@ fn is_nearly(a: Isometry3d, b: Isometry3d) -> bool {
     a.translation.distance(b.translation) + turn_between(a.rotation, b.rotation).length() < 1e-3
 }
 
-/// After a body's first step, gives it back its sleep, or how near it was to sleeping.
+/// After a body's first step, puts it back to sleep, or restores its sleep timer.
 fn settle(
     mut commands: Commands,
     bodies: Query<(Entity, &Resuming, Option<&LockedAxes>)>,
@@ -208,8 +207,8 @@ fn settle(
     }
 }
 
-/// Those of the `held` bodies that may sleep. An island sleeps whole, so one that touches something
-/// awake stays awake.
+/// Those of the `held` bodies that may sleep. An island sleeps as a whole, so a body that touches an awake one stays
+/// awake.
 fn undisturbed(physics: &PhysicsMut, held: EntityHashSet) -> EntityHashSet {
     let (mut still, scene) = (held.clone(), physics.scene());
     let linked = |body: Body| {

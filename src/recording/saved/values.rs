@@ -20,10 +20,10 @@ impl OwnValue for Moment {
     const NAME: &str = "actors/moment";
 }
 
-/// Marks a saved world that holds every entity that it could.
+/// Marks a saved world that was made by `capture_all`, rather than from chosen entities.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Whole {
-    /// The hashes of the level's entities that it lacks, though they were not despawned.
+    /// The hashes of the level entities that existed but were not saved. A restore does not despawn these.
     pub spared: BTreeSet<u64>,
 }
 
@@ -31,11 +31,12 @@ impl OwnValue for Whole {
     const NAME: &str = "actors/whole";
 }
 
-/// Marks the copy of a level entity that the level lacked, so that a later save still stands for that one.
+/// Marks an entity that was spawned for a saved level entity that this level lacks. It holds the signature's hash, so
+/// that a later save still identifies that level entity.
 #[derive(Component)]
 pub(super) struct InPlaceOf(pub u64);
 
-/// Whether an entity is in play.
+/// Whether an entity has `Disabled`, or lacks `Replicated`.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Status {
     pub disabled: bool,
@@ -53,13 +54,13 @@ impl OwnValue for Status {
 pub(super) struct Parent {
     /// The nearest saved ancestor, or else the parent.
     pub entity: Id,
-    /// The parent's `Name`, if it is a part of that ancestor.
+    /// The parent's `Name`, if the parent is an unsaved descendant of that ancestor.
     pub part: Option<String>,
     /// The exact `Transform`, if the parent is saved.
     pub local: Option<Transform>,
-    /// Its place among its siblings.
+    /// The child's index among its siblings.
     pub order: u32,
-    /// Whether it is a body that was unparented, and is only despawned with the parent.
+    /// Whether the entity is a body that was unparented (`FreedFrom`), but is still despawned with the parent.
     pub freed: bool,
 }
 
@@ -70,13 +71,13 @@ impl OwnValue for Parent {
 /// An entity's exact state, which a saved world has in place of tracks.
 #[derive(Serialize, Deserialize, Debug, Clone, Default)]
 pub(super) struct Exact {
-    /// From the shared zero, or relative to its carrier.
+    /// In shared coordinates (which origin shifts do not affect), or relative to the entity's carrier.
     pub position: DVec3,
     pub rotation: Quat,
     pub linear_velocity: Vec3,
     pub angular_velocity: Vec3,
     pub asleep: bool,
-    /// `None` if it is not known.
+    /// `None` if the type of body is not known.
     pub body: Option<BodyKind>,
     /// The bits of its `SwitchedOff`.
     pub switched_off: u64,
@@ -87,10 +88,11 @@ pub(super) struct Exact {
     /// The `ExternalImpulse` that waits for the next step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub impulse: Option<[Vec3; 2]>,
-    /// For how many seconds it has been still enough to sleep.
+    /// For how many seconds the body has been still enough to sleep.
     #[serde(default, skip_serializing_if = "is_default")]
     pub still_for: f32,
-    /// Where a position-based body is, from the shared zero. It trails its `Transform` until a step.
+    /// Rapier's pose of a position-based kinematic body, in shared coordinates. It trails the `Transform` until the
+    /// next step.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stepped: Option<(DVec3, Quat)>,
 }
@@ -100,7 +102,7 @@ impl OwnValue for Exact {
 }
 
 impl Exact {
-    /// Whether all that moves it is finite.
+    /// Whether every velocity, force and other quantity of motion is finite.
     pub fn is_finite(&self) -> bool {
         let pushes = [self.force, self.impulse].into_iter().flatten().flatten();
         let motion = self.motion.iter().flat_map(|own| {
@@ -133,7 +135,7 @@ pub(super) struct ExactMotion {
     pub volumes: Vec<Id>,
     #[serde(default)]
     pub last_mode: Option<MovementMode>,
-    /// Its pose is from the shared zero.
+    /// The dynamic body that the character stands on, and that body's expected pose in shared coordinates.
     #[serde(default)]
     pub expected_base: Option<(Id, (DVec3, Quat))>,
 }

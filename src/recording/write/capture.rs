@@ -29,7 +29,7 @@ use crate::recording::{
 };
 use crate::simulation::control::{ControlledBy, HasController};
 
-/// The steps between two looks at what players see.
+/// The steps between two samples of each player's `Viewpoint`.
 const VIEW_INTERVAL: u32 = 20;
 
 /// The entities that a recording holds.
@@ -39,10 +39,10 @@ type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
 #[derive(Resource, Default)]
 pub(crate) struct Captured {
     tick: Option<Tick>,
-    /// The members in the order of their query, which tells at a glance that none came or went.
+    /// The recorded entities in query order, for a quick check that none was spawned or despawned.
     in_order: Vec<Entity>,
     members: EntityHashMap<Option<Placed>>,
-    /// For each actor that has carried another, the fineness of rotation that the furthest needs.
+    /// For each actor that has carried another, the fineness of rotation that its furthest attachment needs.
     carriers: EntityHashMap<u8>,
     joints: EntityHashMap<StoredJoints>,
     /// The entities that any joint names, recorded or not.
@@ -98,7 +98,7 @@ impl Captured {
         let sampled: EntityHashSet = samples.iter().map(|sample| sample.actor).collect();
         for found in entities {
             let entity = found.id();
-            // A client has an actor some ticks before the one on which it begins.
+            // A client may receive an actor's spawn some ticks before the tick of its first state.
             let is_early = found.contains::<NetActor>()
                 && !found.contains::<ActorAbsent>()
                 && !sampled.contains(&entity);
@@ -208,7 +208,7 @@ pub(crate) fn capture_entities(
             .changes
             .push((Entity::PLACEHOLDER, What::Tick(tick)));
     }
-    // A client may be told of an event before the tick that it is recording.
+    // A client may receive an event for a tick that it has not recorded yet. Such an event waits.
     let due = noted
         .events
         .extract_if(.., |(own, ..)| !(1..256).contains(&own.since(tick)));

@@ -27,9 +27,9 @@ pub(crate) struct PoseSample {
     pub step: u32,
     pub position: DVec3,
     pub rotation: Quat,
-    /// Of the position and of the rotation.
+    /// The `Track::fineness` of the position and of the rotation.
     pub fineness: [u8; 2],
-    /// Whether it got there with no way between.
+    /// Whether the pose must not be interpolated from the last: a first sample, a teleport or a change of carrier.
     pub jumps: bool,
     /// A character's velocity, acceleration and view.
     pub motion: Option<[Vec3; 3]>,
@@ -47,7 +47,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// The memory that it holds, roughly.
+    /// The bytes of memory that the batch takes, roughly.
     pub fn bytes(&self) -> usize {
         let value = |change: &Change| match &change.what {
             What::Set(_, value) | What::Event(_, value) => value.len(),
@@ -157,7 +157,7 @@ impl Encoder {
     /// The tracks for one actor's samples of consecutive steps, leaving out what has not changed.
     fn fit(&mut self, run: &[PoseSample]) -> Vec<Track> {
         let (id, end) = (run[0].id, run[run.len() - 1]);
-        // Unless it jumped, it was where it last was until the step before.
+        // Unless the actor jumped, it stayed at its previous sample until the step before this run.
         let before = self.latest.insert(id, end).filter(|_| !run[0].jumps);
         let first = run[0].step - u32::from(before.is_some());
         let samples = || before.iter().chain(run);

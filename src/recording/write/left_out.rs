@@ -1,4 +1,4 @@
-//! Finds what the game sends to clients, or hides from them, but has not registered for files.
+//! Finds the replicated types and visibility filters that the game has not registered for recording.
 
 use std::any::{TypeId, type_name};
 

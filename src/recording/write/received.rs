@@ -38,9 +38,9 @@ pub(crate) struct ReceivedActors<'w, 's> {
 impl ReceivedActors<'_, '_> {
     /// An actor's state on a tick, and the received state that it derives from.
     ///
-    /// That is a later one if the actor had already leapt to it. It is also a later one if the actor's
-    /// reference frame is gone: a client despawns an actor at the time that it draws, which may be
-    /// ahead of what it records.
+    /// A state received for a later tick is used if the actor had already teleported or changed its carrier by `tick`.
+    /// One is also used if the actor's reference frame is gone: a client despawns an actor at the time that it draws,
+    /// which may be ahead of what it records.
     fn state_at<'a>(&self, buffer: &'a SnapshotBuffer, tick: Tick) -> (RigidBodyState, &'a Packed) {
         let (state, source) = (self.frames).sample_lagged(buffer, TickTime::before(tick, 0.0));
         let mut later = buffer.received_after(tick);
@@ -72,7 +72,7 @@ impl ReceivedActors<'_, '_> {
         let (meta, mut state, mut carrier, mut base) = (&source.meta, own, None, None);
         let mut velocity = own.linear_velocity;
         if meta.mode.is_attached() && self.is_orphan(meta) {
-            // The client holds it where it was, until it hears where the server let it go.
+            // The carrier is gone. The client leaves the actor in place until it receives the detached state.
             let shown = self.shown.get(actor).ok()?;
             state = Some(RigidBodyState::still(shown.to_isometry()))
                 .filter(|_| shown.translation.y > OUT_OF_SIGHT.y / 2.0)?;

@@ -16,15 +16,14 @@ use crate::recording::{
     },
 };
 
-/// The most that a crash loses.
+/// The length of a segment, and so the most recorded time that a crash loses.
 const SEGMENT: Duration = Duration::from_secs(1);
 /// The most bytes that may wait for the writer.
 const MAX_BACKLOG: usize = 128 << 20;
 /// How long dropping a recorder waits for the writer.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Records the match while it is a resource: all of it on the authority, and what was received on a
-/// client.
+/// Records the match while this resource exists: all of it on the authority, and what was received on a client.
 ///
 /// Another thread does the writing. Removing the resource ends the file, and waits up to 5 s for
 /// that. A failure ends the recording, and is reported in [`ActorProblems`].
@@ -69,7 +68,7 @@ impl Recorder {
                 theirs.backlog.fetch_sub(bytes, Ordering::Relaxed);
                 encoder.write(batch)
             });
-            // A recording that has failed is left without its end, as one that was cut short.
+            // A recording that has failed gets no `End` block, so it reads as cut short.
             let is_whole = theirs.error.get().is_none();
             if let Err(error) =
                 written.and_then(|()| if is_whole { encoder.finish() } else { Ok(()) })

@@ -1,4 +1,4 @@
-//! Reads where the actors are on one tick, for whatever keeps their past.
+//! Samples the actors' poses on one tick, for the `Recorder` and the `InstantReplay`.
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
@@ -18,13 +18,13 @@ use crate::simulation::character::motion::CharacterMotion;
 #[derive(Debug, Clone)]
 pub(crate) struct Sample {
     pub actor: Entity,
-    /// Relative to its carrier, or else in this peer's world.
+    /// Relative to the actor's carrier, or else in this peer's world space.
     pub state: RigidBodyState,
     pub place: Place,
     pub teleports: u8,
-    /// Whether its body is kinematic, and moved by its velocity.
+    /// Whether the actor's body is velocity-based kinematic.
     pub by_velocity: bool,
-    /// How finely its rotation must be kept.
+    /// The `Track::fineness` that the actor's rotation needs.
     pub fineness: u8,
     pub motion: Option<Box<CharacterMotion>>,
 }
@@ -33,12 +33,13 @@ pub(crate) struct Sample {
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Samples {
     pub tick: Tick,
-    /// Whether those that have not changed are wanted too.
+    /// Whether to sample unchanged actors too.
     pub wants_all: bool,
     pub list: Vec<Sample>,
 }
 
-/// A game asks for fine precision where a small turn shows.
+/// The `Track::fineness` for an actor's rotation. It rises with the actor's size, and with its rotation `Precision`,
+/// which a game raises where a small turn is visible.
 pub(crate) fn fineness(precision: Precision, reach: f32) -> u8 {
     let asked = precision
         .rotation_bits
@@ -64,7 +65,7 @@ pub(crate) struct OwnActors<'w, 's> {
 }
 
 impl OwnActors<'_, '_> {
-    /// The sample has no velocities.
+    /// Samples an actor's pose. The velocities in `Sample::state` are left at zero.
     pub fn sample(&self, actor: Entity) -> Option<Sample> {
         let (settings, gathered, &local, motion, has_parent) = self.actors.get(actor).ok()?;
         let (pose, scale, carrier) = match has_parent.then(|| self.sources.carried(actor)) {

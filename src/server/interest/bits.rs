@@ -1,4 +1,4 @@
-//! Tells replicon each client's `Presence` of each actor, through bits of its visibility.
+//! Passes each client's `Presence` of each actor to replicon, by setting bits in its `ClientVisibility`.
 
 use bevy::{
     ecs::{entity_disabling::Disabled, query::QueryData, system::SystemParam},
@@ -34,7 +34,7 @@ use crate::simulation::control::ControlledBy;
 pub(crate) struct Bits {
     entity: FilterBit,
     movement: FilterBit,
-    /// A joint to the ground tells where its actor is.
+    /// Hides `Joints`, since a joint to the ground would reveal the actor's position.
     joints: FilterBit,
     /// If the game replicates `Transform`: stops replicon from moving actors too.
     transform: Option<FilterBit>,
@@ -98,7 +98,7 @@ pub(crate) struct Presenter<'w, 's> {
 }
 
 impl Presenter<'_, '_> {
-    /// Decides and stores an entity's presence, and that of the parts under it.
+    /// Decides and stores an entity's `Presence`, and that of its descendants that are not actors.
     pub fn settle(
         &self,
         client: Entity,
@@ -209,7 +209,7 @@ impl Presenter<'_, '_> {
         }
     }
 
-    /// Whether a replicated entity that is no actor must leave with the actor above it.
+    /// Whether a replicated entity that is not an actor must be hidden along with its nearest actor ancestor.
     fn is_under_hidden(
         &self,
         part: Entity,
@@ -289,7 +289,7 @@ pub(crate) fn unhide_ended(
     let actor = ends.entity;
     for (mut connection, mut visibility) in &mut clients {
         visibility.set(actor, bits.movement, true);
-        // Replicon sends no removal through a fog, and would then never send the next `Spawn`.
+        // Replicon sends no removal while a filter freezes the entity, and would then never send the next `Spawn`.
         if filters.hiding(&visibility, actor).is_fog()
             && (actors.get(actor)).is_ok_and(|spawn| connection.interest.shows(spawn.id))
         {
@@ -311,8 +311,8 @@ pub(crate) fn unhide_unreplicated(
     }
 }
 
-/// Drops what is stored of a despawned actor, and tells the clients that have a disabled one.
-/// Replicon takes that for one that has lost `Replicated`, and says nothing.
+/// Drops each client's data about a despawned actor. If the actor was disabled, this also notifies the clients that
+/// have it: replicon mistakes that despawn for a loss of `Replicated`, and sends nothing.
 pub(crate) fn forget_despawned(
     despawn: On<Despawn, Gathered>,
     mut notices: MessageWriter<ToClients<Notice>>,

@@ -1,4 +1,4 @@
-//! A game's messages that wait one tick for the spawn of an actor that they name.
+//! Game messages that are delayed by one tick, so that an actor that they refer to is spawned first.
 
 use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
 use fixedbitset::FixedBitSet;
@@ -36,7 +36,7 @@ impl DelayedMessages {
         self.waiting.push((channel, body));
     }
 
-    /// The waiting messages, made to follow the latest update.
+    /// Drains the waiting messages, each stamped with the tick of the latest update.
     pub fn release(&mut self) -> impl Iterator<Item = (usize, Vec<u8>)> {
         let update = self.update;
         self.waiting.drain(..).filter_map(move |(channel, body)| {

@@ -1,4 +1,5 @@
-//! Reads what the game's filters deny a client of an actor, through the actor's own and its carriers'.
+//! Works out how much of an actor the game's visibility filters hide from a client. The filters of its carriers (the
+//! actors that it is attached to) count too.
 
 use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
 use bevy::prelude::*;
@@ -16,7 +17,7 @@ pub(crate) struct Denials<'w, 's> {
 }
 
 impl Denials<'_, '_> {
-    /// What is hidden of an actor now, whatever has been stored.
+    /// What the filters hide of an actor at this moment. The value stored in `Presences` may be older.
     pub fn of(&self, actor: Entity, visibility: &ClientVisibility, skipped: &Skipped) -> Filtered {
         let own = |entity| {
             let hiding = self.filters.hiding(visibility, entity);

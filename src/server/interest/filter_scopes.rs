@@ -24,7 +24,7 @@ pub(crate) enum Hiding {
     /// At most the components that the game has named through `keep_movement_visible`.
     #[default]
     Nothing,
-    /// Components that the game has not named. They may stand for the actor's place.
+    /// Components that the game has not named. They may reveal the actor's position, so its movement is withheld.
     Movement,
     /// The entity, under `ScopeLifetime::AlwaysPresent`.
     AfterSpawn,
@@ -40,8 +40,8 @@ impl Hiding {
         matches!(self, Self::AfterSpawn | Self::Updates)
     }
 
-    /// Whether an entity must leave the client for what is hidden of its `carrier`. In a fog it may
-    /// stay if its own filter stops its updates too.
+    /// Whether an entity must be hidden entirely, given the `Hiding` of the `carrier` that it is attached to. If the
+    /// carrier is only frozen (`is_fog`), the entity may stay provided that its own filter freezes it too.
     pub fn leaves_with(self, carrier: Self) -> bool {
         carrier == Self::Entity || carrier.is_fog() && !self.is_fog()
     }

@@ -1,7 +1,7 @@
 //! Finds the types of the game's visibility filters.
 //!
-//! Replicon keeps them private. But `add_visibility_filter` spawns five observers in a row, and what
-//! those watch tells the type.
+//! Replicon keeps the types private. But `add_visibility_filter` spawns five observers in a row, and the components
+//! that those observe identify the filter's type.
 
 use bevy::{ecs::component::ComponentId, prelude::*};
 use bevy_replicon::server::visibility::client_visibility::ClientVisibility;

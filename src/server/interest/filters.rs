@@ -1,5 +1,5 @@
-//! The game's visibility filters: what each hides, and how one that hides only components lets an
-//! actor's movement through.
+//! Tracks what each of the game's visibility filters hides, and lets an actor's movement through the filters that are
+//! declared to hide only other components.
 
 use std::{
     marker::PhantomData,
@@ -42,8 +42,8 @@ impl Filters {
         FilterBits::of(visibility.get(entity)).without(self.own)
     }
 
-    /// The most that the entity's own filters hide from the client. One that is not probed yet counts
-    /// as a fog, which changes nothing on the client.
+    /// The most that the entity's own filters hide from the client. A filter that is not probed yet counts as
+    /// `Hiding::Updates`, which freezes the entity on the client rather than despawning it.
     pub fn hiding(&self, visibility: &ClientVisibility, entity: Entity) -> Hiding {
         let hidings = self.denying(visibility, entity).indices().map(|index| {
             self.hidings[index].unwrap_or_else(|| {

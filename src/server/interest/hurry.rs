@@ -1,4 +1,4 @@
-//! Makes a game's message wait for the spawn of an actor that it names.
+//! Delays a game message until the client has been sent the spawn of each actor that the message refers to.
 
 use bevy::prelude::*;
 use bevy_replicon::{
@@ -8,8 +8,8 @@ use bevy_replicon::{
 use crate::actor::replication::{mentions::entities_in, protocol::Channels};
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 
-/// Hurries the spawn of each waiting actor that a message names, and holds the message until then.
-/// A wrong guess at a name only hurries what the client was due anyway.
+/// Marks as urgent each queued spawn that an outgoing message refers to, and delays the message until it is sent.
+/// Entities are guessed from the message's bytes. A wrong guess only brings forward a spawn that was due anyway.
 pub(crate) fn hold_messages(
     mut messages: ResMut<ServerMessages>,
     mut clients: Query<(Entity, &mut Connection)>,

@@ -1,5 +1,5 @@
-//! Finds the actors that are far from their place in the registry, which is only as new as the last
-//! send tick. Range must go by where a teleported actor is now.
+//! Finds leaps: actors that have teleported, strayed far from their extrapolated path or changed carrier since their
+//! `Place` was stored. That is only as new as the last send tick, and range checks need the current position.
 
 use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
 use bevy::{math::DVec3, prelude::*};
@@ -27,14 +27,15 @@ pub(crate) struct Locator<'w, 's> {
 }
 
 impl Locator<'_, '_> {
-    /// Where an entity is, in shared coordinates. `None` if that could not be sent.
+    /// An entity's position in shared coordinates. `None` if that is outside the range that the wire can encode.
     pub fn position(&self, entity: Entity) -> Option<DVec3> {
         let pose = self.hierarchy.world_pose(entity, &self.transforms);
         let position = self.origin.to_shared(pose.translation.into());
         (position.abs().cmple(DVec3::splat(MAX_DISTANCE)).all()).then_some(position)
     }
 
-    /// Where the actor's root is, if the actor has leapt from its place or changed its carrier.
+    /// The current position of the actor's attachment root, if the actor has teleported, strayed far from its stored
+    /// path or changed its carrier.
     pub fn leap(&self, actor: Entity, registry: &ActorRegistry) -> Option<DVec3> {
         let id = registry.id_of(actor)?;
         let place = registry.grid.get(id)?;
@@ -57,7 +58,7 @@ impl Locator<'_, '_> {
         (is_teleported || place.is_leap_from(position) && is_off_path()).then_some(position)
     }
 
-    /// The place that an actor without a carrier has now, whether or not it is registered.
+    /// The current `Place` of an unattached actor, whether or not it is registered.
     pub fn place(&self, root: Entity, registry: &ActorRegistry) -> Option<Place> {
         let known = registry.id_of(root).and_then(|id| registry.grid.get(id));
         Some(Place {

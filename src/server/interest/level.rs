@@ -1,4 +1,5 @@
-//! Answers clients' questions about the level actors that they have loaded.
+//! Answers each client's `LevelQuery`, which lists the level actors that it has loaded but not yet matched to the
+//! server's. The server "offers" a level actor by letting replicon send its entity with its signature.
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
@@ -23,7 +24,7 @@ pub(crate) fn note_despawn(
     }
 }
 
-/// Notes the signatures that a client has not matched, and offers again those that it has missed.
+/// Stores the signatures that a client has not matched, and sends again the level actors whose offer it missed.
 pub(crate) fn receive_queries(
     mut queries: MessageReader<FromClient<LevelQuery>>,
     mut connections: Query<&mut Connection>,

@@ -19,7 +19,7 @@ use crate::simulation::control::ControlledBy;
 #[derive(Component, Debug, Default)]
 pub(crate) struct Skipped {
     pub entities: EntityHashSet,
-    /// What filters could read on the client at the last refresh.
+    /// The client entity's immutable components, which filters may read, and their change ticks at the last refresh.
     inputs: Vec<(ComponentId, Tick)>,
 }
 
@@ -69,7 +69,7 @@ pub(crate) fn refresh(world: &mut World) {
     }
 }
 
-/// Replicon takes a newly inserted `ClientVisibility` for a client that has joined.
+/// Reinserts `ClientVisibility`. Replicon treats that as a client joining, and so evaluates every filter again.
 fn evaluate_again(mut client: EntityWorldMut) {
     if let Some(mut visibility) = client.get_mut::<ClientVisibility>() {
         let visibility = std::mem::take(&mut *visibility);
@@ -77,8 +77,8 @@ fn evaluate_again(mut client: EntityWorldMut) {
     }
 }
 
-/// An entity's immutable components, as filters and what they read must be, each with the tick of
-/// its insertion.
+/// An entity's immutable components, each with the tick of its insertion. Filters, and the client components that they
+/// read, are always immutable.
 fn immutables(world: &World, entity: Entity) -> impl Iterator<Item = (ComponentId, Tick)> {
     let components = world.inspect_entity(entity).into_iter().flatten();
     (components.filter(|info| !info.mutable())).filter_map(move |info| {

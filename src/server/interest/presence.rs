@@ -1,5 +1,4 @@
-//! The one answer to what a client may know of an actor. `review` keeps it current, and every
-//! sender asks it.
+//! Defines `Presence`: how much a client may know of an actor. `review` keeps it current, and the send code checks it.
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::prelude::*;
@@ -11,11 +10,11 @@ use crate::wire::id::ActorId;
 /// How much of an actor a client has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Presence {
-    /// Its entity, and its records, relayed inputs and events as they come.
+    /// The client has the entity, and is sent the actor's records, relayed inputs and events.
     Whole,
-    /// Its entity and its `Spawn`, but a filter stops all that would follow them.
+    /// The client has the entity and its `Spawn`, but a filter blocks records, relayed inputs and events.
     Withheld,
-    /// Its entity and components, without `Spawn` and `Joints`.
+    /// The client has the entity and its components, except `Spawn` and `Joints`.
     Kept,
     Hidden,
 }
@@ -28,7 +27,7 @@ pub(crate) struct Grounds {
     pub is_shown: bool,
     /// Whether the actor has `Lasting`, without which a client could not tell that it is absent.
     pub is_lasting: bool,
-    /// Whether it has `KeepOnClients`, or is a level actor that the client has been offered.
+    /// Whether the actor has `KeepOnClients`, or is a level actor whose signature the client has been sent.
     pub is_public: bool,
     /// Whether the client controls the actor, or one that carries it.
     pub is_own: bool,
@@ -62,7 +61,7 @@ impl Presence {
 pub(crate) struct Filtered {
     /// The actor's own filters that deny the client.
     pub bits: FilterBits,
-    /// The most that those hide, or the filters of a carrier.
+    /// The most that is hidden, by the actor's own filters or by those of a carrier.
     pub hiding: Hiding,
 }
 
@@ -70,8 +69,8 @@ pub(crate) struct Filtered {
 #[derive(Resource, Default)]
 pub(crate) struct Changes(pub EntityHashSet);
 
-/// One client's stored presences. Replicon's visibility bits tell [`Presence::Kept`] from
-/// [`Presence::Hidden`], which matters to replicon alone.
+/// One client's stored presences. Only replicon needs to tell [`Presence::Kept`] from [`Presence::Hidden`], so that
+/// difference is kept in its visibility bits alone.
 #[derive(Debug, Default)]
 pub(crate) struct Presences {
     whole: FixedBitSet,
@@ -81,17 +80,17 @@ pub(crate) struct Presences {
     filtered: EntityHashMap<Filtered>,
     /// The entities whose presence is to be decided again on replicon's next tick.
     pub unsettled: Vec<Entity>,
-    /// The actors that came, or became whole again, on this tick of replicon's.
+    /// The actors that were spawned on the client, or became `Whole` again, on this replicon tick.
     pub gained: Vec<Gained>,
-    /// Whether replicon has been told of any. Until then its bits say that everything is visible.
+    /// Whether this client's visibility bits have been set yet. Until then they say that everything is visible.
     pub are_told: bool,
 }
 
-/// An actor that a client has more of than on replicon's last tick.
+/// An actor that was spawned on a client, or became `Whole` for it, on this replicon tick.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Gained {
     pub id: ActorId,
-    /// Whether the client lacks its `Spawn`, so that replicon sends it.
+    /// Whether the client lacks the actor's `Spawn`, so that replicon sends it.
     pub is_spawned: bool,
 }
 
@@ -127,7 +126,7 @@ impl Presences {
         self.filtered.get(&actor).copied().unwrap_or_default()
     }
 
-    /// Returns whether that is a change.
+    /// Returns whether the stored value changed.
     pub fn set_filtered(&mut self, actor: Entity, filtered: Filtered) -> bool {
         let before = if filtered == Filtered::default() {
             self.filtered.remove(&actor)

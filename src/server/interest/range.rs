@@ -21,8 +21,8 @@ use crate::server::{
 use crate::wire::id::ActorId;
 
 const REVIEW: Duration = Duration::from_millis(200);
-/// More new actors than this at once are a level, to be sorted in with those that already wait.
-/// Streaming it in leaves allocations behind that are worth freeing.
+/// More new actors than this at once count as a level load. They are sorted in with the queued spawns rather than put
+/// first, and the queues' memory is freed once all are sent.
 const MANY: usize = 512;
 /// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
 const MAX_IN_FLIGHT: usize = 64 * 1024;
@@ -45,7 +45,7 @@ impl Survey<'_> {
     }
 }
 
-/// A full review, and what it went by.
+/// The time and the inputs of the last full relevancy review.
 #[derive(Debug)]
 struct Reviewed {
     at: Duration,
@@ -55,25 +55,25 @@ struct Reviewed {
 
 /// One client's relevant actors, and the queue of those waiting to be spawned.
 ///
-/// The place of an actor that a filter hides must change nothing here, or the timing of spawns,
-/// despawns and snapshots would tell of it.
+/// The position of an actor that a filter hides must affect nothing here, or the timing of spawns, despawns and
+/// snapshots would leak it.
 #[derive(Debug, Default)]
 pub(crate) struct Interest {
     /// Where the client sees from, in shared coordinates. Empty only if it sees everything.
     pub viewers: Vec<DVec3>,
-    /// Whether it has ever had a viewer, whose view it then keeps.
+    /// Whether the client has ever had a viewer. If it loses them all, it keeps their last positions.
     pub has_had_viewer: bool,
     /// The viewers that are actors. They are relevant wherever they were last gathered.
     pub own: Vec<ActorId>,
     /// Actors to admit on the next tick, whatever the budget.
     pub urgent: Vec<ActorId>,
-    /// The level actors that the client has, each with the tick on which it was offered.
+    /// The level actors that the client has been offered (sent with their signature), each with the tick of the offer.
     pub offered: EntityHashMap<RepliconTick>,
-    /// Level actors that wait to be offered, near or far. They go ahead of the queue, since a
-    /// component that names one before it is matched points elsewhere.
+    /// Level actors that wait to be offered, at any distance. They go ahead of the queue, since a component that refers
+    /// to one before the client has matched it would map to the wrong entity.
     pub unoffered: VecDeque<ActorId>,
-    /// The signatures that the client has asked about, until they are offered. Each has whether the
-    /// client was told that its actor is pooled.
+    /// The signatures that the client has asked about, until their actors are offered. The value is whether the client
+    /// has been told that the actor is pooled.
     pub asked: HashMap<u64, bool>,
     /// Actors to hide for one tick, so that replicon forgets what it has sent of them.
     pub resetting: Vec<Entity>,
@@ -114,7 +114,7 @@ impl Interest {
         !self.queue.is_empty() || !self.unoffered.is_empty()
     }
 
-    /// Whether the client is due the actor's entity, which only waits for the budget.
+    /// Whether the actor's spawn or level offer is only waiting for this client's bandwidth budget.
     pub fn is_waiting(&self, id: ActorId, registry: &ActorRegistry) -> bool {
         let is_unoffered = registry
             .get(id)
@@ -122,7 +122,7 @@ impl Interest {
         self.queue.contains(id) || is_unoffered
     }
 
-    /// Takes an actor back, so that it must be admitted again.
+    /// Marks an actor as no longer shown, so that it must be admitted again.
     pub fn withdraw(&mut self, id: ActorId) {
         if self.shows(id) {
             self.shown.remove(id.index());
@@ -148,7 +148,7 @@ impl Interest {
         })
     }
 
-    /// Whether an actor at this place is in range. One that `is_shown` has the hysteresis.
+    /// Whether an actor at this `Place` is in range. If it `is_shown` already, the hysteresis extends the range.
     pub fn reaches(&self, place: &Place, is_shown: bool, settings: &RelevancySettings) -> bool {
         let range = match place.relevancy {
             _ if settings.everything => return true,
@@ -164,7 +164,7 @@ impl Interest {
         let reaches = |place: &Place| self.reaches(place, self.shows(id), survey.settings);
         match survey.registry.leaps.get(&id) {
             None => reaches(place),
-            // A spawn would tell of the place that it leapt from.
+            // A spawn holds the stored state, so it must wait while that would reveal the position before the teleport.
             Some(&Leap {
                 position,
                 has_landed,
@@ -175,7 +175,7 @@ impl Interest {
         }
     }
 
-    /// Whether an actor may come along with another that is relevant.
+    /// Whether an actor may be relevant at all, including as a dependency of another relevant actor.
     fn may_follow(&self, id: ActorId, survey: Survey) -> bool {
         let has_left_carrier = || {
             survey.registry.leaps.contains_key(&id)
@@ -190,7 +190,7 @@ impl Interest {
         }
     }
 
-    /// Whether an actor is relevant by itself or by its root, leaving joints and riders aside.
+    /// Whether an actor is relevant by itself or through its attachment root. Joints and riders are not considered.
     fn is_relevant(&self, id: ActorId, survey: Survey) -> bool {
         let is_near = |(root, place)| {
             root != id && self.wants(root)
@@ -319,7 +319,7 @@ impl Interest {
             }
             registry.leaps.keys().copied().for_each(want_if_near);
         }
-        // An actor in a fog stays as the client has it, wherever it has gone.
+        // An actor that a filter freezes (fog of war) stays on the client, wherever it has moved since.
         let fogged = (survey.presences.all_filtered()).filter(|(_, own)| own.hiding.is_fog());
         (fogged.filter_map(|(actor, _)| registry.id_of(actor))).for_each(|id| want(id, false));
 
@@ -329,7 +329,7 @@ impl Interest {
         self.queue.replace(&missing, survey.now);
         let dropped = self.shown.difference(&wanted);
         let mut dropped = Vec::from_iter(dropped.map(|index| ActorId(index as u32)));
-        // The grid does not list what a despawned actor carried, until that has a new state.
+        // The grid cannot reach actors that were attached to a despawned one, until they have a new state.
         let is_orphan = |id| (registry.root_of(id)).is_some_and(|(_, root)| root.parent.is_some());
         let orphans = dropped.extract_if(.., |id| is_orphan(*id) && self.is_relevant(*id, survey));
         wanted.extend(orphans.map(|id| id.index()));
@@ -386,7 +386,7 @@ impl Interest {
         admitted
     }
 
-    /// Whether a whole world has just finished streaming in. If so, its queues are freed.
+    /// Whether a batch of more than `MANY` spawns has just finished streaming. If so, the queues' memory is freed.
     pub fn end_stream(&mut self) -> bool {
         let has_ended = !self.is_streaming() && std::mem::take(&mut self.streamed) > MANY;
         if has_ended {

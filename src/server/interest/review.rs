@@ -1,7 +1,7 @@
 //! Keeps each client's `Presences` current, from range, the game's filters and the budget.
 //!
-//! A client loses an actor as soon as it may not know of it, and so before any snapshot is written.
-//! It gains one only on replicon's tick, which sends the spawn.
+//! Sending stops as soon as a client may no longer see an actor, and so before the next snapshot is written. Sending
+//! starts only on replicon's tick, which sends the spawn.
 
 use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
 use bevy::ecs::{query::QueryData, system::SystemParam};
@@ -50,7 +50,7 @@ pub(crate) struct Reviewer<'w, 's> {
 }
 
 impl Reviewer<'_, '_> {
-    /// Lends the client's `Interest` what it decides from.
+    /// Calls `run` with the client's `Interest`, and the `Survey` that relevancy is decided from.
     fn survey<T>(
         &self,
         client: &mut ClientItem,
@@ -66,8 +66,8 @@ impl Reviewer<'_, '_> {
         run(&mut connection.interest, survey)
     }
 
-    /// Stores what filters hide of `root` and of each actor below it. Adds those for which that has
-    /// changed to `suspects`.
+    /// Stores what filters hide of `root` and of each actor below it. Where that has changed, the actor is added to
+    /// `suspects`, the actors whose relevancy must be checked again.
     fn refilter(&self, client: &mut ClientItem, root: Entity, suspects: &mut Vec<ActorId>) {
         self.refilter_to(MAX_DEPTH, client, root, suspects);
     }
@@ -82,7 +82,7 @@ impl Reviewer<'_, '_> {
         if self.actors.contains(entity) {
             let filtered = (self.denials).of(entity, &client.visibility, client.skipped);
             let (connection, id) = (&mut *client.connection, self.registry.id_of(entity));
-            // A change of its filters or of its owner changes which values the client may have.
+            // A change of the actor's filters or of its owner changes which values the client may have.
             id.inspect(|&id| connection.acks.defer(id));
             if connection.presences.set_filtered(entity, filtered) {
                 connection.presences.unsettled.push(entity);
@@ -112,7 +112,7 @@ impl Reviewer<'_, '_> {
         });
     }
 
-    /// Refilters those of these actors whose own filter bits are not the stored ones.
+    /// Calls `refilter` for each of these actors whose own filter bits differ from the stored ones.
     fn compare(
         &self,
         client: &mut ClientItem,
@@ -149,11 +149,11 @@ impl Reviewer<'_, '_> {
         suspects
     }
 
-    /// Drops what has left the client's range, or has been hidden from it.
+    /// Stops sending the actors that have left the client's range, or have been hidden from it.
     fn recheck(&self, client: &mut ClientItem, mut suspects: Vec<ActorId>) {
         let registry = &self.registry;
         if !suspects.is_empty() || client.connection.presences.all_filtered().next().is_some() {
-            // While a deck is hidden its riders are sent in the world, and so change when it does.
+            // Riders of a hidden platform are sent in world space, so their states change whenever the platform's does.
             let riders = registry.riders.ones().map(|index| ActorId(index as u32));
             riders.for_each(|rider| client.connection.acks.defer(rider));
         }
@@ -173,7 +173,7 @@ impl Reviewer<'_, '_> {
         }
     }
 
-    /// All of a review on replicon's tick, up to the choice of the actors to spawn.
+    /// Updates a client's filters and relevancy on replicon's tick. The caller then chooses the actors to spawn.
     fn update(&self, client: &mut ClientItem) {
         let registry = &self.registry;
         let entity_of = |id| Some(registry.get(id).filter(|entry| !entry.is_gone())?.entity);
@@ -221,7 +221,7 @@ impl Reviewer<'_, '_> {
     }
 }
 
-/// Takes from each client the actors that it may no longer be sent. It runs before each snapshot.
+/// Stops sending each client the actors that it may no longer see. It runs before each snapshot.
 pub(crate) fn revoke(mut clients: Query<Client>, reviewer: Reviewer) {
     clients.par_iter_mut().for_each(|mut client| {
         if client.connection.interest.has_begun() {
@@ -265,11 +265,11 @@ pub(crate) fn settle(
     });
 }
 
-/// Clears what every client has now reviewed.
+/// Clears the lists of new and changed actors, once every client has been reviewed.
 pub(crate) fn end_tick(mut registry: ResMut<ActorRegistry>, mut changes: ResMut<Changes>) {
     registry.new_actors.clear();
     registry.leapt.clear();
     changes.0.clear();
-    // A level that is spawned changes every actor at once.
+    // Spawning a level adds every actor at once, so free that capacity.
     changes.0.shrink_to(128);
 }

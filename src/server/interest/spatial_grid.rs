@@ -18,7 +18,7 @@ enum Bucket {
     Cell(IVec2),
     /// Checked for every viewer.
     Everywhere,
-    /// Attached to this actor, and relevant whenever that parent is.
+    /// Attached to the given actor, and relevant whenever that parent is.
     Under(ActorId),
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Place {
     /// How far the actor extends from its position, in metres.
     pub reach: f32,
     pub relevancy: Relevancy,
-    /// The actor that it is attached to.
+    /// The actor that this one is attached to.
     pub parent: Option<ActorId>,
 }
 

@@ -7,14 +7,14 @@ use fixedbitset::FixedBitSet;
 use crate::server::send::priority::OVERDUE;
 use crate::wire::id::ActorId;
 
-/// The most urgent go first, but every other turn is kept for one that is overdue. Otherwise a
-/// steady stream of new actors would hold an older one back for ever.
+/// The most urgent spawns go first, but every other turn is kept for an overdue one. Otherwise a steady stream of new
+/// actors would starve an older one.
 #[derive(Debug, Default)]
 pub(crate) struct SpawnQueue {
-    /// The two lists may also hold ids that are not in here, which they skip.
+    /// The queued ids. The two lists below may also hold stale ids that are not in this set, which `pop` skips.
     waiting: FixedBitSet,
     by_urgency: VecDeque<ActorId>,
-    /// Each with the time at which it was queued.
+    /// The actors, oldest first, each with the time at which it was queued.
     by_age: VecDeque<(ActorId, Duration)>,
     is_turn_of_overdue: bool,
 }

@@ -1,4 +1,4 @@
-//! Readies the `Spawn`s that replicon is about to send, and starts each actor's records after it has.
+//! Redacts the `Spawn`s that replicon is about to send, and starts sending each actor's records afterwards.
 
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
@@ -12,7 +12,7 @@ use crate::server::{
     send::{redaction::Secrets, registry::ActorRegistry},
 };
 
-/// Replicon writes a `Spawn` once for all clients, so it holds only what each of them may know.
+/// Strips from each `Spawn` whatever any of its recipients may not know, since replicon serializes it once for all.
 pub(crate) fn redact(
     connections: Query<&Connection>,
     mut spawns: Query<&mut Spawn, Allow<Disabled>>,
@@ -54,7 +54,7 @@ pub(crate) fn start_records(
             };
             let redactor = connection.redactor(&registry, &secrets, time.timestep());
             let latest = redactor.latest(id, entry).into_owned();
-            // Replicon may have written it for another client alone.
+            // Replicon may have serialized the `Spawn` only for another client.
             let written = spawns.get(entry.entity).ok();
             match written.filter(|_| appeared.contains(id.index())) {
                 Some(spawn) if is_spawned => {

@@ -13,8 +13,8 @@ use crate::simulation::control::ControlledBy;
 /// Makes an entity on the server a point from which this client sees, beside the actors that it
 /// controls.
 ///
-/// A client that loses its last viewer keeps that view. One that has never had any sees from the
-/// server's origin.
+/// A client that loses its last viewer goes on seeing from that position. A client that has never had a viewer sees
+/// from the server's origin.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq, Deref)]
 #[type_path = "bevy_replicon_actors::server::relevancy"]
 #[reflect(Component)]
@@ -58,7 +58,7 @@ pub(crate) fn find_viewers(
             };
             let interest = &mut connection.interest;
             interest.own.extend(spawn.map(|spawn| spawn.id));
-            // A game keeps its pooled actors anywhere, so a dead player's view stays where it was.
+            // A pooled actor may be parked anywhere, so a dead player's view stays where it was.
             if let Some(position) = locator.position(entity)
                 && !(is_pooled && interest.has_had_viewer)
             {

@@ -19,7 +19,7 @@ use crate::wire::{
 struct SpawnTick(NonZeroU32);
 
 impl SpawnTick {
-    /// Tick 0 counts as the next, which only delays the actor's first baseline.
+    /// Tick 0 is stored as 1, which only delays the actor's first baseline.
     fn new(tick: RepliconTick) -> Self {
         Self(NonZeroU32::new(tick.get()).unwrap_or(NonZeroU32::MIN))
     }
@@ -99,7 +99,7 @@ pub(crate) struct AckTracker {
     spare: Vec<Vec<SentRecord>>,
     /// The sequence number of the next snapshot.
     pub next: Sequence,
-    /// Snapshots up to this many ticks apart may well overtake each other.
+    /// The reordering allowance: a snapshot that is overtaken by no more than this many ticks is not yet lost.
     pub reordering: i32,
     /// How many snapshots have been sent, up to two windows' worth.
     pub sent: u16,
@@ -133,7 +133,7 @@ impl AckTracker {
     /// its spawn again on the tick `respawned`.
     pub fn resume(&mut self, id: ActorId, state: &Arc<Packed>, respawned: Option<RepliconTick>) {
         self.latest_spawn = respawned.or(self.latest_spawn);
-        // One that was withheld may have an earlier spawn still on its way.
+        // An actor that was withheld may have an earlier spawn still in flight.
         let actor = SentActor {
             spawning: self.latest_spawn.map(SpawnTick::new),
             ..SentActor::new(state, None)

@@ -16,13 +16,13 @@ const USABLE: f32 = 0.95;
 const OWN_SHARE: f32 = 0.4;
 /// The largest share of the rest that spawns take, so that existing actors keep getting updates.
 const SPAWN_SHARE: f32 = 0.6;
-/// The share of the other records' bytes in which the overdue go first.
+/// The share of the other records' bytes in which overdue records go first.
 const OVERDUE_SHARE: f32 = 0.25;
 /// How many seconds of unused rate can be saved up.
 const BURST: f32 = 0.1;
 
-/// The bandwidth from the server to each client. Put an [`ActorOverride`](crate::ActorOverride) on
-/// a client's entity to give it its own.
+/// The bandwidth from the server to each client. Put an [`ActorOverride`](crate::ActorOverride) on a client's entity to
+/// give that client a different budget.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::server::budget"]
 #[reflect(Resource)]
@@ -67,9 +67,9 @@ pub(crate) struct Meter {
     tokens: f32,
     spawn_tokens: f32,
     own_tokens: f32,
-    /// What overdue records have had beyond their share.
+    /// The bytes that overdue records have used beyond `OVERDUE_SHARE`.
     overdue_debt: f32,
-    /// Whether records wait while the reserve is kept from them.
+    /// Whether records were left waiting while `reserve` is held back for the client's own actors.
     is_reserving: bool,
     refilled: Option<Duration>,
     is_full: bool,
@@ -165,7 +165,7 @@ impl Meter {
         (self.headroom() * 4 / 5).min(self.spawn_tokens as usize)
     }
 
-    /// Whether waiting would bring no more room.
+    /// Whether the token bucket is full, so that waiting would bring no more room.
     pub fn is_full(&self) -> bool {
         self.is_full
     }

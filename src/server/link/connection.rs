@@ -64,7 +64,7 @@ pub(crate) struct Connection {
     pub loss: f32,
     /// The tolerance that the client asked for, in metres.
     pub tolerance: Option<f32>,
-    /// The client's default correction, once it has told it.
+    /// The client's default correction, once the client has reported it.
     pub correction: Option<Correction>,
     /// How many datagrams may be sent between send ticks.
     pub urgent_credit: f32,
@@ -83,7 +83,7 @@ impl Connection {
         connection
     }
 
-    /// Stores an actor's presence, on replicon's tick. Returns whether the client gains by it.
+    /// Stores an actor's presence, on replicon's tick. Returns whether the actor was just spawned or became `Whole`.
     pub fn set_presence(&mut self, id: ActorId, presence: Presence) -> bool {
         if presence != Presence::Whole {
             self.revoke(id, presence == Presence::Withheld);
@@ -97,7 +97,7 @@ impl Connection {
         is_gained
     }
 
-    /// Stops sending an actor. If it `stays` on the client, that is told to stop it.
+    /// Stops sending an actor. If its entity `stays` on the client, a `Notice::Withheld` is queued for it.
     pub fn revoke(&mut self, id: ActorId, stays: bool) {
         if self.presences.revoke(id) {
             self.acks.forget(id);

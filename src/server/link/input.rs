@@ -141,7 +141,7 @@ pub(crate) fn take_due(
                 .pop_front_if(|(tick, _)| clock.tick().since(*tick) >= 0)
             {
                 if let Some(Ok(view)) = input.get(VIEW_KEY).map(View::read)
-        // A press is aimed by its own view, even if a later one falls due with it.
+        // A button press keeps its own view for lag compensation, even if a later input is due on the same tick.
         && (view.has_press || latest.as_ref().is_none_or(|(view, _): &(View, _)| !view.has_press))
                 {
                     let late = if view.has_press {

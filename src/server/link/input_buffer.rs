@@ -28,8 +28,7 @@ pub(crate) struct InputBuffer {
     pub relayed: Option<Tick>,
     /// The newest input received, without its view.
     latest: ExtraValues,
-    /// The inputs that differ from the one before and are yet to be relayed: each one's tick, the one
-    /// before, and itself.
+    /// Changes of input that are yet to be relayed, as (tick, previous input, new input).
     pub changes: Vec<(Tick, ExtraValues, ExtraValues)>,
 }
 
@@ -47,7 +46,7 @@ pub(crate) struct ClientInputs {
     newest_tick: Tick,
     /// A moving average of how many ticks early inputs arrive.
     pub early: f32,
-    /// How many inputs arrived after their tick, other than those that the server rightly repeated.
+    /// How many inputs arrived after their tick. An unchanged input does not count while the server is repeating it.
     pub late: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Tells clients how the world's time runs, and keeps sending while steps are rare.
+//! Tells clients of pauses and changes of the world's speed, and keeps replicon ticking while fixed steps are rare.
 
 use std::time::Duration;
 
@@ -18,17 +18,17 @@ use crate::wire::{
     stamp::Stamp,
 };
 
-/// For how long headers go on telling of a spell of unusual time, for a client that hears nothing.
+/// How long headers still carry a `Pace` after normal speed resumes, for a client that is losing snapshots.
 const AFTERMATH: Duration = Duration::from_secs(5);
 /// For how long after a change every client gets a snapshot on each send tick.
 const URGENT: Duration = Duration::from_millis(300);
-/// The least time between replicon's ticks that no step causes.
+/// The least time between the extra replicon ticks that `tick_replicon` adds.
 const REPLICON_TICK: Duration = Duration::from_millis(30);
 
 /// A clock that runs at full speed while the world's does not. Clients synchronise with it.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct SteadyClock {
-    /// The tick with which this spell of unusual time began, and the real time since that tick.
+    /// The tick on which this period of altered speed began, and the real time since that tick.
     reading: Option<(Tick, Duration)>,
     spell: bool,
     /// The speed and the next change, as of the last frame.
@@ -37,7 +37,7 @@ pub(crate) struct SteadyClock {
 }
 
 impl SteadyClock {
-    /// The header's block, when `overstep` of the world's time has passed since `tick`.
+    /// The `Pace` for a snapshot header, when `overstep` of the world's time has passed since `tick`.
     pub fn pace(
         &self,
         time: &WorldTime,
@@ -92,7 +92,8 @@ pub(crate) fn advance(
     }
 }
 
-/// A change must reach the furthest client, despite a lost snapshot or two, before it predicts that far.
+/// Delays the earliest tick for a change of speed. The change must reach the client with the longest round trip,
+/// despite a lost snapshot or two, before that client predicts the tick.
 pub(crate) fn find_earliest_tick(
     mut time: ResMut<WorldTime>,
     connections: Query<&Connection>,
@@ -105,7 +106,7 @@ pub(crate) fn find_earliest_tick(
     }
 }
 
-/// Replicon ticks with the fixed steps, so its spawns and messages would wait for one.
+/// Ticks replicon while fixed steps are rare. Its spawns and messages would otherwise wait for the next step.
 pub(crate) fn tick_replicon(
     mut tick: ResMut<ServerTick>,
     mut last: Local<Duration>,

@@ -18,7 +18,7 @@ pub(crate) struct DueRecord {
     pub key: ActorId,
     /// The range of the encoded record in [`SendBuffers::pool`].
     pub bits: Range<usize>,
-    /// What the record holds, from when it is encoded until it is sent.
+    /// The state in the record, from when it is encoded until it is sent.
     pub state: Option<Arc<Packed>>,
 }
 
@@ -34,7 +34,7 @@ impl DueRecord {
         }
     }
 
-    /// Whether it has the precedence of the client's own actors.
+    /// Whether the record has the top priority, which is kept for the client's own actors.
     pub fn goes_first(&self) -> bool {
         self.priority.is_infinite()
     }
@@ -56,7 +56,7 @@ pub(crate) struct SendBuffers {
     pub out: BitWriter,
     /// The actors that the game has just hidden from the client.
     pub withheld: Vec<ActorId>,
-    /// The actors of which the client needs a state with a new tick.
+    /// The actors to gather again, because the client needs their state under a new tick.
     pub to_gather: Vec<ActorId>,
     /// The finished snapshots.
     pub outgoing: Vec<Vec<u8>>,

@@ -27,7 +27,7 @@ pub(crate) struct SendTick<'a> {
     pub is_regular: bool,
     /// Whether the world is paused, so that nothing may be left to extrapolation.
     pub is_paused: bool,
-    /// Whether the header alone is worth a snapshot.
+    /// Whether to send a snapshot even without records, because its header announces a change of speed.
     pub is_urgent: bool,
 }
 

@@ -62,8 +62,8 @@ struct Audience<'w, 's> {
 }
 
 impl Audience<'_, '_> {
-    /// The clients for which the actor is whole, or would be if they were reviewed at this moment.
-    /// The game may have spawned, hidden or teleported it since the last review.
+    /// The clients for which the actor is `Presence::Whole`, or would be if relevancy were reviewed at this moment. The
+    /// game may have spawned, hidden or teleported the actor since the last review.
     fn of(&self, actor: Entity) -> Vec<Entity> {
         let (registry, locator) = (&self.registry, &self.locator);
         let root = locator.hierarchy.root(actor);

@@ -16,7 +16,7 @@ pub(crate) const MAX_SNAPSHOTS: usize = 36;
 pub(crate) struct SnapshotSize(usize);
 
 impl SnapshotSize {
-    /// The least that holds the largest record.
+    /// The smallest size that holds the largest record.
     pub const MIN: usize = 512;
 
     pub fn new(max_size: usize) -> Self {

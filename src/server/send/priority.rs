@@ -76,7 +76,7 @@ pub(crate) fn priority(error: f32, seconds_waited: f32, distance: f32, weight: f
     (error.min(1.0) + 0.05) * (1.0 + 20.0 * seconds_waited) * nearness * weight
 }
 
-/// The priority of an overdue record when it is their turn: above all others, oldest first.
+/// The priority of a record, if it is overdue: above any ordinary `priority`, and highest for the oldest.
 pub(crate) fn overdue_priority(seconds_waited: f32) -> Option<f32> {
     (seconds_waited >= OVERDUE.as_secs_f32()).then_some(1e20 * seconds_waited)
 }

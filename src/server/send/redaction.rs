@@ -1,5 +1,5 @@
-//! Takes out of an actor's state what one client may not know: values that a filter hides or that
-//! are for the owner alone, and a hidden deck that the actor rides.
+//! Removes from an actor's state what one client may not know: values that a filter hides or that are for the owner
+//! alone, and any reference to a hidden platform (`deck`) that the actor rides.
 
 use std::{borrow::Cow, ops::BitOr, sync::Arc, time::Duration};
 
@@ -56,11 +56,11 @@ impl BitOr for Keys {
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Secrets {
     owner_only: Keys,
-    /// What each visibility bit that the game has declared hides.
+    /// For each visibility bit that the game has declared, the keys that it hides.
     by_bit: [Keys; u32::BITS as usize],
     /// All of the above.
     pub all: Keys,
-    /// Every value of the game's, any of which a filter that is not declared may hide.
+    /// The keys of all the game's values. An undeclared filter may hide any of them.
     of_game: Keys,
 }
 
@@ -149,8 +149,8 @@ impl<'a> Redactor<'a> {
         self.off_hidden_deck(state)
     }
 
-    /// The state to follow the one that was `sent`, and whether the actor must be gathered again
-    /// before the client can have what it should. A client takes only one state for each tick.
+    /// The state to send after `sent`, and whether the actor must first be gathered again under a new tick. A client
+    /// accepts only one state for each tick, so a different redaction of the same tick cannot be sent.
     pub fn after(
         self,
         sent: &Arc<Packed>,
@@ -162,7 +162,7 @@ impl<'a> Redactor<'a> {
             return (self.last(sent, entry), false);
         }
         let mut state = self.latest(id, entry);
-        // A resting actor's tick would tell when one of its secrets last changed.
+        // A sleeping actor's tick would reveal when one of its secret values last changed.
         if entry.has_secrets() && state.asleep && !Arc::ptr_eq(&state, sent) {
             if state.is_same_as(sent) {
                 return (Cow::Owned(sent.clone()), false);
@@ -177,8 +177,8 @@ impl<'a> Redactor<'a> {
         (Cow::Owned(sent.clone()), differs)
     }
 
-    /// A despawned actor's filters and owner are gone too, so its last state tells nothing that the
-    /// one before it did not.
+    /// The final state of a despawned actor. Its filters and owner can no longer be checked, so the state must reveal
+    /// nothing that `sent` did not.
     fn last(self, sent: &Arc<Packed>, entry: &'a Entry) -> Cow<'a, Arc<Packed>> {
         if sent.tick == entry.state.tick && !Arc::ptr_eq(sent, &entry.state) {
             return Cow::Owned(sent.clone());
@@ -193,7 +193,7 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// What may stand in a `Spawn` that this client is sent, of one that others are sent too.
+    /// Redacts, for this client, the state in a `Spawn` that all clients share.
     pub fn spawn(self, shared: &Arc<Packed>, actor: Entity) -> Arc<Packed> {
         let mut state = Cow::Borrowed(shared);
         if self.presences.filtered(actor).hiding == Hiding::Movement {
@@ -221,7 +221,7 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// A rider's state in the world.
+    /// Converts a rider's state from its platform's reference frame to world space.
     fn in_world<'s>(self, rider: &Packed, deck: &Entry) -> Cow<'s, Arc<Packed>> {
         let (deck, origin) = (&deck.state, deck.state.exact_location());
         let tick = rider.tick.later(deck.tick);

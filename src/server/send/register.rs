@@ -111,7 +111,7 @@ pub(crate) fn register_new(
 ) {
     // Assign all ids first, since one new actor may be another's reference frame.
     let mut new = Vec::from_iter(new.iter().filter(|actor| actor.gathered.ready));
-    // The order of the archetypes that actors return from the pool in depends on their secrets.
+    // Sort the actors that return from the pool. Query order goes by archetype, so ids would leak hidden components.
     new.sort_by_key(|actor| actor.gathered.has_restarted.then_some(actor.entity));
     for actor in &new {
         if registry.register(actor.entity, time.elapsed()).is_none() {
@@ -246,7 +246,7 @@ pub(crate) fn unregister(
             && meta.mode != Mode::Off
             && transform.is_finite()
         {
-            // Where it was teleported to may be out of a client's range.
+            // Use the extrapolated pose after a teleport, since the destination may be out of a client's range.
             let age = clock.tick().since(latest.tick) as f32 * fixed.timestep().as_secs_f32();
             let expected = latest.path(origin.0).at(age).pose();
             let gap = expected.translation.distance(transform.translation.into());
@@ -263,7 +263,7 @@ pub(crate) fn unregister(
         }
     };
     if let Some(id) = registry.unregister(ends.entity, time.elapsed(), last) {
-        // Check visibility here, since replicon is about to forget which clients could not see it.
+        // Check visibility here, since replicon is about to forget which clients could not see the actor.
         for (mut connection, visibility, skipped) in &mut clients {
             if denials.of(ends.entity, visibility, skipped).hiding != Hiding::Nothing {
                 connection.revoke(id, true);

@@ -20,8 +20,8 @@ const LAST_STATE_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Entry {
     pub entity: Entity,
     pub state: Arc<Packed>,
-    /// The state without its secret values, and the same `Arc` if it has none. While an actor rests
-    /// and only those change, this keeps its tick.
+    /// The state without its secret values, and the same `Arc` if it has none. While the actor sleeps and only secret
+    /// values change, this keeps its old tick.
     pub public: Arc<Packed>,
     /// Whether some client needs the next state under a new tick, even if it is the same.
     pub needs_new_tick: bool,
@@ -31,7 +31,7 @@ pub(crate) struct Entry {
     pub weight: f32,
     pub has_rules: bool,
     pub trend: Trend,
-    /// Whether clients spawn it themselves, and match it by its signature.
+    /// Whether this is a level actor, which clients spawn themselves and match by its signature.
     pub is_level: bool,
     /// The actor's index in [`ActorRegistry::changed`].
     changed: Option<u32>,
@@ -63,8 +63,8 @@ impl Entry {
         (self.state, self.needs_new_tick) = (state, false);
     }
 
-    /// Names a pair of an earlier state and one of this entry's own, for an [`EncodeCache`]. `None`
-    /// for a state that was made for one client.
+    /// The [`EncodeCache`] key for the pair of `earlier` and `state`. `None` if `state` is neither this entry's full
+    /// state nor its public one, and so was redacted for one client.
     pub fn cache_key(&self, earlier: Option<&Packed>, state: &Arc<Packed>) -> Option<CacheKey> {
         let is_full = Arc::ptr_eq(state, &self.state);
         let address = earlier.map(|earlier| std::ptr::from_ref(earlier).addr());
@@ -72,26 +72,26 @@ impl Entry {
     }
 }
 
-/// The address of a state that clients share, and whether the later state has its secrets. A tick
-/// would not do, since clients may have different redactions of one.
+/// The address of the earlier state, and whether the later state includes its secret values. A tick would not do as the
+/// key, since clients may have different redactions of the same tick's state.
 pub(crate) type CacheKey = (Option<usize>, bool);
 
 /// An actor that was gathered since the last send tick, with the results that connections share.
 #[derive(Debug)]
 pub(crate) struct ChangedActor {
     pub id: ActorId,
-    /// From the state that a client was last sent.
+    /// Deviations from the state that a client was last sent.
     pub deviations: EncodeCache<CacheKey, Deviation>,
-    /// Against a client's baseline.
+    /// Records encoded against a client's baseline.
     pub records: EncodeCache<CacheKey, BitWriter>,
 }
 
-/// An actor has left the place that its latest state has, other than along its path.
+/// A teleport, a change of carrier, or a large move off the extrapolated path, since the actor's stored state.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Leap {
-    /// Where it is now, in shared coordinates.
+    /// The actor's current position, in shared coordinates.
     pub position: DVec3,
-    /// Whether a state has been stored since it first leapt. Some actors leap on every step.
+    /// Whether a state has been stored since the first such move. Some actors teleport on every step.
     pub has_landed: bool,
 }
 
@@ -105,9 +105,9 @@ pub(crate) struct ActorRegistry {
     freed: VecDeque<(ActorId, Duration)>,
     pub grid: SpatialGrid,
     pub leaps: HashMap<ActorId, Leap>,
-    /// The actors whose place in the grid has leapt since clients were last reviewed.
+    /// The actors whose `Place` has moved more than `LEAP`, or changed carrier, since clients were last reviewed.
     pub leapt: Vec<ActorId>,
-    /// The actors whose state is relative to a deck.
+    /// The actors whose state is relative to a platform that they ride.
     pub riders: FixedBitSet,
     pub changed: Vec<ChangedActor>,
     /// Newly registered actors that relevancy has not processed yet.
@@ -149,7 +149,7 @@ impl ActorRegistry {
             .take(MAX_DEPTH)
     }
 
-    /// Moves an actor in the grid, and notes a leap or a change of carrier.
+    /// Moves an actor in the grid. A move of more than `LEAP`, or a change of carrier, adds the actor to `leapt`.
     pub fn set_place(&mut self, id: ActorId, place: Place) {
         let has_leapt = |old: &Place| {
             old.parent != place.parent || old.parent.is_none() && old.is_leap_from(place.position)
@@ -291,7 +291,7 @@ impl ActorRegistry {
                 entry.changed = None;
             }
         }
-        // Every actor of a level is new at once, and most then sleep.
+        // A level load marks every actor as changed at once, and most then sleep, so free the spare capacity.
         if self.changed.capacity() > 4 * used.max(128) {
             self.changed.shrink_to(2 * used);
         }

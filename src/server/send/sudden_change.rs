@@ -1,4 +1,4 @@
-//! Decides which changes of velocity a client cannot foresee.
+//! Detects the sudden changes of velocity that a client cannot predict.
 
 use bevy::prelude::*;
 
@@ -18,17 +18,17 @@ pub(crate) struct Trend {
 /// What a client can work out about an actor by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Predictable {
-    /// Nothing: the game moves it.
+    /// Nothing, since the game moves the actor.
     None,
-    /// What it hits.
+    /// The actor's collisions.
     Collisions,
-    /// What it hits, but not where its rules steer it, since no input is relayed.
+    /// The actor's collisions, but not the steering by its rules, since no input is relayed.
     Unsteered,
 }
 
 impl Trend {
-    /// Takes the velocity and the count of teleports after a step of `step` seconds, and returns
-    /// whether they are a surprise.
+    /// Stores the velocity and the count of teleports after a step of `step` seconds. Returns whether they are a sudden
+    /// change that a client could not predict.
     pub fn is_broken_by(
         &mut self,
         velocity: Vec3,
@@ -36,7 +36,7 @@ impl Trend {
         step: f32,
         predictable: Predictable,
     ) -> bool {
-        // How it moved before a teleport may be a secret, so that must decide nothing.
+        // The motion before a teleport may be hidden from a client, so it must not affect later results.
         if teleports != self.teleports {
             *self = Self {
                 velocity,

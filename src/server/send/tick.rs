@@ -46,7 +46,7 @@ pub(crate) fn advance_timer(
     }
 }
 
-/// Makes a send tick of a frame, if the steps have not made one for too long.
+/// Makes this frame a send tick if no fixed step has been one for a send interval, or the speed has just changed.
 pub(crate) fn check_between_steps(
     mut timer: ResMut<SendTimer>,
     (settings, steady, real): (Res<SendSettings>, Res<SteadyClock>, Res<Time<Real>>),
@@ -114,7 +114,7 @@ pub(crate) fn send_snapshots(
             records.for_each(|(actor, bits)| costs.add_record(actor, bits));
         }
         let connection = &mut *connection;
-        // Whether this runs between send ticks depends on actors that the client may not know of.
+        // Send these only on send ticks. Other runs may be caused by hidden actors, which the timing would leak.
         for id in connection.buffers.withheld.extract_if(.., |_| timer.due) {
             notices.write(Notice::Withheld(id.0, clock.tick()).to(client));
         }
@@ -130,7 +130,7 @@ pub(crate) fn send_snapshots(
     }
 }
 
-/// Has the actors gathered again whose state some client needs under a new tick.
+/// Marks an actor as dirty if some client needs its state under a new tick, so that it is gathered again.
 pub(crate) fn request_ticks(
     mut connections: Query<&mut Connection>,
     mut actors: Query<&mut Gathered>,

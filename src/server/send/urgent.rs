@@ -28,7 +28,7 @@ use crate::wire::{
 /// The most datagrams a second that a client is sent between send ticks, and the most in a burst.
 const RATE: f32 = 30.0;
 const BURST: f32 = 8.0;
-/// UrgentUpdates from further than this many metres leaves half of the burst to what is nearer.
+/// An update from further than this many metres may use only half of the burst. The rest is kept for nearer ones.
 const NEAR: f32 = 25.0;
 /// A sudden change of velocity further away than this many metres waits for the send tick.
 const SUDDEN_CHANGE_RANGE: f32 = 50.0;
@@ -40,9 +40,9 @@ const LOSSY: f32 = 0.05;
 #[derive(Debug)]
 struct Pending {
     input: RelayedInput,
-    /// The number of the client that sent it.
+    /// The controller number of the client that sent the input.
     controller: u32,
-    /// How many steps ago it arrived.
+    /// How many steps ago the input arrived.
     age: u32,
 }
 
@@ -60,7 +60,7 @@ impl Connection {
         self.correction.map(Correction::of_body) == Some(Correction::Predict)
     }
 
-    /// Only a player under `Auto` draws states as soon as they are known.
+    /// Only a client that controls an actor under `Correction::Auto` draws states as soon as they arrive.
     pub fn wants_sudden_changes(&self) -> bool {
         self.correction == Some(Correction::Auto) && !self.control.actors.is_empty()
     }
@@ -93,8 +93,8 @@ pub(crate) fn collect_inputs(
                 if is_character && !settings.replicate_acceleration {
                     continue;
                 }
-                // This goes to all who have the actor, so it adds only presses to what all of their
-                // records hold.
+                // Every client that has the actor may get this, so it holds only presses and what public records hold
+                // anyway.
                 let select = |values, presses: bool| {
                     let wanted = |own: &InputType| {
                         let is_shared = own.is_relayed || gathered.extra.get(own.key).is_some();
@@ -113,7 +113,7 @@ pub(crate) fn collect_inputs(
                         && types.change(&select(&before, false), &held) == Some(Change::Abrupt)
                 {
                     buffer.relayed = Some(tick);
-                    // Of several that fall due together, the last applies.
+                    // Of several inputs for the same tick, the last applies.
                     urgent
                         .inputs
                         .retain(|old| (old.input.actor, old.input.tick) != (buffer.id, tick));
@@ -137,7 +137,7 @@ impl UrgentUpdates {
         self.inputs.is_empty() && self.sudden_changes.is_empty()
     }
 
-    /// Sends one client its news, out of whatever its budget has to spare.
+    /// Sends one client the sudden changes and relayed inputs, if its budget has room to spare.
     pub fn send(&self, send_tick: &SendTick, connection: &mut Connection) {
         let spare = connection
             .meter

@@ -57,7 +57,7 @@ impl SendTick<'_> {
                 !connection.control.actors.is_empty(),
             ),
         }
-        // An empty snapshot follows the last one with records, so that the client expects a pause.
+        // An empty snapshot follows the last one with records, so that the client expects a gap in the stream.
         let wanted = connection.last_had_records
             || self.is_urgent
             || !connection.control.actors.is_empty()
@@ -82,7 +82,7 @@ impl SendTick<'_> {
             .min(connection.tolerance.unwrap_or(f32::MAX))
     }
 
-    /// Sends these actors alone, between send ticks.
+    /// Sends records for only these actors, between send ticks. Each comes with its distance, and the nearest go first.
     pub fn run_early(
         &self,
         connection: &mut Connection,

@@ -1,4 +1,4 @@
-//! What the writer and the reader of values agree on.
+//! The markers, the depth limit and the error type that the CBOR writer and reader share.
 
 use std::fmt::Display;
 

@@ -1,4 +1,4 @@
-//! Reads a value. It fails unless the type has a place for all that the bytes hold.
+//! Decodes a CBOR value. Decoding fails if the bytes hold a field or an element that the type does not read.
 
 use ciborium_ll::{Decoder, Header, simple, tag};
 use serde::de::value::SeqDeserializer;
@@ -9,12 +9,12 @@ use super::items::{BREAK, Fault, NEWTYPE, NONE, SOME, TICK_TAG, UNIT, VARIANT, d
 /// The most memory that the decoded values of one world take, roughly.
 const MAX_MEMORY: usize = 256 << 20;
 
-/// What the reading of one world's values shares.
+/// The state that is shared while one world's values are decoded.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Reading {
     /// Added to each `Tick`.
     pub tick_shift: i32,
-    /// The bytes that the values so far take in memory. An empty string is one byte in a file, and 24 there.
+    /// The memory of the values decoded so far, in bytes. An empty string is one byte in a file, but 24 in memory.
     pub memory: usize,
     /// Whether a unit or a newtype was read as a type with more fields.
     pub has_grown: bool,
@@ -35,7 +35,7 @@ pub(crate) fn decode<T: DeserializeOwned>(
         if reading.is_full() || bytes.first() == Some(&NEWTYPE) {
             return Err(fault);
         }
-        // Version 1 wrote a newtype like what it holds, so this may be the first field of several.
+        // Version 1 wrote a newtype as its inner value, so this may be the first field of a type that has gained more.
         *reading = before;
         decode_whole(&[&[NEWTYPE], bytes].concat(), reading).map_err(|_| fault)
     });
@@ -56,8 +56,8 @@ fn decode_whole<T: DeserializeOwned>(bytes: &[u8], reading: &mut Reading) -> Rea
     }
 }
 
-/// How many integers, floats, strings and other items a value has. A value that comes back as it was
-/// has as many of each, in whatever order a hash map gives them.
+/// How many integers, floats, strings and other items an encoded value has. A value that round-trips keeps these
+/// counts, whereas its bytes may differ with a hash map's order.
 pub(crate) fn census(mut bytes: &[u8]) -> [usize; 4] {
     let mut counts = [0; 4];
     while let Ok(header) = Decoder::from(&mut bytes).pull() {
@@ -80,7 +80,7 @@ type Read<T> = Result<T, Fault>;
 struct Reader<'de, 'r> {
     rest: &'de [u8],
     depth: u32,
-    /// Names a field that the type turns out not to have.
+    /// The last string read, to name an unknown field in an error message.
     last_text: &'de str,
     reading: &'r mut Reading,
 }
@@ -110,7 +110,7 @@ impl<'de, 'r> Reader<'de, 'r> {
         self.accept(UNIT) || self.accept(NONE)
     }
 
-    /// Skips what wraps the next item. So a type may wrap a field in a newtype, or unwrap it.
+    /// Skips `Some` and newtype markers, so that old files still load after a field gains or loses such a wrapper.
     fn unwrap(&mut self) -> &mut Self {
         while self.accept(SOME) || self.accept(NEWTYPE) {}
         self
@@ -140,7 +140,7 @@ impl<'de, 'r> Reader<'de, 'r> {
         value
     }
 
-    /// Hands over an array's or a map's items, all of which must be taken.
+    /// Passes an array's or a map's items to `visit`, and fails if any are left unread.
     fn items<T>(
         &mut self,
         left: Option<usize>,
@@ -156,7 +156,7 @@ impl<'de, 'r> Reader<'de, 'r> {
         })
     }
 
-    /// Reads what was stored with no fields or one, as a tuple whose other fields have defaults.
+    /// Reads a stored unit or newtype as a tuple struct that has since gained fields with defaults.
     fn grown_tuple<V: Visitor<'de>>(&mut self, fields: usize, visitor: V) -> Read<V::Value> {
         self.reading.has_grown = true;
         self.items(Some(fields), |items| visitor.visit_seq(items))
@@ -342,7 +342,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de, '_> {
 /// The elements of an array, or the entries of a map.
 struct Items<'a, 'de, 'r> {
     reader: &'a mut Reader<'de, 'r>,
-    /// `None` if a break ends them.
+    /// The number of items left. `None` if the length is unknown, and a `BREAK` ends them.
     left: Option<usize>,
 }
 

@@ -1,4 +1,4 @@
-//! Writes a value.
+//! Encodes a value as CBOR.
 
 use ciborium_ll::{Encoder, Header, simple, tag};
 use serde::{Serialize, Serializer, ser};
@@ -82,7 +82,7 @@ impl Writer {
 /// An array or a map that has been begun.
 struct Nested<'a> {
     writer: &'a mut Writer,
-    /// Whether its length was unknown, so that it ends with a break.
+    /// Whether the length was unknown, so that a `BREAK` must end the items.
     is_endless: bool,
 }
 

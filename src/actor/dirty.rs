@@ -48,7 +48,7 @@ pub(crate) struct DirtyActors {
 }
 
 impl DirtyActors {
-    /// Sets an extra value, and marks the actor dirty if it changed. False if it does not fit.
+    /// Sets an extra value, and marks the actor dirty if the value changed. Returns false if the value does not fit.
     pub fn set_value(
         &mut self,
         actor: Entity,

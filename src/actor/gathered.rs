@@ -1,4 +1,4 @@
-//! What the authority has read of an actor, beside its `ReplicatedMovement`.
+//! The authority's per-actor data that `ReplicatedMovement` does not hold.
 
 use std::sync::{Arc, OnceLock};
 
@@ -32,26 +32,26 @@ pub(crate) struct Gathered {
     /// Whether an extra value has changed since the actor was last gathered.
     #[reflect(ignore)]
     pub extra_changed: bool,
-    /// The latest pose that lag compensation recorded. Boxed, since it records only for remote players.
+    /// The latest pose that lag compensation recorded. Boxed, since it is unused while there are no remote players.
     #[reflect(ignore)]
     pub last_sample: Option<Box<PoseSample>>,
-    /// Whether input or rules, its own or a holder's, drive the actor, so that its path cannot be
-    /// extrapolated.
+    /// Whether input or movement rules drive the actor, so that its path cannot be extrapolated. The
+    /// rules may be those of another actor that holds it.
     #[reflect(ignore)]
     pub has_rules: bool,
     /// How far the actor extends from its origin.
     #[reflect(ignore)]
     pub reach: f32,
-    /// Whether it has been gathered at all.
+    /// Whether the actor has been gathered since it was spawned or restarted.
     #[reflect(ignore)]
     pub ready: bool,
-    /// Whether it has ended before, as when it was pooled.
+    /// Whether the actor was gathered and then restarted, as happens when it is pooled.
     #[reflect(ignore)]
     pub has_restarted: bool,
     /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
     #[reflect(ignore)]
     pub teleports: u8,
-    /// The tick on which it last teleported or changed its carrier.
+    /// The tick on which the actor last teleported, or was attached or detached.
     #[reflect(ignore)]
     pub leapt_at: Option<Tick>,
     #[reflect(ignore)]
@@ -59,10 +59,11 @@ pub(crate) struct Gathered {
     /// Whether the actor is queued in `DirtyActors::next`.
     #[reflect(ignore)]
     pub dirty: bool,
-    /// The linear and angular velocity in the world. A rider's `ReplicatedMovement` has them relative to its deck.
+    /// The linear and angular velocity in world space. A rider's `ReplicatedMovement` has them relative
+    /// to the platform that it rides.
     #[reflect(ignore)]
     pub velocity: [Vec3; 2],
-    /// Made when a game exports the world, and dropped when the actor next moves.
+    /// Cached when a game exports the world, and dropped when the actor next moves.
     #[reflect(ignore)]
     pub exported: OnceLock<Box<ExportedActor>>,
 }
@@ -87,7 +88,8 @@ impl Gathered {
         (meta.centre, meta.by_velocity) = default();
     }
 
-    /// Notes a new state, which is in the world unless the actor is carried.
+    /// Keeps the velocities of a new state, and drops the cached export. The state is in world space
+    /// unless another actor carries this one.
     pub fn note_movement(&mut self, state: &RigidBodyState) {
         self.velocity = [state.linear_velocity, state.angular_velocity];
         self.exported.take();
@@ -101,7 +103,7 @@ impl Gathered {
         }
     }
 
-    /// Forgets its movement, so that it is gathered as a new actor if it begins again.
+    /// Resets the actor, so that it is gathered as a new one if it replicates again.
     pub fn restart(&mut self) {
         self.has_restarted |= self.ready;
         (self.ready, self.meta.mode) = (false, Mode::default());

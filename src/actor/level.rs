@@ -1,7 +1,7 @@
 //! Level actors: those that each peer spawns itself, and that replicon matches by their `Signature`.
 //!
 //! Replicon offers each signature to a client once. A client that loads its copy later, or that was
-//! away when the server's was despawned, has to ask.
+//! away when the server's copy was despawned, has to ask with a `LevelQuery`.
 
 use std::collections::VecDeque;
 
@@ -63,15 +63,15 @@ impl Level {
     }
 }
 
-/// Marks a new level entity. A signature that came with a replicated entity, or that is meant for
-/// one client, is not the level's.
+/// Marks a new level entity. A signature that came with a replicated entity, or that is meant for one
+/// client, does not count.
 pub(crate) fn note_signature(
     add: On<Add, Signature>,
     mut commands: Commands,
     mut level: ResMut<Level>,
     own: Query<&Signature, (Without<Remote>, Allow<Disabled>)>,
 ) {
-    // Replicon offers these two only through reflection.
+    // Replicon exposes a signature's `hash` and `client` only through reflection.
     if let Ok(signature) = own.get(add.entity)
         && let Some(&Some(hash)) = signature.get_field::<Option<u64>>("hash")
         && signature.get_field::<Option<Entity>>("client") == Some(&None)

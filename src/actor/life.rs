@@ -1,11 +1,11 @@
 //! The lifecycle of an actor on a peer.
 //!
-//! | Stage | What marks it | Who acts on it |
+//! | Stage | Marked by | Handled by |
 //! |---|---|---|
-//! | It begins | [`Spawn`] is added: by the server once it has gathered the actor, and by replicon on a client | observers of [`Begins`] |
-//! | It is hidden from a client | replicon despawns that client's copy, or only removes its `Spawn` if it is `Lasting` | the same as for an end |
-//! | It is pooled | [`Pooled`], while it or its carrier has Bevy's `Disabled`. On the server that also ends it. | [`review`] |
-//! | It ends | `Spawn` is removed: with the entity, with `NetActor`, or with the connection | observers of [`Ends`] |
+//! | Begins | [`Spawn`] is added by the server after gathering, or by replicon on a client | observers of [`Begins`] |
+//! | Hidden from a client | replicon despawns the proxy, or only removes `Spawn` if `Lasting` | observers of `Ends` |
+//! | Pooled | [`Pooled`], while the actor or its carrier is `Disabled`. The server also ends the actor. | [`review`] |
+//! | Ends | `Spawn` is removed: with the entity, with `NetActor`, or with the connection | observers of [`Ends`] |
 //!
 //! A module that keeps components on each actor lists them with [`clear_at_end`], and needs no
 //! observer of its own.
@@ -28,7 +28,7 @@ use crate::wire::state::Mode;
 pub(crate) type Begins<'w, 't> = On<'w, 't, Add, Spawn>;
 pub(crate) type Ends<'w, 't> = On<'w, 't, Remove, Spawn>;
 
-/// Marks an actor that has Bevy's `Disabled`, or is carried by one that has.
+/// Marks an actor that has Bevy's `Disabled`, or is carried by an actor that has it.
 #[derive(Component)]
 pub(crate) struct Pooled;
 
@@ -50,7 +50,7 @@ pub(crate) fn clear_at_end<B: Bundle>(app: &mut App) {
     });
 }
 
-/// A client's game may take over its copy, by removing `NetActor` from it.
+/// Ends a proxy when the client's game removes its `NetActor` to take the entity over.
 fn stop_following(
     remove: On<Remove, NetActor>,
     mut commands: Commands,
@@ -77,7 +77,7 @@ fn queue_review<E: EntityEvent, B: Bundle>(
     }
 }
 
-/// Brings an actor's stage in line with its components, in whatever order they were changed.
+/// Pools, unpools or ends an actor to match its components, in whatever order they were changed.
 fn review(world: &mut World, actor: Entity) {
     let Some(gathered) = world.get::<Gathered>(actor) else {
         return;
@@ -113,7 +113,7 @@ fn review(world: &mut World, actor: Entity) {
         transform.set_changed();
     }
     // Replicon sends no removal for an entity without `Replicated`, and would then never send a new
-    // `Spawn`. So the end waits for `Replicated` to return.
+    // `Spawn`. So `Spawn` is not removed until `Replicated` returns.
     if !is_remote && !is_sent && is_replicated {
         if let Some(mut gathered) = entity.get_mut::<Gathered>() {
             gathered.restart();
@@ -122,7 +122,7 @@ fn review(world: &mut World, actor: Entity) {
     }
 }
 
-/// Has the actors that ride `frame` gathered again, since clients can no longer follow it.
+/// Marks the actors that ride `frame` as moved, so that they are gathered again: `frame` has stopped replicating.
 fn touch_riders(world: &mut World, frame: Entity) {
     with_param::<Query<(&ReplicatedMovement, &mut Transform)>, _>(world, |mut actors| {
         for (movement, mut transform) in &mut actors {

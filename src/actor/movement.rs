@@ -19,7 +19,7 @@ pub struct ReplicatedMovement {
     pub location: Vec3,
     /// In the world, or relative to [`frame`](Self::frame).
     pub rotation: Quat,
-    /// Of a body's centre of mass, in metres a second, in the world or relative to [`frame`](Self::frame).
+    /// The velocity of a body's centre of mass, in metres a second, in the world or relative to [`frame`](Self::frame).
     pub linear_velocity: Vec3,
     /// Radians a second. Zero unless the actor simulates physics.
     pub angular_velocity: Vec3,
@@ -27,7 +27,7 @@ pub struct ReplicatedMovement {
     pub(crate) turn_rate: Vec3,
     /// Whether the actor is a dynamic body on the server.
     pub replicate_physics: bool,
-    /// Whether its body sleeps or, for any other actor, whether it stands still.
+    /// Whether the actor's body sleeps or, for an actor that does not simulate physics, whether it stands still.
     pub asleep: bool,
     /// The server's physics tick for this state.
     pub tick: Tick,
@@ -62,7 +62,7 @@ impl ReplicatedMovement {
         }
     }
 
-    /// The same movement as a body's state.
+    /// This movement as a `RigidBodyState`.
     pub fn state(&self) -> RigidBodyState {
         RigidBodyState {
             position: self.location,

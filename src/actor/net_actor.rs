@@ -31,12 +31,12 @@ use crate::core::{
     Smoother
 )]
 pub struct NetActor {
-    /// How finely its movement is sent.
+    /// How finely the actor's movement is quantized for sending.
     pub precision: Precision,
-    /// When false, clients are told where it starts and are then left to move it themselves.
-    /// An attachment replicates regardless.
+    /// When false, clients are told where the actor starts and are then left to move it themselves. An
+    /// attachment replicates regardless.
     pub replicate_movement: bool,
-    /// Its weight, from 0.01 to 100, when a client's budget cannot carry everything.
+    /// The actor's weight, from 0.01 to 100, when a client's bandwidth budget cannot carry every update.
     pub priority: f32,
     /// How near a client must be to receive the actor. An attached actor uses its root's relevancy.
     pub relevancy: Relevancy,
@@ -93,7 +93,7 @@ impl NetActor {
         }
     }
 
-    /// `None` if it is the default.
+    /// The actor's settings, or `None` if they are the defaults.
     pub(crate) fn unusual_settings(self) -> Option<ActorSettings> {
         (self != Self::default()).then(|| self.to_settings())
     }

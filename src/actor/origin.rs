@@ -29,12 +29,12 @@ impl WorldOrigin {
         Self(origin)
     }
 
-    /// A point of this peer's, measured from the shared zero.
+    /// Converts a point from this peer's coordinates to shared ones.
     pub fn to_shared(self, local: Vec3) -> DVec3 {
         self.0 + local.as_dvec3()
     }
 
-    /// A shared point in this peer's coordinates.
+    /// Converts a point from shared coordinates to this peer's.
     pub fn to_local(self, shared: DVec3) -> Vec3 {
         (shared - self.0).as_vec3()
     }
@@ -47,8 +47,8 @@ impl WorldOrigin {
 #[derive(Debug, Clone, Copy)]
 pub struct ShiftOrigin(pub Vec3);
 
-/// Keeps an entity that is not in the world, such as a camera for the interface, where it is.
-/// An actor cannot have it.
+/// Exempts an entity that is not in the world, such as a camera for the interface, from origin shifts.
+/// An actor is shifted even if it has this.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
 #[type_path = "bevy_replicon_actors::movement::origin"]
 #[reflect(Component)]
@@ -80,7 +80,7 @@ impl Command for ShiftOrigin {
     }
 }
 
-/// Returns the entities that stay where they are.
+/// Moves transforms and actors' stored poses by `-by`. Returns the entities that `IgnoreOriginShift` exempts.
 fn shift_entities(
     In(by): In<Vec3>,
     mut roots: Query<

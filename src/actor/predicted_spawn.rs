@@ -1,4 +1,4 @@
-//! Actors that their owner spawns at once, and the server's copy then takes over.
+//! Predicted spawns: actors that the owner's client spawns at once, without waiting for the server.
 //!
 //! Both copies get the same replicon `Signature`, so the server's spawn lands on the client's entity.
 
@@ -14,8 +14,8 @@ pub(crate) const LATEST_KEY: u8 = 1;
 /// Marks an actor, such as a rocket, that both the server and its owner's client spawn.
 ///
 /// Spawn it with the same `owner` and `number` on both, most easily from an event that
-/// [`MovementRules`](crate::MovementRules) raise. The client's copy simulates at once, and becomes
-/// the server's when that arrives. If the server makes none, it is despawned.
+/// [`MovementRules`](crate::MovementRules) raise. The client's copy simulates at once, and becomes the proxy of the
+/// server's actor when that arrives. If the server spawns none, the client's copy is despawned.
 #[derive(Component, Reflect, Debug, Clone, Copy, PartialEq, Eq)]
 #[type_path = "bevy_replicon_actors::predicted_spawn"]
 #[component(immutable)]
@@ -27,8 +27,8 @@ pub struct PredictedSpawn {
 }
 
 impl PredictedSpawn {
-    /// `owner` is the actor that the client controls. `number` counts up with each of its spawns:
-    /// keep it in the state of its rules, so that both peers agree on it.
+    /// `owner` is the actor that the client controls. `number` counts the owner's spawns: keep the
+    /// count in the state of the owner's rules, so that both peers agree on it.
     pub fn new(owner: Entity, number: u32) -> Self {
         Self { owner, number }
     }

@@ -1,4 +1,4 @@
-//! Actors whose entity stays on a client while their movement does not reach it.
+//! Actors whose entity stays on a client while the client receives none of their movement.
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use serde::{Deserialize, Serialize};
@@ -34,13 +34,13 @@ pub(crate) fn set_hidden(actor: &mut EntityWorldMut, hidden: bool) {
     if let Some(mut smoother) = actor.get_mut::<Smoother>() {
         smoother.hidden = hidden;
     }
-    // This gets it drawn again.
+    // Marking the `Transform` as changed makes smoothing update the actor's meshes.
     if let Some(mut transform) = actor.get_mut::<Transform>() {
         transform.set_changed();
     }
 }
 
-/// Tells a client that this entity is still an actor when it has no `Spawn`.
+/// Replicated to tell a client that this entity is still an actor while it has no `Spawn`.
 #[derive(Component, Serialize, Deserialize)]
 pub(crate) struct Lasting;
 
@@ -50,7 +50,7 @@ pub(crate) struct TakenOut;
 
 /// Takes pooled, absent and undrawn actors out of the physics, and puts them back afterwards.
 ///
-/// It repeats on every step, since Rapier may make or switch on a body at any time.
+/// This runs on every step, since Rapier may create or enable a body at any time.
 pub(crate) fn take_out(
     mut commands: Commands,
     actors: Query<

@@ -48,7 +48,7 @@ impl PoseWriter<'_, '_> {
         }
     }
 
-    /// Sets its own scale, which like its own pose is in the world unless it is carried.
+    /// Sets the actor's scale: relative to its parent while another actor carries it, and otherwise in world space.
     pub fn resize(&mut self, actor: Entity, mut scale: Vec3) {
         let Ok(rotation) = self.transforms.get(actor).map(|local| local.rotation) else {
             return;
@@ -138,7 +138,7 @@ impl PoseWriter<'_, '_> {
             .space(actor, None, &self.transforms.as_readonly())
     }
 
-    /// Moves to an own pose with no sweep, and leaves the mesh as far from it as it was.
+    /// Moves the actor and its body to an own pose with no sweep. The mesh's smoothing offset is unchanged.
     pub fn set(&mut self, actor: Entity, own: Isometry3d) {
         self.move_to(actor, own);
         self.sync_body(actor);

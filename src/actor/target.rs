@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
 
-/// The server's state that a client's simulating body is being brought to.
+/// The server's state towards which a client corrects a simulated body.
 #[derive(Component, Reflect, Debug, Clone, Copy)]
 #[type_path = "bevy_replicon_actors::correction"]
 #[reflect(Component)]
@@ -16,9 +16,9 @@ pub struct PhysicsTarget {
     pub state: RigidBodyState,
     /// The server's tick for that state.
     pub tick: Tick,
-    /// The client's tick when it was set.
+    /// The client's tick when the target was set.
     pub arrived: Tick,
-    /// Whether steering has reached it.
+    /// Whether steering has brought the body to this target.
     pub(crate) restored: bool,
     #[reflect(ignore)]
     pub(crate) progress: Progress,
@@ -55,7 +55,7 @@ impl PhysicsTarget {
     }
 }
 
-/// What steering keeps between steps, to detect a body that is stuck.
+/// Steering's state from the previous step, for detecting a body that is stuck.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Progress {
     pub position: Vec3,

@@ -16,10 +16,10 @@ pub struct PredictSettings {
     /// A received state within this many metres of the prediction, counting velocity and rotation
     /// too, causes no replay. Zero replays every state. Up to 1.
     pub tolerance: f32,
-    /// The most body-ticks (bodies times ticks) to replay in a frame. Past it, the smallest errors
-    /// are added to the present state, ignoring contacts. Jointed bodies are replayed together or
-    /// not at all. The client's own actors are always replayed.
-    /// An actor with an override is replayed until the frame has used the override's budget.
+    /// The most body-ticks (bodies times ticks) to replay in a frame. Over budget, the smallest errors
+    /// are added to the present state without a replay, ignoring contacts. Jointed bodies are replayed
+    /// together or not at all. The client's own actors are always replayed. An actor with an override
+    /// is replayed until the frame has used the override's budget.
     pub budget: u32,
 }
 
@@ -44,11 +44,11 @@ impl Setting for PredictSettings {
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct InterpolateSettings {
-    /// Added to the delay that the link calls for. Up to 1 s.
+    /// Added to the interpolation delay that the connection needs. Up to 1 s.
     #[serde(with = "seconds")]
     pub extra_delay: Duration,
-    /// The tolerance, in metres, that the client asks of the server while this is its default
-    /// correction, since it has no physics to fill the gaps. Up to 1.
+    /// The tolerance, in metres, that the client asks of the server while `Interpolate` is its default
+    /// correction, since no physics then fills the gaps between updates. Up to 1.
     pub tolerance: f32,
 }
 
@@ -102,9 +102,10 @@ impl Setting for ReceiveSettings {
 #[reflect(Resource)]
 #[serde(default, deny_unknown_fields)]
 pub struct SteerSettings {
-    /// The share of the one-way delay by which the aim leads the target. Up to 2.
+    /// A body is steered towards its *aim*: the received state, extrapolated by this share of the
+    /// one-way delay. Up to 2.
     pub ping_extrapolation: f32,
-    /// The longest one-way delay that counts towards that. Up to 2 s.
+    /// The longest one-way delay that `ping_extrapolation` is applied to. Up to 2 s.
     #[serde(with = "seconds")]
     pub ping_limit: Duration,
     /// The error that each metre from the aim counts for.
@@ -120,17 +121,18 @@ pub struct SteerSettings {
     /// A body that has been stuck for longer than this snaps. Up to 60 s.
     #[serde(with = "seconds")]
     pub stuck_seconds: Duration,
-    /// A body may be stuck if it gains fewer metres than this in a step.
+    /// A body may be stuck if it moves fewer metres than this towards the aim in a step.
     pub stuck_progress: f32,
-    /// It is stuck if the dot product of this gap and the last also exceeds this, in square metres.
+    /// A body that gains less than `stuck_progress` is stuck if the dot product of its offsets to the
+    /// aim, on this step and the last, exceeds this. In square metres.
     pub stuck_similarity: f32,
-    /// The added velocity is the gap times this, times the step.
+    /// The added velocity is the offset to the aim times this, times the step.
     pub linear_gain: f32,
-    /// The added angular velocity is the turn times this, times the step.
+    /// The added angular velocity is the rotation to the aim times this, times the step.
     pub angular_gain: f32,
-    /// The share of the gap that the position closes on each step. Up to 1.
+    /// The share of the distance to the aim that the position closes on each step. Up to 1.
     pub position_lerp: f32,
-    /// The share of the turn that the rotation closes on each step. Up to 1.
+    /// The share of the angle to the aim that the rotation closes on each step. Up to 1.
     pub angle_lerp: f32,
 }
 

@@ -13,7 +13,7 @@ pub(crate) fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Ent
     .take(MAX_DEPTH)
 }
 
-/// The entity's descendants, but none in a branch that `skip` accepts.
+/// The entity's descendants, without any child for which `skip` returns true, or anything below such a child.
 pub(crate) fn descendants(
     world: &World,
     entity: Entity,

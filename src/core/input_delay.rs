@@ -9,8 +9,8 @@ use super::settings::{Setting, SettingError, seconds, up_to, within};
 
 /// How long a client holds its player's input before acting on it.
 ///
-/// The client then runs that much less far ahead of the server, and has that much less to guess of
-/// what is near the player. Rules get the delayed input; the input components are not delayed.
+/// The client then runs that much less far ahead of the server, and predicts the actors near the player
+/// for that much less time. Rules get the delayed input; the input components are not delayed.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[type_path = "bevy_replicon_actors::core::input_delay"]
 #[reflect(Resource)]

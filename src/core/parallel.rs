@@ -2,7 +2,7 @@
 
 use bevy::tasks::ComputeTaskPool;
 
-/// Maps `items`, keeping their order. Waking a thread takes time, so each gets at least `least`.
+/// Maps `items` in parallel, in order. Waking a thread takes time, so work is split into batches of `least` or more.
 pub(crate) fn map<T: Send, R: Send + 'static>(
     items: Vec<T>,
     least: usize,
@@ -11,7 +11,7 @@ pub(crate) fn map<T: Send, R: Send + 'static>(
     let Some(pool) = ComputeTaskPool::try_get().filter(|_| items.len() >= 2 * least) else {
         return items.into_iter().map(work).collect();
     };
-    // The calling thread works too. With more batches than threads, one that wakes late takes fewer.
+    // The calling thread works too. With more batches than threads, a thread that wakes late takes fewer of them.
     let size = items.len().div_ceil(4 * (pool.thread_num() + 1)).max(least);
     let (mut items, work) = (items.into_iter(), &work);
     let batches = pool.scope(|scope| {

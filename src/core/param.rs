@@ -8,7 +8,7 @@ use bevy::{
 #[derive(Resource)]
 pub(crate) struct Cached<P: SystemParam + 'static>(SystemState<P>);
 
-/// Lends system parameters to a command. Any resources among them must exist.
+/// Runs a closure with system parameters fetched from the world. Any resources among them must exist.
 pub(crate) fn with_param<P: SystemParam + 'static, T>(
     world: &mut World,
     run: impl FnOnce(P::Item<'_, '_>) -> T,

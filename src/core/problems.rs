@@ -17,7 +17,7 @@ const KEPT: usize = 64;
 #[derive(Resource)]
 pub struct ActorProblems {
     now: Duration,
-    // Both use interior mutability, so that reporting never orders one system after another.
+    // These two fields use interior mutability, so that reporting never orders one system after another.
     last_seen: Mutex<HashMap<&'static str, Duration>>,
     messages: [OnceLock<String>; KEPT],
 }
@@ -65,7 +65,7 @@ impl ActorProblems {
         }
     }
 
-    /// Logs and keeps a message, for a caller that sees to it that each comes once.
+    /// Logs and keeps a message with no rate limit. The caller must avoid repeats.
     pub(crate) fn add(&self, message: String) {
         warn!("{message}");
         if let Some(free) = self.messages.iter().find(|cell| cell.get().is_none()) {

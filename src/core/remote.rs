@@ -3,7 +3,7 @@
 #[cfg(feature = "client")]
 pub(crate) use bevy_replicon::prelude::Remote;
 
-/// Replicon has this only with its `client` feature. Without that, no entity is remote.
+/// A placeholder: replicon defines `Remote` only with its `client` feature, and without that no entity is remote.
 #[cfg(not(feature = "client"))]
 #[derive(bevy::prelude::Component)]
 pub(crate) struct Remote;

@@ -35,6 +35,6 @@ pub(crate) fn runner(app: &mut App, stages: &'static [Stage]) -> ScheduleConfigs
             }
         }
     };
-    // It borrows the whole world, so Bevy would report it against every system of a game.
+    // This system borrows the whole world, so Bevy would report it as ambiguous with every system of a game.
     run_stages.ambiguous_with_all()
 }

@@ -1,4 +1,4 @@
-//! What all settings share: checking, and overriding for one actor.
+//! Code that all settings share: validation, and overrides for one actor or client.
 
 use std::{fmt::Debug, ops::RangeInclusive, time::Duration};
 
@@ -51,7 +51,7 @@ macro_rules! check {
 }
 pub(crate) use check;
 
-/// From no time at all to this many seconds.
+/// The range from zero to this many seconds.
 pub(crate) fn up_to(seconds: u64) -> RangeInclusive<Duration> {
     Duration::ZERO..=Duration::from_secs(seconds)
 }

@@ -12,11 +12,11 @@ use super::settings::{Setting, SettingError, check, seconds, up_to};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum SmoothingMode {
-    /// Corrections show. Fixed steps are still hidden.
+    /// Corrections are not smoothed. Meshes are still interpolated between fixed steps.
     Disabled,
-    /// At a steady rate, over the time between updates.
+    /// The offset fades at a steady rate, over the time between updates.
     Linear,
-    /// By the time constants.
+    /// The offset decays with the time constants in `SmoothingSettings`.
     #[default]
     Exponential,
 }
@@ -39,8 +39,8 @@ pub struct SmoothingSettings {
     pub rotation_time: Duration,
     /// The furthest that a mesh trails its actor, in metres.
     pub max_offset: f32,
-    /// A jump of more metres than this is not smoothed at all. What a change of velocity explains,
-    /// as after a knock-back, may add four times as much to this and to `max_offset`.
+    /// A jump of more metres than this is not smoothed at all. A jump that a change of velocity explains, as after a
+    /// knock-back, may raise this limit and `max_offset` to five times their values.
     pub snap_distance: f32,
 }
 

@@ -1,13 +1,12 @@
 //! The schedules that hold the crate's systems.
 //!
-//! Most of the systems take a microsecond or two, and Bevy's multi-threaded executor takes several
-//! times that to hand one to a thread. So they run in schedules of their own, one after another on
-//! one thread, and the game's schedules hold one system for each. Those with much to do divide it
-//! among the threads themselves.
+//! Most of the systems take a microsecond or two, and Bevy's multi-threaded executor takes several times that to hand
+//! one to a thread. So they run in single-threaded schedules of their own, each run by one system in the game's
+//! schedules. Systems with much to do divide their work among the threads themselves.
 
 use bevy::ecs::schedule::ScheduleLabel;
 
-/// In the order of a frame. `plugins.rs`, `server.rs` and `client.rs` say where each runs.
+/// The crate's schedules, in the order of a frame. `plugins.rs`, `server.rs` and `client.rs` say where each runs.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Stage {
     FrameStart,
@@ -24,22 +23,22 @@ pub(crate) enum Stage {
     /// Decides how much of the world's time this frame's fixed steps cover.
     SetPace,
     StepStart,
-    /// Before the game's systems of a step.
+    /// Before the game's systems in a fixed step.
     BeforeStep,
     /// Just before Rapier steps.
     Correct,
-    /// Just after, and before it writes transforms back.
+    /// Just after Rapier steps, and before it writes transforms back.
     AfterPhysics,
-    /// Gathers and sends what the step did.
+    /// Gathers and sends the actors' states after the step.
     AfterStep,
     StepEnd,
-    /// Ends a fixed step of the game's that was none of ours, since Rapier is switched off.
+    /// Ends a fixed step in which Rapier is switched off, and the crate's other step stages are skipped.
     HaltedStepEnd,
-    /// Gathers what the game did outside of steps, and sends a client's input.
+    /// Gathers the changes that the game made outside fixed steps, and sends a client's input.
     AfterFrame,
-    /// While the world is slow or paused: does what would otherwise wait too long for a step.
+    /// Runs on each frame while the world is slow or paused, for work that cannot wait for the next fixed step.
     BetweenSteps,
-    /// The server decides what each client holds.
+    /// The server decides which actors are visible to each client.
     #[cfg(feature = "server")]
     SetVisibility,
     /// Replicon has written the server's messages, and the backend has yet to send them.

@@ -1,4 +1,4 @@
-//! Ticks, and the speed at which the world takes them.
+//! Ticks, and the speed of the world's time.
 
 pub(crate) mod clock;
 pub(crate) mod fixed_loop;

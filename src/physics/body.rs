@@ -59,17 +59,17 @@ impl Body<'_> {
         self.raw.is_enabled()
     }
 
-    /// Whether it has any velocity.
+    /// Whether the body has any velocity.
     pub fn is_moving(self) -> bool {
         self.raw.is_moving()
     }
 
-    /// Whether it is kinematic, and has not been told to go anywhere on the coming step.
+    /// Whether the body is kinematic, and its next pose is the same as its current one.
     pub fn is_parked(self) -> bool {
         self.is_kinematic() && self.raw.position() == self.raw.next_position()
     }
 
-    /// One for each axis that it can be pushed along, and zero for each that is locked.
+    /// 1 for each axis that the body can be pushed along, and 0 for each that is locked.
     pub fn free_axes(self) -> Vec3A {
         Vec3::from(self.linear_response(Vec3::ONE).cmpgt(Vec3::ZERO)).into()
     }
@@ -123,7 +123,7 @@ impl Body<'_> {
         }
     }
 
-    /// How far a point of it will move in the coming step of `dt` seconds.
+    /// How far a world-space `point` on the body will move in the coming step of `dt` seconds.
     pub fn coming_shift(self, point: Vec3, dt: f32) -> Vec3 {
         let (now, next) = (*self.raw.position(), self.coming_pose(dt));
         let lever = point - now.translation;
@@ -147,7 +147,7 @@ impl Body<'_> {
         isometry(*self.raw.next_position())
     }
 
-    /// How it will move in the coming step of `dt` seconds, as a transform of the world.
+    /// The body's motion in the coming step of `dt` seconds, as a world-space transform.
     pub fn coming_motion(self, dt: f32) -> Isometry3d {
         let (now, next) = (*self.raw.position(), self.coming_pose(dt));
         if next == now {
@@ -168,12 +168,12 @@ pub(crate) struct Bodies<'a>(
 );
 
 impl Bodies<'_> {
-    /// Moves it with no sweep, and wakes it.
+    /// Moves the body with no sweep, and wakes it.
     pub fn set_pose(&mut self, id: BodyId, pose: Isometry3d) {
         self.0[id.0].set_position(raw_pose(pose), true);
     }
 
-    /// Sets the pose and velocities, and wakes it.
+    /// Sets the body's pose and velocities, and wakes it.
     pub fn set_state(&mut self, id: BodyId, state: &RigidBodyState) {
         set_state(&mut self.0[id.0], state);
     }
@@ -231,7 +231,7 @@ impl Bodies<'_> {
         }
     }
 
-    /// Strikes a dynamic body, at its centre of mass if there is no point, and wakes it.
+    /// Applies an impulse at `point`, or else at the centre of mass, and the torque impulse `twist`. Wakes the body.
     pub fn strike(&mut self, id: BodyId, impulse: Vec3, point: Option<Vec3>, twist: Vec3) {
         let body = &mut self.0[id.0];
         body.wake_up(true);
@@ -247,7 +247,7 @@ impl Bodies<'_> {
         self.0[id.0].wake_up(true);
     }
 
-    /// Stops it, and locks all its axes.
+    /// Stops the body, and locks all its axes.
     pub fn hold(&mut self, id: BodyId) {
         self.0[id.0].set_vels(default(), false);
         self.set_locks(id, LockedAxes::all());

@@ -1,4 +1,4 @@
-//! Lends the game's Rapier hooks to replays and characters.
+//! Runs the game's Rapier hooks for replays and for character movement.
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -46,8 +46,8 @@ pub(super) fn with_hooks(world: &World, mut run: impl FnMut(&dyn PhysicsHooks)) 
     }
 }
 
-/// Asks the game's hooks about a contact between a collider and a mover's. Returns the velocity that
-/// they give the collider's surface, or `None` if they let the mover through.
+/// Runs the game's hooks on a contact between a collider and a moving character's collider. Returns the
+/// surface velocity that the hooks set, or `None` if they let the character through.
 pub(super) fn ask_hooks(
     game: &World,
     scene: Scene,
@@ -74,7 +74,7 @@ pub(super) fn ask_hooks(
         {
             answer = None;
         } else if active.contains(pipeline::ActiveHooks::MODIFY_SOLVER_CONTACTS) {
-            // One that is part of the way through a one-way platform must have come from its open side.
+            // A character that is partway through a one-way platform must have entered from its open side.
             let behind = Gap {
                 normal: -gap.normal,
                 ..gap
@@ -139,7 +139,7 @@ static ANY_CONTACT: LazyLock<Option<SolverContact>> = LazyLock::new(|| {
     manifold.data.solver_contacts.first().copied()
 });
 
-/// Call on meeting a collider that has hooks.
+/// Reports that the game has not called `add_replay_hooks`, if so. Call it on meeting a collider that has hooks.
 pub(crate) fn check_registered(game: &World) {
     if !game.contains_resource::<ReplayHooks>() {
         game.resource::<ActorProblems>().report("hooks", || {

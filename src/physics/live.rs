@@ -40,7 +40,7 @@ pub(crate) struct PhysicsMut<'w, 's> {
     handles: Query<'w, 's, &'static RapierRigidBodyHandle, Allow<Disabled>>,
 }
 
-/// What both parameters can read.
+/// The read-only methods that `Physics` and `PhysicsMut` share.
 macro_rules! readers {
     () => {
         pub fn scene(&self) -> Scene<'_> {
@@ -73,7 +73,7 @@ impl Physics<'_, '_> {
         Hull::new(self.scene(), self.body(actor), pose, handles)
     }
 
-    /// Whether Rapier has made the entity a body, in any context.
+    /// Whether Rapier has made a body for the entity, in any context.
     pub fn knows(&self, entity: Entity) -> bool {
         self.handles.contains(entity)
     }
@@ -134,7 +134,7 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
-    /// Puts to sleep each parked kinematic body that still has a velocity, if it `has_stopped`.
+    /// Puts to sleep each kinematic body that has no move pending but still has a velocity, if it `has_stopped`.
     ///
     /// Rapier works out a rotated body's velocity as not quite zero, so neither it nor what rests on
     /// it would ever fall asleep.
@@ -163,8 +163,8 @@ impl PhysicsMut<'_, '_> {
             .collect()
     }
 
-    /// Takes the weight off each body that was put to sleep in an island that is still awake, and
-    /// returns their gravity scales. Rapier drops such a body's contacts, but goes on moving it.
+    /// Turns gravity off for each body that was put to sleep in an island that is still awake, and
+    /// returns the old gravity scales. Rapier drops such a body's contacts, but goes on moving it.
     pub fn lift_sleepers(&mut self) -> Vec<(BodyId, f32)> {
         let (set, _, simulation, ..) = &mut *self.context;
         let mut lifted = Vec::new();
@@ -196,7 +196,7 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
-    /// Gives a [held](Bodies::hold) body its own locks back. If it `may_sleep` and is still, it sleeps.
+    /// Restores the game's `locks` on a [held](Bodies::hold) body. If `may_sleep` and the body is still, it sleeps.
     pub fn release(&mut self, id: BodyId, locks: Option<&LockedAxes>, may_sleep: bool) {
         let is_still = !self.scene().body(id).is_moving();
         self.bodies()
@@ -240,8 +240,8 @@ impl PhysicsMut<'_, '_> {
 
     /// Stops a body creeping outwards on a turning `frame`. Call it once for each step of `dt` seconds.
     ///
-    /// Friction gives the body the deck's velocity at the start of a step, so it goes straight on
-    /// while the deck turns. This moves it back onto the arc.
+    /// Friction gives the body the platform's velocity at the start of a step, so the body goes
+    /// straight on while the platform turns. This moves the body back onto the arc.
     pub fn turn_with(&mut self, id: BodyId, frame: &RigidBodyState, dt: f32) {
         let turn = frame.angular_velocity * dt;
         if turn == Vec3::ZERO {
@@ -261,9 +261,9 @@ impl PhysicsMut<'_, '_> {
 
     /// Makes Rapier recompute a body's contacts on the next step.
     ///
-    /// Rapier otherwise reuses their world-space lever arms until the pair has turned by 11°. On a
-    /// turning deck that makes a body creep outwards by centimetres a second, and a body whose centre
-    /// of mass has moved sinks into its floor.
+    /// Rapier otherwise reuses the contacts' world-space lever arms until the pair has turned by 11°.
+    /// On a turning platform that makes a body creep outwards by centimetres a second, and a body whose
+    /// centre of mass has moved sinks into its floor.
     pub fn refresh_contacts(&mut self, id: BodyId) {
         let (set, colliders, ..) = &mut *self.context;
         for &handle in set.bodies[id.0].colliders() {

@@ -1,4 +1,4 @@
-//! Moves every physics world when the origin shifts, without disturbing it.
+//! Moves every physics world when the origin shifts, without disturbing the simulation.
 
 use bevy::ecs::entity::EntityHashSet;
 use bevy::prelude::*;
@@ -6,7 +6,7 @@ use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyHandle};
 
 use super::body::entity_of;
 
-/// What a shift changed in a Rapier context, to be put back after its next step.
+/// The sleep states and contact recycling that an origin shift disturbed, to restore after the context's next step.
 #[derive(Component)]
 pub(crate) struct Unsettled {
     sleepers: Vec<RigidBodyHandle>,
@@ -42,7 +42,7 @@ pub(crate) fn shift_physics(
             sleepers,
             recycled_contacts: std::mem::take(recycling),
         });
-        // Scene queries before the next step must find things where they now are.
+        // Scene queries before the next step must find the colliders at their shifted positions.
         let all = colliders.colliders.iter_mut();
         for (handle, collider) in all.filter(|(_, collider)| moves(collider.user_data)) {
             collider.set_translation(collider.translation() - by);

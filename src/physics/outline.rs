@@ -36,7 +36,7 @@ impl Outline<'_> {
         }
     }
 
-    /// How far it extends from the actor's origin, in metres.
+    /// How far the outline extends from the actor's origin, in metres.
     pub fn reach(&self) -> f32 {
         let reaches = self.0.iter().map(|(offset, shape)| {
             let bounds = shape.raw.compute_bounding_sphere(&raw_pose(*offset));
@@ -83,7 +83,7 @@ fn draw_shape(
             }
         }
         TypedShape::HalfSpace(_) => gizmos.cross(isometry(pose), CROSS, colour),
-        // Exact for a cuboid.
+        // Any other shape is drawn as its bounding box, which is exact for a cuboid.
         _ => {
             let bounds = shape.compute_local_aabb();
             let cube = Transform {

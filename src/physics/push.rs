@@ -11,7 +11,7 @@ pub(crate) struct Push {
     pub impulse: Vec3,
     pub load: Option<Load>,
     pub point: Vec3,
-    /// If not, it does nothing to a sleeping body, and does not keep one from falling asleep.
+    /// If false, the push does nothing to a sleeping body, and does not keep a body from falling asleep.
     pub wakes: bool,
 }
 
@@ -22,7 +22,7 @@ pub(crate) struct Load {
     pub gravity: Vec3,
 }
 
-/// A body under a load, and what it had before.
+/// A body under a load, with its user force, torque and velocity from before the load was added.
 struct Loaded {
     id: BodyId,
     load: Load,
@@ -42,7 +42,7 @@ impl Loads {
 }
 
 impl Bodies<'_> {
-    /// Call [`unload`](Self::unload) after the step.
+    /// Applies the impulse, and adds any load's weight as a force. Call [`unload`](Self::unload) after the step.
     pub fn push(&mut self, push: Push, loads: &mut Loads) {
         if !push.impulse.is_finite() || !push.wakes && self.0[push.body.0].is_sleeping() {
             return;
@@ -65,8 +65,8 @@ impl Bodies<'_> {
         }
     }
 
-    /// Takes the loads off after a step of `dt` seconds. Each shares the change in its body's level
-    /// velocity, as far as friction can hold it. Otherwise its weight would be a brake.
+    /// Removes the loads after a step of `dt` seconds. Each load's mass shares the change in its body's horizontal
+    /// velocity, as far as friction allows. Otherwise the load would add weight but no inertia, and brake the body.
     pub fn unload(&mut self, loads: &mut Loads, dt: f32) {
         for before in loads.0.drain(..).rev() {
             let (Some(body), Load { mass, gravity }) = (self.0.get_mut(before.id.0), before.load)

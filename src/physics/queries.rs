@@ -1,4 +1,4 @@
-//! Read-only questions about a physics world: casts, overlaps and what lies near.
+//! Read-only queries of a physics world: casts, overlaps and nearby colliders.
 
 pub(crate) mod casts;
 pub(crate) mod convex;

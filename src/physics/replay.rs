@@ -39,7 +39,7 @@ pub(crate) struct ReplayWorld<'a> {
 }
 
 impl<'a> ReplayWorld<'a> {
-    /// An empty world that steps by `dt` seconds. Only a `queried` one has a [`scene`](Self::scene).
+    /// An empty world that steps by `dt` seconds. It has a [`scene`](Self::scene) only if `queried` is set.
     pub fn new(live: Scene<'a>, dt: f32, queried: bool) -> Self {
         let mut world = PhysicsWorld {
             gravity: live.gravity,
@@ -57,8 +57,8 @@ impl<'a> ReplayWorld<'a> {
         }
     }
 
-    /// Copies a live body. The copy simulates from `start`. Without one it is an obstacle: fixed if
-    /// the original is, and otherwise kinematic. A fixed obstacle comes without its colliders.
+    /// Copies a live body. The copy simulates from `start`. Without a `start` the copy is an obstacle:
+    /// fixed if the original is, and otherwise kinematic. A fixed obstacle comes without its colliders.
     pub fn add_body(&mut self, id: BodyId, start: Option<&RigidBodyState>) {
         let live = self.live.body(id);
         let mut body = live.raw.clone();
@@ -120,7 +120,7 @@ impl<'a> ReplayWorld<'a> {
         }
     }
 
-    /// Copies the joints from a live body to other copied ones. Call it for each that `simulates`.
+    /// Copies the joints between a live body and other copied bodies. Call it for each body that `simulates`.
     pub fn add_joints(&mut self, id: BodyId, simulates: impl Fn(BodyId) -> bool) {
         for (first, second, _, joint) in self.live.joints.attached_joints(id.0) {
             // A joint between two simulated bodies is visited twice, and must be added once.
@@ -163,7 +163,7 @@ impl<'a> ReplayWorld<'a> {
         Bodies(&mut self.world.bodies, &mut self.world.colliders)
     }
 
-    /// Brings queries up to date with whatever has moved.
+    /// Updates the broad phase for scene queries, after bodies have moved.
     pub fn update_queries(&mut self) {
         let (Some(index), world) = (&mut self.index, &mut self.world) else {
             return;

@@ -1,4 +1,4 @@
-//! What Rapier knows of a body beyond its components: reading that, and giving it to a restored body.
+//! Saves and restores the state that Rapier keeps for a body outside its components.
 
 use bevy::prelude::*;
 use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyType};
@@ -6,7 +6,7 @@ use bevy_rapier3d::{prelude::*, rapier::dynamics::RigidBodyType};
 use super::body::{Bodies, Body, BodyId, raw_pose};
 
 impl Body<'_> {
-    /// For how many seconds it has been still enough to sleep.
+    /// For how many seconds the body has been still enough to sleep.
     pub fn still_for(self) -> f32 {
         self.raw.activation().time_since_can_sleep
     }
@@ -17,13 +17,13 @@ impl Bodies<'_> {
         self.0[id.0].activation_mut().time_since_can_sleep = seconds;
     }
 
-    /// Has a position-based body sweep from `pose` to where its `Transform` is. A new body would
+    /// Makes a position-based body sweep from `pose` to where its `Transform` is. A new body would
     /// begin at its `Transform`, with no velocity, and leave its riders a step behind.
     pub fn sweep_from(&mut self, id: BodyId, pose: Isometry3d, velocity: Velocity) {
         let body = &mut self.0[id.0];
         if body.body_type() == RigidBodyType::KinematicPositionBased {
             let next = *body.next_position();
-            // Only the other type takes a velocity.
+            // Rapier ignores a velocity that is set on a position-based body, so the type is switched meanwhile.
             body.set_body_type(RigidBodyType::KinematicVelocityBased, true);
             body.set_linvel(velocity.linear, true);
             body.set_angvel(velocity.angular, true);
@@ -39,7 +39,7 @@ impl Bodies<'_> {
     }
 }
 
-/// Lets scene queries find the colliders that are new or have moved. Rapier lists them only as it steps.
+/// Lets scene queries find new or moved colliders. Rapier updates its broad phase only as it steps.
 pub(crate) fn index_colliders(
     mut contexts: Query<(
         &mut RapierRigidBodySet,

@@ -44,7 +44,7 @@ impl<'a> Scene<'a> {
             .map(move |(first, second, ..)| self.body(BodyId(other(first, second))))
     }
 
-    /// The bodies near this one, each with whether they touch.
+    /// The bodies that have a contact pair with this one, each with whether the two touch.
     pub fn neighbours(self, body: Body<'a>) -> impl Iterator<Item = (Body<'a>, bool)> {
         body.raw.colliders().iter().flat_map(move |&own| {
             self.contacts

@@ -8,7 +8,7 @@ use bevy_rapier3d::prelude::*;
 
 use super::live::PhysicsMut;
 
-/// The parts of bodies, and which of them the game has switched off.
+/// Reads the hierarchy, and which bodies and colliders the game has disabled.
 #[derive(SystemParam)]
 pub(crate) struct Switches<'w, 's> {
     parts: Query<
@@ -24,8 +24,8 @@ pub(crate) struct Switches<'w, 's> {
 }
 
 impl Switches<'_, '_> {
-    /// Switches off every body and collider at and below `root`, or restores the game's choice. It
-    /// leaves out the branches that `skip` accepts.
+    /// Disables every body and collider at and below `root` or, if `solid`, restores the game's choice.
+    /// Branches for which `skip` returns true are left alone.
     pub fn set_solid(
         &self,
         physics: &mut PhysicsMut,

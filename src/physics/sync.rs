@@ -34,8 +34,8 @@ pub(crate) fn mark_changed_trees(
     });
 }
 
-/// Has Rapier read again a `C` that was removed and then restored. Its plugin acts on a removal a
-/// second time in `PostUpdate`, after the step that applied the new `C`, and so undoes it.
+/// Makes Rapier reread a `C` that was removed and then inserted again. Rapier's plugin handles the removal a second
+/// time in `PostUpdate`, after the step that applied the new `C`, and so undoes the insertion.
 pub(crate) fn reapply_restored<C: Component<Mutability = Mutable>>(
     mut removed: RemovedComponents<C>,
     mut restored: Query<&mut C>,
@@ -47,7 +47,7 @@ pub(crate) fn reapply_restored<C: Component<Mutability = Mutable>>(
     }
 }
 
-/// A body is about to lose a collider. Rapier means to report this, but forgets the collider first.
+/// A body is about to lose a collider. Rapier's own report of this is never sent, as it forgets the collider first.
 #[derive(Message)]
 pub(crate) struct ColliderLost(Entity);
 
@@ -74,10 +74,10 @@ pub(crate) fn note_lost_collider(
 /// Finds the bodies whose colliders have changed, with no pass over all bodies.
 #[derive(SystemParam)]
 pub(crate) struct Reshaped<'w, 's> {
-    /// Rapier writes one when a collider has a new shape or scale.
+    /// Rapier writes this message when a collider has a new shape or scale.
     modified: Option<MessageReader<'w, 's, MassModifiedMessage>>,
     lost: MessageReader<'w, 's, ColliderLost>,
-    /// The last run's losses. They wait for one step, by when Rapier has removed the collider.
+    /// The bodies that had lost a collider on the last run. They wait one step, until Rapier has removed it.
     lost_before: Local<'s, Vec<Entity>>,
     parts: Query<'w, 's, &'static RapierColliderHandle, MovedPart>,
 }
@@ -89,7 +89,7 @@ type MovedPart = (
 );
 
 impl Reshaped<'_, '_> {
-    /// Those since the system last ran, each once.
+    /// The bodies whose colliders have changed since the system last ran, without duplicates.
     pub fn bodies<'a>(&mut self, physics: &'a Physics) -> Vec<Body<'a>> {
         let scene = physics.scene();
         let modified = self.modified.iter_mut().flat_map(MessageReader::read);
@@ -108,8 +108,8 @@ impl Reshaped<'_, '_> {
     }
 }
 
-/// Gives a `T` that gets a body its existing colliders. Rapier would leave them behind as scenery,
-/// and make a body with no shape or mass.
+/// When an entity with `T` gains a `RigidBody`, attaches its existing colliders to that body. Rapier
+/// would leave them behind as fixed colliders, and make a body with no shape or mass.
 pub(crate) fn adopt_colliders<T: Component>(
     add: On<Add, RigidBody>,
     bodiless: Query<(), (With<T>, Without<RapierRigidBodyHandle>, Allow<Disabled>)>,
@@ -140,7 +140,7 @@ pub(crate) fn body_parts(world: &World, root: Entity) -> Vec<Entity> {
     parts
 }
 
-/// Makes Rapier read a body's components again. It misses changes to an entity that is `Disabled`.
+/// Makes Rapier read a body's components again. Rapier misses changes to an entity that is `Disabled`.
 pub(crate) fn reread_components(world: &mut World, root: Entity) {
     macro_rules! touch {
         ($entity:ident: $($component:ty),+) => {
@@ -158,7 +158,7 @@ pub(crate) fn reread_components(world: &mut World, root: Entity) {
     }
 }
 
-/// A cloned entity has the original's handle, and would share its body instead of getting its own.
+/// Removes the body and joint handles that a cloned entity copied, or it would share the original's body.
 pub(crate) fn drop_cloned_body(
     add: On<Add, RapierRigidBodyHandle>,
     sets: Query<&RapierRigidBodySet>,
@@ -176,7 +176,7 @@ pub(crate) fn drop_cloned_body(
     }
 }
 
-/// The same for a collider.
+/// Removes the collider handle that a cloned entity copied, or it would share the original's collider.
 pub(crate) fn drop_cloned_collider(
     add: On<Add, RapierColliderHandle>,
     sets: Query<&RapierContextColliders>,
@@ -192,8 +192,8 @@ pub(crate) fn drop_cloned_collider(
     }
 }
 
-/// Rapier panics when it is told that the mass of a `Disabled` body has changed, as it is when a
-/// collider below that body is added or removed.
+/// Drops the mass-change messages of `Disabled` bodies, on which Rapier panics. Adding or removing a
+/// collider below such a body writes one.
 pub(crate) fn drop_mass_changes_of_disabled(
     mut changes: ResMut<Messages<MassModifiedEvent>>,
     mut cursor: Local<MessageCursor<MassModifiedEvent>>,

@@ -1,4 +1,4 @@
-//! What a client tells the server about the snapshots that it has.
+//! A client's acknowledgement of the snapshots that it has received.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub(crate) const MAX_MISSING: usize = 64;
 /// The longest round trip or jitter that a client can report.
 const MAX_DELAY: Duration = Duration::from_secs(2);
 
-/// The newest snapshot received, and which of those before it were.
+/// The newest snapshot received, and a bit mask of the earlier ones received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Window {
     pub newest: Sequence,
@@ -34,7 +34,7 @@ impl Window {
         }
     }
 
-    /// Returns false for a duplicate, and for a snapshot too old to tell.
+    /// Marks a snapshot as received. Returns false for a duplicate, or for a snapshot older than the window.
     pub fn insert(&mut self, sequence: Sequence) -> bool {
         let ahead = sequence.since(self.newest);
         if ahead > 0 {
@@ -81,7 +81,7 @@ pub(crate) struct Ack {
     pub jitter: Duration,
     /// A tighter tolerance than the server's, in millimetres.
     pub tolerance: Option<u16>,
-    /// The client's default correction, which decides what it is sent between send ticks.
+    /// The client's default correction, which decides what the server sends it between send ticks.
     pub correction: Correction,
     /// Actors whose records named a baseline that the client does not have.
     pub missing: SmallVec<[ActorId; 4]>,

@@ -177,7 +177,7 @@ impl<'a> BitReader<'a> {
     }
 }
 
-/// A message that ends early, or holds what no encoder writes.
+/// The error for a message that ends early, or holds a value that no encoder writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("malformed actor message")]
 pub(crate) struct Malformed;

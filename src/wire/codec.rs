@@ -1,4 +1,4 @@
-//! A game's own serde types, as bytes. Only this module knows bincode.
+//! Encodes a game's own serde types as bytes. Only this module uses bincode.
 
 use bincode::config;
 use serde::{Serialize, de::DeserializeOwned};
@@ -8,12 +8,12 @@ use super::scan;
 
 /// The most bytes that one input, or one value in a record, may take.
 pub(crate) const MAX_VALUE: usize = 64;
-/// bincode counts the memory that decoding claims, which is more than the bytes that it reads.
+/// The limit for decoding. bincode counts the memory that decoding allocates, which is more than the bytes it reads.
 const MAX_CLAIM: usize = MAX_VALUE * 64;
 
 pub(crate) type Value = SmallVec<[u8; MAX_VALUE]>;
 
-/// `None` if it is too large, or holds a map or list of unknown length.
+/// `None` if the value is too large, or holds a map or list of unknown length.
 pub(crate) fn encode<T: Serialize>(value: &T) -> Option<Value> {
     let mut bytes = Value::from_buf([0; MAX_VALUE]);
     let len = bincode::serde::encode_into_slice(value, &mut bytes, config::standard()).ok()?;
@@ -26,7 +26,7 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     (used == bytes.len() && used <= MAX_VALUE).then_some(value)
 }
 
-/// The value that `bytes` begin with, and how many it takes.
+/// Decodes a value from the start of `bytes`, and returns it with the number of bytes read.
 pub(crate) fn decode_start<T: DeserializeOwned>(bytes: &[u8]) -> Option<(T, usize)> {
     bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<MAX_CLAIM>()).ok()
 }
@@ -37,7 +37,7 @@ pub(crate) fn is_too_large<T: Serialize>(value: &T) -> bool {
     matches!(result, Err(bincode::error::EncodeError::UnexpectedEnd))
 }
 
-/// Copies a value whatever its size and serde attributes. It is slow, and for those that cannot be sent.
+/// Copies a value whatever its size and serde attributes. This is slow, so use it only for values that cannot be sent.
 pub(crate) fn copy<T: Serialize + DeserializeOwned>(value: &T) -> Option<T> {
     ciborium::Value::serialized(value).ok()?.deserialized().ok()
 }

@@ -21,7 +21,7 @@ pub(crate) const MAX_EARLY: Duration = Duration::from_millis(1067);
 /// The longest that a client with an unchanged input goes without a message, and so holds back an
 /// acknowledgement.
 pub(crate) const MAX_QUIET: Duration = Duration::from_millis(60);
-/// The most bytes that all of an actor's inputs for one tick may take, two for each type included.
+/// The most bytes that all of an actor's inputs for one tick may take, including each type's key and length bytes.
 pub(crate) const MAX_INPUT_BYTES: usize = 110;
 /// [`MAX_INPUT_BYTES`] plus room for a lag compensation `View`, and a lent actor's state.
 const MAX_WITH_VIEW: usize = MAX_INPUT_BYTES + 4 + view::MAX_BYTES + super::loan::LOAN_BYTES;
@@ -88,8 +88,7 @@ impl Inputs {
     }
 }
 
-/// Both kinds of a client's message share a channel, and so a datagram. The first bit tells them
-/// apart.
+/// A client's message. Acks and inputs share a channel, and so a datagram. The first bit tells them apart.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Upstream {
     Ack(Ack),

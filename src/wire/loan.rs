@@ -1,16 +1,16 @@
-//! The state that a client claims for an actor that it was lent. It travels as an input.
+//! The state that a client reports for an actor whose movement the server has lent to it. It is sent as an input.
 
 use bevy::math::{DVec3, IVec3, Quat, Vec3, Vec4};
 
 use crate::core::motion::state::RigidBodyState;
 
-/// Its key among one tick's inputs.
+/// The key of a `Claim` among one tick's inputs.
 pub(crate) const LOAN_KEY: u8 = 0;
-/// Each field has a fixed place, so that most bytes are the same as on the tick before.
+/// The size of a `Claim`. Each field has a fixed offset, so that most bytes are the same as on the tick before.
 pub(crate) const LOAN_BYTES: usize = 41;
 
 const PER_METRE: f64 = 1000.0;
-/// Of metres, or radians, a second.
+/// Quantization steps per metre a second, or per radian a second.
 const PER_RATE: f32 = 80.0;
 
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +19,7 @@ pub(crate) struct Claim {
     pub state: RigidBodyState,
     /// The bits of the server's entity that the actor rides, or zero.
     pub frame: u64,
-    /// The count that the client knows of. A claim from before the latest teleport is stale.
+    /// The actor's teleport counter, as the client knows it. A claim from before the latest teleport is stale.
     pub teleports: u8,
 }
 

@@ -1,4 +1,4 @@
-//! The part of a snapshot's header that tells how the server's time runs, while that is unusual.
+//! The part of a snapshot's header that gives the speed of the world's time, around a pause or a change of speed.
 
 use super::bits::{BitReader, BitWriter, Decoded};
 use crate::core::time::clock::Tick;
@@ -23,10 +23,10 @@ impl Speed {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pace {
     pub speed: Speed,
-    /// How far the world's time has fallen behind a clock at full speed in this spell of unusual
-    /// time, in the units of a `Stamp`. It wraps.
+    /// How far the world's time has fallen behind a clock at full speed, in the units of a `Stamp`. It
+    /// counts from the start of the current period of altered speed, and wraps.
     pub skew: u32,
-    /// Differs from one such spell to the next.
+    /// Flips with each new period of altered speed, so that a client knows that `skew` has restarted.
     pub spell: bool,
     /// The next scheduled change.
     pub next: Option<(Tick, Speed)>,

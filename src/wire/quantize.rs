@@ -1,7 +1,6 @@
 //! Packs real numbers into bytes, for values that are sent in an actor's record.
 //!
-//! Each rounds to nearest, keeps zero exact, and clamps what is out of range. What is not a
-//! number packs as zero.
+//! Each function rounds to nearest, keeps zero exact, and clamps values that are out of range. NaN packs as zero.
 
 use std::f32::consts::TAU;
 

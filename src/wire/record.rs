@@ -18,9 +18,9 @@ use crate::core::{motion::precision::Precision, time::clock::Tick};
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
 pub(crate) const KEPT_STATES: usize = 32;
 
-/// The most ticks back that a record dates a leap.
+/// The greatest age, in ticks, that a record can give for a teleport or a change of attachment.
 const MAX_LEAP_AGE: i32 = 31;
-/// A leap's age shares a number with the mode, so that it takes no bit where there is none.
+/// That age and the `Mode` are sent as one number, `mode + age * MODE_CODES`, so that an age of zero costs no bits.
 const MODE_CODES: u32 = 8;
 
 /// Writes `state` into a message stamped `now`. Without a baseline the record stands alone.
@@ -74,7 +74,7 @@ pub(crate) fn write(
 #[derive(Debug, Default)]
 pub(crate) struct Record {
     pub tick: Tick,
-    /// Its length on the wire.
+    /// The record's length on the wire.
     pub bits: usize,
     baseline_age: u32,
     asleep: bool,
@@ -179,7 +179,7 @@ struct Prediction {
 }
 
 impl Prediction {
-    /// Beyond this, velocities say nothing about where a body is.
+    /// The oldest baseline that is extrapolated. Beyond this, its velocities say nothing about where the body is.
     const MAX_SECONDS: f64 = 2.0;
 
     fn new(baseline: &Packed, meta: &Meta, age: u32, step: Duration, falling: bool) -> Self {

@@ -12,7 +12,7 @@ use crate::core::time::clock::Tick;
 /// The most inputs in one message. Even the largest then fit in a datagram.
 pub(crate) const MAX_RELAYED: usize = 8;
 
-/// One actor's input from a tick on.
+/// One actor's input, which applies from `tick` on.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct RelayedInput {
     pub actor: ActorId,
@@ -20,7 +20,7 @@ pub(crate) struct RelayedInput {
     pub values: ExtraValues,
 }
 
-/// Whether a message on the snapshot channel holds inputs. Both kinds share it, and so a datagram.
+/// Whether a message on the snapshot channel holds relayed inputs. They share the channel, and so a datagram.
 pub(crate) fn is_relay(bytes: &[u8]) -> bool {
     BitReader::new(bytes).flag() == Ok(true)
 }

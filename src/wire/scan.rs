@@ -14,7 +14,7 @@ pub(crate) fn is_complete(value: &impl Serialize) -> bool {
     value.serialize(Scan::Fields).is_ok()
 }
 
-/// Holds entities that are meant to stay the server's.
+/// Wraps server entities that are deliberately not mapped, so that `any_long` skips them.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
 pub(crate) struct ServersOwn<T>(pub T);
 
@@ -23,7 +23,7 @@ pub(crate) fn any_long(value: &impl Serialize, test: &dyn Fn(u64) -> bool) -> bo
     value.serialize(Scan::Longs(test)).is_err()
 }
 
-/// What a scan fails on.
+/// A serializer that fails on finding a non-finite number, a skipped field, or a `u64` that passes a test.
 #[derive(Clone, Copy)]
 enum Scan<'a> {
     Numbers,

@@ -54,11 +54,11 @@ pub(crate) struct Header {
     /// Set if no due record was left out: how many snapshots before this one the client must also
     /// have, before it may assume that an actor with no record is on its extrapolated path.
     pub complete_with: Option<u16>,
-    /// For a client that controls something.
+    /// Present if the client controls an actor.
     pub control: Option<ControlStatus>,
     /// The share of the client's budget that the last second used, in hundredths.
     pub budget_used: u8,
-    /// Set while the world's time does not run at full speed, or lately did not, or soon will not.
+    /// Set while the world's time does not run at full speed, for a while afterwards, and when a change is scheduled.
     pub pace: Option<Pace>,
 }
 
@@ -141,7 +141,7 @@ pub(crate) fn write(
     pool: &BitWriter,
     records: impl ExactSizeIterator<Item = (ActorId, Range<usize>)>,
 ) {
-    // Set in relayed inputs, which share the channel.
+    // The first bit is set in messages of relayed inputs, which share the channel.
     out.flag(false);
     header.write(out);
     out.number(records.len() as u32, 2);

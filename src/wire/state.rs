@@ -39,18 +39,19 @@ pub(crate) fn mass_of_code(code: u16) -> f32 {
 /// What moves an actor.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// The simulation of its dynamic body.
+    /// Physics simulates the actor's dynamic body.
     #[default]
     Physics,
-    /// The game, through its `Transform` or a kinematic body.
+    /// The game moves the actor, through its `Transform` or a kinematic body.
     Plain,
-    /// Its reference frame, which it is attached to.
+    /// The actor is attached to its reference frame.
     Attached,
-    /// Its reference frame, whose rigid body it is welded into.
+    /// The actor is welded into the rigid body of its reference frame.
     Welded,
-    /// Its movement is not replicated.
+    /// The actor's movement is not replicated.
     Off,
-    /// A deck that is hidden from the client, which can thus only follow its path.
+    /// The actor rides a platform that is hidden from the client. Its state is sent in world space, and
+    /// the client follows that path without simulating.
     Adrift,
 }
 
@@ -73,7 +74,7 @@ impl Mode {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum End {
     Despawned,
-    /// Its entity remains on the server: pooled, or without `NetActor`.
+    /// The actor's entity remains on the server: pooled, or without `NetActor`.
     Withdrawn,
 }
 
@@ -84,7 +85,7 @@ pub(crate) struct Meta {
     pub mode: Mode,
     /// Counts teleports, and wraps.
     pub teleports: u8,
-    /// The number of the client that controls it, or zero.
+    /// The number of the client that controls the actor, or zero.
     pub controller: u32,
     /// Set on an actor's last state.
     pub gone: Option<End>,
@@ -98,11 +99,11 @@ pub(crate) struct Meta {
     pub damping: IVec3,
     /// See [`mass_code`]. Clients only compare it with their own.
     pub mass: u16,
-    /// The point that it turns about, and whose velocity is sent.
+    /// The centre of mass: the point that the actor turns about, and whose velocity is sent.
     pub centre: Centre,
-    /// Whether its body is kinematic and moved by velocity, so evenly over Rapier's substeps.
+    /// Whether the body is velocity-based kinematic, and so moves evenly over Rapier's substeps.
     pub by_velocity: bool,
-    /// Whether its controller decides its movement.
+    /// Whether the controlling client has been lent the actor, and so decides its movement.
     pub lent: bool,
 }
 
@@ -133,22 +134,22 @@ pub(crate) struct Packed {
     pub tick: Tick,
     pub meta: Meta,
     pub asleep: bool,
-    /// Whether gravity alone acts on it.
+    /// Whether gravity alone acts on the body.
     pub falling: bool,
     pub location: IVec3,
     pub rotation: SmallestThree,
     pub linear: IVec3,
     pub angular: IVec3,
     pub extra: ExtraValues,
-    /// The tick on which it last teleported or changed its carrier. That falls between two snapshots,
-    /// so the record that first shows the change tells it too.
+    /// The tick on which the actor last teleported, or was attached or detached. That tick may fall
+    /// between two snapshots, so the record that first shows the change carries it too.
     pub leapt_at: Option<Tick>,
     /// Not sent: the seconds after which a client finds that the extrapolated path hits a wall.
     pub blocked_after: Option<f32>,
 }
 
 impl Packed {
-    /// Rounds a state of a peer whose origin is `origin`.
+    /// Quantizes a state that is in the coordinates of a peer whose origin is `origin`.
     pub fn new(tick: Tick, meta: Meta, state: &RigidBodyState, origin: DVec3) -> Self {
         let grid = meta.grid;
         let moving = f64::from(!state.asleep);
@@ -225,7 +226,7 @@ impl Meta {
             == (other.frame, &other.socket, other.mode.is_attached())
     }
 
-    /// Whether an actor has teleported or changed its carrier since it had the `earlier` meta.
+    /// Whether the actor has teleported or changed its attachment since it had the `earlier` meta.
     pub fn has_leapt_since(&self, earlier: &Self) -> bool {
         let is_carried = self.mode.is_attached() || earlier.mode.is_attached();
         self.teleports != earlier.teleports || is_carried && !self.same_space(earlier)

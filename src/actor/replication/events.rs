@@ -1,4 +1,4 @@
-//! A game's events about an actor, which clients hold back until they draw it at that tick.
+//! A game's events about an actor. A client delays each until it draws the actor at the event's tick.
 
 use std::{any::type_name, marker::PhantomData};
 
@@ -20,9 +20,9 @@ use crate::wire::scan::any_long;
 pub struct ActorEvent<E: Send + Sync + 'static> {
     /// The actor, if this peer still has it.
     pub actor: Option<Entity>,
-    /// The server's tick when it was announced.
+    /// The server's tick when the event was announced.
     pub tick: Tick,
-    /// What was announced.
+    /// The game's event.
     #[deref]
     pub event: E,
 }
@@ -30,7 +30,7 @@ pub struct ActorEvent<E: Send + Sync + 'static> {
 /// The network message for an announced event.
 #[derive(Message, Serialize, Deserialize, Clone)]
 pub(crate) struct Stamped<E> {
-    /// The server's entity. Replicon would drop the message if the actor were already gone.
+    /// The server's entity, left unmapped: replicon would drop a mapped message if the actor were already gone.
     pub actor: Entity,
     pub tick: Tick,
     pub event: E,
@@ -40,15 +40,15 @@ pub(crate) struct Stamped<E> {
 #[derive(Resource, Default)]
 pub(crate) struct EventChannels(pub Vec<usize>);
 
-/// How the server sends an event that is announced.
+/// The server's function for sending an announced `E` to clients.
 #[derive(Resource)]
 pub(crate) struct SendEvent<E>(pub fn(&mut World, &Stamped<E>));
 
-/// Tells that clients translate the entities in `E`.
+/// Present if clients map the entities in `E` to their own.
 #[derive(Resource)]
 struct Mapped<E>(PhantomData<E>);
 
-/// Notes that `E` is mapped. Returns false for a repeat, or if it is not registered.
+/// Notes that `E` is mapped. Returns false if that was already noted, or if `E` is not registered.
 pub(crate) fn note_mapped<E: Announceable>(world: &mut World) -> bool {
     let is_new = is_registered::<E>(world) && !world.contains_resource::<Mapped<E>>();
     if is_new {
@@ -63,7 +63,7 @@ pub(crate) trait Announceable:
 }
 impl<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Announceable for E {}
 
-/// Registers the event's message with replicon. Returns false for a repeat, or on failure.
+/// Registers the event's message with replicon. Returns false if it was already registered, or on failure.
 pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
     if !app.world().contains_resource::<ProtocolHasher>() {
         problems::report(
@@ -120,7 +120,7 @@ pub(crate) fn announce<E: Announceable>(world: &mut World, actor: Entity, event:
     });
 }
 
-/// Reports a game's event that holds a replicated entity, unless clients translate it.
+/// Reports a game's event that holds a replicated entity, unless its type is registered as mapped.
 pub(crate) fn check_mapping<E: Announceable>(world: &World, event: &E) {
     // Serde writes an entity as its 64 bits.
     let is_replicated = |bits| {

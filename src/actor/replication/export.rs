@@ -1,9 +1,9 @@
-//! Makes replicon's export of a world keep actors.
+//! Includes actors in replicon's export of a world.
 //!
-//! `replicate_into` exports the reflection of each replicated component, and an actor's `NetActor` and
-//! `Transform` are not replicated that way. A component that was would cost the server time for each
-//! actor and client. So `Spawn`, which is replicated anyway, reflects as an [`ExportedActor`]. An actor
-//! has no `Spawn` without a server, and for that case `Gathered` has a rule and reflects the same.
+//! `replicate_into` exports the reflection of each replicated component, but an actor's `NetActor` and `Transform` are
+//! not replicated that way. An extra replicated component would cost the server time for each actor and client. So
+//! `Spawn`, which is replicated anyway, reflects as an [`ExportedActor`]. An actor has no `Spawn` without a server, so
+//! for that case `Gathered` has a replication rule and also reflects as an `ExportedActor`.
 
 use std::any::TypeId;
 
@@ -61,7 +61,7 @@ fn describe(entity: &FilteredEntityRef, gathered: &Gathered) -> Option<ExportedA
         entity.get::<ReplicatedMovement>()?,
     );
     let meta = &gathered.meta;
-    // The authority has gathered an ordinary child as an attached one.
+    // A child of another actor may have no `Attachment`, but the authority gathers it as attached.
     let carrier = match entity.get::<Attachment>() {
         Some(own) => Some(own.tie()),
         None => (movement.frame.filter(|_| meta.mode.is_attached()))
@@ -71,7 +71,7 @@ fn describe(entity: &FilteredEntityRef, gathered: &Gathered) -> Option<ExportedA
         true => entity.get::<GlobalTransform>()?.compute_transform(),
         false => *local,
     };
-    // A rider's movement is relative to its deck, and a new actor has none yet.
+    // A rider's movement is relative to the platform that it rides, and a new actor has no movement yet.
     let is_usable = movement.frame == carrier.map(|(parent, ..)| parent) && *movement != default();
     let pose = if is_usable {
         movement.state().pose()

@@ -11,17 +11,17 @@ pub(crate) struct ActorSettings {
     pub precision: Precision,
     pub replicate_movement: bool,
     pub priority: f32,
-    /// The range of its relevancy: `None` for the default, and `f32::MAX` for every client.
+    /// The actor's relevancy range: `None` for the default, and `f32::MAX` for every client.
     pub range: Option<f32>,
 }
 
-/// What replicon's export of a world holds of an actor.
+/// An actor as it appears in replicon's export of a world.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Default)]
 #[type_path = "bevy_replicon_actors::export"]
 #[component(map_entities)]
 #[reflect(opaque, Component, Clone, Serialize, Deserialize)]
 pub(crate) struct ExportedActor {
-    /// In the world, or relative to its carrier.
+    /// In the world, or relative to the actor's carrier.
     pub position: Vec3,
     /// A quaternion. An actor whose rotation is zero is not loaded.
     pub rotation: [f32; 4],

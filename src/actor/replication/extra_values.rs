@@ -44,11 +44,11 @@ pub(crate) struct PackComponents;
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Unpack;
 
-/// A type that has a key.
+/// A component type that has a key among the extra values.
 pub(crate) struct ValueType {
     id: TypeId,
     pub key: u8,
-    /// Whether the game registered it. The crate's own values are a part of movement.
+    /// Whether the game registered the type. The crate's own values count as part of an actor's movement.
     pub is_games: bool,
     /// The scope of a visibility filter that hides this type alone.
     pub scope: fn(&mut World, &mut ReplicationRegistry) -> VisibilityScope,
@@ -58,7 +58,7 @@ pub(crate) struct ValueType {
 #[derive(Resource, Default)]
 pub(crate) struct Registered {
     pub types: Vec<ValueType>,
-    /// Whether the crate has registered its own types, so that the rest are the game's.
+    /// Whether the crate has registered its own types, so that any registered later are the game's.
     pub has_own: bool,
     owner_only: Vec<(TypeId, &'static str)>,
 }
@@ -72,7 +72,7 @@ impl Registered {
         self.owner_only.iter().any(|&(id, _)| id == value.id)
     }
 
-    /// The names of the types that are for their owner alone, but have no key.
+    /// The names of the types that were marked owner-only, but never registered as extra values.
     pub fn unknown_owner_only(&self) -> impl Iterator<Item = &'static str> {
         let unknown = self.owner_only.iter().filter(|&&(id, _)| !self.has(id));
         unknown.map(|&(_, name)| name)
@@ -96,7 +96,7 @@ pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Op
     }
     let key = u8::try_from(registered.types.len())
         .ok()
-        // Three more, since `SwitchedOff`, `CharacterActions` and `Steering` take keys too.
+        // Leaves some room beyond `MAX_TYPES`, since the crate's own types take keys too.
         .filter(|&count| count <= MAX_TYPES + 2)
         .map(|count| count + FIRST_KEY);
     let is_games = registered.has_own;
@@ -130,7 +130,7 @@ pub(crate) struct Received {
     pub predicts: bool,
 }
 
-/// How a received `C` updates the one that a client has, if not by replacing it.
+/// Merges a received `C` into the client's existing one. Without this resource, the received value replaces it.
 #[derive(Resource)]
 pub(crate) struct Merge<C>(pub fn(&mut C, C));
 
@@ -245,7 +245,7 @@ fn unpack<C: ExtraValue, const PREDICTED: bool>(
         }
         match (current, merge.as_deref()) {
             (Some(current), _) if codec::encode(current) == codec::encode(&value) => {}
-            // Observers see this as they would an insertion.
+            // `modify_component` triggers observers as an insertion would.
             (Some(_), Some(&Merge(merge))) => {
                 commands
                     .entity(actor)

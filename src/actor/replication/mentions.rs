@@ -1,10 +1,10 @@
-//! Guesses the entities that replicon's bytes name. Replicon does not tell which a type holds.
+//! Guesses which entities a serialized message or component refers to, since replicon does not expose that.
 
 use bevy::prelude::*;
 use bevy_replicon::postcard_utils;
 
-/// Each entity that serde may have written in these bytes. A number can have the same bytes, so
-/// nothing that is sent may depend on this alone.
+/// Each entity that serde may have written in these bytes. An ordinary number can have the same bytes,
+/// so the server must never decide what a client may see from this alone.
 ///
 /// An entity is a varint whose low 32 bits are its index inverted. Below two million entities, its
 /// fourth byte and half of its fifth are all ones.

@@ -65,7 +65,7 @@ pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
     );
 }
 
-/// Where messages can be counted: those that replicon is about to read, or has written.
+/// Runs between replicon and its backend, where the messages received or about to be sent can be counted.
 #[derive(SystemSet, Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct NextToBackend;
 
@@ -110,16 +110,16 @@ pub(crate) struct UpstreamBytes(pub Bytes);
 #[derive(Message)]
 pub(crate) struct OverrideBytes(pub Bytes);
 
-/// What the server tells a client about an actor for which it will send no record.
+/// A reliable message from the server about an actor for which the client will get no record.
 #[derive(Message, Serialize, Deserialize)]
 pub(crate) enum Notice {
-    /// The actor with this id is withheld from this tick on, though the client may keep its entity.
+    /// The client gets no updates of the actor with this id from this tick on, though it may keep the entity.
     Withheld(u32, Tick),
     /// The level actors with these signatures were despawned.
     Despawned(Vec<u64>),
-    /// The level actors with these signatures are disabled, and replicon does not match those.
+    /// The level actors with these signatures are disabled on the server, so replicon does not match them.
     Pooled(Vec<u64>),
-    /// This entity of the server's was despawned while disabled, which replicon does not tell.
+    /// This server entity was despawned while disabled, which replicon does not replicate.
     DespawnedInPool(Entity),
 }
 

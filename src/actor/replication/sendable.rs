@@ -10,10 +10,10 @@ use crate::wire::codec::{self, Value};
 use bevy::prelude::{App, Resource};
 use std::any::TypeId;
 
-/// The value's type is at fault, and the game has been told.
+/// Serde cannot read back what it writes for the value's type. The problem has been reported to the game.
 pub(crate) struct Unreadable;
 
-/// `None` if the value is too large. Bytes that equal the `last` ones are not checked again.
+/// Returns `Ok(None)` if the value is too large. Bytes that equal the `last` ones are not test-decoded again.
 pub(crate) fn encode<T: Serialize + DeserializeOwned>(
     value: &T,
     last: Option<&[u8]>,

@@ -19,7 +19,7 @@ use crate::wire::{
 /// An actor's id and latest packed state, which replicon sends once, with the spawn.
 ///
 /// It is the only component that the crate replicates for every actor, because replicon visits each
-/// of those for each client on each of its ticks.
+/// replicated component for each client on each of its ticks.
 #[derive(Component, Reflect, Debug, Clone)]
 #[type_path = "bevy_replicon_actors::actor::spawn"]
 #[reflect(opaque)]

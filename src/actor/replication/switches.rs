@@ -14,13 +14,13 @@ use crate::core::{
     stages::Stage,
 };
 
-/// How many of an actor's colliders have a bit.
+/// How many of an actor's colliders have a bit in `SwitchedOff`.
 const MAX_COLLIDERS: usize = 63;
 
-/// What the server has switched off: the body in the lowest bit, and then each of [`colliders`].
+/// A bit mask of the parts that the server has disabled: the body in the lowest bit, and then each of [`colliders`].
 ///
-/// An actor has it once anything was switched off, and keeps it, so that a client that joins later
-/// also learns what was switched on again.
+/// An actor gains this component when a part is first disabled, and keeps it, so that a client that
+/// joins later also learns which parts were enabled again.
 #[derive(Component, Serialize, Deserialize, PartialEq)]
 pub(crate) struct SwitchedOff(pub u64);
 
@@ -58,7 +58,7 @@ fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands
     });
 }
 
-/// What is switched off of an entity here, as the bits of a [`SwitchedOff`].
+/// The actor's disabled body and colliders on this peer, as the bits of a [`SwitchedOff`].
 pub(crate) fn bits_of(world: &World, actor: Entity) -> u64 {
     let body =
         world.get::<RigidBodyDisabled>(actor).is_some() && !is_off_by_attachment(world, actor);
@@ -86,8 +86,8 @@ fn read(world: &mut World, actor: Entity) {
     }
 }
 
-/// Gives a client's copies the server's markers. Those that are set are checked on every frame,
-/// since a collider may load at any time.
+/// Gives proxies the server's `RigidBodyDisabled` and `ColliderDisabled`. Set bits are applied again on
+/// every frame, since a collider may load at any time.
 fn mirror(
     mut commands: Commands,
     actors: Query<(Entity, Ref<SwitchedOff>), (With<Remote>, Allow<Disabled>)>,
@@ -100,7 +100,7 @@ fn mirror(
     }
 }
 
-/// Gives an actor the markers in `bits`. With `has_changed`, it loses the others.
+/// Disables the actor's parts whose `bits` are set. With `has_changed`, also enables the other parts.
 pub(crate) fn apply(world: &mut World, actor: Entity, bits: u64, has_changed: bool) {
     let Ok(entity) = world.get_entity(actor) else {
         return;
@@ -109,7 +109,7 @@ pub(crate) fn apply(world: &mut World, actor: Entity, bits: u64, has_changed: bo
         (true, false) => _ = world.entity_mut(actor).insert(RigidBodyDisabled),
         (false, true) if has_changed && !is_off_by_attachment(world, actor) => {
             world.entity_mut(actor).remove::<RigidBodyDisabled>();
-            // Rapier did not move the body with its `Transform` meanwhile.
+            // Rapier did not move the body with its `Transform` while it was disabled.
             with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
         }
         _ => {}

@@ -1,4 +1,4 @@
-//! Translates the entities in a game's values from one peer's to another's.
+//! Maps the entities in a game's values from one peer's world to another's.
 
 use bevy::{
     ecs::entity::{EntityHashMap, MapEntities},
@@ -33,7 +33,7 @@ pub(crate) fn translated<C: Component>(mut value: C, map: &EntityHashMap<Entity>
     value
 }
 
-/// The entities that a value would have mapped.
+/// The entities that a value's `MapEntities` visits.
 pub(crate) fn entities_of(value: &mut impl MapEntities) -> Vec<Entity> {
     let mut list = Vec::new();
     value.map_entities(&mut MapWith(|source| {

@@ -67,7 +67,7 @@ pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
         .insert(transform);
 }
 
-/// Removes the `Attachment`, and restores the body and mass that it had replaced.
+/// Removes the `Attachment`, and restores the body type and mass that attaching replaced.
 fn release(world: &mut World, actor: Entity) {
     let bodiless = world.get::<RigidBody>(actor).is_none();
     if bodiless {
@@ -150,7 +150,7 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     if let Some(mut stored) = entity.get_mut::<Attachment>() {
         *stored.bypass_change_detection() = attachment;
     }
-    // This comes after the store, so that the marker is not taken for the game's and replicated.
+    // The `Attachment` is stored first, so that this `RigidBodyDisabled` is not mistaken for the game's and replicated.
     if disabled {
         if !entity.contains::<RigidBodyDisabled>() {
             entity.insert(RigidBodyDisabled);
@@ -164,7 +164,7 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     }
 }
 
-/// Has Rapier find anew the contacts of the body that gains or loses this actor's colliders.
+/// Makes Rapier recompute the contacts of the dynamic body that gains or loses this actor's colliders.
 fn refresh_body_above(world: &mut World, actor: Entity) {
     let Some(whole) =
         lineage(world, actor).find(|&above| world.get(above) == Some(&RigidBody::Dynamic))
@@ -216,8 +216,8 @@ fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Enti
     parent
 }
 
-/// Bevy despawns children with their parent. An attached actor must outlive its parent, so this
-/// takes it out of `Children` first.
+/// Takes attached actors out of a despawning parent's `Children`. They must outlive the parent, and
+/// Bevy would otherwise despawn them with it.
 pub(crate) fn spare_attached(
     despawn: On<Despawn, Children>,
     mut commands: Commands,

@@ -15,10 +15,10 @@ pub(crate) const MISSING_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Reflect, Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AttachPose {
-    /// It stays where it is in the world.
+    /// The actor stays where it is in the world.
     #[default]
     KeepWorld,
-    /// It moves onto the parent or socket, and keeps its size.
+    /// The actor moves onto the parent or socket, and keeps its size.
     Snap,
 }
 
@@ -29,9 +29,9 @@ pub struct Attachment {
     pub(crate) parent: Entity,
     pub(crate) socket: Option<Arc<str>>,
     pub(crate) welded: bool,
-    /// The entity that it was last made a child of.
+    /// The entity that the actor was last made a child of: the socket, or else the parent.
     pub(crate) mount: Option<Entity>,
-    /// How long its socket has been missing.
+    /// How long the socket has been missing.
     pub(crate) waited: Duration,
     /// The body type to restore when the actor is detached.
     pub(crate) own_body: Option<RigidBody>,
@@ -52,7 +52,7 @@ impl Attachment {
         self.socket.as_deref()
     }
 
-    /// The parent, the socket, and whether it is welded. The rest follows from those and the actor's body.
+    /// The parent, the socket, and whether the actor is welded. The other fields follow from those and its body.
     pub(crate) fn tie(&self) -> (Entity, Option<&str>, bool) {
         let Self {
             parent,
@@ -71,7 +71,7 @@ impl Attachment {
         self.own_body
     }
 
-    /// Whether it is a part of its parent's rigid body.
+    /// Whether the actor is a part of its parent's rigid body.
     pub fn is_welded(&self) -> bool {
         self.welded
     }
@@ -79,8 +79,8 @@ impl Attachment {
 
 /// Marks a client's actor whose parent has not arrived, so that its place is unknown.
 ///
-/// Until the parent does arrive, the actor waits out of sight, 100 km below the client's origin. One
-/// that was already drawn first stays where it was for 1.5 s, in case it has only been let go.
+/// Until the parent does arrive, the actor is parked 100 km below the client's origin. An actor that was already drawn
+/// first stays where it was for 1.5 s, in case the record that detaches it is still on its way.
 #[derive(Component, Debug, Default)]
 pub struct AwaitingParent {
     pub(crate) since: Duration,

@@ -44,7 +44,7 @@ impl Hierarchy<'_, '_> {
         carriers.take(MAX_DEPTH).last().unwrap_or(actor)
     }
 
-    /// The space that an entity's `Transform` is in, as seen from `within` or else from the world.
+    /// The transform of the entity's parent: relative to the ancestor `within`, or else in world space.
     pub fn space(
         &self,
         entity: Entity,
@@ -67,12 +67,12 @@ impl Hierarchy<'_, '_> {
         with_pose(&local, out_of(&space, local.to_isometry())).with_scale((space * local).scale())
     }
 
-    /// The parent that an actor's own pose is relative to: its parent, while another actor carries it.
+    /// The actor's parent while another actor carries it. Otherwise `None`, and the actor's pose is in world space.
     pub fn own_space(&self, actor: Entity) -> Option<Entity> {
         self.parent(actor).filter(|_| self.carrier(actor).is_some())
     }
 
-    /// An actor's own pose, and the parent that it is relative to.
+    /// An actor's pose and the parent that it is relative to, or `None` for a pose in world space.
     pub fn own_pose(&self, actor: Entity, transforms: &Transforms) -> (Isometry3d, Option<Entity>) {
         match (self.own_space(actor), transforms.get(actor)) {
             (Some(parent), Ok(local)) => (local.to_isometry(), Some(parent)),

@@ -24,13 +24,13 @@ pub(crate) struct Joints {
 /// A joint's first body.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Anchor {
-    /// An actor, by its id. Unlike an entity, that survives being hidden and shown again.
+    /// An actor, by its `ActorId`. Unlike a client's entity, the id survives the actor being hidden and shown again.
     Actor(u32),
     /// A body that does not replicate, assumed to be static at this pose in shared coordinates.
     Ground(DVec3, Quat),
 }
 
-/// Every joint in the world, of either kind. `F` may let pooled entities in.
+/// Every impulse and multibody joint in the world. The query filter `F` can admit `Disabled` entities.
 #[derive(SystemParam)]
 pub(crate) struct AllJoints<'w, 's, F: QueryFilter + 'static = ()> {
     impulse: Query<'w, 's, (Entity, &'static ImpulseJoint), F>,
@@ -40,7 +40,7 @@ pub(crate) struct AllJoints<'w, 's, F: QueryFilter + 'static = ()> {
 }
 
 pub(crate) struct FoundJoint<'a> {
-    /// The entity that has the component.
+    /// The entity that has the joint component.
     pub holder: Entity,
     pub first: Entity,
     /// The nearest body at or above the holder, to which Rapier gives the joint, or else the holder.
@@ -110,7 +110,7 @@ impl Bones<'_, '_> {
         bones.into_iter()
     }
 
-    /// The bone with this name. It searches every joint, so keep the answer.
+    /// The bone with this name. This searches every joint, so cache the result.
     pub fn find(&self, root: Entity, name: &str) -> Option<Entity> {
         self.iter(root)
             .find(|&bone| self.names.get(bone).is_ok_and(|own| own.as_str() == name))

@@ -46,7 +46,7 @@ pub(crate) fn free_simulated(
     }
 }
 
-/// The transforms of parented bodies that the game moves, from before the step.
+/// The local transforms of parented fixed and position-based kinematic bodies, saved before Rapier steps.
 #[derive(Resource, Default)]
 pub(crate) struct Locals(Vec<(Entity, Transform)>);
 

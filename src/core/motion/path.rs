@@ -81,7 +81,7 @@ pub(crate) fn hermite(
         )
     };
     RigidBodyState {
-        // After a violent change of speed the cubic would overshoot, through whatever was hit.
+        // After a violent change of velocity the cubic would overshoot, through whatever the body hit.
         position: from.position
             + match is_violent {
                 true => span * s,

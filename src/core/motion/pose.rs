@@ -4,10 +4,10 @@ use std::f32::consts::{PI, TAU};
 
 use bevy::prelude::*;
 
-/// Where a thing waits that must not be seen or touched: far below any camera or collider.
+/// Where to park an entity that must not be seen or touched: far below any camera or collider.
 pub(crate) const OUT_OF_SIGHT: Vec3 = Vec3::new(0.0, -100_000.0, 0.0);
 
-/// The same angle, from −π to π.
+/// Wraps an angle into the range from −π to π.
 pub(crate) fn wrapped(angle: f32) -> f32 {
     (angle + PI).rem_euclid(TAU) - PI
 }
@@ -33,7 +33,7 @@ pub(crate) fn turned(rotation: Quat, turn: Vec3) -> Quat {
     }
 }
 
-/// The offset in the world from a body's origin to its `centre`. For most bodies there is none.
+/// The world-space offset from a body's origin to its local `centre` of mass, which for most bodies is zero.
 pub(crate) fn arm(rotation: Quat, centre: Vec3) -> Vec3 {
     if centre == Vec3::ZERO {
         centre
@@ -42,7 +42,7 @@ pub(crate) fn arm(rotation: Quat, centre: Vec3) -> Vec3 {
     }
 }
 
-/// The nearest rotation whose Y is `up`. One that already is so is returned bit for bit.
+/// The nearest rotation whose Y axis is `up`. A rotation that is already aligned is returned bit for bit.
 pub(crate) fn stood_along(rotation: Quat, up: Vec3) -> Quat {
     if up != Vec3::Y {
         let lean = Quat::from_rotation_arc((rotation * Vec3::Y).normalize(), up);
@@ -60,7 +60,7 @@ pub(crate) fn stood_along(rotation: Quat, up: Vec3) -> Quat {
         .map_or(Quat::IDENTITY, Quat::from_vec4)
 }
 
-/// Takes out a lean from Y that is small enough to come from rounding on the wire.
+/// Removes a tilt from the Y axis that is small enough to come from quantization.
 pub(crate) fn without_slight_lean(rotation: Quat) -> Quat {
     match rotation.x.hypot(rotation.z) < 0.005 {
         true => stood_along(rotation, Vec3::Y),
@@ -74,13 +74,13 @@ pub(crate) fn with_pose(transform: &Transform, pose: Isometry3d) -> Transform {
         .with_rotation(pose.rotation)
 }
 
-/// A pose within `space`, as seen from outside it.
+/// Converts a pose that is relative to `space` into the coordinates that `space` itself is in.
 pub(crate) fn out_of(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize() * pose.rotation;
     Isometry3d::new(space.transform_point(pose.translation.into()), rotation)
 }
 
-/// A pose outside `space`, as seen from within it.
+/// Makes a pose relative to `space`. The inverse of `out_of`.
 pub(crate) fn into(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize().inverse() * pose.rotation;
     Isometry3d::new(

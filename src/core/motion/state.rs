@@ -12,11 +12,11 @@ pub struct RigidBodyState {
     pub position: Vec3,
     /// A unit quaternion.
     pub rotation: Quat,
-    /// Of the centre of mass, as in Rapier. Metres a second.
+    /// The velocity of the centre of mass, as in Rapier. Metres a second.
     pub linear_velocity: Vec3,
     /// Radians a second, about the world's axes.
     pub angular_velocity: Vec3,
-    /// Whether it is at rest.
+    /// Whether the body is at rest.
     pub asleep: bool,
     /// The centre of mass, relative to the body. The body turns about it, not about `position`.
     #[reflect(ignore)]
@@ -37,7 +37,7 @@ impl RigidBodyState {
         Isometry3d::new(self.position, self.rotation)
     }
 
-    /// The same body at the same pose, at rest.
+    /// This state with zero velocities, and asleep.
     pub(crate) fn stopped(&self) -> Self {
         Self {
             centre: self.centre,
@@ -49,7 +49,7 @@ impl RigidBodyState {
         self.position + arm(self.rotation, self.centre)
     }
 
-    /// The state of the point `centre` of the body, whose path does not depend on the body's spin.
+    /// This state with `position` moved to the body's local `centre` of mass, whose path does not depend on spin.
     pub(crate) fn centred(&self, centre: Vec3) -> Self {
         Self {
             position: self.position + arm(self.rotation, centre),
@@ -67,7 +67,7 @@ impl RigidBodyState {
         }
     }
 
-    /// The pose a `share` of the way to that of the next tick.
+    /// Interpolates the pose a `share` of the way to `next`, about the centre of mass.
     pub(crate) fn towards(&self, next: &Self, share: f32) -> Self {
         let position = self
             .centre_of_mass()

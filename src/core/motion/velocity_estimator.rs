@@ -85,8 +85,8 @@ impl VelocityEstimator {
     }
 }
 
-/// Clients would extrapolate a one-off jump if it were sent as a velocity. So a rate counts only if
-/// it is not much higher than the previous one.
+/// Returns `rate`, or zero if it is much higher than the previous one. Clients would extrapolate a
+/// one-off jump if it were sent as a velocity.
 fn if_sustained(rate: Vec3, before: &mut f32) -> Vec3 {
     let plausible = rate.length() <= *before * 3.0 + 1.0;
     *before = if rate.is_finite() { rate.length() } else { 0.0 };

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub struct Tick(u32);
 
 impl Tick {
-    /// The name that serde has for it, by which a saved world finds the ticks in a game's values.
+    /// The type's serde name, by which a saved world finds the ticks in a game's values.
     pub(crate) const SERDE_NAME: &str = "ActorTick";
 
     /// The tick with this number.
@@ -22,7 +22,7 @@ impl Tick {
         Self(number)
     }
 
-    /// Its number.
+    /// The tick's number.
     pub const fn get(self) -> u32 {
         self.0
     }
@@ -59,8 +59,7 @@ impl Sub<i32> for Tick {
 
 /// The server's physics tick, or a client's estimate of it.
 ///
-/// A client stays in sync by running its fixed steps slightly sooner or later. Their length never
-/// changes.
+/// A client stays in sync by running its fixed steps slightly sooner or later. The timestep never changes.
 #[derive(Resource, Reflect, Debug, Default)]
 #[type_path = "bevy_replicon_actors::clock"]
 #[reflect(Resource)]
@@ -99,7 +98,7 @@ pub(crate) fn advance(mut clock: ResMut<ActorClock>) {
 pub struct TickTime {
     /// The latest whole tick.
     pub tick: Tick,
-    /// The share of the next that has passed, from 0 to 1.
+    /// The share of the next tick that has passed, from 0 to 1.
     pub fraction: f32,
 }
 
@@ -112,7 +111,7 @@ impl TickTime {
         }
     }
 
-    /// The start of a step that ends at this time: `shown`, or one tick ago if the timeline jumped.
+    /// The start of a step that ends at `self`: the previously `shown` time, or one tick before `self` if time jumped.
     pub(crate) fn step_from(self, shown: Self) -> Self {
         match self.since(shown.tick) - shown.fraction {
             -0.5..1.5 => shown,

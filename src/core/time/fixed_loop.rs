@@ -11,7 +11,7 @@ use super::clock::Tick;
 pub(crate) struct FrameTime(Option<Time<Virtual>>);
 
 impl FrameTime {
-    /// Has this frame's fixed loop run for `delta`. Call it just before the loop.
+    /// Makes this frame's fixed loop run for `delta`. Call it just before the loop.
     pub fn feed(&mut self, frame: &mut Time<Virtual>, delta: Duration) {
         if delta != frame.delta() {
             self.0.get_or_insert(*frame);
@@ -37,19 +37,19 @@ pub(crate) fn unscaled_delta(real: &Time<Real>, frame: &Time<Virtual>) -> Durati
     real.delta().min(frame.max_delta())
 }
 
-/// The world's time until `tick` has been run and drawn, just short of the step after it.
+/// The virtual time left until `tick` has been run and fully drawn: a nanosecond short of the next step.
 pub(crate) fn until_end_of(tick: Tick, now: Tick, fixed: &Time<Fixed>) -> Duration {
     let steps = tick.since(now).saturating_add(1).max(0).unsigned_abs();
     (fixed.timestep() * steps).saturating_sub(fixed.overstep() + Duration::from_nanos(1))
 }
 
-/// Moves the time to the end of the latest step, where a pause draws it.
+/// Advances the overstep to just short of the next step, since a paused world is drawn at the end of its last step.
 pub(crate) fn finish_step(fixed: &mut Time<Fixed>) {
     fixed.accumulate_overstep(until_end_of(Tick::default(), Tick::default(), fixed));
 }
 
-/// The world's time that passes in a `frame` of real time, and the speed after it. A `change` is
-/// the world's time until the speed changes, and the new speed.
+/// Returns the virtual time that passes in a `frame` of real time, and the speed at the end of the
+/// frame. A `change` is the virtual time left until the speed changes, and the new speed.
 pub(crate) fn advance(
     frame: Duration,
     speed: f32,

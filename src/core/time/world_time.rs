@@ -12,16 +12,17 @@ const MAX_SCHEDULED: usize = 16;
 
 /// The speed of the world's time, which is that of the authority's `Time<Virtual>`.
 ///
-/// To change it at once, pause or scale that. Clients follow with no code of their own.
+/// To change the speed at once, pause or scale the authority's `Time<Virtual>`. Clients follow with no
+/// code of their own.
 #[derive(Resource, Debug)]
 pub struct WorldTime {
     pub(crate) speed: f32,
-    /// In order of tick. A client knows only the first.
+    /// Speed changes, in order of tick. A client knows only the first.
     pub(crate) scheduled: VecDeque<(Tick, f32)>,
     pub(crate) earliest: Tick,
-    /// Whether fixed steps go on though the world is paused, since only Rapier was switched off.
+    /// Whether Rapier's pipeline is switched off, which pauses the world while Bevy's fixed steps go on.
     pub(crate) is_halted: bool,
-    /// Whether a client is taking back what it had predicted beyond a change.
+    /// Whether a client is smoothing its meshes back, after predicting past a change of speed.
     pub(crate) is_gliding: bool,
     /// Whether the world comes from a recording.
     pub(crate) is_played: bool,
@@ -41,17 +42,17 @@ impl Default for WorldTime {
 }
 
 impl WorldTime {
-    /// The world's seconds in each real one, on any peer. Zero while it is paused.
+    /// World seconds per real second, on any peer. Zero while the world is paused.
     pub fn speed(&self) -> f32 {
         self.speed
     }
 
-    /// Whether the world is paused. A client's pause of its own does not count.
+    /// Whether the world is paused. A client pausing its own `Time<Virtual>` does not count.
     pub fn is_paused(&self) -> bool {
         self.speed == 0.0
     }
 
-    /// Has every peer change to `speed` once it has run and drawn `tick`. Call it on the authority.
+    /// Makes every peer change to `speed` once it has run and drawn `tick`. Call it on the authority.
     ///
     /// The speed is from 0.05 to 4, or zero to pause. A tick that has passed means at once, and a
     /// second change for a tick replaces the first. Up to 16 changes can wait.
@@ -96,8 +97,8 @@ impl WorldTime {
         }
     }
 
-    /// The real time that `time` of the world's takes, but never more than at full speed. What
-    /// depends on the link is counted in ticks this way, and so stays the same in slow motion.
+    /// Converts world time to real time when the world runs fast, and otherwise leaves it unchanged. Network delays are
+    /// converted to ticks with this, and so keep their length in ticks in slow motion.
     pub(crate) fn hurried(&self, time: Duration) -> Duration {
         if self.speed > 1.0 {
             time.div_f32(self.speed)
@@ -107,14 +108,14 @@ impl WorldTime {
     }
 }
 
-/// How long a client takes to glide back from what it had predicted. It ran on for about a round
-/// trip, so this is slower than it was moving.
+/// How long a client takes to smooth its meshes back after predicting past a pause or change of speed.
+/// The client overshot by about a round trip, so meshes return more slowly than they were moving.
 pub(crate) fn glide_time(round_trip: Duration) -> Duration {
     let overrun = round_trip + Duration::from_millis(60);
     (overrun * 2).min(Duration::from_millis(750))
 }
 
-/// Sets a speed, where zero pauses and leaves the speed to resume at.
+/// Sets the speed of `time`. Zero pauses it, and keeps its relative speed for when it resumes.
 pub(crate) fn set_speed(time: &mut Time<Virtual>, speed: f32) {
     if speed == 0.0 {
         time.pause();

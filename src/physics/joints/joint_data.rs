@@ -66,7 +66,8 @@ impl JointData {
         }
     }
 
-    /// Whether it could have come from a joint that works. Limits and forces may be infinite.
+    /// Whether the anchors are finite, the bases near unit length and nothing is NaN. Limits and forces
+    /// may be infinite.
     pub fn is_valid(&self) -> bool {
         let motors = self.motors.iter().flat_map(|(numbers, _)| numbers);
         let mut numbers = self

@@ -1,4 +1,4 @@
-//! Bends a multibody's joints to where its bodies are.
+//! Sets a multibody's joint coordinates and velocities to match its restored bodies.
 //!
 //! Rapier places each link from its joint's coordinates, which begin at zero, and ignores the pose and
 //! the velocity that the link's body was given.
@@ -14,21 +14,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::core::motion::pose::turn_between;
 
-/// What the poses and velocities of a multibody's bodies do not tell of one joint.
+/// The state of one multibody joint that cannot be derived from the bodies' poses and velocities.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Bend {
-    /// How far it has turned about each axis in all, which its limits and motors go by.
+    /// The joint's accumulated angle about each axis, which its limits and motors use.
     turns: Vec3,
-    /// Along each free axis, and then zeros. The bodies' velocities are a substep older.
+    /// The joint's velocity along each free axis, padded with zeros. The bodies' velocities are a substep older.
     speeds: [f32; 6],
-    /// The same for the multibody's root, which has no joint of the game's.
+    /// As `speeds`, for the multibody's root, which has no joint component to save them with.
     root_speeds: [f32; 6],
-    /// Rapier damps a root's turning, unless it became a free root later, as when its chain was cut.
+    /// Rapier damps a root's rotation, unless the link became a free root later, as when its chain was cut.
     #[serde(default)]
     root_is_undamped: bool,
 }
 
-/// Marks a link whose joint is yet to be bent.
+/// Marks a link whose joint coordinates `bend_joints` has yet to set, and holds any saved state of the joint.
 #[derive(Component)]
 pub(crate) struct Unbent(pub Option<Bend>);
 
@@ -73,7 +73,7 @@ fn find(world: &World, link: Entity) -> Option<(&Multibody, usize, &RigidBodySet
     Some((multibody, index, bodies))
 }
 
-/// Whether a link's multibody has dynamic bodies both in and out of the simulation.
+/// Whether a link's multibody has both enabled and disabled dynamic bodies.
 pub(crate) fn is_partly_off(world: &World, link: Entity) -> bool {
     find(world, link).is_some_and(|(multibody, _, bodies)| {
         let has = |is_enabled| {
@@ -84,7 +84,7 @@ pub(crate) fn is_partly_off(world: &World, link: Entity) -> bool {
     })
 }
 
-/// Whether Rapier can make a multibody joint of this. It panics on one that turns about two axes.
+/// Whether Rapier can use this as a multibody joint. Rapier panics on a joint with exactly two free angular axes.
 pub(crate) fn is_supported(joint: &TypedJoint) -> bool {
     let locked = joint.as_ref().locked_axes() & JointAxesMask::ANG_AXES;
     locked.bits().count_ones() != 1
@@ -124,7 +124,7 @@ fn follow_bodies(
     bodies: &RigidBodySet,
     known: impl Fn(RigidBodyHandle) -> Option<Bend>,
 ) {
-    // This takes away the six coordinates of a root that is not dynamic.
+    // Forward kinematics also removes the six degrees of freedom of a root that is not dynamic.
     multibody.forward_kinematics(bodies, true);
     let handles = Vec::from_iter(multibody.links().map(|link| link.rigid_body_handle()));
     let mut speeds = Vec::new();
@@ -169,7 +169,7 @@ fn follow_bodies(
     }
 }
 
-/// The parts of a move that are along the joint's free axes.
+/// The components of a linear and angular motion along the joint's free axes.
 fn free_parts(joint: &RawJoint, linear: Vec3, angular: Vec3) -> Vec<f32> {
     let parts = linear.to_array().into_iter().chain(angular.to_array());
     let is_free = |axis: &u8| joint.data.locked_axes.bits() & 1 << axis == 0;
@@ -177,7 +177,7 @@ fn free_parts(joint: &RawJoint, linear: Vec3, angular: Vec3) -> Vec<f32> {
     free.map(|(_, part)| part).collect()
 }
 
-/// Gives a joint this offset and rotation. Rapier only lets it be displaced.
+/// Gives a joint this offset and rotation by displacing it, since Rapier has no setter for its coordinates.
 fn bend(joint: &mut RawJoint, offset: Vec3, rotation: Quat, known_turns: Option<Vec3>) {
     let displace = |joint: &mut RawJoint, linear, angular| {
         joint.apply_displacement(&free_parts(joint, linear, angular));
@@ -192,8 +192,8 @@ fn bend(joint: &mut RawJoint, offset: Vec3, rotation: Quat, known_turns: Option<
     };
     let slide = offset - vec3(now[0], now[1], now[2]);
     displace(joint, slide, wanted - turns(joint));
-    // A ball joint's turns are sums, which do not decide its rotation. Going round a small square
-    // leaves them as they are, and rotates it about the square's normal by the square's area.
+    // A ball joint's angles are running sums, which do not determine its rotation. Four turns round a small square
+    // leave the sums unchanged, and rotate the joint about the square's normal by the square's area.
     for _ in 0..if is_ball { 64 } else { 0 } {
         let Ok((normal, angle)) = Dir3::new_and_length(turn_between(joint.joint_rot(), rotation))
         else {

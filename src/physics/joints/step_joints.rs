@@ -15,7 +15,7 @@ use crate::physics::{
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct JointId(ImpulseJointHandle);
 
-/// The joints of the step that is under way, each with what it was before, unless it is new.
+/// The joints made or changed for the current step, each with its previous settings, or `None` if it is new.
 #[derive(Resource, Default)]
 pub(crate) struct StepJoints(Vec<(ImpulseJointHandle, Option<RawJoint>)>);
 

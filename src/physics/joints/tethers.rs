@@ -10,7 +10,7 @@ use crate::physics::{
 
 /// One joint, as seen from the body that it pulls.
 pub(crate) struct Tether<'a> {
-    /// The anchor on that body, in its own space.
+    /// The anchor on the pulled body, in that body's local space.
     pub own_anchor: Vec3,
     pub other: Body<'a>,
     /// The anchor on the other body, in the world.
@@ -21,7 +21,7 @@ pub(crate) struct Tether<'a> {
 pub(crate) enum Pull {
     /// Keeps the anchors together.
     Pin,
-    /// Keeps them within this many metres.
+    /// Keeps the anchors within this many metres of each other.
     Rope(f32),
     /// In metres, newtons a metre, and newton seconds a metre.
     Spring {
@@ -32,7 +32,7 @@ pub(crate) enum Pull {
 }
 
 impl<'a> Tether<'a> {
-    /// A joint that the pulled body's rules make, as its first body.
+    /// A tether from a joint that the pulled body's rules make. The pulled body is the joint's first body.
     pub fn made(
         joint: &bevy_rapier3d::prelude::GenericJoint,
         other: Body<'a>,

@@ -1,5 +1,5 @@
-//! Ray and shape casts on behalf of something that moves. This is the one place that decides what
-//! blocks it: see [`Scene::solids`].
+//! Ray and shape casts for a *mover*: a character or body that is being moved. [`Scene::solids`] is the
+//! one place that decides which colliders block a mover.
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
@@ -44,8 +44,8 @@ pub(crate) struct Solids<'a, 'f> {
 }
 
 impl<'a> Scene<'a> {
-    /// The colliders that block a mover: all that its collision groups interact with, except
-    /// sensors and its own. Without `groups`, it uses those of its first solid collider.
+    /// The colliders that block a mover: all that its collision groups interact with, except sensors
+    /// and its own. Without `groups`, the groups of the mover's first solid collider are used.
     pub fn solids(
         self,
         mover: Option<Body<'a>>,
@@ -66,8 +66,8 @@ impl<'a> Scene<'a> {
         }
     }
 
-    /// The centre, relative to the body, and the radius of a ball that fits in its first collider
-    /// that is sure to be solid.
+    /// The local centre and the radius of a ball that fits in the body's first collider that is not a
+    /// sensor and has no hooks.
     pub fn inner_ball(self, body: Body<'a>) -> Option<(Vec3, f32)> {
         let own = self
             .colliders_of(body)
@@ -81,8 +81,8 @@ impl<'a> Scene<'a> {
 }
 
 impl<'a> Solids<'a, '_> {
-    /// Only what is sure to stop the mover on the server too: fixed colliders, without hooks that
-    /// might let it through.
+    /// Keeps only the colliders that are sure to stop the mover on the server too: fixed ones, without
+    /// hooks that might let it through.
     pub fn scenery(mut self) -> Self {
         self.filter.flags |= QueryFilterFlags::ONLY_FIXED;
         self.scenery_only = true;
@@ -119,7 +119,7 @@ impl<'a> Solids<'a, '_> {
         ))
     }
 
-    /// Sweeps an upright capsule, or a ball if that has no length. It may move out of a collider
+    /// Sweeps an upright capsule, or a ball if its length is zero. The shape may move out of a collider
     /// that it starts in.
     pub fn cast_capsule(
         &self,
@@ -141,8 +141,8 @@ impl<'a> Solids<'a, '_> {
         Some(self.hit(handle, hit.time_of_impact, hit.witness1, hit.normal1))
     }
 
-    /// How much of `way` the mover can go. It slides along the first thing that it hits, and keeps
-    /// `skin` metres off.
+    /// The displacement that the mover achieves when it tries to move by `way`. The mover slides along
+    /// the first collider that it hits, and keeps `skin` metres off.
     pub fn free_shift(&self, mut way: Vec3, skin: f32) -> Vec3 {
         let Some((_, own)) = self.own_collider() else {
             return way;

@@ -20,7 +20,7 @@ const TOUCHING: f32 = 1e-4;
 pub(crate) enum Convex<'a> {
     Cuboid(Vec3),
     Triangle(Triangle),
-    /// A heightfield's triangle. Whatever crosses it belongs above it.
+    /// A heightfield's triangle. A segment that crosses it is always pushed out upwards.
     Terrain(Triangle),
     Capsule(Capsule),
     Cylinder(Cylinder),
@@ -28,7 +28,7 @@ pub(crate) enum Convex<'a> {
     Other(&'a dyn Shape),
 }
 
-/// How a shape and a segment lie to each other.
+/// The separation between a shape and a segment.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Gap {
     /// In metres. Negative where they overlap.
@@ -50,7 +50,7 @@ impl Gap {
         })
     }
 
-    /// To the plane of the points whose height along `normal` is `level`.
+    /// The gap from a segment to the plane of the points whose height along `normal` is `level`.
     fn to_plane(normal: Vec3, level: f32, [a, b]: [Vec3; 2]) -> Self {
         let lowest = if a.dot(normal) <= b.dot(normal) { a } else { b };
         let distance = lowest.dot(normal) - level;
@@ -61,7 +61,7 @@ impl Gap {
         }
     }
 
-    /// As if the shape were thicker by `border` metres.
+    /// The gap if the shape were thicker by `border` metres.
     pub(crate) fn padded(self, border: f32) -> Self {
         Self {
             distance: self.distance - border,

@@ -1,4 +1,4 @@
-//! Tells whether anything around a body has changed, without keeping a copy of it.
+//! Hashes the colliders around a body, to detect a change without keeping a copy of them.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 
@@ -10,9 +10,9 @@ use super::{casts::has_hooks, pieces::APPROACH};
 use crate::physics::{body::Body, scene::Scene};
 
 impl<'a> Scene<'a> {
-    /// A hash of gravity and of the colliders that could come within a `share` of a body's size from
-    /// it in one step. `None` if it has a joint, or if one of them moves or is left to the game to
-    /// decide on: a sensor, or one with hooks.
+    /// A hash of gravity and of the colliders that could, in one step, come within `share` times the
+    /// body's size of the body. `None` if the body has a joint, or if one of those colliders moves, is
+    /// a sensor or has hooks: the game decides what sensors and hooks do.
     pub fn fingerprint_around(self, body: Body<'a>, share: f32) -> Option<u64> {
         let area = self.colliders_of(body).next()?.compute_aabb();
         let area = area.loosened(area.extents().max_element() * share + APPROACH);

@@ -20,7 +20,7 @@ pub(crate) struct ColliderId(pub(crate) ColliderHandle);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Obstacle {
     Body(BodyId),
-    /// One with no body, or a fixed one, which may be a whole level.
+    /// A collider with no body, or on a fixed body. It is listed alone, since that body may be a whole level.
     Collider(ColliderId),
 }
 
@@ -68,7 +68,7 @@ impl<'a> Scene<'a> {
         .collect()
     }
 
-    /// What a replay must copy to have a collider, if that still exists.
+    /// The obstacle that a replay must copy to include this collider. `None` if the collider was removed.
     pub fn obstacle_of(self, id: ColliderId) -> Option<Obstacle> {
         let moving = self
             .parent_of(self.colliders.get(id.0)?)
@@ -76,8 +76,8 @@ impl<'a> Scene<'a> {
         Some(moving.map_or(Obstacle::Collider(id), |body| Obstacle::Body(body.id)))
     }
 
-    /// What one of Rapier's steps of `dt` seconds does to a body that touches nothing, with `pull`
-    /// added to its acceleration. `None` if it has joints, or may not spin evenly.
+    /// A function that advances a body that touches nothing as one Rapier step of `dt` seconds would, with `pull` added
+    /// to its acceleration. `None` if the body has joints or locked axes, or may not spin evenly.
     pub fn free_flight(
         self,
         body: Body<'a>,

@@ -1,4 +1,4 @@
-//! An actor's colliders as one rigid shape, which can be tried at a pose that it does not have.
+//! An actor's colliders as one rigid shape, which can be tested at any pose without moving the actor.
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
@@ -34,7 +34,7 @@ struct Part<'a> {
     collider: &'a Collider,
     /// Relative to the actor.
     pose: Pose,
-    /// Whether scenery should stop it. An attached actor with a body of its own passes through.
+    /// Whether scenery should stop this collider. An attached actor with a body of its own passes through.
     is_solid: bool,
 }
 
@@ -43,9 +43,9 @@ struct Part<'a> {
 pub(crate) struct Touch {
     /// In metres, and negative across a gap.
     pub depth: f32,
-    /// Out of that collider.
+    /// Points out of the touched collider.
     pub normal: Vec3,
-    /// Whether it is fixed, with no hook that might let the hull through.
+    /// Whether the touched collider is fixed, with no hook that might let the hull through.
     pub is_scenery: bool,
 }
 
@@ -90,13 +90,13 @@ impl<'a> Hull<'a> {
         corners
     }
 
-    /// Half the thickness of its thinnest solid collider, in metres, if it has one.
+    /// Half the thickness of the hull's thinnest solid collider, in metres, if it has one.
     pub fn thickness(&self) -> Option<f32> {
         let solids = self.parts.iter().filter(|part| part.is_solid);
         (solids.map(|part| part.collider.shape().ccd_thickness())).reduce(f32::min)
     }
 
-    /// What its solid colliders would touch at `pose`, or be within `margin` metres of.
+    /// The contacts that the hull's solid colliders would have at `pose`, including gaps of up to `margin` metres.
     pub fn touches(&self, pose: Isometry3d, margin: f32) -> Vec<Touch> {
         let (mut touches, mut manifolds) = (Vec::new(), Vec::<ContactManifold<(), ()>>::new());
         for part in self.parts.iter().filter(|part| part.is_solid) {
@@ -135,8 +135,8 @@ impl<'a> Hull<'a> {
         touches
     }
 
-    /// The share of the way between two poses that the core of each solid collider can go, in a
-    /// straight line, before it meets scenery.
+    /// The share of the straight line between two poses that the hull can travel before it meets
+    /// scenery. Each solid collider is swept as a small ball at its centre.
     pub fn free_share(&self, from: Isometry3d, to: Isometry3d) -> f32 {
         let options = ShapeCastOptions {
             stop_at_penetration: false,

@@ -11,7 +11,7 @@ use crate::physics::{
     scene::Scene,
 };
 
-/// A box around something, and how fast that moves.
+/// A bounding box, and the linear velocity of its body.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MovingBounds {
     pub bounds: Aabb3d,

@@ -28,15 +28,15 @@ pub(crate) const APPROACH: f32 = 1.0;
 #[derive(Clone, Copy)]
 pub(crate) struct Piece<'a> {
     shape: Convex<'a>,
-    /// How much thicker than its shape it is.
+    /// How far the piece's surface lies outside `shape`: any rounded border plus the contact skin.
     border: f32,
     pose: Pose,
     pub bounds: Aabb3d,
     /// The collider's entity.
     pub entity: Option<Entity>,
-    /// Its body, unless that is fixed.
+    /// The collider's body, unless that is fixed.
     pub body: Option<Body<'a>>,
-    /// The velocity that a hook gives its surface, as on a conveyor belt.
+    /// The surface velocity that a hook sets, as on a conveyor belt.
     pub belt: Vec3,
 }
 
@@ -68,8 +68,8 @@ impl Piece<'_> {
 }
 
 impl<'a> Solids<'a, '_> {
-    /// The pieces that are in `area`, or may enter it in the coming step of `dt` seconds. The game's
-    /// hooks decide on each as they would for the mover's contact with it from `spine`.
+    /// The pieces that are in `area`, or may enter it in the coming step of `dt` seconds. The game's hooks can reject
+    /// each piece, given its contact with the mover's capsule of `radius` around `spine`.
     pub fn pieces(
         &self,
         area: Aabb3d,
@@ -155,7 +155,7 @@ fn split<'a>(
             (Convex::Cylinder(round.inner_shape), round.border_radius)
         }
         TypedShape::Triangle(triangle) => (Convex::Triangle(*triangle), 0.0),
-        // It has no bounds to work out.
+        // A half-space is unbounded, so it gets a box far larger than `area`.
         TypedShape::HalfSpace(half) => {
             return part(Convex::HalfSpace(*half), 0.0, pose, area.loosened(1e6));
         }

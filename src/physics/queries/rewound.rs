@@ -18,7 +18,8 @@ use bevy_rapier3d::{
 use crate::core::hierarchy::MAX_DEPTH;
 use crate::physics::body::{entity_of, raw_pose};
 
-/// Games' systems hold this through `Rewind`, so it borrows no more than it needs.
+/// Builds `Rewound` views of the physics world. Games' systems hold this through `Rewind`, so it
+/// borrows no more than it needs.
 #[derive(SystemParam)]
 pub(crate) struct Rewinder<'w, 's> {
     context: Query<
@@ -35,7 +36,7 @@ pub(crate) struct Rewinder<'w, 's> {
 }
 
 impl Rewinder<'_, '_> {
-    /// The world without `viewer`, and with each of these entities at another pose, or absent.
+    /// The world without `viewer`, and with each of these entities at the given pose, or absent if that is `None`.
     pub fn with(
         &self,
         viewer: Entity,
@@ -75,7 +76,7 @@ impl Rewinder<'_, '_> {
     }
 }
 
-/// The world as one player drew it. It leaves out that player's own actor, and what that carries.
+/// The world as one player drew it, without that player's own actor and its descendants.
 pub struct Rewound<'a> {
     past: &'a Rewinder<'a, 'a>,
     viewer: Entity,
@@ -93,14 +94,14 @@ pub struct RewindHit {
     pub entity: Entity,
     /// How far along the direction, in metres.
     pub distance: f32,
-    /// Where, in the world as it was then.
+    /// The point of the hit, in the rewound world.
     pub point: Vec3,
     /// The outward normal there.
     pub normal: Vec3,
 }
 
 impl Rewound<'_> {
-    /// Gives each of these entities, which must have been moved, a capsule in place of its own collider.
+    /// Replaces each entity's own collider with a capsule. This affects only entities that were given a past pose.
     pub(crate) fn resized(mut self, sizes: impl Iterator<Item = (Entity, Capsule3d)>) -> Self {
         if let Ok((.., colliders)) = self.past.context.single() {
             self.resized.extend(sizes.filter_map(|(entity, size)| {
@@ -111,7 +112,7 @@ impl Rewound<'_> {
         self
     }
 
-    /// Casts a ray. One that starts inside a collider hits it at once.
+    /// Casts a ray. A ray that starts inside a collider hits it at once.
     pub fn cast_ray(
         &self,
         origin: Vec3,

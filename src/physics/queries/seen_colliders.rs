@@ -1,4 +1,4 @@
-//! Notes which colliders a game's queries look at, so that a replay can be given them too.
+//! Records which colliders a game's queries test, so that a replay can copy those colliders too.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -11,7 +11,7 @@ use super::{casts::Solids, flight::ColliderId};
 /// The most colliders that are noted for one actor.
 pub(crate) const MAX_SEEN: usize = 1024;
 
-/// A query filter that lets everything through, and notes it.
+/// A query predicate that accepts every collider, and records it.
 pub(crate) type Watch<'a> = &'a (dyn Fn(ColliderHandle, &Collider) -> bool + Sync);
 
 #[derive(Default)]

@@ -26,7 +26,7 @@ use crate::physics::{
 /// A sensor that a mover overlaps.
 pub(crate) struct Volume<'a> {
     pub entity: Entity,
-    /// Its body, unless that is fixed.
+    /// The sensor's body, unless that is fixed.
     pub body: Option<Body<'a>>,
     collider: &'a Collider,
 }
@@ -36,14 +36,14 @@ impl Volume<'_> {
         self.collider.rotation()
     }
 
-    /// How far a ray goes before it is inside.
+    /// How far a ray goes before it is inside the sensor.
     pub fn cast_ray(&self, from: Vec3, way: Vec3, most: f32) -> Option<f32> {
         (self.collider.shape()).cast_ray(self.collider.position(), &Ray::new(from, way), most, true)
     }
 }
 
 impl<'a> Solids<'a, '_> {
-    /// The sensors that a capsule overlaps, of those that the mover's groups meet.
+    /// The sensors that a capsule overlaps, among those that the mover's collision groups interact with.
     pub fn volumes(&self, capsule: Capsule3d, pose: Isometry3d) -> Vec<Volume<'a>> {
         let (shape, pose) = (
             Capsule::new_y(capsule.half_length, capsule.radius),
@@ -71,8 +71,8 @@ impl<'a> Solids<'a, '_> {
 }
 
 impl<'a> Scene<'a> {
-    /// The events of the sensor overlaps that began and ended while a body jumped by `way`, to where
-    /// it is now. Rapier itself reports those that hold at either end.
+    /// Start and stop events for the sensors that a body passed right through when it jumped by `way`
+    /// to its current position. Rapier itself reports the overlaps at either end of the jump.
     pub fn crossings(self, body: Body<'a>, way: Vec3) -> Vec<CollisionEvent> {
         let others = self.pipeline(QueryFilter::new().exclude_rigid_body(body.id.0));
         let mut events = Vec::new();

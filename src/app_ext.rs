@@ -38,8 +38,9 @@ pub trait ActorAppExt: Sealed {
         self
     }
 
-    /// Also gives this input, presses included, to the other clients that have its actor, as soon as
-    /// it reaches the server. They run the actor's rules with it, but raise no event that it causes.
+    /// Like `add_actor_input`, but the server also forwards the input, presses included, to the
+    /// other clients that have the actor, as soon as it arrives. Those clients run the actor's
+    /// rules with it, but raise no event that it causes.
     ///
     /// [`CharacterInput`](crate::CharacterInput) and [`CharacterActions`](crate::CharacterActions)
     /// are always relayed.
@@ -48,7 +49,7 @@ pub trait ActorAppExt: Sealed {
         self.add_actor_input::<I>()
     }
 
-    /// Runs these rules for each actor that has the component, and replicates it as their state.
+    /// Runs these rules for each actor that has an `R`, and replicates that component as the rules' state.
     fn add_movement_rules<R: MovementRules>(&mut self) -> &mut Self {
         registry::register_rules::<R>(self.app());
         #[cfg(feature = "recording")]
@@ -73,21 +74,21 @@ pub trait ActorAppExt: Sealed {
         self
     }
 
-    /// Sends `C` only to the client that controls its actor, or an actor that carries it. `C` is rules'
-    /// state, or is [replicated with movement](Self::replicate_with_movement).
+    /// Sends `C` only to the client that controls its actor, or that controls an actor carrying it. `C` must be a
+    /// `MovementRules` component, or be [replicated with movement](Self::replicate_with_movement).
     ///
-    /// It is left out of the spawn, so it reaches the owner about a tenth of a second after the
-    /// actor. Other clients do not run such rules, and get their input only if it is relayed.
+    /// `C` is left out of the spawn, so it reaches the owner about a tenth of a second after the actor. Other clients
+    /// do not run owner-only rules, and get those rules' input only if it is relayed.
     fn send_to_owner_only<C: Component>(&mut self) -> &mut Self {
         let world = self.app().world_mut();
         (world.get_resource_or_init::<extra_values::Registered>()).add_owner_only::<C>();
         self
     }
 
-    /// Gives each actor with a `C` a [`DrawnValue<C>`](crate::DrawnValue) on this peer, which changes smoothly.
-    /// `blend` gives the value a share of the way from one to another.
+    /// Gives each actor with a `C` a [`DrawnValue<C>`](crate::DrawnValue) on this peer, which changes smoothly. `blend`
+    /// interpolates between two values by a fraction from 0 to 1.
     ///
-    /// `C` is rules' state, or is [replicated with movement](Self::replicate_with_movement).
+    /// `C` must be a `MovementRules` component, or be [replicated with movement](Self::replicate_with_movement).
     fn add_drawn_value<C>(&mut self, blend: fn(&C, &C, f32) -> C) -> &mut Self
     where
         C: Component + Clone + DeserializeOwned,
@@ -113,8 +114,8 @@ pub trait ActorAppExt: Sealed {
         self
     }
 
-    /// Like [`add_actor_event`](Self::add_actor_event), but each client translates the event's
-    /// entities to its own. For one that it lacks, it gets an empty entity.
+    /// Like [`add_actor_event`](Self::add_actor_event), but each client maps the event's entities to its own. An entity
+    /// that the client lacks is mapped to an empty entity.
     fn add_mapped_actor_event<E>(&mut self) -> &mut Self
     where
         E: Serialize + DeserializeOwned + Clone + MapEntities + Send + Sync + 'static,
@@ -139,10 +140,10 @@ pub trait ActorAppExt: Sealed {
 
     /// Declares that a replicon visibility filter hides only components, not whole entities.
     ///
-    /// The filter then also hides those components where they travel with the movement. Replicon
-    /// does not tell which they are, so without this an actor's whole movement is withheld from a
-    /// client that the filter denies, with a message. Call it after `add_visibility_filter`. For an
-    /// `AllExcept` scope it takes one more of replicon's 32 visibility bits.
+    /// The filter then also hides those components where they travel with the movement. Replicon does not expose a
+    /// filter's scope, so without this call an actor's whole movement is withheld from a client that the filter denies,
+    /// and a message is logged. Call it after `add_visibility_filter`. For an `AllExcept` scope it takes one more of
+    /// replicon's 32 visibility bits.
     fn keep_movement_visible<F: VisibilityFilter>(&mut self) -> &mut Self {
         #[cfg(feature = "server")]
         crate::server::interest::filters::declare_filter::<F>(self.app());

@@ -136,7 +136,7 @@ pub(crate) fn unweld(world: &mut World, piece: Entity) {
     let before = Motion::of(world, whole);
     let velocity = before.velocity_at(Motion::of(world, piece).centre);
     detach(world, piece, velocity);
-    // What remains has a new centre of mass.
+    // Without the piece, the remaining body has a new centre of mass.
     let velocity = before.velocity_at(Motion::of(world, whole).centre);
     set_free_velocity(world, whole, velocity);
 }

@@ -25,9 +25,9 @@ pub trait ActorCommandsExt: sealed::Sealed {
         })
     }
 
-    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) here at once, and on each client that is sent
-    /// the actor's movement when it draws the actor at this tick, or at once if that has passed. It
-    /// precedes a despawn of the same tick.
+    /// Triggers [`ActorEvent<E>`](crate::ActorEvent) on the authority at once. Each client that is sent the actor's
+    /// movement triggers it on drawing the actor at this tick, or on arrival if it has drawn that tick already. The
+    /// event precedes a despawn of the same tick.
     fn announce<E: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         &mut self,
         event: E,
@@ -46,8 +46,8 @@ pub trait ActorCommandsExt: sealed::Sealed {
         })
     }
 
-    /// Like [`attach`](Self::attach), but to the descendant of `parent` with this `Name`, of up to
-    /// 64 bytes. On a peer that lacks it, the actor rides on `parent` itself until it appears.
+    /// Like [`attach`](Self::attach), but to the descendant of `parent` with this `Name`, of up to 64 bytes. On a peer
+    /// that lacks the socket, the actor is attached to `parent` itself until the socket appears.
     fn attach_to_socket(
         &mut self,
         parent: Entity,
@@ -67,7 +67,7 @@ pub trait ActorCommandsExt: sealed::Sealed {
         })
     }
 
-    /// Makes the actor's colliders and mass a part of `root`'s body, where they are.
+    /// Makes the actor's colliders and mass a part of `root`'s body, without moving them.
     fn weld(&mut self, root: Entity) -> &mut Self {
         self.on_authority("weld", move |world, actor| attach::weld(world, actor, root))
     }

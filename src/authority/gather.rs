@@ -48,7 +48,7 @@ pub(crate) fn plugin(app: &mut App) {
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Gather;
 
-/// Updates the reach of each actor whose colliders have changed, even if it is at rest.
+/// Updates `Gathered::reach`, the bounding radius, of each actor whose colliders have changed, even if it is at rest.
 fn remeasure(
     mut dirty: ResMut<DirtyActors>,
     mut actors: Query<&mut Gathered>,

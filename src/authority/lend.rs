@@ -1,4 +1,5 @@
-//! Checks and applies the states that clients claim for the actors that they were lent.
+//! Client-authoritative movement: checks and applies claims, the states that a client sends for an actor that was lent
+//! to it with `ClientAuthority`.
 
 pub(crate) mod chase;
 pub(crate) mod pace;
@@ -39,11 +40,13 @@ use crate::simulation::{
 };
 use crate::wire::loan::{Claim, LOAN_KEY};
 
-/// An actor moves with what is within this many metres below it, as a hand does above a deck.
+/// A body up to this many metres below a lent actor counts as its floor, so that a hand can move
+/// with the deck under it.
 const HEADROOM: f32 = 2.5;
-/// A dynamic body is a floor only to one that is this many times lighter, and so cannot drive it.
+/// A dynamic body carries a lent body only if it is this many times heavier, so that the client
+/// cannot drive its own floor.
 const FLOOR_MASS: f32 = 4.0;
-/// For how long a claim may still be relative to a floor that the server's actor has left.
+/// How long a claim may still be relative to a floor after the server's copy of the actor has left that floor.
 const FLOOR_MEMORY: Duration = Duration::from_secs(1);
 
 pub(crate) fn plugin(app: &mut App) {
@@ -68,7 +71,7 @@ pub(crate) fn plugin(app: &mut App) {
         );
 }
 
-/// Has the actor gathered, so that its record tells of the change.
+/// When `ClientAuthority` is added or removed, forgets the claims and marks the actor dirty, so that clients are told.
 fn mark<E: EntityEvent>(
     event: On<E, ClientAuthority>,
     mut commands: Commands,
@@ -88,14 +91,14 @@ struct Claims {
     chase: Chase,
     /// The actor's count of teleports, as of the last step.
     teleports: u8,
-    /// The last body that it was above, and the time since.
+    /// The last body that the actor was above, and the time since then.
     floor: Option<(Entity, Duration)>,
 }
 
-/// What one step does with a lent actor.
+/// The result of checking a lent actor's claim on one step.
 struct Outcome {
     claims: Claims,
-    /// Its new state, with a character's velocity as `CharacterMotion` has it.
+    /// The state to give the actor. A character's velocity is relative to its base, as in `CharacterMotion`.
     state: Option<(RigidBodyState, Kind)>,
     refused: Option<RigidBodyState>,
 }
@@ -124,7 +127,7 @@ fn apply_claims(
             place(world, actor, &state, kind != Kind::Plain);
         }
         if outcome.refused.is_some() {
-            // The client takes the server's state after a teleport, and its claims until then are stale.
+            // A teleport makes the client adopt the server's state, and marks the claims in flight as stale.
             with_param::<(ResMut<DirtyActors>, Query<&mut Gathered>), _>(
                 world,
                 |(mut dirty, mut actors)| {
@@ -175,7 +178,8 @@ fn judge((world, physics, hierarchy, transforms): Reader, actor: Entity) -> Opti
     let claim = (arrived.due.last())
         .and_then(|input| Claim::read(input.get(LOAN_KEY)?, origin))
         .filter(|claim| claim.teleports == teleports);
-    // Any other frame would let a client find out where that is.
+    // Only a current or recent floor may be the claim's reference frame. Accepting any other entity would reveal that
+    // entity's position to the client.
     let frame = claim.map(|claim| claim.frame).filter(|&bits| bits != 0);
     let ridden = (floors.into_iter().flatten()).find(|&(floor, _)| Some(floor.to_bits()) == frame);
     claims.floor = ridden.or(floors[0]).or(floors[1]);
@@ -221,7 +225,7 @@ fn carry_of(world: &World, physics: Option<&Physics>, actor: Entity, at: Vec3) -
     base.map_or(Vec3::ZERO, |base| base.velocity_at(at))
 }
 
-/// The actor as the step begins, and the body that it is above.
+/// Returns the actor's state and limits as the step begins, and the body below it.
 fn describe<'a>(
     world: &World,
     physics: Option<&'a Physics>,
@@ -246,7 +250,7 @@ fn describe<'a>(
         (None, None) => (Kind::Plain, Vec3::ZERO),
     };
 
-    // A character turns at will about its own axis, and what it carries turns with it.
+    // A character may turn freely about its own axis, so the colliders that it carries are left out of the limits.
     let mut parts = vec![actor];
     if kind != Kind::Character {
         parts.extend(descendants(world, actor, |_| false));
@@ -308,7 +312,8 @@ fn checked(world: &World, actor: Entity, limits: ClientAuthority) -> ClientAutho
     }
 }
 
-/// A simulated actor starts the step from `state`. Any other sweeps there, and pushes what it meets.
+/// A simulated actor is placed at `state` before the step. Any other actor sweeps there during the
+/// step, and pushes the bodies in its way.
 fn place(world: &mut World, actor: Entity, state: &RigidBodyState, is_simulated: bool) {
     with_param::<PoseWriter, _>(world, |mut poses| {
         if !is_simulated {

@@ -1,6 +1,6 @@
 //! Computes a body's mass and velocity, so that welding and unwelding conserve momentum.
 //!
-//! They are read from components, since Rapier's bodies do not reflect this frame's commands yet.
+//! Both are read from components, since Rapier's bodies do not reflect this frame's commands yet.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;

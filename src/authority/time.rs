@@ -1,4 +1,4 @@
-//! Takes the world's time from the authority's `Time<Virtual>`, and gathers what changes in a pause.
+//! Sets `WorldTime` from the authority's `Time<Virtual>`, and replicates the changes that the game makes while paused.
 
 use std::time::Duration;
 
@@ -47,7 +47,7 @@ pub(crate) fn plugin(app: &mut App) {
         );
 }
 
-/// From now on the time is a server's or a recording's.
+/// Resets `WorldTime` when this peer stops being the authority, since a server or a recording then sets it.
 fn give_up_time(mut time: ResMut<WorldTime>) {
     *time = WorldTime {
         is_played: time.is_played,
@@ -71,7 +71,7 @@ fn set_pace(
         finish_step(&mut fixed);
     }
     if frame.effective_speed() == 0.0 && !world_time.is_paused() {
-        // What was scheduled before the game paused must not end that pause.
+        // A change of speed that was scheduled before the game paused must not end the pause.
         let next = clock.tick() + 1;
         world_time
             .scheduled
@@ -132,7 +132,8 @@ fn find_edits(
     edits.any |= !edits.moved.is_empty() || actors.iter_many(&dirty.next).any(has_changes);
 }
 
-/// An actor has one state for each tick, so a change in a pause takes a tick in which nothing else moves.
+/// Runs an extra tick, with no simulation, to send what the game changed while paused. An actor has only one state for
+/// each tick, so the change needs a tick of its own.
 fn run_paused_tick(world: &mut World) {
     let now = world.resource::<Time<Real>>().elapsed();
     let mut edits = world.resource_mut::<Edits>();
@@ -144,7 +145,7 @@ fn run_paused_tick(world: &mut World) {
     with_param::<PoseWriter, _>(world, |mut poses| {
         moved.iter().for_each(|&actor| poses.sync_body(actor));
     });
-    // This tick is none of those that a schedule counts.
+    // The extra tick takes no game time, so scheduled changes of speed move one tick later.
     let now = world.resource::<ActorClock>().tick();
     for (tick, _) in &mut world.resource_mut::<WorldTime>().scheduled {
         *tick = *tick + i32::from(tick.since(now) > 0);

@@ -22,7 +22,7 @@ use crate::smoothing::time::{Delays, DrawnBy};
 const FLASH: Duration = Duration::from_millis(600);
 /// Poses closer than this, in metres and in radians, are drawn as one.
 const SAME: f32 = 0.02;
-/// Lifts an outline off the mesh that has the same shape.
+/// The depth bias that keeps an outline in front of a mesh of the same shape.
 const LIFT: f32 = -0.003;
 
 /// Outlines of bodies, hidden by whatever stands in front.
@@ -95,7 +95,7 @@ fn draw_actors(
             lag / delays.max_player_lag.max(0.01),
             movement.asleep,
         );
-        // A lagged actor's body is ahead of its mesh by design, and would only be clutter.
+        // An actor that is drawn in the past has its body ahead of its mesh by design, so outline the drawn pose.
         let body = drawn.filter(|_| lag > 0.0).map_or(body, DrawnPose::pose);
         outline.draw(&mut bodies, body, paint.colour());
 

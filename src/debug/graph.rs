@@ -17,11 +17,11 @@ pub(crate) const KBIT_PER_BYTE: f32 = 0.008;
 pub(crate) struct Graph {
     title: &'static str,
     unit: &'static str,
-    /// From the diagnostic's unit to the graph's.
+    /// The factor from the diagnostic's unit to the graph's.
     factor: f32,
     /// The minimum for the top of the scale, so that noise looks small.
     least_top: f32,
-    /// The first is filled, and any other is a line.
+    /// The first series is drawn filled, and any other as a line.
     series: &'static [Series],
 }
 
@@ -88,7 +88,7 @@ pub(crate) struct Plot {
 
 struct Trace {
     latest: Entity,
-    /// Newest first.
+    /// The bars' nodes, newest first.
     bars: Vec<Entity>,
 }
 

@@ -77,7 +77,7 @@ pub(crate) fn link_name(link: Link) -> &'static str {
     preset(link).map_or("custom", |index| PRESETS[index].0)
 }
 
-/// What is printed on a key, or a dash for none.
+/// A key's label, or a dash for `None`.
 pub(crate) fn key_name(key: Option<KeyCode>) -> String {
     let name = key.map_or("-".into(), |key| format!("{key:?}"));
     name.trim_start_matches("Key")

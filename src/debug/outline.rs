@@ -9,7 +9,7 @@ use crate::actor::{
 };
 use crate::physics::outline::Outline;
 
-/// How far a search for colliders goes, which also ends any cycle.
+/// The most descendants that are searched for colliders. The limit also ends any cycle in the hierarchy.
 const MAX_DESCENDANTS: usize = 1024;
 
 #[derive(SystemParam)]

@@ -36,7 +36,7 @@ impl Paint {
         Self::Snap,
     ];
 
-    /// `lag` is the share of the most lag under `Auto` that the actor is drawn with.
+    /// `lag` is how far in the past the actor is drawn under `Correction::Auto`, as a fraction of the maximum.
     pub fn of_body(role: NetRole, moved_by: MovedBy, lag: f32, asleep: bool) -> Self {
         match (role, moved_by.correction()) {
             (NetRole::AutonomousProxy, _) => Self::Controlled,

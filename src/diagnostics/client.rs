@@ -42,7 +42,7 @@ pub(crate) fn plugin(app: &mut App) {
         );
 }
 
-/// What has happened in this period.
+/// The totals for the current period of measurement.
 #[derive(Resource, Debug, Default)]
 struct Tally {
     bytes_down: usize,

@@ -6,10 +6,9 @@ use bevy::diagnostic::DiagnosticPath;
 
 /// Measures the connection and the corrections, into Bevy's `DiagnosticsStore`, four times a second.
 ///
-/// It is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add
-/// it after them. A server's store has the mean over its clients, or for figures a second the sum;
-/// each client's own are in its `ConnectedClientDiagnostics`. Only a client knows its corrections
-/// and replays.
+/// The plugin is not among [`ActorPlugins`](crate::ActorPlugins), and without it nothing is measured. Add it after
+/// them. A server's store has the mean over its clients, or the sum for rates a second; each client's own figures are
+/// in its `ConnectedClientDiagnostics`. Only a client measures corrections and replays.
 #[derive(Default)]
 pub struct ActorDiagnosticsPlugin;
 
@@ -23,9 +22,9 @@ impl ActorDiagnosticsPlugin {
     /// Bytes a second from the server, through replicon, with an estimate of the headers. A client
     /// counts only what arrives.
     pub const BYTES_DOWN: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_down");
-    /// Bytes a second to the server, likewise.
+    /// Bytes a second to the server, through replicon, with an estimate of the headers.
     pub const BYTES_UP: DiagnosticPath = DiagnosticPath::const_new("actors/bytes_up");
-    /// The share of the budget used in the last second, from 0 to 1.
+    /// The share of the bandwidth budget used in the last second, from 0 to 1.
     pub const BUDGET_USED: DiagnosticPath = DiagnosticPath::const_new("actors/budget_used");
     /// Milliseconds by which the client runs ahead of the server, so that its inputs are in time.
     pub const CLOCK_LEAD: DiagnosticPath = DiagnosticPath::const_new("actors/clock_lead");
@@ -35,7 +34,8 @@ impl ActorDiagnosticsPlugin {
     pub const SNAPS: DiagnosticPath = DiagnosticPath::const_new("actors/snaps");
     /// Physics steps replayed a second.
     pub const REPLAYED_STEPS: DiagnosticPath = DiagnosticPath::const_new("actors/replayed_steps");
-    /// Inputs a second that reached the server after their tick, and that it had not rightly repeated.
+    /// Inputs a second that reached the server after their tick. An unchanged input counts only after an outage, since
+    /// the server repeats the last input anyway.
     pub const LATE_INPUTS: DiagnosticPath = DiagnosticPath::const_new("actors/late_inputs");
 }
 

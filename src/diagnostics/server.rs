@@ -47,7 +47,7 @@ pub struct ConnectedClientDiagnostics {
     pub bytes_down: f32,
     /// Bytes a second from the client.
     pub bytes_up: f32,
-    /// Inputs a second that arrived after their tick, and that the server had not rightly repeated.
+    /// Inputs a second that arrived after their tick. An unchanged input counts only after an outage.
     pub late_inputs: f32,
 }
 
@@ -92,7 +92,7 @@ fn measure(
             connection.round_trip.unwrap_or_default(),
             &connection.control,
         );
-        // An input's tick is the client's when it left, which was half a round trip ago.
+        // An input is stamped with the client's tick at the time of sending, half a round trip ago.
         let lead = round_trip.as_secs_f32() / 2.0 + control.early * fixed.timestep().as_secs_f32();
         let now = Tally {
             bytes_up: 0,

@@ -18,22 +18,22 @@ use crate::simulation::{
     rules::{context::MoveContext, others::OtherActor, registry::MovementRules},
 };
 
-/// Without aiming at it, a player takes what is within this many metres.
+/// A player can take a load within this many metres without aiming at it.
 const ARM: f32 = 2.0;
 /// The largest distance from a body's origin to a handle, in metres.
 const MAX_HANDLE: f32 = 5.0;
-/// The share of the way to the hand that a load is asked to go in a second.
+/// The speed at which a load is pulled to the hand, in metres a second for each metre between them.
 const FOLLOW: f32 = 14.0;
-/// The highest speed, and rate of turn, with which it does so.
+/// The highest speed and angular speed at which a load follows the hand, in metres or radians a second.
 const MAX_RATE: f32 = 12.0;
 /// The share of its spare strength with which a holder plans to stop a load.
 const BRAKING_SHARE: f32 = 0.7;
-/// How long a load may be held back before it is let go.
+/// How long a load may be stuck beyond `Grab::break_distance` before it is dropped.
 const PATIENCE: Duration = Duration::from_millis(500);
 /// A throw uses the holder's strength for this many seconds.
 const THROW_TIME: f32 = 0.25;
 
-/// Lets a character or a dynamic body pick up what is [`Grabbable`], as [`GrabInput`] says.
+/// Lets a character or a dynamic body pick up a [`Grabbable`] body, the load, as [`GrabInput`] says.
 ///
 /// It needs [`GrabPlugin`](crate::grab::GrabPlugin). Insert it on the server; it replicates. The load stays
 /// a dynamic body, so it collides. The view is a character's own, or else the body's rotation.
@@ -43,19 +43,19 @@ const THROW_TIME: f32 = 0.25;
 #[serde(default, deny_unknown_fields)]
 #[require(Grip)]
 pub struct Grab {
-    /// Where it looks from, relative to its body.
+    /// The holder's eye, relative to its body.
     pub eye: Vec3,
-    /// Where it holds a load, from the eye, in the view's axes.
+    /// Where the load is held, relative to the eye, in the view's axes.
     pub hand: Vec3,
-    /// How far from the eye it can take a load, in metres.
+    /// How far from the eye a load can be taken, in metres.
     pub reach: f32,
-    /// Newtons. A load that weighs more, for each of its handles, cannot be taken.
+    /// The holder's greatest force, in newtons. A load whose weight for each handle is more cannot be taken.
     pub strength: f32,
     /// A load that stays this many metres from the hand, and gets no nearer, is let go.
     pub break_distance: f32,
     /// The velocity that a throw adds, in the view's axes. A heavy load gets less.
     pub throw: Vec3,
-    /// Whether a ball joint pins the load to the hand, however hard that pulls.
+    /// Whether a ball joint pins the load to the hand, with no limit on its force.
     pub rigid: bool,
 }
 
@@ -97,13 +97,13 @@ impl Setting for Grab {
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct Grabbable {
-    /// Points on the body, within 5 m of its origin, each for one holder. With none, one player holds
-    /// it by its centre of mass, and it turns with that player's view.
+    /// Points on the body, within 5 m of its origin, each for one holder. With no handles, one player holds the body by
+    /// its centre of mass, and the body turns with that player's view.
     pub handles: Vec<Vec3>,
 }
 
 impl Grabbable {
-    /// Something that several can carry, one at each of these points.
+    /// A load that several holders can carry, one at each of these points.
     pub fn by_handles(handles: impl Into<Vec<Vec3>>) -> Self {
         Self {
             handles: handles.into(),
@@ -143,7 +143,7 @@ pub struct Grip {
     since: Tick,
     /// The load's rotation in the view's axes, in 127ths.
     turn: [i8; 4],
-    /// For how many steps it has been held back.
+    /// For how many steps in a row the load has been stuck beyond `Grab::break_distance`.
     stuck: u16,
 }
 
@@ -184,7 +184,7 @@ impl Reach {
     }
 }
 
-/// Each place at which an actor can be held, in the world. None if it cannot be.
+/// The points at which `load` can be held, in world space. Empty if it cannot be picked up.
 fn handles(context: &MoveContext, load: &OtherActor) -> Vec<Vec3> {
     let is_free = load.attached_to.is_none()
         && context.others.is_dynamic(load.entity)
@@ -231,12 +231,12 @@ fn rivals(context: &MoveContext, load: Entity) -> Vec<(Entity, Grip)> {
 }
 
 impl Grip {
-    /// The load.
+    /// The actor that is being held, if any.
     pub fn held(&self) -> Option<Entity> {
         self.held
     }
 
-    /// Which of the load's [`handles`](Grabbable::handles) it has.
+    /// The index into the load's [`handles`](Grabbable::handles) of the handle that is being held.
     pub fn handle(&self) -> Option<usize> {
         self.held.map(|_| self.handle.into())
     }
@@ -258,7 +258,7 @@ impl Grip {
                 .and_then(|way| context.cast_ray(eye, way, at.distance(eye)));
             hit.is_none_or(|hit| !hit.is_fixed || hit.entity == load.entity)
         };
-        // A load with no handles is within reach if its surface is.
+        // A load with no handles is held by its centre of mass, which may be well behind the surface that was hit.
         let size = |load: &OtherActor| {
             if handles(context, load).len() == 1 {
                 MAX_HANDLE
@@ -294,7 +294,7 @@ impl Grip {
             })
     }
 
-    /// Whether a rival has the same handle, and took it first. A tie goes the same way on every peer.
+    /// Whether another holder took the same handle first. A tie goes to the lower actor id, so every peer agrees.
     fn is_beaten(&self, context: &MoveContext, rivals: &[(Entity, Self)]) -> bool {
         let id = |actor: Entity| {
             context
@@ -308,7 +308,7 @@ impl Grip {
         })
     }
 
-    /// Acts on the load for this step. `None` if it is let go.
+    /// Pulls, throws or releases the load for this step. Returns `None` if the load is no longer held.
     fn hold(&mut self, input: &GrabInput, context: &mut MoveContext, reach: &Reach) -> Option<()> {
         let (load, grab, step) = (
             context.other(self.held?)?,
@@ -331,7 +331,7 @@ impl Grip {
         } else {
             0
         };
-        // One of the two was teleported.
+        // A gap this large means that the holder or the load was teleported.
         let is_lost = gap.length()
             > grab.reach
                 + grab.hand.length()
@@ -375,7 +375,7 @@ impl Grip {
             context.others.any_body(load.entity)?,
             FOLLOW.min(0.5 / step) / holders,
         );
-        // It comes no faster than the strength that its weight leaves can stop it at the hand.
+        // Limit the speed, so that the force left after bearing the load's weight can stop it at the hand.
         let braking = room(-context.gravity, -gap, grab.strength * holders / mass);
         let speed = (BRAKING_SHARE * 2.0 * braking * gap.length())
             .sqrt()
@@ -387,7 +387,7 @@ impl Grip {
             let impulse = Some(response.inverse() * change).filter(|impulse| impulse.is_finite());
             impulse.unwrap_or(change * mass) / holders
         });
-        // The weight comes first, or a hard pull would let the load sink.
+        // Bearing the weight has first call on the holder's strength, or a hard pull would let the load sink.
         let most = grab.strength * step;
         let impulse = (lift + pull.clamp_length_max(room(lift, pull, most))).clamp_length_max(most);
         context.push_at(load.entity, impulse, at);
@@ -404,7 +404,7 @@ impl Grip {
                 * Quat::from_vec4(Vec4::from_array(self.turn.map(f32::from)).try_normalize()?);
             let spin = (turn_between(load.body.rotation, aim) * follow).clamp_length_max(MAX_RATE);
             let twist = body.twist_for(spin - load.body.angular_velocity);
-            // As if its hands were a metre apart.
+            // The torque is limited as if the holder's hands were a metre apart.
             context.twist(
                 load.entity,
                 twist.clamp_length_max(grab.strength * step / 2.0),
@@ -441,7 +441,7 @@ impl MovementRules for Grip {
         if self.held.is_none() && input.take {
             (*self, input) = (Self::take(context, &reach).unwrap_or_default(), default());
         }
-        // A client that lacks the load leaves it to the server.
+        // On a client that lacks the load's entity, the grip stays as the server sent it.
         if self.held != Some(Entity::PLACEHOLDER) && self.hold(&input, context, &reach).is_none() {
             *self = default();
         }

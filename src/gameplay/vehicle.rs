@@ -20,9 +20,9 @@ const DRAG: f32 = 4.0;
 #[derive(Reflect, Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct VehicleWheel {
-    /// Where its spring is fixed to the chassis, whose front is towards -Z.
+    /// Where the wheel's spring is fixed to the chassis, whose front is towards -Z.
     pub at: Vec3,
-    /// Its share of the steering: 1 for a front wheel, and 0 for one that does not steer.
+    /// The wheel's share of the steering: 1 for a front wheel, and 0 for a wheel that does not steer.
     pub steers: f32,
 }
 
@@ -43,19 +43,19 @@ impl VehicleWheel {
 #[require(Steering)]
 #[non_exhaustive]
 pub struct Vehicle {
-    /// From 1 to 32. All are driven.
+    /// From 1 to 32 wheels, all of them driven.
     pub wheels: Vec<VehicleWheel>,
     /// Metres.
     pub wheel_radius: f32,
     /// From a wheel's [`at`](VehicleWheel::at) to the ground, with no load, in metres.
     pub spring_length: f32,
-    /// Metres a second squared, for each metre of compression.
+    /// The springs' stiffness, in metres a second squared for each metre of compression.
     pub stiffness: f32,
-    /// Metres a second squared, for each metre a second of compression.
+    /// The springs' damping, in metres a second squared for each metre a second of compression.
     pub damping: f32,
     /// The share of a sideways slide that the tyres stop each second.
     pub grip: f32,
-    /// The most that the tyres hold sideways, in metres a second squared.
+    /// The most sideways acceleration that the tyres give, in metres a second squared.
     pub traction: f32,
     /// From a standstill, in metres a second squared.
     pub acceleration: f32,
@@ -92,7 +92,7 @@ impl Vehicle {
         Quat::from_rotation_y(-self.steering_lock * wheel.steers * steer)
     }
 
-    /// The acceleration that a wheel asks for. It and the velocity are in the wheel's axes.
+    /// The acceleration from one wheel's spring, tyre and engine. The result and `velocity` are in the wheel's axes.
     fn tyre(&self, velocity: Vec3, length: f32, throttle: f32) -> Vec3 {
         let spring = self.stiffness * (self.spring_length - length) - self.damping * velocity.y;
         let (forwards, most) = (-velocity.z, self.acceleration);
@@ -135,7 +135,7 @@ impl MoveContext<'_> {
     /// Applies one step of a [`Vehicle`]'s springs, tyres and engine, and returns how many of its wheels
     /// are on the ground. `throttle` and `steer` are from -1, back or left, to 1.
     ///
-    /// A vehicle that stands on scenery with neither, and that the rules do not push, falls asleep.
+    /// A vehicle falls asleep if it stands on fixed ground with no throttle or steering, and the rules do not push it.
     pub fn drive(&mut self, throttle: f32, steer: f32) -> usize {
         let Some(vehicle) = self.get::<Vehicle>().filter(|_| self.own.is_dynamic()) else {
             return 0;
@@ -170,7 +170,7 @@ impl MoveContext<'_> {
                 / vehicle.wheels.len() as f32;
             self.apply_force_at(push * self.mass(), at);
             lift += push;
-            // A far lighter body would be shot out from under the wheel.
+            // The reaction is capped by the mass of the body under the wheel, or a light body would be shot out.
             if let Some(OtherActor {
                 entity,
                 mass: Some(mass),
@@ -188,7 +188,7 @@ impl MoveContext<'_> {
                 );
             }
         }
-        // Springs never rest, so Rapier would not put it to sleep.
+        // The springs push on every step, so Rapier would never put the vehicle to sleep.
         let parks = is_idle
             && on_scenery == vehicle.wheels.len()
             && body.linear_velocity.length() + body.angular_velocity.length() < STILL

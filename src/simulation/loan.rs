@@ -1,4 +1,4 @@
-//! Lending an actor's movement to the client that controls it.
+//! Client-authoritative movement: lending an actor to the client that controls it.
 
 use bevy::prelude::*;
 
@@ -10,20 +10,20 @@ use crate::core::{
 
 /// Lends an actor's movement to the client that it is [`ControlledBy`](crate::ControlledBy).
 ///
-/// Insert it on the server. That client's own simulation, or whatever it writes to the `Transform`,
-/// then moves the actor, with no corrections. Replace `ControlledBy` to hand it on, and remove either
-/// to take it back. The server's actor follows the client's as fast as these limits allow.
+/// Insert it on the server. That client's own simulation, or whatever it writes to the `Transform`, then moves the
+/// actor, with no corrections. Replace `ControlledBy` to hand the actor on, and remove either component to take it
+/// back. The server's copy of the actor follows the client's as fast as these limits allow.
 #[derive(Component, Debug, Clone, Copy)]
 #[require(Sampled)]
 pub struct ClientAuthority {
-    /// The highest speed that the client may give any point of it, in metres a second. Up to 400.
-    /// Speed that it has from gravity or from its floor does not count.
+    /// The highest speed that the client may give any point of the actor, in metres a second. Up to 400. Speed from
+    /// gravity or from a moving floor does not count.
     pub max_speed: f32,
-    /// The furthest that one state may be from where the server has the actor, in metres.
+    /// The furthest that a state from the client may be from the server's copy of the actor, in metres.
     pub max_distance: f32,
-    /// Whether its solid colliders may pass through fixed ones.
+    /// Whether the actor's solid colliders may pass through fixed colliders.
     pub crosses_scenery: bool,
-    /// The game's own test of each state, which is in the world.
+    /// The game's own test of each state from the client, given in world space. Returning false refuses the state.
     pub check: fn(&World, Entity, &RigidBodyState) -> bool,
 }
 
@@ -53,13 +53,13 @@ impl Setting for ClientAuthority {
     }
 }
 
-/// Triggered on the server when a lent actor's state fails its [`ClientAuthority`]. The actor is put
-/// back on its client.
+/// Triggered on the server when a state from a client fails the actor's [`ClientAuthority`]. The client's copy of the
+/// actor is reset to the server's state.
 #[derive(EntityEvent, Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct ClientStateRefused {
     /// The actor.
     pub entity: Entity,
-    /// What the client claimed.
+    /// The state that the client sent.
     pub state: RigidBodyState,
 }

@@ -7,7 +7,7 @@ use bevy::prelude::*;
 pub(crate) enum StepSystems {
     /// This step's input is sampled.
     Sample,
-    /// A client brings the previous step's state in line with the server's.
+    /// A client corrects the previous step's state to match the server's.
     Reconcile,
     /// The rules run.
     Drive,

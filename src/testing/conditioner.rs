@@ -60,7 +60,7 @@ struct Condition;
 /// The link that [`ConditionerPlugin`] imposes: [`Link::PERFECT`] by default.
 #[derive(Resource, Debug, Default)]
 pub struct Conditioner {
-    /// Applies to each direction, and can be changed at any time.
+    /// The link, which applies to each direction and can be changed at any time.
     pub link: Link,
     received: Traffic,
     sent: Traffic,
@@ -72,12 +72,12 @@ impl Conditioner {
         Self { link, ..default() }
     }
 
-    /// All that was sent to this peer, whether or not the conditioner let it through.
+    /// The total traffic sent to this peer, whether or not the conditioner let it through.
     pub fn received(&self) -> Traffic {
         self.received
     }
 
-    /// All that this peer has sent.
+    /// The total traffic that this peer has sent.
     pub fn sent(&self) -> Traffic {
         self.sent
     }
@@ -94,7 +94,7 @@ struct Connection {
 }
 
 impl Connection {
-    /// Seeded, so that a test in virtual time repeats.
+    /// The pipes are seeded, so that a test in virtual time is repeatable.
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {

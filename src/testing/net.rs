@@ -236,12 +236,12 @@ impl TestNet {
         self.clients[client].link = link;
     }
 
-    /// All that the server has sent to a client.
+    /// The total traffic that the server has sent to a client.
     pub fn downstream(&self, client: usize) -> Traffic {
         self.clients[client].down.traffic
     }
 
-    /// All that a client has sent to the server.
+    /// The total traffic that a client has sent to the server.
     pub fn upstream(&self, client: usize) -> Traffic {
         self.clients[client].up.traffic
     }
@@ -286,7 +286,7 @@ impl TestNet {
     /// Passes each message to or from a client through `tamper`, as it is sent, and sends what
     /// that returns instead: nothing to drop it, two to duplicate it.
     ///
-    /// `tamper` is given the index of the replicon channel. It replaces any earlier one.
+    /// `tamper` is given the index of the replicon channel. It replaces any earlier hook for this client and direction.
     pub fn tamper(
         &mut self,
         client: usize,

@@ -32,7 +32,7 @@ enum Fate {
 /// A one-way queue that delays, drops and reorders packets as a [`Link`] says.
 pub(crate) struct Pipe {
     rng: Rng,
-    /// In the order sent.
+    /// The packets that have yet to be delivered, in the order sent.
     in_flight: Vec<(Packet, Fate)>,
 }
 
@@ -79,7 +79,7 @@ impl Pipe {
             if let Fate::IsResent(at) = fate
                 && at <= now
             {
-                // A repeat is only lost on a dead link, so that one loss costs one known stall.
+                // A resent packet is lost only on a dead link, so that each loss causes one stall of known length.
                 fate = self.transmit(&packet, at, link, link.loss.floor(), traffic);
             }
             let ordered = packet.kind == Channel::Ordered;

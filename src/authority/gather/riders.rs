@@ -1,5 +1,5 @@
-//! Makes the state of a rider relative to the moving plain actor that it rides: its reference
-//! frame. A rider that stays put on a platform then has a constant state.
+//! Makes a rider's state relative to its reference frame: the moving kinematic or bodiless actor that it rides. A rider
+//! that stays put on a platform then has a constant state.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::Replicated;
@@ -118,7 +118,7 @@ pub(crate) fn make_relative(
     }
 }
 
-/// Puts a stopped reference frame to sleep, so that the bodies on it can sleep too.
+/// Puts the body of a reference frame that has stopped to sleep, so that the bodies resting on it can sleep too.
 pub(crate) fn rest_frames(
     mut physics: PhysicsMut,
     frames: Query<(&Gathered, &ReplicatedMovement), Without<CharacterMotion>>,

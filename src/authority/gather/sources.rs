@@ -216,7 +216,7 @@ impl Sources<'_, '_> {
             && !actor.is_disabled
             && (!is_made || body.is_some_and(Body::is_enabled));
         let mut state = self.state_of(actor, body, simulates, gathered);
-        // Clients may lack its parent, so its size is sent as it is in the world.
+        // Clients may lack the actor's parent, so the world scale is sent rather than the local one.
         let scale = self.world_scale(actor.entity);
         self.check(actor.entity, &state, scale, self.origin.0)?;
 
@@ -224,14 +224,15 @@ impl Sources<'_, '_> {
             true => Mode::Physics,
             false => Mode::Plain,
         };
-        // How it moved before a teleport says nothing of it now, and may be a secret.
+        // The velocity from before a teleport says nothing about free fall after it, and may be secret.
         let is_teleported = gathered.meta.teleports != gathered.teleports;
         gathered.set_meta(actor.settings.precision, scale, mode, None);
         if let Some((scene, body)) = physics.map(Physics::scene).zip(body) {
             if gathered.reach == 0.0 || before.asleep {
                 gathered.reach = scene.reach(body);
             }
-            // Rapier turns these about their centre of mass. The game turns others about their origin.
+            // Rapier rotates dynamic and velocity-based bodies about their centre of mass. The game rotates other
+            // bodies about their origin.
             gathered.meta.by_velocity = body.is_velocity_based();
             if simulates || gathered.meta.by_velocity {
                 let stepped = body.state();
@@ -309,7 +310,7 @@ impl Sources<'_, '_> {
         }
     }
 
-    /// `None` if the state cannot be sent.
+    /// Reports a problem and returns `None` if the state is not finite, or is too far from zero to be sent.
     fn check(
         &self,
         actor: Entity,
@@ -343,7 +344,7 @@ impl Sources<'_, '_> {
     }
 }
 
-/// The same pose at rest, stamped with `tick`.
+/// A copy of `movement` with the same pose but at rest, stamped with `tick`.
 fn frozen(movement: &ReplicatedMovement, tick: Tick) -> ReplicatedMovement {
     let still = RigidBodyState::still(movement.state().pose());
     ReplicatedMovement::new(still, movement.replicate_physics, tick, movement.frame)

@@ -1,5 +1,5 @@
-//! Decides where a lent actor goes in one step. It never jumps to a claim, but chases it as fast as
-//! the loan allows, and stops at scenery.
+//! Decides where a client-authoritative (lent) actor goes in one step. The server never jumps the actor to the state
+//! that the client claims, but moves it there as fast as `ClientAuthority` allows, and stops it at fixed colliders.
 
 use std::time::Duration;
 
@@ -24,13 +24,13 @@ const MAX_SAMPLES: f32 = 8.0;
 /// What moves a lent actor on the server, between claims.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// Nothing.
+    /// Nothing: the actor is neither a dynamic body nor a character.
     Plain,
     Body,
     Character,
 }
 
-/// A lent actor as the step begins. All velocities are in the world.
+/// A lent actor's state and limits as the step begins. All velocities are in world space.
 pub(crate) struct Lent<'a> {
     pub kind: Kind,
     pub limits: ClientAuthority,
@@ -43,7 +43,7 @@ pub(crate) struct Lent<'a> {
 }
 
 impl<'a> Lent<'a> {
-    /// The change of pose that would take it to `to`.
+    /// The translation and rotation that would take the actor to `to`.
     fn gap_to(&self, to: &RigidBodyState) -> Twist {
         Twist {
             linear: to.centre_of_mass() - self.now.centre_of_mass(),
@@ -87,19 +87,19 @@ fn shifted(state: &RigidBodyState, by: Twist) -> RigidBodyState {
     moved.uncentred(state.centre)
 }
 
-/// What the server keeps of one loan.
+/// The server's progress in moving one lent actor towards its client's claims.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Chase {
     free: FreeMotion,
-    /// The latest claim that was accepted, until the actor has reached it, and the time since.
+    /// The latest accepted claim and its age, kept until the actor has reached it.
     goal: Option<(RigidBodyState, Duration)>,
-    /// Where the actor was a step ago, and how far it was then free to move.
+    /// The actor's centre of mass a step ago, and the distance that it was allowed to move in that step.
     last: Option<(Vec3, f32)>,
-    /// Where a body began its last step, and how far its velocity could take it.
+    /// Where a dynamic body began its last step, and how far its velocity could take it in that step.
     placed: Option<(Vec3, f32)>,
-    /// The metres that a character's own walking has added beyond the top speed.
+    /// The metres that a character has walked beyond what `max_speed` allows. They come off the next step's allowance.
     debt: f32,
-    /// How deep in scenery the server has put it, in metres. The client may only lessen that.
+    /// How deep the server itself has put the actor into scenery, in metres. Claims may only reduce this depth.
     sunk: f32,
     stuck: Duration,
 }
@@ -117,7 +117,7 @@ impl Chase {
         }
     }
 
-    /// Starts from where the game has put the actor.
+    /// Starts again from the actor's current state, after a teleport.
     pub fn restart(&mut self, lent: &Lent) {
         *self = Self {
             free: self.free,
@@ -151,8 +151,8 @@ impl Chase {
         (self.goal, self.stuck) = (None, Duration::ZERO);
     }
 
-    /// The state for this step, given a claim that is `late` by some seconds. A simulated actor
-    /// starts the step from it, and a plain one ends there. `None` leaves the actor be.
+    /// The actor's state for this step, given a claim that is `late` seconds old. A simulated actor starts the step
+    /// from that state, and a plain actor ends the step there. `None` leaves the actor alone.
     pub fn step(
         &mut self,
         lent: &Lent,
@@ -175,7 +175,7 @@ impl Chase {
         let blow = self.take_blow(now);
         let own = wanted.minus(free);
         let share = lent.points.share_within(own, most);
-        // With no claim, a body may still tumble faster, and a character walk by its input.
+        // Even with no claim, physics or input may take a body or a character over the speed limit.
         let goal = goal.or((lent.kind != Kind::Plain && share < 1.0).then_some(*now))?;
         let distance = lent.points.fastest(gap);
         if velocity_of(&goal) == default()
@@ -196,7 +196,8 @@ impl Chase {
                     ..default()
                 };
                 let (rest, spare) = (gap.minus(undone), (most - lent.points.fastest(own)) * dt);
-                // The step then turns the actor further, which may line up the jump's two parts.
+                // The lengths are added, since the step turns the actor further and may line up the
+                // jump's translation with its rotation.
                 let far = rest.linear.length() + lent.points.spin(rest.angular);
                 undone.plus(rest.scaled((spare.max(0.0) / far).min(1.0)))
             }
@@ -218,7 +219,8 @@ impl Chase {
         Some(with_velocity(&state, velocity.scaled(share)))
     }
 
-    /// How far another body has knocked this one in the last step. Its client may undo that at once.
+    /// How far collisions moved the body in the last step, beyond its own velocity. The client may undo that
+    /// displacement at once, whatever the speed limit.
     fn take_blow(&mut self, now: &RigidBodyState) -> Vec3 {
         self.placed.take().map_or(Vec3::ZERO, |(from, own)| {
             let moved = now.centre_of_mass() - from;
@@ -227,7 +229,7 @@ impl Chase {
         })
     }
 
-    /// The goal for a step with no claim. A simulated actor that moves goes on by itself.
+    /// The goal for a step with no claim. A moving body or character needs none, since the simulation moves it.
     fn coast(&self, lent: &Lent) -> Option<(RigidBodyState, Duration)> {
         let (goal, since) = self.goal?;
         let since = since + lent.step;
@@ -277,8 +279,8 @@ impl Chase {
         (most - self.debt / dt).max(0.0)
     }
 
-    /// The share of a jump that the actor can make without entering scenery. It makes none towards
-    /// a goal that is behind some.
+    /// The fraction of `jump` that the actor can make without entering scenery. Zero if scenery
+    /// lies between the actor and `goal`.
     fn clear_share(&mut self, lent: &Lent, goal: &RigidBodyState, jump: Twist) -> f32 {
         let Some((hull, thickness)) = lent
             .solid()

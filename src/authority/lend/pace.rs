@@ -1,12 +1,12 @@
-//! How fast the points of a lent actor may move: the loan's top speed, on top of the motion that it
-//! has from gravity and from its floor.
+//! The speed limit of a client-authoritative (lent) actor. Each of its points may move at `ClientAuthority::max_speed`
+//! on top of its free motion: the motion that it has from gravity and from its floor.
 
 use std::time::Duration;
 
 use bevy::prelude::*;
 
-/// How long an actor's free speed still excuses a claim. A late claim may be from before an impact
-/// that the server has already simulated.
+/// How long an actor's peak free speed still counts towards the limit on claims. A late claim may be from before an
+/// impact that the server has already simulated.
 const MEMORY: Duration = Duration::from_secs(1);
 /// A rolling body's top moves this many times as fast as its centre.
 const ROLLING: f32 = 2.0;
@@ -38,12 +38,13 @@ impl Twist {
     }
 }
 
-/// Balls that hold an actor, each a centre in the world's axes and a radius.
+/// Spheres whose convex hull encloses an actor's colliders: each an offset from the centre of mass
+/// in the world's axes, and a radius.
 #[derive(Debug)]
 pub(crate) struct Points(pub Vec<(Vec3, f32)>);
 
 impl Points {
-    /// The most speed that any point has while the actor turns.
+    /// The highest speed that any point of the actor reaches under `twist`.
     pub fn fastest(&self, twist: Twist) -> f32 {
         let axis = twist.angular.normalize_or_zero();
         let (along, across) = (
@@ -57,7 +58,7 @@ impl Points {
         (self.0.iter().map(speed)).fold(twist.linear.length(), f32::max)
     }
 
-    /// The share of a twist that keeps every point within `most`.
+    /// The fraction of `twist` that keeps every point's speed within `most`.
     pub fn share_within(&self, twist: Twist, most: f32) -> f32 {
         let fastest = self.fastest(twist);
         if fastest <= most {
@@ -83,7 +84,7 @@ pub(crate) struct Surroundings {
     pub gravity: Vec3,
     /// How far the actor has moved since the last step.
     pub moved: Vec3,
-    /// The motion of what it is above, at its place.
+    /// The velocity of the floor below the actor, at the actor's centre of mass.
     pub floor: Twist,
     pub contact: Contact,
     /// The seconds by which the claim is late.
@@ -100,24 +101,24 @@ pub(crate) enum Contact {
     Bouncing,
 }
 
-/// The motion that a lent actor did not get from its client. Each part lasts only while the actor
-/// has it, so none can be saved up.
+/// The motion that a lent actor has from gravity and its floor rather than from its client. Each part shrinks when the
+/// actor stops moving that way, so a client cannot save up speed.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct FreeMotion {
-    /// From its floor, or from the last that it left.
+    /// The velocity from the actor's floor, or from the last floor that it left.
     floor: Twist,
-    /// From gravity.
+    /// The velocity from gravity.
     fall: Vec3,
-    /// The speed that its loss of height is worth, which a contact may turn any way.
+    /// The speed that the actor's loss of height is worth, which a bounce may turn in any direction.
     energy: f32,
-    /// The speed of its fastest point that a contact has turned into spin.
+    /// The speed that spin from a bounce may give the actor's fastest point.
     spin: f32,
-    /// The most free speed that it has had of late, and the time since.
+    /// The highest recent free speed, and its age.
     peak: (f32, Duration),
 }
 
 impl FreeMotion {
-    /// For an actor that is lent while it has this velocity.
+    /// The free motion of an actor that has this velocity when it is lent.
     pub fn new(velocity: Vec3, gravity: Vec3) -> Self {
         let fall = along(velocity, gravity.normalize_or_zero() * velocity.length());
         Self {
@@ -127,8 +128,8 @@ impl FreeMotion {
         }
     }
 
-    /// Advances by a step in which the actor is to have the `wanted` velocities. Returns the part of
-    /// those that is free.
+    /// Advances by one step, in which the actor is to move at `wanted`. Returns the part of `wanted` that gravity and
+    /// the floor account for.
     pub fn step(
         &mut self,
         wanted: Twist,
@@ -148,7 +149,7 @@ impl FreeMotion {
         };
         let own = wanted.minus(self.floor);
 
-        // A late claim is slower than the fall has become since.
+        // A late claim lacks the speed that gravity has added since the claim was made.
         let lag = around.gravity.length() * around.late;
         let gained = 2.0 * around.gravity.dot(around.moved);
         self.energy = (self.energy.powi(2) + gained).max(0.0).sqrt();
@@ -186,8 +187,8 @@ impl FreeMotion {
         free
     }
 
-    /// Whether no actor that keeps to `max_speed` could have these velocities. Its outer points may
-    /// be somewhat faster, as when it rolls, and the server then only slows it.
+    /// Whether the `claimed` velocities are impossible under `max_speed`. The actor's outer points may be somewhat
+    /// faster, as when it rolls: the server then slows the actor instead of refusing the claim.
     pub fn rules_out(&self, claimed: Twist, points: &Points, max_speed: f32) -> bool {
         // The wire rounds each velocity.
         let most = max_speed + self.peak.0 + 0.05;

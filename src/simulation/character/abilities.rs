@@ -14,20 +14,20 @@ use crate::simulation::input::components::ActorInput;
 /// What a [`Character`](crate::Character) can do beyond walking and jumping. By default all is off,
 /// except swimming in [`Water`](crate::Water) and climbing a [`Ladder`](crate::Ladder).
 ///
-/// Insert it on the server; it replicates, and brings [`CharacterActions`].
+/// Insert it on the server; it replicates, and adds [`CharacterActions`].
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::simulation::character::abilities"]
 #[reflect(Component)]
 #[serde(default, deny_unknown_fields)]
 #[require(CharacterActions)]
 pub struct CharacterAbilities {
-    /// Its height when crouched, in metres. With `None` it cannot crouch.
+    /// The character's height when crouched, in metres. `None` disables crouching.
     pub crouch_height: Option<f32>,
     /// Metres a second, when crouched.
     pub crouch_speed: f32,
-    /// Metres a second, when sprinting. With `None` it cannot sprint.
+    /// Metres a second, when sprinting. `None` disables sprinting.
     pub sprint_speed: Option<f32>,
-    /// Metres a second, in flight. If set, it flies exactly while [`CharacterActions::fly`] is held.
+    /// Metres a second, in flight. If set, the character flies exactly while [`CharacterActions::fly`] is held.
     pub fly_speed: Option<f32>,
     /// Metres a second, in water.
     pub swim_speed: f32,
@@ -35,13 +35,13 @@ pub struct CharacterAbilities {
     pub climb_speed: f32,
     /// The share of its upward speed that a jump keeps when [`CharacterActions::hold_jump`] ends.
     pub jump_cut: f32,
-    /// How long after walking off an edge it can still jump. Up to 1 s.
+    /// How long after walking off an edge the character can still jump. Up to 1 s.
     #[serde(with = "seconds")]
     pub coyote_time: Duration,
     /// How long a press of jump is remembered in the air, to act on landing. Up to 1 s.
     #[serde(with = "seconds")]
     pub jump_buffer: Duration,
-    /// How many more times it can jump before it lands.
+    /// How many more times the character can jump before it lands.
     pub air_jumps: u8,
     /// Which way is up. Gravity then pulls against it. With `None`, up is against gravity.
     pub up: Option<Dir3>,

@@ -1,4 +1,5 @@
-//! The part of a step that all modes share: the move itself, and what it does to the velocity.
+//! The part of a character's step that all movement modes share: moving the capsule, and changing
+//! its velocity on contact.
 
 use bevy::prelude::*;
 use smallvec::SmallVec;
@@ -19,9 +20,10 @@ use crate::wire::quantize::Thousandths;
 
 /// How fast overlapping characters each move apart, in metres a second.
 const PARTING_SPEED: f32 = 2.0;
-/// The gap at which they stop. The push fades to nothing there, so rounding cannot set it off again.
+/// The gap at which overlapping characters stop moving apart. The push fades to zero there, so
+/// rounding cannot set it off again.
 const PARTED: f32 = SKIN / 2.0;
-/// The slowest impact that is a hit, in metres a second.
+/// The slowest impact that raises `CharacterHit`, in metres a second.
 const HIT_SPEED: f32 = 1.0;
 
 /// What a character moves relative to.
@@ -30,14 +32,14 @@ pub(super) enum Support<'g, 'a> {
     Ground(&'g Ground<'a>),
     /// A ladder that moves this far in the step.
     Ladder(Vec3),
-    /// Nothing, and gravity acts.
+    /// No support, and gravity acts.
     Falling,
-    /// Nothing, and it can move every way.
+    /// No support, and the character can move in any direction.
     Free,
 }
 
 impl Support<'_, '_> {
-    /// How far it carries the character in the step.
+    /// How far the support carries the character in the step.
     pub fn carry(self) -> Vec3 {
         match self {
             Self::Ground(ground) => ground.obstacle.carry,
@@ -56,7 +58,7 @@ impl Support<'_, '_> {
 }
 
 impl<'a> Mover<'_, 'a> {
-    /// Moves by `travel`, and with its support. Returns the contacts on the way.
+    /// Moves the character by `travel` plus its support's motion. Returns the contacts on the way.
     pub fn advance(&mut self, travel: Vec3, support: Support<'_, 'a>) -> SmallVec<[Contact; 4]> {
         let (start, carry) = (self.position(), support.carry());
         self.look_around((travel + carry).length());
@@ -77,7 +79,8 @@ impl<'a> Mover<'_, 'a> {
         slid.contacts
     }
 
-    /// Only scenery is sure to move as expected. A body may jam, and another character may turn.
+    /// Limits how far sweeps assume that each obstacle moves. Only fixed and kinematic colliders are sure to move as
+    /// expected: a dynamic body may jam, and another character may turn.
     fn expect_motion(&mut self, support: Support) {
         let frame = support.carry() + self.context.motion.memory.drift.get() * self.dt;
         let base = match support {
@@ -99,7 +102,7 @@ impl<'a> Mover<'_, 'a> {
                     let normal = gap().normal;
                     obstacle.shift -= normal * (obstacle.shift - frame).dot(normal).min(0.0);
                 }
-                // Both may close the gap on this step, so each has half of it.
+                // Both characters may close the gap on this step, so each may use only half of it.
                 Kind::Character if body.is_moving() => {
                     (obstacle.skin, obstacle.shift) =
                         (SKIN.midpoint(gap().distance).max(SKIN), frame);
@@ -110,7 +113,7 @@ impl<'a> Mover<'_, 'a> {
         }
     }
 
-    /// How far it moves on this step to get out of other characters.
+    /// How far the character moves on this step to stop overlapping other characters.
     fn parting(&self) -> Vec3 {
         let others = self
             .near
@@ -131,7 +134,8 @@ impl<'a> Mover<'_, 'a> {
             .clamp_length_max(PARTING_SPEED * self.dt)
     }
 
-    /// Opposite directions for two characters on one spot, the same on every peer.
+    /// The direction in which to leave a character that is on the same spot. The two get opposite directions, and every
+    /// peer agrees on them.
     fn way_apart(&self, other: Entity) -> Option<Vec3> {
         let number = |actor: Entity| {
             self.context
@@ -150,7 +154,7 @@ impl<'a> Mover<'_, 'a> {
         })
     }
 
-    /// The move over a step, if that gets further than `slid` did.
+    /// Retries a blocked move by stepping up on to the obstacle. Returns that move if it gets further than `slid` did.
     fn over_step(&self, travel: Vec3, ground: &Ground, slid: &Slid) -> Option<Slid> {
         let (stance, start, travel) = (self.near.stance, self.position(), self.level(travel));
         let wall = slid.contacts.iter().find(|contact| {
@@ -161,7 +165,7 @@ impl<'a> Mover<'_, 'a> {
                 && (contact.gap.point - ground.point).dot(stance.up)
                     <= self.character.step_height + stance.radius
         })?;
-        // A slow capsule would only graze the edge of a high step, so it gets a foothold.
+        // A slow capsule would only graze the edge of a high stair, so a second try moves it a little further in.
         let foothold = -self.level(wall.gap.normal) * (SKIN + 0.05 * stance.radius);
         let progress = |slid: &Slid| (slid.end - start).dot(travel);
         [travel, travel + foothold]
@@ -173,7 +177,7 @@ impl<'a> Mover<'_, 'a> {
             .filter(|above| progress(above) > progress(slid))
     }
 
-    /// Shares momentum with each dynamic body that it met, and loses it to anything else.
+    /// Exchanges momentum with each dynamic body among `contacts`, and clips the velocity against other obstacles.
     fn collide(&mut self, contacts: &[Contact], support: Support) {
         let (stance, sliding) = (self.near.stance, support.sliding());
         let mut planes = SmallVec::<[Plane; 8]>::new();
@@ -197,9 +201,9 @@ impl<'a> Mover<'_, 'a> {
                     let gap = self.squarest(&obstacle, contact.gap, body);
                     self.exchange_momentum(body, gap, 0.0, support);
                 }
-                // It has only used up its half of the gap.
+                // No real contact: the character has only used up its half of the gap to another character.
                 _ if obstacle.skin > 3.0 * SKIN => {}
-                // A wall that shoves it along the ground gives it no speed of its own.
+                // A wall that shoves the character along the ground gives it no velocity.
                 (_, Support::Ground(_)) => {
                     planes.extend(self.level(normal).try_normalize().map(|normal| Plane {
                         normal,
@@ -223,7 +227,7 @@ impl<'a> Mover<'_, 'a> {
         }
     }
 
-    /// Reports a hit on something that moves by `shift` in the step, if it is fast enough.
+    /// Raises `CharacterHit` for an obstacle that moves by `shift` in the step, if the impact is fast enough.
     pub fn report_hit(&mut self, other: Option<Entity>, gap: Gap, support: Support, shift: Vec3) {
         let speed =
             ((shift - support.carry()) / self.dt - self.context.motion.velocity).dot(gap.normal);

@@ -1,4 +1,4 @@
-//! The `Character` component, and the collider that it brings.
+//! The `Character` component, and the capsule collider that is fitted to it.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -14,7 +14,7 @@ use crate::simulation::rules::history::StepHistory;
 
 /// Makes an actor a character: a kinematic capsule, centred on its `Transform` and scaled by it.
 ///
-/// Insert it on the server; it replicates, and brings its own body and collider. It walks by its
+/// Insert it on the server; it replicates, and adds its own body and collider. The character walks by its
 /// [`CharacterInput`], or by the game's [`MovementRules`](crate::MovementRules) if it has any.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 #[type_path = "bevy_replicon_actors::simulation::character::capsule"]
@@ -34,7 +34,7 @@ pub struct Character {
     pub radius: f32,
     /// From sole to crown, in metres. At least twice the radius.
     pub height: f32,
-    /// Kilograms, which decide how it and dynamic bodies push each other.
+    /// Kilograms. The mass decides how the character and dynamic bodies push each other.
     pub mass: f32,
     /// Metres a second.
     pub max_speed: f32,
@@ -42,18 +42,17 @@ pub struct Character {
     pub acceleration: f32,
     /// Metres a second squared, with no input.
     pub braking: f32,
-    /// The share of its acceleration that it has in the air.
+    /// The share of `acceleration` that applies in the air.
     pub air_control: f32,
     /// Metres a second, upwards.
     pub jump_speed: f32,
     /// Multiplies the world's gravity.
     pub gravity_scale: f32,
-    /// The highest step that it walks up or down, in metres.
+    /// The highest step that the character walks up or down, in metres.
     pub step_height: f32,
-    /// The steepest ground that it stands on, in radians.
+    /// The steepest ground that the character can stand on, in radians.
     pub max_slope: f32,
-    /// Radians a second at which it turns to face its movement. Zero makes it face its view
-    /// instead.
+    /// Radians a second at which the character turns to face its movement. With zero, it faces its view instead.
     pub turn_speed: f32,
 }
 
@@ -150,7 +149,7 @@ pub(crate) fn fit_capsules(
                 .entity(actor)
                 .insert(Collider::capsule_y(size.half_length, size.radius));
         }
-        // The mass counts once it is a ragdoll. One that the game has set stays.
+        // Rapier uses this mass once the character is a ragdoll. Mass properties that the game has set are kept.
         let given = fitted
             .as_ref()
             .map(|fitted| ColliderMassProperties::Mass(fitted.0.mass));

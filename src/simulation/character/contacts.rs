@@ -1,4 +1,4 @@
-//! What a character's last step found on this peer. It is replayed, but never sent.
+//! The results of a character's last step that stay on this peer. Replays restore them, but they are never sent.
 
 use bevy::prelude::*;
 use smallvec::SmallVec;
@@ -7,12 +7,13 @@ use super::motion::MovementMode;
 
 #[derive(Component, Debug, Clone, Default, PartialEq)]
 pub(crate) struct Contacts {
-    /// The sensors that it overlapped.
+    /// The sensors that the character overlapped.
     pub volumes: SmallVec<[Entity; 2]>,
     /// The mode that the step ended in.
     pub mode: Option<MovementMode>,
-    /// A dynamic base, and the pose that it was expected to reach. Forces make it miss.
+    /// The dynamic body that the character stands on, and the pose that the body was expected to reach. Forces make the
+    /// actual pose differ, and the next step moves the character by the difference.
     pub expected_base: Option<(Entity, Isometry3d)>,
-    /// How far a stair raised it at once, which the mesh catches up with.
+    /// The sudden change of height from a stair. The mesh is smoothed over it.
     pub stepped: Vec3,
 }

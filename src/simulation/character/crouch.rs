@@ -12,7 +12,7 @@ use super::{
 const CROUCH_TIME: f32 = 0.15;
 
 impl Mover<'_, '_> {
-    /// Changes its height for one step: on the ground about its feet, and elsewhere about its centre.
+    /// Crouches or stands up by one step's worth. The feet stay in place on the ground, and the centre does elsewhere.
     pub fn crouch(&mut self) {
         let (memory, character) = (self.context.motion.memory, self.character);
         let crouched = self.abilities.crouch_height.unwrap_or(character.height);
@@ -43,7 +43,7 @@ impl Mover<'_, '_> {
         }
     }
 
-    /// How far its centre moves as its spine takes this half length.
+    /// How far the capsule's centre moves when its half length becomes `half_spine`.
     fn rise_to(&self, half_spine: f32) -> Vec3 {
         match self.mode() {
             MovementMode::Walking => self.up() * (half_spine - self.near.stance.half_spine),

@@ -1,4 +1,4 @@
-//! Tells each peer, once, what happens to a character.
+//! A character's events, such as landing and jumping, each triggered once on every peer.
 //!
 //! The authority and the owner raise events from their own steps. Other clients only guess at a
 //! character's steps, so the authority announces its events to them.
@@ -34,7 +34,7 @@ pub struct CharacterEvents;
 pub struct CharacterLanded {
     /// The character.
     pub entity: Entity,
-    /// How fast it came down, relative to the ground, in metres a second.
+    /// How fast the character came down, relative to the ground, in metres a second.
     pub speed: f32,
 }
 
@@ -44,23 +44,23 @@ pub struct CharacterLanded {
 pub struct CharacterJumped {
     /// The character.
     pub entity: Entity,
-    /// Whether this used one of its [`air_jumps`](crate::CharacterAbilities::air_jumps).
+    /// Whether the jump used one of the character's [`air_jumps`](crate::CharacterAbilities::air_jumps).
     pub in_air: bool,
 }
 
-/// A character and something other than its ground met at over a metre a second.
+/// A character collided with something other than its ground, at over a metre a second.
 #[derive(EntityEvent, Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct CharacterHit {
     /// The character.
     pub entity: Entity,
-    /// The collider. A client that did not predict the hit knows it only if it is replicated.
+    /// The collider that was hit. A client that did not predict the hit has `None` unless the collider is replicated.
     pub other: Option<Entity>,
-    /// From the character's centre to where they met, in the world's axes.
+    /// From the character's centre to the point of contact, in the world's axes.
     pub offset: Vec3,
-    /// Out of the collider.
+    /// The contact normal, pointing out of the collider.
     pub normal: Vec3,
-    /// How fast they closed, in metres a second.
+    /// The closing speed, in metres a second.
     pub speed: f32,
 }
 
@@ -70,7 +70,7 @@ pub struct CharacterHit {
 pub struct CharacterCrushed {
     /// The character.
     pub entity: Entity,
-    /// The collider that is deepest in it, known as [`CharacterHit::other`] is.
+    /// The collider that penetrates the character most deeply. It may be `None`, as [`CharacterHit::other`] may.
     pub by: Option<Entity>,
 }
 
@@ -86,7 +86,7 @@ pub struct MovementModeChanged {
     pub to: MovementMode,
 }
 
-/// Any of the events, as it is sent.
+/// Any of a character's events, in the form that is sent to clients.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy)]
 pub(crate) enum Incident {
     Landed {
@@ -155,7 +155,7 @@ impl MoveContext<'_> {
         self.events.push(Raised {
             kind: incident.kind(),
             trigger: Box::new(move |world| {
-                // An earlier event's observer may have despawned it.
+                // An earlier event's observer may have despawned the character.
                 if world.get_entity(actor).is_ok() {
                     if role == NetRole::Authority {
                         announce(world, actor, incident);
@@ -167,7 +167,7 @@ impl MoveContext<'_> {
     }
 }
 
-/// Triggers an announced event on a client, unless its own prediction already has.
+/// Triggers an event that the server announced, unless this client's prediction has triggered it already.
 pub(crate) fn hear(
     heard: On<ActorEvent<Incident>>,
     mut commands: Commands,

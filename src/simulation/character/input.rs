@@ -1,4 +1,4 @@
-//! What a character is told to do.
+//! `CharacterInput`, and its encoding.
 
 use std::f32::consts::FRAC_PI_2;
 
@@ -17,7 +17,8 @@ use crate::wire::{
 #[reflect(Component)]
 #[serde(from = "Packed", into = "Packed")]
 pub struct CharacterInput {
-    /// Which way to go, in the world's axes. A length of 1 is full speed. Up counts only in flight, in water and on a ladder.
+    /// Which way to go, in the world's axes. A length of 1 is full speed. Up counts only in flight,
+    /// in water and on a ladder.
     pub movement: Vec3,
     /// The view's turn about Y, in radians. Zero looks along −Z.
     pub yaw: f32,
@@ -43,7 +44,7 @@ impl ActorInput for CharacterInput {
     }
 }
 
-/// A movement that changes by more than this in a step is a key, not the mouse or a slow stick.
+/// A larger change of `movement` in one step comes from a key, not from the mouse or a slowly moved stick.
 const ABRUPT: f32 = 0.2;
 
 /// Whether two encoded inputs differ by more than a turn of the view would explain.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{events::Incident, mover::Mover};
 
 impl Mover<'_, '_> {
-    /// Whether jump was pressed on this step, or lately enough.
+    /// Whether jump was pressed on this step, or within the jump buffer's time.
     pub fn wants_to_jump(&self) -> bool {
         self.is_jump_pressed() || self.context.motion.memory.buffer_steps > 0
     }
@@ -14,7 +14,7 @@ impl Mover<'_, '_> {
         self.context.walk_input.jump && self.context.follows_input()
     }
 
-    /// Sets its upward velocity to that of a jump.
+    /// Sets the character's upward velocity to its jump speed.
     pub fn jump(&mut self, in_air: bool) {
         let velocity =
             self.level(self.context.motion.velocity) + self.up() * self.character.jump_speed;
@@ -25,7 +25,7 @@ impl Mover<'_, '_> {
         self.context.report(Incident::Jumped { in_air });
     }
 
-    /// Starts the time in which it can still jump, having walked off an edge.
+    /// Starts the time in which the character can still jump after walking off an edge.
     pub fn start_coyote_time(&mut self) {
         self.context.motion.memory.coyote_steps = self.steps_in(self.abilities.coyote_time);
     }

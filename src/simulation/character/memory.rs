@@ -1,7 +1,7 @@
-//! What a character's rules remember between steps, beyond its public motion.
+//! The private state that the character controller keeps between steps.
 //!
-//! It is all whole numbers, so a replay starts from exactly what the server had. While it is all
-//! zero it takes no bytes.
+//! Every field is a whole number or a flag, so a replay starts from exactly what the server had. While all are zero,
+//! the state takes no bytes on the wire.
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -15,25 +15,25 @@ use crate::wire::{
 /// The fields are in order of how often they are used, since trailing zeros are not sent.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Memory {
-    /// The level velocity of the ground that it left, which steering in the air adds to.
+    /// The horizontal velocity of the ground that the character last left. Air control steers relative to it.
     pub drift: Thousandths,
-    /// Whether its rules act on another actor, and so must run on a client even while it rests.
+    /// Whether the character's rules act on another actor, and so must run on a client even while it rests.
     pub reaches: bool,
-    /// How far crouching has lowered its crown, in millimetres.
+    /// How much crouching has reduced the capsule's height, in millimetres.
     pub lowered: u32,
     pub crouching: bool,
-    /// Whether its height is changing.
+    /// Whether the capsule is part of the way through crouching or standing up.
     pub resizing: bool,
     pub sprinting: bool,
-    /// Whether it is rising from a jump that letting go would cut short.
+    /// Whether the character is rising from a jump that releasing the key would cut short.
     pub rising: bool,
-    /// For how many more steps it can jump as if from the ground.
+    /// For how many more steps the character can jump as if from the ground.
     pub coyote_steps: u16,
     /// For how many more steps a press of jump is remembered.
     pub buffer_steps: u16,
     pub air_jumps_used: u8,
     pub crushed: bool,
-    /// The radius and height that rules gave it, in millimetres.
+    /// The capsule's radius and height as `walk_with` overrode them, in millimetres.
     pub size: Option<[u32; 2]>,
     pub root_motion: Option<RootMotion>,
 }
@@ -62,8 +62,8 @@ impl Memory {
         codec::decode_start(&padded).map_or_else(default, |(memory, _)| memory)
     }
 
-    /// Whether both lead to the same movement. The drift is left out: it is measured, and shows in
-    /// the velocity.
+    /// Whether both states lead to the same movement. `drift` is left out, since it is a measurement and any difference
+    /// in it shows in the velocity.
     pub fn agrees_with(self, other: Self) -> bool {
         let steps = |memory: Self| Self {
             drift: default(),

@@ -1,6 +1,6 @@
-//! What a character and dynamic bodies do to each other: through blows, its weight and joints.
+//! How a character and dynamic bodies act on each other: through impacts, the character's weight, and joints.
 //!
-//! To Rapier the capsule has no end of mass, so the exchange happens here, before Rapier steps.
+//! Rapier treats the kinematic capsule as infinitely heavy, so momentum is exchanged here, before Rapier steps.
 
 use bevy::prelude::*;
 
@@ -19,14 +19,14 @@ use crate::physics::{
     queries::convex::Gap,
 };
 
-/// A character weighs on a body with at most this many times the body's own mass at that point. The
-/// solver cannot hold more still.
+/// A character weighs on a body with at most this many times the body's effective mass at the point of contact. The
+/// solver cannot keep a body steady under more.
 const MAX_LOAD: f32 = 4.0;
-/// The radius of a character's sole, as a share of its own.
+/// The radius of a character's sole, as a share of the capsule's radius.
 const SOLE: f32 = 0.25;
 /// How fast a rope that is too short hauls a character in, in metres a second.
 const HAUL_SPEED: f32 = 3.0;
-/// A face that leans by less than this many radians lies along the capsule.
+/// A face within this many radians of upright counts as touching the capsule along a line.
 const UPRIGHT: f32 = 0.02;
 
 impl Mover<'_, '_> {
@@ -84,7 +84,7 @@ impl Mover<'_, '_> {
         }
     }
 
-    /// An inelastic collision with a body that is still `room` metres off.
+    /// Resolves an inelastic collision with a body that is still `room` metres away.
     pub fn exchange_momentum(&mut self, body: Body, gap: Gap, room: f32, support: Support) {
         if self.context.pushes.iter().any(|push| push.body == body.id) {
             return;
@@ -98,7 +98,7 @@ impl Mover<'_, '_> {
         self.share(body, gap.point, away, closing);
     }
 
-    /// The ground takes whatever would push it down or lift it.
+    /// The part of `vector` that can move the character: only the horizontal part while it is on the ground.
     fn free_part(&self, vector: Vec3, support: Support) -> Vec3 {
         match support {
             Support::Ground(_) => self.level(vector),
@@ -106,8 +106,8 @@ impl Mover<'_, '_> {
         }
     }
 
-    /// Gives the character an impulse along `way`, and the body the opposite at `point`, so that the
-    /// character gains `speed` on it. Returns the character's own part of that.
+    /// Gives the character an impulse along `way`, and the body the opposite impulse at `point`, so that their relative
+    /// speed changes by `speed`. Returns the character's own change of speed.
     fn share(&mut self, body: Body, point: Vec3, way: Vec3, speed: f32) -> f32 {
         let mass = self.character.mass;
         let impulse = speed.max(0.0) / (1.0 / mass + body.response_at(point, way).dot(way));
@@ -124,14 +124,14 @@ impl Mover<'_, '_> {
         impulse / mass
     }
 
-    /// Presses on a dynamic body under it, having come down at `speed`. Standing still does not keep
-    /// the body awake.
+    /// Applies the character's weight, and the impact of landing at `speed`, to a dynamic body under it. Standing still
+    /// does not keep the body awake.
     pub fn weigh_on(&mut self, ground: &Ground, speed: f32) {
         let Some(body) = ground.obstacle.piece.body.filter(|body| body.is_dynamic()) else {
             return;
         };
         let (up, mass) = (self.up(), self.character.mass);
-        // It balances on a body whose centre of mass is under its sole. A ball would shoot out otherwise.
+        // If the body's centre of mass is under the sole, the weight acts through it, or a ball would shoot out.
         let off_centre = self.level(ground.point - body.centre_of_mass());
         let soles = off_centre.length() / (self.near.stance.radius * SOLE);
         let point = ground.point - off_centre * (2.0 - soles).clamp(0.0, 1.0);
@@ -149,8 +149,8 @@ impl Mover<'_, '_> {
         });
     }
 
-    /// Lets ropes, springs and pins change its velocity. Returns how much further it must go to keep
-    /// a rope from stretching, since the body on the other end may not follow.
+    /// Applies the pull of rope, spring and pin joints to the character's velocity. Returns how much further the
+    /// character must move to keep a rope from stretching, since the body on the other end may not follow.
     pub fn pull_by_joints(&mut self, support: Support) -> Vec3 {
         let (mass, dt) = (self.character.mass, self.dt);
         let mut held_back = Vec3::ZERO;
@@ -163,7 +163,7 @@ impl Mover<'_, '_> {
         for tether in Vec::from_iter(context.physics.tethers(context.own.id, mass).chain(made)) {
             let (other, anchor) = (tether.other, tether.anchor);
             let own = self.context.body.pose() * tether.own_anchor;
-            // How the far anchor moves in the step, as seen from the near one.
+            // How the other body's anchor moves in the step, relative to the character's anchor.
             let parting = other.coming_shift(anchor, dt)
                 - support.carry()
                 - self.context.motion.velocity * dt;
@@ -180,11 +180,11 @@ impl Mover<'_, '_> {
                     self.context.motion.velocity += gain;
                     continue;
                 }
-                // It carries what is pinned to it, and drags what is light.
+                // The character is not held back by a dynamic body pinned to it, or by a light body on a rope.
                 Pull::Pin if other.is_dynamic() => continue,
                 Pull::Rope(_) if other.is_dynamic() && other.mass() < mass * LIGHT => continue,
                 Pull::Pin => distance,
-                // A little slack keeps Rapier's solver out of it.
+                // A little slack keeps Rapier's solver from enforcing the rope as well.
                 Pull::Rope(length) => distance - (length - SKIN).max(0.0),
             };
             let speed = (pull / dt).min(parting.dot(way) / dt + HAUL_SPEED);

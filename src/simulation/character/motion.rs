@@ -28,7 +28,7 @@ pub enum MovementMode {
     Swimming,
     /// On a [`Ladder`](crate::Ladder).
     Climbing,
-    /// Its `RigidBody` is dynamic, so Rapier moves it.
+    /// The character's `RigidBody` is dynamic, so Rapier moves it.
     Ragdoll,
 }
 
@@ -43,17 +43,18 @@ pub struct CharacterMotion {
     /// The acceleration that the input asks for: its movement times
     /// [`Character::acceleration`](crate::Character::acceleration).
     pub acceleration: Vec3,
-    /// What it is doing.
+    /// The movement mode, such as walking or falling.
     pub mode: MovementMode,
     /// The view's turn about Y, in radians.
     pub yaw: f32,
     /// The view's tilt, in radians.
     pub pitch: f32,
-    /// The body that it stands on or climbs, if that can move.
+    /// The body that the character stands on or climbs, if that body can move.
     pub base: Option<Entity>,
     /// Set on a proxy whose acceleration is not replicated, so that it keeps its velocity.
     pub(crate) coasts: bool,
-    /// Whether the last step moved it over a moving floor, as a wall or a conveyor does with no velocity.
+    /// Whether the last step moved the character relative to a moving floor. A wall or a conveyor
+    /// can do that while `velocity` is zero.
     #[reflect(ignore)]
     pub(crate) slid: bool,
     #[reflect(ignore)]
@@ -72,17 +73,17 @@ impl CharacterMotion {
         self.velocity += velocity;
     }
 
-    /// Whether it is crouched, or on its way down.
+    /// Whether the character is crouched, or on its way down.
     pub fn is_crouching(&self) -> bool {
         self.memory.crouching
     }
 
-    /// Whether it may move at its sprinting speed.
+    /// Whether the character may move at its sprinting speed.
     pub fn is_sprinting(&self) -> bool {
         self.memory.sprinting
     }
 
-    /// Whether it is caught with no free place to go to.
+    /// Whether the character is caught with no free place to go to.
     pub fn is_crushed(&self) -> bool {
         self.memory.crushed
     }
@@ -103,7 +104,7 @@ impl CharacterMotion {
         self.memory.root_motion
     }
 
-    /// The motion a `share` of the way to `next`. What cannot blend changes halfway.
+    /// Interpolates a `share` of the way to `next`. Discrete fields, such as the mode, change halfway.
     pub(crate) fn blend(&self, next: &Self, share: f32) -> Self {
         let turn = wrapped(next.yaw - self.yaw);
         let nearer = if share < 0.5 { self } else { next };
@@ -116,7 +117,7 @@ impl CharacterMotion {
         }
     }
 
-    /// Whether it stays as it is until something moves it.
+    /// Whether the character will stay as it is until something moves it.
     pub(crate) fn is_at_rest(&self) -> bool {
         self.velocity == Vec3::ZERO
             && self.acceleration == Vec3::ZERO
@@ -125,7 +126,7 @@ impl CharacterMotion {
             && self.memory.root_motion.is_none()
     }
 
-    /// Takes it off its ground, with this velocity in the world.
+    /// Takes the character off its ground or ladder, with this velocity in world space.
     pub(crate) fn let_go(&mut self, velocity: Vec3) {
         self.velocity = velocity;
         if matches!(self.mode, MovementMode::Walking | MovementMode::Climbing) {

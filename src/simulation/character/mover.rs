@@ -13,14 +13,14 @@ use crate::core::hierarchy::lineage;
 use crate::physics::{body::Body, queries::pieces::Piece};
 use crate::simulation::{input::relayed::Trust, rules::context::MoveContext};
 
-/// A body with less than this share of a character's mass cannot move it.
+/// A body with less than this share of a character's mass cannot move the character.
 pub(super) const LIGHT: f32 = 1.0 / 8.0;
 /// The furthest that obstacles are looked for, in metres.
 const MAX_REACH: f32 = 100.0;
 
 pub(super) struct Mover<'c, 'a> {
     pub context: &'c mut MoveContext<'a>,
-    /// Its settings for this step, with the step height scaled.
+    /// The character's settings for this step, with the step height scaled.
     pub character: Character,
     pub abilities: CharacterAbilities,
     /// `None` for another player's character, if its keys are unknown.
@@ -33,7 +33,8 @@ pub(super) struct Mover<'c, 'a> {
     pub wish: Vec3,
     pub drive: Option<Drive>,
     pub near: Surroundings<'a>,
-    /// The centre around which `near` was gathered, and how far from there it is complete.
+    /// The centre around which `near` was gathered, and how far from there the capsule can move
+    /// without gathering again.
     covered: Option<(Vec3, f32)>,
 }
 
@@ -78,7 +79,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         self.context.body.position
     }
 
-    /// The centre of the capsule's lower end. It stays upright, so this is what a tilting deck holds.
+    /// The centre of the capsule's lower hemisphere. The capsule stays upright, so a tilting deck carries this point.
     pub fn foot(&self) -> Vec3 {
         self.near.stance.spine(self.position())[0]
     }
@@ -87,7 +88,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         self.context.motion.mode
     }
 
-    /// Makes sure that the surroundings hold all that a move of `reach` metres could meet.
+    /// Gathers obstacles, unless `near` already holds all that a move of `reach` metres could meet.
     pub fn look_around(&mut self, reach: f32) {
         let (centre, stance) = (self.position(), self.near.stance);
         if self
@@ -96,7 +97,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         {
             return;
         }
-        // With some to spare, once is enough on most steps.
+        // With this margin, one query is enough on most steps.
         let reach = (reach + stance.radius / 2.0).min(MAX_REACH);
         let area = stance
             .bounds(centre)
@@ -141,8 +142,8 @@ impl<'c, 'a> Mover<'c, 'a> {
         }
     }
 
-    /// Speeds up towards a `goal` velocity, or brakes if there is no input. Only level velocity
-    /// changes, unless it moves `freely`.
+    /// Accelerates towards a `goal` velocity, or brakes if there is no input. Only the horizontal velocity changes,
+    /// unless `freely` is set.
     pub fn accelerate(&mut self, goal: Vec3, grip: f32, freely: bool) {
         let velocity = self.context.motion.velocity;
         let kept = if freely {
@@ -164,7 +165,7 @@ impl<'c, 'a> Mover<'c, 'a> {
         self.context.motion.velocity = velocity.move_towards(goal + kept, rate * grip * self.dt);
     }
 
-    /// How far it goes in the step, if its velocity was `before` as the step began.
+    /// How far the character travels in the step, if its velocity was `before` as the step began.
     pub fn travel_since(&self, before: Vec3) -> Vec3 {
         let (velocity, up) = (self.context.motion.velocity, self.up());
         let mean = before.midpoint(velocity);
@@ -176,7 +177,7 @@ impl<'c, 'a> Mover<'c, 'a> {
             }
     }
 
-    /// Its top speed on the ground and in the air.
+    /// The character's top speed on the ground and in the air.
     pub fn run_speed(&self) -> f32 {
         let memory = &self.context.motion.memory;
         match self.abilities.sprint_speed {
@@ -187,7 +188,8 @@ impl<'c, 'a> Mover<'c, 'a> {
     }
 }
 
-/// Following the solver's tremors would keep waking the body.
+/// Whether a dynamic body's motion is only the solver's jitter. A character that followed it would
+/// keep waking the body.
 pub(super) fn trembles(body: Body) -> bool {
     body.is_dynamic()
         && body.state().linear_velocity.length() + body.state().angular_velocity.length() < 0.02

@@ -22,7 +22,7 @@ use crate::wire::{
     quantize::{pack_fine_angle, unpack_fine_angle},
 };
 
-/// Each is sent as its index, and a custom one as the next.
+/// A mode is sent as its index here, and `MovementMode::Custom` as the index after the last.
 const MODES: [MovementMode; 6] = [
     MovementMode::Walking,
     MovementMode::Falling,
@@ -64,7 +64,7 @@ pub(crate) fn pack(
     }
 }
 
-/// Applies received motion to characters that are not predicted. The others get it in a replay.
+/// Applies received motion to characters that are not predicted. Predicted characters get it through a replay.
 pub(crate) fn unpack(
     mut characters: Query<(&Character, &Received, &mut CharacterMotion), Changed<Received>>,
     key: Res<KeyOf<ReplicatedAcceleration>>,
@@ -91,7 +91,7 @@ impl CharacterMotion {
             .collect()
     }
 
-    /// Takes its view from a `share` of the way between two records' extra values.
+    /// Sets the yaw and pitch by interpolating a `share` of the way between two records' extra values.
     pub(crate) fn look_between(&mut self, records: [&ExtraValues; 2], share: f32) {
         let [from, to] = records.map(|values| self.with_mode_and_view(values));
         let Self { yaw, pitch, .. } = from.blend(&to, share);

@@ -17,7 +17,7 @@ const MAX_SAMPLES: usize = 65_536;
 pub struct RootMotionCurve {
     duration: Duration,
     samples: Vec<(Vec3, f32)>,
-    /// Whether it leaves the ground, and so replaces gravity.
+    /// Whether the curve changes height, and so replaces gravity.
     lifts: bool,
 }
 
@@ -62,11 +62,11 @@ impl RootMotionCurve {
     }
 }
 
-/// The game's curves, each under a number of its choosing. Fill it alike on every peer.
+/// The game's root motion curves, each under an id that the game chooses. Fill it identically on every peer.
 #[derive(Resource, Debug, Default, Deref, DerefMut)]
 pub struct RootMotionCurves(HashMap<u16, RootMotionCurve>);
 
-/// Something for a character to [`play`](crate::CharacterMotion::play), and how far it has got.
+/// A scripted movement for a character to [`play`](crate::CharacterMotion::play), and its elapsed time.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RootMotion {
     source: Source,
@@ -121,7 +121,7 @@ impl RootMotion {
         }
     }
 
-    /// How long it has played. Seek the animation to this.
+    /// How long the root motion has played. Seek the animation to this time.
     pub fn elapsed(&self) -> Duration {
         Duration::from_micros(self.elapsed_micros.into())
     }
@@ -133,7 +133,8 @@ impl RootMotion {
         }
     }
 
-    /// Rules may work the vector out from a pose, which peers agree on only to a millimetre.
+    /// Zeroes the force or displacement, for comparing predicted and received state. Rules may work that vector out
+    /// from a pose, which peers agree on only to a millimetre.
     pub(super) fn without_vector(mut self) -> Self {
         if let Source::Force {
             newtons: vector, ..
@@ -145,7 +146,7 @@ impl RootMotion {
         self
     }
 
-    /// The share of the character's top speed that it may keep afterwards.
+    /// The share of its top speed that the character may keep when the root motion ends. `None` sets no limit.
     pub(super) fn exit_pace(self) -> Option<f32> {
         match self.source {
             Source::Curve(_) => Some(1.0),
@@ -154,7 +155,7 @@ impl RootMotion {
         }
     }
 
-    /// Plays one step for a character with this rotation. Returns what that asks for, and what is left
+    /// Plays one step for a character with this rotation. Returns the step's movement, and the root motion that is left
     /// to play. `None` if the curve is unknown.
     pub(super) fn advance(
         self,

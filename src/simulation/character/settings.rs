@@ -19,18 +19,18 @@ pub struct CharacterSettings {
     /// Whether the server sends [`ReplicatedAcceleration`](crate::ReplicatedAcceleration). Without
     /// it, proxies keep their velocity, and no character's input is relayed.
     pub replicate_acceleration: bool,
-    /// Whether a client simulates each update on to its own present. Unreal does not, and so shows
-    /// other players late.
+    /// Whether a client simulates each received state forward to its own current tick. Unreal does
+    /// not, and so shows other players late.
     pub simulate_to_present: bool,
     /// How long a simulated proxy keeps moving with no update. Up to 2 s.
     #[serde(with = "seconds")]
     pub max_extrapolation: Duration,
     /// How a mesh catches up after its character was corrected.
     pub smoothing: SmoothingMode,
-    /// The time constant of the location. Up to 2 s, as are the next three.
+    /// The time constant for smoothing the mesh's location. Up to 2 s, as are the next three.
     #[serde(with = "seconds")]
     pub location_time: Duration,
-    /// The time constant of the rotation.
+    /// The time constant for smoothing the mesh's rotation.
     #[serde(with = "seconds")]
     pub rotation_time: Duration,
     /// The time constant of a remote player's location on a listen server.
@@ -41,7 +41,7 @@ pub struct CharacterSettings {
     pub listen_rotation_time: Duration,
     /// The furthest that a mesh trails its character, in metres.
     pub max_offset: f32,
-    /// A jump of more metres than this is not smoothed at all, unless it is a
+    /// A correction of more metres than this is not smoothed at all, unless it is a
     /// [knock-back](crate::SmoothingSettings::snap_distance).
     pub snap_distance: f32,
 }

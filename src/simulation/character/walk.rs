@@ -1,4 +1,4 @@
-//! The crate's own rules for a character: the order of one step.
+//! The built-in movement rules for a character, and the order in which the parts of one step run.
 
 use bevy::prelude::*;
 
@@ -68,20 +68,20 @@ impl MoveContext<'_> {
         }
     }
 
-    /// Whether [`walk_input`](Self::walk_input) is what the server walks by.
+    /// Whether [`walk_input`](Self::walk_input) is known to match the input that the server moves the character by.
     pub(super) fn follows_input(&self) -> bool {
         self.trust == Trust::Full
             || self.trust == Trust::Unchanged && self.walk_input == self.given_input
     }
 
-    /// Which way is up for a character: against [`gravity`](Self::gravity), unless its
-    /// [`CharacterAbilities::up`] is set. With no gravity, it keeps the up that it has.
+    /// Which way is up for a character: against [`gravity`](Self::gravity), unless its [`CharacterAbilities::up`] is
+    /// set. With no gravity, it is the character's own Y axis.
     pub fn up(&self) -> Vec3 {
         let chosen = self
             .get::<CharacterAbilities>()
             .and_then(|abilities| abilities.up);
         (chosen.map(Vec3::from))
-            // Dividing keeps an axis exact.
+            // Dividing by the length, unlike `normalize`, gives an exact axis for gravity along one.
             .or(Some(-self.gravity / self.gravity.length()).filter(|up| up.is_normalized()))
             .unwrap_or(self.body.rotation * Vec3::Y)
     }
@@ -99,7 +99,7 @@ impl MoveContext<'_> {
         }
     }
 
-    /// Reports a change of mode, whoever made it.
+    /// Raises `MovementModeChanged` if the mode differs from the last step's, whatever changed it.
     pub(crate) fn note_mode(&mut self) {
         let to = self.motion.mode;
         if let Some(from) = self.contacts.mode.replace(to).filter(|&from| from != to) {
@@ -157,7 +157,7 @@ impl Mover<'_, '_> {
         }
     }
 
-    /// Takes this step's part of the root motion. On its last step, returns the pace to leave it at.
+    /// Plays one step of root motion. On its last step, returns the share of top speed that the character may keep.
     fn play_root_motion(&mut self) -> Option<f32> {
         let (playing, world) = (
             self.context.motion.memory.root_motion.take()?,
@@ -206,7 +206,7 @@ impl Mover<'_, '_> {
         self.turn(angle.unwrap_or(0.0));
     }
 
-    /// Turns about its up. Rounding alone must not turn it, or it would never rest.
+    /// Turns the character about its up axis. Angles as small as rounding errors are ignored, or it would never rest.
     pub(super) fn turn(&mut self, angle: f32) {
         if angle.abs() > 1e-5 {
             self.context.body.rotation = turned(self.context.body.rotation, self.up() * angle);

@@ -11,8 +11,8 @@ use crate::wire::{extra_values::ExtraValues, scan::is_finite};
 /// or, for a bot, on the authority. The crate samples it on each fixed step. On the server it holds
 /// a remote player's input for the current step.
 ///
-/// To name entities, mark those fields `#[entities]`, as for any component. One that the other
-/// peer does not have arrives as `Entity::PLACEHOLDER`.
+/// To refer to entities, mark those fields `#[entities]`, as for any component. An entity that the other peer does not
+/// have arrives as `Entity::PLACEHOLDER`.
 pub trait ActorInput:
     Component<Mutability = Mutable> + Serialize + DeserializeOwned + Clone + Default
 {
@@ -40,15 +40,15 @@ pub trait ActorInput:
 pub(crate) struct Sampled {
     /// The encoded inputs, with this peer's entities.
     pub local: ExtraValues,
-    /// What the rules run with instead, under an input delay.
+    /// The earlier inputs that the rules run with instead of `local`, under an input delay.
     pub delayed: Option<ExtraValues>,
-    /// The same with the server's entities, on a client that controls the actor.
+    /// `local` with the server's entities, on a client that controls the actor.
     pub outgoing: ExtraValues,
-    /// The same without presses, for other clients to predict from.
+    /// `local` without presses, on the authority, for other clients to predict from.
     pub held: ExtraValues,
     /// Whether this step's input holds a press.
     pub pressed: bool,
-    /// Whether a press has been made since, and waits for the next step.
+    /// Whether a press has been made since the last step, and waits for the next.
     pub press_waiting: bool,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct Sampled {
 pub(crate) struct Arrived {
     /// Each tick's inputs that fell due on this step, oldest first. All but the last are late.
     pub due: Vec<ExtraValues>,
-    /// How many ticks late the last of those is.
+    /// How many ticks late the last entry of `due` is.
     pub late: i32,
     /// Whether input has been missing for too long to keep repeating the last.
     pub silent: bool,

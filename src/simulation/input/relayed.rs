@@ -1,4 +1,4 @@
-//! The inputs that an actor's rules run with, which for another player's actor are relayed.
+//! The inputs that an actor's rules run with. For another player's actor, the server relays them.
 
 use bevy::prelude::*;
 
@@ -7,16 +7,17 @@ use crate::actor::net_actor::NetRole;
 use crate::core::time::clock::Tick;
 use crate::wire::extra_values::ExtraValues;
 
-/// The most inputs that wait for one actor.
+/// The most relayed inputs that are buffered for one actor.
 const MAX_WAITING: usize = 32;
 
-/// How far a character's walk can be worked out from the inputs that this peer has.
+/// How well this peer can reproduce a character's movement from the inputs that it has.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Trust {
-    /// Not at all, so it moves by its replicated acceleration.
+    /// Not at all, so the character moves by its replicated acceleration.
     #[default]
     None,
-    /// Its rules have an input that is not relayed. `CharacterInput` holds unless they change it.
+    /// The character's rules read an input that is not relayed. The relayed `CharacterInput` is used only on steps on
+    /// which the rules leave it unchanged.
     Unchanged,
     Full,
 }
@@ -26,24 +27,24 @@ pub(crate) enum Trust {
 pub(crate) struct Timed {
     pub tick: Tick,
     pub values: ExtraValues,
-    /// The same without presses, for the ticks after.
+    /// `values` without presses, for the ticks after `tick`.
     pub held: ExtraValues,
 }
 
 /// What a client knows of the inputs of another player's actor.
 #[derive(Component, Debug, Default)]
 pub(crate) struct RelayedInputs {
-    /// The inputs in its newest record.
+    /// The inputs in the actor's newest record.
     pub held: ExtraValues,
     pub trust: Trust,
-    /// Later inputs, oldest first.
+    /// The inputs relayed for ticks after that record, oldest first.
     later: Vec<Timed>,
     /// The tick of the earliest input that no replay has used.
     news: Option<Tick>,
 }
 
 impl RelayedInputs {
-    /// Returns whether the input is new.
+    /// Buffers a relayed input. Returns false if it is a duplicate, or the buffer is full.
     pub fn insert(&mut self, input: Timed) -> bool {
         let at = self
             .later
@@ -63,12 +64,13 @@ impl RelayedInputs {
         is_new
     }
 
-    /// Drops the inputs up to `tick`, whose outcome the client has been told.
+    /// Drops the inputs up to `tick`, since the client has the server's state for those ticks.
     pub fn settle(&mut self, tick: Tick) {
         self.later.retain(|input| input.tick.since(tick) > 0);
     }
 
-    /// If an input has arrived for a tick that was already simulated: the first unsettled tick.
+    /// The tick of the oldest buffered input, if a new input has arrived for a tick that was
+    /// already simulated, and so calls for a replay.
     pub fn take_first_new(&mut self, present: Tick) -> Option<Tick> {
         self.news.take().filter(|&tick| present.since(tick) >= 0)?;
         Some(self.later.first()?.tick)
@@ -98,12 +100,12 @@ impl RelayedInputs {
 pub(crate) struct StepInputs {
     pub values: ExtraValues,
     pub trust: Trust,
-    /// What the inputs would be with nothing relayed, if that differs. Only these raise events.
+    /// The inputs without anything relayed, if they differ from `values`. Events come from a step with these.
     pub unrelayed: Option<ExtraValues>,
 }
 
 impl StepInputs {
-    /// The inputs of an actor that this peer decides for.
+    /// The inputs of an actor that this peer controls or is the authority for.
     pub fn own(values: ExtraValues) -> Self {
         Self {
             values,

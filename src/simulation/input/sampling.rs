@@ -201,7 +201,8 @@ fn clear_presses<I: ActorInput>(mut actors: Query<(&mut I, &Sampled)>, key: Res<
     }
 }
 
-/// The game's fixed systems have seen these, and would see them on every step until Rapier runs again.
+/// Clears every press while Rapier is switched off. Nothing is sampled then, so the game's fixed systems would see the
+/// same press on every step.
 fn drop_presses<I: ActorInput>(mut inputs: Query<&mut I>) {
     for mut input in inputs.iter_mut().filter(|input| has_press(&**input)) {
         input.presses().into_iter().for_each(|press| *press = false);
@@ -253,7 +254,7 @@ fn apply_arrived<I: ActorInput>(
     }
 }
 
-/// Gives another player's body its last input, to be predicted from.
+/// On a client, inserts the latest received input on a body that it does not control, to predict the body from.
 fn follow_others<I: ActorInput>(
     mut commands: Commands,
     actors: Query<

@@ -1,4 +1,4 @@
-//! What can be done with encoded inputs, without knowing their types.
+//! Type-erased operations on encoded inputs.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
@@ -10,11 +10,11 @@ type Rewrite = fn(&[u8], bool, Option<&EntityHashMap<Entity>>) -> Option<codec::
 
 pub(crate) struct InputType {
     pub key: u8,
-    /// Whether other clients are given it, presses included.
+    /// Whether the server relays this input to other clients, presses included.
     pub is_relayed: bool,
-    /// The keys of the rules whose input it is.
+    /// The keys of the `MovementRules` types that read this input.
     pub readers: Vec<u8>,
-    /// Whether a change from one value to the other should not wait for the next message.
+    /// Whether a change between two encoded values is large enough to be sent and relayed urgently.
     pub is_abrupt: fn(&[u8], &[u8]) -> bool,
     /// Validates a value, keeps or clears its presses, and translates its entities.
     rewrite: Rewrite,
@@ -63,8 +63,8 @@ impl InputTypes {
         self.0.iter().filter_map(change).max()
     }
 
-    /// The valid inputs among `values`. `presses` tells whether a type keeps its presses, or with
-    /// `None` that it is left out.
+    /// The valid inputs among `values`. For each input type, `presses` returns whether to keep its presses, or `None`
+    /// to leave the type out.
     pub fn select(
         &self,
         values: &ExtraValues,
@@ -84,7 +84,7 @@ impl InputTypes {
 /// How an input differs from the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Change {
-    /// So slightly that the earlier one is nearly as good, as when the mouse moves.
+    /// So slightly that the earlier input is nearly as good, as when the mouse moves.
     Gradual,
     Abrupt,
 }

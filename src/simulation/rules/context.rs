@@ -1,4 +1,4 @@
-//! What movement rules can see and do.
+//! `MoveContext`: the state and queries that movement rules are given for one step.
 
 use std::{any::TypeId, time::Duration};
 
@@ -23,7 +23,7 @@ use crate::simulation::{
     input::relayed::Trust,
 };
 
-/// How far from an actor's path a replay has every collider, in metres.
+/// A replay includes every collider within this many metres of an actor's path.
 pub(crate) const QUERY_RANGE: f32 = 2.0;
 
 /// An event that rules raised, to be triggered after the step.
@@ -32,7 +32,7 @@ pub(crate) struct Raised {
     pub trigger: Box<dyn FnOnce(&mut World) + Send + Sync>,
 }
 
-/// What [`MoveContext::cast_ray`] met.
+/// The surface that [`MoveContext::cast_ray`] hit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct SurfaceHit {
@@ -44,9 +44,9 @@ pub struct SurfaceHit {
     pub normal: Vec3,
     /// How fast the surface moves at that point, in metres a second.
     pub velocity: Vec3,
-    /// How fast it turns, in radians a second.
+    /// How fast the surface turns, in radians a second.
     pub angular_velocity: Vec3,
-    /// Whether it is scenery: a fixed body, or a collider with no body.
+    /// Whether the surface belongs to a fixed body, or to a collider with no body.
     pub is_fixed: bool,
 }
 
@@ -56,21 +56,21 @@ pub struct SurfaceHit {
 pub struct MoveContext<'a> {
     /// The actor.
     pub entity: Entity,
-    /// This peer's part in moving it.
+    /// This peer's role for the actor.
     pub role: NetRole,
-    /// The tick that this step makes.
+    /// The tick that this step simulates.
     pub tick: Tick,
     /// The length of the step.
     pub step: Duration,
     /// Whether this tick has run before, and is being run again from a corrected state.
     pub is_replay: bool,
-    /// The world's gravity. Change it before [`walk`](Self::walk) to give a character its own, and so
-    /// its own up.
+    /// The world's gravity. Change it before [`walk`](Self::walk) to give a character its own
+    /// gravity, and so its own up direction.
     pub gravity: Vec3,
-    /// The body as the step begins. Changes apply. A character's velocity is in
-    /// [`motion`](Self::motion).
+    /// The body's state as the step begins. Changes to it are applied after the rules have run. A character's velocity
+    /// is in [`motion`](Self::motion).
     pub body: RigidBodyState,
-    /// A character's movement. Changes apply.
+    /// A character's movement. Changes to it are kept.
     pub motion: CharacterMotion,
     /// A character's input, which [`walk`](Self::walk) reads. Change it first, for a stun, say.
     pub walk_input: CharacterInput,
@@ -82,7 +82,7 @@ pub struct MoveContext<'a> {
     pub(crate) contacts: Contacts,
     /// The sensors that a character overlaps as the step begins.
     pub(crate) sensors: Vec<Volume<'a>>,
-    /// The up that [`walk`](Self::walk) used.
+    /// The up direction that [`walk`](Self::walk) used.
     pub(crate) walked_up: Option<Vec3>,
     /// The body before any rules changed it.
     pub(crate) start: RigidBodyState,
@@ -95,11 +95,11 @@ pub struct MoveContext<'a> {
     pub(crate) events: Vec<Raised>,
     pub(crate) others: Others<'a>,
     pub(crate) on_others: EffectsOnOthers,
-    /// Notes the live colliders that queries look at.
+    /// Records the live colliders that queries look at, so that a replay can include them.
     pub(crate) watch: Watch<'a>,
     /// How many types of rules the actor has.
     pub(crate) rules_count: usize,
-    /// A state in which the body is put to sleep, unless later rules change it.
+    /// The body is put to sleep if `body` still equals this state once all rules and forces have run.
     pub(crate) sleeps_in: Option<RigidBodyState>,
     pub(crate) after_live_step: Option<LiveWrite>,
 }
@@ -110,8 +110,8 @@ impl<'a> MoveContext<'a> {
         self.world
     }
 
-    /// One of the actor's components, as it is now even in a replay. Rules' state is as the live
-    /// step began, and may lack its `#[serde(skip)]` fields: read those from `self`.
+    /// One of the actor's components, as it is now even in a replay. A `MovementRules` component has its value from the
+    /// start of the live step, and may lack its `#[serde(skip)]` fields: read those from `self`.
     pub fn get<C: Component>(&self) -> Option<&'a C> {
         self.world().get(self.entity)
     }
@@ -167,14 +167,14 @@ impl<'a> MoveContext<'a> {
         Vec::from_iter(self.sensors.iter().map(|sensor| sensor.entity)).into_iter()
     }
 
-    /// Those of the [`volumes`](Self::volumes) that it was not in a step ago.
+    /// The [`volumes`](Self::volumes) that the character was not in a step ago.
     pub fn entered(&self) -> impl Iterator<Item = Entity> + use<> {
         let before = self.contacts.volumes.clone();
         self.volumes()
             .filter(move |volume| !before.contains(volume))
     }
 
-    /// The volumes that it was in a step ago, and is not in now. They may have been despawned.
+    /// The volumes that the character was in a step ago, and is not in now. They may have been despawned.
     pub fn left(&self) -> impl Iterator<Item = Entity> + use<> {
         let mut before = self.contacts.volumes.clone();
         before.retain(|volume| self.sensors.iter().all(|sensor| sensor.entity != *volume));
@@ -212,38 +212,38 @@ impl<'a> MoveContext<'a> {
                 .cross(point - self.own.centre_of_mass())
     }
 
-    /// Pushes a dynamic body's centre of mass for this step, in newtons.
+    /// Applies a force to a dynamic body's centre of mass for this step, in newtons.
     pub fn apply_force(&mut self, force: Vec3) {
         self.apply_impulse(force * self.step.as_secs_f32());
     }
 
-    /// Pushes a dynamic body at a point in the world for this step, in newtons.
+    /// Applies a force to a dynamic body at a point in the world for this step, in newtons.
     pub fn apply_force_at(&mut self, force: Vec3, point: Vec3) {
         self.apply_force(force);
         self.apply_torque((point - self.own.centre_of_mass()).cross(force));
     }
 
-    /// Twists a dynamic body for this step, in newton metres.
+    /// Applies a torque to a dynamic body for this step, in newton metres.
     pub fn apply_torque(&mut self, torque: Vec3) {
         self.apply_torque_impulse(torque * self.step.as_secs_f32());
     }
 
-    /// Strikes a dynamic body's centre of mass, in newton seconds.
+    /// Applies an impulse to a dynamic body's centre of mass, in newton seconds.
     pub fn apply_impulse(&mut self, impulse: Vec3) {
         self.body.linear_velocity += self.own.linear_response(impulse);
     }
 
-    /// Sets a dynamic body spinning, in newton metre seconds.
+    /// Applies an angular impulse to a dynamic body, in newton metre seconds.
     pub fn apply_torque_impulse(&mut self, impulse: Vec3) {
         self.body.angular_velocity += self.own.angular_response(impulse);
     }
 
-    /// The actor's size in the world, which Rapier scales its collider by.
+    /// The actor's world scale, which Rapier scales its collider by.
     pub(crate) fn scale(&self) -> Vec3 {
         let scale = self
             .get::<GlobalTransform>()
             .map_or(Vec3::ONE, |global| global.scale().abs());
-        // Taking it out of a rotated matrix leaves noise.
+        // Extracting the scale from a rotated matrix leaves rounding noise.
         ((scale * 1e4).round() / 1e4)
             .max(Vec3::splat(0.01))
             .min(Vec3::splat(100.0))

@@ -1,7 +1,7 @@
-//! Spares the steps of a character that stands still.
+//! Skips the steps of a character that stands still.
 //!
-//! A step of the crate's own rules depends only on the character, its input and the colliders near
-//! it. If one changed nothing, neither will the next, until one of those differs.
+//! A step of the built-in rules depends only on the character, its input and the colliders near it. If a step changed
+//! nothing, neither will the next, until one of those three differs.
 
 use bevy::prelude::*;
 
@@ -13,7 +13,7 @@ use crate::simulation::{
 };
 use crate::wire::extra_values::ExtraValues;
 
-/// All that went into a step that changed nothing.
+/// Everything that a character's last step depended on, kept if that step changed nothing.
 #[derive(Component)]
 #[component(storage = "SparseSet")]
 pub(crate) struct Dormant {
@@ -24,7 +24,7 @@ pub(crate) struct Dormant {
     surroundings: u64,
 }
 
-/// What goes into one step of one actor.
+/// The actor, physics scene and inputs that one step depends on.
 #[derive(Clone, Copy)]
 pub(crate) struct Conditions<'a> {
     pub actor: EntityRef<'a>,
@@ -34,7 +34,7 @@ pub(crate) struct Conditions<'a> {
 }
 
 impl Conditions<'_> {
-    /// Whether the step would repeat one that changed nothing.
+    /// Whether these conditions match the actor's `Dormant`, so that the step can be skipped.
     pub fn are_dormant(self, rules: &RulesState) -> bool {
         self.actor.get::<Dormant>().is_some_and(|last| {
             last.rules == *rules
@@ -46,7 +46,8 @@ impl Conditions<'_> {
         })
     }
 
-    /// Notes a step that changed nothing. `None` unless this is a character among still things.
+    /// Records the conditions of a step that changed nothing. `None` unless the actor is a character with no joint, and
+    /// with no moving collider, sensor or collider with hooks near it.
     pub fn to_dormant(self, rules: &RulesState) -> Option<Dormant> {
         let character = *self.actor.get()?;
         Some(Dormant {
@@ -61,7 +62,7 @@ impl Conditions<'_> {
     }
 
     fn surroundings(self, character: &Character) -> Option<u64> {
-        // The furthest that a still character looks, as a share of its size.
+        // The furthest that a still character's collision queries reach, as a share of its height.
         let share = (character.step_height + character.radius) / character.height;
         self.scene.fingerprint_around(self.body, share)
     }

@@ -12,12 +12,13 @@ use crate::physics::{
 pub(crate) struct Strike {
     pub actor: Entity,
     pub impulse: Vec3,
-    /// In the world. With none, the centre of mass.
+    /// Where the impulse acts, in world space. `None` means the centre of mass.
     pub point: Option<Vec3>,
     pub twist: Vec3,
 }
 
-/// It all applies once every actor's rules have run, so their order does not matter.
+/// The impulses and joints that one actor's rules apply to other actors. They are applied once every actor's rules have
+/// run, so the order of the actors does not matter.
 #[derive(Default)]
 pub(crate) struct EffectsOnOthers {
     pub strikes: Vec<Strike>,
@@ -29,7 +30,7 @@ pub(crate) struct EffectsOnOthers {
 }
 
 impl EffectsOnOthers {
-    /// The actors that it acts on.
+    /// The actors that are pushed, launched or joined to.
     pub fn actors(&self) -> impl Iterator<Item = Entity> {
         let struck = self.strikes.iter().map(|strike| strike.actor);
         let launched = self.launches.iter().map(|&(actor, _)| actor);
@@ -42,7 +43,7 @@ impl EffectsOnOthers {
         !self.joints.is_empty() || !self.changed_joints.is_empty()
     }
 
-    /// `find` gives an actor's body among `bodies`.
+    /// Applies the impulses. `find` gives an actor's body among `bodies`.
     pub fn strike(&self, mut bodies: Bodies, find: impl Fn(Entity) -> Option<BodyId>) {
         for strike in &self.strikes {
             if let Some(id) = find(strike.actor) {

@@ -47,9 +47,9 @@ struct Delivered {
 pub(crate) struct StepHistory {
     steps: VecDeque<RulesStep>,
     events: Vec<Delivered>,
-    /// The colliders that its queries have lately looked at, each with the latest tick.
+    /// The colliders that the actor's queries have lately looked at, each with the latest tick on which they did.
     seen: HashMap<ColliderId, Tick>,
-    /// The length of its steps.
+    /// The fixed timestep of the recorded steps.
     length: Option<Duration>,
 }
 
@@ -88,14 +88,14 @@ impl StepHistory {
         }
     }
 
-    /// The colliders that its queries have looked at after `tick`.
+    /// The colliders that the actor's queries have looked at after `tick`.
     pub fn seen_since(&self, tick: Tick) -> impl Iterator<Item = ColliderId> {
         self.seen
             .iter()
             .filter_map(move |(&collider, then)| (then.since(tick) > 0).then_some(collider))
     }
 
-    /// Call before replaying the ticks after `from`.
+    /// Marks the events after `from` as undone. Call it before replaying those ticks.
     pub fn rewind(&mut self, from: Tick) {
         self.events
             .iter_mut()
@@ -132,8 +132,8 @@ impl StepHistory {
         false
     }
 
-    /// Whether an event that the server announced is one that no step here has raised. Each that was
-    /// raised answers for one.
+    /// Whether an event that the server announced was not already raised by a step on this client. Each event raised
+    /// here matches at most one announcement.
     pub fn is_new_announcement(&mut self, tick: Tick, kind: TypeId) -> bool {
         let slack = self.slack();
         let same = self.events.iter_mut().find(|event| {
@@ -149,7 +149,7 @@ impl StepHistory {
     }
 }
 
-/// All that rules keep from step to step, beside the body.
+/// All that rules keep from step to step, apart from the body's state.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct RulesState {
     pub motion: CharacterMotion,

@@ -1,5 +1,5 @@
-//! Which actors' rules have lately acted on which others. Such actors are replayed together, and
-//! share a timeline and a reference frame.
+//! Tracks pairs of actors of which one's rules have lately pushed, or made a joint to, the other. Linked actors are
+//! replayed together, drawn at the same tick, and share a reference frame.
 
 use bevy::{
     ecs::entity::{EntityHashMap, EntityHashSet},
@@ -11,12 +11,12 @@ use crate::core::time::clock::{ActorClock, Tick};
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Links {
-    /// For each end of a link: the other ends, each with the latest tick on which it held.
+    /// For each actor, the actors linked to it, each with the latest tick on which one acted on the other.
     pairs: EntityHashMap<EntityHashMap<Tick>>,
-    /// The latest step's joints that keep two points together: the actor whose rules made one, the
-    /// other, and the anchor on each.
+    /// The joints that rules made on the latest step to keep two points together. Each is the actor whose rules made
+    /// the joint, the other actor, and the anchor on each.
     pub pins: Vec<(Entity, Entity, [Vec3; 2])>,
-    /// The actors that the step before it pinned.
+    /// The actors at the far end of the previous step's `pins`.
     pinned: EntityHashSet,
 }
 
@@ -33,8 +33,8 @@ impl Links {
         }
     }
 
-    /// Whether rules have pushed this actor, or it others, on `tick` or since. One that hangs from a
-    /// pin is moved by physics alone.
+    /// Whether this actor was linked to another on `tick` or since. An actor in `pinned` does not
+    /// count, since physics alone moves it.
     pub fn is_pushed_since(&self, actor: Entity, tick: Tick) -> bool {
         !self.pinned.contains(&actor) && self.since(actor, tick).next().is_some()
     }

@@ -17,19 +17,19 @@ use crate::simulation::{
 pub struct OtherActor {
     /// The actor.
     pub entity: Entity,
-    /// In the world. A character's velocity is in [`motion`](Self::motion).
+    /// The body's state in world space. A character's velocity is in [`motion`](Self::motion).
     pub body: RigidBodyState,
     /// A character's movement.
     pub motion: Option<CharacterMotion>,
-    /// In kilograms, if it is a dynamic body or a character. Nothing else can be pushed.
+    /// The mass in kilograms, for a dynamic body or a character. No other actor can be pushed.
     pub mass: Option<f32>,
-    /// The actor that it is attached to.
+    /// The parent that this actor is attached to.
     pub attached_to: Option<Entity>,
-    /// Whether a player controls it. A client does not know of the host's control.
+    /// Whether a player controls the actor. On a client, this is false for an actor that the host controls.
     pub is_controlled: bool,
 }
 
-/// What a replay knows of an actor before the tick that it is running.
+/// An actor's state in a replay, at the start of the tick that is being replayed.
 pub(crate) struct Earlier<'a> {
     pub state: RigidBodyState,
     pub rules: Option<&'a RulesState>,
@@ -37,7 +37,7 @@ pub(crate) struct Earlier<'a> {
     pub is_controlled: bool,
 }
 
-/// A replay, as its rules look into it.
+/// Gives rules access to the bodies and actors of a replay's private physics world.
 pub(crate) trait ReplayedWorld: Sync {
     /// The replay's copy of an entity's body, if it has one.
     fn copy(&self, entity: Entity) -> Option<Body<'_>>;
@@ -61,7 +61,7 @@ impl<'a> Others<'a> {
         }
     }
 
-    /// The same, or else the live one.
+    /// Like `body`, but falls back to the live body if the replay has no copy.
     pub fn any_body(self, entity: Entity) -> Option<Body<'a>> {
         self.body(entity).or_else(|| live_body(self.world, entity))
     }
@@ -74,7 +74,7 @@ impl<'a> Others<'a> {
         self.past?.earlier(actor)
     }
 
-    /// `character_mass` is the actor's, if it is one.
+    /// The actor as rules see it. `character_mass` is its `Character::mass`, if it is a character.
     pub fn get(self, entity: Entity, character_mass: Option<f32>) -> Option<OtherActor> {
         let actor = self
             .world

@@ -1,6 +1,6 @@
 //! Holds the events that rules raise until Rapier has stepped.
 //!
-//! Any sooner, Rapier's writeback would overwrite what their observers write.
+//! If the events were triggered any sooner, Rapier's writeback would overwrite what their observers write.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
@@ -8,12 +8,12 @@ use bevy_rapier3d::prelude::RigidBody;
 use super::context::Raised;
 use crate::physics::live::{Physics, live_body};
 
-/// This step's events, those of replays first.
+/// This step's events, with those from replays first.
 #[derive(Resource, Default)]
 pub(crate) struct RaisedEvents(pub Vec<Raised>);
 
-/// While events are triggered: where each body that the step moved was when the rules ran. Rules
-/// aim from there, so `Rewind` looks there too.
+/// The pose from before the step of each body that the step moved, kept while events are triggered. Rules aimed at
+/// those poses, so a `Rewind` query in an observer uses them too.
 #[derive(Resource, Default)]
 pub(crate) struct PosesBeforeStep(pub Vec<(Entity, Isometry3d)>);
 

@@ -12,13 +12,13 @@ use crate::physics::joints::step_joints::{is_driven, is_sound};
 use crate::simulation::character::capsule::Character;
 use crate::wire::codec;
 
-/// A replay looks this many metres further for actors, since they have moved on.
+/// A replay searches this many metres further for actors, since it searches the live world, where they have moved on.
 const MOVED_SINCE: f32 = 10.0;
 
 /// Other actors. Rules read them as they were when the step began, in a replay too. What rules do to
 /// them is predicted, replayed, and undone if the server disagrees.
 impl MoveContext<'_> {
-    /// Another actor, unless this peer lacks it or it is switched off.
+    /// Another actor, unless this peer lacks it, or it or its body is disabled.
     pub fn other(&self, actor: Entity) -> Option<OtherActor> {
         let mass = self
             .world
@@ -76,7 +76,7 @@ impl MoveContext<'_> {
         )
     }
 
-    /// Strikes another actor's centre of mass, in newton seconds. A character is launched.
+    /// Applies an impulse to another actor's centre of mass, in newton seconds. A character is launched.
     pub fn push(&mut self, actor: Entity, impulse: Vec3) {
         self.strike(Strike {
             actor,
@@ -96,7 +96,7 @@ impl MoveContext<'_> {
         });
     }
 
-    /// Sets another actor's dynamic body spinning, in newton metre seconds.
+    /// Applies an angular impulse to another actor's dynamic body, in newton metre seconds.
     pub fn twist(&mut self, actor: Entity, twist: Vec3) {
         self.strike(Strike {
             actor,
@@ -132,8 +132,8 @@ impl MoveContext<'_> {
         }
     }
 
-    /// Joins this actor's body, as the first, to another actor's for this step. Call it on each step
-    /// to keep the joint, with other settings to change it, and stop to break it.
+    /// Joins this actor's body, as the joint's first body, to another actor's for this step. Call it on each step to
+    /// keep the joint, pass other settings to change it, and stop calling to break it.
     ///
     /// A rope, spring or pin pulls this actor's character if it is made before [`walk`](Self::walk).
     pub fn joint_to(&mut self, actor: Entity, joint: impl Into<TypedJoint>) {

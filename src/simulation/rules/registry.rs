@@ -14,25 +14,25 @@ use crate::wire::{codec, extra_values::ExtraValues};
 
 /// How input moves a [`Character`](crate::Character) or a dynamic body.
 ///
-/// The rules run on the server, in the owner's prediction, in replays and on other clients. The
-/// component that implements this is their extra state, such as a cooldown. It takes up to 64
-/// bytes, travels with the pose, and is corrected with it. To name entities, mark those fields
-/// `#[entities]`. One that a client does not have is `Entity::PLACEHOLDER` there.
+/// The rules run on the server, in the owner's prediction, in replays and on other clients. The component that
+/// implements this is their extra state, such as a cooldown. It takes up to 64 bytes, travels with the pose, and is
+/// corrected with it. To refer to entities, mark those fields `#[entities]`. An entity that a client does not have is
+/// `Entity::PLACEHOLDER` there.
 ///
 /// Different actors' rules may run at the same time, on different threads.
 ///
 /// A `#[serde(skip)]` field stays on its own peer, and keeps its value from step to step. A replay
 /// sees its default, and a correction resets it unless [`merge`](Self::merge) keeps it.
 pub trait MovementRules: Component<Mutability = Mutable> + Serialize + DeserializeOwned {
-    /// The input that the rules read. It is added to the actor with them.
+    /// The input component that the rules read. Adding the rules to an actor adds this too.
     type Input: ActorInput;
 
     /// Runs one fixed step. It may run many times for one tick, so it must change nothing but
     /// `self` and the context.
     ///
-    /// Another player's actor gets that player's input if it is
-    /// [relayed](crate::ActorAppExt::relay_actor_input). Otherwise a body gets it without its
-    /// presses, and a character gets the default.
+    /// On a client, another player's actor gets that player's input if the input is
+    /// [relayed](crate::ActorAppExt::relay_actor_input). Otherwise a body gets the input without its presses, and a
+    /// character gets the default input.
     fn step(&mut self, input: &Self::Input, context: &mut MoveContext);
 
     /// Takes on a corrected or received state, on a client. Implement it to keep fields that are
@@ -51,7 +51,8 @@ pub trait SharedForce: Component {
     fn apply(&self, context: &mut MoveContext);
 }
 
-/// One type of rules. Replays hold its state as bytes, and the live step borrows the component.
+/// The type-erased functions of one `MovementRules` type. Replays hold its state as bytes, and the
+/// live step borrows the component.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
     key: u8,
@@ -62,14 +63,14 @@ pub(crate) struct Rules {
     borrow: fn(&mut World, Entity, u8) -> Option<Box<dyn BorrowedRules>>,
 }
 
-/// An actor's own rules, out of the world for the live step, so that unsent fields survive it. A
-/// copy stands in for them, since rules read the world.
+/// An actor's `MovementRules` component, taken out of the world for the live step so that its `#[serde(skip)]` fields
+/// survive. A decoded copy takes its place meanwhile, since rules read the world.
 pub(crate) trait BorrowedRules: Send {
     fn step(&mut self, inputs: &ExtraValues, context: &mut MoveContext);
-    /// Puts their encoding from before the step into `state`.
+    /// Writes the component's encoding from before the step into `state`.
     fn write_state_before(&self, state: &mut ExtraValues);
 
-    /// Puts the rules back, and their encoding into `state`.
+    /// Puts the component back on the actor, and writes its new encoding into `state`.
     fn give_back(self: Box<Self>, world: &mut World, actor: Entity, state: &mut ExtraValues);
 }
 
@@ -132,7 +133,7 @@ pub(crate) struct RulesRegistry {
 }
 
 impl RulesRegistry {
-    /// Runs each type of rules that has a part in `state`.
+    /// Steps each type of rules whose encoded state is in `state`, and updates that state.
     pub fn replay(&self, state: &mut ExtraValues, inputs: &ExtraValues, context: &mut MoveContext) {
         for rules in &self.rules {
             if let Some(next) = state

@@ -1,4 +1,4 @@
-//! How rules attach actors and hand on control. The server carries that out, and the owner predicts it.
+//! How rules attach actors and hand on control. The server carries out each request, and the owner predicts it.
 
 use bevy::prelude::*;
 
@@ -6,21 +6,22 @@ use super::context::MoveContext;
 use crate::actor::net_actor::NetRole;
 use crate::core::{motion::pose::is_finite_pose, problems::ActorProblems};
 
-/// Triggered after the step, on the authority and on the client that controls the rules' actor.
+/// A request from rules to attach or detach an actor. It is triggered after the step, on the authority and on the
+/// client that controls the rules' actor.
 #[derive(Event, Debug, Clone, Copy)]
 pub(crate) struct Request {
     pub child: Entity,
     pub parent: Entity,
     /// Relative to the parent when attaching, and otherwise in the world.
     pub pose: Isometry3d,
-    /// The child's velocity once it is detached. With `None` it is attached.
+    /// The child's velocity after detaching, or `None` for a request to attach.
     pub release: Option<Vec3>,
     /// Whether control goes to the parent on attaching, and back on detaching.
     pub passes_control: bool,
 }
 
-/// Attaching. Each of these takes effect after the step, on the server and at once for the owner. If
-/// the server does not do the same, the owner's view goes back.
+/// Attaching. Each of these takes effect after the step on the server, and the owner predicts it. If the server does
+/// not do the same, the owner's prediction is undone.
 impl MoveContext<'_> {
     /// Attaches another actor to this one, at a relative pose, unless it is attached already.
     pub fn attach(&mut self, actor: Entity, pose: Isometry3d) {
@@ -55,7 +56,8 @@ impl MoveContext<'_> {
         });
     }
 
-    /// In a vehicle's rules: detaches the driver at a pose in the world, and gives it back to the player.
+    /// In a vehicle's rules: detaches the driver at a pose in the world, and returns the player's
+    /// control to the driver.
     pub fn alight(&mut self, driver: Entity, pose: Isometry3d, velocity: Vec3) {
         self.request(Request {
             child: driver,
@@ -91,7 +93,7 @@ impl MoveContext<'_> {
 }
 
 impl Request {
-    /// Whether it can be carried out, given what the child is attached to and who is controlled.
+    /// Whether the request can be carried out, given the child's current parent and whether a player controls `parent`.
     pub fn is_possible(&self, attached_to: Option<Entity>, is_parent_controlled: bool) -> bool {
         match self.release {
             None => attached_to.is_none() && !(self.passes_control && is_parent_controlled),

@@ -38,17 +38,17 @@ pub(crate) const RULES_PER_THREAD: usize = 8;
 pub(crate) struct Effects {
     pub id: BodyId,
     change: Option<Change>,
-    /// The size of a character's capsule before the step and after it, if the collider may need it.
+    /// A character's capsule before and after the step, if its collider may need resizing.
     pub sizes: Option<[Capsule3d; 2]>,
     pushes: Vec<Push>,
     pub events: Vec<Raised>,
     pub on_others: EffectsOnOthers,
-    /// The live colliders that its queries looked at.
+    /// The live colliders that the rules' queries looked at.
     pub seen: Vec<ColliderId>,
     pub after_live_step: Option<LiveWrite>,
 }
 
-/// What becomes of the actor's own body.
+/// The change to the actor's own body.
 enum Change {
     Sleep,
     SetState(RigidBodyState),
@@ -69,7 +69,7 @@ impl Effects {
         }
     }
 
-    /// Whether a step of the crate's own rules left every body as it was, and raised nothing.
+    /// Whether a step of the built-in rules left every body as it was, and raised no event.
     pub fn is_none(&self) -> bool {
         self.change.is_none()
             && self.sizes.is_none()
@@ -92,7 +92,7 @@ impl Effects {
             .for_each(|&push| bodies.push(push, loads));
     }
 
-    /// The dynamic bodies that it sets moving.
+    /// The dynamic bodies that these effects set moving.
     pub fn pushed(&self) -> impl Iterator<Item = BodyId> {
         let own = matches!(self.change, Some(Change::SetState(_))).then_some(self.id);
         self.pushes
@@ -103,8 +103,9 @@ impl Effects {
     }
 }
 
-/// Runs one step of an actor's rules and forces, in the live world or a replay's. Without inputs, a
-/// character only stands. The live step has the `borrowed` rules, and a replay only their encoded state.
+/// Runs one step of an actor's rules and forces, in the live world or in a replay. Without `inputs`, a character only
+/// moves with its ground. The live step passes the real components in `borrowed`. A replay passes `None`, and steps the
+/// encoded state in `rules`.
 pub(crate) fn run_rules(
     others: Others,
     physics: Scene,
@@ -124,8 +125,8 @@ pub(crate) fn run_rules(
         inputs,
         rules,
     );
-    // A relayed input must raise nothing on other clients, or each would fire its own rocket. So the
-    // events are those of the same step without it.
+    // A relayed input must raise no event on other clients, or each would fire its own rocket. So the step runs again
+    // without the relayed input, and only that run's events are kept.
     if let Some((inputs, mut before)) = unrelayed.filter(|_| !effects.events.is_empty()) {
         borrowed
             .into_iter()
@@ -159,7 +160,7 @@ fn run_once(
     let walk_input = inputs.map_or_else(default, |inputs| input_in(inputs, world));
     let mut start = own.state();
     if own.is_kinematic() {
-        // If the game moved it, that is where it starts from.
+        // If the game has moved the kinematic body since the last step, the rules start from the new pose.
         let moved = own.next_pose();
         (start.position, start.rotation) = (moved.translation.into(), moved.rotation);
     }
@@ -231,7 +232,7 @@ fn run_once(
         (context.body, context.motion, context.pushes) = (start, default(), default());
         context.on_others = default();
     }
-    // A replay's copy of the collider starts with the live one's size.
+    // A replay always resizes, since its copy of the collider starts with the live collider's size.
     let sizes = size_before
         .zip(size(&context))
         .filter(|(from, to)| from != to || context.is_replay);
@@ -254,7 +255,8 @@ fn run_once(
 }
 
 fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
-    // Round sizes and speeds end a step exactly on a volume's edge, where peers would round differently.
+    // With round sizes and speeds, a step can end exactly on a sensor's edge, where rounding would make peers disagree.
+    // An odd margin avoids that.
     size.radius += 0.0037;
     let (world, actor) = (context.world, context.entity);
     let is_carried = |entity| lineage(world, entity).any(|above| above == actor);
@@ -267,7 +269,7 @@ fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
 }
 
 fn end_character_step(context: &mut MoveContext, ran_rules: bool) {
-    // A teleport or a parent may have left it leaning. Only rules know its up.
+    // A teleport or a parent may have left the character leaning. Its up direction is known only if rules ran.
     context.body.rotation = match (context.own.is_dynamic(), ran_rules) {
         (true, _) => context.body.rotation,
         (_, true) => stood_along(

@@ -45,7 +45,7 @@ pub(crate) enum Stepping {
     Run,
 }
 
-/// Rules or a correction have set these actors' dynamic bodies moving, however gently.
+/// Triggered with the actors that rules or a correction have set moving, however gently.
 #[derive(Event)]
 pub(crate) struct Pushed(pub Vec<Entity>);
 
@@ -206,7 +206,7 @@ pub(crate) fn run_live_step(
             own.give_back(world, actor, &mut step.rules.state);
         }
         write_motion(world, actor, &step.rules);
-        // Even if a wall holds it still, it has moved relative to its base.
+        // A character that slid has moved relative to its base, even if a wall holds it still in the world.
         if step.rules.motion.slid
             && let Some(mut transform) = world.get_mut::<Transform>(actor)
         {
@@ -223,7 +223,7 @@ pub(crate) fn run_live_step(
     }
 }
 
-/// Records what a live step acted on and looked at.
+/// Records which actors a live step acted on, and which colliders it queried, so that a replay includes them.
 fn note_reach(world: &mut World, actor: Entity, tick: Tick, effects: &Effects) {
     let mut links = world.resource_mut::<Links>();
     effects

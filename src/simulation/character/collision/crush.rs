@@ -1,4 +1,4 @@
-//! Frees a character from what it overlaps, or crushes it if there is no room.
+//! Moves a character out of the colliders that it overlaps, or marks it as crushed if there is no room.
 
 use bevy::prelude::*;
 
@@ -13,7 +13,7 @@ impl Mover<'_, '_> {
         if self.near.too_close(centre).next().is_none() {
             return true;
         }
-        // One that is caught by something must not come out on the far side of it.
+        // A character that is crushed, or caught by a moving obstacle, must not come out on the far side.
         let is_caught = was_crushed
             || (self.near.overlapping(centre)).any(|(obstacle, _)| obstacle.shift != Vec3::ZERO);
         let reach = if is_caught {
@@ -21,7 +21,7 @@ impl Mover<'_, '_> {
         } else {
             6.0 * stance.half_height()
         };
-        // Straight out is always safe, unless it has been crushed since it went in.
+        // Pushing out along the normals is safe at any depth, unless the character was crushed on the last step.
         let overlaps = self.near.overlapping(centre).filter(|_| !was_crushed);
         let depth = overlaps.map(|(_, gap)| -gap.distance).fold(0.0, f32::max);
         self.look_around(depth);
@@ -76,7 +76,7 @@ impl Mover<'_, '_> {
     }
 }
 
-/// The entity of the obstacle that is deepest in a capsule at `centre`, if any leaves it no room.
+/// The entity of the obstacle that overlaps a capsule at `centre` most deeply. The outer `None` means no overlap.
 fn deepest(near: &Surroundings, centre: Vec3) -> Option<Option<Entity>> {
     let overlaps = near.overlapping(centre);
     let (obstacle, _) = overlaps.min_by(|a, b| a.1.distance.total_cmp(&b.1.distance))?;

@@ -1,4 +1,4 @@
-//! Finds what the capsule stands on, and steps up on to more of it.
+//! Finds the ground under the capsule, and steps up on to stairs and ledges.
 
 use bevy::prelude::*;
 use smallvec::SmallVec;
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::physics::queries::convex::Gap;
 
-/// The capsule's gap from the ground. More than the skin, so that level ground is never an obstacle.
+/// The gap that the capsule keeps above the ground. It exceeds `SKIN`, so that level ground never blocks a sweep.
 pub(crate) const HOVER: f32 = 0.02;
 /// A capsule at rest ignores errors in its height below this, which rounding on the wire causes.
 pub(crate) const STILL: f32 = 0.003;
@@ -22,9 +22,9 @@ const LIFT: f32 = 2.0 * (HOVER - SKIN + SLACK);
 pub(crate) struct Perch(f32);
 
 impl Perch {
-    /// One who walks down stairs brushes each edge.
+    /// While walking, nearly any contact counts, since a character going down stairs only brushes each edge.
     pub const WALKING: Self = Self(0.03);
-    /// Brushing an edge is no landing.
+    /// While falling, brushing an edge must not count as a landing.
     pub const LANDING: Self = Self(0.2);
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Ground<'a> {
     pub obstacle: Obstacle<'a>,
     /// The point that bears the capsule, as the step begins.
     pub point: Vec3,
-    /// The normal of the surface. At an edge, that of the face behind it.
+    /// The normal of the surface. At an edge, the normal of the face beyond the edge.
     pub normal: Vec3,
     /// How far the capsule is above its hovering height.
     pub drop: f32,
@@ -90,7 +90,8 @@ impl<'a> Surroundings<'a> {
         (ground.drop <= reach + STILL).then_some(ground)
     }
 
-    /// On an edge the contact slants, though the surface just past it may be level.
+    /// The normal of the surface at a contact. On an edge the contact normal slants, though the face just past the edge
+    /// may be level, so a ray finds that face.
     fn surface(&self, contact: &Contact, time: f32) -> Vec3 {
         let (up, gap) = (self.stance.up, contact.gap);
         if gap.normal.dot(up) > 0.9999 {
@@ -144,8 +145,8 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-/// Whether a point of one obstacle is on or behind the surface that the capsule touches on another.
-/// A seam in a slope is such a point. As an edge, its normal may point further up than the slope's.
+/// Whether a point of one obstacle is on or behind the surface that the capsule touches on another obstacle. This
+/// detects a seam in a steep slope, whose edge normal may point far enough up to pass for a floor.
 fn is_behind((owner, point): (&Obstacle, Vec3), (other, gap): (&Obstacle, Gap), time: f32) -> bool {
     (point + (owner.shift - other.shift) * time - gap.point).dot(gap.normal) < NOISE
 }

@@ -1,4 +1,4 @@
-//! Finds the way out of whatever the capsule starts a step inside of.
+//! Finds the nearest free position for a capsule that overlaps colliders.
 
 use bevy::prelude::*;
 use smallvec::SmallVec;
@@ -9,14 +9,14 @@ use super::{
 };
 use crate::physics::queries::convex::Gap;
 
-/// How deep an obstacle may be in the capsule before there is said to be no room, in metres.
+/// How deep an obstacle may penetrate the capsule before it counts as an overlap, in metres.
 const DEPTH: f32 = 0.005;
 /// How many distances are tried in each direction, in a search.
 const RINGS: u8 = 12;
 
 impl Obstacle<'_> {
-    /// The gap below which it pushes the capsule out, and the gap that it then leaves. Rapier lets
-    /// bodies touch the capsule, and one that only leans on it must not nudge it for ever.
+    /// The gap below which this obstacle pushes the capsule out, and the gap that the push restores. Rapier lets
+    /// dynamic bodies touch the capsule, and a body that only leans on the capsule must not nudge it for ever.
     fn clearance(&self) -> Option<(f32, f32)> {
         match self.kind {
             Kind::Scenery => Some((SKIN - SLACK - 2.0 * NOISE, SKIN)),
@@ -36,7 +36,7 @@ impl Surroundings<'_> {
         })
     }
 
-    /// The obstacles that leave a capsule at `centre` no room.
+    /// The obstacles that penetrate a capsule at `centre` by more than `DEPTH`.
     pub fn overlapping(&self, centre: Vec3) -> impl Iterator<Item = (&Obstacle<'_>, Gap)> {
         self.too_close(centre)
             .filter(|(_, gap)| gap.distance < -DEPTH)
@@ -47,8 +47,8 @@ impl Surroundings<'_> {
         (self.push_out(centre, reach)).or_else(|| self.search_out(centre, reach))
     }
 
-    /// The nearest free place within `reach`, by following the normals of what overlaps the capsule.
-    /// In a tight spot it gives up the skin.
+    /// The nearest free place within `reach`, found by following the normals of the overlapping obstacles. If there is
+    /// no room for the `SKIN` gap, it tries again with no gap.
     pub fn push_out(&self, centre: Vec3, reach: f32) -> Option<Vec3> {
         [1.0, 0.0].into_iter().find_map(|skin_share| {
             let mut at = centre;
@@ -99,7 +99,7 @@ impl Surroundings<'_> {
         })
     }
 
-    /// Whether `to` is free, and the way there crosses nothing.
+    /// Whether the capsule overlaps nothing at `to`, and passes through no fixed or kinematic collider on the way.
     fn can_reach(&self, from: Vec3, to: Vec3) -> bool {
         let radius = self.stance.radius;
         // The round side of the capsule may cut a corner, but its spine may not enter anything new.

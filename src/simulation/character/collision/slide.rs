@@ -1,4 +1,4 @@
-//! Moves the capsule through one step, sliding along what it meets and pushed by what meets it.
+//! Sweeps the capsule through one step. It slides along obstacles, and moving obstacles push it.
 
 use bevy::prelude::*;
 use smallvec::SmallVec;
@@ -9,17 +9,18 @@ use super::{
 };
 
 const MAX_SWEEPS: usize = 10;
-/// A wedge that would squeeze the capsule out this many times as fast as it closes crushes it instead.
+/// If a closing wedge would squeeze the capsule out at over this many times its closing speed, it
+/// crushes the capsule instead.
 const MAX_SQUEEZE: f32 = 4.0;
 
-/// What becomes of the part of a move that a surface blocks.
+/// How surfaces deflect the capsule's move.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Sliding {
-    /// Every surface deflects it.
+    /// The move slides along every surface.
     Free,
-    /// It keeps its level speed up floors, and cannot climb anything steeper.
+    /// The capsule keeps its horizontal speed up walkable slopes, and cannot climb anything steeper.
     Falling,
-    /// The same, and it keeps above this plane of the ground.
+    /// Like `Falling`, and the capsule also stays above this ground plane.
     Walking(Plane),
 }
 
@@ -51,7 +52,7 @@ impl Surroundings<'_> {
             contacts: default(),
         };
         let (mut wish, mut way, mut time) = (travel, travel, 0.0);
-        // Obstacles that leave it no room, and so move into it.
+        // Moving obstacles that the capsule cannot get out of the way of. The sweep lets them penetrate it.
         let mut crushing = SmallVec::<[usize; 2]>::new();
         for _ in 0..MAX_SWEEPS {
             let rest = way * (1.0 - time);

@@ -1,6 +1,6 @@
 //! The convex pieces around a capsule on one step, and sweeps against them.
 //!
-//! Each piece moves in a straight line during the step. Time runs from 0 to 1 over it.
+//! Each piece moves in a straight line during the step. Time runs from 0 to 1 over the step.
 
 use bevy::{
     math::bounding::{Aabb3d, BoundingVolume, IntersectsVolume},
@@ -11,7 +11,7 @@ use crate::physics::queries::{convex::Gap, pieces::Piece};
 
 /// The gap that the capsule keeps from walls, in metres.
 pub(crate) const SKIN: f32 = 0.01;
-/// How far into the skin a move may graze, so that the seams of a wall do not catch it.
+/// How far into the `SKIN` gap a move may go, so that the seams of a wall do not catch the capsule.
 pub(crate) const SLACK: f32 = 0.001;
 /// Distances below this are put down to rounding.
 pub(crate) const NOISE: f32 = 1e-4;
@@ -23,7 +23,7 @@ pub(crate) struct Stance {
     pub radius: f32,
     /// From the centre to the centre of either round end.
     pub half_spine: f32,
-    /// The cosine of the steepest slope that it stands on.
+    /// The cosine of the steepest slope that the character can stand on.
     pub floor_cosine: f32,
 }
 
@@ -47,7 +47,7 @@ impl Stance {
         normal.dot(self.up) >= self.floor_cosine
     }
 
-    /// The part of a vector that is neither up nor down.
+    /// The horizontal part of a vector: the part perpendicular to `up`.
     pub fn level(self, vector: Vec3) -> Vec3 {
         vector.reject_from_normalized(self.up)
     }
@@ -56,11 +56,11 @@ impl Stance {
 /// How a piece and the capsule give way to each other.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
-    /// Fixed or kinematic. It never gives way.
+    /// A fixed or kinematic collider, which never gives way.
     Scenery,
     /// A dynamic body that can move the character.
     Heavy,
-    /// A dynamic body that cannot. Rapier bounces it off the capsule.
+    /// A dynamic body that is too light to move the character. Rapier bounces it off the capsule.
     Light,
     /// A light body that is also too small to stand on.
     Debris,
@@ -71,23 +71,23 @@ pub(crate) enum Kind {
 pub(crate) struct Obstacle<'a> {
     pub piece: Piece<'a>,
     pub kind: Kind,
-    /// How far it moves in the step, where the capsule is.
+    /// How far the obstacle's surface moves in the step at the capsule's position, a conveyor's motion included.
     pub carry: Vec3,
-    /// How far sweeps take it to move. Only what is sure to happen counts.
+    /// How far sweeps assume that the obstacle moves in the step. Only motion that is sure to happen counts.
     pub shift: Vec3,
-    /// The gap that sweeps keep from it.
+    /// The gap that sweeps keep between the capsule and the obstacle.
     pub skin: f32,
 }
 
 /// Where a sweep met an obstacle.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Contact {
-    /// Its index in [`Surroundings::obstacles`].
+    /// The obstacle's index in [`Surroundings::obstacles`].
     pub obstacle: usize,
     /// The share of the sweep at which `gap` was measured, just inside the skin.
     pub measured: f32,
     pub gap: Gap,
-    /// The share of the sweep that keeps the whole skin.
+    /// The share of the sweep that the capsule can travel while keeping the whole skin gap.
     pub along: f32,
 }
 
@@ -138,13 +138,14 @@ impl Surroundings<'_> {
             })
     }
 
-    /// How far the capsule gets along `way` while time stands still.
+    /// How far the capsule gets along `way`, with every obstacle frozen at `time`.
     pub fn free_travel(&self, from: Vec3, way: Vec3, time: f32) -> Vec3 {
         let contacts = self.contacts(from, way, [time; 2]);
         way * contacts.map(|contact| contact.along).fold(1.0, f32::min)
     }
 
-    /// The distance to a convex piece is convex along a line, so Newton's method never overshoots.
+    /// Sweeps the capsule against one obstacle by Newton's method, which never overshoots because the distance to a
+    /// convex piece is convex along a line.
     fn sweep(&self, index: usize, from: Vec3, way: Vec3) -> Option<Contact> {
         let obstacle = &self.obstacles[index];
         let area = self

@@ -1,4 +1,4 @@
-//! On a ladder: moving towards it climbs, and moving away climbs down.
+//! Climbing a ladder: input towards the ladder climbs up, and input away from it climbs down.
 
 use bevy::prelude::*;
 
@@ -9,9 +9,9 @@ use crate::simulation::character::{
 
 /// A ladder that the capsule overlaps.
 struct Rungs {
-    /// The level direction from a climber to the ladder.
+    /// The horizontal direction from a climber to the ladder.
     forward: Vec3,
-    /// How far it moves in the step.
+    /// How far the ladder moves in the step.
     carry: Vec3,
     base: Option<Entity>,
 }
@@ -39,7 +39,7 @@ impl Mover<'_, '_> {
         Some(self.rungs()?.forward)
     }
 
-    /// Takes hold of a ladder that it moves towards, or falls down.
+    /// Starts climbing if the character moves towards a ladder or falls along one, and stops if the ladder is gone.
     pub(in crate::simulation::character) fn choose_climbing(&mut self) {
         let Some(rungs) = self.rungs().filter(|_| self.drive.is_none()) else {
             if self.mode() == MovementMode::Climbing {
@@ -55,7 +55,7 @@ impl Mover<'_, '_> {
             MovementMode::Walking | MovementMode::Swimming => towards,
             MovementMode::Falling => {
                 velocity -= rungs.carry / self.dt;
-                // It does not catch the ladder that it has just jumped off.
+                // The character must not catch the ladder that it has just jumped off.
                 velocity.dot(self.up()) < -1.0 || towards && velocity.dot(rungs.forward) > -0.1
             }
             _ => false,
@@ -84,7 +84,7 @@ impl Mover<'_, '_> {
         }
         let climb = (self.wish.dot(forward) + self.wish.dot(up)).clamp(-1.0, 1.0);
         let sideways = self.level(self.wish).reject_from_normalized(forward);
-        // Leaning in carries it over the top.
+        // Moving towards the ladder while climbing carries the character over the top.
         let goal = up * climb + sideways / 2.0 + forward * climb.max(0.0) / 2.0;
         self.accelerate(goal * self.abilities.climb_speed, 1.0, true);
         self.advance(self.travel_since(before), Support::Ladder(carry));

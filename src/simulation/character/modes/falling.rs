@@ -1,4 +1,4 @@
-//! In the air, under gravity, until it lands.
+//! Falling: the character is in the air, under gravity, until it lands.
 
 use bevy::prelude::*;
 
@@ -48,7 +48,7 @@ impl Mover<'_, '_> {
         let ground = self.near.ground(self.position(), 1.0, 0.0, Perch::LANDING);
         match ground.filter(|ground| self.is_coming_down_on(ground)) {
             Some(ground) => self.land(&ground),
-            // It glanced off a floor, and must not gather speed against it.
+            // The character did not land, so it must not gather speed against any floor that it glanced off.
             None => {
                 for contact in contacts
                     .iter()
@@ -82,7 +82,7 @@ impl Mover<'_, '_> {
         self.context.report(Incident::Landed { speed });
     }
 
-    /// Changes to a mode other than falling, and forgets the fall.
+    /// Changes to a mode other than falling, and resets the state of jumps and air movement.
     pub(super) fn enter(&mut self, mode: MovementMode) {
         let motion = &mut self.context.motion;
         (motion.mode, motion.base) = (mode, None);

@@ -1,4 +1,4 @@
-//! Free in all three axes, with no gravity.
+//! Flying: the character moves freely in all three axes, with no gravity.
 
 use crate::simulation::character::{advance::Support, motion::MovementMode, mover::Mover};
 

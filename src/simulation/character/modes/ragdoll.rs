@@ -5,7 +5,8 @@ use bevy::prelude::*;
 use crate::simulation::{character::motion::MovementMode, rules::context::MoveContext};
 
 impl MoveContext<'_> {
-    /// Passes a character's momentum to its body when that turns dynamic, and back afterwards.
+    /// Passes a character's velocity to its body when the body turns dynamic, and keeps `CharacterMotion` in step until
+    /// the body is kinematic again.
     pub(crate) fn follow_body_type(&mut self) {
         let (was_limp, motion) = (self.motion.mode == MovementMode::Ragdoll, &mut self.motion);
         if self.own.is_dynamic() {

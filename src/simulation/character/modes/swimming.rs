@@ -1,4 +1,4 @@
-//! In water: free in all three axes, but held at the surface.
+//! Swimming: the character moves freely in all three axes, but cannot rise above its floating depth.
 
 use bevy::prelude::*;
 
@@ -6,17 +6,17 @@ use crate::simulation::character::{
     advance::Support, motion::MovementMode, mover::Mover, volumes::Water,
 };
 
-/// The shares of its height under water at which it stops swimming, starts, floats, and is too deep
-/// to jump out.
+/// The submerged shares of a character's height at which it stops swimming, starts swimming,
+/// floats, and is too deep to jump out.
 const WADING: f32 = 0.5;
 const SWIMMING: f32 = 0.6;
 const FLOATING: f32 = 0.7;
 const DIVING: f32 = 0.85;
-/// The rate at which water takes away speed above the swimmer's own, each second.
+/// The rate at which water takes away speed in excess of `swim_speed`, each second.
 const DRAG: f32 = 3.0;
 
 impl Mover<'_, '_> {
-    /// The share of its height that is under water, and that water.
+    /// The share of the character's height that is submerged, and the `Water` that it is deepest in.
     fn immersion(&self) -> Option<(f32, Water)> {
         let (stance, world) = (self.near.stance, self.context.world());
         let (crown, height) = (
@@ -68,7 +68,7 @@ impl Mover<'_, '_> {
         };
         let mut goal = self.wish * speed + current;
         if depth < 1.0 {
-            // It slows towards the floating depth, and is at rest within a centimetre of it.
+            // The swimmer slows as it nears the floating depth, and rests within a centimetre of that depth.
             let below = (depth - FLOATING) * 2.0 * self.near.stance.half_height();
             let most = 4.0 * (below - below.clamp(-0.01, 0.01));
             goal -= up * (goal.dot(up) - most).max(0.0);

@@ -1,4 +1,4 @@
-//! On the ground, and carried by it.
+//! Walking: the character moves along the ground, and moving ground carries it.
 
 use bevy::prelude::*;
 
@@ -16,7 +16,7 @@ use crate::simulation::character::{
 };
 use crate::wire::quantize::Thousandths;
 
-/// An upward speed above this takes it off the ground, in metres a second. Rounding stays below it.
+/// An upward speed above this takes a character off the ground, in metres a second. Rounding errors stay below it.
 const LIFT_OFF: f32 = 0.1;
 /// A base that missed its expected pose by more metres than this was teleported.
 const MAX_SLIP: f32 = 0.1;
@@ -62,7 +62,7 @@ impl<'a> Mover<'_, 'a> {
                 Perch::WALKING,
             ),
         };
-        // A joint may have lifted it.
+        // A joint may have lifted the character off the ground.
         let Some(reached) =
             reached.filter(|_| self.context.motion.velocity.dot(self.up()) <= LIFT_OFF)
         else {
@@ -80,7 +80,7 @@ impl<'a> Mover<'_, 'a> {
         }
     }
 
-    /// Stays on whatever it stands on, with no move of its own.
+    /// Moves the character with the ground that it stands on, ignoring input.
     pub(in crate::simulation::character) fn standing(&mut self) {
         let Some(ground) = self.ground_underfoot() else {
             self.context.motion.base = None;
@@ -112,7 +112,8 @@ impl<'a> Mover<'_, 'a> {
         self.context.motion.slid = carry != Vec3::ZERO && slide > NOISE.max(shift.length() / 8.0);
     }
 
-    /// Takes up the base's slip, and finds the ground as the step begins.
+    /// Finds the ground as the step begins. If a dynamic base missed its expected pose, moves the
+    /// character by the difference.
     fn ground_underfoot(&mut self) -> Option<Ground<'a>> {
         let ground = self.near.ground(
             self.position(),
@@ -142,7 +143,8 @@ impl<'a> Mover<'_, 'a> {
         Some(ground)
     }
 
-    /// Moves to its hovering height, unless it is within `tolerance` of that, and takes the base.
+    /// Moves the capsule to its hovering height, unless it is within `tolerance` of that, and makes the ground's body
+    /// the character's base.
     pub(super) fn settle_on(&mut self, ground: &Ground, tolerance: f32) {
         if ground.drop.abs() > tolerance {
             let way = -self.up() * ground.drop;

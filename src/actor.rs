@@ -7,6 +7,7 @@ pub(crate) mod life;
 pub(crate) mod movement;
 pub(crate) mod net_actor;
 pub(crate) mod origin;
+pub(crate) mod plan;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;
 pub(crate) mod replication;

@@ -110,7 +110,7 @@ impl Session {
         SendTick {
             is_regular: true,
             is_paused: false,
-            is_urgent: false,
+            has_new_pace: false,
             registry: &self.registry,
             settings: &SendSettings::default(),
             secrets: &default(),

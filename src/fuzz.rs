@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::actor::replication::spawn::Spawn;
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::core::{
-    correction::Correction,
-    time::clock::{Tick, TickTime},
+use crate::core::time::{
+    clock::{Tick, TickTime},
+    timeline::Timeline,
 };
 use crate::recording::{
     format::{
@@ -68,11 +68,11 @@ pub fn snapshots(bytes: &[u8]) {
             CharacterMotion::default().with_extras(&state.extra, 3, &Character::default());
             buffer.insert(state, header.tick - 3);
         }
-        for correction in [Correction::Interpolate, Correction::Predict] {
+        for timeline in [Timeline::Interpolation, Timeline::Present] {
             let moment = TickTime::before(header.tick, 1.5);
             assert!(
                 buffer
-                    .sample(correction, header.tick, moment, 0.016, DVec3::ZERO)
+                    .sample(timeline, header.tick, moment, 0.016, DVec3::ZERO)
                     .0
                     .is_valid()
             );

@@ -182,19 +182,21 @@ fn add_stages(app: &mut App) {
             .before(PhysicsSet::StepSimulation),
     )
     .configure_sets(
+        FixedPostUpdate,
+        ActorSystems::Send.after(ActorSystems::PreReplication),
+    )
+    .configure_sets(
         PostUpdate,
         (
             ActorSystems::PreReplication,
+            ActorSystems::Send,
             ActorSystems::Smooth,
             TransformSystems::Propagate,
         )
             .chain(),
     );
     #[cfg(feature = "server")]
-    app.configure_sets(
-        PostUpdate,
-        ActorSystems::PreReplication.before(ServerSystems::Send),
-    );
+    app.configure_sets(PostUpdate, ActorSystems::Send.before(ServerSystems::Send));
     #[cfg(feature = "client")]
     app.configure_sets(
         PostUpdate,

@@ -108,7 +108,7 @@ impl PoseWriter<'_, '_> {
     /// Sets the point that the actor's mesh turns about.
     pub fn set_centre(&mut self, actor: Entity, centre: Vec3) {
         if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
-            smoother.centre = centre;
+            smoother.mesh.centre = centre;
         }
     }
 

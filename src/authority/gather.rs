@@ -105,7 +105,7 @@ fn after_step(
         if gathered.meta.centre != centre
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
-            smoother.centre = gathered.meta.centre.unpack().as_vec3();
+            smoother.mesh.centre = gathered.meta.centre.unpack().as_vec3();
         }
         if gathered.meta.mode == Mode::Plain {
             dirty.plain.push(actor);

@@ -4,12 +4,16 @@ use bevy::prelude::*;
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::de::DeserializeOwned;
 
-use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use super::snapshot_buffer::SnapshotBuffer;
 use crate::actor::{
     net_actor::NetRole,
+    plan::Plan,
     replication::{extra_values::KeyOf, translate::translated},
 };
-use crate::core::{correction::Correction, stages::Stage, time::clock::TickTime};
+use crate::core::{
+    stages::Stage,
+    time::{clock::TickTime, timeline::Timeline},
+};
 use crate::simulation::{character::motion::CharacterMotion, rules::history::StepHistory};
 use crate::smoothing::{
     draw::Draw,
@@ -31,7 +35,7 @@ pub(crate) fn register<C: Component + DeserializeOwned>(app: &mut App) {
 
 /// The actor's drawn time, or if that is earlier, the latest that lies between received states.
 fn received_time(time: &DrawnTime, actor: Entity) -> TickTime {
-    let (drawn, received) = (time.of(actor), time.under(Correction::Interpolate));
+    let (drawn, received) = (time.of(actor), time.under(Timeline::Interpolation));
     if drawn.since(received.tick) < received.fraction {
         drawn
     } else {
@@ -44,14 +48,14 @@ fn blend_motion(
         Entity,
         &NetRole,
         &SnapshotBuffer,
-        &ProxyState,
+        &Plan,
         &StepHistory,
         &mut DrawnValue<CharacterMotion>,
     )>,
     time: DrawnTime,
 ) {
-    let oldest_drawn = time.under(Correction::Interpolate);
-    for (actor, &role, buffer, proxy, steps, mut drawn) in &mut characters {
+    let oldest_drawn = time.under(Timeline::Interpolation);
+    for (actor, &role, buffer, plan, steps, mut drawn) in &mut characters {
         // A bot that has stood for a while is the same at any time at which it is drawn.
         let newest = buffer.newest();
         let stands = newest.asleep
@@ -62,7 +66,7 @@ fn blend_motion(
             continue;
         }
         let moment = time.of(actor);
-        if proxy.moved_by.predicts()
+        if plan.mover.predicts()
             && let [Some(from), Some(to)] = [0, 1].map(|ticks| steps.at(moment.tick + ticks))
         {
             drawn.value = from.rules.motion.blend(&to.rules.motion, moment.fraction);

@@ -5,9 +5,19 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::sampler::{Frames, Ride};
-use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
+use crate::core::{
+    motion::state::RigidBodyState,
+    time::clock::{Tick, TickTime},
+};
 use crate::simulation::rules::history::max_replay;
+
+/// A rider's reference frame, and the state in which it was sampled.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Ride {
+    pub frame: Entity,
+    pub moment: TickTime,
+    pub state: RigidBodyState,
+}
 
 #[derive(Debug, Clone, Copy)]
 struct Entry {
@@ -36,13 +46,8 @@ impl History {
             .is_some_and(|entry| entry.tick.since(tick) >= 0)
     }
 
-    /// The world-space state after `tick` was simulated.
-    pub fn at(&self, tick: Tick, frames: &Frames) -> Option<RigidBodyState> {
-        self.on_frame_at(tick, |frame| Some(frames.at(frame, tick)?.state))
-    }
-
-    /// The same, with a rider's reference frame wherever `place` has it.
-    pub fn on_frame_at(
+    /// The world-space state after `tick` was simulated. `place` gives the state of a rider's reference frame.
+    pub fn at(
         &self,
         tick: Tick,
         place: impl FnOnce(Entity) -> Option<RigidBodyState>,

@@ -11,3 +11,26 @@ pub(crate) mod behind;
 pub(crate) mod choose;
 pub(crate) mod draw;
 pub(crate) mod reach;
+pub(crate) mod search;
+
+use bevy::prelude::*;
+
+use super::sets::{OnRep, RecordHistory, connected, per_connection};
+use crate::core::{sets::ActorSystems, stages::Stage};
+use crate::smoothing::draw::RecordStep;
+
+pub(crate) fn plugin(app: &mut App) {
+    let choose = (choose::find_moving, choose::choose_lags).chain();
+    let after_step = (
+        choose
+            .after(ActorSystems::PreReplication)
+            .before(RecordHistory),
+        draw::record_step.after(RecordHistory).before(RecordStep),
+    );
+    app.add_plugins((
+        per_connection::<search::MovingActors>,
+        per_connection::<behind::Behind>,
+    ))
+    .add_systems(Stage::OnRep, draw::begin.in_set(OnRep::Lag))
+    .add_systems(Stage::AfterStep, after_step.run_if(connected()));
+}

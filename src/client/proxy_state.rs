@@ -1,252 +1,165 @@
-//! Chooses what moves each proxy (a client's copy of an actor), and holds its correction state.
+//! What a client remembers about one proxy, its copy of an actor, between snapshots and steps.
 
 use bevy::prelude::*;
-use bevy_rapier3d::prelude::*;
+use bevy_rapier3d::prelude::RigidBody;
 
 use super::{
     correct::{force_estimate::ForceEstimate, rest_rule::Rest},
-    history::History,
-    sampler::Ride,
-    snapshot_buffer::SnapshotBuffer,
+    history::{History, Ride},
 };
-use crate::actor::{net_actor::NetRole, smoother::Smoother, ties::attachment::Attachment};
-use crate::core::{
-    correction::Correction,
-    settings::{ActorOverride, or_shared},
-    time::{
-        clock::{ActorClock, Tick, TickTime},
-        world_time::WorldTime,
-    },
-};
-use crate::simulation::{
-    character::{capsule::Character, motion::CharacterMotion, settings::CharacterSettings},
-    rules::{history::StepHistory, step::Stepping},
-};
-use crate::smoothing::time::{Delays, DrawnBy};
-use crate::wire::state::{Mode, Packed};
+use crate::actor::plan::Plan;
+use crate::core::time::clock::{Tick, TickTime};
+use crate::simulation::rules::step::Stepping;
 
-/// What moves a proxy on this client.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) enum MovedBy {
-    /// The client's own game.
-    #[default]
-    Game,
-    /// Its snapshot buffer, sampled at the correction's delay, with no simulation.
-    Path(Correction),
-    /// The physics simulation, with this correction applied.
-    Body(Correction),
-    /// A character's movement rules.
-    Character,
-}
-
-impl MovedBy {
-    fn choose(
-        mode: Mode,
-        correction: Correction,
-        owned: bool,
-        has_body: bool,
-        is_character: bool,
-    ) -> Self {
-        let correction = if owned {
-            Correction::Predict
-        } else {
-            correction.of_body()
-        };
-        match mode {
-            Mode::Off => Self::Game,
-            _ if correction == Correction::Interpolate => Self::Path(correction),
-            Mode::Physics if has_body => Self::Body(correction),
-            Mode::Plain if is_character => Self::Character,
-            Mode::Plain if owned => Self::Game,
-            _ => Self::Path(correction),
-        }
-    }
-
-    /// The correction whose timeline the actor follows.
-    pub fn correction(self) -> Option<Correction> {
-        match self {
-            Self::Path(correction) | Self::Body(correction) => Some(correction),
-            Self::Character => Some(Correction::Predict),
-            Self::Game => None,
-        }
-    }
-
-    /// Whether received states are brought forward by replaying.
-    pub fn predicts(self) -> bool {
-        matches!(self, Self::Character | Self::Body(Correction::Predict))
-    }
-
-    /// The type that the rigid body should have, given its `current` type.
-    fn body_type(self, current: RigidBody, moving: bool) -> RigidBody {
-        match (self, current) {
-            (Self::Body(_), _) => RigidBody::Dynamic,
-            (Self::Game, _) => current,
-            (Self::Path(_), RigidBody::Fixed) if !moving => current,
-            (Self::Path(_) | Self::Character, _) => RigidBody::KinematicPositionBased,
-        }
-    }
-}
-
-/// The client's bookkeeping for moving and correcting one proxy.
+/// The client's bookkeeping for one proxy. It changes only through the events below.
 #[derive(Component, Debug, Default)]
-#[require(History, Stepping, DrawnBy)]
+#[require(History, Stepping, Plan)]
 pub(crate) struct ProxyState {
-    pub moved_by: MovedBy,
-    /// Whether a state has arrived that `on_rep::route` has not applied yet.
-    pub has_update: bool,
-    /// The client's tick when the last state arrived.
-    pub last_update: Tick,
-    /// The teleport count of the state last applied, once there is one.
-    pub teleports: Option<u8>,
-    /// Set when a body should snap to the server's state, ignoring its own history.
-    pub restart: bool,
-    /// The tick of the received state that prediction or steering last used.
-    pub checked: Option<Tick>,
-    /// The moment at which the snapshot buffer was last sampled. `None` once the actor is at rest.
-    pub shown: Option<TickTime>,
-    /// The reference frame that the actor rides, as of the last step.
-    pub ride: Option<Box<Ride>>,
+    has_update: bool,
+    heard_at: Tick,
+    teleports: Option<u8>,
+    must_restart: bool,
+    checked: Option<Tick>,
+    sampled_at: Option<TickTime>,
+    ride: Option<Box<Ride>>,
+    behind: i32,
+    own_body: Option<RigidBody>,
+    /// The rest rule's state machine, which `correct/rest.rs` drives.
     pub rest: Rest,
+    /// The estimate of a force that only the server applies, which `correct/predict` updates.
     pub force: ForceEstimate,
-    /// Whether this client was lent its movement.
-    pub is_lent: bool,
-    /// How many ticks behind the present its body is simulated.
-    pub behind: i32,
-    /// The body type that the game set, if the crate replaced it. Level actors get it back on
-    /// disconnect.
-    pub own_body: Option<RigidBody>,
 }
 
 impl ProxyState {
-    /// Whether this client's own steps move it.
-    pub fn is_simulated(&self) -> bool {
-        matches!(self.moved_by, MovedBy::Body(_) | MovedBy::Character) || self.is_lent
-    }
-
-    /// Whether only physics moves it, so that it can be simulated at any time.
-    pub fn is_loose(&self, buffer: &SnapshotBuffer, has_rules: bool) -> bool {
-        self.moved_by == MovedBy::Body(Correction::Predict)
-            && !has_rules
-            && buffer.newest().meta.frame.is_none()
-    }
-
-    /// The received state that the actor currently displays.
-    pub fn shown_state<'a>(
-        &self,
-        buffer: &'a SnapshotBuffer,
-        delays: &Delays,
-        tick: Tick,
-    ) -> &'a Packed {
-        match self.moved_by {
-            MovedBy::Path(correction) => {
-                buffer.source(correction, tick, delays.time(correction, tick))
-            }
-            _ => buffer.newest(),
+    /// A new proxy. A predicted spawn has its `teleports` count already, so it is corrected and not teleported.
+    pub fn new(teleports: Option<u8>) -> Self {
+        Self {
+            has_update: true,
+            must_restart: true,
+            teleports,
+            ..default()
         }
     }
-}
 
-/// Decides which actors run their rules on this step.
-pub(crate) fn choose_stepping(
-    mut actors: Query<
+    /// Whether the `SnapshotBuffer` has changed since `route` last applied it.
+    pub fn has_update(&self) -> bool {
+        self.has_update
+    }
+
+    /// The client's tick when a state or an input of the actor last arrived.
+    pub fn heard_at(&self) -> Tick {
+        self.heard_at
+    }
+
+    /// The teleport count of the state last applied. `None` until the actor has been placed.
+    pub fn teleports(&self) -> Option<u8> {
+        self.teleports
+    }
+
+    /// Whether the body must snap to the server's state, and ignore its own `History`.
+    pub fn must_restart(&self) -> bool {
+        self.must_restart
+    }
+
+    /// The tick of the received state that prediction or steering last used.
+    pub fn checked(&self) -> Option<Tick> {
+        self.checked
+    }
+
+    /// The time at which an actor on its path was last sampled. `None` once it rests.
+    pub fn sampled_at(&self) -> Option<TickTime> {
+        self.sampled_at
+    }
+
+    /// The reference frame that the actor rode on the last step.
+    pub fn ride(&self) -> Option<&Ride> {
+        self.ride.as_deref()
+    }
+
+    /// How many ticks behind the present the body is simulated.
+    pub fn behind(&self) -> i32 {
+        self.behind
+    }
+
+    /// The body type that the game set, if the crate replaced it. The actor gets it back when replication ends.
+    pub fn own_body(&self) -> Option<RigidBody> {
+        self.own_body
+    }
+
+    /// The `SnapshotBuffer` or the attachment has changed, so `route` must apply the state again.
+    pub fn on_update(&mut self) {
+        self.has_update = true;
+    }
+
+    pub fn on_routed(&mut self, now: Tick) {
+        (self.has_update, self.heard_at) = (false, now);
+    }
+
+    /// An input or a push shows that the actor is active, though no state has arrived.
+    pub fn on_activity(&mut self, now: Tick) {
+        self.heard_at = now;
+    }
+
+    /// The client's own simulation of the actor can no longer be trusted.
+    pub fn on_displaced(&mut self) {
+        self.must_restart = true;
+    }
+
+    /// The `History` starts again, at the present.
+    pub fn on_resynchronised(&mut self, now: Tick) {
         (
-            &ProxyState,
-            &SnapshotBuffer,
-            &NetRole,
-            Option<&CharacterMotion>,
-            &mut Stepping,
-        ),
-        With<StepHistory>,
-    >,
-    clock: Res<ActorClock>,
-    (fixed, time): (Res<Time<Fixed>>, Res<WorldTime>),
-    settings: Res<CharacterSettings>,
-) {
-    for (proxy, buffer, &role, motion, mut stepping) in &mut actors {
-        // The server is rightly silent about one that rests, though it holds something or was just pushed.
-        let holds_on = buffer.newest().asleep
-            && (proxy.rest.disturbed.is_some()
-                || motion.is_some_and(|motion| motion.memory.reaches));
-        let silence =
-            time.hurried(fixed.timestep()) * clock.tick().since(proxy.last_update).unsigned_abs();
-        let is_stale =
-            role == NetRole::SimulatedProxy && silence > settings.max_extrapolation && !holds_on;
-        *stepping = match proxy.moved_by {
-            MovedBy::Game if proxy.is_lent => Stepping::Run,
-            MovedBy::Game | MovedBy::Path(_) => Stepping::Skip,
-            MovedBy::Character if is_stale => Stepping::Stand,
-            MovedBy::Character | MovedBy::Body(_) => Stepping::Run,
-        };
+            self.has_update,
+            self.must_restart,
+            self.heard_at,
+            self.checked,
+        ) = (true, true, now, None);
+        self.simulate_behind(0);
     }
-}
 
-/// Updates each proxy's [`MovedBy`], and restarts its correction when that changes.
-pub(crate) fn choose_mover(
-    (correction, characters): (Res<Correction>, Res<CharacterSettings>),
-    mut smoothers: Query<&mut Smoother>,
-    mut actors: Query<(
-        Entity,
-        &SnapshotBuffer,
-        &NetRole,
-        (&mut ProxyState, &mut DrawnBy),
-        (Has<RigidBody>, Has<Character>, Has<RigidBodyDisabled>),
-        Option<&Attachment>,
-        Option<&ActorOverride<Correction>>,
-    )>,
-) {
-    actors.iter_mut().for_each(|item| {
-        let (actor, buffer, &role, state, (has_body, is_character, is_off), attachment, own) = item;
-        let (mut proxy, mut drawn) = state;
-        // A welded actor counts as having a body, since it gets that back when it is detached.
-        let has_body = has_body || attachment.and_then(Attachment::own_body).is_some();
-        let owned = role == NetRole::AutonomousProxy;
-        let (mode, correction) = (buffer.newest().meta.mode, *or_shared(own, &correction));
-        let moved_by = match mode {
-            // Nothing simulates a body that is switched off, not even its owner.
-            Mode::Plain if is_off => MovedBy::Path(correction.of_body()),
-            Mode::Adrift => MovedBy::Path(correction.of_body()),
-            _ => MovedBy::choose(mode, correction, owned, has_body, is_character),
-        };
-        // A lent actor is predicted up to the present, and then left to this client.
-        let is_lent = owned && buffer.newest().meta.lent && !mode.is_attached();
-        let is_current =
-            !proxy.restart && proxy.behind == 0 && (proxy.moved_by == moved_by || proxy.is_lent);
-        let is_taken_over = is_lent && moved_by.predicts() && is_current;
-        let moved_by = if is_taken_over {
-            MovedBy::Game
-        } else {
-            moved_by
-        };
-        proxy.is_lent = is_lent && moved_by == MovedBy::Game;
-        drawn.0 = match moved_by {
-            MovedBy::Game => None,
-            MovedBy::Character if owned => None,
-            MovedBy::Character if !characters.simulate_to_present => Some(Correction::Steer),
-            _ if correction == Correction::Auto && !owned => Some(correction),
-            _ => moved_by.correction(),
-        };
-        if moved_by != proxy.moved_by
-            && let Ok(mut smoother) = smoothers.get_mut(actor)
-        {
-            smoother.hidden = false;
-            let corrections = moved_by.correction().zip(proxy.moved_by.correction());
-            if corrections.is_some_and(|(new, old)| new != old) {
-                smoother.fade_slowly();
-            }
-            (proxy.moved_by, proxy.ride) = (moved_by, None);
-            (proxy.has_update, proxy.restart) = (true, !is_taken_over);
-        }
-    });
-}
+    pub fn on_mover_changed(&mut self, must_restart: bool) {
+        (self.has_update, self.must_restart, self.ride) = (true, must_restart, None);
+    }
 
-/// Makes each rigid body dynamic or kinematic, to suit what moves it.
-pub(crate) fn keep_body_types(
-    mut actors: Query<(&SnapshotBuffer, &mut ProxyState, &mut RigidBody), Without<Attachment>>,
-) {
-    actors.iter_mut().for_each(|(buffer, mut proxy, mut body)| {
-        let current = *body;
-        if body.set_if_neq(proxy.moved_by.body_type(current, !buffer.newest().asleep)) {
-            proxy.own_body.get_or_insert(current);
+    /// The actor's pose means nothing, so its next state is a teleport. Returns whether it had been placed.
+    pub fn on_unplaced(&mut self) -> bool {
+        self.teleports.take().is_some()
+    }
+
+    /// A state with this teleport count is applied. Returns the count before.
+    pub fn on_placed(&mut self, teleports: u8) -> Option<u8> {
+        self.teleports.replace(teleports)
+    }
+
+    /// The received state of `tick` is compared with the body. Returns the tick that was compared before.
+    pub fn on_checked(&mut self, tick: Tick) -> Option<Tick> {
+        self.checked.replace(tick)
+    }
+
+    pub fn on_sampled(&mut self, moment: Option<TickTime>) {
+        self.sampled_at = moment;
+    }
+
+    pub fn on_ride(&mut self, ride: Option<Ride>) {
+        self.ride = ride.map(Box::new);
+    }
+
+    pub fn on_body_replaced(&mut self, own: RigidBody) {
+        self.own_body.get_or_insert(own);
+    }
+
+    pub fn on_origin_shifted(&mut self, by: Vec3) {
+        if let Some(ride) = &mut self.ride {
+            ride.state.position -= by;
         }
-    });
+    }
+
+    /// Returns [`must_restart`](Self::must_restart), for a correction that carries the restart out.
+    pub fn take_restart(&mut self) -> bool {
+        std::mem::take(&mut self.must_restart)
+    }
+
+    /// Moves the body's simulation to this many `ticks` behind the present. Returns how far behind it was.
+    pub fn simulate_behind(&mut self, ticks: i32) -> i32 {
+        std::mem::replace(&mut self.behind, ticks)
+    }
 }

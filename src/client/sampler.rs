@@ -1,50 +1,67 @@
-//! Samples reference frames (the actors that others ride on) at any tick.
+//! The one answer to where a proxy was at a time: by its received states, or by the client's own simulation.
+//!
+//! A rider's states are relative to its reference frame, and the `Sampler` resolves them into the world.
 
 use std::time::Duration;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{link::stream::SnapshotStream, proxies::Proxies, snapshot_buffer::SnapshotBuffer};
-use crate::actor::origin::WorldOrigin;
+use super::{
+    correct::rest_rule::is_in_place,
+    history::{History, Ride},
+    link::stream::SnapshotStream,
+    proxies::Proxies,
+    proxy_state::ProxyState,
+    snapshot_buffer::SnapshotBuffer,
+};
+use crate::actor::{
+    origin::WorldOrigin,
+    plan::{Mover, Plan},
+};
 use crate::core::{
-    correction::Correction,
     motion::state::RigidBodyState,
-    settings::{ActorOverride, or_shared},
-    time::clock::{ActorClock, Tick, TickTime},
+    time::{
+        clock::{ActorClock, Tick, TickTime},
+        timeline::Timeline,
+    },
 };
 use crate::simulation::character::motion::CharacterMotion;
 use crate::smoothing::time::Delays;
 use crate::wire::state::{Meta, Mode, Packed};
 
-/// Samples reference frames from their snapshot buffers, which is also where the client shows them.
 #[derive(SystemParam)]
-pub(crate) struct Frames<'w, 's> {
+pub(crate) struct Sampler<'w, 's> {
     pub proxies: Res<'w, Proxies>,
     pub stream: Res<'w, SnapshotStream>,
     pub delays: Res<'w, Delays>,
     pub clock: Res<'w, ActorClock>,
     pub origin: Res<'w, WorldOrigin>,
     time: Res<'w, Time<Fixed>>,
-    correction: Res<'w, Correction>,
-    buffers: Query<
-        'w,
-        's,
-        (
-            &'static SnapshotBuffer,
-            Option<&'static ActorOverride<Correction>>,
-        ),
-    >,
+    actors: Query<'w, 's, (&'static SnapshotBuffer, &'static Plan)>,
 }
 
-/// A rider's reference frame, and the state in which it was sampled.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Ride {
-    pub frame: Entity,
-    moment: TickTime,
-    pub state: RigidBodyState,
+/// An actor's state at one time, by its received states.
+pub(crate) struct Sample<'a> {
+    /// Relative to the reference frame, if `source` has one.
+    pub own: RigidBodyState,
+    /// The received state that `own` derives from.
+    pub source: &'a Packed,
+    /// The reference frame that the actor rides, if it has arrived.
+    pub ride: Option<Ride>,
 }
 
-impl Frames<'_, '_> {
+impl Sample<'_> {
+    /// The state in the world, or relative to the parent of an attached actor. `None` if the reference frame
+    /// has not arrived.
+    pub fn resolved(&self) -> Option<RigidBodyState> {
+        match self.source.meta.ridden() {
+            Some(_) => Some(self.own.out_of(&self.ride?.state)),
+            None => Some(self.own),
+        }
+    }
+}
+
+impl Sampler<'_, '_> {
     pub fn timestep(&self) -> Duration {
         self.time.timestep()
     }
@@ -54,55 +71,25 @@ impl Frames<'_, '_> {
         self.time.timestep().as_secs_f32()
     }
 
-    pub fn sample<'a>(
+    /// Where the received states put an actor at `moment` of `timeline`, on the client's `tick`. A rider on
+    /// [`Timeline::Lagged`] is on its reference frame as drawn, and any other on the frame's body.
+    pub fn received_at<'a>(
         &self,
         buffer: &'a SnapshotBuffer,
-        correction: Correction,
+        timeline: Timeline,
         tick: Tick,
         moment: TickTime,
-    ) -> (RigidBodyState, &'a Packed) {
-        buffer.sample(correction, tick, moment, self.step(), self.origin.0)
+    ) -> Sample<'a> {
+        let (own, source) = buffer.sample(timeline, tick, moment, self.step(), self.origin.0);
+        let ride = self.ridden(&source.meta).and_then(|frame| match timeline {
+            Timeline::Lagged => self.drawn_frame(frame, tick),
+            _ => self.frame_at(frame, tick),
+        });
+        Sample { own, source, ride }
     }
 
-    fn at_moment(
-        &self,
-        frame: Entity,
-        tick: Tick,
-        moment: impl FnOnce(Correction) -> TickTime,
-    ) -> Option<Ride> {
-        let (buffer, own) = self.buffers.get(frame).ok()?;
-        let correction = *or_shared(own, &self.correction);
-        let moment = moment(correction);
-        let (mut state, source) = self.sample(buffer, correction, tick, moment);
-        // When snapshots stop and the reference frame halts, its riders must halt too.
-        if self.delays.stalled > 0.0 {
-            (state.linear_velocity, state.angular_velocity) = default();
-        }
-        (source.meta.frame.is_none() && source.meta.mode != Mode::Off).then_some(Ride {
-            frame,
-            moment,
-            state,
-        })
-    }
-
-    /// A reference frame as the client shows it on `tick`. `None` if its own pose is relative to
-    /// another actor, or its movement is not replicated.
-    pub fn at(&self, frame: Entity, tick: Tick) -> Option<Ride> {
-        self.at_moment(frame, tick, |correction| self.delays.time(correction, tick))
-    }
-
-    /// A reference frame as the client draws it on `tick`.
-    pub fn drawn(&self, frame: Entity, tick: Tick) -> Option<RigidBodyState> {
-        let (buffer, own) = self.buffers.get(frame).ok()?;
-        if *or_shared(own, &self.correction) != Correction::Auto {
-            return Some(self.at(frame, tick)?.state);
-        }
-        let moment = TickTime::before(tick, self.delays.drawn(Correction::Auto, Some(frame)));
-        Some(self.sample_lagged(buffer, moment).0)
-    }
-
-    /// A plain actor's state at a `moment` before the present.
-    pub fn sample_lagged<'a>(
+    /// The state at `moment` on the curve through an actor's received states, relative to any reference frame.
+    pub fn curve_at<'a>(
         &self,
         buffer: &'a SnapshotBuffer,
         moment: TickTime,
@@ -110,48 +97,170 @@ impl Frames<'_, '_> {
         buffer.interpolate(moment, self.step(), self.origin.0)
     }
 
-    /// The reference frame that a state rides on. An attached actor's parent does not count.
+    /// Resolves a state `own` that derives from `source`, with the reference frame as it is on `tick`.
+    pub fn resolve(
+        &self,
+        own: RigidBodyState,
+        source: &Packed,
+        tick: Tick,
+    ) -> Option<RigidBodyState> {
+        let ride = self
+            .ridden(&source.meta)
+            .and_then(|frame| self.frame_at(frame, tick));
+        Sample { own, source, ride }.resolved()
+    }
+
+    /// Where the client's own simulation had an actor after `tick`.
+    pub fn simulated_at(&self, history: &History, tick: Tick) -> Option<RigidBodyState> {
+        history.at(tick, |frame| Some(self.frame_at(frame, tick)?.state))
+    }
+
+    /// Where an actor's body was after `tick`, whatever moves it. `None` if the game does.
+    pub fn body_at(
+        &self,
+        mover: Mover,
+        buffer: &SnapshotBuffer,
+        history: &History,
+        tick: Tick,
+    ) -> Option<RigidBodyState> {
+        match mover {
+            Mover::Game => None,
+            Mover::Path(timeline) => self
+                .received_at(buffer, timeline, tick, self.delays.time(timeline, tick))
+                .resolved(),
+            _ => self.simulated_at(history, tick),
+        }
+    }
+
+    /// The pose to draw `lag` ticks behind the step of `tick`, and its teleport count.
+    pub fn lagged_at(
+        &self,
+        actor: (Mover, &SnapshotBuffer, &ProxyState, &History),
+        tick: Tick,
+        lag: f32,
+    ) -> Option<(Isometry3d, u8)> {
+        let (mover, buffer, proxy, history) = actor;
+        if let Mover::Path(_) = mover {
+            let moment = TickTime::before(tick, lag + self.delays.stalled);
+            let sample = self.received_at(buffer, Timeline::Lagged, tick, moment);
+            let meta = &sample.source.meta;
+            let state = sample.resolved().filter(|_| !meta.mode.is_attached())?;
+            return Some((state.pose(), meta.teleports));
+        }
+        let moment = TickTime::before(tick, lag);
+        let [source, next] = [0, 1].map(|ticks| buffer.until(moment.tick + ticks));
+        let teleports = source.meta.teleports;
+        // The rest rule puts a body back at the present, which its `History` would show late.
+        let rests = source.asleep
+            && source.meta.frame.is_none()
+            && source.tick == buffer.newest().tick
+            && proxy.rest.disturbed.is_none();
+        let is_at_rest = |now| is_in_place(&now, &source.unpack(self.origin.0));
+        if rests && self.simulated_at(history, tick - 1).is_none_or(is_at_rest) {
+            return Some((self.simulated_at(history, tick)?.pose(), teleports));
+        }
+        let place = |frame| Some(self.drawn_frame(frame, tick)?.state);
+        let from = history.at(moment.tick, place)?;
+        if moment.fraction == 0.0 || next.meta.teleports != teleports {
+            return Some((from.pose(), teleports));
+        }
+        let to = history.at(moment.tick + 1, place)?;
+        Some((from.towards(&to, moment.fraction).pose(), teleports))
+    }
+
+    /// Where an actor is drawn `short` ticks before a pause that `began` on that tick.
+    pub fn paused_at(
+        &self,
+        buffer: &SnapshotBuffer,
+        began: Tick,
+        short: f32,
+    ) -> Option<RigidBodyState> {
+        let own = |buffer: &SnapshotBuffer| {
+            // Nothing moves on the ticks of a pause, so nothing is extrapolated over them.
+            let last = buffer.until(self.clock.tick());
+            let (earlier, source) = self.curve_at(buffer, TickTime::before(began, short));
+            let is_edited = last.tick.since(began) > 0 && short == 0.0
+                || source.meta.teleports != last.meta.teleports
+                || !source.meta.same_space(&last.meta);
+            if is_edited {
+                last.unpack(self.origin.0)
+            } else {
+                earlier
+            }
+        };
+        let meta = &buffer.until(self.clock.tick()).meta;
+        Some(match meta.ridden() {
+            Some(_) => own(buffer).out_of(&own(self.actors.get(self.ridden(meta)?).ok()?.0)),
+            None => own(buffer),
+        })
+    }
+
+    /// The reference frame that a state rides. An attached actor's parent does not count.
     pub fn ridden(&self, meta: &Meta) -> Option<Entity> {
         self.proxies.get(meta.ridden()?)
     }
 
-    /// Converts a rider's received state to world space, and returns any other state unchanged.
-    /// `None` if the reference frame has not arrived.
-    pub fn to_world(
-        &self,
-        state: RigidBodyState,
-        meta: &Meta,
-        tick: Tick,
-    ) -> Option<RigidBodyState> {
-        if meta.frame.is_none() || meta.mode.is_attached() {
-            return Some(state);
-        }
-        Some(state.out_of(&self.at(self.ridden(meta)?, tick)?.state))
+    /// A reference frame's body on `tick`. `None` if its own pose is relative to another actor, or its
+    /// movement is not replicated.
+    pub fn frame_at(&self, frame: Entity, tick: Tick) -> Option<Ride> {
+        self.frame_when(frame, tick, |timeline| self.delays.time(timeline, tick))
     }
 
-    /// The reference frame's state at the previous step, if a snapshot has changed it since `ride`.
+    fn frame_when(
+        &self,
+        frame: Entity,
+        tick: Tick,
+        moment: impl FnOnce(Timeline) -> TickTime,
+    ) -> Option<Ride> {
+        let (buffer, plan) = self.actors.get(frame).ok()?;
+        let timeline = plan.mover.timeline();
+        let moment = moment(timeline);
+        let (mut state, source) = buffer.sample(timeline, tick, moment, self.step(), self.origin.0);
+        // When snapshots stop and the reference frame halts, its riders must halt too.
+        if self.delays.stalled > 0.0 {
+            (state.linear_velocity, state.angular_velocity) = default();
+        }
+        let is_in_world = source.meta.frame.is_none() && source.meta.mode != Mode::Off;
+        is_in_world.then_some(Ride {
+            frame,
+            moment,
+            state,
+        })
+    }
+
+    /// A reference frame as it is drawn on `tick`.
+    fn drawn_frame(&self, frame: Entity, tick: Tick) -> Option<Ride> {
+        let (buffer, plan) = self.actors.get(frame).ok()?;
+        if plan.timeline != Timeline::Lagged {
+            return self.frame_at(frame, tick);
+        }
+        let moment = TickTime::before(tick, self.delays.of_actor(plan.timeline, frame));
+        let (state, _) = self.curve_at(buffer, moment);
+        Some(Ride {
+            frame,
+            moment,
+            state,
+        })
+    }
+
+    /// The reference frame's state on the previous step, if a snapshot has changed it since `ride`.
     pub fn revised(&self, ride: &Ride) -> Option<RigidBodyState> {
         let tick = self.clock.tick();
-        let moment = |correction| self.delays.time(correction, tick).step_from(ride.moment);
-        Some(self.at_moment(ride.frame, tick - 1, moment)?.state)
+        let moment = |timeline| self.delays.time(timeline, tick).step_from(ride.moment);
+        Some(self.frame_when(ride.frame, tick - 1, moment)?.state)
             .filter(|state| *state != ride.state)
     }
-}
 
-/// The plain actor that a simulated actor rides after this step. A character's rules find its base,
-/// while a body's comes from its newest record.
-pub(crate) fn ride_of(
-    frames: &Frames,
-    buffer: &SnapshotBuffer,
-    motion: Option<&CharacterMotion>,
-) -> Option<Ride> {
-    let frame = motion.map_or_else(
-        || frames.ridden(&buffer.newest().meta),
-        |motion| motion.base,
-    )?;
-    let is_plain = frames
-        .buffers
-        .get(frame)
-        .is_ok_and(|(buffer, _)| buffer.newest().meta.mode == Mode::Plain);
-    frames.at(frame, frames.clock.tick()).filter(|_| is_plain)
+    /// The plain actor that a simulated actor rides after this step. A character's rules find its base, and a
+    /// body's comes from its newest record.
+    pub fn ride_of(
+        &self,
+        buffer: &SnapshotBuffer,
+        motion: Option<&CharacterMotion>,
+    ) -> Option<Ride> {
+        let frame =
+            motion.map_or_else(|| self.ridden(&buffer.newest().meta), |motion| motion.base)?;
+        let is_plain = self.actors.get(frame).ok()?.0.newest().meta.mode == Mode::Plain;
+        self.frame_at(frame, self.clock.tick()).filter(|_| is_plain)
+    }
 }

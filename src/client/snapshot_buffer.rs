@@ -5,11 +5,15 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::{math::DVec3, prelude::*};
 
 use super::link::stream::SnapshotStream;
+use crate::actor::plan::Mover;
 use crate::core::{
-    correction::Correction,
     motion::{path::hermite, state::RigidBodyState},
-    time::clock::{Tick, TickTime},
+    time::{
+        clock::{Tick, TickTime},
+        timeline::Timeline,
+    },
 };
+use crate::smoothing::time::Delays;
 use crate::wire::{
     extra_values::ExtraValues,
     record::{KEPT_STATES, Record},
@@ -223,27 +227,40 @@ impl SnapshotBuffer {
         states.filter(move |state| state.tick.since(tick) > 0 && Some(state.tick) != self.predicted)
     }
 
-    /// The received state that a correction uses to show `moment` on the client's `tick`.
-    pub fn source(&self, correction: Correction, tick: Tick, moment: TickTime) -> &Packed {
-        match correction {
-            Correction::Interpolate => self.until(moment.tick),
-            Correction::Steer | Correction::Predict | Correction::Auto => self.until(tick + 1),
+    /// The received state from which `timeline` shows `moment` on the client's `tick`.
+    pub fn source(&self, timeline: Timeline, tick: Tick, moment: TickTime) -> &Packed {
+        match timeline {
+            Timeline::Interpolation | Timeline::Lagged => self.until(moment.tick),
+            Timeline::Local | Timeline::Present | Timeline::Arrival => self.until(tick + 1),
         }
     }
 
-    /// The state that a correction shows at `moment`, and the received state that it derives from.
+    /// The received state whose attachment and extra values an actor with this `mover` has on `tick`.
+    pub fn shown(&self, mover: Mover, delays: &Delays, tick: Tick) -> &Packed {
+        match mover {
+            Mover::Path(timeline) => self.source(timeline, tick, delays.time(timeline, tick)),
+            _ => &self.newest,
+        }
+    }
+
+    /// Whether only physics moves the actor, so that it can be simulated at any time.
+    pub fn is_loose(&self, mover: Mover, has_rules: bool) -> bool {
+        mover == Mover::Predicted && !has_rules && self.newest.meta.frame.is_none()
+    }
+
+    /// The state that `timeline` shows at `moment`, and the received state that it derives from.
     pub fn sample(
         &self,
-        correction: Correction,
+        timeline: Timeline,
         tick: Tick,
         moment: TickTime,
         step: f32,
         origin: DVec3,
     ) -> (RigidBodyState, &Packed) {
-        if correction == Correction::Interpolate {
+        if matches!(timeline, Timeline::Interpolation | Timeline::Lagged) {
             return self.interpolate(moment, step, origin);
         }
-        let source = self.source(correction, tick, moment);
+        let source = self.source(timeline, tick, moment);
         (
             source.path(origin).at(moment.since(source.tick) * step),
             source,

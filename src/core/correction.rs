@@ -30,16 +30,6 @@ pub enum Correction {
     Auto,
 }
 
-impl Correction {
-    /// The correction that moves the actor's body. `Auto` differs only in the time that it draws.
-    pub(crate) fn of_body(self) -> Self {
-        match self {
-            Self::Auto => Self::Predict,
-            other => other,
-        }
-    }
-}
-
 impl Setting for Correction {
     fn validate(&self) -> Result<(), SettingError> {
         Ok(())

@@ -13,9 +13,10 @@ impl Stage {
             | Self::Correct
             | Self::AfterPhysics
             | Self::AfterStep
+            | Self::Send
             | Self::StepEnd => !time.is_halted,
             Self::HaltedStepEnd => time.is_halted,
-            Self::BetweenSteps => time.speed < 1.0,
+            Self::BetweenSteps | Self::SendBetweenSteps => time.speed < 1.0,
             _ => true,
         }
     }

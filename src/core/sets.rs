@@ -10,6 +10,9 @@ pub enum ActorSystems {
     /// authority. Runs in `FixedPostUpdate`, and for new actors in `PostUpdate`, before replicon
     /// sends.
     PreReplication,
+    /// Writes the gathered movement into each client's snapshots, on a server. Runs after
+    /// [`PreReplication`](Self::PreReplication): in `FixedPostUpdate`, and in `PostUpdate` while time is slow or paused.
+    Send,
     /// Routes what a client received to the `Transform` or a [`PhysicsTarget`](crate::PhysicsTarget).
     /// Runs in `PreUpdate`, after replicon receives.
     OnRep,

@@ -31,6 +31,8 @@ pub(crate) enum Stage {
     AfterPhysics,
     /// Gathers and sends the actors' states after the step.
     AfterStep,
+    /// The server writes snapshots.
+    Send,
     StepEnd,
     /// Ends a fixed step in which Rapier is switched off, and the crate's other step stages are skipped.
     HaltedStepEnd,
@@ -38,6 +40,8 @@ pub(crate) enum Stage {
     AfterFrame,
     /// Runs on each frame while the world is slow or paused, for work that cannot wait for the next fixed step.
     BetweenSteps,
+    /// While the world is slow or paused: the server writes snapshots.
+    SendBetweenSteps,
     /// The server decides which actors are visible to each client.
     #[cfg(feature = "server")]
     SetVisibility,

@@ -2,4 +2,5 @@
 
 pub(crate) mod clock;
 pub(crate) mod fixed_loop;
+pub(crate) mod timeline;
 pub(crate) mod world_time;

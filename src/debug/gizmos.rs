@@ -8,16 +8,14 @@ use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
 use crate::actor::{
     movement::ReplicatedMovement,
     net_actor::NetRole,
+    plan::Plan,
     smoother::DrawnPose,
     ties::attachment::{Attachment, AwaitingParent},
 };
-use crate::client::proxy_state::{MovedBy, ProxyState};
 use crate::core::{
-    correction::{ActorCorrected, Correction},
-    motion::pose,
-    sets::ActorSystems,
+    correction::ActorCorrected, motion::pose, sets::ActorSystems, time::timeline::Timeline,
 };
-use crate::smoothing::time::{Delays, DrawnBy};
+use crate::smoothing::time::Delays;
 
 const FLASH: Duration = Duration::from_millis(600);
 /// Poses closer than this, in metres and in radians, are drawn as one.
@@ -73,25 +71,23 @@ fn draw_actors(
             Entity,
             &NetRole,
             &ReplicatedMovement,
-            Option<(&ProxyState, &DrawnBy)>,
+            Option<&Plan>,
             Option<&DrawnPose>,
             Option<&Attachment>,
         ),
         Without<AwaitingParent>,
     >,
 ) {
-    for (actor, &role, movement, proxy, drawn, attachment) in &actors {
+    for (actor, &role, movement, plan, drawn, attachment) in &actors {
         let (outline, body) = (outlines.of(actor), outlines.pose(actor));
-        let moved_by = proxy.map_or(MovedBy::Game, |(proxy, _)| proxy.moved_by);
-        let lag = match proxy {
-            Some((_, DrawnBy(Some(Correction::Auto)))) => {
-                delays.lag(outlines.hierarchy.root(actor))
-            }
+        let Plan { mover, timeline } = plan.copied().unwrap_or_default();
+        let lag = match timeline {
+            Timeline::Lagged => delays.lag(outlines.hierarchy.root(actor)),
             _ => 0.0,
         };
         let paint = Paint::of_body(
             role,
-            moved_by,
+            mover,
             lag / delays.max_player_lag.max(0.01),
             movement.asleep,
         );
@@ -99,7 +95,7 @@ fn draw_actors(
         let body = drawn.filter(|_| lag > 0.0).map_or(body, DrawnPose::pose);
         outline.draw(&mut bodies, body, paint.colour());
 
-        if moved_by != MovedBy::Game
+        if mover.timeline() != Timeline::Local
             && let Some(received) = received_pose(actor, movement, attachment, &outlines)
             && (received.translation.distance(body.translation) > SAME
                 || received.rotation.angle_between(body.rotation) > SAME)

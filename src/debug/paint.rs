@@ -2,9 +2,8 @@
 
 use bevy::prelude::*;
 
-use crate::actor::net_actor::NetRole;
-use crate::client::proxy_state::MovedBy;
-use crate::core::correction::Correction;
+use crate::actor::{net_actor::NetRole, plan::Mover};
+use crate::core::time::timeline::Timeline;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paint {
@@ -37,18 +36,18 @@ impl Paint {
     ];
 
     /// `lag` is how far in the past the actor is drawn under `Correction::Auto`, as a fraction of the maximum.
-    pub fn of_body(role: NetRole, moved_by: MovedBy, lag: f32, asleep: bool) -> Self {
-        match (role, moved_by.correction()) {
+    pub fn of_body(role: NetRole, mover: Mover, lag: f32, asleep: bool) -> Self {
+        match (role, mover.timeline()) {
             (NetRole::AutonomousProxy, _) => Self::Controlled,
             _ if asleep => Self::Asleep,
-            (NetRole::Authority, _) | (_, None) => Self::Authority,
-            (_, Some(Correction::Predict | Correction::Auto)) => match lag {
+            (NetRole::Authority, _) | (_, Timeline::Local) => Self::Authority,
+            (_, Timeline::Present | Timeline::Lagged) => match lag {
                 ..0.02 => Self::Predicted,
                 ..0.98 => Self::Between,
                 _ => Self::Known,
             },
-            (_, Some(Correction::Interpolate)) => Self::Interpolated,
-            (_, Some(Correction::Steer)) => Self::Steered,
+            (_, Timeline::Interpolation) => Self::Interpolated,
+            (_, Timeline::Arrival) => Self::Steered,
         }
     }
 

@@ -73,13 +73,8 @@ pub(crate) fn pose_wheels(
         let deck = ground
             .as_ref()
             .and_then(|hit| Some(hit.body?.velocity_at(hit.point)));
-        let speed = (smoother
-            .lagged
-            .as_deref()
-            .unwrap_or(smoother)
-            .drawn_velocity()
-            - deck.unwrap_or_default())
-        .dot(drawn.rotation * Vec3::NEG_Z);
+        let speed = (smoother.mesh.drawn_velocity() - deck.unwrap_or_default())
+            .dot(drawn.rotation * Vec3::NEG_Z);
         mesh.on_ground = ground.is_some();
         mesh.roll = (mesh.roll + speed * time.delta_secs() / vehicle.wheel_radius.max(0.01)) % TAU;
         mesh.steer.smooth_nudge(

@@ -30,7 +30,7 @@ use crate::physics::{
 
 /// The joints whose second body is one actor.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
-pub(super) struct StoredJoints {
+pub(crate) struct StoredJoints {
     /// The actor's `Name`, by which it is matched to a bone.
     name: Option<String>,
     pub list: Vec<StoredJoint>,
@@ -41,7 +41,7 @@ impl OwnValue for StoredJoints {
 }
 
 #[derive(Serialize, Deserialize, Debug, Clone, PartialEq)]
-pub(super) struct StoredJoint {
+pub(crate) struct StoredJoint {
     first: First,
     data: JointData,
     multibody: bool,
@@ -229,7 +229,7 @@ struct Holder;
 /// Replaces the joints of these actors. `find` maps an id in an actor's joints to an entity. With `as_they_were`, as
 /// for a saved world, each joint is restored as an impulse or multibody joint on its original entity. Otherwise, as for
 /// a playback, each is an impulse joint on a new child, and only serves to find bones.
-pub(super) fn build(
+pub(crate) fn build(
     world: &mut World,
     actors: Vec<(Entity, StoredJoints)>,
     mut find: impl FnMut(Entity, Id) -> Option<Entity>,
@@ -411,13 +411,13 @@ impl NewJoint {
 /// Marks a [`Holder`] that keeps a joint for two frames, because the joint's real entity has just lost another. Rapier
 /// handles that removal again in `PostUpdate`, and would then remove the new joint too.
 #[derive(Component)]
-pub(super) struct Interim {
+pub(crate) struct Interim {
     holder: Entity,
     joint: NewJoint,
     frames_left: u8,
 }
 
-pub(super) fn end_interims(
+pub(crate) fn end_interims(
     mut commands: Commands,
     mut interims: Query<(Entity, &mut Interim), Allow<Disabled>>,
 ) {

@@ -24,7 +24,7 @@ pub(super) use self::capture::note_withdrawal;
 use self::{
     capture::{Others, Saveable, is_saveable},
     outside::Outside,
-    plan::{OnMismatch, Plan},
+    plan::{OnMismatch, RestorePlan},
     values::Whole,
 };
 use super::{
@@ -109,7 +109,7 @@ impl SavedWorld {
             };
             state.add(FILE, [whole.try_set()?])?;
         }
-        let mut plan = Plan::read(world, &state, OnMismatch::Rehearse).map_err(|error| match error {
+        let mut plan = RestorePlan::read(world, &state, OnMismatch::Rehearse).map_err(|error| match error {
             RecordingError::Changed(name, cause) => RecordingError::Value(
                 name,
                 format!("serde cannot read back what it writes ({cause:.200}). Make it read and write the same fields"),
@@ -153,7 +153,7 @@ impl SavedWorld {
                 "a client cannot restore a world. Restore it on the server, or disconnect first",
             ));
         }
-        let plan = Plan::read(world, &self.state, OnMismatch::Fail)?;
+        let plan = RestorePlan::read(world, &self.state, OnMismatch::Fail)?;
         let mut map = map.clone();
         map.retain(|_, new| world.get_entity(*new).is_ok());
         let given = |old| map.get(&old).copied();

@@ -19,3 +19,82 @@ pub(crate) mod spatial_grid;
 pub(crate) mod spawn_queue;
 pub(crate) mod spawns;
 pub(crate) mod viewers;
+
+use bevy::prelude::*;
+use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
+
+use super::{
+    link::{input, metering},
+    send::{joints, register},
+};
+use crate::actor::replication::spawn::Spawn;
+use crate::actor::{
+    life::Pooled, net_actor::NetActor, presence::KeepOnClients, ties::joints::Joints,
+};
+use crate::authority::gather::Gather;
+use crate::core::{sets::ActorSystems, stages::Stage};
+use crate::simulation::control::ControlledBy;
+
+pub(crate) fn plugin(app: &mut App) {
+    let running = || in_state(ServerState::Running);
+    let answer = (level::receive_queries, level::answer).chain();
+    let after_frame = (
+        bits::mark_lasting,
+        leaps::find_leaps.after(register::register_new),
+    );
+    let set_visibility = (
+        (filters::probe_new, pooled_filters::refresh)
+            .chain()
+            .before(filters::Widen),
+        // A send tick between steps may have stored an older position since.
+        leaps::find_leaps.run_if(leaps::any_leaps),
+        viewers::find_viewers,
+        review::settle.after(filters::Widen),
+        spawns::redact,
+        review::end_tick,
+    );
+    let after_send = (hurry::delay_messages, spawns::start_records)
+        .chain()
+        .before(metering::meter_others);
+    app.init_resource::<presence::Changes>()
+        .init_resource::<filters::Filters>()
+        .init_resource::<pooled_filters::Enabled>()
+        .add_observer(predicted_spawn::offer)
+        .add_observer(level::note_despawn)
+        .add_observer(
+            bits::note_change::<Add, (Replicated, NetActor, Pooled, KeepOnClients, Joints)>,
+        )
+        .add_observer(
+            bits::note_change::<Remove, (Replicated, NetActor, Spawn, KeepOnClients, ChildOf)>,
+        )
+        .add_observer(bits::note_change::<Insert, (ChildOf, ControlledBy)>)
+        .add_observer(bits::note_change::<Discard, (ControlledBy, Joints)>)
+        .add_observer(bits::unhide_ended)
+        .add_observer(bits::unhide_unreplicated)
+        .add_observer(bits::forget_despawned)
+        .add_observer(pooled_filters::note_enabled)
+        .add_systems(PreStartup, bits::claim_bits.ambiguous_with_all())
+        .add_systems(
+            Stage::Receive,
+            answer
+                .after(input::receive_overrides)
+                .before(metering::refill),
+        )
+        .add_systems(
+            Stage::AfterFrame,
+            after_frame
+                .chain()
+                .after(Gather)
+                .before(joints::mirror_joints)
+                .in_set(ActorSystems::PreReplication)
+                .run_if(running()),
+        )
+        .add_systems(
+            Stage::SetVisibility,
+            set_visibility.chain().run_if(running()),
+        )
+        .add_systems(
+            Stage::AfterSend,
+            after_send.run_if(resource_changed::<ServerTick>),
+        );
+}

@@ -8,3 +8,42 @@ pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod metering;
 pub(crate) mod pace;
+
+use bevy::prelude::*;
+use bevy_replicon::prelude::*;
+
+use crate::actor::ties::apply_attachment::ApplyAttachments;
+use crate::authority::time::KeepTime;
+use crate::core::stages::Stage;
+use crate::simulation::sets::ApplyArrived;
+
+pub(crate) fn plugin(app: &mut App) {
+    let running = || in_state(ServerState::Running);
+    let take_inputs = (input::assign, input::take_due)
+        .chain()
+        .after(ApplyAttachments)
+        .before(ApplyArrived);
+    let set_pace = (pace::advance, pace::find_earliest_tick)
+        .chain()
+        .after(KeepTime);
+    let between_steps = (
+        input::assign.before(KeepTime),
+        pace::tick_replicon.after(KeepTime),
+    );
+    app.init_resource::<pace::SteadyClock>()
+        .add_observer(connection::add_connection)
+        .add_observer(input::release_actors)
+        .add_systems(
+            Stage::Receive,
+            (
+                connection::receive,
+                input::receive_overrides,
+                metering::refill,
+            )
+                .chain(),
+        )
+        .add_systems(Stage::SetPace, set_pace.run_if(running()))
+        .add_systems(Stage::BeforeStep, take_inputs.run_if(running()))
+        .add_systems(Stage::BetweenSteps, between_steps.run_if(running()))
+        .add_systems(Stage::AfterSend, metering::meter_others);
+}

@@ -52,14 +52,16 @@ pub(crate) fn record_step(
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = hierarchy.own_pose(actor, &transforms);
             smoother.record_step(pose, space, dirty.step);
-            if let Ok((contacts, player)) = characters.get(actor) {
+            if let Ok((contacts, player)) = characters.get(actor)
+                && let Some(mesh) = smoother.following()
+            {
                 if space.is_none() {
-                    smoother.ease_stair(contacts.stepped);
-                    smoother.ease_tilt();
+                    mesh.ease_stair(contacts.stepped);
+                    mesh.ease_tilt();
                 }
                 // A remote player's input reaches a listen server unevenly.
                 if player.is_some_and(|by| by.0 != ClientId::Server) {
-                    smoother.smooth_uneven_step();
+                    mesh.smooth_uneven_step();
                 }
             }
         }
@@ -157,18 +159,13 @@ pub(crate) fn draw(
             (frame.settings, frame.delta) = (&steady, real.delta());
             frame.between_updates = glide_time(clock.round_trip());
         }
-        if smoother.lagged.is_some() {
-            // What is not drawn is not reported.
-            smoother.corrected = None;
-        }
-        let smoother = smoother.shown();
-        frame.coast(smoother, &drawn);
-        if let Some(correction) = frame.take_correction(smoother, actor)
+        frame.coast(&mut smoother.mesh, &drawn);
+        if let Some(correction) = frame.take_correction(&mut smoother, actor)
             && !is_authority
         {
             corrections.write(correction);
         }
-        let next = frame.advance(smoother, &drawn, pivot);
+        let next = frame.advance(&mut smoother.mesh, &drawn, pivot);
         drawn.set_if_neq(next);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::joints::Pivot;
-use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::smoother::{DrawnPose, Smoother, mesh::MeshSmoothing};
 use crate::core::{correction::ActorCorrected, motion::pose, smoothing::SmoothingSettings};
 
 /// The inputs for drawing one actor in one rendered frame.
@@ -24,15 +24,15 @@ pub(crate) struct DrawFrame<'a> {
 impl DrawFrame<'_> {
     /// An actor with a new parent has no past poses to draw between, so its mesh keeps its velocity
     /// until it does.
-    pub fn coast(&self, smoother: &mut Smoother, drawn: &DrawnPose) {
-        if smoother.coasting > 0 {
-            smoother.coasting -= 1;
-            let onward = drawn.translation + smoother.drawn_velocity() * self.delta.as_secs_f32();
+    pub fn coast(&self, mesh: &mut MeshSmoothing, drawn: &DrawnPose) {
+        if mesh.coasting > 0 {
+            mesh.coasting -= 1;
+            let onward = drawn.translation + mesh.drawn_velocity() * self.delta.as_secs_f32();
             let onward = Isometry3d::new(onward, drawn.rotation);
             let own = self
                 .space
                 .map_or(onward, |space| pose::into(&space, onward));
-            smoother.hold_at(own, self.step, self.share);
+            mesh.hold_at(own, self.step, self.share);
         }
     }
 
@@ -42,8 +42,8 @@ impl DrawFrame<'_> {
         smoother: &mut Smoother,
         entity: Entity,
     ) -> Option<ActorCorrected> {
-        let (reason, distance, angle) = smoother.corrected.take()?;
-        let snapped = reason.is_snap() || smoother.is_too_far(self.settings);
+        let (reason, distance, angle) = smoother.take_corrections().0?;
+        let snapped = reason.is_snap() || smoother.mesh.is_too_far(self.settings);
         Some(ActorCorrected {
             entity,
             reason,
@@ -57,20 +57,20 @@ impl DrawFrame<'_> {
     /// with the drawn pose of the body at its other end.
     pub fn advance(
         &self,
-        smoother: &mut Smoother,
+        mesh: &mut MeshSmoothing,
         drawn: &DrawnPose,
         pivot: Option<(&Pivot, Isometry3d)>,
     ) -> DrawnPose {
-        smoother.fade(self.settings, self.delta, self.between_updates);
-        let own = smoother.drawn(self.step, self.share);
+        mesh.fade(self.settings, self.delta, self.between_updates);
+        let own = mesh.drawn(self.step, self.share);
         let pose = self.space.map_or(own, |space| pose::out_of(&space, own));
         // An actor at rest is drawn at the server's pose, even if that stretches the joint.
-        let pivot = pivot.filter(|_| self.settings.enabled && !smoother.is_complete(self.step));
+        let pivot = pivot.filter(|_| self.settings.enabled && !mesh.is_settled(self.step));
         let translation: Vec3 = pivot
             .map_or(pose.translation, |(pivot, parent)| pivot.hold(parent, pose))
             .into();
         let seconds = self.delta.as_secs_f32().max(1e-6);
-        smoother.note_drawn_velocity((translation - drawn.translation) / seconds);
+        mesh.note_drawn_velocity((translation - drawn.translation) / seconds);
         DrawnPose {
             translation,
             rotation: pose.rotation,
@@ -109,7 +109,9 @@ mod tests {
         let (mut frame, mut smoother) = moving(&settings);
         frame.space = Some(GlobalTransform::from_xyz(0.0, 7.0, 0.0));
         assert_eq!(
-            frame.advance(&mut smoother, &default(), None).translation,
+            frame
+                .advance(&mut smoother.mesh, &default(), None)
+                .translation,
             Vec3::new(1.5, 7.0, 0.0)
         );
     }
@@ -125,7 +127,7 @@ mod tests {
         let pivot = Some((&pivot, at(0.0)));
         assert!(
             (frame
-                .advance(&mut smoother, &default(), pivot)
+                .advance(&mut smoother.mesh, &default(), pivot)
                 .translation
                 .x
                 - 1.01)
@@ -135,7 +137,7 @@ mod tests {
         frame.step += 1;
         assert_eq!(
             frame
-                .advance(&mut smoother, &default(), pivot)
+                .advance(&mut smoother.mesh, &default(), pivot)
                 .translation
                 .x,
             2.0
@@ -146,11 +148,11 @@ mod tests {
     fn a_mesh_keeps_its_velocity_when_its_actor_gets_a_parent() {
         let settings = default();
         let (frame, mut smoother) = moving(&settings);
-        smoother.note_drawn_velocity(Vec3::X * 4.0);
-        smoother.note_drawn_velocity(Vec3::X * 4.0);
+        smoother.mesh.note_drawn_velocity(Vec3::X * 4.0);
+        smoother.mesh.note_drawn_velocity(Vec3::X * 4.0);
         smoother.record_frame(at(9.0), Some(Entity::PLACEHOLDER));
-        frame.coast(&mut smoother, &default());
-        assert_eq!(smoother.drawn(frame.step, frame.share), at(1.0));
+        frame.coast(&mut smoother.mesh, &default());
+        assert_eq!(smoother.mesh.drawn(frame.step, frame.share), at(1.0));
     }
 
     #[test]

@@ -128,7 +128,7 @@ pub(crate) fn add_offsets(
         }
         smoother.listed = !smoother.is_complete(dirty.step) || hierarchy.carrier(actor).is_some();
         if !smoother.listed {
-            smoother.note_drawn_velocity(Vec3::ZERO);
+            smoother.mesh.note_drawn_velocity(Vec3::ZERO);
         }
         smoother.listed
     });

@@ -5,13 +5,11 @@ use bevy::{
     prelude::*,
 };
 
-use crate::actor::ties::hierarchy::Hierarchy;
-use crate::core::{
-    correction::Correction,
-    time::{
-        clock::{ActorClock, Tick, TickTime},
-        world_time::WorldTime,
-    },
+use crate::actor::{plan::Plan, ties::hierarchy::Hierarchy};
+use crate::core::time::{
+    clock::{ActorClock, Tick, TickTime},
+    timeline::Timeline,
+    world_time::WorldTime,
 };
 
 /// Delayed events and despawns take effect here, between the fixed steps and `Update`.
@@ -38,7 +36,7 @@ pub struct DrawnTime<'w, 's> {
     delays: Res<'w, Delays>,
     world_time: Res<'w, WorldTime>,
     hierarchy: Hierarchy<'w, 's>,
-    actors: Query<'w, 's, &'static DrawnBy>,
+    plans: Query<'w, 's, &'static Plan>,
 }
 
 impl DrawnTime<'_, '_> {
@@ -46,13 +44,13 @@ impl DrawnTime<'_, '_> {
     /// that the server does not replicate at the present.
     pub fn of(&self, actor: Entity) -> TickTime {
         let root = self.hierarchy.root(actor);
-        let by = self.actors.get(root).ok().and_then(|by| by.0);
-        self.behind(by.map_or(0.0, |by| self.delays.drawn(by, Some(root))))
+        let plan = self.plans.get(root).copied().unwrap_or_default();
+        self.behind(self.delays.of_actor(plan.timeline, root))
     }
 
-    /// The time at which a correction draws what is out of the player's reach.
-    pub(crate) fn under(&self, correction: Correction) -> TickTime {
-        self.behind(self.delays.drawn(correction, None))
+    /// The time at which `timeline` draws an actor that is out of the player's reach.
+    pub(crate) fn under(&self, timeline: Timeline) -> TickTime {
+        self.behind(self.delays.of(timeline))
     }
 
     fn behind(&self, delay: f32) -> TickTime {
@@ -72,7 +70,7 @@ pub struct ActorAppeared {
     pub entity: Entity,
 }
 
-/// How many ticks behind the present each correction draws. A client keeps them; elsewhere they are
+/// How many ticks behind the present each [`Timeline`] is. A client keeps them; elsewhere they are
 /// zero.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Delays {
@@ -103,36 +101,32 @@ impl Delays {
         }
     }
 
-    /// How far behind its own simulation an actor under `Auto` is drawn.
+    /// How many ticks behind the present an actor on [`Timeline::Lagged`] is drawn.
     pub fn lag(&self, actor: Entity) -> f32 {
         self.own_lags.get(&actor).copied().unwrap_or(self.max_lag)
     }
 
-    /// How far behind the present an actor is drawn, or without one, whatever is out of reach.
-    pub fn drawn(&self, correction: Correction, actor: Option<Entity>) -> f32 {
-        self.of(correction)
-            + match correction {
-                Correction::Auto => actor.map_or(self.max_lag, |actor| self.lag(actor)),
-                _ => 0.0,
-            }
+    /// The delay of `actor` on `timeline`, in ticks.
+    pub fn of_actor(&self, timeline: Timeline, actor: Entity) -> f32 {
+        match timeline {
+            Timeline::Lagged => self.stalled + self.lag(actor),
+            other => self.of(other),
+        }
     }
 
-    /// How far behind the present a correction moves an actor's body.
-    pub fn of(&self, correction: Correction) -> f32 {
-        self.stalled
-            + match correction {
-                Correction::Steer => self.arrival,
-                Correction::Interpolate => self.interpolation,
-                Correction::Predict | Correction::Auto => 0.0,
-            }
+    /// The delay of `timeline` in ticks. That of [`Timeline::Lagged`] is the longest that it gives.
+    pub fn of(&self, timeline: Timeline) -> f32 {
+        match timeline {
+            Timeline::Local => 0.0,
+            Timeline::Present => self.stalled,
+            Timeline::Arrival => self.stalled + self.arrival,
+            Timeline::Interpolation => self.stalled + self.interpolation,
+            Timeline::Lagged => self.stalled + self.max_lag,
+        }
     }
 
-    /// The server's time that a correction shows on this tick.
-    pub fn time(&self, correction: Correction, tick: Tick) -> TickTime {
-        TickTime::before(tick, self.of(correction))
+    /// The server's time that `timeline` shows on the client's `tick`.
+    pub fn time(&self, timeline: Timeline, tick: Tick) -> TickTime {
+        TickTime::before(tick, self.of(timeline))
     }
 }
-
-/// The correction whose delay an actor is drawn with, if any. A client keeps it.
-#[derive(Component, Debug, Default, PartialEq)]
-pub(crate) struct DrawnBy(pub Option<Correction>);

@@ -4,7 +4,7 @@ use super::{
     bits::{BitReader, BitWriter, Decoded},
     id::ActorId,
 };
-use crate::core::correction::Correction;
+use crate::core::{correction::Correction, time::timeline::Timeline};
 
 /// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
 /// other bytes of the delta.
@@ -41,17 +41,6 @@ pub(super) fn read_correction(input: &mut BitReader) -> Decoded<Correction> {
     Ok(CORRECTIONS[input.bits(2)? as usize])
 }
 
-/// What decides the lag with which an actor is drawn.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Subject {
-    pub id: ActorId,
-    /// Its override of the client's correction.
-    pub correction: Option<Correction>,
-    pub is_character: bool,
-    /// Whether another client controls it.
-    pub is_player: bool,
-}
-
 /// How far behind the input's tick a client drew each actor.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct View {
@@ -61,8 +50,8 @@ pub(crate) struct View {
     pub characters_lag: bool,
     /// Whether the input holds a press, which acts even if it comes late.
     pub has_press: bool,
-    /// How many ticks before the input's own each of [`CORRECTIONS`] was drawn. For `Auto` that
-    /// is the most.
+    /// How many ticks before the input's own the timeline of each of [`CORRECTIONS`] was drawn. For
+    /// `Auto` that is the longest lag.
     lags: [f32; 4],
     /// Under `Auto`, other players' share of the most lag.
     pub players: f32,
@@ -74,12 +63,12 @@ impl View {
     pub fn new(
         correction: Correction,
         characters_lag: bool,
-        lag: impl Fn(Correction) -> f32,
+        lag: impl Fn(Timeline) -> f32,
     ) -> Self {
         Self {
             correction,
             characters_lag,
-            lags: CORRECTIONS.map(lag),
+            lags: CORRECTIONS.map(Timeline::of).map(lag),
             ..Self::default()
         }
     }
@@ -92,28 +81,19 @@ impl View {
         }
     }
 
-    /// How many ticks behind the client's own actors were drawn.
-    pub fn own_lag(&self) -> f32 {
-        self.lag_under(Correction::Predict)
-    }
-
-    fn lag_under(&self, correction: Correction) -> f32 {
-        self.lags[usize::from(code(correction))]
-    }
-
-    /// How many ticks behind another actor was drawn.
-    pub fn lag(&self, actor: Subject) -> f32 {
-        match actor.correction.unwrap_or(self.correction) {
-            Correction::Interpolate => self.lag_under(Correction::Interpolate),
-            _ if actor.is_character && self.characters_lag => self.lag_under(Correction::Steer),
-            Correction::Auto => {
-                let usual = if actor.is_player { self.players } else { 1.0 };
-                let listed = self.own_lags.iter().find(|(id, _)| *id == actor.id);
-                let share = listed.map_or(usual, |&(_, share)| share);
-                self.own_lag() + (self.lag_under(Correction::Auto) - self.own_lag()) * share
+    /// How many ticks behind the input's tick an actor on `timeline` was drawn. `is_player` is whether
+    /// another client controls it.
+    pub fn lag(&self, timeline: Timeline, id: ActorId, is_player: bool) -> f32 {
+        let [arrival, interpolation, present, most] = self.lags;
+        match timeline {
+            Timeline::Local | Timeline::Present => present,
+            Timeline::Arrival => arrival,
+            Timeline::Interpolation => interpolation,
+            Timeline::Lagged => {
+                let usual = if is_player { self.players } else { 1.0 };
+                let listed = self.own_lags.iter().find(|&&(other, _)| other == id);
+                present + (most - present) * listed.map_or(usual, |&(_, share)| share)
             }
-            _ if actor.is_character => self.own_lag(),
-            other => self.lag_under(other),
         }
     }
 

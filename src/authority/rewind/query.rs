@@ -4,23 +4,12 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
-use super::{
-    history::PoseHistories,
-    settings::RewindSettings,
-    view::{Overrides, PlayerView},
-};
-use crate::actor::{
-    replication::spawn::Spawn,
-    smoother::{DrawnPose, Smoother},
-    ties::hierarchy::Hierarchy,
-};
+use super::{history::PoseHistories, settings::RewindSettings, view::PlayerViews};
+use crate::actor::smoother::{DrawnPose, Smoother};
 use crate::core::time::clock::{ActorClock, TickTime};
 use crate::physics::queries::rewound::{Rewinder, Rewound};
-use crate::simulation::{
-    character::capsule::Character, control::ControlledBy, rules::raised::PosesBeforeStep,
-};
+use crate::simulation::rules::raised::PosesBeforeStep;
 use crate::smoothing::draw::Active;
-use crate::wire::view::Subject;
 
 /// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
 /// that rules raised.
@@ -31,22 +20,11 @@ pub struct Rewind<'w, 's> {
     settings: Res<'w, RewindSettings>,
     clock: Res<'w, ActorClock>,
     time: Res<'w, Time<Fixed>>,
-    hierarchy: Hierarchy<'w, 's>,
     past: Rewinder<'w, 's>,
     state: Res<'w, State<ClientState>>,
     active: Option<Res<'w, Active>>,
     drawn: Query<'w, 's, (Entity, &'static DrawnPose, &'static Smoother)>,
-    players: Query<'w, 's, (&'static ControlledBy, &'static PlayerView)>,
-    overrides: Query<'w, 's, &'static Overrides>,
-    actors: Query<
-        'w,
-        's,
-        (
-            &'static Spawn,
-            Has<Character>,
-            Option<&'static ControlledBy>,
-        ),
-    >,
+    views: PlayerViews<'w, 's>,
 }
 
 impl Rewind<'_, '_> {
@@ -100,27 +78,11 @@ impl Rewind<'_, '_> {
 
     /// The time at which the client that controls `viewer` drew `other`.
     fn drawn_time(&self, viewer: Entity, other: Entity) -> Option<TickTime> {
-        let (by, seen) = self.players.get(viewer).ok()?;
-        let (client, view) = (by.0.entity()?, seen.view.as_ref()?);
-        let (spawn, is_character, controller) = self.actors.get(self.hierarchy.root(other)).ok()?;
-        let lag = if controller == Some(by) {
-            view.own_lag()
-        } else {
-            let own = self.overrides.get(client).ok();
-            view.lag(Subject {
-                id: spawn.id,
-                correction: own.and_then(|own| own.0.get(&spawn.id).copied()),
-                is_character,
-                is_player: controller.is_some_and(|by| by.0.entity().is_some()),
-            })
-        };
+        let lag = self.views.lag(viewer, other)?;
         let most = self
             .settings
             .max_rewind
             .div_duration_f32(self.time.timestep());
-        Some(TickTime::before(
-            self.clock.tick(),
-            (lag + seen.late as f32).clamp(0.0, most),
-        ))
+        Some(TickTime::before(self.clock.tick(), lag.clamp(0.0, most)))
     }
 }

@@ -5,9 +5,10 @@ use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
 use crate::actor::{
     origin::WorldOrigin,
+    plan::{Mover, Plan},
     ties::hierarchy::{Hierarchy, Transforms},
 };
-use crate::client::proxy_state::{MovedBy, ProxyState};
+use crate::client::proxy_state::ProxyState;
 use crate::core::motion::{pose::turn_between, state::RigidBodyState};
 use crate::physics::live::Physics;
 use crate::simulation::{character::motion::CharacterMotion, control::LocallyControlled};
@@ -28,7 +29,7 @@ pub(crate) fn sample(
     mut actors: Query<
         (
             Entity,
-            &ProxyState,
+            (&Plan, &ProxyState),
             Option<&CharacterMotion>,
             Option<&mut LoanState>,
         ),
@@ -38,16 +39,16 @@ pub(crate) fn sample(
     (origin, time): (Res<WorldOrigin>, Res<Time<Fixed>>),
     map: Res<ServerEntityMap>,
 ) {
-    for (actor, proxy, motion, current) in &mut actors {
+    for (actor, (plan, proxy), motion, current) in &mut actors {
         let body = physics
             .as_ref()
             .and_then(|physics| physics.body(actor))
             .filter(|body| body.is_dynamic());
         // After a teleport, a simulated actor is first brought to the present.
-        let is_behind = proxy.restart && (body.is_some() || motion.is_some());
+        let is_behind = proxy.must_restart() && (body.is_some() || motion.is_some());
         let Some(teleports) = proxy
-            .teleports
-            .filter(|_| proxy.is_lent && proxy.moved_by == MovedBy::Game && !is_behind)
+            .teleports()
+            .filter(|_| plan.mover == Mover::Lent && !is_behind)
         else {
             current.into_iter().for_each(|mut current| current.0 = None);
             continue;
@@ -84,7 +85,7 @@ pub(crate) fn sample(
         let base = motion
             .and_then(|motion| motion.base)
             .filter(|_| body.is_none());
-        let ride = proxy.ride.as_deref().map(|ride| (ride.frame, ride.state));
+        let ride = proxy.ride().map(|ride| (ride.frame, ride.state));
         let floor = ride
             .filter(|&(frame, _)| body.is_some() || Some(frame) == base)
             .or_else(|| Some((base?, physics.as_ref()?.body(base?)?.state())));

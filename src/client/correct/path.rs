@@ -4,15 +4,16 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::{set_pose::PoseWriter, ties::attachment::AwaitingParent};
-use crate::client::{
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
-    snapshot_buffer::SnapshotBuffer,
+use crate::actor::{
+    plan::{Mover, Plan},
+    set_pose::PoseWriter,
+    ties::attachment::AwaitingParent,
 };
-use crate::core::{
-    correction::Correction,
-    time::clock::{Tick, TickTime},
+use crate::client::sampler::Sample;
+use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
+use crate::core::time::{
+    clock::{Tick, TickTime},
+    timeline::Timeline,
 };
 use crate::physics::queries::casts::Hit;
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
@@ -25,7 +26,7 @@ const CORE: f32 = 0.95;
 #[derive(SystemParam)]
 pub(crate) struct PathMover<'w, 's> {
     pub poses: PoseWriter<'w, 's>,
-    pub frames: Frames<'w, 's>,
+    pub sampler: Sampler<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
     colliders: Query<
         'w,
@@ -45,15 +46,15 @@ impl PathMover<'_, '_> {
         actor: Entity,
         buffer: &SnapshotBuffer,
         proxy: &mut ProxyState,
-        correction: Correction,
+        timeline: Timeline,
     ) {
-        let tick = self.frames.clock.tick();
+        let tick = self.sampler.clock.tick();
         self.show(
             actor,
             buffer,
             proxy,
-            correction,
-            (tick, self.frames.delays.time(correction, tick)),
+            timeline,
+            (tick, self.sampler.delays.time(timeline, tick)),
             false,
         );
     }
@@ -63,23 +64,24 @@ impl PathMover<'_, '_> {
         actor: Entity,
         buffer: &SnapshotBuffer,
         proxy: &mut ProxyState,
-        correction: Correction,
+        timeline: Timeline,
     ) {
-        let Some(shown) = proxy.shown else { return };
-        let tick = self.frames.clock.tick();
-        let moment = self.frames.delays.time(correction, tick);
+        let Some(shown) = proxy.sampled_at() else {
+            return;
+        };
+        let tick = self.sampler.clock.tick();
+        let moment = self.sampler.delays.time(timeline, tick);
         // When the timeline jumps or the reference frame is corrected, jump to the previous tick's
         // pose first, so that only one tick of motion is swept.
         let from = moment.step_from(shown);
         if from != shown
             || proxy
-                .ride
-                .as_ref()
-                .is_some_and(|ride| self.frames.revised(ride).is_some())
+                .ride()
+                .is_some_and(|ride| self.sampler.revised(ride).is_some())
         {
-            self.show(actor, buffer, proxy, correction, (tick - 1, from), false);
+            self.show(actor, buffer, proxy, timeline, (tick - 1, from), false);
         }
-        self.show(actor, buffer, proxy, correction, (tick, moment), true);
+        self.show(actor, buffer, proxy, timeline, (tick, moment), true);
     }
 
     /// Poses the actor at `moment`. With `sweep`, a kinematic body moves there rather than jumps.
@@ -88,23 +90,20 @@ impl PathMover<'_, '_> {
         actor: Entity,
         buffer: &SnapshotBuffer,
         proxy: &mut ProxyState,
-        correction: Correction,
+        timeline: Timeline,
         (tick, moment): (Tick, TickTime),
         sweep: bool,
     ) {
-        let (own, source) = self.frames.sample(buffer, correction, tick, moment);
-        let ride = self
-            .frames
-            .ridden(&source.meta)
-            .and_then(|frame| self.frames.at(frame, tick));
-        proxy.shown = (!source.asleep || source.tick != buffer.newest().tick || ride.is_some())
-            .then_some(moment);
-        let Some(mut state) = self.frames.to_world(own, &source.meta, tick) else {
+        let sample = self.sampler.received_at(buffer, timeline, tick, moment);
+        let Sample { own, source, ride } = sample;
+        let moves = !source.asleep || source.tick != buffer.newest().tick || ride.is_some();
+        proxy.on_sampled(moves.then_some(moment));
+        let Some(mut state) = sample.resolved() else {
             return;
         };
         if source.meta.mode == Mode::Physics
-            && proxy.teleports == Some(source.meta.teleports)
-            && buffer.is_guess(moment, &self.frames.stream)
+            && proxy.teleports() == Some(source.meta.teleports)
+            && buffer.is_guess(moment, &self.sampler.stream)
         {
             state.position += self
                 .way_out_of_scenery(actor, state.pose())
@@ -118,29 +117,29 @@ impl PathMover<'_, '_> {
             motion.look_between(records, share);
             if source.tick == buffer.newest().tick && source.meta.frame.is_none() && !source.asleep
             {
-                let known = source.unpack(self.frames.origin.0).position;
+                let known = source.unpack(self.sampler.origin.0).position;
                 state.position = self
                     .stop_character(actor, known, state.position)
                     .unwrap_or(state.position);
             }
         }
-        let same_frame = ride.map(|ride| ride.frame) == proxy.ride.as_ref().map(|ride| ride.frame);
-        proxy.ride = ride.map(Box::new);
+        let same_frame = ride.map(|ride| ride.frame) == proxy.ride().map(|ride| ride.frame);
+        proxy.on_ride(ride);
 
-        let is_early = correction == Correction::Interpolate
-            && self.frames.stream.heard.is_some()
-            && (proxy.teleports.is_none() || self.poses.is_hidden(actor))
+        let is_early = timeline == Timeline::Interpolation
+            && self.sampler.stream.heard.is_some()
+            && (proxy.teleports().is_none() || self.poses.is_hidden(actor))
             && buffer.starts_after(moment);
-        proxy.shown = proxy.shown.or(is_early.then_some(moment));
+        proxy.on_sampled((moves || is_early).then_some(moment));
         self.poses.set_hidden(actor, is_early);
-        if proxy.teleports.replace(source.meta.teleports) != Some(source.meta.teleports) {
+        if proxy.on_placed(source.meta.teleports) != Some(source.meta.teleports) {
             self.poses.teleport(actor, state.pose());
         } else if !sweep {
             self.poses.jump_to(actor, state.pose());
         } else {
             if !same_frame {
                 self.poses
-                    .jump_to(actor, state.ahead(-self.frames.step()).pose());
+                    .jump_to(actor, state.ahead(-self.sampler.step()).pose());
             }
             self.poses.move_to(actor, state.pose());
         }
@@ -187,11 +186,13 @@ impl PathMover<'_, '_> {
 /// Advances each proxy that is not simulated by one tick.
 pub(crate) fn follow_paths(
     mut mover: PathMover,
-    mut actors: Query<(Entity, &SnapshotBuffer, &mut ProxyState), Without<AwaitingParent>>,
+    mut actors: Query<(Entity, &SnapshotBuffer, &Plan, &mut ProxyState), Without<AwaitingParent>>,
 ) {
-    actors.iter_mut().for_each(|(actor, buffer, mut proxy)| {
-        if let MovedBy::Path(correction) = proxy.moved_by {
-            mover.advance(actor, buffer, &mut proxy, correction);
-        }
-    });
+    actors
+        .iter_mut()
+        .for_each(|(actor, buffer, plan, mut proxy)| {
+            if let Mover::Path(timeline) = plan.mover {
+                mover.advance(actor, buffer, &mut proxy, timeline);
+            }
+        });
 }

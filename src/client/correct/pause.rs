@@ -7,23 +7,28 @@ use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use crate::actor::{set_pose::PoseWriter, smoother::Smoother, ties::attachment::AwaitingParent};
+use crate::actor::{
+    plan::{Mover, Plan},
+    set_pose::PoseWriter,
+    smoother::Smoother,
+    ties::attachment::AwaitingParent,
+};
 use crate::client::{
     history::History,
-    lag::{behind::Behind, choose::Movers},
+    lag::{behind::Behind, search::MovingActors},
     link::clock::slew::Resynchronised,
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
+    proxy_state::ProxyState,
+    sampler::Sampler,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{
-    motion::{pose::turn_between, state::RigidBodyState},
+    motion::pose::turn_between,
     time::{
-        clock::{ActorClock, Tick, TickTime},
+        clock::{ActorClock, Tick},
         world_time::WorldTime,
     },
 };
-use crate::smoothing::time::{Delays, DrawnBy};
+use crate::smoothing::time::Delays;
 
 /// How long a prediction stands if the server does not confirm that it has sent everything.
 const PATIENCE: Duration = Duration::from_millis(400);
@@ -43,7 +48,7 @@ pub(crate) struct Pause {
 pub(crate) fn switch(
     mut commands: Commands,
     (mut pause, mut delays): (ResMut<Pause>, ResMut<Delays>),
-    mut actors: Query<(Entity, &DrawnBy, &mut Smoother)>,
+    mut actors: Query<(Entity, &Plan, &mut Smoother)>,
     (time, clock, real): (Res<WorldTime>, Res<ActorClock>, Res<Time<Real>>),
     mut was_paused: Local<bool>,
 ) {
@@ -57,69 +62,39 @@ pub(crate) fn switch(
         pause.began = Some((clock.tick(), real.elapsed()));
         let overrun = pause.running.0.since(clock.tick()).max(0) as f32;
         pause.short.clear();
-        for (actor, by, mut smoother) in &mut actors {
-            let short = by.0.map_or(0.0, |by| delays.drawn(by, Some(actor))) - overrun;
+        for (actor, plan, mut smoother) in &mut actors {
+            let short = delays.of_actor(plan.timeline, actor) - overrun;
             pause.short.extend((short > 0.0).then_some((actor, short)));
             smoother.stop_lagging();
         }
         *delays = default();
-        commands.insert_resource(Movers::default());
+        commands.insert_resource(MovingActors::default());
         commands.insert_resource(Behind::default());
-    }
-}
-
-/// An actor's own state, this many ticks `short` of a pause that `began` on that tick.
-fn state_at(frames: &Frames, buffer: &SnapshotBuffer, began: Tick, short: f32) -> RigidBodyState {
-    // Nothing moves on the ticks of a pause, so nothing is extrapolated over them.
-    let last = buffer.until(frames.clock.tick());
-    let (earlier, source) = frames.sample_lagged(buffer, TickTime::before(began, short));
-    let is_edited = last.tick.since(began) > 0 && short == 0.0
-        || source.meta.teleports != last.meta.teleports
-        || !source.meta.same_space(&last.meta);
-    if is_edited {
-        last.unpack(frames.origin.0)
-    } else {
-        earlier
     }
 }
 
 pub(crate) fn place_proxies(
     mut pause: ResMut<Pause>,
-    mut actors: Query<(Entity, &SnapshotBuffer, &mut ProxyState), Without<AwaitingParent>>,
-    buffers: Query<&SnapshotBuffer>,
-    (frames, mut poses, real): (Frames, PoseWriter, Res<Time<Real>>),
+    mut actors: Query<(Entity, &SnapshotBuffer, &Plan, &mut ProxyState), Without<AwaitingParent>>,
+    (sampler, mut poses, real): (Sampler, PoseWriter, Res<Time<Real>>),
 ) {
     let Some((began, at)) = pause.began else {
         return;
     };
-    let is_confirmed = frames
+    let is_confirmed = sampler
         .stream
         .confirmed
         .is_some_and(|tick| tick.since(began) >= 0)
-        || frames.stream.newest.since(began) >= 0 && real.elapsed() > at + PATIENCE;
-    let ticks = real.delta_secs() * pause.running.1.max(0.25) / frames.step();
-    for (actor, buffer, mut proxy) in &mut actors {
+        || sampler.stream.newest.since(began) >= 0 && real.elapsed() > at + PATIENCE;
+    let ticks = real.delta_secs() * pause.running.1.max(0.25) / sampler.step();
+    for (actor, buffer, plan, mut proxy) in &mut actors {
         let short = pause.short.get(&actor).copied().unwrap_or(0.0);
         let is_known = is_confirmed || buffer.newest().tick.since(began) >= 0;
-        let is_left = proxy.moved_by == MovedBy::Game && !proxy.is_lent;
-        if is_left || proxy.teleports.is_none() || short == 0.0 && !is_known {
+        let is_left = plan.mover == Mover::Game;
+        if is_left || proxy.teleports().is_none() || short == 0.0 && !is_known {
             continue;
         }
-        let meta = &buffer.until(frames.clock.tick()).meta;
-        let pose_at = |short| {
-            let own = state_at(&frames, buffer, began, short);
-            Some(match meta.frame.filter(|_| !meta.mode.is_attached()) {
-                Some(_) => own
-                    .out_of(&state_at(
-                        &frames,
-                        buffers.get(frames.ridden(meta)?).ok()?,
-                        began,
-                        short,
-                    ))
-                    .pose(),
-                None => own.pose(),
-            })
-        };
+        let pose_at = |short| Some(sampler.paused_at(buffer, began, short)?.pose());
         let (Some(from), Some(to)) = (pose_at(short), pose_at((short - ticks).max(0.0))) else {
             continue;
         };
@@ -129,11 +104,11 @@ pub(crate) fn place_proxies(
             > 5e-4
         {
             poses.jump_to(actor, from);
-            proxy.restart = true;
+            proxy.on_displaced();
         }
         if to != from {
             poses.set(actor, to);
-            proxy.restart = true;
+            proxy.on_displaced();
         }
         if short == 0.0 && poses.is_hidden(actor) {
             poses.set_hidden(actor, false);
@@ -153,9 +128,11 @@ pub(crate) fn restart_proxies(
     clock: Res<ActorClock>,
 ) {
     for (buffer, mut proxy, mut history) in &mut actors {
-        if proxy.restart || !buffer.newest().asleep || history.holds(buffer.newest().tick + 1) {
-            (proxy.has_update, proxy.restart, proxy.behind) = (true, true, 0);
-            (proxy.last_update, proxy.checked) = (clock.tick(), None);
+        if proxy.must_restart()
+            || !buffer.newest().asleep
+            || history.holds(buffer.newest().tick + 1)
+        {
+            proxy.on_resynchronised(clock.tick());
             *history = default();
         }
     }

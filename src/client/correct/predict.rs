@@ -21,7 +21,10 @@ use self::{
     replay_set::ReplaySet,
 };
 use crate::actor::smoother::Smoother;
-use crate::client::{history::History, proxy_state::ProxyState, sampler::Ride};
+use crate::client::{
+    history::{History, Ride},
+    proxy_state::ProxyState,
+};
 use crate::core::{
     correction::CorrectionReason, correction_settings::PredictSettings, parallel,
     param::with_param, time::clock::ActorClock,
@@ -91,9 +94,9 @@ pub(crate) fn predict(
             outcome.reason = CorrectionReason::Restarted;
         }
     }
-    let frames: Vec<_> = outcomes
+    let rides: Vec<_> = outcomes
         .iter()
-        .map(|outcome| frames_of(&live, outcome))
+        .map(|outcome| rides_of(&live, outcome))
         .collect();
     world.insert_resource(cost);
 
@@ -107,17 +110,17 @@ pub(crate) fn predict(
         }
     });
     world.trigger(Pushed(pushed));
-    for (outcome, frames) in outcomes.into_iter().zip(frames) {
-        rewrite_past(world, outcome, frames);
+    for (outcome, rides) in outcomes.into_iter().zip(rides) {
+        rewrite_past(world, outcome, rides);
     }
 }
 
 /// For each tick of an outcome, the actor's reference frame as it was on that tick.
-fn frames_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
+fn rides_of(live: &Live, outcome: &Outcome) -> Vec<Option<Ride>> {
     let actor = live.actors.get(outcome.actor).ok();
-    let frame = actor.and_then(|actor| Some(actor.proxy.ride.as_ref()?.frame));
+    let frame = actor.and_then(|actor| Some(actor.proxy.ride()?.frame));
     (0..outcome.states.len() as i32)
-        .map(|i| live.frames.at(frame?, outcome.from + i))
+        .map(|i| live.sampler.frame_at(frame?, outcome.from + i))
         .collect()
 }
 
@@ -136,14 +139,20 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
             None if miss.owned || set.affords(live, miss.start.body, miss.start.tick, budget) => {
                 set.add(live, &miss.start, budget)
             }
-            None => cheap.push(closed_form::add_error(live, miss)),
+            None => {
+                trace!(
+                    "offsetting `{}` by its error, since the replay budget is spent",
+                    miss.start.actor
+                );
+                cheap.push(closed_form::add_error(live, miss));
+            }
         }
     }
     (set, cheap)
 }
 
 /// Replaces an actor's history, step history and rules' state with the corrected ones.
-fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) {
+fn rewrite_past(world: &mut World, outcome: Outcome, rides: Vec<Option<Ride>>) {
     let (actor, from, steps) = (outcome.actor, outcome.from, outcome.steps);
     let Some(&now) = outcome.states.last() else {
         return;
@@ -159,7 +168,7 @@ fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) 
     let mut entity = world.entity_mut(actor);
     // A resting body joins the time of whatever sets it moving.
     if let Some(mut proxy) = entity.get_mut::<ProxyState>() {
-        proxy.behind = behind.max(0);
+        proxy.simulate_behind(behind.max(0));
     }
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
@@ -167,11 +176,14 @@ fn rewrite_past(world: &mut World, outcome: Outcome, frames: Vec<Option<Ride>>) 
     }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
         smoother.correct_to(now.pose(), outcome.reason);
-        smoother
-            .allow_for(outcome.velocity_change * step.as_secs_f32() * outcome.states.len() as f32);
+        if let Some(mesh) = smoother.following() {
+            mesh.allow_for(
+                outcome.velocity_change * step.as_secs_f32() * outcome.states.len() as f32,
+            );
+        }
     }
     if let Some(mut history) = entity.get_mut::<History>() {
-        for ((i, state), frame) in (0..).zip(outcome.states).zip(frames) {
+        for ((i, state), frame) in (0..).zip(outcome.states).zip(rides) {
             history.push(from + i, state, frame, step);
         }
     }

@@ -2,12 +2,13 @@
 
 use bevy::prelude::*;
 
-use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::actor::{
+    dirty::DirtyActors,
+    origin::OriginShifted,
+    plan::{Mover, Plan},
+};
 use crate::client::{
-    history::History,
-    lag::behind::Behind,
-    proxy_state::{MovedBy, ProxyState},
-    sampler::{Frames, ride_of},
+    history::History, lag::behind::Behind, proxy_state::ProxyState, sampler::Sampler,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::physics::live::Physics;
@@ -16,34 +17,34 @@ use crate::simulation::character::motion::CharacterMotion;
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
     physics: Physics,
-    (frames, behind): (Frames, Res<Behind>),
+    (sampler, behind): (Sampler, Res<Behind>),
     mut actors: Query<(
         &SnapshotBuffer,
-        &mut ProxyState,
+        (&Plan, &mut ProxyState),
         &mut History,
         Option<&CharacterMotion>,
     )>,
 ) {
     for &actor in &dirty.moved {
-        if let Ok((buffer, mut proxy, mut history, motion)) = actors.get_mut(actor)
-            && proxy.is_simulated()
+        if let Ok((buffer, (plan, mut proxy), mut history, motion)) = actors.get_mut(actor)
+            && plan.mover.is_simulated()
             && let Some(body) = physics.body(actor)
         {
             let motion = motion.filter(|_| {
-                proxy.moved_by == MovedBy::Character || proxy.is_lent && !body.is_dynamic()
+                plan.mover == Mover::Character || plan.mover == Mover::Lent && !body.is_dynamic()
             });
-            let ride = ride_of(&frames, buffer, motion);
+            let ride = sampler.ride_of(buffer, motion);
             // A resting body joins the time of whatever sets it moving.
-            if proxy.behind > 0 && !history.holds(frames.clock.tick() - 1 - proxy.behind) {
-                proxy.behind = behind.of(actor);
+            if proxy.behind() > 0 && !history.holds(sampler.clock.tick() - 1 - proxy.behind()) {
+                proxy.simulate_behind(behind.of(actor));
             }
             history.push(
-                frames.clock.tick() - proxy.behind,
+                sampler.clock.tick() - proxy.behind(),
                 body.state(),
                 ride,
-                frames.timestep(),
+                sampler.timestep(),
             );
-            proxy.ride = ride.map(Box::new);
+            proxy.on_ride(ride);
         }
     }
 }
@@ -52,8 +53,6 @@ pub(crate) fn record_step(
 pub(crate) fn shift(shift: On<OriginShifted>, mut actors: Query<(&mut History, &mut ProxyState)>) {
     for (mut history, mut proxy) in &mut actors {
         history.shift(-shift.by);
-        if let Some(ride) = &mut proxy.ride {
-            ride.state.position -= shift.by;
-        }
+        proxy.on_origin_shifted(shift.by);
     }
 }

@@ -10,12 +10,13 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::rest_rule::{Deadlines, Rest, Verdict, is_in_place};
-use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
-use crate::client::{
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
-    snapshot_buffer::SnapshotBuffer,
+use crate::actor::{
+    net_actor::NetRole,
+    plan::{Mover, Plan},
+    smoother::Smoother,
+    target::PhysicsTarget,
 };
+use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::core::{
     correction::CorrectionReason,
     motion::{pose::without_slight_lean, state::RigidBodyState},
@@ -43,23 +44,23 @@ pub(crate) struct LockedBodies(EntityHashSet);
 /// apply.
 pub(crate) fn place_of_rest(
     proxy: &ProxyState,
-    (buffer, role, target): (&SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
-    frames: &Frames,
+    (plan, buffer, role, target): (&Plan, &SnapshotBuffer, &NetRole, Option<&PhysicsTarget>),
+    sampler: &Sampler,
 ) -> Option<RigidBodyState> {
     let newest = buffer.newest();
-    match proxy.moved_by {
-        MovedBy::Body(_) => target.map(|target| target.state),
+    match plan.mover {
+        Mover::Steered | Mover::Predicted => target.map(|target| target.state),
         // A character rests only once prediction has passed its last state to its rules. A locally
         // controlled character never rests, since input may move it at any time.
-        MovedBy::Character
+        Mover::Character
             if newest.asleep
-                && proxy.checked == Some(newest.tick)
+                && proxy.checked() == Some(newest.tick)
                 && *role == NetRole::SimulatedProxy =>
         {
-            let state = frames.to_world(
-                newest.unpack(frames.origin.0),
-                &newest.meta,
-                frames.clock.tick(),
+            let state = sampler.resolve(
+                newest.unpack(sampler.origin.0),
+                newest,
+                sampler.clock.tick(),
             )?;
             Some(RigidBodyState {
                 rotation: without_slight_lean(state.rotation),
@@ -91,14 +92,14 @@ pub(crate) fn release(
 /// Marks resting bodies as disturbed when the client's own prediction sets them moving.
 pub(crate) fn note_pushed(
     pushed: On<Pushed>,
-    mut proxies: Query<&mut ProxyState>,
+    mut proxies: Query<(&Plan, &mut ProxyState)>,
     clock: Res<ActorClock>,
 ) {
     for &actor in &pushed.0 {
-        if let Ok(mut proxy) = proxies.get_mut(actor) {
+        if let Ok((plan, mut proxy)) = proxies.get_mut(actor) {
             proxy.rest.disturbed.get_or_insert(clock.tick());
-            if proxy.moved_by == MovedBy::Character {
-                proxy.last_update = clock.tick();
+            if plan.mover == Mover::Character {
+                proxy.on_activity(clock.tick());
             }
         }
     }
@@ -107,11 +108,11 @@ pub(crate) fn note_pushed(
 /// Wakes, puts to sleep or puts back each actor that is asleep on the server, and keeps the other
 /// bodies awake.
 pub(crate) fn keep_rest(
-    (mut held, mut physics, frames): (ResMut<LockedBodies>, PhysicsMut, Frames),
+    (mut held, mut physics, sampler): (ResMut<LockedBodies>, PhysicsMut, Sampler),
     mut actors: Query<(
         Entity,
         &mut ProxyState,
-        (&SnapshotBuffer, &NetRole, Option<Ref<PhysicsTarget>>),
+        (&Plan, &SnapshotBuffer, &NetRole, Option<Ref<PhysicsTarget>>),
         Option<Ref<Transform>>,
     )>,
     mut smoothers: Query<&mut Smoother>,
@@ -120,9 +121,9 @@ pub(crate) fn keep_rest(
 ) {
     let ticks = |duration: Duration| duration.div_duration_f32(time.timestep()).ceil() as i32;
     let deadlines = Deadlines {
-        now: frames.clock.tick(),
-        confirmed: frames.stream.confirmed,
-        grace: ticks(GRACE + frames.clock.round_trip() / 2),
+        now: sampler.clock.tick(),
+        confirmed: sampler.stream.confirmed,
+        grace: ticks(GRACE + sampler.clock.round_trip() / 2),
         most: ticks(MAX_FREEDOM),
     };
     // A body whose floor is missing gains about this speed in one step, which is not a push.
@@ -135,21 +136,22 @@ pub(crate) fn keep_rest(
     let wakes = (deadlines.now.get()).is_multiple_of(ticks(WAKE_PERIOD).max(1) as u32);
     let mut to_hold = Vec::new();
     let awake = physics.awake();
-    for (actor, mut proxy, (buffer, role, target), transform) in &mut actors {
+    for (actor, mut proxy, (plan, buffer, role, target), transform) in &mut actors {
         // Most bodies sleep where they did on the last step, and are not worth a look at Rapier.
         let is_as_before = target
             .as_ref()
             .is_some_and(|target| !target.is_changed() && target.state.asleep)
             && transform.is_some_and(|transform| !transform.is_changed())
-            && !proxy.restart
+            && !proxy.must_restart()
             && proxy.rest.disturbed.is_none();
         if is_as_before && !awake.contains(&actor) {
             continue;
         }
-        let Some(place) = place_of_rest(&proxy, (buffer, role, target.as_deref()), &frames) else {
+        let Some(place) = place_of_rest(&proxy, (plan, buffer, role, target.as_deref()), &sampler)
+        else {
             proxy.rest = Rest::default();
             if wakes
-                && matches!(proxy.moved_by, MovedBy::Body(_))
+                && plan.mover.is_body()
                 && let Some(Body { id, .. }) = physics.body(actor)
             {
                 physics.bodies().wake(id);
@@ -160,10 +162,8 @@ pub(crate) fn keep_rest(
             continue;
         };
         let (id, state, scene) = (body.id, body.state(), physics.scene());
-        let (in_place, is_character) = (
-            is_in_place(&state, &place),
-            proxy.moved_by == MovedBy::Character,
-        );
+        let (in_place, is_character) =
+            (is_in_place(&state, &place), plan.mover == Mover::Character);
         // A character never sleeps or drifts, so being in place counts as being asleep.
         let asleep = if is_character { in_place } else { state.asleep };
         let pushed = || {
@@ -173,7 +173,7 @@ pub(crate) fn keep_rest(
                 || state.angular_velocity.length() > 1.0
                 || others.any(|other| other.is_moving() && sleeper(other).is_none())
         };
-        let verdict = match std::mem::take(&mut proxy.restart) {
+        let verdict = match proxy.take_restart() {
             true => Verdict::PutBack,
             false => proxy.rest.judge(asleep, in_place, pushed, &deadlines),
         };

@@ -2,37 +2,37 @@
 
 use bevy::prelude::*;
 
-use crate::actor::smoother::Smoother;
-use crate::client::{
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
+use crate::actor::{
+    plan::{Mover, Plan},
+    smoother::Smoother,
 };
+use crate::client::{proxy_state::ProxyState, sampler::Sampler};
 use crate::core::correction::CorrectionReason;
 use crate::physics::live::PhysicsMut;
 use crate::simulation::character::collision::surroundings::SKIN;
 
 /// When a reference frame is corrected, moves the simulated actors that ride it by the same amount.
 pub(crate) fn carry(
-    frames: Frames,
+    sampler: Sampler,
     mut physics: PhysicsMut,
-    riders: Query<(Entity, &ProxyState)>,
+    riders: Query<(Entity, &Plan, &ProxyState)>,
     mut smoothers: Query<&mut Smoother>,
 ) {
-    for (actor, proxy) in &riders {
-        let Some(ride) = proxy.ride.as_ref().filter(|_| proxy.is_simulated()) else {
+    for (actor, plan, proxy) in &riders {
+        let Some(ride) = proxy.ride().filter(|_| plan.mover.is_simulated()) else {
             continue;
         };
         let Some((id, is_dynamic)) = physics.body(actor).map(|body| (body.id, body.is_dynamic()))
         else {
             continue;
         };
-        physics.turn_with(id, &ride.state, frames.step());
-        if let Some(revised) = frames.revised(ride)
+        physics.turn_with(id, &ride.state, sampler.step());
+        if let Some(revised) = sampler.revised(ride)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
             let before = physics.scene().body(id).state();
             let mut state = before.within(&ride.state).out_of(&revised);
-            if proxy.moved_by == MovedBy::Character || proxy.is_lent && !is_dynamic {
+            if plan.mover == Mover::Character || plan.mover == Mover::Lent && !is_dynamic {
                 state.rotation = before.rotation;
                 // A deck that starts at once is revised by metres, which may be through a wall.
                 let scenery = physics.scene().solids(physics.body(actor), None).scenery();
@@ -46,8 +46,9 @@ pub(crate) fn carry(
 }
 
 /// Puts a kinematic proxy to sleep once it has stopped, so its riders can sleep as on the server.
-pub(crate) fn rest_frames(mut physics: PhysicsMut, proxies: Query<&ProxyState>) {
-    let has_stopped =
-        |proxy: &ProxyState| matches!(proxy.moved_by, MovedBy::Path(_)) && proxy.shown.is_none();
+pub(crate) fn rest_frames(mut physics: PhysicsMut, proxies: Query<(&Plan, &ProxyState)>) {
+    let has_stopped = |(plan, proxy): (&Plan, &ProxyState)| {
+        matches!(plan.mover, Mover::Path(_)) && proxy.sampled_at().is_none()
+    };
     physics.sleep_stopped(|frame| proxies.get(frame).is_ok_and(has_stopped));
 }

@@ -1,4 +1,4 @@
-//! Applies [`Correction::Steer`] to a client's bodies.
+//! Applies `Correction::Steer` to a client's bodies.
 
 pub(crate) mod blend;
 
@@ -7,18 +7,18 @@ use std::collections::VecDeque;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
 use self::blend::Steering;
-use crate::actor::{smoother::Smoother, target::PhysicsTarget};
-use crate::client::{
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
-    snapshot_buffer::SnapshotBuffer,
+use crate::actor::{
+    plan::{Mover, Plan},
+    smoother::Smoother,
+    target::PhysicsTarget,
 };
+use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::core::{
-    correction::{Correction, CorrectionReason},
+    correction::CorrectionReason,
     correction_settings::SteerSettings,
     problems::ActorProblems,
     settings::{ActorOverride, or_shared},
-    time::clock::ActorClock,
+    time::{clock::ActorClock, timeline::Timeline},
 };
 use crate::physics::live::PhysicsMut;
 use crate::wire::state::Packed;
@@ -33,18 +33,18 @@ pub(crate) fn steer(
     mut actors: Query<(
         Entity,
         &SnapshotBuffer,
-        &mut ProxyState,
+        (&Plan, &mut ProxyState),
         &mut PhysicsTarget,
         Option<&ActorOverride<SteerSettings>>,
     )>,
     mut smoothers: Query<&mut Smoother>,
-    (settings, frames): (Res<SteerSettings>, Frames),
+    (settings, sampler): (Res<SteerSettings>, Sampler),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),
 ) {
-    let stream = &frames.stream;
+    let stream = &sampler.stream;
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
-    let moment = frames.delays.time(Correction::Steer, clock.tick() - 1);
+    let moment = sampler.delays.time(Timeline::Arrival, clock.tick() - 1);
     // A target is renewed once a send interval. Aiming at it as it was would drag a fast body back on
     // the steps between, so the aim is where it will be halfway through this step. A rider's target is
     // renewed on every step.
@@ -60,8 +60,8 @@ pub(crate) fn steer(
         });
         settings.aim(&target.state.ahead(age.min(to_wall.max(0.0))), one_way)
     };
-    for (actor, buffer, mut proxy, mut target, own) in &mut actors {
-        if proxy.moved_by != MovedBy::Body(Correction::Steer) {
+    for (actor, buffer, (plan, mut proxy), mut target, own) in &mut actors {
+        if plan.mover != Mover::Steered {
             continue;
         }
         let (Ok(mut smoother), Some(body)) = (smoothers.get_mut(actor), physics.body(actor)) else {
@@ -69,12 +69,12 @@ pub(crate) fn steer(
         };
         let (id, body) = (body.id, body.state());
         // On a long frame several states arrive at once, and each waits for its own step.
-        let source = if proxy.restart {
+        let source = if proxy.must_restart() {
             buffer.newest()
         } else {
             buffer.until(clock.tick())
         };
-        let is_new = proxy.checked.replace(source.tick) != Some(source.tick);
+        let is_new = proxy.on_checked(source.tick) != Some(source.tick);
         let age = moment.since(target.tick).floor() as i32;
         // With no new record, the target advances along the implied path. A rider's target is
         // refreshed on every step, since its reference frame moves.
@@ -90,15 +90,16 @@ pub(crate) fn steer(
             let aimed = seconds + or_shared(own, &settings).lead(clock.round_trip() / 2);
             // Aiming ahead of a target that is about to meet a wall would be aiming through it.
             let is_blocked = source.blocked_after.is_some_and(|limit| aimed > limit);
-            let implied = source
-                .path(frames.origin.0)
-                .at(if is_blocked { aimed } else { seconds });
+            let implied =
+                source
+                    .path(sampler.origin.0)
+                    .at(if is_blocked { aimed } else { seconds });
             let seen_at = clock.tick() - 1;
-            if let Some(state) = frames.to_world(implied, &source.meta, seen_at) {
+            if let Some(state) = sampler.resolve(implied, source, seen_at) {
                 target.renew(state, tick, clock.tick());
             }
             // When snapshots are overdue, stop steering: local physics beats a ballistic guess.
-            target.restored = !stream.covers(tick) && !proxy.restart;
+            target.restored = !stream.covers(tick) && !proxy.must_restart();
         }
         if target.state.asleep {
             continue;
@@ -116,7 +117,7 @@ pub(crate) fn steer(
         let jointed = physics.scene().jointed_to(id).next().is_some();
         let stays_put = source.meta.frame.is_some() && (source.linear, source.angular) == default();
         let gap = body.position.distance(target.state.position);
-        if stays_put && !jointed && !proxy.restart && gap < SETTLING.end {
+        if stays_put && !jointed && !proxy.must_restart() && gap < SETTLING.end {
             if SETTLING.contains(&gap) {
                 physics.bodies().set_state(id, &target.state);
                 smoother.correct_to(target.state.pose(), CorrectionReason::Rest);
@@ -130,7 +131,7 @@ pub(crate) fn steer(
             settings
         };
         let aim = aim_at(settings, &target, source);
-        let steering = match std::mem::take(&mut proxy.restart) {
+        let steering = match proxy.take_restart() {
             true => Steering::Snap(CorrectionReason::Restarted),
             false => settings.steer(&body, &aim, &mut target.progress, time.delta()),
         };
@@ -156,9 +157,9 @@ pub(crate) fn steer(
             .body(id)
             .entity()
             .filter(|&actor| done.insert(actor))
-            && let Ok((_, buffer, proxy, target, own)) = actors.get(actor)
+            && let Ok((_, buffer, (plan, _), target, own)) = actors.get(actor)
             && let Ok(mut smoother) = smoothers.get_mut(actor)
-            && proxy.moved_by == MovedBy::Body(Correction::Steer)
+            && plan.mover == Mover::Steered
         {
             let aim = aim_at(or_shared(own, &settings), target, buffer.until(target.tick));
             physics.bodies().set_state(id, &aim);

@@ -13,6 +13,7 @@ use crate::actor::{
     level::FromLevel,
     life::{Begins, Ends, Pooled, Unseen},
     net_actor::{NetActor, NetRole},
+    plan::Plan,
     presence::{ActorAbsent, Lasting, set_hidden},
     replication::{extra_values::Received, protocol::Notice, spawn::Spawn},
     smoother::Smoother,
@@ -24,19 +25,7 @@ use crate::actor::{
     },
 };
 use crate::client::{
-    correct::{lent::LoanState, pause::Pause},
-    history::History,
-    lag::{behind::Behind, choose::Movers},
-    link::{
-        clock::slew::ServerClock,
-        input::InputQueue,
-        stats::{ServerReport, SnapshotStats},
-        stream::SnapshotStream,
-        view::ViewReport,
-    },
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    receive::decode::AckState,
+    correct::lent::LoanState, history::History, proxies::Proxies, proxy_state::ProxyState,
     snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::time::clock::ActorClock;
@@ -45,7 +34,7 @@ use crate::simulation::{
     input::relayed::RelayedInputs,
     rules::step::Stepping,
 };
-use crate::smoothing::time::{ActorAppeared, Delays, DrawnBy};
+use crate::smoothing::time::ActorAppeared;
 use crate::wire::id::ActorId;
 
 /// Queues each actor that replicon spawns, for [`adopt`].
@@ -72,13 +61,7 @@ pub(crate) fn adopt(
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
         proxies.came_or_went.push(spawn.id);
-        // A predicted spawn is already moving, so it is corrected rather than teleported.
-        let proxy = ProxyState {
-            has_update: true,
-            restart: true,
-            teleports: predicted.then_some(spawn.state.meta.teleports),
-            ..default()
-        };
+        let proxy = ProxyState::new(predicted.then_some(spawn.state.meta.teleports));
         if was_absent {
             (commands.entity(actor).remove::<ActorAbsent>())
                 .queue_silenced(|mut actor: EntityWorldMut| set_hidden(&mut actor, false));
@@ -143,7 +126,9 @@ pub(crate) fn resume(
     mut actors: Query<(&mut ProxyState, &mut History), Allow<Disabled>>,
 ) {
     if let Ok((mut proxy, mut history)) = actors.get_mut(remove.entity) {
-        (proxy.has_update, proxy.restart, proxy.teleports) = (true, true, None);
+        proxy.on_update();
+        proxy.on_displaced();
+        proxy.on_unplaced();
         *history = default();
     }
 }
@@ -162,7 +147,9 @@ pub(crate) fn stop_withheld(
             && let Some(Ok((mut buffer, mut proxy))) =
                 proxies.get(ActorId(id)).map(|actor| actors.get_mut(actor))
         {
-            proxy.has_update |= buffer.stop_at(tick, time.timestep());
+            if buffer.stop_at(tick, time.timestep()) {
+                proxy.on_update();
+            }
         }
     }
 }
@@ -174,7 +161,7 @@ pub(crate) fn announce_appearances(
 ) {
     for (entity, ..) in actors
         .iter()
-        .filter(|(_, proxy, smoother)| proxy.teleports.is_some() && !smoother.hidden)
+        .filter(|(_, proxy, smoother)| proxy.teleports().is_some() && !smoother.hidden)
     {
         commands.entity(entity).remove::<Unseen>();
         commands.trigger(ActorAppeared { entity });
@@ -191,7 +178,7 @@ pub(crate) fn forget(
     if let Some(body) = actors
         .get(ends.entity)
         .ok()
-        .and_then(|proxy| proxy.own_body)
+        .and_then(|proxy| proxy.own_body())
     {
         commands.entity(ends.entity).try_insert(body);
     }
@@ -214,7 +201,7 @@ pub(crate) type ProxyComponents = (
     ProxyState,
     History,
     Stepping,
-    DrawnBy,
+    Plan,
     Received,
     RelayedInputs,
     HasController,
@@ -252,15 +239,4 @@ pub(crate) fn clear_session(
         commands.entity(actor).try_despawn();
     }
     clock.round_trip = default();
-    commands.insert_resource(AckState::default());
-    commands.insert_resource(ServerReport::default());
-    commands.insert_resource(InputQueue::default());
-    commands.insert_resource(ViewReport::default());
-    commands.insert_resource(SnapshotStream::default());
-    commands.insert_resource(Delays::default());
-    commands.insert_resource(Movers::default());
-    commands.insert_resource(Behind::default());
-    commands.insert_resource(Pause::default());
-    commands.insert_resource(ServerClock::default());
-    commands.insert_resource(SnapshotStats::default());
 }

@@ -22,12 +22,10 @@ use crate::actor::{
     replication::spawn::Spawn,
 };
 use crate::client::{proxies::Proxies, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    correction::Correction,
-    time::{
-        clock::{ActorClock, Tick},
-        world_time::WorldTime,
-    },
+use crate::core::time::{
+    clock::{ActorClock, Tick},
+    timeline::Timeline,
+    world_time::WorldTime,
 };
 use crate::smoothing::time::{Delays, DrawnTime};
 use crate::wire::state::{End, Packed};
@@ -125,7 +123,7 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     if is_replaced || spawned_with.is_none() && !(is_absent && is_named()) {
         return entity.despawn();
     }
-    let age = entity.resource::<Delays>().of(Correction::Steer);
+    let age = entity.resource::<Delays>().of(Timeline::Arrival);
     let tick = entity.resource::<ActorClock>().tick() - age as i32;
     entity.insert(PendingDespawn {
         tick,

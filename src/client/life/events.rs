@@ -10,7 +10,7 @@ use crate::actor::replication::{
     events::{ActorEvent, Announceable, Stamped},
     translate::{MapWith, entities_of},
 };
-use crate::core::correction::Correction;
+use crate::core::{correction::Correction, time::timeline::Timeline};
 use crate::smoothing::time::{DrawnSystems, DrawnTime};
 
 #[derive(Resource)]
@@ -75,7 +75,10 @@ fn deliver<E: Announceable>(
         };
         let actor = map.to_client().get(&stamped.actor).copied();
         let early = -actor
-            .map_or_else(|| drawn.under(*correction), |actor| drawn.of(actor))
+            .map_or_else(
+                || drawn.under(Timeline::of(*correction)),
+                |actor| drawn.of(actor),
+            )
             .since(stamped.tick);
         // Deliver the event before its actor despawns, since the despawn tick may be only an
         // estimate.

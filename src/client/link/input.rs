@@ -9,11 +9,8 @@ use bevy_replicon::prelude::*;
 
 use self::pacing::Pacing;
 use super::{clock::slew::ServerClock, stats::SnapshotStats, view::ViewReport};
-use crate::actor::{
-    net_actor::NetRole,
-    replication::{protocol::Channels, spawn::Spawn},
-};
-use crate::client::{correct::lent::LoanState, snapshot_buffer::SnapshotBuffer};
+use crate::actor::replication::{protocol::Channels, spawn::Spawn};
+use crate::client::correct::lent::LoanState;
 use crate::core::{
     input_delay::InputDelay,
     time::{
@@ -22,7 +19,7 @@ use crate::core::{
     },
 };
 use crate::simulation::{
-    control::{HasController, LocallyControlled},
+    control::LocallyControlled,
     input::{
         components::Sampled,
         types::{Change, InputTypes},
@@ -145,36 +142,6 @@ impl ActorQueue {
         self.delayed.push_back(input.clone());
         Some(due)
     }
-}
-
-/// Makes an actor an autonomous proxy while its newest record names this client as controller.
-pub(crate) fn learn_roles(
-    mut commands: Commands,
-    outgoing: Res<InputQueue>,
-    mut actors: Query<(Entity, &SnapshotBuffer, &mut NetRole, Has<HasController>)>,
-) {
-    actors
-        .iter_mut()
-        .for_each(|(actor, buffer, mut role, had_controller)| {
-            let controller = buffer.newest().meta.controller;
-            match (controller != 0, had_controller) {
-                (true, false) => drop(commands.entity(actor).insert(HasController)),
-                (false, true) => drop(commands.entity(actor).remove::<HasController>()),
-                _ => {}
-            }
-            let Some(ours) = outgoing.number.map(|number| controller == number) else {
-                return;
-            };
-            match role.set_if_neq(if ours {
-                NetRole::AutonomousProxy
-            } else {
-                NetRole::SimulatedProxy
-            }) {
-                true if ours => drop(commands.entity(actor).insert(LocallyControlled)),
-                true => drop(commands.entity(actor).remove::<LocallyControlled>()),
-                false => {}
-            }
-        });
 }
 
 /// Queues this tick's inputs, and adjusts how far the client's clock runs ahead of the server.

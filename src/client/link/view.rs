@@ -7,7 +7,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use crate::actor::replication::{protocol::Channels, spawn::Spawn};
-use crate::client::{lag::choose::Movers, snapshot_buffer::SnapshotBuffer};
+use crate::client::{lag::search::MovingActors, snapshot_buffer::SnapshotBuffer};
 use crate::core::{
     correction::Correction,
     settings::ActorOverride,
@@ -52,28 +52,33 @@ pub(crate) fn note_frame(
     mut report: ResMut<ViewReport>,
     controlled: Query<&Sampled, With<LocallyControlled>>,
     actors: Query<(&Spawn, &SnapshotBuffer, Has<StepHistory>)>,
-    (delays, movers, clock, fixed): (Res<Delays>, Res<Movers>, Res<ActorClock>, Res<Time<Fixed>>),
+    (delays, all_moving, clock, fixed): (
+        Res<Delays>,
+        Res<MovingActors>,
+        Res<ActorClock>,
+        Res<Time<Fixed>>,
+    ),
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
 ) {
     // The player aimed a press made during this frame at the previous frame's image.
     if report.at_press.is_none() && controlled.iter().any(|sampled| sampled.press_waiting) {
         report.at_press = Some(report.drawn.clone());
     }
-    let lag = |correction| delays.drawn(correction, None) + 1.0 - fixed.overstep_fraction();
+    let lag = |timeline| delays.of(timeline) + 1.0 - fixed.overstep_fraction();
     let mut view = View::new(*correction, !characters.simulate_to_present, lag);
     let share = |lag: f32| lag / delays.max_lag.max(0.01);
     view.players = share(delays.max_player_lag);
 
     // What is still is in the same place at any lag.
     let mut own_lags = Vec::new();
-    for (&actor, mover) in movers.iter() {
+    for (&actor, moving) in all_moving.iter() {
         let lag = delays.lag(actor);
         if lag != delays.max_lag
             && let Ok((spawn, buffer, has_rules)) = actors.get(actor)
             && (buffer.newest().meta.controller == 0 || (lag - delays.max_player_lag).abs() > 0.1)
         {
             report.is_changing |= has_rules
-                && mover
+                && moving
                     .lag_before
                     .is_some_and(|before| (before - lag).abs() > 0.05);
             own_lags.push((!has_rules, FloatOrd(share(lag)), spawn.id));

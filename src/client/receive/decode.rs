@@ -144,10 +144,12 @@ impl Receiver<'_, '_> {
                 costs.add_record(actor, record.bits);
             }
             if buffer.resume_at(header.tick) {
-                (proxy.has_update, proxy.teleports) = (true, None);
+                proxy.on_update();
+                proxy.on_unplaced();
             }
             if buffer.retract_by(record.tick) {
-                (proxy.has_update, proxy.restart) = (true, true);
+                proxy.on_update();
+                proxy.on_displaced();
             }
             let Some(state) = buffer.decode(record, header.step) else {
                 if record.tick.since(buffer.newest().tick) > 0 {
@@ -155,7 +157,9 @@ impl Receiver<'_, '_> {
                 }
                 continue;
             };
-            proxy.has_update |= buffer.insert(state, record.tick - span);
+            if buffer.insert(state, record.tick - span) {
+                proxy.on_update();
+            }
         }
 
         if let Some(count) = header.complete_with.filter(|_| ahead > 0) {

@@ -3,7 +3,7 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
-use crate::actor::{net_actor::NetRole, replication::extra_values::KeyOf};
+use crate::actor::{net_actor::NetRole, plan::Plan, replication::extra_values::KeyOf};
 use crate::client::{
     link::stream::SnapshotStream, proxies::Proxies, proxy_state::ProxyState,
     snapshot_buffer::SnapshotBuffer,
@@ -71,7 +71,7 @@ pub(crate) fn take_inputs(
         (
             Entity,
             Ref<SnapshotBuffer>,
-            &mut ProxyState,
+            (&Plan, &mut ProxyState),
             &NetRole,
             Option<&Character>,
             Option<&mut RelayedInputs>,
@@ -81,12 +81,12 @@ pub(crate) fn take_inputs(
     (registered, settings): (Registered, Res<CharacterSettings>),
     (proxies, stream, clock): (Res<Proxies>, Res<SnapshotStream>, Res<ActorClock>),
 ) {
-    for (actor, buffer, mut proxy, &role, character, current) in &mut actors {
+    for (actor, buffer, (plan, mut proxy), &role, character, current) in &mut actors {
         let newest = buffer.newest();
         let is_shared = character.map_or(newest.meta.controller != 0, |_| {
             settings.simulate_to_present && newest.extra.get(registered.input.0).is_some()
         });
-        if !is_shared || role != NetRole::SimulatedProxy || !proxy.moved_by.predicts() {
+        if !is_shared || role != NetRole::SimulatedProxy || !plan.mover.predicts() {
             if current.is_some() {
                 commands.entity(actor).remove::<RelayedInputs>();
             }
@@ -116,7 +116,7 @@ pub(crate) fn take_inputs(
                     values,
                     held,
                 }) {
-                    proxy.last_update = clock.tick();
+                    proxy.on_activity(clock.tick());
                 }
             }
         }

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bevy::prelude::*;
 
 use crate::actor::{
+    plan::Plan,
     set_pose::PoseWriter,
     ties::{
         apply_attachment::{clear_attachment, set_attachment},
@@ -29,18 +30,18 @@ pub(crate) fn reparent(
     mut actors: Query<(
         Entity,
         &SnapshotBuffer,
-        &mut ProxyState,
+        (&Plan, &mut ProxyState),
         Option<&Attachment>,
         Option<&AwaitingParent>,
     )>,
     (proxies, delays, clock): (Res<Proxies>, Res<Delays>, Res<ActorClock>),
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {
-    for (actor, buffer, mut proxy, attachment, waiting) in &mut actors {
-        let meta = &proxy.shown_state(buffer, &delays, clock.tick()).meta;
+    for (actor, buffer, (plan, mut proxy), attachment, waiting) in &mut actors {
+        let meta = &buffer.shown(plan.mover, &delays, clock.tick()).meta;
         if !meta.mode.is_attached() {
             if attachment.is_some() || waiting.is_some() {
-                proxy.has_update = true;
+                proxy.on_update();
                 commands.entity(actor).remove::<AwaitingParent>();
                 commands.queue(move |world: &mut World| clear_attachment(world, actor));
             }
@@ -51,14 +52,14 @@ pub(crate) fn reparent(
         match (meta.frame.and_then(|id| proxies.get(id)), waiting) {
             (Some(parent), _) => {
                 if waiting.is_some() || attachment.is_none_or(|now| (now.parent, &now.socket, now.welded) != (parent, socket, welded)) {
-                    proxy.has_update = true;
+                    proxy.on_update();
                     let socket = socket.clone();
                     commands.queue(move |world: &mut World| join(world, actor, parent, socket, welded));
                 }
             }
             (None, None) => {
                 commands.entity(actor).insert(AwaitingParent { since: time.elapsed() });
-                if proxy.teleports.is_none() {
+                if proxy.teleports().is_none() {
                     commands.queue(move |world: &mut World| park(world, actor));
                 }
             }
@@ -67,7 +68,7 @@ pub(crate) fn reparent(
             }),
             // A parked actor has no meaningful pose to smooth from, so its next state is a teleport.
             (None, Some(waiting)) => {
-                if time.elapsed() > waiting.since + GRACE && proxy.teleports.take().is_some() {
+                if time.elapsed() > waiting.since + GRACE && proxy.on_unplaced() {
                     commands.queue(move |world: &mut World| park(world, actor));
                 }
             }

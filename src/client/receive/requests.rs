@@ -98,7 +98,8 @@ pub(crate) fn predict(
         if let Ok((mut buffer, mut proxy, _)) = actors.get_mut(actor) {
             // The server names a new controller on the tick after.
             buffer.predict(Packed::new(clock.tick() + 1, meta, &state, origin.0));
-            (proxy.has_update, proxy.restart) = (true, true);
+            proxy.on_update();
+            proxy.on_displaced();
             commands.entity(actor).insert(Requested);
         }
     }
@@ -112,7 +113,8 @@ pub(crate) fn expire(
 ) {
     for (actor, mut buffer, mut proxy) in &mut actors {
         if stream.confirmed.is_some_and(|tick| buffer.retract_by(tick)) {
-            (proxy.has_update, proxy.restart) = (true, true);
+            proxy.on_update();
+            proxy.on_displaced();
         }
         if !buffer.is_predicted() {
             commands.entity(actor).remove::<Requested>();

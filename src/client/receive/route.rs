@@ -3,13 +3,16 @@
 use bevy::prelude::*;
 
 use crate::actor::{
-    gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
-    replication::extra_values::Received, target::PhysicsTarget, ties::attachment::AwaitingParent,
+    gathered::Gathered,
+    movement::ReplicatedMovement,
+    net_actor::NetActor,
+    plan::{Mover, Plan},
+    replication::extra_values::Received,
+    target::PhysicsTarget,
+    ties::attachment::AwaitingParent,
 };
 use crate::client::{
-    correct::path::PathMover,
-    proxy_state::{MovedBy, ProxyState},
-    snapshot_buffer::SnapshotBuffer,
+    correct::path::PathMover, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{
     motion::{pose::OUT_OF_SIGHT, precision::Precision},
@@ -41,7 +44,7 @@ pub(crate) fn route(
         (
             Entity,
             &SnapshotBuffer,
-            &mut ProxyState,
+            (&Plan, &mut ProxyState),
             &mut NetActor,
             &mut ReplicatedMovement,
             Option<&mut PhysicsTarget>,
@@ -49,12 +52,12 @@ pub(crate) fn route(
         Without<AwaitingParent>,
     >,
 ) {
-    let updated = actors.iter_mut().filter(|actor| actor.2.has_update);
+    let updated = actors.iter_mut().filter(|actor| actor.2.1.has_update());
     updated.for_each(|item| {
-        let (actor, buffer, mut proxy, mut settings, mut movement, target) = item;
-        let (newest, now) = (buffer.newest(), mover.frames.clock.tick());
-        let (meta, state) = (&newest.meta, newest.unpack(mover.frames.origin.0));
-        let frame = meta.frame.and_then(|id| mover.frames.proxies.get(id));
+        let (actor, buffer, (plan, mut proxy), mut settings, mut movement, target) = item;
+        let (newest, now) = (buffer.newest(), mover.sampler.clock.tick());
+        let (meta, state) = (&newest.meta, newest.unpack(mover.sampler.origin.0));
+        let frame = meta.frame.and_then(|id| mover.sampler.proxies.get(id));
         let stated = ReplicatedMovement::new(state, meta.mode == Mode::Physics, newest.tick, frame);
         let arrived = movement.set_if_neq(stated);
         let mirrored = NetActor {
@@ -66,40 +69,40 @@ pub(crate) fn route(
         mover.poses.resize(actor, meta.scale);
         mover.poses.set_centre(actor, state.centre);
         // The reference frame has not arrived, so the actor's world pose is not known yet.
-        let Some(state) = mover.frames.to_world(state, meta, newest.tick) else {
-            if proxy.teleports.is_none() {
+        let Some(state) = mover.sampler.resolve(state, newest, newest.tick) else {
+            if proxy.teleports().is_none() {
                 mover.poses.teleport(actor, OUT_OF_SIGHT.into());
             }
             return;
         };
-        (proxy.has_update, proxy.last_update) = (false, now);
+        proxy.on_routed(now);
         if let Ok(mut gathered) = exports.get_mut(actor) {
             gathered.note_movement(&state);
         }
 
-        let is_placed = match proxy.moved_by {
-            MovedBy::Path(_) => true,
-            MovedBy::Game if meta.mode == Mode::Off => {
-                proxy.teleports.replace(meta.teleports).is_some()
+        let is_placed = match plan.mover {
+            Mover::Path(_) => true,
+            Mover::Game | Mover::Lent if meta.mode == Mode::Off => {
+                proxy.on_placed(meta.teleports).is_some()
             }
-            _ => proxy.teleports.replace(meta.teleports) == Some(meta.teleports),
+            _ => proxy.on_placed(meta.teleports) == Some(meta.teleports),
         };
         if !is_placed {
             mover.poses.teleport(actor, state.pose());
-            proxy.restart = true;
+            proxy.on_displaced();
         }
-        if let MovedBy::Path(correction) = proxy.moved_by {
+        if let Mover::Path(timeline) = plan.mover {
             if arrived && matches!(meta.mode, Mode::Plain | Mode::Adrift) {
                 commands.trigger(VelocityReceived {
                     entity: actor,
                     velocity: state.linear_velocity,
                 });
             }
-            mover.place(actor, buffer, &mut proxy, correction);
+            mover.place(actor, buffer, &mut proxy, timeline);
         }
-        match (proxy.moved_by, target) {
-            (MovedBy::Body(_), Some(mut target)) => target.renew(state, newest.tick, now),
-            (MovedBy::Body(_), None) => {
+        match (plan.mover.is_body(), target) {
+            (true, Some(mut target)) => target.renew(state, newest.tick, now),
+            (true, None) => {
                 let target = PhysicsTarget::new(state, newest.tick, now);
                 commands.entity(actor).insert(target);
             }
@@ -112,21 +115,27 @@ pub(crate) fn route(
 /// Copies the extra values of each actor's displayed state into `Received`, for unpacking.
 pub(crate) fn offer_extras(
     mut commands: Commands,
-    mut actors: Query<(Entity, &SnapshotBuffer, &ProxyState, Option<&mut Received>)>,
+    mut actors: Query<(
+        Entity,
+        &SnapshotBuffer,
+        &Plan,
+        &ProxyState,
+        Option<&mut Received>,
+    )>,
     (delays, clock, time): (Res<Delays>, Res<ActorClock>, Res<WorldTime>),
 ) {
     actors
         .iter_mut()
-        .for_each(|(actor, buffer, proxy, received)| {
+        .for_each(|(actor, buffer, plan, proxy, received)| {
             if received.is_none()
-                && (proxy.last_update != clock.tick() || buffer.newest().extra.0.is_empty())
+                && (proxy.heard_at() != clock.tick() || buffer.newest().extra.0.is_empty())
             {
                 return;
             }
-            let source = proxy.shown_state(buffer, &delays, clock.tick());
+            let source = buffer.shown(plan.mover, &delays, clock.tick());
             let shown = Received {
                 values: source.extra.clone(),
-                predicts: proxy.moved_by.predicts() && !time.is_paused(),
+                predicts: plan.mover.predicts() && !time.is_paused(),
             };
             match received {
                 Some(mut received) => drop(received.set_if_neq(shown)),

@@ -47,13 +47,15 @@ pub(crate) fn limit_paths(
     };
     actors
         .iter_mut()
-        .filter(|(_, buffer, proxy, _)| proxy.has_update || buffer.newest().blocked_after.is_some())
+        .filter(|(_, buffer, proxy, _)| {
+            proxy.has_update() || buffer.newest().blocked_after.is_some()
+        })
         .for_each(|(actor, mut buffer, proxy, groups)| {
             let newest = buffer.newest();
             // A missing record means nothing until the server knows that the actor's spawn arrived.
             let covers_it = |tick: &Tick| {
-                let waited = tick.since(proxy.last_update) as f32 * time.timestep().as_secs_f32();
-                !buffer.is_new() || !proxy.has_update && waited > clock.round_trip().as_secs_f32()
+                let waited = tick.since(proxy.heard_at()) as f32 * time.timestep().as_secs_f32();
+                !buffer.is_new() || !proxy.has_update() && waited > clock.round_trip().as_secs_f32()
             };
             let silent_for = stream.confirmed.filter(covers_it).map_or(0.0, |tick| {
                 tick.since(newest.tick) as f32 * time.timestep().as_secs_f32()

@@ -3,13 +3,16 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use crate::authority::rewind::view::PlayerView;
+use crate::actor::plan::{Plan, PlanFacts};
+use crate::authority::rewind::view::{PlayerView, PlayerViews, facts_of};
 use crate::recording::format::{
     own_value::OwnValue,
     segment::{Id, MAX_STEPS},
 };
-use crate::simulation::control::ControlledBy;
-use crate::wire::{id::ActorId, scan::ServersOwn, view::Subject};
+use crate::wire::{id::ActorId, scan::ServersOwn, state::Mode};
+
+/// The most actors that a [`Viewpoint`] lists with a lag of their own.
+const MAX_OTHERS: usize = 64;
 
 /// What one player saw: how many ticks behind the server it drew each actor.
 ///
@@ -37,7 +40,12 @@ impl Viewpoint {
             (false, true) => self.characters,
             (false, false) => self.bodies,
         };
-        let own = self.others.0.iter().take(64).find(|&&(id, _)| id == actor);
+        let own = self
+            .others
+            .0
+            .iter()
+            .take(MAX_OTHERS)
+            .find(|&&(id, _)| id == actor);
         (f32::from(own.map_or(usual, |&(_, lag)| lag)) / 4.0).min(MAX_STEPS as f32)
     }
 }
@@ -45,7 +53,7 @@ impl Viewpoint {
 /// Tells the server what each player sees.
 #[derive(SystemParam)]
 pub struct Viewpoints<'w, 's> {
-    players: Query<'w, 's, &'static PlayerView, With<ControlledBy>>,
+    views: PlayerViews<'w, 's>,
     #[cfg(feature = "server")]
     registry: Option<Res<'w, crate::server::send::registry::ActorRegistry>>,
 }
@@ -54,33 +62,45 @@ impl Viewpoints<'_, '_> {
     /// What the player who controls `actor` saw as it sent this step's input, which is what
     /// [`Rewind::seen_by`](crate::Rewind::seen_by) uses. A bot or a host sees the present.
     pub fn of(&self, actor: Entity) -> Viewpoint {
-        let Ok(PlayerView {
-            view: Some(view),
-            late,
-        }) = self.players.get(actor)
+        let Ok((
+            by,
+            PlayerView {
+                view: Some(view),
+                late,
+            },
+        )) = self.views.players.get(actor)
         else {
             return default();
         };
-        let quarters = |lag: f32| ((lag + *late as f32) * 4.0).round() as u16;
-        let lag = |id, is_character, is_player| {
-            quarters(view.lag(Subject {
-                id,
-                correction: None,
+        let quarters = |lag: f32| (lag * 4.0).round() as u16;
+        let usual = |is_character, is_player| {
+            let mode = if is_character {
+                Mode::Plain
+            } else {
+                Mode::Physics
+            };
+            let plan = Plan::choose(PlanFacts {
+                mode,
                 is_character,
-                is_player,
-            }))
+                ..facts_of(view)
+            });
+            quarters(view.lag(plan.timeline, ActorId(ActorId::LIMIT), is_player) + *late as f32)
         };
-        let own_lags = view
-            .own_lags
-            .iter()
-            .filter_map(|&(id, _)| Some((self.entity_of(id)?.to_bits(), lag(id, false, false))));
-        let own = (actor.to_bits(), quarters(view.own_lag()));
-        let unlisted = ActorId(ActorId::LIMIT);
+        let overrides =
+            by.0.entity()
+                .and_then(|client| self.views.overrides.get(client).ok());
+        let mut overridden = Vec::from_iter(overrides.iter().flat_map(|own| own.0.keys()));
+        overridden.sort_unstable();
+        let listed = view.own_lags.iter().map(|(id, _)| id).chain(overridden);
+        let others = [actor]
+            .into_iter()
+            .chain(listed.filter_map(|&id| self.entity_of(id)));
+        let lag = |other: Entity| Some((other.to_bits(), quarters(self.views.lag(actor, other)?)));
         Viewpoint {
-            bodies: lag(unlisted, false, false),
-            characters: lag(unlisted, true, false),
-            players: lag(unlisted, true, true),
-            others: ServersOwn([own].into_iter().chain(own_lags).collect()),
+            bodies: usual(false, false),
+            characters: usual(true, false),
+            players: usual(true, true),
+            others: ServersOwn(others.filter_map(lag).take(MAX_OTHERS).collect()),
         }
     }
 

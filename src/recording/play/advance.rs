@@ -20,6 +20,7 @@ use crate::actor::{
     movement::ReplicatedMovement,
     net_actor::{NetActor, NetRole},
     origin::WorldOrigin,
+    plan::Plan,
     presence::ActorAbsent,
     set_pose::PoseWriter,
     ties::{apply_attachment::clear_attachment, attachment::Attachment},
@@ -49,7 +50,7 @@ use crate::recording::{
     saved::originals::Originals,
 };
 use crate::simulation::{character::motion::CharacterMotion, rules::step::Stepping};
-use crate::smoothing::time::{ActorAppeared, Delays, DrawnBy};
+use crate::smoothing::time::{ActorAppeared, Delays};
 
 /// How fast an actor's lag follows the watched player's, in steps for each step played.
 const LAG_RATE: f64 = 0.25;
@@ -511,7 +512,7 @@ fn release(world: &mut World, own: Entity) -> Option<()> {
     }
     let mut entity = world.get_entity_mut(own).ok()?;
     entity
-        .remove::<(Played, Stepping, DrawnBy)>()
+        .remove::<(Played, Stepping, Plan)>()
         .insert((NetRole::Authority, Gathered::default()));
     world.get_entity_mut(own).ok()?.insert(body?);
     Some(())

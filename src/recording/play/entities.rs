@@ -11,6 +11,7 @@ use crate::actor::{
     level::Level,
     net_actor::NetRole,
     origin::WorldOrigin,
+    plan::Plan,
     set_pose::PoseWriter,
     ties::{
         apply_attachment::{clear_attachment, set_attachment},
@@ -18,7 +19,7 @@ use crate::actor::{
     },
 };
 use crate::core::{
-    correction::Correction, param::with_param, problems::ActorProblems, remote::Remote,
+    param::with_param, problems::ActorProblems, remote::Remote, time::timeline::Timeline,
 };
 use crate::recording::{
     error::Result,
@@ -34,7 +35,6 @@ use crate::recording::{
     joints::{self, StoredJoints},
 };
 use crate::simulation::{character::motion::CharacterMotion, rules::step::Stepping};
-use crate::smoothing::time::DrawnBy;
 
 /// The names of the stored values that are not components.
 const OWN_VALUES: [&str; 5] = [
@@ -410,7 +410,10 @@ fn mark_played(entity: &mut DeferredEntity, is_actor: bool) {
         entity
             .insert(NetRole::SimulatedProxy)
             .insert(Stepping::Skip)
-            .insert(DrawnBy(Some(Correction::Interpolate)));
+            .insert(Plan {
+                timeline: Timeline::Interpolation,
+                ..default()
+            });
         if !entity.contains::<Played>() {
             entity.insert(Played::default());
         }

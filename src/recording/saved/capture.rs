@@ -185,7 +185,7 @@ fn received(world: &mut World, chosen: &mut EntityHashSet) -> EntityHashMap<Samp
         let sample = |actor| {
             Some((
                 actor,
-                received.sample(actor, received.frames.stream.newest)?,
+                received.sample(actor, received.sampler.stream.newest)?,
             ))
         };
         actors.into_iter().filter_map(sample).collect()

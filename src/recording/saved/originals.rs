@@ -4,7 +4,7 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
 use super::{
     capture::{Others, capture, is_saveable},
-    plan::{OnMismatch, Plan},
+    plan::{OnMismatch, RestorePlan},
     restore::restore,
 };
 use crate::actor::level::Level;
@@ -53,7 +53,7 @@ impl Originals {
     pub fn give_back(mut self, world: &mut World) {
         self.forget_despawned(world);
         for state in &self.states {
-            let plan = Plan::read(world, state, OnMismatch::Skip);
+            let plan = RestorePlan::read(world, state, OnMismatch::Skip);
             let restored = plan.map(|plan| _ = restore(world, plan, Others::Stay, &Some));
             report(world, restored);
         }

@@ -45,7 +45,7 @@ pub(super) enum OnMismatch {
     Skip,
 }
 
-pub(super) struct Plan {
+pub(super) struct RestorePlan {
     pub entities: Vec<Planned>,
     pub outside: Vec<(Id, Outside)>,
     pub whole: Option<Whole>,
@@ -79,7 +79,7 @@ pub(super) struct Placed {
     pub stance: Option<Stance>,
 }
 
-impl Plan {
+impl RestorePlan {
     pub fn read(world: &World, state: &WorldState, on_mismatch: OnMismatch) -> Result<Self> {
         let (types, mut reading) = (world.resource::<RecordedTypes>(), Reading::default());
         let about = state.entities.get(&FILE).cloned().unwrap_or_default();

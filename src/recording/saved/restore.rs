@@ -1,4 +1,4 @@
-//! Carries out a [`Plan`]. Nothing here can fail, though the game's observers may despawn any entity.
+//! Carries out a [`RestorePlan`]. Nothing here can fail, though the game's observers may despawn any entity.
 
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::ecs::entity_disabling::Disabled;
@@ -12,7 +12,7 @@ use super::{
     components::fill,
     doubles::despawn_doubles,
     outside::{Landmark, Outside, Scenery},
-    plan::{Placed, Plan, Planned},
+    plan::{Placed, Planned, RestorePlan},
     resume::{Resuming, resume},
     values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole},
 };
@@ -73,7 +73,7 @@ impl Found<'_> {
 /// Returns the new entity for each one in the plan. `given` maps the old entities that the caller has a match for.
 pub(super) fn restore(
     world: &mut World,
-    mut plan: Plan,
+    mut plan: RestorePlan,
     others: Others,
     given: &dyn Fn(Entity) -> Option<Entity>,
 ) -> EntityHashMap<Entity> {
@@ -391,7 +391,12 @@ fn set_motion(world: &mut World, entity: Entity, placed: &Placed, found: &Found)
 }
 
 /// Despawns the level entities, and removes the resources, that were gone when the world was saved.
-fn remove_the_rest(world: &mut World, Whole { spared }: &Whole, kept: &EntityHashSet, plan: &Plan) {
+fn remove_the_rest(
+    world: &mut World,
+    Whole { spared }: &Whole,
+    kept: &EntityHashSet,
+    plan: &RestorePlan,
+) {
     // Version 1 does not tell whether an entity that is no actor was despawned or only disabled.
     let would_be_saved = |own| {
         world.get::<NetActor>(own).is_some()

@@ -4,12 +4,12 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::sample::{Sample, Samples, fineness};
 use crate::actor::replication::extra_values::KeyOf;
-use crate::client::{sampler::Frames, snapshot_buffer::SnapshotBuffer};
+use crate::client::{sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::core::{
-    correction::Correction,
     motion::{pose::OUT_OF_SIGHT, precision::Precision, state::RigidBodyState},
     time::{
         clock::{Tick, TickTime},
+        timeline::Timeline,
         world_time::WorldTime,
     },
 };
@@ -21,7 +21,7 @@ use crate::wire::state::{Meta, Mode, Packed};
 
 #[derive(SystemParam)]
 pub(crate) struct ReceivedActors<'w, 's> {
-    pub frames: Frames<'w, 's>,
+    pub sampler: Sampler<'w, 's>,
     actors: Query<
         'w,
         's,
@@ -42,7 +42,7 @@ impl ReceivedActors<'_, '_> {
     /// One is also used if the actor's reference frame is gone: a client despawns an actor at the time that it draws,
     /// which may be ahead of what it records.
     fn state_at<'a>(&self, buffer: &'a SnapshotBuffer, tick: Tick) -> (RigidBodyState, &'a Packed) {
-        let (state, source) = (self.frames).sample_lagged(buffer, TickTime::before(tick, 0.0));
+        let (state, source) = (self.sampler).curve_at(buffer, TickTime::before(tick, 0.0));
         let mut later = buffer.received_after(tick);
         let next = match self.is_orphan(&source.meta) {
             true => later.find(|next| !self.is_orphan(&next.meta)),
@@ -52,13 +52,13 @@ impl ReceivedActors<'_, '_> {
             }),
         };
         next.map_or((state, source), |next| {
-            let seconds = tick.since(next.tick) as f32 * self.frames.step();
-            (next.path(self.frames.origin.0).at(seconds), next)
+            let seconds = tick.since(next.tick) as f32 * self.sampler.step();
+            (next.path(self.sampler.origin.0).at(seconds), next)
         })
     }
 
     fn is_orphan(&self, meta: &Meta) -> bool {
-        (meta.frame).is_some_and(|frame| self.frames.proxies.get(frame).is_none())
+        (meta.frame).is_some_and(|frame| self.sampler.proxies.get(frame).is_none())
     }
 
     /// `None` if the actor, or what its pose is relative to, is not there on that tick.
@@ -77,7 +77,7 @@ impl ReceivedActors<'_, '_> {
             state = Some(RigidBodyState::still(shown.to_isometry()))
                 .filter(|_| shown.translation.y > OUT_OF_SIGHT.y / 2.0)?;
         } else if let Some(frame) = meta.frame {
-            let frame = self.frames.proxies.get(frame)?;
+            let frame = self.sampler.proxies.get(frame)?;
             if meta.mode.is_attached() {
                 let socket = meta.socket.as_deref().map(Into::into);
                 carrier = Some(Carrier {
@@ -118,14 +118,14 @@ impl ReceivedActors<'_, '_> {
 }
 
 /// The latest tick for which the states have surely arrived.
-pub(crate) fn known_tick(frames: Frames, time: Res<WorldTime>) -> Option<Tick> {
-    frames.stream.heard?;
-    let tick = frames
+pub(crate) fn known_tick(sampler: Sampler, time: Res<WorldTime>) -> Option<Tick> {
+    sampler.stream.heard?;
+    let tick = sampler
         .delays
-        .time(Correction::Interpolate, frames.clock.tick())
+        .time(Timeline::Interpolation, sampler.clock.tick())
         .tick;
     Some(if time.is_paused() {
-        tick.earlier(frames.stream.newest)
+        tick.earlier(sampler.stream.newest)
     } else {
         tick
     })

@@ -10,7 +10,7 @@ use crate::server::{link::connection::Connection, send::registry::ActorRegistry}
 
 /// Marks as urgent each queued spawn that an outgoing message refers to, and delays the message until it is sent.
 /// Entities are guessed from the message's bytes. A wrong guess only brings forward a spawn that was due anyway.
-pub(crate) fn hold_messages(
+pub(crate) fn delay_messages(
     mut messages: ResMut<ServerMessages>,
     mut clients: Query<(Entity, &mut Connection)>,
     registry: Res<ActorRegistry>,
@@ -21,20 +21,20 @@ pub(crate) fn hold_messages(
         if channel == usize::from(ServerChannel::Updates)
             && let Ok((_, mut connection)) = clients.get_mut(client)
         {
-            connection.held.update = **tick;
+            connection.delayed.update = **tick;
         }
     }
     let mut outgoing = Vec::new();
     for (client, mut connection) in &mut clients {
-        let released = connection.held.release();
+        let released = connection.delayed.release();
         outgoing.extend(released.map(|(channel, message)| (client, channel, message.into())));
     }
     for (client, channel, message) in messages.drain_sent() {
         if channels.is_games(channel)
             && let Ok((_, mut connection)) = clients.get_mut(client)
-            && let Some(body) = connection.held.body(channel, &message)
+            && let Some(body) = connection.delayed.body(channel, &message)
         {
-            let mut waits = connection.held.blocks(channel);
+            let mut waits = connection.delayed.blocks(channel);
             for id in entities_in(&body).filter_map(|actor| registry.id_of(actor)) {
                 if connection.interest.is_waiting(id, &registry) {
                     connection.interest.urgent.push(id);
@@ -42,7 +42,7 @@ pub(crate) fn hold_messages(
                 }
             }
             if waits {
-                connection.held.hold(channel, body);
+                connection.delayed.hold(channel, body);
                 continue;
             }
         }

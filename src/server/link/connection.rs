@@ -51,7 +51,7 @@ pub(crate) struct Connection {
     pub last_snapshot: Option<Duration>,
     /// Whether the last snapshot held any records.
     pub last_had_records: bool,
-    pub held: DelayedMessages,
+    pub delayed: DelayedMessages,
     /// The most bytes in one snapshot.
     pub snapshot_size: SnapshotSize,
     /// The client's latest timestamp, and when it arrived. Snapshots echo it to time the round

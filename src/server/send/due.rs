@@ -28,7 +28,7 @@ pub(crate) struct SendTick<'a> {
     /// Whether the world is paused, so that nothing may be left to extrapolation.
     pub is_paused: bool,
     /// Whether to send a snapshot even without records, because its header announces a change of speed.
-    pub is_urgent: bool,
+    pub has_new_pace: bool,
 }
 
 impl SendTick<'_> {

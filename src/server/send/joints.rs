@@ -36,10 +36,10 @@ pub(crate) fn mirror_joints(
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
 ) {
     let any_broken = broken.0.read().count() + broken.1.read().count() > 0;
-    let any_renamed = std::mem::take(&mut registry.came_or_went)
+    let any_id_changed = std::mem::take(&mut registry.came_or_went)
         .into_iter()
         .any(|actor| jointed.contains(&actor));
-    if !any_renamed && !any_broken && edited.is_empty() {
+    if !any_id_changed && !any_broken && edited.is_empty() {
         return;
     }
 

@@ -96,7 +96,7 @@ pub(crate) fn send_snapshots(
         now: real.elapsed(),
         is_regular: timer.due,
         is_paused: time.is_paused(),
-        is_urgent: steady.is_unannounced(real.elapsed()),
+        has_new_pace: steady.is_unannounced(real.elapsed()),
     };
     clients.par_iter_mut().for_each(|(_, mut connection)| {
         match timer.due {

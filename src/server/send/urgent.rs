@@ -57,7 +57,10 @@ pub(crate) struct UrgentUpdates {
 impl Connection {
     /// Only a client that runs other players' rules has a use for their inputs.
     fn wants_inputs(&self) -> bool {
-        self.correction.map(Correction::of_body) == Some(Correction::Predict)
+        matches!(
+            self.correction,
+            Some(Correction::Predict | Correction::Auto)
+        )
     }
 
     /// Only a client that controls an actor under `Correction::Auto` draws states as soon as they arrive.

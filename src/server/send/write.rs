@@ -59,7 +59,7 @@ impl SendTick<'_> {
         }
         // An empty snapshot follows the last one with records, so that the client expects a gap in the stream.
         let wanted = connection.last_had_records
-            || self.is_urgent
+            || self.has_new_pace
             || !connection.control.actors.is_empty()
             || connection.interest.is_streaming()
             || self.now < connection.joined + CLOCK_SYNC;

@@ -12,7 +12,7 @@ use super::{
         surroundings::{Contact, Kind, SKIN, SLACK},
     },
     events::Incident,
-    mover::Mover,
+    mover::CharacterStep,
 };
 use crate::actor::replication::spawn::Spawn;
 use crate::physics::queries::convex::Gap;
@@ -57,7 +57,7 @@ impl Support<'_, '_> {
     }
 }
 
-impl<'a> Mover<'_, 'a> {
+impl<'a> CharacterStep<'_, 'a> {
     /// Moves the character by `travel` plus its support's motion. Returns the contacts on the way.
     pub fn advance(&mut self, travel: Vec3, support: Support<'_, 'a>) -> SmallVec<[Contact; 4]> {
         let (start, carry) = (self.position(), support.carry());

@@ -5,13 +5,13 @@ use bevy::prelude::*;
 use super::{
     collision::surroundings::{Kind, SKIN},
     motion::MovementMode,
-    mover::Mover,
+    mover::CharacterStep,
 };
 
 /// How long crouching or standing up takes, in seconds.
 const CROUCH_TIME: f32 = 0.15;
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// Crouches or stands up by one step's worth. The feet stay in place on the ground, and the centre does elsewhere.
     pub fn crouch(&mut self) {
         let (memory, character) = (self.context.motion.memory, self.character);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{events::Incident, mover::Mover};
+use super::{events::Incident, mover::CharacterStep};
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// Whether jump was pressed on this step, or within the jump buffer's time.
     pub fn wants_to_jump(&self) -> bool {
         self.is_jump_pressed() || self.context.motion.memory.buffer_steps > 0

@@ -10,7 +10,7 @@ use super::{
         ground::Ground,
         surroundings::{Kind, Obstacle, SKIN, Stance},
     },
-    mover::{LIGHT, Mover},
+    mover::{CharacterStep, LIGHT},
 };
 use crate::physics::{
     body::Body,
@@ -29,7 +29,7 @@ const HAUL_SPEED: f32 = 3.0;
 /// A face within this many radians of upright counts as touching the capsule along a line.
 const UPRIGHT: f32 = 0.02;
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// Lets each heavy body that will reach the capsule on this step push it.
     pub fn take_blows(&mut self, support: Support) {
         for index in 0..self.near.obstacles.len() {

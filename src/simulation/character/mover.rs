@@ -18,7 +18,7 @@ pub(super) const LIGHT: f32 = 1.0 / 8.0;
 /// The furthest that obstacles are looked for, in metres.
 const MAX_REACH: f32 = 100.0;
 
-pub(super) struct Mover<'c, 'a> {
+pub(super) struct CharacterStep<'c, 'a> {
     pub context: &'c mut MoveContext<'a>,
     /// The character's settings for this step, with the step height scaled.
     pub character: Character,
@@ -38,7 +38,7 @@ pub(super) struct Mover<'c, 'a> {
     covered: Option<(Vec3, f32)>,
 }
 
-impl<'c, 'a> Mover<'c, 'a> {
+impl<'c, 'a> CharacterStep<'c, 'a> {
     pub fn new(context: &'c mut MoveContext<'a>, mut character: Character, up: Vec3) -> Self {
         let scale = context.scale();
         let capsule = context.motion.capsule(&character, scale);

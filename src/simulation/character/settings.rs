@@ -5,8 +5,9 @@ use std::time::Duration;
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::core::settings::seconds;
 use crate::core::{
-    settings::{Setting, SettingError, check, seconds, up_to},
+    settings::{Setting, SettingError, check, up_to},
     smoothing::{SmoothingMode, SmoothingSettings},
 };
 
@@ -95,7 +96,7 @@ impl CharacterSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::actor::smoother::Smoother;
+    use crate::actor::smoother::mesh::MeshSmoothing;
 
     /// A character's offset after a jump of `metres`, on each of three frames of 20 ms.
     fn offsets(mode: SmoothingMode, on_authority: bool, metres: f32) -> [f32; 3] {
@@ -104,8 +105,8 @@ mod tests {
             ..default()
         }
         .smoothing(true, on_authority);
-        let mut smoother = Smoother::default();
-        smoother.record_step(Isometry3d::from_xyz(metres, 0.0, 0.0), None, 1);
+        let mut smoother = MeshSmoothing::default();
+        smoother.record_step(Isometry3d::from_xyz(metres, 0.0, 0.0), 1);
         smoother.jump_to(Isometry3d::IDENTITY);
         [(); 3].map(|()| {
             smoother.fade(

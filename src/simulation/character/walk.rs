@@ -8,7 +8,7 @@ use super::{
     capsule::Character,
     events::Incident,
     motion::MovementMode,
-    mover::Mover,
+    mover::CharacterStep,
     root_motion::{Drive, RootMotionCurves},
 };
 use crate::core::{
@@ -61,7 +61,7 @@ impl MoveContext<'_> {
         };
         let up = self.up();
         (self.body.rotation, self.walked_up) = (stood_along(self.body.rotation, up), Some(up));
-        let mut mover = Mover::new(self, character, up);
+        let mut mover = CharacterStep::new(self, character, up);
         mover.step(wish);
         if follows_input {
             self.motion.acceleration = mover.wish * usual.acceleration;
@@ -93,7 +93,7 @@ impl MoveContext<'_> {
             (self.get::<Character>(), self.motion.mode)
         {
             let up = self.body.rotation * Vec3::Y;
-            let mut mover = Mover::new(self, character, up);
+            let mut mover = CharacterStep::new(self, character, up);
             mover.look_around(0.0);
             mover.standing();
         }
@@ -108,7 +108,7 @@ impl MoveContext<'_> {
     }
 }
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     fn step(&mut self, wish: Vec3) {
         let exit_pace = self.play_root_motion();
         self.wish = wish.clamp_length_max(1.0);

@@ -40,7 +40,7 @@ pub(crate) struct RelayedInputs {
     /// The inputs relayed for ticks after that record, oldest first.
     later: Vec<Timed>,
     /// The tick of the earliest input that no replay has used.
-    news: Option<Tick>,
+    first_new: Option<Tick>,
 }
 
 impl RelayedInputs {
@@ -55,8 +55,8 @@ impl RelayedInputs {
                 .get(at)
                 .is_none_or(|known| known.tick != input.tick);
         if is_new {
-            self.news = Some(
-                self.news
+            self.first_new = Some(
+                self.first_new
                     .map_or(input.tick, |tick| tick.earlier(input.tick)),
             );
             self.later.insert(at, input);
@@ -72,7 +72,9 @@ impl RelayedInputs {
     /// The tick of the oldest buffered input, if a new input has arrived for a tick that was
     /// already simulated, and so calls for a replay.
     pub fn take_first_new(&mut self, present: Tick) -> Option<Tick> {
-        self.news.take().filter(|&tick| present.since(tick) >= 0)?;
+        self.first_new
+            .take()
+            .filter(|&tick| present.since(tick) >= 0)?;
         Some(self.later.first()?.tick)
     }
 

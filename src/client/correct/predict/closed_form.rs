@@ -53,9 +53,10 @@ pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
         .ok()
         .filter(|_| !miss.restart && !is_jointed);
     let history = actor.map(|actor| actor.history);
-    let had = |ticks| history.and_then(|history| history.at(start.tick + ticks, &live.frames));
+    let had =
+        |ticks| history.and_then(|history| live.sampler.simulated_at(history, start.tick + ticks));
     let corrected = |ticks: i32| {
-        let seconds = ticks as f32 * live.frames.step();
+        let seconds = ticks as f32 * live.sampler.step();
         let (Some(then), Some(since)) = (had(0), had(ticks)) else {
             return start.state.ahead(seconds);
         };

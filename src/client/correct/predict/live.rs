@@ -5,12 +5,12 @@ use bevy::{
     prelude::*,
 };
 
-use crate::actor::ties::attachment::Attachment;
+use crate::actor::{
+    plan::{Mover, Plan},
+    ties::attachment::Attachment,
+};
 use crate::client::{
-    history::History,
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
-    snapshot_buffer::SnapshotBuffer,
+    history::History, proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{correction::CorrectionReason, motion::state::RigidBodyState, time::clock::Tick};
 use crate::physics::{
@@ -32,6 +32,7 @@ const NEIGHBOUR_SPEED: f32 = 6.0;
 pub(crate) struct LiveActor {
     pub entity: Entity,
     pub buffer: &'static SnapshotBuffer,
+    pub plan: &'static Plan,
     pub proxy: &'static ProxyState,
     pub history: &'static History,
     pub steps: Option<&'static StepHistory>,
@@ -41,7 +42,7 @@ pub(crate) struct LiveActor {
 /// The live world, as prediction reads it.
 #[derive(SystemParam)]
 pub(crate) struct Live<'w, 's> {
-    pub frames: Frames<'w, 's>,
+    pub sampler: Sampler<'w, 's>,
     pub physics: Physics<'w, 's>,
     pub links: Res<'w, Links>,
     pub actors: Query<'w, 's, LiveActor>,
@@ -52,16 +53,16 @@ pub(crate) struct Live<'w, 's> {
 impl Live<'_, '_> {
     /// The last tick that the live bodies have been simulated through.
     pub fn present(&self) -> Tick {
-        self.frames.clock.tick() - 1 - *self.behind
+        self.sampler.clock.tick() - 1 - *self.behind
     }
 
     pub fn seconds_since(&self, tick: Tick) -> f32 {
-        self.present().since(tick) as f32 * self.frames.step()
+        self.present().since(tick) as f32 * self.sampler.step()
     }
 
     /// The length of one of Rapier's steps, in seconds.
     pub fn substep(&self) -> f32 {
-        self.frames.step() / self.physics.substeps() as f32
+        self.sampler.step() / self.physics.substeps() as f32
     }
 
     pub fn actor(&self, body: Body) -> Option<LiveActorItem<'_, '_>> {
@@ -87,8 +88,8 @@ impl Live<'_, '_> {
         let way_back = |other: Body| {
             let (actor, now) = (self.actor(other), other.state());
             let is_shared = actor.is_some() || !other.is_dynamic();
-            let predicted = actor.filter(|actor| actor.proxy.moved_by.predicts());
-            let then = predicted.and_then(|actor| actor.history.at(from, &self.frames));
+            let predicted = actor.filter(|actor| actor.plan.mover.predicts());
+            let then = predicted.and_then(|actor| self.sampler.simulated_at(actor.history, from));
             is_shared.then(|| {
                 then.map_or(now.linear_velocity * -seconds, |then| {
                     then.position - now.position
@@ -97,7 +98,7 @@ impl Live<'_, '_> {
         };
         let sees_sensors = self
             .actor(body)
-            .is_some_and(|actor| actor.proxy.moved_by == MovedBy::Character);
+            .is_some_and(|actor| actor.plan.mover == Mover::Character);
         self.physics.scene().obstacles(
             body,
             states,
@@ -109,19 +110,13 @@ impl Live<'_, '_> {
 
     /// Where the client had a body after this tick.
     pub fn where_was(&self, body: Body, tick: Tick) -> RigidBodyState {
-        let frames = &self.frames;
-        let known = self
+        let actor = self
             .actor(body)
-            .and_then(|actor| match actor.proxy.moved_by {
-                MovedBy::Body(_) | MovedBy::Character => actor.history.at(tick, frames),
-                MovedBy::Game if actor.proxy.is_lent => actor.history.at(tick, frames),
-                MovedBy::Path(correction) if !actor.is_attached => {
-                    let moment = frames.delays.time(correction, tick);
-                    let (state, source) = frames.sample(actor.buffer, correction, tick, moment);
-                    frames.to_world(state, &source.meta, tick)
-                }
-                _ => None,
-            });
+            .filter(|actor| !actor.is_attached || actor.plan.mover.is_simulated());
+        let known = actor.and_then(|actor| {
+            self.sampler
+                .body_at(actor.plan.mover, actor.buffer, actor.history, tick)
+        });
         known.unwrap_or_else(|| body.state().ahead(-self.seconds_since(tick)))
     }
 }

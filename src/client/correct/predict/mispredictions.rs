@@ -10,21 +10,21 @@ use super::{
     compare::{ServerSample, Subject},
     live::Start,
 };
-use crate::actor::{net_actor::NetRole, replication::extra_values::KeyOf, target::PhysicsTarget};
+use crate::actor::{
+    net_actor::NetRole,
+    plan::{Mover, Plan},
+    replication::extra_values::KeyOf,
+    target::PhysicsTarget,
+};
 use crate::client::{
-    correct::rest::place_of_rest,
-    history::History,
-    lag::behind::Behind,
-    proxy_state::{MovedBy, ProxyState},
-    sampler::Frames,
-    snapshot_buffer::SnapshotBuffer,
+    correct::rest::place_of_rest, history::History, lag::behind::Behind, proxy_state::ProxyState,
+    sampler::Sampler, snapshot_buffer::SnapshotBuffer,
 };
 use crate::core::{
-    correction::Correction,
     correction_settings::PredictSettings,
     motion::pose::without_slight_lean,
     settings::{ActorOverride, or_shared},
-    time::clock::Tick,
+    time::{clock::Tick, timeline::Timeline},
 };
 use crate::physics::{
     body::{Body, BodyId},
@@ -42,7 +42,6 @@ use crate::simulation::{
         registry::RulesRegistry,
     },
 };
-use crate::smoothing::time::DrawnBy;
 
 /// An actor whose present state must be recomputed from the server's state.
 #[derive(Debug)]
@@ -76,7 +75,7 @@ pub(crate) struct Predicted {
     proxy: &'static mut ProxyState,
     history: &'static History,
     role: &'static NetRole,
-    drawn_by: &'static DrawnBy,
+    plan: &'static Plan,
     settings: Option<&'static ActorOverride<PredictSettings>>,
     target: Option<&'static PhysicsTarget>,
     steps: Option<&'static mut StepHistory>,
@@ -86,7 +85,7 @@ pub(crate) struct Predicted {
 
 #[derive(SystemParam)]
 pub(crate) struct Checker<'w, 's> {
-    frames: Frames<'w, 's>,
+    sampler: Sampler<'w, 's>,
     physics: Physics<'w, 's>,
     behind: Res<'w, Behind>,
     map: Res<'w, ServerEntityMap>,
@@ -103,28 +102,32 @@ pub(crate) fn find_mispredictions(
     checker: Checker,
     mut actors: Query<Predicted>,
 ) {
-    let frames = &checker.frames;
-    let present = frames.clock.tick() - 1;
-    let confirmed = frames.stream.confirmed.map(|tick| tick.earlier(present));
+    let sampler = &checker.sampler;
+    let present = sampler.clock.tick() - 1;
+    let confirmed = sampler.stream.confirmed.map(|tick| tick.earlier(present));
     let confirmed =
         confirmed.filter(|_| std::mem::replace(&mut *last_confirmed, confirmed) != confirmed);
     actors.iter_mut().for_each(|mut actor| {
-        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
-        let rests =
-            place_of_rest(&actor.proxy, (buffer, actor.role, actor.target), frames).is_some();
-        let behind = match actor.drawn_by.0 {
-            Some(Correction::Auto) if actor.proxy.is_loose(buffer, actor.steps.is_some()) => {
+        let (buffer, restart) = (actor.buffer, actor.proxy.must_restart());
+        let rests = place_of_rest(
+            &actor.proxy,
+            (actor.plan, buffer, actor.role, actor.target),
+            sampler,
+        )
+        .is_some();
+        let behind = match actor.plan.timeline {
+            Timeline::Lagged if buffer.is_loose(actor.plan.mover, actor.steps.is_some()) => {
                 checker.behind.of(actor.entity)
             }
             _ => 0,
         };
-        let was_behind = std::mem::replace(&mut actor.proxy.behind, behind);
+        let was_behind = actor.proxy.simulate_behind(behind);
         // The last tick that the history holds, and that the body is not about to go back before.
         let latest = present - behind.max(was_behind);
         let changes_time = behind != was_behind && (!rests || actor.proxy.rest.disturbed.is_some());
         // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
         let is_checked = !rests || actor.steps.is_some() && !restart;
-        if !actor.proxy.moved_by.predicts() || !is_checked && !changes_time {
+        if !actor.plan.mover.predicts() || !is_checked && !changes_time {
             actor.proxy.force = default();
             return;
         }
@@ -159,17 +162,17 @@ impl Checker<'_, '_> {
         (confirmed, latest): (Option<Tick>, Tick),
         rests: bool,
     ) -> Option<Misprediction> {
-        let (buffer, restart) = (actor.buffer, actor.proxy.restart);
-        let oldest = latest - (max_replay(self.frames.timestep()) - 1);
+        let (buffer, restart) = (actor.buffer, actor.proxy.must_restart());
+        let oldest = latest - (max_replay(self.sampler.timestep()) - 1);
         // With low latency a state may be ahead of the client's tick, and waits until that tick.
         let source = if restart {
             buffer.newest()
         } else {
             buffer.until(latest)
         };
-        let is_record = restart || actor.proxy.checked != Some(source.tick);
+        let is_record = restart || actor.proxy.checked() != Some(source.tick);
         let has_path = source.tick == buffer.newest().tick
-            && (source.asleep || actor.proxy.moved_by != MovedBy::Character);
+            && (source.asleep || actor.plan.mover != Mover::Character);
         let relayed = actor
             .relayed
             .as_mut()
@@ -183,7 +186,7 @@ impl Checker<'_, '_> {
 
     /// Has a loose body simulated on from where its history has it on `tick`.
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
-        let state = actor.history.at(tick, &self.frames)?;
+        let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
             start: Start {
                 actor: actor.entity,
@@ -196,7 +199,7 @@ impl Checker<'_, '_> {
             owned: false,
             restart: true,
             urgency: 1.0,
-            behind: actor.proxy.behind,
+            behind: actor.proxy.behind(),
             settings: *or_shared(actor.settings, &self.settings),
         })
     }
@@ -209,16 +212,16 @@ impl Checker<'_, '_> {
         body: Body,
         sample: &ServerSample,
     ) -> Option<Start> {
-        let (&ServerSample { source, tick, .. }, frames) = (sample, &self.frames);
-        let seconds = tick.since(source.tick) as f32 * frames.step();
-        let own = source.path(frames.origin.0).at(seconds);
-        let mut state = frames.to_world(own, &source.meta, tick)?;
+        let (&ServerSample { source, tick, .. }, sampler) = (sample, &self.sampler);
+        let seconds = tick.since(source.tick) as f32 * sampler.step();
+        let own = source.path(sampler.origin.0).at(seconds);
+        let mut state = sampler.resolve(own, source, tick)?;
         let mut motion = CharacterMotion::default();
         if let Some((character, current)) = actor.character {
             motion = current.with_extras(&source.extra, self.acceleration.0, character);
             motion.velocity = state.rotation * own.rotation.inverse() * own.linear_velocity;
-            if actor.proxy.moved_by == MovedBy::Character {
-                motion.base = frames.ridden(&source.meta);
+            if actor.plan.mover == Mover::Character {
+                motion.base = sampler.ridden(&source.meta);
                 state.rotation = without_slight_lean(state.rotation);
             }
         }
@@ -251,11 +254,11 @@ impl Checker<'_, '_> {
         sample: &ServerSample,
         (rests, has_relayed_input): (bool, bool),
     ) -> Option<Misprediction> {
-        let (mut start, frames) = (self.server_state(actor, body, sample)?, &self.frames);
+        let (mut start, sampler) = (self.server_state(actor, body, sample)?, &self.sampler);
         let (tick, has_rules) = (sample.tick, start.rules.is_some());
         let (owned, is_character) = (
             *actor.role == NetRole::AutonomousProxy,
-            actor.proxy.moved_by == MovedBy::Character,
+            actor.plan.mover == Mover::Character,
         );
         let subject = match (rests, is_character) {
             (true, _) => Subject::Resting,
@@ -264,7 +267,7 @@ impl Checker<'_, '_> {
                 reach: self.physics.scene().reach(body),
             },
         };
-        let had = actor.history.at(tick, frames);
+        let had = sampler.simulated_at(actor.history, tick);
         let had_rules = actor
             .steps
             .as_ref()
@@ -279,12 +282,12 @@ impl Checker<'_, '_> {
         let tolerance = sample.tolerance(
             start.state.asleep && (sample.is_record || is_character),
             settings.tolerance,
-            frames.stream.tolerance,
+            sampler.stream.tolerance,
         );
 
         let proxy = &mut *actor.proxy;
-        let before = proxy.checked.replace(sample.source.tick);
-        let restart = std::mem::take(&mut proxy.restart);
+        let before = proxy.on_checked(sample.source.tick);
+        let restart = proxy.take_restart();
         if is_character && sample.is_record {
             // A standing character may be carried along, so each record gives it a new rest
             // position.
@@ -314,7 +317,7 @@ impl Checker<'_, '_> {
         }) {
             Some(had) => {
                 let miss = start.state.linear_velocity - had.linear_velocity;
-                proxy.force.learn(tick, miss, frames.step());
+                proxy.force.learn(tick, miss, sampler.step());
             }
             None => proxy.force = default(),
         }
@@ -322,15 +325,24 @@ impl Checker<'_, '_> {
             steps.expect_repeats(tick);
         }
         if is_character && !owned && !self.characters.simulate_to_present {
-            start.tick = frames.clock.tick() - 1;
+            start.tick = sampler.clock.tick() - 1;
         }
+        let cause = match () {
+            _ if restart => "it restarts",
+            _ if error > tolerance => "the server disagrees",
+            _ => "its input has changed",
+        };
+        trace!(
+            "replaying `{}` from {tick:?}, since {cause}: its error is {error} m",
+            actor.entity
+        );
         let urgency = if owned { f32::INFINITY } else { error };
         Some(Misprediction {
             start,
             owned,
             restart,
             urgency,
-            behind: proxy.behind,
+            behind: proxy.behind(),
             settings,
         })
     }

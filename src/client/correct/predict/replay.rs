@@ -128,7 +128,7 @@ impl ReplayedWorld for Before<'_, '_, '_, '_> {
         Some(Earlier {
             state,
             rules,
-            attached_to: parent.and_then(|id| live.frames.proxies.get(id)),
+            attached_to: parent.and_then(|id| live.sampler.proxies.get(id)),
             is_controlled: meta.controller != 0,
         })
     }
@@ -183,7 +183,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             .filter(|body| !body.is_fixed())
         {
             let (mut before, after) = (live.where_was(body, tick - 1), live.where_was(body, tick));
-            let back = after.ahead(-live.frames.step());
+            let back = after.ahead(-live.sampler.step());
             // Do not sweep a body across a teleport.
             if before.position.distance(back.position) > 0.1 {
                 before = back;
@@ -206,7 +206,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
                 let id = self.physics.copy_of(start.body).id;
                 self.physics
                     .bodies()
-                    .add_velocity(id, pull * live.frames.step());
+                    .add_velocity(id, pull * live.sampler.step());
             }
         }
         self.physics.update_queries();
@@ -295,13 +295,13 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             let meta = live.actor(body).map(|actor| &actor.buffer.newest().meta);
             if meta.map_or(body.is_velocity_based(), moves_evenly) {
                 let id = self.physics.copy_of(id).id;
-                glides.extend(self.physics.bodies().begin_glide(id, live.frames.step()));
+                glides.extend(self.physics.bodies().begin_glide(id, live.sampler.step()));
             }
         }
         (0..substeps).for_each(|_| self.physics.step(solver, self.world));
         self.physics
             .bodies()
-            .unload(&mut self.loads, live.frames.step());
+            .unload(&mut self.loads, live.sampler.step());
         self.physics.joints().undo();
         for glide in glides {
             self.physics.bodies().end_glide(glide);

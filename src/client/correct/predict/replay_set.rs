@@ -13,7 +13,7 @@ use super::{
     live::{Live, Start},
     mispredictions::Misprediction,
 };
-use crate::client::proxy_state::MovedBy;
+use crate::actor::plan::Mover;
 use crate::core::time::clock::Tick;
 use crate::physics::{
     body::{Body, BodyId},
@@ -242,8 +242,8 @@ impl ReplaySet {
 /// The start state near `tick` of a body that was not mispredicted, if the client predicts it.
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let actor = live.actor(body).filter(|actor| {
-        actor.proxy.moved_by.predicts()
-            && (actor.proxy.behind == *live.behind
+        actor.plan.mover.predicts()
+            && (actor.proxy.behind() == *live.behind
                 || actor.buffer.newest().asleep && actor.proxy.rest.disturbed.is_none())
     })?;
     let (present, newest) = (live.present(), actor.buffer.newest());
@@ -252,11 +252,11 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
         .later(actor.buffer.until(present).tick)
         .earlier(present);
     // Rules may have set it moving since the server's last confirmed tick.
-    let confirmed = live.frames.stream.confirmed;
+    let confirmed = live.sampler.stream.confirmed;
     let is_known = actor.steps.is_none() || confirmed.is_some_and(|known| known.since(tick) >= 0);
-    let state = match newest.asleep && actor.proxy.moved_by != MovedBy::Character && is_known {
-        true => newest.unpack(live.frames.origin.0),
-        false => actor.history.at(tick, &live.frames)?,
+    let state = match newest.asleep && actor.plan.mover != Mover::Character && is_known {
+        true => newest.unpack(live.sampler.origin.0),
+        false => live.sampler.simulated_at(actor.history, tick)?,
     };
     let rules = match actor.steps {
         Some(steps) => Some(steps.at(tick)?.rules.clone()),

@@ -3,9 +3,9 @@
 use bevy::prelude::*;
 
 use super::surroundings::{Kind, Surroundings};
-use crate::simulation::character::{events::Incident, mover::Mover};
+use crate::simulation::character::{events::Incident, mover::CharacterStep};
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// Frees the capsule as the step begins. Returns false if it is crushed.
     pub fn leave_overlaps(&mut self) -> bool {
         let (centre, stance) = (self.position(), self.near.stance);

@@ -4,7 +4,8 @@ use bevy::prelude::*;
 
 use crate::physics::body::Body;
 use crate::simulation::character::{
-    advance::Support, collision::ground::Perch, motion::MovementMode, mover::Mover, volumes::Ladder,
+    advance::Support, collision::ground::Perch, motion::MovementMode, mover::CharacterStep,
+    volumes::Ladder,
 };
 
 /// A ladder that the capsule overlaps.
@@ -16,7 +17,7 @@ struct Rungs {
     base: Option<Entity>,
 }
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     fn rungs(&self) -> Option<Rungs> {
         let world = self.context.world();
         let ladder = self

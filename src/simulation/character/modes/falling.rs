@@ -10,11 +10,11 @@ use crate::simulation::character::{
     },
     events::Incident,
     motion::MovementMode,
-    mover::Mover,
+    mover::CharacterStep,
     root_motion::Drive,
 };
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     pub(in crate::simulation::character) fn falling(&mut self) {
         self.jump_in_air();
         self.fall();

@@ -1,8 +1,8 @@
 //! Flying: the character moves freely in all three axes, with no gravity.
 
-use crate::simulation::character::{advance::Support, motion::MovementMode, mover::Mover};
+use crate::simulation::character::{advance::Support, motion::MovementMode, mover::CharacterStep};
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// Starts or ends flight, if the character has the ability.
     pub(in crate::simulation::character) fn choose_flying(&mut self) {
         match (self.abilities.fly_speed.and(self.actions), self.mode()) {

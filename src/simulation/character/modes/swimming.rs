@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 
 use crate::simulation::character::{
-    advance::Support, motion::MovementMode, mover::Mover, volumes::Water,
+    advance::Support, motion::MovementMode, mover::CharacterStep, volumes::Water,
 };
 
 /// The submerged shares of a character's height at which it stops swimming, starts swimming,
@@ -15,7 +15,7 @@ const DIVING: f32 = 0.85;
 /// The rate at which water takes away speed in excess of `swim_speed`, each second.
 const DRAG: f32 = 3.0;
 
-impl Mover<'_, '_> {
+impl CharacterStep<'_, '_> {
     /// The share of the character's height that is submerged, and the `Water` that it is deepest in.
     fn immersion(&self) -> Option<(f32, Water)> {
         let (stance, world) = (self.near.stance, self.context.world());

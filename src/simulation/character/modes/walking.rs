@@ -11,7 +11,7 @@ use crate::simulation::character::{
         surroundings::{Kind, NOISE, Obstacle},
     },
     motion::MovementMode,
-    mover::{Mover, trembles},
+    mover::{CharacterStep, trembles},
     root_motion::Drive,
 };
 use crate::wire::quantize::Thousandths;
@@ -21,7 +21,7 @@ const LIFT_OFF: f32 = 0.1;
 /// A base that missed its expected pose by more metres than this was teleported.
 const MAX_SLIP: f32 = 0.1;
 
-impl<'a> Mover<'_, 'a> {
+impl<'a> CharacterStep<'_, 'a> {
     pub(in crate::simulation::character) fn walking(&mut self) {
         let ground = self.ground_underfoot();
         let velocity = self.context.motion.velocity;

@@ -1,0 +1,270 @@
+//! Finds each actor's lag by a shortest-path search, in which the distance between two actors is the time that
+//! they need to touch. It sees the world only as a [`LagGraph`].
+
+use std::{cmp::Reverse, collections::BinaryHeap};
+
+use bevy::{ecs::entity::EntityHashMap, math::FloatOrd, prelude::*};
+
+use super::{
+    behind::Behind,
+    reach::{self, Approach},
+};
+use crate::core::time::clock::Tick;
+use crate::physics::queries::nearby::MovingBounds;
+use crate::smoothing::time::Delays;
+
+/// An actor under `Auto` that moves, or lately did.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct MovingActor {
+    pub moved_at: Tick,
+    /// Its lag on the step before. One that was still then can take any lag unseen.
+    pub lag_before: Option<f32>,
+    /// The lag of the pose last drawn.
+    pub drawn_lag: Option<f32>,
+    /// The teleport count of the pose last drawn.
+    pub teleports: Option<u8>,
+}
+
+impl MovingActor {
+    pub fn new(moved_at: Tick) -> Self {
+        Self {
+            moved_at,
+            lag_before: None,
+            drawn_lag: None,
+            teleports: None,
+        }
+    }
+}
+
+/// The actors whose drawn pose depends on their lag.
+#[derive(Resource, Debug, Default, Deref, DerefMut)]
+pub(crate) struct MovingActors(EntityHashMap<MovingActor>);
+
+/// The actors, and which lie near each other.
+pub(super) trait LagGraph {
+    /// Whether the actor is on [`Timeline::Lagged`](crate::core::time::timeline::Timeline::Lagged).
+    fn can_lag(&self, actor: Entity) -> bool;
+
+    /// Whether only physics moves the actor.
+    fn is_loose(&self, actor: Entity) -> bool;
+
+    /// Whether another client controls the actor.
+    fn is_player(&self, actor: Entity) -> bool;
+
+    fn bounds(&self, actor: Entity) -> MovingBounds;
+
+    /// Calls `found` for each actor that is tied to `actor`, or within the `margin` in metres for its velocity.
+    fn neighbours(
+        &self,
+        actor: Entity,
+        margin: impl FnOnce(Vec3) -> f32,
+        found: impl FnMut(Entity, Approach),
+    );
+}
+
+/// One step's search. Actors come off `open` in order of lag, and limit the lags of their neighbours.
+pub(super) struct Search<'a, G> {
+    pub graph: &'a G,
+    pub moving: &'a MovingActors,
+    /// Gives the longest lags, and receives the shorter ones.
+    pub delays: &'a mut Delays,
+    /// Receives the actors that must be simulated at the present.
+    pub behind: &'a mut Behind,
+    pub open: BinaryHeap<(Reverse<FloatOrd>, Entity)>,
+    pub tick: Tick,
+    /// The fixed step, in seconds.
+    pub step: f32,
+    pub up: Vec3,
+}
+
+impl<G: LagGraph> Search<'_, G> {
+    /// Searches outwards from the actors that this client controls, and from `others` that have no lag.
+    pub fn run(mut self, controlled: &[Entity], others: impl Iterator<Item = Entity>) {
+        let players = Vec::from_iter(controlled.iter().map(|&actor| self.graph.bounds(actor)));
+        for (&actor, moving) in self.moving.iter() {
+            self.start_moving(actor, moving.lag_before, &players);
+        }
+        controlled
+            .iter()
+            .for_each(|&player| self.start_player(player));
+        let starts = others.chain(controlled.iter().copied());
+        self.open
+            .extend(starts.map(|actor| (Reverse(FloatOrd(0.0)), actor)));
+        self.spread();
+    }
+
+    /// Keeps the actor's body at the present, and its lag at most `lag`.
+    fn limit(&mut self, actor: Entity, lag: f32) {
+        let is_lower = lag < self.delays.lag(actor);
+        if is_lower {
+            self.delays.own_lags.insert(actor, lag);
+        }
+        let is_new = self.behind.at_present.insert(actor, self.tick) != Some(self.tick);
+        // A still actor looks the same at any lag, so it does not limit its neighbours.
+        if (is_lower || is_new) && self.moving.contains_key(&actor) {
+            self.open
+                .push((Reverse(FloatOrd(self.delays.lag(actor))), actor));
+        }
+    }
+
+    /// Moves a moving actor's lag towards what its approach to each player allows.
+    fn start_moving(&mut self, actor: Entity, lag_before: Option<f32>, players: &[MovingBounds]) {
+        let (mut own, max_lag) = (self.graph.bounds(actor), self.delays.max_lag);
+        if lag_before.is_none() {
+            // An actor that has just begun to move takes the lag of its place, like whatever threw or struck it.
+            own.velocity = Vec3::ZERO;
+        }
+        let most = if self.graph.is_player(actor) {
+            self.delays.max_player_lag
+        } else {
+            max_lag
+        };
+        let before = lag_before.unwrap_or(max_lag);
+        let aim =
+            |player| Approach::between(player, &own).lag_for_player(before, self.up, self.step);
+        let aim = players.iter().map(aim).fold(most, f32::min);
+        let lag = lag_before.map_or(aim, |before| reach::step_towards(before, aim));
+        if lag < max_lag || !self.graph.is_loose(actor) {
+            self.limit(actor, lag);
+        }
+    }
+
+    /// Gives the still actors around a player their lags, ready for when they move.
+    fn start_player(&mut self, player: Entity) {
+        let graph = self.graph;
+        graph.neighbours(
+            player,
+            |_| reach::LEAVE,
+            |other, approach| {
+                if graph.can_lag(other) && !self.moving.contains_key(&other) {
+                    let lag = approach.lag_for_player(self.delays.max_lag, self.up, self.step);
+                    self.limit(other, lag);
+                }
+            },
+        );
+    }
+
+    fn spread(&mut self) {
+        let (graph, max_lag) = (self.graph, self.delays.max_lag);
+        while let Some((Reverse(FloatOrd(lag)), actor)) = self.open.pop() {
+            if lag > self.delays.lag(actor) {
+                continue;
+            }
+            // A loose body with the longest lag is simulated at the present only because a neighbour is. It
+            // brings only the bodies that it touches to the present, and not those that it approaches.
+            let is_fringe = lag == max_lag && graph.is_loose(actor);
+            let margin = |velocity| {
+                if is_fringe {
+                    0.0
+                } else {
+                    reach::search_margin(velocity)
+                }
+            };
+            graph.neighbours(actor, margin, |other, approach| {
+                // In a heap, most neighbours already have as little lag as this actor could give them.
+                if self.behind.at_present.get(&other) == Some(&self.tick)
+                    && self.delays.lag(other) <= lag
+                {
+                    return;
+                }
+                let slack = approach.slack(self.step);
+                let matters = lag + slack < max_lag || Approach::is_within(slack, max_lag);
+                if other != actor && matters && graph.can_lag(other) {
+                    let before = self.moving.get(&other).and_then(|moving| moving.lag_before);
+                    let least = before.map_or(0.0, |before| reach::least_after(before, approach));
+                    self.limit(other, least.max(lag + slack));
+                }
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy::math::bounding::Aabb3d;
+
+    use super::*;
+
+    /// Cubes of a metre at these places along X. The first is the player.
+    struct Row(Vec<f32>);
+
+    fn entity(index: usize) -> Entity {
+        Entity::from_raw_u32(index as u32).unwrap()
+    }
+
+    impl LagGraph for Row {
+        fn can_lag(&self, actor: Entity) -> bool {
+            actor != entity(0)
+        }
+
+        fn is_loose(&self, _: Entity) -> bool {
+            true
+        }
+
+        fn is_player(&self, _: Entity) -> bool {
+            false
+        }
+
+        fn bounds(&self, actor: Entity) -> MovingBounds {
+            let centre = Vec3::X * self.0[actor.index_u32() as usize];
+            MovingBounds {
+                bounds: Aabb3d::new(centre, Vec3::splat(0.5)),
+                velocity: Vec3::ZERO,
+            }
+        }
+
+        fn neighbours(
+            &self,
+            actor: Entity,
+            _: impl FnOnce(Vec3) -> f32,
+            mut found: impl FnMut(Entity, Approach),
+        ) {
+            for other in (0..self.0.len()).map(entity) {
+                found(
+                    other,
+                    Approach::between(&self.bounds(actor), &self.bounds(other)),
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_row_that_touches_the_player_has_no_lag_to_its_end_and_the_rest_has_the_most() {
+        let row = Row((0..=10).map(|x| x as f32).chain([14.0, 15.0]).collect());
+        let moving = (1..row.0.len()).map(|index| (entity(index), MovingActor::new(default())));
+        let (mut delays, mut behind) = (
+            Delays {
+                max_lag: 8.0,
+                ..default()
+            },
+            Behind::default(),
+        );
+        let search = Search {
+            graph: &row,
+            moving: &MovingActors(moving.collect()),
+            delays: &mut delays,
+            behind: &mut behind,
+            open: default(),
+            tick: default(),
+            step: 1.0 / 60.0,
+            up: Vec3::Y,
+        };
+        search.run(&[entity(0)], [].into_iter());
+
+        for index in 1..row.0.len() {
+            let found = (
+                delays.lag(entity(index)),
+                behind.at_present.contains_key(&entity(index)),
+            );
+            assert_eq!(
+                found,
+                if index <= 10 {
+                    (0.0, true)
+                } else {
+                    (8.0, false)
+                },
+                "{index}"
+            );
+        }
+    }
+}

@@ -18,13 +18,8 @@ pub(crate) mod ties;
 
 use bevy::prelude::*;
 
-use self::{
-    dirty::FindMoved,
-    ties::{
-        apply_attachment::{self, ApplyAttachments},
-        parented,
-    },
-};
+use self::ties::apply_attachment::{self, ApplyAttachments};
+use self::{dirty::FindMoved, ties::parented};
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 

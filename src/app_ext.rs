@@ -19,10 +19,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::actor::replication::{events, extra_values};
 use crate::core::sealed::Sealed;
 use crate::physics::hooks;
-use crate::simulation::{
-    input::{components::ActorInput, sampling},
-    rules::registry::{self, MovementRules, SharedForce},
-};
+use crate::simulation::input::{components::ActorInput, sampling};
+use crate::simulation::rules::registry::{self, MovementRules, SharedForce};
 use crate::smoothing::values;
 
 impl ActorAppExt for App {}

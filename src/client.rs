@@ -10,6 +10,7 @@
 
 pub(crate) mod correct;
 pub(crate) mod drawn_values;
+pub(crate) mod guess_error;
 pub(crate) mod history;
 pub(crate) mod lag;
 pub(crate) mod life;
@@ -24,14 +25,10 @@ pub(crate) mod snapshot_buffer;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use self::{
-    link::stats::SnapshotStats,
-    sets::{Disconnect, OnRep, RecordHistory, connected},
-};
-use crate::actor::replication::{
-    extra_values::Unpack,
-    protocol::{Channels, NextToBackend},
-};
+use self::link::stats::SnapshotStats;
+use self::sets::{Disconnect, OnRep, RecordHistory, connected};
+use crate::actor::replication::extra_values::Unpack;
+use crate::actor::replication::protocol::{Channels, NextToBackend};
 use crate::core::{runner::runner, sets::ActorSystems, stages::Stage};
 
 /// Receives actors' movement, and makes the client's copies follow it.

@@ -9,18 +9,12 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
-use crate::server::{
-    interest::presence::Presence,
-    link::connection::Connection,
-    send::{due::SendTick, registry::ActorRegistry},
-    settings::SendSettings,
-};
-use crate::wire::{
-    ack::{Ack, Window},
-    id::ActorId,
-    snapshot::{Header, Sequence, Snapshot},
-    state::{Meta, Packed},
-};
+use crate::server::{interest::presence::Presence, link::connection::Connection};
+use crate::server::{send::due::SendTick, send::registry::ActorRegistry, settings::SendSettings};
+use crate::wire::ack::{Ack, Window};
+use crate::wire::id::ActorId;
+use crate::wire::snapshot::{Header, Sequence, Snapshot};
+use crate::wire::state::{Meta, Packed};
 
 const STEP: Duration = Duration::from_millis(20);
 const ACTORS: u32 = 150;

@@ -13,10 +13,8 @@ use bevy::{
     prelude::*,
 };
 
-use self::{
-    figures::ActorDiagnosticsPlugin,
-    period::{Measure, Period, keep_period},
-};
+use self::figures::ActorDiagnosticsPlugin;
+use self::period::{Measure, Period, keep_period};
 use crate::core::costs::Costs;
 
 impl Plugin for ActorDiagnosticsPlugin {

@@ -11,33 +11,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::actor::replication::spawn::Spawn;
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::core::time::{
-    clock::{Tick, TickTime},
-    timeline::Timeline,
-};
+use crate::core::time::clock::{Tick, TickTime};
+use crate::core::time::timeline::Timeline;
+use crate::recording::format::file::{self, Kind};
+use crate::recording::play::playback::{Cursor, Playback};
 use crate::recording::{
-    format::{
-        cbor::{read::decode, write::encode},
-        file::{self, Kind},
-    },
-    play::playback::{Cursor, Playback},
-    saved::SavedWorld,
+    format::cbor::read::decode, format::cbor::write::encode, saved::SavedWorld,
 };
 use crate::server::link::connection::Connection;
-use crate::simulation::{
-    character::{capsule::Character, input::CharacterInput, motion::CharacterMotion},
-    input::components::ActorInput,
-};
-use crate::wire::{
-    codec,
-    id::ActorId,
-    inputs::Upstream,
-    snapshot::Snapshot,
-    state::Packed,
-    view::{self, View},
-};
+use crate::simulation::character::{capsule::Character, input::CharacterInput};
+use crate::simulation::{character::motion::CharacterMotion, input::components::ActorInput};
+use crate::wire::view::{self, View};
+use crate::wire::{codec, id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed};
 
-/// Stands for a game's own type, with all that makes decoding risky.
+/// Stands in for a game's type, with the nested collections and entities that make decoding risky.
 type Awkward = (Vec<String>, Option<Box<[f32]>>, Vec<Vec<u64>>, Entity);
 
 fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -122,11 +109,10 @@ pub fn inputs(bytes: &[u8]) {
             .flat_map(|(_, ticks)| ticks)
             .flat_map(|values| values.iter())
         {
-            assert!(
-                View::read(value)
-                    .ok()
-                    .is_none_or(|view| view.lag(Default::default()).is_finite())
-            );
+            assert!(View::read(value).ok().is_none_or(|view| {
+                view.lag(Timeline::Lagged, Default::default(), false)
+                    .is_finite()
+            }));
             assert!(
                 codec::decode::<CharacterInput>(value)
                     .is_none_or(|mut input| input.validate() && input.movement.length() < 1.02)
@@ -162,8 +148,8 @@ pub enum Loose {
     List(Vec<f32>),
 }
 
-/// Recordings and saved worlds: as they are, as blocks whose checksums are right, and as one value.
-/// Each world that opens is given to `restore`.
+/// Decodes the bytes as a recording and a saved world, both raw and wrapped in blocks with valid checksums, and as one
+/// recorded value. Each saved world that opens is given to `restore`.
 pub fn recordings(bytes: &[u8], restore: impl FnMut(SavedWorld)) {
     if let Ok(value) = decode::<Stored>(bytes, &mut default())
         && let Ok(again) = encode(&value)

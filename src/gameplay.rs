@@ -12,7 +12,7 @@ use self::vehicle::{Steering, Vehicle};
 use crate::actor::replication::extra_values;
 use crate::core::{problems::ActorProblems, stages::Stage};
 use crate::simulation::{input::sampling, rules::registry};
-use crate::smoothing::{draw::Draw, meshes};
+use crate::smoothing::draw::Draw;
 
 /// Makes [`Grab`] work. Add it on every peer, after [`ActorPlugins`](crate::ActorPlugins) and your own rules,
 /// so that the hand is where those have moved the holder.
@@ -39,8 +39,7 @@ impl Plugin for GrabPlugin {
 pub(crate) fn plugin(app: &mut App) {
     let pose_wheels = wheels::pose_wheels
         .run_if(any_with_component::<wheels::WheelMesh>)
-        .after(meshes::add_offsets)
-        .in_set(Draw::Meshes);
+        .in_set(Draw::Parts);
     app.register_type::<(Grab, GrabInput, Grabbable, Vehicle, wheels::WheelMesh)>()
         .add_observer(check_grab_plugin)
         .add_systems(Stage::Smooth, pose_wheels);

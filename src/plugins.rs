@@ -4,42 +4,25 @@ use bevy::{app::PluginGroupBuilder, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::{
-    self,
-    dirty::{self, DirtyActors, FindMoved},
-    life,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    replication::{
-        extra_values::{self, Pack},
-        protocol, switches,
-    },
+use crate::actor::dirty::{self, DirtyActors, FindMoved};
+use crate::actor::replication::extra_values::{self, Pack};
+use crate::actor::replication::{protocol, switches};
+use crate::actor::{self, life, net_actor::NetActor, origin::WorldOrigin};
+use crate::authority::gather::{self, Gather};
+use crate::authority::{lend, requests, rewind};
+use crate::core::correction::{ActorCorrected, Correction};
+use crate::core::correction_settings::{
+    InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
 };
-use crate::authority::{
-    gather::{self, Gather},
-    lend, requests, rewind,
-};
-use crate::core::{
-    correction::{ActorCorrected, Correction},
-    correction_settings::{InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings},
-    input_delay::InputDelay,
-    problems::{self, ActorProblems},
-    runner::runner,
-    sets::ActorSystems,
-    settings::{Overrides, add_setting},
-    stages::Stage,
-    time::{
-        clock::{self, ActorClock},
-        fixed_loop::{self, FrameTime},
-        world_time::WorldTime,
-    },
-};
+use crate::core::problems::{self, ActorProblems};
+use crate::core::settings::{Overrides, add_setting};
+use crate::core::time::clock::{self, ActorClock};
+use crate::core::time::fixed_loop::{self, FrameTime};
+use crate::core::time::world_time::WorldTime;
+use crate::core::{input_delay::InputDelay, runner::runner, sets::ActorSystems, stages::Stage};
 use crate::gameplay;
 use crate::physics::setup;
-use crate::simulation::{
-    self,
-    character::{self, settings::CharacterSettings},
-};
+use crate::simulation::{self, character, character::settings::CharacterSettings};
 use crate::smoothing::{ActorSmoothingPlugin, meshes, time};
 
 /// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.

@@ -7,31 +7,20 @@ use std::any::TypeId;
 use bevy::prelude::*;
 use bevy::reflect::{FromType, GetTypeRegistration};
 
-use crate::actor::{
-    movement::ReplicatedMovement,
-    net_actor::{NetActor, NetRole, Relevancy},
-    origin::{IgnoreOriginShift, WorldOrigin},
-    predicted_spawn::PredictedSpawn,
-    presence::KeepOnClients,
-    smoother::DrawnPose,
-    target::PhysicsTarget,
-};
+use crate::actor::net_actor::{NetActor, NetRole, Relevancy};
+use crate::actor::origin::{IgnoreOriginShift, WorldOrigin};
+use crate::actor::{movement::ReplicatedMovement, predicted_spawn::PredictedSpawn};
+use crate::actor::{presence::KeepOnClients, smoother::DrawnPose, target::PhysicsTarget};
 use crate::core::{motion::precision::Precision, time::clock::ActorClock};
-use crate::simulation::{
-    character::{
-        abilities::{CharacterAbilities, CharacterActions},
-        acceleration::ReplicatedAcceleration,
-        capsule::Character,
-        events::CharacterEvents,
-        input::CharacterInput,
-        motion::CharacterMotion,
-        volumes::{Ladder, Water},
-    },
-    control::{ControlledBy, LocallyControlled},
-};
+use crate::simulation::character::abilities::{CharacterAbilities, CharacterActions};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::character::volumes::{Ladder, Water};
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
+use crate::simulation::character::{events::CharacterEvents, input::CharacterInput};
+use crate::simulation::control::{ControlledBy, LocallyControlled};
 use crate::smoothing::meshes::SmoothedMesh;
 
-/// Settings are registered as they are added.
+/// Settings are not listed here, since `add_setting` registers them.
 pub(crate) fn plugin(app: &mut App) {
     macro_rules! register {
         ($($kind:ty),+ $(,)?) => { $(app.register_type::<$kind>();)+ };
@@ -71,7 +60,7 @@ pub(crate) fn plugin(app: &mut App) {
     load_as::<FirstCharacter, Character>(app);
 }
 
-/// Has a scene's `Old` become a `New`, by the names of its fields.
+/// Makes an `Old` in a scene load as a `New`, matching their fields by name.
 fn load_as<Old: GetTypeRegistration, New>(app: &mut App)
 where
     ReflectComponent: FromType<New>,
@@ -85,8 +74,8 @@ where
     }
 }
 
-/// Gives a type the path that another had in the first release. Its short path is its own, or the
-/// other's would be ambiguous.
+/// Gives a legacy type the path that a component had in the first release. Its short path stays distinct, or the
+/// current component's short path would be ambiguous.
 macro_rules! first_path {
     ($old:ident, $path:literal) => {
         impl TypePath for $old {

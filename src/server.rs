@@ -12,17 +12,11 @@ pub(crate) mod settings;
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
-use self::{
-    link::budget::BudgetSettings,
-    settings::{RelevancySettings, SendSettings},
-};
+use self::link::budget::BudgetSettings;
+use self::settings::{RelevancySettings, SendSettings};
 use crate::actor::replication::protocol::{Channels, NextToBackend};
-use crate::core::{
-    runner::runner,
-    sets::ActorSystems,
-    settings::{Overrides, add_setting},
-    stages::Stage,
-};
+use crate::core::settings::{Overrides, add_setting};
+use crate::core::{runner::runner, sets::ActorSystems, stages::Stage};
 
 /// Sends actors' movement to each authorized client.
 #[derive(Default)]

@@ -10,15 +10,12 @@ pub(crate) mod sets;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::PhysicsSet;
 
-use self::{
-    input::{sampling, types},
-    rules::{history::StepHistory, links, raised, registry, step},
-    sets::{ApplyArrived, NotePresses, StepSystems},
-};
-use crate::actor::{
-    replication::extra_values::{Pack, PackComponents},
-    ties::apply_attachment::ApplyAttachments,
-};
+use self::input::{sampling, types};
+use self::rules::history::StepHistory;
+use self::rules::{links, raised, registry, step};
+use self::sets::{ApplyArrived, NotePresses, StepSystems};
+use crate::actor::replication::extra_values::{Pack, PackComponents};
+use crate::actor::ties::apply_attachment::ApplyAttachments;
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::{joints::step_joints::StepJoints, origin, push::Loads, sync::AfterWriteback};
 

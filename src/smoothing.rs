@@ -10,12 +10,8 @@ pub(crate) mod values;
 use bevy::prelude::*;
 
 use self::draw::Draw;
-use crate::core::{
-    sets::ActorSystems,
-    settings::{Overrides, add_setting},
-    smoothing::SmoothingSettings,
-    stages::Stage,
-};
+use crate::core::settings::{Overrides, add_setting};
+use crate::core::{sets::ActorSystems, smoothing::SmoothingSettings, stages::Stage};
 use crate::simulation::character::motion::CharacterMotion;
 
 /// Moves each [`SmoothedMesh`](crate::SmoothedMesh), and updates each
@@ -31,6 +27,10 @@ impl Plugin for ActorSmoothingPlugin {
         values::register(app, CharacterMotion::blend);
         app.init_resource::<meshes::Offsets>()
             .init_resource::<draw::Active>()
+            .configure_sets(
+                Stage::Smooth,
+                (Draw::Poses, Draw::Parts, Draw::Meshes).chain(),
+            )
             .configure_sets(Stage::Smooth, values::BlendSteps.in_set(Draw::Poses))
             .add_systems(Stage::FrameStart, meshes::remove_offsets)
             .add_systems(
@@ -43,6 +43,9 @@ impl Plugin for ActorSmoothingPlugin {
                 Stage::Smooth,
                 (
                     draw::draw.in_set(Draw::Poses),
+                    values::show_game_velocity
+                        .after(values::BlendSteps)
+                        .in_set(Draw::Poses),
                     meshes::add_offsets.in_set(Draw::Meshes),
                 )
                     .chain(),

@@ -21,4 +21,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 6;
+pub(crate) const VERSION: u32 = 7;

@@ -5,14 +5,10 @@ use std::sync::{Arc, OnceLock};
 use bevy::prelude::*;
 
 use super::{movement::ReplicatedMovement, replication::exported::ExportedActor};
-use crate::core::{
-    motion::{precision::Precision, state::RigidBodyState, velocity_estimator::VelocityEstimator},
-    time::clock::Tick,
-};
-use crate::wire::{
-    extra_values::ExtraValues,
-    state::{Meta, Mode},
-};
+use crate::core::motion::{precision::Precision, state::RigidBodyState};
+use crate::core::{motion::velocity_estimator::VelocityEstimator, time::clock::Tick};
+use crate::wire::extra_values::ExtraValues;
+use crate::wire::state::{Meta, Mode};
 
 /// The authority's data on an actor, beyond [`ReplicatedMovement`].
 #[derive(Component, Reflect, Debug, Default)]
@@ -56,6 +52,9 @@ pub(crate) struct Gathered {
     pub leapt_at: Option<Tick>,
     #[reflect(ignore)]
     pub estimator: VelocityEstimator,
+    /// The latest tick before which the game wrote a character's `Transform`.
+    #[reflect(ignore)]
+    pub written_at: Option<Tick>,
     /// Whether the actor is queued in `DirtyActors::next`.
     #[reflect(ignore)]
     pub dirty: bool,

@@ -13,15 +13,10 @@
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::{
-    gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
-    replication::spawn::Spawn, set_pose::PoseWriter,
-};
-use crate::core::{
-    hierarchy::{descendants, lineage},
-    param::with_param,
-    remote::Remote,
-};
+use super::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
+use super::{replication::spawn::Spawn, set_pose::PoseWriter};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{param::with_param, remote::Remote};
 use crate::physics::sync::reread_components;
 use crate::wire::state::Mode;
 

@@ -3,16 +3,11 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    replication::exported::ActorSettings,
-    smoother::{DrawnPose, Smoother},
-};
-use crate::core::{
-    motion::precision::Precision,
-    settings::{Setting, SettingError, check, within},
-};
+use super::replication::exported::ActorSettings;
+use super::smoother::{DrawnPose, Smoother};
+use super::{gathered::Gathered, movement::ReplicatedMovement};
+use crate::core::motion::precision::Precision;
+use crate::core::settings::{Setting, SettingError, check, within};
 
 /// Replicates an entity's movement. Insert it on the server; clients receive it.
 ///

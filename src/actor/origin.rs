@@ -4,13 +4,9 @@ use bevy::ecs::entity::EntityHashSet;
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{math::DVec3, prelude::*};
 
-use super::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
-    smoother::{DrawnPose, Smoother},
-    target::PhysicsTarget,
-};
+use super::smoother::{DrawnPose, Smoother};
+use super::target::PhysicsTarget;
+use super::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
 use crate::core::problems::{self, ActorProblems};
 use crate::physics::origin::shift_physics;
 

@@ -14,19 +14,19 @@ pub(crate) enum Mover {
     /// The client's own game.
     #[default]
     Game,
-    /// The client's own steps, which the server follows: see `ClientAuthority`.
+    /// The client's own simulation, which the server follows: see `ClientAuthority`.
     Lent,
-    /// Its received states, sampled on this timeline, with no simulation.
+    /// The proxy's received states, sampled on this timeline, with no simulation.
     Path(Timeline),
     /// Rapier, with a corrective velocity towards the received state.
     Steered,
     /// Rapier, with a replay from each received state that disagrees.
     Predicted,
-    /// A character's movement rules, with the same replays.
+    /// A character's movement rules, with a replay from each received state that disagrees.
     Character,
 }
 
-/// All that a [`Plan`] depends on.
+/// Everything that a [`Plan`] depends on.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct PlanFacts {
     /// What moves the actor on the server.
@@ -38,6 +38,7 @@ pub(crate) struct PlanFacts {
     /// Whether the server lends the actor's movement to its controller.
     pub is_lent: bool,
     pub has_body: bool,
+    /// Whether the actor is a `Character` that its rules move.
     pub is_character: bool,
     /// Whether the actor has `RigidBodyDisabled`.
     pub is_switched_off: bool,
@@ -51,7 +52,7 @@ pub(crate) struct PlanFacts {
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Plan {
     pub mover: Mover,
-    /// The timeline on which the actor is drawn. Its body is on that of [`Mover::timeline`].
+    /// The timeline on which the actor is drawn. [`Mover::timeline`] gives the timeline of its body.
     pub timeline: Timeline,
 }
 

@@ -3,11 +3,8 @@
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    life::{Pooled, Unseen},
-    net_actor::NetActor,
-    smoother::Smoother,
-};
+use super::life::{Pooled, Unseen};
+use super::{net_actor::NetActor, smoother::Smoother};
 use crate::physics::{live::PhysicsMut, switch::Switches};
 
 /// Keeps an actor's entity and replicated components on every client, however far away it is.

@@ -4,10 +4,8 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 
 use super::{smoother::Smoother, ties::hierarchy::Hierarchy};
-use crate::core::{
-    correction::CorrectionReason,
-    motion::pose::{self, with_pose},
-};
+use crate::core::correction::CorrectionReason;
+use crate::core::motion::pose::{self, with_pose};
 use crate::physics::{body::Body, live::PhysicsMut};
 
 /// Writes poses. An actor's *own* pose is relative to its parent while another actor carries it,

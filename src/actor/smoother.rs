@@ -4,14 +4,14 @@ pub(crate) mod mesh;
 
 use bevy::prelude::*;
 
-use self::mesh::{Corrections, MeshSmoothing, NEGLIGIBLE};
-use crate::core::correction::CorrectionReason;
+use self::mesh::{Corrections, MeshSmoothing};
+use crate::core::{correction::CorrectionReason, motion::pose::is_near};
 
 /// An actor's smoothing state, in the space of its own pose: see [`PoseWriter`](super::set_pose::PoseWriter).
 ///
 /// The mesh follows the body, except while the actor is *lagged*. `client/lag` then gives the mesh earlier poses.
 #[derive(Component, Debug, Clone, Default)]
-// Large, like `Gathered`, and so kept out of the tables.
+// Large, so it is stored outside the archetype tables.
 #[component(storage = "SparseSet")]
 pub(crate) struct Smoother {
     pub mesh: MeshSmoothing,
@@ -36,13 +36,13 @@ impl Smoother {
         self.unseen.is_some()
     }
 
-    /// The mesh's smoothing, unless the actor is lagged.
+    /// The mesh's smoothing while the mesh follows the body. `None` while the actor is lagged.
     pub fn following(&mut self) -> Option<&mut MeshSmoothing> {
         self.unseen.is_none().then_some(&mut self.mesh)
     }
 
-    /// Stops the mesh from following the body, and returns why the body was corrected in this frame, if it was.
-    /// `None` for a carried actor, which cannot be lagged.
+    /// Stops the mesh from following the body, and returns why the body was corrected in this frame, if it was. The
+    /// outer `None` means that the actor cannot be lagged, because it is attached to another or has no pose yet.
     pub fn lag(&mut self) -> Option<Option<CorrectionReason>> {
         if self.space != Some(None) {
             return None;
@@ -53,7 +53,7 @@ impl Smoother {
         Some(unseen.0.map(|(reason, ..)| reason))
     }
 
-    /// Has the mesh follow the body again, starting from where the mesh is.
+    /// Makes the mesh follow the body again, starting from where the mesh is.
     pub fn stop_lagging(&mut self) {
         if self.unseen.take().is_some() {
             self.mesh.jump_to(self.pose);
@@ -103,13 +103,13 @@ impl Smoother {
         std::mem::take(&mut self.mesh.corrected)
     }
 
-    /// Moves the body to a world `pose` as of the latest step, and reports that. The mesh glides after it.
+    /// Moves the body to a world `pose` as of the latest step, and reports the correction. The mesh follows smoothly.
     pub fn correct_to(&mut self, pose: Isometry3d, reason: CorrectionReason) {
         self.correct_in(None, pose, reason);
     }
 
-    /// Like [`correct_to`](Self::correct_to), with a pose in `space`. Just after reparenting there is no pose to
-    /// compare it with, and coasting hides the change instead.
+    /// Like [`correct_to`](Self::correct_to), with a pose in `space`. Does nothing just after reparenting, when the
+    /// stored pose is in another space. `DrawFrame::coast` hides that change instead.
     pub fn correct_in(
         &mut self,
         space: Option<Entity>,
@@ -118,7 +118,8 @@ impl Smoother {
     ) {
         if self.space.is_none_or(|own| own == space) {
             self.note_in(space, pose, reason);
-            // A rider that is carried with its reference frame passes no sensor on that frame.
+            // `jumped` finds the sensors that a correction crossed. A rider that is corrected along with its platform
+            // crosses none of the platform's sensors.
             if self.space == Some(None) && reason != CorrectionReason::Carried {
                 self.jumped += Vec3::from(pose.translation - self.pose.translation);
             }
@@ -129,7 +130,7 @@ impl Smoother {
         }
     }
 
-    /// Restates the latest pose in `space`, if it is in another and `convert` can take it from there.
+    /// Converts the latest pose into `space`, if it is stored in another space and `convert` succeeds.
     pub fn restate(
         &mut self,
         space: Option<Entity>,
@@ -142,7 +143,7 @@ impl Smoother {
         }
     }
 
-    /// How far corrections have moved the body since the latest step, if at all, and how far that step did.
+    /// Takes the displacement from corrections since the latest step, if any, along with that step's displacement.
     pub fn take_jump(&mut self) -> Option<(Vec3, Vec3)> {
         let stride = self.stride.unwrap_or_default();
         (self.jumped != Vec3::ZERO).then(|| (std::mem::take(&mut self.jumped), stride))
@@ -176,11 +177,7 @@ impl Smoother {
     /// without interpolation.
     pub fn record_frame(&mut self, pose: Isometry3d, space: Option<Entity>) {
         self.enter(space, pose);
-        let is_near = pose
-            .translation
-            .abs_diff_eq(self.pose.translation, NEGLIGIBLE)
-            && pose.rotation.abs_diff_eq(self.pose.rotation, NEGLIGIBLE);
-        if !is_near {
+        if !is_near(pose, self.pose) {
             self.pose = pose;
             if let Some(mesh) = self.following() {
                 mesh.place(pose);
@@ -202,7 +199,7 @@ impl Smoother {
         }
     }
 
-    /// Whether the mesh sits on the body, and will until the body moves.
+    /// Whether the mesh is at the body's pose, and needs no update until the body moves.
     pub fn is_complete(&self, step: u64) -> bool {
         self.mesh.is_settled(step) && !self.is_lagged() && !self.hidden
     }
@@ -213,7 +210,7 @@ impl Smoother {
 #[derive(Component, Reflect, Debug, Clone, Copy, Default, PartialEq)]
 #[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Component)]
-// Beside `Smoother`, with which it is always written.
+// Stored like `Smoother`, with which it is always written.
 #[component(storage = "SparseSet")]
 #[non_exhaustive]
 pub struct DrawnPose {

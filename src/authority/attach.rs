@@ -4,22 +4,13 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::momentum::Motion;
-use crate::actor::{
-    net_actor::NetActor,
-    set_pose::PoseWriter,
-    ties::{
-        apply_attachment::{clear_attachment, set_attachment},
-        attachment::{AttachPose, Attachment},
-        hierarchy::with_hierarchy,
-        joints::AllJoints,
-    },
-};
-use crate::core::{
-    hierarchy::lineage,
-    motion::pose::{self, with_pose},
-    param::with_param,
-    problems::{self, ActorProblems},
-};
+use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
+use crate::actor::ties::attachment::{AttachPose, Attachment};
+use crate::actor::ties::joints::AllJoints;
+use crate::actor::{net_actor::NetActor, set_pose::PoseWriter, ties::hierarchy::with_hierarchy};
+use crate::core::motion::pose::{self, with_pose};
+use crate::core::problems::{self, ActorProblems};
+use crate::core::{hierarchy::lineage, param::with_param};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::wire::state::MAX_SOCKET;
 

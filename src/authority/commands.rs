@@ -5,15 +5,10 @@ use bevy_rapier3d::prelude::Velocity;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::attach;
-use crate::actor::{
-    gathered::Gathered, net_actor::NetRole, replication::events, set_pose::PoseWriter,
-    ties::attachment::AttachPose,
-};
-use crate::core::{
-    motion::pose::is_finite_pose,
-    param::with_param,
-    problems::{self, ActorProblems},
-};
+use crate::actor::{gathered::Gathered, net_actor::NetRole, replication::events};
+use crate::actor::{set_pose::PoseWriter, ties::attachment::AttachPose};
+use crate::core::problems::{self, ActorProblems};
+use crate::core::{motion::pose::is_finite_pose, param::with_param};
 
 /// Commands for actors, on `EntityCommands` and `EntityWorldMut`. Only the authority may use them.
 pub trait ActorCommandsExt: sealed::Sealed {

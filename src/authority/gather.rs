@@ -9,10 +9,8 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
 
 use self::sources::Sources;
-use crate::actor::{
-    dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor,
-    replication::extra_values::Pack, smoother::Smoother,
-};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
+use crate::actor::{net_actor::NetActor, replication::extra_values::Pack, smoother::Smoother};
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::{live::Physics, sync::Reshaped};
 use crate::wire::state::Mode;

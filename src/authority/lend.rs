@@ -10,34 +10,19 @@ use bevy::ecs::{entity_disabling::Disabled, system::SystemState};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
-use self::{
-    chase::{COAST, Chase, Kind, Lent},
-    pace::{Points, Twist},
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    origin::{OriginShifted, WorldOrigin},
-    set_pose::PoseWriter,
-    ties::{
-        attachment::Attachment,
-        hierarchy::{Hierarchy, Transforms},
-    },
-};
-use crate::core::{
-    hierarchy::descendants, motion::state::RigidBodyState, param::with_param,
-    problems::ActorProblems, settings::Setting, stages::Stage,
-};
+use self::chase::{COAST, Chase, Kind, Lent};
+use self::pace::{Points, Twist};
+use crate::actor::origin::{OriginShifted, WorldOrigin};
+use crate::actor::ties::attachment::Attachment;
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, set_pose::PoseWriter};
+use crate::core::{hierarchy::descendants, motion::state::RigidBodyState, param::with_param};
+use crate::core::{problems::ActorProblems, settings::Setting, stages::Stage};
 use crate::physics::{body::Body, live::Physics, queries::hull::Hull};
-use crate::simulation::{
-    character::{
-        capsule::Character,
-        motion::{CharacterMotion, MovementMode},
-    },
-    input::components::Arrived,
-    loan::{ClientAuthority, ClientStateRefused},
-    sets::ApplyArrived,
-};
+use crate::simulation::character::motion::{CharacterMotion, MovementMode};
+use crate::simulation::loan::{ClientAuthority, ClientStateRefused};
+use crate::simulation::sets::ApplyArrived;
+use crate::simulation::{character::capsule::Character, input::components::Arrived};
 use crate::wire::loan::{Claim, LOAN_KEY};
 
 /// A body up to this many metres below a lent actor counts as its floor, so that a hand can move

@@ -4,11 +4,8 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
 use super::attach;
-use crate::actor::{
-    net_actor::NetRole,
-    set_pose::PoseWriter,
-    ties::attachment::{AttachPose, Attachment},
-};
+use crate::actor::ties::attachment::{AttachPose, Attachment};
+use crate::actor::{net_actor::NetRole, set_pose::PoseWriter};
 use crate::core::{motion::pose::with_pose, param::with_param};
 use crate::simulation::{control::ControlledBy, rules::requests::Request};
 

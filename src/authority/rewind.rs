@@ -9,11 +9,8 @@ use bevy::prelude::*;
 
 use self::settings::RewindSettings;
 use super::gather::Gather;
-use crate::core::{
-    sets::ActorSystems,
-    settings::{Overrides, add_setting},
-    stages::Stage,
-};
+use crate::core::settings::{Overrides, add_setting};
+use crate::core::{sets::ActorSystems, stages::Stage};
 
 pub(crate) fn plugin(app: &mut App) {
     add_setting::<RewindSettings>(app, Overrides::Nowhere);

@@ -8,18 +8,11 @@ use bevy::ecs::{
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
-use crate::actor::{
-    dirty::DirtyActors, gathered::Gathered, replication::spawn::Spawn, set_pose::PoseWriter,
-};
-use crate::core::{
-    param::with_param,
-    stages::Stage,
-    time::{
-        clock::ActorClock,
-        fixed_loop::{self, FrameTime, finish_step, unscaled_delta, until_end_of},
-        world_time::{WorldTime, set_speed},
-    },
-};
+use crate::actor::set_pose::PoseWriter;
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, replication::spawn::Spawn};
+use crate::core::time::fixed_loop::{self, FrameTime, finish_step, unscaled_delta, until_end_of};
+use crate::core::time::world_time::{WorldTime, set_speed};
+use crate::core::{param::with_param, stages::Stage, time::clock::ActorClock};
 use crate::physics::live::Physics;
 
 /// The least real time between the ticks of a pause.

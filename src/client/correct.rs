@@ -19,10 +19,8 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::{ActiveEvents, Sensor};
 
 use self::predict::mispredictions::{Mispredictions, find_mispredictions};
-use super::{
-    link::{clock::slew, input},
-    sets::{RecordHistory, connected, per_connection},
-};
+use super::link::{clock::slew, input};
+use super::sets::{RecordHistory, connected, per_connection};
 use crate::actor::ties::apply_attachment::ApplyAttachments;
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::{live::has_substeps, origin};

@@ -5,42 +5,28 @@ use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::de::DeserializeOwned;
 
 use super::snapshot_buffer::SnapshotBuffer;
-use crate::actor::{
-    net_actor::NetRole,
-    plan::Plan,
-    replication::{extra_values::KeyOf, translate::translated},
-};
-use crate::core::{
-    stages::Stage,
-    time::{clock::TickTime, timeline::Timeline},
-};
+use crate::actor::{net_actor::NetRole, plan::Plan, replication::extra_values::KeyOf};
+use crate::actor::{replication::translate::translated, smoother::Smoother};
+use crate::core::{stages::Stage, time::timeline::Timeline};
 use crate::simulation::{character::motion::CharacterMotion, rules::history::StepHistory};
-use crate::smoothing::{
-    draw::Draw,
-    time::DrawnTime,
-    values::{Blend, BlendSteps, DrawnValue},
-};
+use crate::smoothing::draw::{self, Draw};
+use crate::smoothing::time::DrawnTime;
+use crate::smoothing::values::{self, Blend, BlendSteps, DrawnValue};
 use crate::wire::codec;
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_systems(
         Stage::Smooth,
-        blend_motion.after(BlendSteps).in_set(Draw::Poses),
+        blend_motion
+            .after(BlendSteps)
+            .after(draw::draw)
+            .after(values::show_game_velocity)
+            .in_set(Draw::Poses),
     );
 }
 
 pub(crate) fn register<C: Component + DeserializeOwned>(app: &mut App) {
     app.add_systems(Stage::Smooth, blend_records::<C>.after(BlendSteps));
-}
-
-/// The actor's drawn time, or if that is earlier, the latest that lies between received states.
-fn received_time(time: &DrawnTime, actor: Entity) -> TickTime {
-    let (drawn, received) = (time.of(actor), time.under(Timeline::Interpolation));
-    if drawn.since(received.tick) < received.fraction {
-        drawn
-    } else {
-        received
-    }
 }
 
 fn blend_motion(
@@ -49,14 +35,14 @@ fn blend_motion(
         &NetRole,
         &SnapshotBuffer,
         &Plan,
-        &StepHistory,
+        (&StepHistory, &Smoother),
         &mut DrawnValue<CharacterMotion>,
     )>,
     time: DrawnTime,
 ) {
     let oldest_drawn = time.under(Timeline::Interpolation);
-    for (actor, &role, buffer, plan, steps, mut drawn) in &mut characters {
-        // A bot that has stood for a while is the same at any time at which it is drawn.
+    for (actor, &role, buffer, plan, (steps, smoother), mut drawn) in &mut characters {
+        // A bot that has been at rest since before the interpolation time needs no blending.
         let newest = buffer.newest();
         let stands = newest.asleep
             && newest.meta.controller == 0
@@ -71,7 +57,12 @@ fn blend_motion(
         {
             drawn.value = from.rules.motion.blend(&to.rules.motion, moment.fraction);
         }
-        let (records, share) = buffer.extras_around(received_time(&time, actor));
+        // The game moves this character by its `Transform`, so animation uses the mesh's velocity, corrections
+        // included.
+        if newest.meta.moved_by_game && newest.meta.frame.is_none() {
+            drawn.value.velocity = smoother.mesh.drawn_velocity();
+        }
+        let (records, share) = buffer.extras_around(time.received(actor));
         drawn.value.look_between(records, share);
     }
 }
@@ -82,7 +73,7 @@ fn blend_records<C: Component + DeserializeOwned>(
     map: Res<ServerEntityMap>,
 ) {
     for (actor, &role, buffer, mut drawn) in &mut actors {
-        let (records, share) = buffer.extras_around(received_time(&time, actor));
+        let (records, share) = buffer.extras_around(time.received(actor));
         if role == NetRole::SimulatedProxy
             && let [Some(from), Some(to)] =
                 records.map(|values| values.get(key.0.0).and_then(codec::decode))

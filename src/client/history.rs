@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::core::{
-    motion::state::RigidBodyState,
-    time::clock::{Tick, TickTime},
-};
+use crate::core::motion::state::RigidBodyState;
+use crate::core::time::clock::{Tick, TickTime};
 use crate::simulation::rules::history::max_replay;
 
 /// A rider's reference frame, and the state in which it was sampled.

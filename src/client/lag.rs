@@ -1,23 +1,23 @@
 //! [`Correction::Auto`](crate::Correction::Auto): how far behind the client's present each actor is
 //! drawn.
 //!
-//! An actor's *lag* is zero at the player, and grows with the time that the actor would need to
-//! touch the player, up to the age of what the client knows. The same rule holds between any two
-//! actors, so those that touch have one lag. `reach` has the rule, `choose` applies it after each
-//! step, and `draw` takes the lagged poses from each actor's history. `behind` moves the
-//! simulation of the furthest bodies back too.
+//! An actor's *lag* is zero at the player, and grows with the time that the actor would need to touch the player, up to
+//! `Delays::max_lag`. The same rule holds between any two actors, so actors that touch have the same lag. `reach` has
+//! the rule, `choose` and `search` apply it after each step, and `draw` takes the lagged poses from each actor's
+//! history. `behind` also delays the simulation of the furthest bodies.
 
 pub(crate) mod behind;
 pub(crate) mod choose;
 pub(crate) mod draw;
 pub(crate) mod reach;
 pub(crate) mod search;
+pub(crate) mod turn;
 
 use bevy::prelude::*;
 
 use super::sets::{OnRep, RecordHistory, connected, per_connection};
 use crate::core::{sets::ActorSystems, stages::Stage};
-use crate::smoothing::draw::RecordStep;
+use crate::smoothing::draw::{Draw, RecordStep};
 
 pub(crate) fn plugin(app: &mut App) {
     let choose = (choose::find_moving, choose::choose_lags).chain();
@@ -32,5 +32,6 @@ pub(crate) fn plugin(app: &mut App) {
         per_connection::<behind::Behind>,
     ))
     .add_systems(Stage::OnRep, draw::begin.in_set(OnRep::Lag))
+    .add_systems(Stage::Smooth, turn::steady_turns.before(Draw::Poses))
     .add_systems(Stage::AfterStep, after_step.run_if(connected()));
 }

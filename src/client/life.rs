@@ -14,14 +14,11 @@ use std::time::Duration;
 use bevy::{prelude::*, time::common_conditions::on_real_timer};
 use bevy_replicon::prelude::*;
 
-use super::{
-    link::input,
-    proxies::Proxies,
-    sets::{Disconnect, OnRep, connected},
-};
+use super::sets::{Disconnect, OnRep, connected};
+use super::{link::input, proxies::Proxies};
 use crate::actor::life::clear_at_end;
 use crate::core::stages::Stage;
-use crate::simulation::character::events::Incident;
+use crate::simulation::character::events::incident::Incident;
 use crate::smoothing::time::DrawnSystems;
 
 pub(crate) fn plugin(app: &mut App) {
@@ -48,6 +45,9 @@ pub(crate) fn plugin(app: &mut App) {
         adopt::announce_appearances
             .before(DrawnSystems::Events)
             .in_set(RunFixedMainLoopSystems::AfterFixedMainLoop),
+        events::trigger_drawn_incidents
+            .in_set(DrawnSystems::Events)
+            .ambiguous_with(DrawnSystems::Events),
         despawn::despawn_due.in_set(DrawnSystems::Despawns),
     );
     let disconnect = (

@@ -14,10 +14,8 @@ use self::clock::slew;
 use super::sets::{Disconnect, connected, per_connection};
 use crate::authority::time::KeepTime;
 use crate::core::stages::Stage;
-use crate::simulation::{
-    control::LocallyControlled,
-    sets::{NotePresses, StepSystems},
-};
+use crate::simulation::control::LocallyControlled;
+use crate::simulation::sets::{NotePresses, StepSystems};
 use crate::smoothing::time::Delays;
 
 pub(crate) fn plugin(app: &mut App) {

@@ -3,15 +3,14 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 
-use super::{
-    correct::{force_estimate::ForceEstimate, rest_rule::Rest},
-    history::{History, Ride},
-};
+use super::correct::{force_estimate::ForceEstimate, rest_rule::Rest};
+use super::guess_error::GuessError;
+use super::history::{History, Ride};
 use crate::actor::plan::Plan;
 use crate::core::time::clock::{Tick, TickTime};
 use crate::simulation::rules::step::Stepping;
 
-/// The client's bookkeeping for one proxy. It changes only through the events below.
+/// The client's bookkeeping for one proxy. The private fields change only through the methods below.
 #[derive(Component, Debug, Default)]
 #[require(History, Stepping, Plan)]
 pub(crate) struct ProxyState {
@@ -28,6 +27,8 @@ pub(crate) struct ProxyState {
     pub rest: Rest,
     /// The estimate of a force that only the server applies, which `correct/predict` updates.
     pub force: ForceEstimate,
+    /// The recent prediction error, which `correct/predict` measures for an actor with rules.
+    pub guess_error: GuessError,
 }
 
 impl ProxyState {
@@ -66,7 +67,7 @@ impl ProxyState {
         self.checked
     }
 
-    /// The time at which an actor on its path was last sampled. `None` once it rests.
+    /// The time at which a `Mover::Path` actor was last sampled. `None` once it is at rest.
     pub fn sampled_at(&self) -> Option<TickTime> {
         self.sampled_at
     }
@@ -120,17 +121,17 @@ impl ProxyState {
         (self.has_update, self.must_restart, self.ride) = (true, must_restart, None);
     }
 
-    /// The actor's pose means nothing, so its next state is a teleport. Returns whether it had been placed.
+    /// Marks the actor's pose as invalid, so that its next state is a teleport. Returns whether it had been placed.
     pub fn on_unplaced(&mut self) -> bool {
         self.teleports.take().is_some()
     }
 
-    /// A state with this teleport count is applied. Returns the count before.
+    /// Notes that a state with this teleport count is applied. Returns the previous count.
     pub fn on_placed(&mut self, teleports: u8) -> Option<u8> {
         self.teleports.replace(teleports)
     }
 
-    /// The received state of `tick` is compared with the body. Returns the tick that was compared before.
+    /// Notes that the received state of `tick` is compared with the body. Returns the tick that was compared before.
     pub fn on_checked(&mut self, tick: Tick) -> Option<Tick> {
         self.checked.replace(tick)
     }
@@ -153,7 +154,7 @@ impl ProxyState {
         }
     }
 
-    /// Returns [`must_restart`](Self::must_restart), for a correction that carries the restart out.
+    /// Returns and clears [`must_restart`](Self::must_restart). The caller must carry out the restart.
     pub fn take_restart(&mut self) -> bool {
         std::mem::take(&mut self.must_restart)
     }

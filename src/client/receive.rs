@@ -10,12 +10,9 @@ pub(crate) mod walls;
 
 use bevy::prelude::*;
 
-use super::{
-    correct::path,
-    life::adopt,
-    link::{input, view},
-    sets::{OnRep, connected, per_connection},
-};
+use super::link::{input, view};
+use super::sets::{OnRep, connected, per_connection};
+use super::{correct::path, life::adopt};
 use crate::core::stages::Stage;
 
 pub(crate) fn plugin(app: &mut App) {

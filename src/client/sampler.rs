@@ -1,4 +1,4 @@
-//! The one answer to where a proxy was at a time: by its received states, or by the client's own simulation.
+//! Samples a proxy's state at a given time, from its received states or from the client's own `History`.
 //!
 //! A rider's states are relative to its reference frame, and the `Sampler` resolves them into the world.
 
@@ -6,25 +6,13 @@ use std::time::Duration;
 
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{
-    correct::rest_rule::is_in_place,
-    history::{History, Ride},
-    link::stream::SnapshotStream,
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-};
-use crate::actor::{
-    origin::WorldOrigin,
-    plan::{Mover, Plan},
-};
-use crate::core::{
-    motion::state::RigidBodyState,
-    time::{
-        clock::{ActorClock, Tick, TickTime},
-        timeline::Timeline,
-    },
-};
+use super::history::{History, Ride};
+use super::{correct::rest_rule::is_in_place, link::stream::SnapshotStream, proxies::Proxies};
+use super::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::actor::origin::WorldOrigin;
+use crate::actor::plan::{Mover, Plan};
+use crate::core::time::clock::{ActorClock, Tick, TickTime};
+use crate::core::{motion::state::RigidBodyState, time::timeline::Timeline};
 use crate::simulation::character::motion::CharacterMotion;
 use crate::smoothing::time::Delays;
 use crate::wire::state::{Meta, Mode, Packed};
@@ -40,7 +28,7 @@ pub(crate) struct Sampler<'w, 's> {
     actors: Query<'w, 's, (&'static SnapshotBuffer, &'static Plan)>,
 }
 
-/// An actor's state at one time, by its received states.
+/// An actor's state at one time, sampled from its received states.
 pub(crate) struct Sample<'a> {
     /// Relative to the reference frame, if `source` has one.
     pub own: RigidBodyState,
@@ -71,8 +59,8 @@ impl Sampler<'_, '_> {
         self.time.timestep().as_secs_f32()
     }
 
-    /// Where the received states put an actor at `moment` of `timeline`, on the client's `tick`. A rider on
-    /// [`Timeline::Lagged`] is on its reference frame as drawn, and any other on the frame's body.
+    /// Samples an actor's received states at `moment` of `timeline`, on the client's `tick`. A rider on
+    /// [`Timeline::Lagged`] is placed on its reference frame's drawn pose, and any other rider on the frame's body.
     pub fn received_at<'a>(
         &self,
         buffer: &'a SnapshotBuffer,
@@ -97,7 +85,28 @@ impl Sampler<'_, '_> {
         buffer.interpolate(moment, self.step(), self.origin.0)
     }
 
-    /// Resolves a state `own` that derives from `source`, with the reference frame as it is on `tick`.
+    /// A character's world rotation, interpolated between received states at the `earlier` time. A rider's reference
+    /// frame is sampled at the `drawn` time. `None` if the character teleported between the two times, or is attached.
+    pub fn facing_at(
+        &self,
+        buffer: &SnapshotBuffer,
+        earlier: TickTime,
+        drawn: TickTime,
+    ) -> Option<Quat> {
+        let (states, share) = buffer.around(earlier);
+        let [from, to] = states.map(|state| {
+            let mut rotation = state.unpack(self.origin.0).rotation;
+            if state.meta.ridden().is_some() {
+                let (frame, _) = self.actors.get(self.ridden(&state.meta)?).ok()?;
+                rotation = self.curve_at(frame, drawn).0.rotation * rotation;
+            }
+            let is_current = state.meta.teleports == buffer.until(drawn.tick).meta.teleports;
+            (is_current && !state.meta.mode.is_attached()).then_some(rotation)
+        });
+        Some(from?.slerp(to.or(from)?, share))
+    }
+
+    /// Converts `own`, a state derived from `source`, to world space, with the reference frame as it is on `tick`.
     pub fn resolve(
         &self,
         own: RigidBodyState,
@@ -115,7 +124,7 @@ impl Sampler<'_, '_> {
         history.at(tick, |frame| Some(self.frame_at(frame, tick)?.state))
     }
 
-    /// Where an actor's body was after `tick`, whatever moves it. `None` if the game does.
+    /// The state of an actor's body after `tick`, under any `Mover`. `None` for `Mover::Game`.
     pub fn body_at(
         &self,
         mover: Mover,
@@ -150,13 +159,18 @@ impl Sampler<'_, '_> {
         let moment = TickTime::before(tick, lag);
         let [source, next] = [0, 1].map(|ticks| buffer.until(moment.tick + ticks));
         let teleports = source.meta.teleports;
-        // The rest rule puts a body back at the present, which its `History` would show late.
+        // The rest rule corrects a body at the present, so draw it there. Its lagged `History` would show that late.
         let rests = source.asleep
             && source.meta.frame.is_none()
             && source.tick == buffer.newest().tick
             && proxy.rest.disturbed.is_none();
         let is_at_rest = |now| is_in_place(&now, &source.unpack(self.origin.0));
-        if rests && self.simulated_at(history, tick - 1).is_none_or(is_at_rest) {
+        // This goes by the clock and not by `tick`, so that the two ends of a step agree and the mesh glides.
+        if rests
+            && self
+                .simulated_at(history, self.clock.tick() - 1)
+                .is_none_or(is_at_rest)
+        {
             return Some((self.simulated_at(history, tick)?.pose(), teleports));
         }
         let place = |frame| Some(self.drawn_frame(frame, tick)?.state);
@@ -168,7 +182,7 @@ impl Sampler<'_, '_> {
         Some((from.towards(&to, moment.fraction).pose(), teleports))
     }
 
-    /// Where an actor is drawn `short` ticks before a pause that `began` on that tick.
+    /// An actor's state `short` ticks before `began`, the tick on which a pause began.
     pub fn paused_at(
         &self,
         buffer: &SnapshotBuffer,
@@ -251,8 +265,8 @@ impl Sampler<'_, '_> {
             .filter(|state| *state != ride.state)
     }
 
-    /// The plain actor that a simulated actor rides after this step. A character's rules find its base, and a
-    /// body's comes from its newest record.
+    /// The platform that a simulated actor rides after this step, if that is in `Mode::Plain`. A character's platform
+    /// is the base that its rules found, and a body's comes from its newest record.
     pub fn ride_of(
         &self,
         buffer: &SnapshotBuffer,
@@ -262,5 +276,128 @@ impl Sampler<'_, '_> {
             motion.map_or_else(|| self.ridden(&buffer.newest().meta), |motion| motion.base)?;
         let is_plain = self.actors.get(frame).ok()?.0.newest().meta.mode == Mode::Plain;
         self.frame_at(frame, self.clock.tick()).filter(|_| is_plain)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bevy::ecs::system::RunSystemOnce;
+
+    use super::*;
+    use crate::wire::id::ActorId;
+
+    const START: Tick = Tick::new(100);
+
+    /// States at these ticks after `START` and places along X, each moving at a metre a tick.
+    fn buffer(frame: Option<ActorId>, states: &[(i32, f32)]) -> SnapshotBuffer {
+        let pack = |&(ticks, x): &(i32, f32)| {
+            let meta = Meta {
+                mode: Mode::Plain,
+                frame,
+                ..default()
+            };
+            Packed::new(START + ticks, meta, &moving(x), default())
+        };
+        let mut buffer = SnapshotBuffer::new(pack(&states[0]));
+        states[1..]
+            .iter()
+            .for_each(|state| _ = buffer.insert(pack(state), START));
+        buffer
+    }
+
+    fn moving(x: f32) -> RigidBodyState {
+        let still = RigidBodyState::still(Isometry3d::from_xyz(x, 0.0, 0.0));
+        RigidBodyState {
+            linear_velocity: Vec3::X * 10.0,
+            asleep: false,
+            ..still
+        }
+    }
+
+    #[test]
+    fn an_actor_and_a_rider_are_where_each_mover_and_timeline_has_them() {
+        let (mut world, deck_id) = (World::new(), ActorId(1));
+        let plan = Plan {
+            mover: Mover::Path(Timeline::Present),
+            timeline: Timeline::Lagged,
+        };
+        let deck = world.spawn((buffer(None, &[(0, 100.0)]), plan)).id();
+        world.insert_resource(Proxies {
+            entities: [(deck_id, deck)].into(),
+            ..default()
+        });
+        world.insert_resource(Delays {
+            arrival: 2.0,
+            interpolation: 8.0,
+            max_lag: 8.0,
+            ..default()
+        });
+        world.insert_resource(Time::<Fixed>::from_hz(10.0));
+        world.insert_resource(ActorClock {
+            tick: START + 10,
+            ..default()
+        });
+        world.init_resource::<SnapshotStream>();
+        world.init_resource::<WorldOrigin>();
+
+        let check = move |sampler: Sampler| {
+            let (now, proxy) = (sampler.clock.tick(), ProxyState::default());
+            // The second state is 0.4 m beyond the first one's path, and the client's own steps are at 50 m.
+            let states = [(0, 0.0), (4, 4.4)];
+            let [free, rider, orphan] =
+                [None, Some(deck_id), Some(ActorId(2))].map(|frame| buffer(frame, &states));
+            let mut history = History::default();
+            for ticks in 0..=10 {
+                history.push(
+                    START + ticks,
+                    moving(50.0 + ticks as f32),
+                    None,
+                    sampler.timestep(),
+                );
+            }
+            let x = |state: RigidBodyState| state.position.x;
+            let body = |mover, buffer| sampler.body_at(mover, buffer, &history, now).map(x);
+            let drawn = |mover, buffer| {
+                Some(
+                    sampler
+                        .lagged_at((mover, buffer, &proxy, &history), now, 8.0)?
+                        .0
+                        .translation
+                        .x,
+                )
+            };
+            let paused = |buffer| sampler.paused_at(buffer, now, 4.0).map(x);
+            let [present, arrival, between] = [
+                Timeline::Present,
+                Timeline::Arrival,
+                Timeline::Interpolation,
+            ]
+            .map(Mover::Path);
+
+            let table = [
+                (body(present, &free), Some(10.4)),
+                (body(arrival, &free), Some(8.4)),
+                (body(between, &free), Some(2.2)),
+                (body(present, &rider), Some(120.4)),
+                (body(between, &rider), Some(112.2)),
+                (body(present, &orphan), None),
+                (body(Mover::Predicted, &free), Some(60.0)),
+                (body(Mover::Game, &free), None),
+                (drawn(present, &free), Some(2.2)),
+                (drawn(present, &rider), Some(104.2)),
+                (drawn(present, &orphan), None),
+                (drawn(Mover::Predicted, &free), Some(52.0)),
+                (paused(&free), Some(6.4)),
+                (paused(&rider), Some(112.4)),
+            ];
+            for (row, (found, expected)) in table.into_iter().enumerate() {
+                assert_eq!(
+                    found.map(|x| (x * 10.0).round() / 10.0),
+                    expected,
+                    "row {row}"
+                );
+            }
+        };
+        world.run_system_once(check).unwrap();
     }
 }

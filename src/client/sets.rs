@@ -1,4 +1,4 @@
-//! The order in which the client's folders run, and what they share to register their systems.
+//! The system sets that order the client's modules, and helpers to register their systems.
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -23,7 +23,7 @@ pub(crate) enum OnRep {
 /// The parts of leaving `ClientState::Connected`, in order.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Disconnect {
-    /// The game gets its time back, and is told of a refusal.
+    /// `Time<Virtual>` is restored, and a likely refusal by the server is reported.
     Link,
     /// The proxies are despawned.
     Life,

@@ -6,19 +6,11 @@ use bevy::{math::DVec3, prelude::*};
 
 use super::link::stream::SnapshotStream;
 use crate::actor::plan::Mover;
-use crate::core::{
-    motion::{path::hermite, state::RigidBodyState},
-    time::{
-        clock::{Tick, TickTime},
-        timeline::Timeline,
-    },
-};
+use crate::core::time::clock::{Tick, TickTime};
+use crate::core::{motion::path::hermite, motion::state::RigidBodyState, time::timeline::Timeline};
 use crate::smoothing::time::Delays;
-use crate::wire::{
-    extra_values::ExtraValues,
-    record::{KEPT_STATES, Record},
-    state::Packed,
-};
+use crate::wire::record::{KEPT_STATES, Record};
+use crate::wire::{extra_values::ExtraValues, state::Packed};
 
 #[derive(Debug)]
 struct Buffered {
@@ -37,7 +29,8 @@ pub(crate) struct SnapshotBuffer {
     newest: Packed,
     /// The tick of the latest snapshot with a record of this actor.
     heard: Tick,
-    /// While its movement is withheld: since when. The newest state is then the client's own.
+    /// The tick since which the server has withheld the actor's movement. The newest state is then one that `stop_at`
+    /// made.
     withheld: Option<Tick>,
     /// The tick of the newest state, if that is the client's own prediction.
     predicted: Option<Tick>,
@@ -174,7 +167,8 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Ends the actor's path at `tick`, unless the server has sent it since. Returns whether it did.
+    /// Stops the actor at `tick` by adding a state at rest, unless a record has arrived since. Returns whether it
+    /// stopped.
     pub fn stop_at(&mut self, tick: Tick, step: Duration) -> bool {
         if self.heard.since(tick) >= 0 || self.withheld.is_some() {
             return false;
@@ -195,7 +189,7 @@ impl SnapshotBuffer {
         self.insert(stopped, end - 1)
     }
 
-    /// Notes a record in the snapshot of `tick`. Returns whether that ends a time of being withheld.
+    /// Notes a record in the snapshot of `tick`. Returns whether the actor was withheld until then.
     pub fn resume_at(&mut self, tick: Tick) -> bool {
         self.heard = self.heard.later(tick);
         let resumes = self
@@ -243,7 +237,7 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Whether only physics moves the actor, so that it can be simulated at any time.
+    /// Whether only physics moves the actor, so that it can be simulated behind the present.
     pub fn is_loose(&self, mover: Mover, has_rules: bool) -> bool {
         mover == Mover::Predicted && !has_rules && self.newest.meta.frame.is_none()
     }
@@ -267,19 +261,25 @@ impl SnapshotBuffer {
         )
     }
 
-    /// The extra values on either side of `moment`, and its share of the way between them.
-    pub fn extras_around(&self, moment: TickTime) -> ([&ExtraValues; 2], f32) {
+    /// The received states on either side of `moment`, and its share of the way between them.
+    pub fn around(&self, moment: TickTime) -> ([&Packed; 2], f32) {
         let from = self.until(moment.tick);
         let Some(next) = self
             .states
             .iter()
             .find(|next| next.state.tick.since(from.tick) > 0)
         else {
-            return ([&from.extra; 2], 0.0);
+            return ([from; 2], 0.0);
         };
         let departs = next.departs.later(from.tick);
         let share = moment.since(departs) / next.state.tick.since(departs).max(1) as f32;
-        ([&from.extra, &next.state.extra], share.clamp(0.0, 1.0))
+        ([from, &next.state], share.clamp(0.0, 1.0))
+    }
+
+    /// Like [`around`](Self::around), with only the extra values.
+    pub fn extras_around(&self, moment: TickTime) -> ([&ExtraValues; 2], f32) {
+        let (states, share) = self.around(moment);
+        (states.map(|state| &state.extra), share)
     }
 
     /// Whether interpolation must guess at `moment`, because a snapshot is late or was lost.

@@ -24,8 +24,8 @@ pub enum Correction {
     /// Each received state is replayed through Rapier to the client's present, and drawn there.
     /// Tune it with [`PredictSettings`](crate::PredictSettings).
     Predict,
-    /// As `Predict` for whatever the player could soon touch. The rest is drawn at the latest time
-    /// that the client knows, rather than guesses. Things that touch are drawn at one time.
+    /// As `Predict` for actors that the player could soon touch. The others are drawn slightly in the past, at or near
+    /// the newest received time, so they need little extrapolation. Actors that touch are drawn at the same time.
     #[default]
     Auto,
 }
@@ -36,8 +36,8 @@ impl Setting for Correction {
     }
 }
 
-/// A client corrected an actor. Read it with a `MessageReader`, after
-/// [`Smooth`](crate::ActorSystems::Smooth). An actor's corrections within one frame come as one.
+/// A client corrected an actor. Read it with a `MessageReader`, after [`Smooth`](crate::ActorSystems::Smooth). An
+/// actor's corrections within one frame are merged into one message.
 #[derive(Message, Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct ActorCorrected {
@@ -45,12 +45,11 @@ pub struct ActorCorrected {
     pub entity: Entity,
     /// The reason for the correction.
     pub reason: CorrectionReason,
-    /// How far it was moved or, when steered, was from its aim, in metres.
+    /// How far the actor was moved, in metres. For a steered body, its distance from its target.
     pub distance: f32,
-    /// The same for its rotation, in radians.
+    /// How far the actor was turned, in radians. For a steered body, its angle from its target.
     pub angle: f32,
-    /// Whether it was a hard snap of [`Steer`](crate::Correction::Steer), a teleport, or too far to
-    /// smooth.
+    /// Whether the correction was a hard snap of [`Steer`](crate::Correction::Steer), a teleport, or too far to smooth.
     pub snapped: bool,
 }
 
@@ -60,27 +59,27 @@ pub struct ActorCorrected {
 pub enum CorrectionReason {
     /// The server disagreed with the prediction.
     Mispredicted,
-    /// The same, but the replay budget was spent, so contacts were ignored.
+    /// The server disagreed with the prediction, but the replay budget was spent, so contacts were ignored.
     OverBudget,
-    /// A new target is being steered to.
+    /// The body is being steered towards a newly received state.
     Steered,
-    /// It was further from its target than `snap_distance`.
+    /// The body was further from its target than `snap_distance`.
     TooFar,
     /// Steering made no progress for `stuck_seconds`.
     Stuck,
     /// `always_snap` is set.
     AlwaysSnap,
-    /// A body that it is jointed to snapped.
+    /// The body is jointed to another that snapped.
     Jointed,
-    /// It sleeps on the server, and was put back.
+    /// The actor is at rest on the server, and was moved back to the server's pose.
     Rest,
     /// An actor that does not simulate had left its extrapolated path.
     NewPath,
-    /// Its reference frame, the actor that it rides on, was corrected.
+    /// The actor's reference frame, such as the platform that it rides, was corrected.
     Carried,
-    /// It is new, or the way in which it is followed has changed.
+    /// The actor is new, or the client changed how it simulates the actor.
     Restarted,
-    /// The server teleported it.
+    /// The server teleported the actor.
     Teleported,
 }
 

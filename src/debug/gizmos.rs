@@ -5,16 +5,11 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{outline::Outlines, paint::Paint, settings::DebugSettings};
-use crate::actor::{
-    movement::ReplicatedMovement,
-    net_actor::NetRole,
-    plan::Plan,
-    smoother::DrawnPose,
-    ties::attachment::{Attachment, AwaitingParent},
-};
-use crate::core::{
-    correction::ActorCorrected, motion::pose, sets::ActorSystems, time::timeline::Timeline,
-};
+use crate::actor::smoother::DrawnPose;
+use crate::actor::ties::attachment::{Attachment, AwaitingParent};
+use crate::actor::{movement::ReplicatedMovement, net_actor::NetRole, plan::Plan};
+use crate::core::time::timeline::Timeline;
+use crate::core::{correction::ActorCorrected, motion::pose, sets::ActorSystems};
 use crate::smoothing::time::Delays;
 
 const FLASH: Duration = Duration::from_millis(600);

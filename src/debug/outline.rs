@@ -3,10 +3,8 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::{
-    net_actor::NetActor,
-    ties::hierarchy::{Hierarchy, Transforms},
-};
+use crate::actor::net_actor::NetActor;
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::physics::outline::Outline;
 
 /// The most descendants that are searched for colliders. The limit also ends any cycle in the hierarchy.

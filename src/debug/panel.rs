@@ -4,13 +4,8 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use super::{
-    graph::GRAPHS,
-    paint::Paint,
-    settings::DebugSettings,
-    style::{DIM, WIDTH, row, text},
-    tables::Table,
-};
+use super::style::{DIM, WIDTH, row, text};
+use super::{graph::GRAPHS, paint::Paint, settings::DebugSettings, tables::Table};
 
 const BACKGROUND: Color = Color::srgba(0.04, 0.05, 0.1, 0.95);
 const REFRESH: Duration = Duration::from_millis(250);

@@ -8,18 +8,14 @@ use bevy::{
 use bevy_rapier3d::prelude::Collider;
 use bevy_replicon::prelude::*;
 
-use super::{
-    graph::{KBIT_PER_BYTE, short},
-    keys::{key_name, link_name},
-    settings::DebugSettings,
-    style::{BRIGHT, DIM, GAP, shown, text},
-};
+use super::graph::{KBIT_PER_BYTE, short};
+use super::keys::{key_name, link_name};
+use super::settings::DebugSettings;
+use super::style::{BRIGHT, DIM, GAP, shown, text};
 use crate::actor::{net_actor::NetActor, origin::WorldOrigin};
 use crate::core::{correction::Correction, smoothing::SmoothingSettings};
-use crate::diagnostics::{
-    figures::ActorDiagnosticsPlugin as Figures, ranking::ActorRanking,
-    server::ConnectedClientDiagnostics,
-};
+use crate::diagnostics::server::ConnectedClientDiagnostics;
+use crate::diagnostics::{figures::ActorDiagnosticsPlugin as Figures, ranking::ActorRanking};
 use crate::simulation::character::capsule::Character;
 use crate::testing::conditioner::Conditioner;
 

@@ -3,23 +3,14 @@
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::{
-    figures::{ActorDiagnosticsPlugin as Paths, millis},
-    period::{Measure, Period},
-    ranking,
-};
+use super::figures::{ActorDiagnosticsPlugin as Paths, millis};
+use super::period::{Measure, Period};
+use super::ranking;
 use crate::actor::replication::protocol::{NextToBackend, on_the_wire};
-use crate::client::{
-    correct::predict::ReplayCost,
-    link::{
-        clock::slew::ServerClock,
-        stats::{ServerReport, SnapshotStats},
-    },
-};
-use crate::core::{
-    correction::{ActorCorrected, CorrectionReason},
-    costs::Costs,
-};
+use crate::client::link::stats::{ServerReport, SnapshotStats};
+use crate::client::{correct::predict::ReplayCost, link::clock::slew::ServerClock};
+use crate::core::correction::{ActorCorrected, CorrectionReason};
+use crate::core::costs::Costs;
 
 pub(crate) fn plugin(app: &mut App) {
     let connected = || resource_exists::<ServerReport>.and_then(in_state(ClientState::Connected));

@@ -5,10 +5,8 @@ use std::time::Duration;
 use bevy::{diagnostic::Diagnostics, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::{
-    figures::{ActorDiagnosticsPlugin as Paths, millis},
-    period::{Measure, Period},
-};
+use super::figures::{ActorDiagnosticsPlugin as Paths, millis};
+use super::period::{Measure, Period};
 use crate::actor::replication::protocol::{NextToBackend, on_the_wire};
 use crate::server::link::connection::Connection;
 

@@ -7,16 +7,11 @@ use bevy_rapier3d::prelude::SphericalJointBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::actor::replication::spawn::Spawn;
-use crate::core::{
-    motion::pose::turn_between,
-    problems::ActorProblems,
-    settings::{Setting, SettingError, check, within},
-    time::clock::{Tick, ticks_in},
-};
-use crate::simulation::{
-    input::components::ActorInput,
-    rules::{context::MoveContext, others::OtherActor, registry::MovementRules},
-};
+use crate::core::settings::{Setting, SettingError, check, within};
+use crate::core::time::clock::{Tick, ticks_in};
+use crate::core::{motion::pose::turn_between, problems::ActorProblems};
+use crate::simulation::rules::{others::OtherActor, registry::MovementRules};
+use crate::simulation::{input::components::ActorInput, rules::context::MoveContext};
 
 /// A player can take a load within this many metres without aiming at it.
 const ARM: f32 = 2.0;

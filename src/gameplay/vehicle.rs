@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{
-    problems::ActorProblems,
-    settings::{Setting, SettingError, check, within},
-};
+use crate::core::problems::ActorProblems;
+use crate::core::settings::{Setting, SettingError, check, within};
 use crate::simulation::rules::{context::MoveContext, others::OtherActor};
 use crate::wire::quantize::{pack_signed, unpack_signed};
 

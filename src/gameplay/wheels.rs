@@ -6,31 +6,30 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::CollisionGroups;
 
 use super::vehicle::{Steering, Vehicle};
-use crate::actor::{
-    smoother::{DrawnPose, Smoother},
-    ties::hierarchy::Hierarchy,
-};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::ties::hierarchy::Hierarchy;
 use crate::physics::live::Physics;
+use crate::smoothing::meshes::AnimatedPart;
 
-/// The share of the way to the steering that a wheel turns in a second.
+/// The exponential rate, per second, at which a wheel's mesh follows the steering.
 const STEERING_RATE: f32 = 20.0;
 
 /// Marks a child of a [`Vehicle`]'s [`SmoothedMesh`](crate::SmoothedMesh) as one of its wheels.
 ///
-/// The crate sets its translation and rotation on each frame: on its spring, steered, and rolling about
+/// The crate sets the wheel's translation and rotation on each frame, to show its suspension, steering and roll about
 /// X. That works on every peer and under any correction.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
 #[type_path = "bevy_replicon_actors::presentation::wheels"]
 #[reflect(Component)]
-#[require(Transform)]
+#[require(Transform, AnimatedPart)]
 #[non_exhaustive]
 pub struct WheelMesh {
-    /// Which of the [`wheels`](Vehicle::wheels) it is.
+    /// The index into [`wheels`](Vehicle::wheels).
     pub index: usize,
-    /// Whether it touches the ground.
+    /// Whether the wheel touches the ground.
     pub on_ground: bool,
     steer: f32,
-    /// How far it has rolled, in radians.
+    /// How far the wheel has rolled, in radians.
     roll: f32,
 }
 

@@ -6,11 +6,8 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    body::{Bodies, Body, BodyId, entity_of},
-    queries::hull::Hull,
-    scene::Scene,
-};
+use super::body::{Bodies, Body, BodyId, entity_of};
+use super::{queries::hull::Hull, scene::Scene};
 use crate::core::motion::{pose::is_finite_pose, state::RigidBodyState};
 use bevy::ecs::entity::EntityHashSet;
 

@@ -12,13 +12,10 @@ use bevy_rapier3d::rapier::{
     pipeline::{PhysicsPipeline, PhysicsWorld},
 };
 
-use super::{
-    body::{Bodies, Body, BodyId, set_state},
-    hooks::with_hooks,
-    joints::step_joints::{JointSet, StepJoints},
-    queries::{casts::has_hooks, flight::ColliderId},
-    scene::Scene,
-};
+use super::body::{Bodies, Body, BodyId, set_state};
+use super::joints::step_joints::{JointSet, StepJoints};
+use super::scene::Scene;
+use super::{hooks::with_hooks, queries::casts::has_hooks, queries::flight::ColliderId};
 use crate::core::motion::state::RigidBodyState;
 
 /// Keeps the solver's buffers between replays.

@@ -6,27 +6,13 @@ use bevy::{ecs::system::SystemParam, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::format::{
-    own_value::OwnValue,
-    segment::Id,
-    values::{is_default, local_pose},
-};
-use crate::actor::{
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    ties::{
-        hierarchy::Transforms,
-        joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns},
-    },
-};
+use super::format::values::{is_default, local_pose};
+use super::format::{own_value::OwnValue, segment::Id};
+use crate::actor::ties::joints::{AllJoints, FoundJoint, MAX_JOINTS, StandInFor, StandIns};
+use crate::actor::{net_actor::NetActor, origin::WorldOrigin, ties::hierarchy::Transforms};
 use crate::core::{hierarchy::descendants, param::with_param};
-use crate::physics::{
-    joints::{
-        joint_data::JointData,
-        multibody::{self, Bend, Unbent},
-    },
-    sync::AnyJoint,
-};
+use crate::physics::joints::multibody::{self, Bend, Unbent};
+use crate::physics::{joints::joint_data::JointData, sync::AnyJoint};
 
 /// The joints whose second body is one actor.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]

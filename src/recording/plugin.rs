@@ -4,46 +4,28 @@ use bevy::ecs::schedule::{ScheduleLabel, SingleThreadedExecutor};
 use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
-use super::{
-    format::values::ACTOR,
-    instant::{replay::InstantReplay, show},
-    joints,
-    play::advance,
-    register::{
-        FindChanges, Noted, RecordingAppExt, register, register_event, register_input,
-        register_stored, register_stored_input,
-    },
-    saved,
-    write::{
-        capture::{self, Captured},
-        left_out,
-        recorder::{self, Recorder, is_recording},
-        sample::{self, Samples},
-    },
+use super::register::{
+    FindChanges, Noted, RecordingAppExt, register, register_event, register_input, register_stored,
+    register_stored_input,
 };
-use crate::actor::{
-    gathered::Gathered,
-    net_actor::NetActor,
-    presence::{KeepOnClients, Lasting},
-    replication::{spawn::Spawn, switches::SwitchedOff},
-    ties::{apply_attachment::ApplyAttachments, joints::Joints},
-};
-use crate::core::{
-    stages::Stage,
-    time::clock::{ActorClock, Tick},
-};
-use crate::simulation::character::{
-    abilities::{CharacterAbilities, CharacterActions},
-    acceleration::ReplicatedAcceleration,
-    capsule::Character,
-    events::{CharacterEvents, Incident},
-    input::CharacterInput,
-    volumes::{Ladder, Water},
-};
-use crate::smoothing::{
-    draw::{Active, Draw},
-    time::DrawnSystems,
-};
+use super::write::capture::{self, Captured};
+use super::write::recorder::{self, Recorder, is_recording};
+use super::write::sample::{self, Samples};
+use super::{format::values::ACTOR, instant::replay::InstantReplay, instant::show, joints};
+use super::{play::advance, saved, write::left_out};
+use crate::actor::presence::{KeepOnClients, Lasting};
+use crate::actor::ties::joints::Joints;
+use crate::actor::{gathered::Gathered, net_actor::NetActor, replication::spawn::Spawn};
+use crate::actor::{replication::switches::SwitchedOff, ties::apply_attachment::ApplyAttachments};
+use crate::core::stages::Stage;
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::simulation::character::abilities::{CharacterAbilities, CharacterActions};
+use crate::simulation::character::input::CharacterInput;
+use crate::simulation::character::volumes::{Ladder, Water};
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
+use crate::simulation::character::{events::CharacterEvents, events::incident::Incident};
+use crate::smoothing::draw::{Active, Draw};
+use crate::smoothing::time::DrawnSystems;
 
 /// Fills [`Samples`] for one tick, and passes them to the `Recorder` and the `InstantReplay`.
 #[derive(ScheduleLabel, Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -123,9 +105,14 @@ pub(crate) fn plugin(app: &mut App) {
             Stage::Smooth,
             (
                 show::advance.before(Draw::Poses).run_if(can_replay()),
-                (show::draw_past.run_if(can_replay()), show::draw_leftovers)
+                (
+                    (show::draw_past, show::draw_parts)
+                        .chain()
+                        .run_if(can_replay()),
+                    show::draw_leftovers,
+                )
                     .chain()
-                    .after(Draw::Poses)
+                    .after(Draw::Parts)
                     .before(Draw::Meshes),
             ),
         )

@@ -8,22 +8,15 @@ use bevy_replicon::prelude::AppRuleExt;
 use bevy_replicon::shared::replication::registry::receive_fns::MutWrite;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    error::RecordingError,
-    format::{
-        cbor::write::encode,
-        segment::{Encoded, MAX_NAME, TypeName},
-        types::{ComponentFns, Recorded, RecordedTypes, Role, Types},
-    },
-    instant::replay::{InstantReplay, ReplayedEvent},
-    write::recorder::{Recorder, is_recording},
-};
+use super::format::segment::{Encoded, MAX_NAME, TypeName};
+use super::format::types::{ComponentFns, Recorded, RecordedTypes, Role, Types};
+use super::instant::replay::{InstantReplay, ReplayedEvent};
+use super::write::recorder::{Recorder, is_recording};
+use super::{error::RecordingError, format::cbor::write::encode};
 use crate::actor::replication::events::ActorEvent;
 use crate::core::{problems::ActorProblems, sealed::Sealed, time::clock::Tick};
-use crate::simulation::{
-    control::{ControlledBy, HasController, LocallyControlled},
-    input::components::{ActorInput, checked},
-};
+use crate::simulation::control::{ControlledBy, HasController, LocallyControlled};
+use crate::simulation::input::components::{ActorInput, checked};
 
 /// The names that begin with this are the crate's.
 const RESERVED: &str = "actors/";

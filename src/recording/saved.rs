@@ -21,23 +21,13 @@ use bevy::{ecs::resource::IsResource, prelude::*};
 use bevy_replicon::prelude::ClientState;
 
 pub(super) use self::capture::note_withdrawal;
-use self::{
-    capture::{Others, Saveable, is_saveable},
-    outside::Outside,
-    plan::{OnMismatch, RestorePlan},
-    values::Whole,
-};
-use super::{
-    error::{RecordingError, Result},
-    format::{
-        file::{self, Block, Kind},
-        own_value::OwnValue,
-        state::WorldState,
-        types::RecordedTypes,
-        values::FILE,
-    },
-    write::left_out,
-};
+use self::capture::{Others, Saveable, is_saveable};
+use self::plan::{OnMismatch, RestorePlan};
+use self::{outside::Outside, values::Whole};
+use super::error::{RecordingError, Result};
+use super::format::file::{self, Block, Kind};
+use super::format::{own_value::OwnValue, state::WorldState, types::RecordedTypes, values::FILE};
+use super::write::left_out;
 use crate::actor::{level::Level, ties::parented::FreedChildren};
 use crate::core::{hierarchy::descendants, param::with_param};
 

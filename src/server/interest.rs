@@ -23,14 +23,10 @@ pub(crate) mod viewers;
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
-use super::{
-    link::{input, metering},
-    send::{joints, register},
-};
-use crate::actor::replication::spawn::Spawn;
-use crate::actor::{
-    life::Pooled, net_actor::NetActor, presence::KeepOnClients, ties::joints::Joints,
-};
+use super::link::{input, metering};
+use super::send::{joints, register};
+use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients};
+use crate::actor::{replication::spawn::Spawn, ties::joints::Joints};
 use crate::authority::gather::Gather;
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::simulation::control::ControlledBy;

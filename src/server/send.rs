@@ -18,13 +18,11 @@ pub(crate) mod write;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{
-    interest::{bits, leaps, review, viewers},
-    link::{input, metering},
-};
+use super::interest::{bits, leaps, review, viewers};
+use super::link::{input, metering};
 use crate::authority::gather::Gather;
 use crate::core::{sets::ActorSystems, stages::Stage};
-use crate::simulation::{character::events::Incident, sets::ApplyArrived};
+use crate::simulation::{character::events::incident::Incident, sets::ApplyArrived};
 
 pub(crate) fn plugin(app: &mut App) {
     events::register::<Incident>(app);

@@ -14,35 +14,29 @@ pub(crate) mod memory;
 pub(crate) mod modes;
 pub(crate) mod momentum;
 pub(crate) mod motion;
-pub(crate) mod mover;
 pub(crate) mod replicate;
 pub(crate) mod root_motion;
 pub(crate) mod settings;
+pub(crate) mod step;
 pub(crate) mod volumes;
 pub(crate) mod walk;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use self::{
-    abilities::{CharacterAbilities, CharacterActions},
-    acceleration::ReplicatedAcceleration,
-    capsule::{Character, fit_capsules},
-    input::CharacterInput,
-};
+use self::abilities::{CharacterAbilities, CharacterActions};
+use self::capsule::{Character, fit_capsules};
+use self::{acceleration::ReplicatedAcceleration, input::CharacterInput};
 use super::input::sampling;
-use crate::actor::{
-    dirty::FindMoved,
-    replication::extra_values::{self, Pack, Unpack},
-    ties::apply_attachment::ApplyAttachments,
-};
+use crate::actor::replication::extra_values::{self, Pack, Unpack};
+use crate::actor::{dirty::FindMoved, ties::apply_attachment::ApplyAttachments};
 use crate::core::{sets::ActorSystems, stages::Stage};
 
 pub(crate) fn plugin(app: &mut App) {
     sampling::relay::<CharacterInput>(app, input::is_abrupt);
     sampling::relay::<CharacterActions>(app, |_, _| true);
     extra_values::carry::<ReplicatedAcceleration, false>(app);
-    crate::actor::replication::events::register::<events::Incident>(app);
+    crate::actor::replication::events::register::<events::incident::Incident>(app);
     let pack = || {
         replicate::pack
             .in_set(ActorSystems::PreReplication)

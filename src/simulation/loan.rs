@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 
 use super::input::components::Sampled;
-use crate::core::{
-    motion::state::RigidBodyState,
-    settings::{Setting, SettingError, check},
-};
+use crate::core::motion::state::RigidBodyState;
+use crate::core::settings::{Setting, SettingError, check};
 
 /// Lends an actor's movement to the client that it is [`ControlledBy`](crate::ControlledBy).
 ///

@@ -4,30 +4,16 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::ClientId;
 
 use super::{draw_frame::DrawFrame, joints::Pivots};
-use crate::actor::{
-    dirty::DirtyActors,
-    net_actor::NetRole,
-    smoother::{DrawnPose, Smoother},
-    ties::{
-        hierarchy::{Hierarchy, Transforms},
-        joints::AllJoints,
-    },
-};
-use crate::core::{
-    correction::ActorCorrected,
-    motion::pose::with_pose,
-    settings::{ActorOverride, or_shared},
-    smoothing::{SmoothingMode, SmoothingSettings},
-    time::{
-        clock::ActorClock,
-        world_time::{WorldTime, glide_time},
-    },
-};
-use crate::simulation::{
-    character::{capsule::Character, contacts::Contacts, settings::CharacterSettings},
-    control::ControlledBy,
-    rules::links::Links,
-};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, net_actor::NetRole, ties::joints::AllJoints};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
+use crate::core::time::world_time::{WorldTime, glide_time};
+use crate::core::{correction::ActorCorrected, motion::pose::with_pose, time::clock::ActorClock};
+use crate::simulation::character::{capsule::Character, contacts::Contacts};
+use crate::simulation::rules::links::Links;
+use crate::simulation::{character::settings::CharacterSettings, control::ControlledBy};
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct RecordStep;
@@ -36,7 +22,9 @@ pub(crate) struct RecordStep;
 pub(crate) enum Draw {
     /// Works out each [`DrawnPose`] and `DrawnValue`.
     Poses,
-    /// Moves the meshes there.
+    /// Poses each `AnimatedPart`.
+    Parts,
+    /// Moves the meshes to each [`DrawnPose`].
     Meshes,
 }
 
@@ -68,7 +56,7 @@ pub(crate) fn record_step(
     }
 }
 
-/// The actors whose drawn pose may differ from their own, or still change.
+/// The actors whose `DrawnPose` may differ from their body's pose, or may still change.
 #[derive(Resource, Default)]
 pub(crate) struct Active(pub Vec<Entity>);
 
@@ -118,12 +106,16 @@ pub(crate) fn draw(
             );
             Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
         });
-        let pivot = pivots.get(&actor).map(|pivot| {
-            (
-                pivot,
-                drawn_pose(pivot.parent)
-                    .unwrap_or_else(|| hierarchy.world_pose(pivot.parent, &transforms)),
-            )
+        let pivot = pivots.get(&actor).and_then(|pivot| {
+            let parent = match actors.get(pivot.parent) {
+                // A joint that rules made outlasts a teleport of its far end, until the next step.
+                Ok((smoother, drawn)) => {
+                    (!smoother.hidden && !smoother.is_fresh()).then(|| drawn.pose())
+                }
+                Err(_) => (transforms.contains(pivot.parent))
+                    .then(|| hierarchy.world_pose(pivot.parent, &transforms)),
+            };
+            Some((pivot, parent?))
         });
         let (Ok((mut smoother, mut drawn)), Ok((&role, is_character, own))) =
             (actors.get_mut(actor), kinds.get(actor))
@@ -148,7 +140,8 @@ pub(crate) fn draw(
             between_updates: fixed.timestep() * clock.interval.max(1).into(),
             space,
         };
-        // The world's time would take too long to fade an offset, or for ever.
+        // While the world is paused, or just after the clock was put back, offsets fade in real time. The world's time
+        // may be slow or stopped.
         let steady = SmoothingSettings {
             mode: SmoothingMode::Linear,
             ..*settings

@@ -1,11 +1,12 @@
-//! What one rendered frame does to one actor's drawn pose.
+//! Updates one actor's drawn pose for one rendered frame.
 
 use std::time::Duration;
 
 use bevy::prelude::*;
 
 use super::joints::Pivot;
-use crate::actor::smoother::{DrawnPose, Smoother, mesh::MeshSmoothing};
+use crate::actor::smoother::mesh::MeshSmoothing;
+use crate::actor::smoother::{DrawnPose, Smoother};
 use crate::core::{correction::ActorCorrected, motion::pose, smoothing::SmoothingSettings};
 
 /// The inputs for drawing one actor in one rendered frame.
@@ -22,8 +23,8 @@ pub(crate) struct DrawFrame<'a> {
 }
 
 impl DrawFrame<'_> {
-    /// An actor with a new parent has no past poses to draw between, so its mesh keeps its velocity
-    /// until it does.
+    /// Keeps the mesh moving at its drawn velocity just after reparenting, until there are poses to interpolate
+    /// between.
     pub fn coast(&self, mesh: &mut MeshSmoothing, drawn: &DrawnPose) {
         if mesh.coasting > 0 {
             mesh.coasting -= 1;
@@ -36,7 +37,7 @@ impl DrawFrame<'_> {
         }
     }
 
-    /// All of this frame's corrections, as one.
+    /// Takes all of this frame's corrections, merged into one message.
     pub fn take_correction(
         &self,
         smoother: &mut Smoother,

@@ -12,7 +12,7 @@ use crate::simulation::rules::links::Links;
 /// The gap that is left alone, in metres, so that rounding does not add up along a chain.
 const SLACK: f32 = 0.01;
 
-/// A point that an actor shares with the body that it hangs from.
+/// The point at which a joint ties an actor to its parent body.
 pub(crate) struct Pivot {
     pub parent: Entity,
     /// The joint's local anchors: on the parent, and on the actor.

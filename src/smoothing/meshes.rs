@@ -5,27 +5,26 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::draw::Active;
-use crate::actor::{
-    dirty::DirtyActors,
-    net_actor::NetActor,
-    smoother::{DrawnPose, Smoother},
-    ties::hierarchy::Hierarchy,
-};
-use crate::core::{
-    motion::pose::{is_finite_pose, with_pose},
-    problems::ActorProblems,
-};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::{dirty::DirtyActors, net_actor::NetActor, ties::hierarchy::Hierarchy};
+use crate::core::motion::pose::{self, is_finite_pose, with_pose};
+use crate::core::problems::ActorProblems;
 
-/// Marks a direct child of an actor that is drawn at the actor's [`DrawnPose`].
+/// Marks a child or other descendant of an actor to be drawn at the actor's [`DrawnPose`], along with its own children.
 ///
-/// Its `Transform` is yours, relative to the actor. The crate adds to it in
-/// [`Smooth`](crate::ActorSystems::Smooth), and takes that away again as the next frame begins.
-/// It must not have a collider.
+/// The game owns the mesh's `Transform`, which is relative to its parent. The crate adds an offset to it in
+/// [`Smooth`](crate::ActorSystems::Smooth), and removes the offset as the next frame begins. The mesh must not have a
+/// collider.
 #[derive(Component, Reflect, Debug, Clone, Copy, Default)]
 #[type_path = "bevy_replicon_actors::smoothing"]
 #[reflect(Component)]
 #[require(Transform)]
 pub struct SmoothedMesh;
+
+/// Marks a part of a mesh whose `Transform` the crate sets in [`Draw::Parts`](super::draw::Draw::Parts). An instant
+/// replay keeps those poses, and shows them again.
+#[derive(Component, Default)]
+pub(crate) struct AnimatedPart;
 
 /// The scale of a hidden mesh. The crate has no renderer, and so no `Visibility`.
 pub(crate) const HIDDEN_SCALE: f32 = 1e-5;
@@ -48,10 +47,9 @@ pub(crate) fn remove_offsets(
     }
 }
 
-/// Applies an unscaled offset to the child of a parent with this scale.
-pub(crate) fn offset_by(base: &Transform, offset: Isometry3d, scale: Vec3) -> Transform {
-    let translation = offset * (base.translation * scale) / scale;
-    let pose = Isometry3d::new(translation, offset.rotation * base.rotation);
+/// Moves a mesh by an `offset` in its actor's unscaled space. `parent` is where the mesh's parent is in that space.
+fn offset_by(base: &Transform, offset: Isometry3d, parent: &GlobalTransform) -> Transform {
+    let pose = pose::into(parent, offset * pose::out_of(parent, base.to_isometry()));
     if is_finite_pose(pose) {
         with_pose(base, pose)
     } else {
@@ -79,23 +77,18 @@ pub(crate) fn check_meshes(
     }
 }
 
-/// Moves each active actor's meshes from where Bevy would draw them, and drops the actors that are
-/// done.
+/// Offsets each active actor's meshes from its body to its `DrawnPose`, and drops settled actors from `Active`.
 pub(crate) fn add_offsets(
     (mut active, mut offsets, dirty): (ResMut<Active>, ResMut<Offsets>, Res<DirtyActors>),
     mut actors: Query<
         (&mut Smoother, &DrawnPose, Option<&Children>, Has<Disabled>),
         Allow<Disabled>,
     >,
-    meshes: Query<
-        (),
-        (
-            With<SmoothedMesh>,
-            Without<Collider>,
-            Without<RigidBody>,
-            Without<NetActor>,
-        ),
+    parts: Query<
+        (Has<SmoothedMesh>, Has<Collider>, Option<&Children>),
+        (Without<RigidBody>, Without<NetActor>),
     >,
+    mut open: Local<Vec<(Entity, GlobalTransform)>>,
     hierarchy: Hierarchy,
     mut transforms: Query<&'static mut Transform, Allow<Disabled>>,
 ) {
@@ -116,17 +109,26 @@ pub(crate) fn add_offsets(
             && (drawn.pose() != shown.to_isometry() || smoother.hidden)
         {
             let offset = shown.to_isometry().inverse_mul(drawn.pose());
-            for mesh in children.iter().filter(|&child| meshes.contains(child)) {
-                let Ok(mut transform) = transforms.get_mut(mesh) else {
+            let scaled = GlobalTransform::from_scale(shown.scale);
+            open.extend(children.iter().map(|child| (child, scaled)));
+            while let Some((part, parent)) = open.pop() {
+                let (Ok((is_mesh, collides, below)), Ok(mut transform)) =
+                    (parts.get(part), transforms.get_mut(part))
+                else {
                     continue;
                 };
                 let base = *transform;
-                *transform = offset_by(&base, offset, shown.scale);
-                transform.scale *= if smoother.hidden { HIDDEN_SCALE } else { 1.0 };
-                offsets.0.push((mesh, base, *transform));
+                if is_mesh && !collides {
+                    *transform = offset_by(&base, offset, &parent);
+                    transform.scale *= if smoother.hidden { HIDDEN_SCALE } else { 1.0 };
+                    offsets.0.push((part, base, *transform));
+                } else if let Some(below) = below {
+                    open.extend(below.iter().map(|child| (child, parent * base)));
+                }
             }
         }
         smoother.listed = !smoother.is_complete(dirty.step) || hierarchy.carrier(actor).is_some();
+        smoother.mesh.end_frame();
         if !smoother.listed {
             smoother.mesh.note_drawn_velocity(Vec3::ZERO);
         }

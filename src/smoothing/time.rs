@@ -6,11 +6,8 @@ use bevy::{
 };
 
 use crate::actor::{plan::Plan, ties::hierarchy::Hierarchy};
-use crate::core::time::{
-    clock::{ActorClock, Tick, TickTime},
-    timeline::Timeline,
-    world_time::WorldTime,
-};
+use crate::core::time::clock::{ActorClock, Tick, TickTime};
+use crate::core::time::{timeline::Timeline, world_time::WorldTime};
 
 /// Delayed events and despawns take effect here, between the fixed steps and `Update`.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -40,8 +37,8 @@ pub struct DrawnTime<'w, 's> {
 }
 
 impl DrawnTime<'_, '_> {
-    /// The time at which this actor is drawn. An attached one is drawn at its root's, and anything
-    /// that the server does not replicate at the present.
+    /// The time at which this actor is drawn. An attached actor is drawn at its root's time, and an entity that the
+    /// server does not replicate is drawn at the present.
     pub fn of(&self, actor: Entity) -> TickTime {
         let root = self.hierarchy.root(actor);
         let plan = self.plans.get(root).copied().unwrap_or_default();
@@ -51,6 +48,16 @@ impl DrawnTime<'_, '_> {
     /// The time at which `timeline` draws an actor that is out of the player's reach.
     pub(crate) fn under(&self, timeline: Timeline) -> TickTime {
         self.behind(self.delays.of(timeline))
+    }
+
+    /// The actor's drawn time or, if that is earlier, the latest time that lies between two received states.
+    pub(crate) fn received(&self, actor: Entity) -> TickTime {
+        let (drawn, received) = (self.of(actor), self.under(Timeline::Interpolation));
+        if drawn.since(received.tick) < received.fraction {
+            drawn
+        } else {
+            received
+        }
     }
 
     fn behind(&self, delay: f32) -> TickTime {
@@ -70,8 +77,7 @@ pub struct ActorAppeared {
     pub entity: Entity,
 }
 
-/// How many ticks behind the present each [`Timeline`] is. A client keeps them; elsewhere they are
-/// zero.
+/// How many ticks behind the present each [`Timeline`] is. Only a client updates these delays; elsewhere they are zero.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct Delays {
     /// The age of a snapshot when it arrives.
@@ -79,16 +85,16 @@ pub(crate) struct Delays {
     pub interpolation: f32,
     /// For how many ticks extrapolation has been paused because snapshots are overdue.
     pub stalled: f32,
-    /// Under `Auto`: the age of the newest state that has surely arrived.
+    /// Under `Auto`: the longest lag, which is the age of the newest state that has most likely arrived.
     pub max_lag: f32,
-    /// Under `Auto`: the same for another player's relayed input, which leaves the server early.
+    /// Under `Auto`: the longest lag of another player. It is shorter, since relayed inputs arrive ahead of snapshots.
     pub max_player_lag: f32,
     /// Under `Auto`: the actors that are drawn with less delay than `max_lag`.
     pub own_lags: EntityHashMap<f32>,
 }
 
 impl Delays {
-    /// Keeps each drawn time where it is, as far as it can, when the present moves by `ticks`.
+    /// Adjusts each delay when the clock is set by `ticks`, so that drawn times stay the same as far as possible.
     pub fn shift(&mut self, ticks: f32) {
         let own = [
             &mut self.arrival,
@@ -114,7 +120,7 @@ impl Delays {
         }
     }
 
-    /// The delay of `timeline` in ticks. That of [`Timeline::Lagged`] is the longest that it gives.
+    /// The delay of `timeline` in ticks. For [`Timeline::Lagged`], the longest that any actor has.
     pub fn of(&self, timeline: Timeline) -> f32 {
         match timeline {
             Timeline::Local => 0.0,

@@ -1,8 +1,11 @@
-//! Values other than the pose, as of the drawn time.
+//! Interpolates components other than the pose to the time at which their actor is drawn.
 
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 
+use super::draw::Active;
+use crate::actor::{gathered::Gathered, movement::ReplicatedMovement};
 use crate::core::{stages::Stage, time::world_time::WorldTime};
+use crate::simulation::character::motion::CharacterMotion;
 
 /// An actor's `C` as it should be shown in this frame, for cameras and animation. Read it after
 /// [`Smooth`](crate::ActorSystems::Smooth).
@@ -10,8 +13,8 @@ use crate::core::{stages::Stage, time::world_time::WorldTime};
 /// Every character has a `DrawnValue<CharacterMotion>`. For a game's own types, see
 /// [`add_drawn_value`](crate::ActorAppExt::add_drawn_value).
 ///
-/// Another player's view angles, and a game's values on a client's proxies, are never guessed. They
-/// blend between received states, and so trail a pose that is drawn later than the last of those.
+/// Another player's view angles, and a game's values on a client's proxies, are never extrapolated. They are
+/// interpolated between received states, so they trail the pose of an actor that is predicted beyond those.
 #[derive(Component, Debug, Clone, Deref)]
 pub struct DrawnValue<C: Send + Sync + 'static> {
     #[deref]
@@ -20,11 +23,11 @@ pub struct DrawnValue<C: Send + Sync + 'static> {
     steps: [C; 2],
 }
 
-/// Gives the value a share of the way from one `C` to another.
+/// The function that interpolates from one `C` to another, by a share from 0 to 1.
 #[derive(Resource)]
 pub(crate) struct Blend<C>(pub fn(&C, &C, f32) -> C);
 
-/// Blends each value between steps. A client then replaces those of its proxies.
+/// Interpolates each `DrawnValue` between fixed steps. A client then overwrites the values of its proxies.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct BlendSteps;
 
@@ -75,5 +78,23 @@ fn blend_steps<C: Component>(
             true => (blend.0)(value, value, 1.0),
             false => (blend.0)(&drawn.steps[0], &drawn.steps[1], fixed.overstep_fraction()),
         };
+    }
+}
+
+/// On the authority, sets the drawn velocity of a character that the game moves by its `Transform`, from its
+/// `ReplicatedMovement`.
+pub(crate) fn show_game_velocity(
+    mut characters: Query<(
+        &Gathered,
+        &ReplicatedMovement,
+        &mut DrawnValue<CharacterMotion>,
+    )>,
+    active: Res<Active>,
+) {
+    let mut moving = characters.iter_many_mut(&active.0);
+    while let Some((gathered, movement, mut drawn)) = moving.fetch_next() {
+        if gathered.meta.moved_by_game {
+            drawn.value.velocity = movement.linear_velocity;
+        }
     }
 }

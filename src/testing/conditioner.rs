@@ -8,10 +8,8 @@ use bevy::{
 use bevy_replicon::prelude::*;
 use fastrand::Rng;
 
-use super::{
-    link::{Link, Traffic},
-    pipe::{Addressed, Pipe},
-};
+use super::link::{Link, Traffic};
+use super::pipe::{Addressed, Pipe};
 use crate::actor::replication::protocol::{NextToBackend, put_next_to_backend};
 
 /// Delays and drops this peer's traffic in both directions, as its [`Conditioner`] says.

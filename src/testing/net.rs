@@ -6,11 +6,9 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::server_entity_map::ServerEntityMap};
 use fastrand::Rng;
 
-use super::{
-    link::{Link, Traffic},
-    machine::{Machine, STEP, offline_app},
-    pipe::{Addressed, Pipe},
-};
+use super::link::{Link, Traffic};
+use super::machine::{Machine, STEP, offline_app};
+use super::pipe::{Addressed, Pipe};
 use crate::actor::replication::protocol::DATAGRAM;
 
 /// One of the `App`s of a [`TestNet`].

@@ -4,13 +4,9 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded},
-    id::ActorId,
-    snapshot::{Sequence, WINDOW},
-    stamp::Stamp,
-    view,
-};
+use super::bits::{BitReader, BitWriter, Decoded};
+use super::snapshot::{Sequence, WINDOW};
+use super::{id::ActorId, stamp::Stamp, view};
 use crate::core::correction::Correction;
 
 /// The most actors that one acknowledgement can ask to have resent without a baseline.

@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use super::{
-    ack::Ack,
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{ExtraValues, ValueChanges},
-    id::ActorId,
-    snapshot::{MAX_BYTES, Sequence},
-    view,
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::extra_values::{ExtraValues, ValueChanges};
+use super::snapshot::{MAX_BYTES, Sequence};
+use super::{ack::Ack, id::ActorId, view};
 use crate::core::time::clock::Tick;
 
 /// The most actors that one client may control.

@@ -6,13 +6,11 @@ use std::{sync::Arc, time::Duration};
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{ExtraValues, ValueChanges},
-    id::ActorId,
-    rounding::{self, Centre, Grid, SmallestThree, StepSize, Xyzw},
-    state::{End, HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed},
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::extra_values::{ExtraValues, ValueChanges};
+use super::id::ActorId;
+use super::rounding::{self, Centre, Grid, SmallestThree, StepSize, Xyzw};
+use super::state::{End, HUNDREDTHS, MAX_SOCKET, Meta, Mode, Packed};
 use crate::core::{motion::precision::Precision, time::clock::Tick};
 
 /// How many states of an actor a client keeps. A baseline is among the latest of them.
@@ -268,6 +266,7 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta, leap_age: u32) {
     }
     out.flag(meta.by_velocity);
     out.flag(meta.lent);
+    out.flag(meta.moved_by_game);
 }
 
 #[derive(Debug)]
@@ -287,6 +286,7 @@ struct MetaChanges {
     centre: Option<Centre>,
     by_velocity: bool,
     lent: bool,
+    moved_by_game: bool,
 }
 
 impl MetaChanges {
@@ -323,6 +323,7 @@ impl MetaChanges {
             })?,
             by_velocity: input.flag()?,
             lent: input.flag()?,
+            moved_by_game: input.flag()?,
         })
     }
 
@@ -342,6 +343,7 @@ impl MetaChanges {
             centre: self.centre.unwrap_or(old.centre),
             by_velocity: self.by_velocity,
             lent: self.lent,
+            moved_by_game: self.moved_by_game,
         }
     }
 }

@@ -1,12 +1,8 @@
 //! Other players' inputs, passed on as they reach the server.
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded, Malformed},
-    extra_values::{ExtraValues, ValueChanges},
-    id::ActorId,
-    inputs::MAX_INPUT_BYTES,
-    snapshot::MAX_BYTES,
-};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::extra_values::{ExtraValues, ValueChanges};
+use super::{id::ActorId, inputs::MAX_INPUT_BYTES, snapshot::MAX_BYTES};
 use crate::core::time::clock::Tick;
 
 /// The most inputs in one message. Even the largest then fit in a datagram.

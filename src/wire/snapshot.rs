@@ -2,13 +2,9 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{
-    bits::{self, BitReader, BitWriter, Decoded, Malformed},
-    id::ActorId,
-    pace::{MAX_PACE_BYTES, Pace},
-    record::Record,
-    stamp::Stamp,
-};
+use super::bits::{self, BitReader, BitWriter, Decoded, Malformed};
+use super::pace::{MAX_PACE_BYTES, Pace};
+use super::{id::ActorId, record::Record, stamp::Stamp};
 use crate::core::time::clock::Tick;
 
 /// Keeps a snapshot inside one datagram, with room for a [`Pace`] and the transport's headers.

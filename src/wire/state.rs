@@ -4,15 +4,9 @@ use std::sync::Arc;
 
 use bevy::math::{DVec3, IVec3, Vec3};
 
-use super::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    rounding::{Centre, Grid, SmallestThree, StepSize},
-};
-use crate::core::{
-    motion::{path::Path, state::RigidBodyState},
-    time::clock::Tick,
-};
+use super::rounding::{Centre, Grid, SmallestThree, StepSize};
+use super::{extra_values::ExtraValues, id::ActorId};
+use crate::core::{motion::path::Path, motion::state::RigidBodyState, time::clock::Tick};
 
 /// The longest socket name, in bytes.
 pub(crate) const MAX_SOCKET: usize = 64;
@@ -50,8 +44,8 @@ pub(crate) enum Mode {
     Welded,
     /// The actor's movement is not replicated.
     Off,
-    /// The actor rides a platform that is hidden from the client. Its state is sent in world space, and
-    /// the client follows that path without simulating.
+    /// The actor rides a platform that is hidden from the client, or is attached to an entity that is no longer an
+    /// actor. Its state is sent in world space, and the client follows that path without simulating.
     Adrift,
 }
 
@@ -105,6 +99,8 @@ pub(crate) struct Meta {
     pub by_velocity: bool,
     /// Whether the controlling client has been lent the actor, and so decides its movement.
     pub lent: bool,
+    /// Whether the game moves this character by its `Transform`, so that its rules do not explain its path.
+    pub moved_by_game: bool,
 }
 
 impl Default for Meta {
@@ -124,6 +120,7 @@ impl Default for Meta {
             centre: Centre::default(),
             by_velocity: false,
             lent: false,
+            moved_by_game: false,
         }
     }
 }

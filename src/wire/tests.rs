@@ -5,22 +5,16 @@ use std::{f32::consts::FRAC_1_SQRT_2, time::Duration};
 use bevy::math::{DVec3, IVec3, Quat, Vec3};
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{
-    ack::{Ack, Window},
-    bits::{BitReader, BitWriter, number_len},
-    extra_values::ExtraValues,
-    id::ActorId,
-    inputs::{Inputs, Upstream},
-    record::{self, Record},
-    rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize},
-    snapshot::{self, Header, Sequence, Snapshot},
-    stamp::Stamp,
-    state::{Meta, Mode, Packed},
-};
-use crate::core::{
-    motion::{pose::turn_between, precision::Precision, state::RigidBodyState},
-    time::clock::Tick,
-};
+use super::ack::{Ack, Window};
+use super::bits::{BitReader, BitWriter, number_len};
+use super::inputs::{Inputs, Upstream};
+use super::record::{self, Record};
+use super::rounding::{Grid, MAX_DISTANCE, SmallestThree, StepSize};
+use super::snapshot::{self, Header, Sequence, Snapshot};
+use super::state::{Meta, Mode, Packed};
+use super::{extra_values::ExtraValues, id::ActorId, stamp::Stamp};
+use crate::core::motion::{pose::turn_between, precision::Precision, state::RigidBodyState};
+use crate::core::time::clock::Tick;
 
 const STEP: Duration = Duration::from_micros(16_666);
 
@@ -38,14 +32,14 @@ prop_compose! {
     fn meta()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..Mode::ALL.len(),
         teleports: u8, controller: u32, gone in prop::option::of(prop::sample::select(&[super::state::End::Despawned, super::state::End::Withdrawn][..])), mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
-        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool,
+        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool, moved_by_game: bool,
     ) -> Meta {
         let [location, linear, angular] = steps.map(StepSize);
         Meta {
             grid: Grid { location, rotation_bits, linear, angular },
             mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
-            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity, lent,
+            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity, lent, moved_by_game,
         }
     }
 }

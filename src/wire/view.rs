@@ -1,9 +1,7 @@
 //! How far back in time a client draws, for lag compensation.
 
-use super::{
-    bits::{BitReader, BitWriter, Decoded},
-    id::ActorId,
-};
+use super::bits::{BitReader, BitWriter, Decoded};
+use super::id::ActorId;
 use crate::core::{correction::Correction, time::timeline::Timeline};
 
 /// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
@@ -21,7 +19,7 @@ const CORRECTIONS: [Correction; 4] = [
 /// Lags are sent in sixteenths of a tick.
 const PARTS_OF_A_TICK: f32 = 16.0;
 
-/// A lag under `Auto` is sent in this many parts of the most that it can be.
+/// An actor's lag under `Auto` is sent as a share of the longest lag, in this many steps.
 const SHARES: u32 = 63;
 /// The most actors whose own lag under `Auto` a view can hold.
 pub(crate) const MAX_OWN_LAGS: usize = 32;
@@ -50,12 +48,13 @@ pub(crate) struct View {
     pub characters_lag: bool,
     /// Whether the input holds a press, which acts even if it comes late.
     pub has_press: bool,
-    /// How many ticks before the input's own the timeline of each of [`CORRECTIONS`] was drawn. For
-    /// `Auto` that is the longest lag.
+    /// For each of [`CORRECTIONS`], how many ticks before the input's tick its timeline was drawn. For `Auto` that is
+    /// the longest lag.
     lags: [f32; 4],
-    /// Under `Auto`, other players' share of the most lag.
+    /// Under `Auto`, the lag of other players, as a share of the longest lag.
     pub players: f32,
-    /// Under `Auto`, the actors with another share, the most important first.
+    /// Under `Auto`, the actors whose lag is not the usual one, each with its share of the longest lag. The most
+    /// important come first.
     pub own_lags: Vec<(ActorId, f32)>,
 }
 
@@ -73,7 +72,7 @@ impl View {
         }
     }
 
-    /// The same view, from this many ticks later.
+    /// This view, relative to an input that is this many ticks later.
     pub fn later(self, ticks: i32) -> Self {
         Self {
             lags: self.lags.map(|lag| lag + ticks as f32),

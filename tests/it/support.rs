@@ -3,6 +3,7 @@
 //! An actor is always named by its entity on the server, whichever peer is asked about it.
 
 mod accuracy;
+pub mod frames;
 mod game;
 mod props;
 mod walkers;

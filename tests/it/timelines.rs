@@ -1,6 +1,7 @@
 //! `Correction::Auto`: the time at which a client with a player of its own draws everything else.
 
 mod crossing;
+mod drawing;
 mod following;
 mod relay;
 mod upstream;

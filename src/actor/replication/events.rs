@@ -7,10 +7,8 @@ use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::sendable;
-use crate::core::{
-    problems::{self, ActorProblems},
-    time::clock::{ActorClock, Tick},
-};
+use crate::core::problems::{self, ActorProblems};
+use crate::core::time::clock::{ActorClock, Tick};
 use crate::wire::scan::any_long;
 
 /// Something that happened to an actor, announced with

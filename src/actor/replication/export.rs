@@ -14,17 +14,11 @@ use bevy::reflect::{FromType, GetTypeRegistration};
 use bevy_rapier3d::prelude::{RigidBody, Velocity};
 use bevy_replicon::prelude::{AppRuleExt, ReplicationMode, RuleFns};
 
-use super::{
-    exported::{Details, ExportedActor},
-    spawn::Spawn,
-};
-use crate::actor::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
-    presence::Lasting,
-    ties::{apply_attachment::set_attachment, attachment::Attachment},
-};
+use super::exported::{Details, ExportedActor};
+use super::spawn::Spawn;
+use crate::actor::ties::attachment::Attachment;
+use crate::actor::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
+use crate::actor::{presence::Lasting, ties::apply_attachment::set_attachment};
 use crate::core::stages::Stage;
 use crate::wire::state::Mode;
 

@@ -16,19 +16,14 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{sendable, translate::translate};
 use crate::actor::{dirty::DirtyActors, gathered::Gathered};
-use crate::core::{
-    problems::{self, ActorProblems},
-    sets::ActorSystems,
-    stages::Stage,
-};
-use crate::wire::{
-    codec::{self, MAX_VALUE},
-    extra_values::ExtraValues,
-};
+use crate::core::problems::{self, ActorProblems};
+use crate::core::{sets::ActorSystems, stages::Stage};
+use crate::wire::codec::{self, MAX_VALUE};
+use crate::wire::extra_values::ExtraValues;
 
 /// Keys below this are reserved for the crate.
 const FIRST_KEY: u8 = 2;
-const MAX_TYPES: u8 = 250;
+const MAX_TYPES: u8 = 248;
 /// The key of a character's movement mode and view angles.
 pub(crate) const MOTION_KEY: u8 = 0;
 
@@ -97,7 +92,7 @@ pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Op
     let key = u8::try_from(registered.types.len())
         .ok()
         // Leaves some room beyond `MAX_TYPES`, since the crate's own types take keys too.
-        .filter(|&count| count <= MAX_TYPES + 2)
+        .filter(|&count| count <= MAX_TYPES + 4)
         .map(|count| count + FIRST_KEY);
     let is_games = registered.has_own;
     let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {

@@ -9,12 +9,9 @@ use bevy_replicon::{
 };
 
 use crate::core::time::clock::Tick;
-use crate::wire::{
-    bits::{BitReader, BitWriter, Decoded},
-    id::ActorId,
-    record::{self, Record},
-    state::Packed,
-};
+use crate::wire::bits::{BitReader, BitWriter, Decoded};
+use crate::wire::record::{self, Record};
+use crate::wire::{id::ActorId, state::Packed};
 
 /// An actor's id and latest packed state, which replicon sends once, with the spawn.
 ///

@@ -6,13 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::extra_values::{self, Unpack};
 use crate::actor::{net_actor::NetActor, set_pose::PoseWriter, ties::attachment::Attachment};
-use crate::core::{
-    hierarchy::{descendants, lineage},
-    param::with_param,
-    problems,
-    remote::Remote,
-    stages::Stage,
-};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{param::with_param, problems, remote::Remote, stages::Stage};
 
 /// How many of an actor's colliders have a bit in `SwitchedOff`.
 const MAX_COLLIDERS: usize = 63;

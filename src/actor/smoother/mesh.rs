@@ -4,22 +4,20 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::core::{
-    correction::CorrectionReason,
-    motion::pose::{arm, turn_between, turned},
-    smoothing::{SmoothingMode, SmoothingSettings},
-};
+use crate::core::correction::CorrectionReason;
+use crate::core::motion::pose::{arm, turn_between, turned};
+use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
 
 /// Offsets under a tenth of a millimetre, or of a milliradian, are dropped.
-pub(super) const NEGLIGIBLE: f32 = 1e-4;
+const NEGLIGIBLE: f32 = 1e-4;
 /// How long fading stays slow after the actor switches to another `Correction`.
 const SLOW_FADE: Duration = Duration::from_secs(1);
 
 /// The time constant with which a mesh follows its character up a stair.
 const STAIR_TIME: Duration = Duration::from_millis(100);
-/// How many times a limit on the offset a knock-back may add to it.
+/// The most that `allowance` may raise a limit on the offset, as a multiple of that limit.
 const MAX_ALLOWANCE: f32 = 4.0;
-/// About 15° in one step.
+/// A character's up axis that turns by more than about 15° in one step is smoothed.
 const SUDDEN_TILT_COSINE: f32 = 0.966;
 
 /// How long a wall is remembered after a path last ran into it.
@@ -35,7 +33,7 @@ struct Wall {
     left: Duration,
 }
 
-/// The corrections of one frame, as one: the reason for the largest, and their total distance and angle.
+/// One frame's corrections, merged: the reason for the largest, and their total distance and angle.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Corrections(pub Option<(CorrectionReason, f32, f32)>);
 
@@ -54,7 +52,19 @@ impl Corrections {
     }
 }
 
-/// Smooths the poses that it is given, which are the body's own or lagged ones. It knows nothing of which.
+/// The smoothing that only a character needs.
+#[derive(Debug, Clone, Copy, Default)]
+struct CharacterSmoothing {
+    /// How far the mesh trails the stairs that a character has taken. It fades to zero.
+    stair: Vec3,
+    /// A rotation to turn a character's mesh towards, and the most radians that it may turn about its up axis for that.
+    /// It lasts for one frame.
+    facing: Option<(Quat, f32)>,
+    /// The translation and rotation of the previous step.
+    last_step: (Vec3A, Vec3),
+}
+
+/// Smooths a stream of poses, which are either the body's current poses or its lagged ones.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct MeshSmoothing {
     previous: Isometry3d,
@@ -65,26 +75,26 @@ pub(crate) struct MeshSmoothing {
     pub centre: Vec3,
     /// The visual error in the position of the centre, which fades to zero.
     offset: Vec3A,
-    /// How far the mesh trails the stairs that a character has taken. It fades to zero.
-    stair: Vec3,
     /// The visual error in rotation, as a scaled axis.
     turn: Vec3,
     /// Frames left to extrapolate the drawn pose after reparenting, until it can interpolate again.
     pub coasting: u8,
     /// How fast the drawn pose moved in each of the last two frames, in the world.
     drawn_velocities: [Vec3; 2],
-    /// The corrections that the game is told of in this frame.
+    /// The corrections to report in this frame's `ActorCorrected` message.
     pub corrected: Corrections,
-    /// The time since the last jump.
+    /// The time since the last `jump_to`.
     fading_for: Duration,
     /// For how much longer the offset fades slowly.
     slow_for: Duration,
-    /// The translation and rotation of the previous step.
-    last_step: (Vec3A, Vec3),
     /// Boxed, since few actors ever have one.
     wall: Option<Box<Wall>>,
-    /// How many metres of the offset come from a change of velocity, and so are not a jump.
+    /// How many metres of the offset come from a mispredicted velocity, such as a knock-back. They raise its limits.
     allowance: f32,
+    /// Boxed, since most actors are not characters.
+    character: Option<Box<CharacterSmoothing>>,
+    /// The largest such change of velocity, in metres a second. That part of the offset fades no faster.
+    catch_up: f32,
 }
 
 impl MeshSmoothing {
@@ -141,12 +151,14 @@ impl MeshSmoothing {
         self.current.translation += by;
     }
 
-    /// Excuses this many metres of the latest correction from `max_offset` and `snap_distance`.
-    pub fn allow_for(&mut self, metres: f32) {
-        self.allowance += metres;
+    /// The latest correction made up for a change of velocity by `speed` that came `seconds` ago. That distance is
+    /// exempt from `max_offset` and `snap_distance`, and the mesh covers it at no more than `speed`.
+    pub fn allow_for(&mut self, speed: f32, seconds: f32) {
+        self.allowance += speed * seconds;
+        self.catch_up = self.catch_up.max(speed);
     }
 
-    /// The offset's length that a `limit` permits.
+    /// The longest offset that `limit` permits, including the `allowance`.
     fn permitted(&self, limit: f32) -> f32 {
         limit + self.allowance.min(limit * MAX_ALLOWANCE)
     }
@@ -202,14 +214,17 @@ impl MeshSmoothing {
         self.slow_for = SLOW_FADE;
     }
 
-    /// Smooths, as a jump, the difference between the latest step's motion and the previous one's.
+    /// Treats the change in motion between the last two steps as a correction, so that it fades in.
     pub fn smooth_uneven_step(&mut self) {
         let last_step = (
             self.current.translation - self.previous.translation,
             turn_between(self.previous.rotation, self.current.rotation),
         );
         let (before, current) = (
-            std::mem::replace(&mut self.last_step, last_step),
+            std::mem::replace(
+                &mut self.character.get_or_insert_default().last_step,
+                last_step,
+            ),
             self.current,
         );
         self.current = Isometry3d::new(
@@ -219,19 +234,28 @@ impl MeshSmoothing {
         self.jump_to(current);
     }
 
-    /// Takes a sudden `rise` out of the latest step, for the mesh to make gradually.
+    /// Takes a stair's sudden `rise` out of the latest step, so that the mesh rises gradually.
     pub fn ease_stair(&mut self, rise: Vec3) {
         self.previous.translation += Vec3A::from(rise);
-        self.stair -= rise;
+        self.character.get_or_insert_default().stair -= rise;
     }
 
-    /// The same for a sudden change of a character's up.
+    /// Takes a sudden change of a character's up axis out of the latest step, so that the mesh tilts gradually.
     pub fn ease_tilt(&mut self) {
         let (before, now) = (self.previous.rotation, self.current.rotation);
         if (before * Vec3::Y).dot(now * Vec3::Y) < SUDDEN_TILT_COSINE {
             self.turn = turn_between(now, turned(before, self.turn));
             self.previous.rotation = now;
         }
+    }
+
+    /// Draws a character turned towards a rotation in this frame, by at most this many radians.
+    pub fn face(&mut self, rotation: Quat, most: f32) {
+        self.character.get_or_insert_default().facing = Some((rotation, most));
+    }
+
+    pub fn end_frame(&mut self) {
+        self.character.iter_mut().for_each(|own| own.facing = None);
     }
 
     pub fn is_too_far(&self, settings: &SmoothingSettings) -> bool {
@@ -264,17 +288,28 @@ impl MeshSmoothing {
                 offset * kept(time_constant)
             }
         };
-        self.offset = faded(
-            self.offset
-                .clamp_length_max(self.permitted(settings.max_offset)),
-            settings.location_time,
-        );
+        let offset = self
+            .offset
+            .clamp_length_max(self.permitted(settings.max_offset));
+        self.offset = faded(offset, settings.location_time);
+        if settings.mode == SmoothingMode::Exponential && !settings.location_time.is_zero() {
+            // A long offset would fade so fast at first that the mesh leapt.
+            let allowed = self.allowance.min(offset.length());
+            let excess = allowed * (1.0 - kept(settings.location_time))
+                - self.catch_up * frame.as_secs_f32();
+            self.offset += offset.normalize_or_zero() * excess.max(0.0);
+        }
         self.turn = faded(self.turn.into(), settings.rotation_time).into();
-        self.stair *= match settings.enabled && self.stair.length() > NEGLIGIBLE {
-            true => (-frame.div_duration_f32(STAIR_TIME)).exp(),
-            false => 0.0,
-        };
+        if let Some(own) = &mut self.character {
+            own.stair *= match settings.enabled && own.stair.length() > NEGLIGIBLE {
+                true => (-frame.div_duration_f32(STAIR_TIME)).exp(),
+                false => 0.0,
+            };
+        }
         self.allowance = self.allowance.min(self.offset.length());
+        if self.allowance < NEGLIGIBLE {
+            (self.allowance, self.catch_up) = default();
+        }
         self.fading_for += frame;
         self.wall = self.wall.take().and_then(|mut wall| {
             wall.left = wall.left.checked_sub(frame)?;
@@ -292,10 +327,19 @@ impl MeshSmoothing {
                 .max(0.0);
             wall.inwards * (self.offset.dot(wall.inwards) - room).max(0.0)
         });
-        let rotation = turned(base.rotation, self.turn);
+        let mut rotation = turned(base.rotation, self.turn);
+        let CharacterSmoothing { stair, facing, .. } =
+            self.character.as_deref().copied().unwrap_or_default();
+        if let Some((facing, most)) = facing {
+            let up = rotation * Vec3::Y;
+            rotation = turned(
+                rotation,
+                up * turn_between(rotation, facing).dot(up).clamp(-most, most),
+            );
+        }
         let swing = Vec3A::from(arm(base.rotation, self.centre) - arm(rotation, self.centre));
         Isometry3d::new(
-            base.translation + self.offset + Vec3A::from(self.stair) - overshoot + swing,
+            base.translation + self.offset + Vec3A::from(stair) - overshoot + swing,
             rotation,
         )
     }
@@ -310,13 +354,14 @@ impl MeshSmoothing {
         )
     }
 
-    /// Whether the mesh sits on its latest pose, and will until it is given another.
+    /// Whether the mesh is at its latest pose, with nothing left to interpolate or fade.
     pub fn is_settled(&self, step: u64) -> bool {
         step != self.step
             && self.coasting == 0
             && self.offset == Vec3A::ZERO
             && self.turn == Vec3::ZERO
-            && self.stair == Vec3::ZERO
+            && (self.character.as_ref())
+                .is_none_or(|own| own.stair == Vec3::ZERO && own.facing.is_none())
     }
 }
 

@@ -6,19 +6,13 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::{
-    attachment::{Attachment, MISSING_TIMEOUT},
-    hierarchy::with_hierarchy,
-};
-use crate::actor::{
-    net_actor::{NetActor, NetRole},
-    set_pose::PoseWriter,
-};
-use crate::core::{
-    hierarchy::{descendants, lineage},
-    param::with_param,
-    problems::{self, ActorProblems},
-};
+use super::attachment::{Attachment, MISSING_TIMEOUT};
+use super::hierarchy::with_hierarchy;
+use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::set_pose::PoseWriter;
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::param::with_param;
+use crate::core::problems::{self, ActorProblems};
 use crate::physics::{body::Body, mass::fold_mass_into_collider, sync::remake_colliders};
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.

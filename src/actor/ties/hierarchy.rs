@@ -6,11 +6,8 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use crate::actor::net_actor::NetActor;
-use crate::core::{
-    hierarchy::MAX_DEPTH,
-    motion::pose::{out_of, with_pose},
-    param::with_param,
-};
+use crate::core::motion::pose::{out_of, with_pose};
+use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform, Allow<Disabled>>;
 

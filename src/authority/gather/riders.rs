@@ -106,11 +106,12 @@ pub(crate) fn make_relative(
         if let Some(Body { id, .. }) = physics.body(rider) {
             physics.turn_with(id, &frame_state, time.delta_secs());
         }
-        let state = match motion.filter(|_| !movement.replicate_physics) {
-            // A character's velocity is already relative to the ground.
-            Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
-            None => steadied(world.within(&frame_state)),
-        };
+        let state =
+            match motion.filter(|_| !movement.replicate_physics && !gathered.meta.moved_by_game) {
+                // A character's velocity is already relative to the ground.
+                Some(_) => world.within(&RigidBodyState::still(frame_state.pose())),
+                None => steadied(world.within(&frame_state)),
+            };
         gathered.falling = false;
         let (simulates, tick) = (movement.replicate_physics, movement.tick);
         *movement = ReplicatedMovement::new(state, simulates, tick, Some(frame));

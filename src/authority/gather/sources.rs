@@ -9,33 +9,22 @@ use bevy::{
 };
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::{
-    gathered::Gathered,
-    life::Pooled,
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    presence::TakenOut,
-    ties::{
-        attachment::Attachment,
-        hierarchy::{Hierarchy, Transforms},
-    },
-};
-use crate::core::{
-    motion::{pose, state::RigidBodyState},
-    problems::ActorProblems,
-    settings::Setting,
-    time::clock::{ActorClock, Tick},
-};
+use crate::actor::ties::attachment::Attachment;
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{gathered::Gathered, life::Pooled, movement::ReplicatedMovement};
+use crate::actor::{net_actor::NetActor, origin::WorldOrigin, presence::TakenOut};
+use crate::core::settings::Setting;
+use crate::core::time::clock::{ActorClock, Tick, ticks_in};
+use crate::core::{motion::pose, motion::state::RigidBodyState, problems::ActorProblems};
 use crate::physics::{body::Body, live::Physics};
-use crate::simulation::{
-    character::motion::CharacterMotion, input::components::Sampled, loan::ClientAuthority,
-    rules::links::Links,
-};
-use crate::wire::{
-    rounding::{Centre, MAX_DISTANCE},
-    state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code},
-};
+use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
+use crate::simulation::rules::links::Links;
+use crate::simulation::{control::ControlledBy, input::components::Sampled, loan::ClientAuthority};
+use crate::wire::rounding::{Centre, MAX_DISTANCE};
+use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
+
+/// Writes to a character's `Transform` that are no further apart than this are one movement.
+const MAX_WRITE_GAP: Duration = Duration::from_millis(250);
 
 #[derive(QueryData)]
 struct Actor {
@@ -47,6 +36,8 @@ struct Actor {
     velocity: Option<&'static Velocity>,
     attachment: Option<&'static Attachment>,
     motion: Option<&'static CharacterMotion>,
+    contacts: Option<&'static Contacts>,
+    controller: Option<&'static ControlledBy>,
     has_input: Has<Sampled>,
     is_lent: Has<ClientAuthority>,
     is_disabled: Has<RigidBodyDisabled>,
@@ -168,6 +159,7 @@ impl Sources<'_, '_> {
             (false, actor.has_input || actor.motion.is_some() || is_held);
 
         gathered.meta.lent = actor.is_lent;
+        self.note_writes(&actor, gathered);
         let extra_changed = std::mem::take(&mut gathered.extra_changed);
         let fresh = match carried {
             Some(carried) => self.of_carried(&actor, carried, gathered),
@@ -184,6 +176,23 @@ impl Sources<'_, '_> {
         };
         **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
         gathered.note_movement(&movement.state());
+    }
+
+    /// Decides whether the game moves a character by its `Transform`. A single write does not count, and nor do
+    /// writes to a character that a client predicts.
+    fn note_writes(&self, actor: &ActorItem, gathered: &mut Gathered) {
+        let (tick, gap) = (
+            self.clock.tick(),
+            ticks_in(MAX_WRITE_GAP, self.time.timestep()),
+        );
+        let is_recent = gathered
+            .written_at
+            .is_some_and(|at| (1..=gap).contains(&tick.since(at)));
+        let is_written = actor.contacts.is_some_and(|own| own.moved_by_game);
+        let is_predicted = actor.controller.is_some_and(|by| by.0.entity().is_some());
+        gathered.written_at = is_written.then_some(tick).or(gathered.written_at);
+        gathered.meta.moved_by_game =
+            is_recent && (is_written || gathered.meta.moved_by_game) && !is_predicted;
     }
 
     fn of_carried(
@@ -222,6 +231,8 @@ impl Sources<'_, '_> {
 
         let mode = match simulates {
             true => Mode::Physics,
+            // Its carrier is no longer an actor, so clients cannot attach it, and must not simulate it.
+            false if actor.attachment.is_some() => Mode::Adrift,
             false => Mode::Plain,
         };
         // The velocity from before a teleport says nothing about free fall after it, and may be secret.
@@ -280,6 +291,12 @@ impl Sources<'_, '_> {
             .filter(|body| body.is_kinematic() && body.is_enabled())
             .map_or(shown, |body| body.state().pose());
         if let Some(motion) = actor.motion.filter(|_| !actor.is_disabled) {
+            let estimate = gathered
+                .estimator
+                .after_step(shown, stepped, self.time.elapsed());
+            if gathered.meta.moved_by_game {
+                return estimate;
+            }
             return RigidBodyState {
                 linear_velocity: motion.velocity,
                 asleep: motion.is_at_rest(),
@@ -296,9 +313,10 @@ impl Sources<'_, '_> {
                 .estimator
                 .after_step(shown, stepped, self.time.elapsed()),
         };
+        let is_free = !actor.is_disabled && actor.attachment.is_none();
         match actor
             .velocity
-            .filter(|&&given| body.is_none() && !actor.is_disabled && given != Velocity::zero())
+            .filter(|&&given| body.is_none() && is_free && given != Velocity::zero())
         {
             Some(given) => RigidBodyState {
                 linear_velocity: given.linear,

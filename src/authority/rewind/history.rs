@@ -5,16 +5,11 @@ use std::collections::VecDeque;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::{settings::RewindSettings, view::PlayerView};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::{Gathered, PoseSample},
-    origin::OriginShifted,
-    ties::hierarchy::{Hierarchy, Transforms},
-};
-use crate::core::{
-    motion::pose::is_finite_pose,
-    time::clock::{ActorClock, Tick, TickTime},
-};
+use crate::actor::gathered::{Gathered, PoseSample};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::core::motion::pose::is_finite_pose;
+use crate::core::time::clock::{ActorClock, Tick, TickTime};
 use crate::simulation::character::capsule::Resized;
 
 #[derive(Debug, Default)]

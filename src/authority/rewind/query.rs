@@ -11,8 +11,8 @@ use crate::physics::queries::rewound::{Rewinder, Rewound};
 use crate::simulation::rules::raised::PosesBeforeStep;
 use crate::smoothing::draw::Active;
 
-/// Looks at the world as a player drew it. Use it in a fixed step, or in an observer of an event
-/// that rules raised.
+/// Queries the world as a player's client drew it, for lag compensation. Use it in a fixed step, or in an observer of
+/// an event that rules raised.
 #[derive(SystemParam)]
 pub struct Rewind<'w, 's> {
     histories: Res<'w, PoseHistories>,
@@ -31,8 +31,8 @@ impl Rewind<'_, '_> {
     /// The world as the client that controls `actor` drew it when it sent this step's input, each
     /// actor at the time that it was drawn. On a client, it is the world as last drawn.
     ///
-    /// For a host's player or a bot it is the world as it is. In the observer of a raised event,
-    /// that is the world as the rules saw it, before the step.
+    /// For a host's player or a bot, nothing is rewound. In the observer of a raised event, actors are then where the
+    /// rules saw them, before the step.
     pub fn seen_by(&self, actor: Entity) -> Rewound<'_> {
         if self.state.get() == &ClientState::Connected {
             return self.as_drawn(actor);

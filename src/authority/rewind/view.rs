@@ -2,12 +2,8 @@
 
 use bevy::{platform::collections::HashMap, prelude::*};
 
-use crate::actor::{
-    gathered::Gathered,
-    plan::{Plan, PlanFacts},
-    replication::spawn::Spawn,
-    ties::hierarchy::Hierarchy,
-};
+use crate::actor::plan::{Plan, PlanFacts};
+use crate::actor::{gathered::Gathered, replication::spawn::Spawn, ties::hierarchy::Hierarchy};
 use crate::core::correction::Correction;
 use crate::simulation::{character::capsule::Character, control::ControlledBy};
 use crate::wire::{id::ActorId, view::View};
@@ -63,7 +59,7 @@ impl PlayerViews<'_, '_> {
             mode: gathered.meta.mode,
             correction: *overridden.unwrap_or(&view.correction),
             is_owned: controller == Some(by),
-            is_character,
+            is_character: is_character && !gathered.meta.moved_by_game,
             is_switched_off,
             ..facts_of(view)
         });
@@ -72,7 +68,7 @@ impl PlayerViews<'_, '_> {
     }
 }
 
-/// The facts of a dynamic body with no override, on the client that sent `view`.
+/// The `PlanFacts` of a dynamic body with no override, on the client that sent `view`.
 pub(crate) fn facts_of(view: &View) -> PlanFacts {
     PlanFacts {
         correction: view.correction,

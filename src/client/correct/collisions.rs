@@ -9,7 +9,7 @@ use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::physics::live::{Physics, PhysicsMut};
 use crate::wire::state::Mode;
 
-/// A body that moved fewer metres than this in its last step had no heading.
+/// A body that moved fewer metres than this in its last step counts as stationary.
 const STILL: f32 = 0.001;
 
 /// Lets the kinematic proxy of a dynamic body touch the level and other proxies. Rapier otherwise

@@ -1,20 +1,18 @@
-//! Samples the actors whose movement this client was lent.
+//! Samples the state to send for each actor that this client moves under `ClientAuthority`.
 
 use bevy::prelude::*;
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
-use crate::actor::{
-    origin::WorldOrigin,
-    plan::{Mover, Plan},
-    ties::hierarchy::{Hierarchy, Transforms},
-};
+use crate::actor::origin::WorldOrigin;
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::client::proxy_state::ProxyState;
 use crate::core::motion::{pose::turn_between, state::RigidBodyState};
 use crate::physics::live::Physics;
 use crate::simulation::{character::motion::CharacterMotion, control::LocallyControlled};
 use crate::wire::loan::{Claim, LOAN_BYTES};
 
-/// The state to send for this tick.
+/// The encoded `Claim` to send for this tick.
 #[derive(Component, Debug, Default)]
 pub(crate) struct LoanState(Option<[u8; LOAN_BYTES]>);
 
@@ -64,7 +62,7 @@ pub(crate) fn sample(
         ) {
             (Some(body), ..) => state = body.state(),
             (_, Some(motion), _) => state.linear_velocity = motion.velocity,
-            // Less than a step of rounding is no movement.
+            // Derive the velocities from the previous claim. A change within its quantization counts as none.
             (.., Some(Claim { state: before, .. })) => {
                 let (way, turn) = (
                     state.position - before.position,
@@ -81,7 +79,7 @@ pub(crate) fn sample(
             }
             _ => {}
         }
-        // The server's copy of a floor is elsewhere on this tick, so a rider claims its place on it.
+        // The server has a moving platform elsewhere on this tick, so a rider's state is sent relative to the platform.
         let base = motion
             .and_then(|motion| motion.base)
             .filter(|_| body.is_none());

@@ -13,7 +13,8 @@ use crate::wire::state::{HUNDREDTHS, Meta, Mode, mass_code, mass_of_code};
 /// This many corrections within [`PERIOD`] count as constant.
 const OFTEN: u8 = 4;
 const PERIOD: Duration = Duration::from_secs(3);
-/// While the game changes a body, the peers differ until the change, or a new part, has arrived.
+/// How long a streak must last to be reported. When the game changes a body, the peers differ until the change has
+/// replicated.
 const SETTLING: Duration = Duration::from_secs(1);
 
 /// An actor's corrections since its mass last changed on either peer.

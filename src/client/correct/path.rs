@@ -4,22 +4,17 @@
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::{
-    plan::{Mover, Plan},
-    set_pose::PoseWriter,
-    ties::attachment::AwaitingParent,
-};
-use crate::client::sampler::Sample;
-use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
-use crate::core::time::{
-    clock::{Tick, TickTime},
-    timeline::Timeline,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{set_pose::PoseWriter, ties::attachment::AwaitingParent};
+use crate::client::sampler::{Sample, Sampler};
+use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::core::time::clock::{Tick, TickTime};
+use crate::core::time::timeline::Timeline;
 use crate::physics::queries::casts::Hit;
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
 use crate::wire::state::Mode;
 
-/// The share of a body's thickness that is kept out of scenery. A resting body sinks in a little.
+/// The share of a body's inner radius that is kept out of scenery. It is under 1, as a resting body sinks in a little.
 const CORE: f32 = 0.95;
 
 /// Poses a proxy from its snapshot buffer.
@@ -166,7 +161,7 @@ impl PathMover<'_, '_> {
             .get(actor)
             .ok()?
             .capsule(character?, global.scale().abs());
-        // The cast is upright, so one with another up is tested by its middle.
+        // The cast capsule is upright, so a tilted character is cast as a sphere at its centre.
         if self.poses.world_pose(actor).rotation.xyz().xz().length() > 0.01 {
             capsule.half_length = 0.0;
         }

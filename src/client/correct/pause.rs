@@ -1,50 +1,36 @@
-//! Brings each proxy to the server's pose while the world is paused, with no steps to do it.
+//! Brings each proxy to the server's pose while the world is paused, when no fixed steps run.
 //!
-//! One that was drawn behind goes on along its received states. One that had run past the pause is
-//! put back, and its mesh glides after it.
+//! A proxy that was drawn in the past plays on through its received states, up to the pause. A proxy that was predicted
+//! past the pause is moved back, and its mesh follows smoothly.
 
 use std::time::Duration;
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
-use crate::actor::{
-    plan::{Mover, Plan},
-    set_pose::PoseWriter,
-    smoother::Smoother,
-    ties::attachment::AwaitingParent,
-};
-use crate::client::{
-    history::History,
-    lag::{behind::Behind, search::MovingActors},
-    link::clock::slew::Resynchronised,
-    proxy_state::ProxyState,
-    sampler::Sampler,
-    snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    motion::pose::turn_between,
-    time::{
-        clock::{ActorClock, Tick},
-        world_time::WorldTime,
-    },
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{set_pose::PoseWriter, smoother::Smoother, ties::attachment::AwaitingParent};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{history::History, lag::behind::Behind, lag::search::MovingActors};
+use crate::client::{link::clock::slew::Resynchronised, proxy_state::ProxyState, sampler::Sampler};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::{motion::pose::turn_between, time::world_time::WorldTime};
 use crate::smoothing::time::Delays;
 
-/// How long a prediction stands if the server does not confirm that it has sent everything.
+/// How long a predicted pose is kept in a pause, if the server does not confirm the pause's tick.
 const PATIENCE: Duration = Duration::from_millis(400);
 
-/// The client's part of a pause.
+/// The client's state for a pause of the world.
 #[derive(Resource, Default)]
 pub(crate) struct Pause {
-    /// The tick and the real time at which it began.
+    /// The tick and the real time at which the pause began.
     began: Option<(Tick, Duration)>,
     /// The tick and speed of the latest frame in which time ran.
     running: (Tick, f32),
-    /// How many ticks short of the pause each actor is still drawn.
+    /// How many ticks before the pause each actor is still drawn.
     short: EntityHashMap<f32>,
 }
 
-/// Begins or ends the pause, if this frame does.
+/// Begins or ends the client's pause when `WorldTime` stops or resumes.
 pub(crate) fn switch(
     mut commands: Commands,
     (mut pause, mut delays): (ResMut<Pause>, ResMut<Delays>),
@@ -121,7 +107,7 @@ pub(crate) fn place_proxies(
     });
 }
 
-/// Starts each moving proxy afresh from the server's state, since its own past is of another time.
+/// Restarts each moving proxy from the server's state, since its `History` is invalid once the clock has been set.
 pub(crate) fn restart_proxies(
     _: On<Resynchronised>,
     mut actors: Query<(&SnapshotBuffer, &mut ProxyState, &mut History)>,

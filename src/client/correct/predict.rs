@@ -14,27 +14,17 @@ pub(crate) mod replay_set;
 
 use bevy::{ecs::system::SystemState, prelude::*};
 
-use self::{
-    live::{Live, Outcome},
-    mispredictions::{Misprediction, Mispredictions},
-    replay::replay,
-    replay_set::ReplaySet,
-};
+use self::live::{Live, Outcome};
+use self::mispredictions::{Misprediction, Mispredictions};
+use self::{replay::replay, replay_set::ReplaySet};
 use crate::actor::smoother::Smoother;
-use crate::client::{
-    history::{History, Ride},
-    proxy_state::ProxyState,
-};
-use crate::core::{
-    correction::CorrectionReason, correction_settings::PredictSettings, parallel,
-    param::with_param, time::clock::ActorClock,
-};
+use crate::client::history::{History, Ride};
+use crate::client::proxy_state::ProxyState;
+use crate::core::{correction::CorrectionReason, correction_settings::PredictSettings, parallel};
+use crate::core::{param::with_param, time::clock::ActorClock};
 use crate::physics::{live::PhysicsMut, replay::Solver};
-use crate::simulation::rules::{
-    history::StepHistory,
-    links::Links,
-    step::{self, Pushed},
-};
+use crate::simulation::rules::step::{self, Pushed};
+use crate::simulation::rules::{history::StepHistory, links::Links};
 
 /// The replay work done in this rendered frame, for diagnostics and for the budget.
 #[derive(Resource, Debug, Clone, Copy, Default)]
@@ -96,7 +86,12 @@ pub(crate) fn predict(
     }
     let rides: Vec<_> = outcomes
         .iter()
-        .map(|outcome| rides_of(&live, outcome))
+        .map(|outcome| {
+            (
+                live.physics.scene().body(outcome.body).state().position,
+                rides_of(&live, outcome),
+            )
+        })
         .collect();
     world.insert_resource(cost);
 
@@ -151,24 +146,30 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
     (set, cheap)
 }
 
-/// Replaces an actor's history, step history and rules' state with the corrected ones.
-fn rewrite_past(world: &mut World, outcome: Outcome, rides: Vec<Option<Ride>>) {
+/// Replaces an actor's history, step history and rules' state with the corrected ones. `had` is the body's position
+/// before the replay.
+fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Option<Ride>>)) {
     let (actor, from, steps) = (outcome.actor, outcome.from, outcome.steps);
     let Some(&now) = outcome.states.last() else {
         return;
     };
     let step = world.resource::<Time<Fixed>>().timestep();
+    let tick = world.resource::<ActorClock>().tick();
     let mut links = world.resource_mut::<Links>();
     outcome
         .links
         .iter()
         .for_each(|&(other, tick)| links.note(actor, other, tick));
-    let behind =
-        (world.resource::<ActorClock>().tick() - 1).since(from) + 1 - outcome.states.len() as i32;
+    let behind = (tick - 1).since(from) + 1 - outcome.states.len() as i32;
     let mut entity = world.entity_mut(actor);
-    // A resting body joins the time of whatever sets it moving.
+    // A resting body that the replay woke is simulated as far behind the present as the body that woke it.
     if let Some(mut proxy) = entity.get_mut::<ProxyState>() {
         proxy.simulate_behind(behind.max(0));
+        if !steps.is_empty() && outcome.reason != CorrectionReason::Restarted {
+            proxy
+                .guess_error
+                .on_moved(now.position.distance(had), tick, step.as_secs_f32());
+        }
     }
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
@@ -176,11 +177,10 @@ fn rewrite_past(world: &mut World, outcome: Outcome, rides: Vec<Option<Ride>>) {
     }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
         smoother.correct_to(now.pose(), outcome.reason);
-        if let Some(mesh) = smoother.following() {
-            mesh.allow_for(
-                outcome.velocity_change * step.as_secs_f32() * outcome.states.len() as f32,
-            );
-        }
+        smoother.mesh.allow_for(
+            outcome.velocity_change,
+            step.as_secs_f32() * outcome.states.len() as f32,
+        );
     }
     if let Some(mut history) = entity.get_mut::<History>() {
         for ((i, state), frame) in (0..).zip(outcome.states).zip(rides) {

@@ -2,15 +2,10 @@
 
 use bevy::prelude::*;
 
-use crate::actor::{
-    dirty::DirtyActors,
-    origin::OriginShifted,
-    plan::{Mover, Plan},
-};
-use crate::client::{
-    history::History, lag::behind::Behind, proxy_state::ProxyState, sampler::Sampler,
-    snapshot_buffer::SnapshotBuffer,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::client::{history::History, lag::behind::Behind, proxy_state::ProxyState};
+use crate::client::{sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::physics::live::Physics;
 use crate::simulation::character::motion::CharacterMotion;
 
@@ -34,7 +29,8 @@ pub(crate) fn record_step(
                 plan.mover == Mover::Character || plan.mover == Mover::Lent && !body.is_dynamic()
             });
             let ride = sampler.ride_of(buffer, motion);
-            // A resting body joins the time of whatever sets it moving.
+            // A body that has just woken takes its simulation delay from `Behind` again, since the body that woke it
+            // may be at the present.
             if proxy.behind() > 0 && !history.holds(sampler.clock.tick() - 1 - proxy.behind()) {
                 proxy.simulate_behind(behind.of(actor));
             }

@@ -10,22 +10,13 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::rest_rule::{Deadlines, Rest, Verdict, is_in_place};
-use crate::actor::{
-    net_actor::NetRole,
-    plan::{Mover, Plan},
-    smoother::Smoother,
-    target::PhysicsTarget,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
 use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    correction::CorrectionReason,
-    motion::{pose::without_slight_lean, state::RigidBodyState},
-    time::clock::ActorClock,
-};
-use crate::physics::{
-    body::{Body, BodyId},
-    live::PhysicsMut,
-};
+use crate::core::{correction::CorrectionReason, motion::pose::without_slight_lean};
+use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::live::PhysicsMut;
 use crate::simulation::rules::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.
@@ -137,7 +128,7 @@ pub(crate) fn keep_rest(
     let mut to_hold = Vec::new();
     let awake = physics.awake();
     for (actor, mut proxy, (plan, buffer, role, target), transform) in &mut actors {
-        // Most bodies sleep where they did on the last step, and are not worth a look at Rapier.
+        // Most bodies are still asleep where they were, so skip the lookup in Rapier.
         let is_as_before = target
             .as_ref()
             .is_some_and(|target| !target.is_changed() && target.state.asleep)
@@ -215,7 +206,7 @@ pub(crate) fn keep_rest(
     }
 }
 
-/// The sleeping bodies that have no weight during this step, with their gravity scales.
+/// The sleeping bodies whose gravity is off during this step, with the gravity scales to restore.
 #[derive(Resource, Default)]
 pub(crate) struct Lifted(Vec<(BodyId, f32)>);
 

@@ -2,10 +2,8 @@
 
 use bevy::prelude::*;
 
-use crate::actor::{
-    plan::{Mover, Plan},
-    smoother::Smoother,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::smoother::Smoother;
 use crate::client::{proxy_state::ProxyState, sampler::Sampler};
 use crate::core::correction::CorrectionReason;
 use crate::physics::live::PhysicsMut;
@@ -34,7 +32,7 @@ pub(crate) fn carry(
             let mut state = before.within(&ride.state).out_of(&revised);
             if plan.mover == Mover::Character || plan.mover == Mover::Lent && !is_dynamic {
                 state.rotation = before.rotation;
-                // A deck that starts at once is revised by metres, which may be through a wall.
+                // A platform that starts suddenly is corrected by metres, which could carry its rider through a wall.
                 let scenery = physics.scene().solids(physics.body(actor), None).scenery();
                 state.position =
                     before.position + scenery.free_shift(state.position - before.position, SKIN);

@@ -7,19 +7,12 @@ use std::collections::VecDeque;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
 use self::blend::Steering;
-use crate::actor::{
-    plan::{Mover, Plan},
-    smoother::Smoother,
-    target::PhysicsTarget,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{smoother::Smoother, target::PhysicsTarget};
 use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    correction::CorrectionReason,
-    correction_settings::SteerSettings,
-    problems::ActorProblems,
-    settings::{ActorOverride, or_shared},
-    time::{clock::ActorClock, timeline::Timeline},
-};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::{correction::CorrectionReason, correction_settings::SteerSettings};
+use crate::core::{problems::ActorProblems, time::clock::ActorClock, time::timeline::Timeline};
 use crate::physics::live::PhysicsMut;
 use crate::wire::state::Packed;
 
@@ -45,9 +38,9 @@ pub(crate) fn steer(
     let mut snapped = VecDeque::new();
     // The bodies are as the previous step left them.
     let moment = sampler.delays.time(Timeline::Arrival, clock.tick() - 1);
-    // A target is renewed once a send interval. Aiming at it as it was would drag a fast body back on
-    // the steps between, so the aim is where it will be halfway through this step. A rider's target is
-    // renewed on every step.
+    // A target is renewed once in each send interval. Aiming at the stale target would drag a fast body back on the
+    // steps between, so the target is extrapolated to the middle of this step. A rider's target is renewed on every
+    // step, and needs no extrapolation.
     let aim_at = |settings: &SteerSettings, target: &PhysicsTarget, source: &Packed| {
         let (step, one_way) = (time.delta_secs(), clock.round_trip() / 2);
         let most = f32::from(stream.interval.max(1));

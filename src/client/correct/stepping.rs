@@ -2,16 +2,12 @@
 
 use bevy::prelude::*;
 
-use crate::actor::{
-    net_actor::NetRole,
-    plan::{Mover, Plan},
-};
+use crate::actor::net_actor::NetRole;
+use crate::actor::plan::{Mover, Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
-use crate::simulation::{
-    character::{motion::CharacterMotion, settings::CharacterSettings},
-    rules::{history::StepHistory, step::Stepping},
-};
+use crate::simulation::character::{motion::CharacterMotion, settings::CharacterSettings};
+use crate::simulation::rules::{history::StepHistory, step::Stepping};
 
 pub(crate) fn choose_stepping(
     mut actors: Query<

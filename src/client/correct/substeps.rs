@@ -1,15 +1,13 @@
 //! Moves kinematic proxies over Rapier's substeps as the server's bodies move.
 //!
-//! Rapier makes a position-based body's whole move in the first substep. Cargo that rides well on
-//! the server's deck would be jerked along on the client's.
+//! Rapier makes a position-based body's whole move in the first substep. Cargo that rides smoothly on the server's
+//! platform would be jerked along on the client's.
 
 use bevy::prelude::*;
 
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::physics::{
-    body::{Body, Glide},
-    live::PhysicsMut,
-};
+use crate::physics::body::{Body, Glide};
+use crate::physics::live::PhysicsMut;
 use crate::wire::state::{Meta, Mode};
 
 /// The bodies that move by velocity during this step.

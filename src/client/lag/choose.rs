@@ -2,27 +2,24 @@
 
 use bevy::{ecs::system::SystemParam, math::bounding::Aabb3d, prelude::*};
 
-use super::{
-    behind::{Behind, LINGER},
-    reach::Approach,
-    search::{LagGraph, MovingActor, MovingActors, Search},
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    plan::Plan,
-    ties::hierarchy::{Hierarchy, Transforms},
-};
+use super::behind::{Behind, LINGER};
+use super::reach::{self, Approach};
+use super::search::{LagGraph, MovingActor, MovingActors, Search};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, plan::Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::core::time::{
-    clock::{ActorClock, ticks_in},
-    timeline::Timeline,
-};
+use crate::core::time::clock::{ActorClock, ticks_in};
+use crate::core::time::timeline::Timeline;
 use crate::physics::{live::Physics, queries::nearby::MovingBounds};
-use crate::simulation::{
-    control::LocallyControlled,
-    rules::{history::StepHistory, links::Links},
-};
+use crate::simulation::rules::{history::StepHistory, links::Links};
+use crate::simulation::{character::capsule::Character, control::LocallyControlled};
 use crate::smoothing::time::Delays;
+
+/// The most that an actor's playback speeds up or slows down, as a share, while its `guessed_share` changes.
+const GUESS_RATE: f32 = 0.1;
+/// The unpredictable acceleration assumed for an actor with rules that is not a `Character`, in metres a second
+/// squared.
+const LEAST_AGILITY: f32 = 3.0;
 
 #[derive(SystemParam)]
 pub(crate) struct Surroundings<'w, 's> {
@@ -31,6 +28,7 @@ pub(crate) struct Surroundings<'w, 's> {
     transforms: Transforms<'w, 's>,
     links: Res<'w, Links>,
     clock: Res<'w, ActorClock>,
+    characters: Query<'w, 's, &'static Character>,
     actors: Query<
         'w,
         's,
@@ -46,6 +44,29 @@ pub(crate) struct Surroundings<'w, 's> {
 impl Surroundings<'_, '_> {
     fn timeline(&self, actor: Entity) -> Option<Timeline> {
         Some(self.actors.get(actor).ok()?.0.timeline)
+    }
+
+    /// The share of a lag of `ticks` to replace with prediction. Zero unless the actor has rules and is predicted.
+    fn guessed_share(&self, actor: Entity, ticks: f32, step: f32) -> f32 {
+        let Ok((plan, proxy, buffer, true)) = self.actors.get(actor) else {
+            return 0.0;
+        };
+        let (seconds, newest) = (ticks * step, buffer.newest());
+        // A rider's velocity is relative to its reference frame, so its platform's speed does not count.
+        let speed = newest
+            .unpack(newest.exact_location())
+            .linear_velocity
+            .length();
+        // An actor that has gone straight for a while may still swerve.
+        let agility = self
+            .characters
+            .get(actor)
+            .map_or(LEAST_AGILITY, |own| own.acceleration);
+        let error = proxy
+            .guess_error
+            .distance(self.clock.tick(), step)
+            .max(agility * seconds * seconds / 2.0);
+        reach::guessed_share(speed * seconds, error) * f32::from(plan.mover.predicts())
     }
 
     fn linked(&self, actor: Entity) -> impl Iterator<Item = Entity> {
@@ -111,14 +132,18 @@ impl LagGraph for Surroundings<'_, '_> {
     }
 }
 
-/// Lists the actors that are drawn moving, each with the lag that it had.
+/// Updates `MovingActors`: adds the actors that moved, and stores each one's previous lag and `guessed_share`.
 pub(crate) fn find_moving(
     mut all_moving: ResMut<MovingActors>,
     around: Surroundings,
+    time: Res<Time<Fixed>>,
     (dirty, delays, clock): (Res<DirtyActors>, Res<Delays>, Res<ActorClock>),
 ) {
     for (&actor, moving) in all_moving.iter_mut() {
         moving.lag_before = Some(delays.lag(actor));
+        let aim = around.guessed_share(actor, delays.max_lag, time.delta_secs());
+        let most = GUESS_RATE / delays.max_lag.max(1.0);
+        moving.guessed_share += (aim - moving.guessed_share).clamp(-most, most);
     }
     let moved_at = clock.tick();
     for &actor in dirty.moved.iter().filter(|_| delays.max_lag > 0.0) {
@@ -161,4 +186,6 @@ pub(crate) fn choose_lags(
         &Vec::from_iter(&controlled),
         dirty.moved.iter().copied().filter(has_no_lag),
     );
+    // Rules run at the present, so each actor that they act on must be simulated there too, even a stationary one.
+    (behind.at_present).extend(around.links.all_since(tick).map(|actor| (actor, tick)));
 }

@@ -3,22 +3,12 @@
 use bevy::{ecs::query::QueryData, prelude::*};
 
 use super::search::{MovingActor, MovingActors};
-use crate::actor::{
-    dirty::DirtyActors,
-    plan::{Mover, Plan},
-    smoother::Smoother,
-    ties::attachment::Attachment,
-};
-use crate::client::{
-    history::History, proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    correction::CorrectionReason,
-    time::{
-        clock::{Tick, TickTime},
-        timeline::Timeline,
-    },
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{dirty::DirtyActors, smoother::Smoother, ties::attachment::Attachment};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{history::History, proxy_state::ProxyState, sampler::Sampler};
+use crate::core::time::clock::{Tick, TickTime};
+use crate::core::{correction::CorrectionReason, time::timeline::Timeline};
 use crate::simulation::rules::history::StepHistory;
 
 #[derive(QueryData)]
@@ -97,7 +87,7 @@ impl LaggedItem<'_, '_> {
     }
 }
 
-/// Gives each mover's smoother its lagged pose, and drops the movers that have come to rest.
+/// Gives each moving actor's `Smoother` its lagged pose, and drops the actors that have come to rest.
 pub(crate) fn record_step(
     mut all_moving: ResMut<MovingActors>,
     mut actors: Query<(Lagged, &mut Smoother)>,
@@ -139,7 +129,7 @@ pub(crate) fn record_step(
     });
 }
 
-/// Holds a plain actor's mesh back as its first state arrives, since the frame may have no step.
+/// Starts to lag the mesh of a `Mover::Path` actor as soon as a state arrives, since the frame may have no fixed step.
 pub(crate) fn begin(
     mut all_moving: ResMut<MovingActors>,
     mut actors: Query<(Entity, Lagged, &mut Smoother), Changed<SnapshotBuffer>>,
@@ -165,10 +155,9 @@ pub(crate) fn begin(
             all_moving.insert(
                 actor,
                 MovingActor {
-                    moved_at: tick,
-                    lag_before: None,
                     drawn_lag: Some(lag),
                     teleports: Some(teleports),
+                    ..MovingActor::new(tick)
                 },
             );
         }

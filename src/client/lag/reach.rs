@@ -1,28 +1,28 @@
-//! How much lag an actor can have, and still lose it before it touches something.
+//! The most lag that an actor can have, and still catch up before it touches the player or another actor.
 
 use bevy::prelude::*;
 
 use crate::physics::queries::nearby::MovingBounds;
 
-/// The share by which an actor runs fast or slow while its lag changes.
+/// The most that an actor's playback speeds up or slows down, as a share, while its lag changes.
 const RATE: f32 = 0.2;
-/// The same for one that has met something before it could catch up.
+/// The higher limit on playback speed for an actor that touches another before it has caught up.
 const RATE_IN_CONTACT: f32 = 0.6;
 /// Within this many metres of the player, nothing has any lag.
 const REACH: f32 = 1.0;
 /// An actor regains lag only this many metres from the player, so that its speed does not waver.
 pub(super) const LEAVE: f32 = 3.0;
-/// How fast a player and another actor may close by surprise, in metres a second.
+/// The closing speed allowed for unpredictable movement between a player and another actor, in metres a second.
 const PLAYER_SWERVE: f32 = 2.5;
-/// The same for any two actors.
+/// The closing speed allowed for unpredictable movement between any two actors, in metres a second.
 const SWERVE: f32 = 1.0;
 /// Bounds within this many metres of each other touch.
 const TOUCH: f32 = 0.1;
 
-/// How one thing lies and moves relative to another.
+/// One actor's position and velocity relative to another's.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Approach {
-    /// The shortest way between their bounds.
+    /// The shortest vector between their bounding boxes.
     gap: Vec3,
     velocity: Vec3,
 }
@@ -41,7 +41,7 @@ impl Approach {
         self.gap.length_squared() <= TOUCH * TOUCH
     }
 
-    /// The seconds until they could be within `margin` metres, if they may also close at `swerve`.
+    /// The seconds until the two actors could be within `margin` metres, if they may also close at the speed `swerve`.
     fn seconds_until(self, margin: f32, swerve: f32) -> f32 {
         // The first root of |gap + velocity t| = margin + swerve t.
         let outside = self.gap.length_squared() - margin * margin;
@@ -60,14 +60,14 @@ impl Approach {
         RATE * self.seconds_until(TOUCH, SWERVE) / step
     }
 
-    /// Whether they could touch within `ticks`, given their [`slack`](Self::slack).
+    /// Whether two actors could touch within `ticks`, given their [`slack`](Self::slack).
     pub fn is_within(slack: f32, ticks: f32) -> bool {
         slack <= RATE * ticks
     }
 
-    /// The lag that an actor with this approach to the player should have, if it has `lag` now.
+    /// The lag that an actor with this approach to the player should have, given its current `lag`.
     pub fn lag_for_player(self, lag: f32, up: Vec3, step: f32) -> f32 {
-        // What is thrown in an arc does not point at where it will land.
+        // A thrown body's velocity does not point at where it will land, so its horizontal part is tested too.
         let level = Self {
             velocity: self.velocity.reject_from_normalized(up),
             ..self
@@ -80,12 +80,28 @@ impl Approach {
     }
 }
 
+/// How many metres of trailing the true position are as bad as one metre of prediction error, which shows as a jerk.
+/// With this, a car that swerves at 14 m/s stays within 5 cm of its path.
+const GUESS_WEIGHT: f32 = 15.0;
+/// Prediction that would remove less than this share of the lag is not used, so that slow actors keep a steady lag.
+const LEAST_SAVING: f32 = 0.25;
+
+/// The share of its lag that an actor with rules should replace with prediction.
+///
+/// At its full lag the actor trails its true position by `late` metres, and with no lag it is mispredicted by `error`
+/// metres. The trailing falls linearly with the share, and the error grows with its square. The share minimizes their
+/// weighted sum.
+pub(super) fn guessed_share(late: f32, error: f32) -> f32 {
+    let best = late / (2.0 * GUESS_WEIGHT * error).max(f32::MIN_POSITIVE);
+    ((best - LEAST_SAVING) / (1.0 - LEAST_SAVING)).clamp(0.0, 1.0)
+}
+
 /// How far around an actor to look for others whose lag it limits, in metres.
 pub(super) fn search_margin(velocity: Vec3) -> f32 {
     0.5 + (velocity.length() * 0.3).min(10.0)
 }
 
-/// One step of a moving actor's lag towards `aim`. It slows as it gets there.
+/// Moves a moving actor's lag one step towards `aim`, more slowly as it gets close.
 pub(super) fn step_towards(lag: f32, aim: f32) -> f32 {
     let most = ((aim - lag).abs() * 0.2).clamp(0.02, RATE);
     aim.clamp(lag - most, lag + most)

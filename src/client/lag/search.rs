@@ -5,10 +5,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use bevy::{ecs::entity::EntityHashMap, math::FloatOrd, prelude::*};
 
-use super::{
-    behind::Behind,
-    reach::{self, Approach},
-};
+use super::behind::Behind;
+use super::reach::{self, Approach};
 use crate::core::time::clock::Tick;
 use crate::physics::queries::nearby::MovingBounds;
 use crate::smoothing::time::Delays;
@@ -17,12 +15,14 @@ use crate::smoothing::time::Delays;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MovingActor {
     pub moved_at: Tick,
-    /// Its lag on the step before. One that was still then can take any lag unseen.
+    /// The actor's lag on the previous step. `None` if it was stationary then, so that any lag looks the same.
     pub lag_before: Option<f32>,
     /// The lag of the pose last drawn.
     pub drawn_lag: Option<f32>,
     /// The teleport count of the pose last drawn.
     pub teleports: Option<u8>,
+    /// The share of the actor's longest lag that is replaced with prediction, because the client predicts it well.
+    pub guessed_share: f32,
 }
 
 impl MovingActor {
@@ -32,6 +32,7 @@ impl MovingActor {
             lag_before: None,
             drawn_lag: None,
             teleports: None,
+            guessed_share: 0.0,
         }
     }
 }
@@ -40,7 +41,7 @@ impl MovingActor {
 #[derive(Resource, Debug, Default, Deref, DerefMut)]
 pub(crate) struct MovingActors(EntityHashMap<MovingActor>);
 
-/// The actors, and which lie near each other.
+/// The search's view of the world: the actors, their bounds and their neighbours.
 pub(super) trait LagGraph {
     /// Whether the actor is on [`Timeline::Lagged`](crate::core::time::timeline::Timeline::Lagged).
     fn can_lag(&self, actor: Entity) -> bool;
@@ -53,7 +54,8 @@ pub(super) trait LagGraph {
 
     fn bounds(&self, actor: Entity) -> MovingBounds;
 
-    /// Calls `found` for each actor that is tied to `actor`, or within the `margin` in metres for its velocity.
+    /// Calls `found` for each actor that `actor` is jointed to, rides or is linked to by rules, and for each within
+    /// `margin` metres. `margin` is given the actor's velocity.
     fn neighbours(
         &self,
         actor: Entity,
@@ -66,7 +68,7 @@ pub(super) trait LagGraph {
 pub(super) struct Search<'a, G> {
     pub graph: &'a G,
     pub moving: &'a MovingActors,
-    /// Gives the longest lags, and receives the shorter ones.
+    /// The search reads the longest lags from this, and writes the shorter ones to `own_lags`.
     pub delays: &'a mut Delays,
     /// Receives the actors that must be simulated at the present.
     pub behind: &'a mut Behind,
@@ -82,7 +84,7 @@ impl<G: LagGraph> Search<'_, G> {
     pub fn run(mut self, controlled: &[Entity], others: impl Iterator<Item = Entity>) {
         let players = Vec::from_iter(controlled.iter().map(|&actor| self.graph.bounds(actor)));
         for (&actor, moving) in self.moving.iter() {
-            self.start_moving(actor, moving.lag_before, &players);
+            self.start_moving(actor, moving, &players);
         }
         controlled
             .iter()
@@ -108,10 +110,12 @@ impl<G: LagGraph> Search<'_, G> {
     }
 
     /// Moves a moving actor's lag towards what its approach to each player allows.
-    fn start_moving(&mut self, actor: Entity, lag_before: Option<f32>, players: &[MovingBounds]) {
+    fn start_moving(&mut self, actor: Entity, moving: &MovingActor, players: &[MovingBounds]) {
+        let lag_before = moving.lag_before;
         let (mut own, max_lag) = (self.graph.bounds(actor), self.delays.max_lag);
         if lag_before.is_none() {
-            // An actor that has just begun to move takes the lag of its place, like whatever threw or struck it.
+            // An actor that has just begun to move gets a lag from its position alone, to match whatever threw or hit
+            // it.
             own.velocity = Vec3::ZERO;
         }
         let most = if self.graph.is_player(actor) {
@@ -122,7 +126,10 @@ impl<G: LagGraph> Search<'_, G> {
         let before = lag_before.unwrap_or(max_lag);
         let aim =
             |player| Approach::between(player, &own).lag_for_player(before, self.up, self.step);
-        let aim = players.iter().map(aim).fold(most, f32::min);
+        let aim = players
+            .iter()
+            .map(aim)
+            .fold(most * (1.0 - moving.guessed_share), f32::min);
         let lag = lag_before.map_or(aim, |before| reach::step_towards(before, aim));
         if lag < max_lag || !self.graph.is_loose(actor) {
             self.limit(actor, lag);
@@ -161,7 +168,7 @@ impl<G: LagGraph> Search<'_, G> {
                 }
             };
             graph.neighbours(actor, margin, |other, approach| {
-                // In a heap, most neighbours already have as little lag as this actor could give them.
+                // In a pile of bodies, most neighbours already have as little lag as this actor could give them.
                 if self.behind.at_present.get(&other) == Some(&self.tick)
                     && self.delays.lag(other) <= lag
                 {

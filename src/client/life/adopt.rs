@@ -4,36 +4,21 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::{
-    despawn::PendingDespawn,
-    predicted_spawn::{Consumed, Pending},
-};
-use crate::actor::{
-    gathered::Gathered,
-    level::FromLevel,
-    life::{Begins, Ends, Pooled, Unseen},
-    net_actor::{NetActor, NetRole},
-    plan::Plan,
-    presence::{ActorAbsent, Lasting, set_hidden},
-    replication::{extra_values::Received, protocol::Notice, spawn::Spawn},
-    smoother::Smoother,
-    target::PhysicsTarget,
-    ties::{
-        apply_attachment::clear_attachment,
-        attachment::{Attachment, AwaitingParent},
-        joints::Joints,
-    },
-};
-use crate::client::{
-    correct::lent::LoanState, history::History, proxies::Proxies, proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-};
+use super::despawn::PendingDespawn;
+use super::predicted_spawn::{Consumed, Pending};
+use crate::actor::life::{Begins, Ends, Pooled, Unseen};
+use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
+use crate::actor::replication::{extra_values::Received, protocol::Notice, spawn::Spawn};
+use crate::actor::ties::attachment::{Attachment, AwaitingParent};
+use crate::actor::ties::{apply_attachment::clear_attachment, joints::Joints};
+use crate::actor::{gathered::Gathered, level::FromLevel, plan::Plan};
+use crate::actor::{smoother::Smoother, target::PhysicsTarget};
+use crate::client::{correct::lent::LoanState, history::History, link::stream::SnapshotStream};
+use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::ActorClock;
-use crate::simulation::{
-    control::{HasController, LocallyControlled},
-    input::relayed::RelayedInputs,
-    rules::step::Stepping,
-};
+use crate::simulation::control::{HasController, LocallyControlled};
+use crate::simulation::{input::relayed::RelayedInputs, rules::step::Stepping};
 use crate::smoothing::time::ActorAppeared;
 use crate::wire::id::ActorId;
 
@@ -52,12 +37,19 @@ pub(crate) fn note_spawn(
 pub(crate) fn adopt(
     mut commands: Commands,
     mut proxies: ResMut<Proxies>,
+    (mut clock, stream): (ResMut<ActorClock>, Res<SnapshotStream>),
     spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
 ) {
     for actor in std::mem::take(&mut proxies.arrived) {
         let Ok((spawn, predicted, false, was_absent)) = spawns.get(actor) else {
             continue;
         };
+        // Until a snapshot sets the clock, the newest spawn is the best guess at the server's time.
+        if stream.heard.is_none()
+            && (proxies.entities.is_empty() || spawn.state.tick.since(clock.tick) > 0)
+        {
+            clock.tick = spawn.state.tick;
+        }
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
         proxies.came_or_went.push(spawn.id);
@@ -79,8 +71,8 @@ pub(crate) fn adopt(
 #[derive(Component)]
 pub(crate) struct Adopted;
 
-/// Handles the entities that have no `Spawn`: a lasting actor is absent, and any other is no longer
-/// an actor.
+/// Handles the entities that have no `Spawn`. An entity with `Lasting` is marked `ActorAbsent`, and any other stops
+/// being a proxy.
 pub(crate) fn review_unsent(
     mut commands: Commands,
     actors: Query<
@@ -110,7 +102,7 @@ pub(crate) fn review_unsent(
     }
 }
 
-/// Gives an entity that follows the server no longer back to the client's game.
+/// Returns an entity that is no longer a proxy to the client's game.
 fn release(actor: &mut EntityWorldMut) {
     actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
     set_hidden(actor, false);
@@ -146,10 +138,9 @@ pub(crate) fn stop_withheld(
         if let &Notice::Withheld(id, tick) = notice
             && let Some(Ok((mut buffer, mut proxy))) =
                 proxies.get(ActorId(id)).map(|actor| actors.get_mut(actor))
+            && buffer.stop_at(tick, time.timestep())
         {
-            if buffer.stop_at(tick, time.timestep()) {
-                proxy.on_update();
-            }
+            proxy.on_update();
         }
     }
 }

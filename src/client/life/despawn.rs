@@ -11,22 +11,14 @@ use bevy_replicon::shared::replication::registry::{
 use bevy_replicon::shared::replication::rules::ReplicationRules;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::{
-    names::Names,
-    stand_ins::{Mentioned, vacate},
-};
-use crate::actor::{
-    gathered::Gathered,
-    level::{FromLevel, Level},
-    presence::{ActorAbsent, Lasting, set_hidden},
-    replication::spawn::Spawn,
-};
+use super::names::Names;
+use super::stand_ins::{Mentioned, is_placeholder, vacate};
+use crate::actor::level::{FromLevel, Level};
+use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
+use crate::actor::{gathered::Gathered, replication::spawn::Spawn};
 use crate::client::{proxies::Proxies, snapshot_buffer::SnapshotBuffer};
-use crate::core::time::{
-    clock::{ActorClock, Tick},
-    timeline::Timeline,
-    world_time::WorldTime,
-};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::time::{timeline::Timeline, world_time::WorldTime};
 use crate::smoothing::time::{Delays, DrawnTime};
 use crate::wire::state::{End, Packed};
 
@@ -104,6 +96,10 @@ pub(crate) fn intercept_despawns(world: &mut World) {
 fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     if let Some(&FromLevel(hash)) = entity.get() {
         entity.resource_mut::<Level>().note_despawn(hash);
+    } else if is_placeholder(&entity.as_readonly()) {
+        // Replicon can despawn an entity that it never sent. It would leave the stand-in's dead id in its map, and
+        // drop the entity when that does arrive.
+        return;
     }
     // Only replicon can make a context, so the game's function cannot be called later.
     if let Some(hook) = entity.resource::<GamesDespawn>().0 {
@@ -115,7 +111,7 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     let is_replaced = entity.contains::<Lasting>()
         && !entity.contains::<FromLevel>()
         && (entity.get_resource()).is_some_and(|&AskedAt(at)| now < at + MAX_STAY);
-    // An absent actor is not drawn, but it must outlast whatever names it.
+    // An absent actor is not drawn, but its entity must outlast any component or message that refers to it.
     let is_named =
         || entity.resource::<Names>().contains(entity.id()) || entity.resource::<Mentioned>().any();
     let is_absent = entity.contains::<Lasting>() && !entity.contains::<FromLevel>();
@@ -133,8 +129,8 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     });
 }
 
-/// Despawns each actor whose time has come. One that a component names leaves a stand-in instead,
-/// unless its last state says that the server has despawned it.
+/// Despawns each actor whose delay has ended. An actor that a component refers to becomes a stand-in instead, unless
+/// its final record says that the server despawned it.
 pub(crate) fn despawn_due(
     mut commands: Commands,
     despawns: PendingDespawns,
@@ -152,7 +148,7 @@ pub(crate) fn despawn_due(
         {
             entity.try_despawn();
         } else if end == Some(None) && despawns.time.elapsed() < pending.since + MAX_STAY {
-            // A last state may yet come, if the first was lost.
+            // The actor's final record may have been lost and be resent, so hide the actor and wait.
             entity.queue_silenced(|mut actor: EntityWorldMut| {
                 set_hidden(actor.insert_if_new(ActorAbsent), true)
             });
@@ -162,8 +158,8 @@ pub(crate) fn despawn_due(
     }
 }
 
-/// Restarts each actor that replicon has written over: one that is sent again while its despawn is
-/// pending, or a level actor that is matched with another of the server's entities.
+/// Restarts each proxy whose entity replicon has reused: an actor that is sent again while its despawn is pending, or a
+/// level actor that is matched with another of the server's entities.
 pub(crate) fn restart_respawned(
     mut commands: Commands,
     pending: Query<(Entity, &PendingDespawn, &ConfirmHistory, Option<&Spawn>), Allow<Disabled>>,

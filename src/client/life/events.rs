@@ -6,11 +6,10 @@ use bevy::{ecs::entity::MapEntities, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
 use super::{despawn::PendingDespawns, stand_ins};
-use crate::actor::replication::{
-    events::{ActorEvent, Announceable, Stamped},
-    translate::{MapWith, entities_of},
-};
+use crate::actor::replication::events::{ActorEvent, Announceable, Stamped};
+use crate::actor::replication::translate::{MapWith, entities_of};
 use crate::core::{correction::Correction, time::timeline::Timeline};
+use crate::simulation::{character::events::CharacterEvents, rules::history::StepHistory};
 use crate::smoothing::time::{DrawnSystems, DrawnTime};
 
 #[derive(Resource)]
@@ -41,7 +40,7 @@ pub(crate) fn register_mapping<E: Announceable + MapEntities>(app: &mut App) {
     );
 }
 
-/// Translates the entities in new events, while the client still has them.
+/// Maps the server's entities in new events to the client's on arrival, since they may be despawned before delivery.
 fn map_arrived<E: Announceable + MapEntities>(world: &mut World) {
     let arrived = Vec::from_iter(world.resource_mut::<Messages<Stamped<E>>>().drain());
     for mut stamped in arrived {
@@ -94,6 +93,36 @@ fn deliver<E: Announceable>(
             });
         } else {
             waiting.0.push_back(stamped);
+        }
+    }
+}
+
+/// Triggers other characters' predicted jumps and landings as they are drawn, unless the server's event came first.
+pub(crate) fn trigger_drawn_incidents(
+    mut commands: Commands,
+    mut characters: Query<(Entity, &mut StepHistory), With<CharacterEvents>>,
+    drawn: DrawnTime,
+) {
+    for (actor, mut steps) in &mut characters {
+        let mut seen = Vec::new();
+        for step in steps.lately_drawn(drawn.of(actor).tick) {
+            seen.extend(
+                step.rules
+                    .contacts
+                    .incidents
+                    .iter()
+                    .map(|&incident| (step.tick, incident)),
+            );
+        }
+        seen.sort_by_key(|&(tick, _)| tick.since(drawn.of(actor).tick));
+        for (tick, incident) in seen {
+            if steps.is_new_guess(tick, incident.kind()) {
+                commands
+                    .entity(actor)
+                    .queue_silenced(move |entity: EntityWorldMut| {
+                        incident.trigger(entity.into_world_mut(), actor)
+                    });
+            }
         }
     }
 }

@@ -4,10 +4,8 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::{
-    origin::WorldOrigin,
-    ties::joints::{AllJoints, Anchor, Joints, MAX_JOINTS, StandInFor, StandIns},
-};
+use crate::actor::origin::WorldOrigin;
+use crate::actor::ties::joints::{AllJoints, Anchor, Joints, MAX_JOINTS, StandInFor, StandIns};
 use crate::client::proxies::Proxies;
 use crate::physics::sync::AnyJoint;
 use crate::wire::id::ActorId;

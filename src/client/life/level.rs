@@ -5,13 +5,9 @@ use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 
 use super::despawn::{AskedAt, PendingDespawn};
-use crate::actor::{
-    level::{FromLevel, Level, LevelQuery, MAX_ASKED, Replaced},
-    net_actor::NetActor,
-    predicted_spawn::PredictedSpawn,
-    presence::Lasting,
-    replication::protocol::Notice,
-};
+use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED, Replaced};
+use crate::actor::replication::protocol::Notice;
+use crate::actor::{net_actor::NetActor, predicted_spawn::PredictedSpawn, presence::Lasting};
 use crate::client::link::stream::SnapshotStream;
 
 /// Marks a level actor that the server has been asked about.
@@ -45,7 +41,7 @@ pub(crate) fn ask(
     commands.insert_resource(AskedAt(time.elapsed()));
 }
 
-/// Despawns and hides the actors of which replicon tells nothing.
+/// Applies the server's `Notice`s of despawned and pooled actors, which replicon does not replicate.
 pub(crate) fn apply_notices(
     mut commands: Commands,
     mut notices: MessageReader<Notice>,
@@ -62,8 +58,8 @@ pub(crate) fn apply_notices(
                 .filter(|&actor| unmatched.contains(actor))
         };
         match notice {
-            // One whose despawn this client saw, and that it has loaded again since, waits for the
-            // server to do the same.
+            // A level actor that this client saw despawned, and has reloaded since, is kept until the server reloads it
+            // too.
             Notice::Despawned(hashes) => {
                 let unseen = hashes.iter().filter(|&&hash| !level.was_despawned(hash));
                 unseen
@@ -88,7 +84,8 @@ pub(crate) fn apply_notices(
     }
 }
 
-/// Hands a signature on at once, if the game reloads a level actor whose despawn is still delayed.
+/// If the game reloads a level actor whose despawn is still delayed, despawns the old entity at once so that the new
+/// one can take its `Signature`.
 pub(crate) fn replace(
     replaced: On<Replaced>,
     mut commands: Commands,

@@ -1,8 +1,7 @@
-//! Finds the entities that this client's replicated components name.
+//! Finds the entities that this client's replicated components *name*, that is, hold an `Entity` of.
 //!
-//! Replicon does not tell which entities it maps in a component. But it can write the component
-//! again, and only a mapped entity makes that differ from what the server sent. The server takes no
-//! part, so a wrong finding can reveal nothing.
+//! Replicon does not tell which entities it maps in a component. But it can serialize the component again, and only a
+//! mapped entity makes those bytes differ from the server's. The server takes no part, so a false match leaks nothing.
 
 use bevy::ecs::{component::ComponentId, entity::EntityHashSet, message::MessageCursor};
 use bevy::{platform::collections::HashMap, prelude::*};
@@ -20,10 +19,8 @@ use bevy_replicon::{
 };
 use memchr::memmem;
 
-use crate::actor::{
-    replication::{mentions::entities_in, spawn::Spawn},
-    ties::joints::Joints,
-};
+use crate::actor::replication::{mentions::entities_in, spawn::Spawn};
+use crate::actor::ties::joints::Joints;
 
 #[derive(Resource, Default)]
 pub(crate) struct Names {
@@ -51,7 +48,7 @@ impl Names {
 }
 
 pub(crate) fn list_types(world: &mut World) {
-    // A child leaves with its parent, so its `ChildOf` keeps nothing.
+    // A child is despawned with its parent, so its `ChildOf` need not keep the parent alive.
     let nameless = [
         world.component_id::<ChildOf>(),
         world.component_id::<Transform>(),
@@ -79,7 +76,7 @@ pub(crate) fn keep_received(mut names: ResMut<Names>, messages: Res<ClientMessag
     }
 }
 
-/// Looks for names in each component that replicon has just written.
+/// Looks for entities in each component that replicon has just written.
 pub(crate) fn find_names(world: &mut World, mut cursor: Local<MessageCursor<EntityReplicated>>) {
     let names = world.resource::<Names>();
     let (last_run, now) = (world.last_change_tick(), world.read_change_tick());
@@ -123,7 +120,7 @@ fn names_in(bytes: &[u8], received: &[Bytes], map: &ServerEntityMap) -> Vec<Enti
         |bytes: &[u8]| (received.iter()).any(|message| memmem::find(message, bytes).is_some());
     let mut found = Vec::from_iter(entities_in(bytes));
     found.retain(|entity| map.to_server().contains_key(entity));
-    // Any small number reads as a compact entity, so the server's bytes must bear each one out.
+    // Any small number decodes as a compact entity, so each must also be found in the bytes that the server sent.
     let mut is_as_sent = None;
     for start in 0..bytes.len() {
         if let Ok(entity) = postcard_utils::entity_from_buf(&mut &bytes[start..])
@@ -138,7 +135,7 @@ fn names_in(bytes: &[u8], received: &[Bytes], map: &ServerEntityMap) -> Vec<Enti
     found
 }
 
-/// Drops the names in components that are gone.
+/// Forgets the entities found in components that have since been removed.
 pub(crate) fn prune(world: &mut World) {
     world.resource_scope(|world, mut names: Mut<Names>| {
         names.by_component.retain(|&(holder, id), _| {

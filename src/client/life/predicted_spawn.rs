@@ -5,20 +5,11 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::{
-    net_actor::NetRole,
-    predicted_spawn::{LATEST_KEY, PredictedSpawn},
-    replication::spawn::Spawn,
-};
+use crate::actor::predicted_spawn::{LATEST_KEY, PredictedSpawn};
+use crate::actor::{net_actor::NetRole, replication::spawn::Spawn};
 use crate::client::{link::stream::SnapshotStream, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    correction::Correction,
-    settings::ActorOverride,
-    time::{
-        clock::{ActorClock, Tick},
-        world_time::WorldTime,
-    },
-};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::{correction::Correction, settings::ActorOverride, time::world_time::WorldTime};
 use crate::simulation::control::LocallyControlled;
 use crate::smoothing::time::ActorAppeared;
 use crate::wire::id::ActorId;
@@ -36,8 +27,8 @@ pub(crate) struct Pending {
     tick: Tick,
 }
 
-/// Marks a placeholder for a predicted spawn that the game has already despawned. The server's copy
-/// lands on it and is discarded.
+/// Marks a placeholder for a predicted spawn that the game has already despawned. The server's copy is matched to the
+/// placeholder, and discarded.
 #[derive(Component)]
 pub(crate) struct Consumed;
 

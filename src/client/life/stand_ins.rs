@@ -1,5 +1,5 @@
-//! Empty entities that stand in for entities of the server's which this client lacks, so that a
-//! component or a message can still name them.
+//! Empty entities that stand in for server entities which this client lacks, so that a component or a message can still
+//! refer to them.
 //!
 //! A stand-in is in replicon's `ServerEntityMap`, so it becomes the real entity if that arrives.
 
@@ -21,11 +21,10 @@ use bevy_replicon::{
 use serde::{Deserialize, Serialize};
 
 use super::names::Names;
-use crate::actor::{
-    presence::ActorAbsent,
-    replication::{events::EventChannels, mentions::entities_in, protocol::Channels, spawn::Spawn},
-    ties::{apply_attachment::clear_attachment, attachment::Attachment, joints::StandIns},
-};
+use crate::actor::replication::{mentions::entities_in, protocol::Channels, spawn::Spawn};
+use crate::actor::ties::joints::StandIns;
+use crate::actor::ties::{apply_attachment::clear_attachment, attachment::Attachment};
+use crate::actor::{presence::ActorAbsent, replication::events::EventChannels};
 use crate::core::param::with_param;
 
 /// How long a stand-in lasts after a message has named it.
@@ -35,7 +34,7 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Component)]
 pub(crate) struct Vacant {
-    /// After this time, it is despawned unless a component names it.
+    /// After this time, the stand-in is despawned unless a component refers to it.
     until: Duration,
 }
 
@@ -57,14 +56,14 @@ impl Mentioned {
     }
 }
 
-/// Writing this is the only way to have replicon map an entity that it has not received.
+/// Deserializing this component is the only way to make replicon map an entity that it has not received.
 #[derive(Component, Serialize, Deserialize)]
 struct Reservation(#[entities] Vec<Entity>);
 
 #[derive(Resource)]
 struct ReservationFns(FnsId);
 
-/// It runs after the game's registrations, whose numbers must be the same as on the server.
+/// Must run after the game's own registrations, so that their ids stay the same as on the server.
 pub(crate) fn register_reservation(world: &mut World) {
     let (_, fns) = world.resource_scope(|world, mut registry: Mut<ReplicationRegistry>| {
         registry.register_rule_fns(world, RuleFns::<Reservation>::default())
@@ -72,7 +71,7 @@ pub(crate) fn register_reservation(world: &mut World) {
     world.insert_resource(ReservationFns(fns));
 }
 
-/// Makes a stand-in for each of the server's entities that the client lacks, or prolongs its own.
+/// Makes a stand-in for each of these server entities that the client lacks, or extends the life of an existing one.
 pub(crate) fn reserve(world: &mut World, mut theirs: Vec<Entity>) {
     theirs.retain(|&entity| entity != Entity::PLACEHOLDER);
     let own = |world: &World, entity| {
@@ -98,7 +97,7 @@ pub(crate) fn reserve(world: &mut World, mut theirs: Vec<Entity>) {
     }
 }
 
-fn is_placeholder(entity: &EntityRef) -> bool {
+pub(crate) fn is_placeholder(entity: &EntityRef) -> bool {
     !entity.contains::<Remote>()
         && (entity.contains::<Vacant>() || !entity.contains::<ConfirmHistory>())
 }
@@ -150,7 +149,7 @@ pub(crate) fn receive_mentions(world: &mut World) {
     world.resource_mut::<Mentioned>().0 = mentions;
 }
 
-/// The server's entities whose signatures one of replicon's updates offers.
+/// The server entities that a replicon update message asks the client to match by `Signature`.
 fn matched_in(mut update: Bytes) -> Option<impl Iterator<Item = Entity>> {
     const USER_DATA: u8 = 1;
     const MAPPINGS: u8 = 2;
@@ -176,11 +175,11 @@ fn matched_in(mut update: Bytes) -> Option<impl Iterator<Item = Entity>> {
     Some(std::iter::from_fn(next).take(count))
 }
 
-/// Turns an actor that has left this client into its own stand-in.
+/// Strips an actor that is no longer replicated to this client, so that its entity becomes a stand-in.
 pub(crate) fn vacate(mut actor: EntityWorldMut) {
     let entity = actor.id();
     actor.world_scope(|world| {
-        // A despawned socket hands what is attached to it back to the actor.
+        // Despawning a socket reparents its attached actors to this actor, so loop until no child is left.
         while let Some(&child) = world
             .get::<Children>(entity)
             .and_then(|children| children.first())

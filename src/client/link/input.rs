@@ -1,4 +1,4 @@
-//! Learns which actors this client controls, and sends their inputs.
+//! Queues and sends the inputs of the actors that this client controls.
 
 pub(crate) mod pacing;
 
@@ -11,28 +11,13 @@ use self::pacing::Pacing;
 use super::{clock::slew::ServerClock, stats::SnapshotStats, view::ViewReport};
 use crate::actor::replication::{protocol::Channels, spawn::Spawn};
 use crate::client::correct::lent::LoanState;
-use crate::core::{
-    input_delay::InputDelay,
-    time::{
-        clock::{ActorClock, ticks_in},
-        world_time::WorldTime,
-    },
-};
-use crate::simulation::{
-    control::LocallyControlled,
-    input::{
-        components::Sampled,
-        types::{Change, InputTypes},
-    },
-};
-use crate::wire::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS},
-    loan::LOAN_KEY,
-    snapshot::Sequence,
-    view::VIEW_KEY,
-};
+use crate::core::time::clock::{ActorClock, ticks_in};
+use crate::core::{input_delay::InputDelay, time::world_time::WorldTime};
+use crate::simulation::input::types::{Change, InputTypes};
+use crate::simulation::{control::LocallyControlled, input::components::Sampled};
+use crate::wire::inputs::{Inputs, MAX_CONTROLLED, MAX_TICKS};
+use crate::wire::view::VIEW_KEY;
+use crate::wire::{extra_values::ExtraValues, id::ActorId, loan::LOAN_KEY, snapshot::Sequence};
 
 /// A longer frame is a stall, and says nothing of the frame rate.
 const SLOWEST_FRAME: Duration = Duration::from_millis(250);
@@ -51,7 +36,7 @@ pub(crate) struct InputQueue {
     presses: VecDeque<bool>,
     /// Whether an input was queued since the last message.
     unsent: bool,
-    /// Whether steps are so rare that messages must go without a new input.
+    /// Whether the world is slow or paused, so that messages must be sent even with no new input.
     repeats: bool,
     pacing: Pacing,
     /// For how many ticks each input is held before it applies.
@@ -81,11 +66,13 @@ impl InputQueue {
         (self.unsent || self.repeats) && self.pacing.is_due(now)
     }
 
-    /// Moves the delay a tick towards `wanted`. That repeats or skips the last input, which the
-    /// server does too, so it must hold no press. It shrinks only as the clock gains `spare` ticks.
+    /// Moves the input delay one tick towards `wanted`. That repeats or skips the last input, here and on the server,
+    /// so that input must hold no press. The delay shrinks only if inputs reach the server `spare` ticks earlier than
+    /// needed.
     fn adjust_delay(&mut self, wanted: f32, spare: f32) {
         let error = wanted - self.delay as f32;
-        // A message dates its inputs from the last, so one that is yet to be sent would shift too.
+        // A message carries only its newest input's tick, so a new delay would also shift an urgent input that is
+        // unsent.
         let is_free =
             self.presses.back() != Some(&true) && !(self.unsent && self.pacing.is_urgent());
         if is_free && (error > 0.75 || error < -0.75 && spare > 0.75) {
@@ -105,8 +92,8 @@ impl InputQueue {
         &mut self.actors[place]
     }
 
-    /// Gives each actor that is no longer controlled an empty input, until its last real one has gone.
-    /// That may be the press that hands control on.
+    /// Queues an empty input for each actor that is no longer controlled, until its last real input has left the queue.
+    /// That input may be the press that hands over control.
     fn pad_former(&mut self, is_controlled: impl Fn(ActorId) -> bool) {
         self.actors.retain(|own| {
             is_controlled(own.id) || own.outgoing.iter().any(|input| !input.0.is_empty())
@@ -117,8 +104,7 @@ impl InputQueue {
         }
     }
 
-    /// Drops the inputs that the server has. It also has no use for those older than `useful`
-    /// ticks, unless they hold a press.
+    /// Drops the inputs that the server has acknowledged, and those older than `useful` ticks that hold no press.
     fn trim(&mut self, useful: usize) {
         let unacknowledged = self.acknowledged.map_or(MAX_TICKS, |had| {
             usize::from(self.newest.since(had) as u16).clamp(1, MAX_TICKS)
@@ -134,7 +120,7 @@ impl InputQueue {
 }
 
 impl ActorQueue {
-    /// Takes this step's input, and returns the one from `delay` steps ago, unless that is zero.
+    /// Takes this step's input, and returns the input from `delay` steps ago. `None` if `delay` is zero.
     fn delay(&mut self, input: &ExtraValues, delay: usize) -> Option<ExtraValues> {
         let last = std::mem::replace(&mut self.last, input.clone());
         self.delayed.resize(delay, last);
@@ -218,7 +204,7 @@ pub(crate) fn note_speed(mut queue: ResMut<InputQueue>, time: Res<Time<Virtual>>
     queue.repeats = queue.is_controlling() && time.effective_speed() < 1.0;
 }
 
-/// Sends the queued inputs in one message when that is due, so that the next covers a lost one.
+/// Sends all queued inputs in one message when one is due, so that each message covers the loss of the one before.
 pub(crate) fn send(
     mut queue: ResMut<InputQueue>,
     mut messages: ResMut<ClientMessages>,

@@ -1,21 +1,16 @@
-//! Tracks the snapshot stream: which ticks are confirmed, and how far behind the present each
-//! correction draws.
+//! Tracks the snapshot stream: which ticks are confirmed, and how far behind the present each `Timeline` is.
 //!
-//! The server sends nothing about an actor that follows the path implied by its last state. So
-//! silence about an actor is information, but only up to the confirmed tick.
+//! The server sends nothing about an actor that follows the path implied by its last state. So an actor with no record
+//! is known to be on that path, but only up to the confirmed tick.
 
 use std::time::Duration;
 
 use bevy::prelude::*;
 
 use super::{clock::slew::ServerClock, input::pacing::INPUT_MARGIN, stats::SnapshotStats};
-use crate::core::{
-    correction_settings::{InterpolateSettings, ReceiveSettings},
-    time::{
-        clock::{ActorClock, Tick},
-        world_time::WorldTime,
-    },
-};
+use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::time::world_time::WorldTime;
 use crate::simulation::{control::LocallyControlled, rules::history::max_replay};
 use crate::smoothing::time::Delays;
 use crate::wire::snapshot::HEARTBEAT;
@@ -23,7 +18,7 @@ use crate::wire::snapshot::HEARTBEAT;
 /// The longest gap to interpolate across, in send intervals. A longer curve overshoots.
 const MAX_UNCERTAIN: i32 = 8;
 
-/// The share of an input's margin that is left once the server has relayed it.
+/// The share of `INPUT_MARGIN` by which a relayed input still arrives ahead of the snapshot for its tick.
 const HEAD_START: f64 = 0.8;
 
 /// What the client knows about the snapshot stream as a whole.
@@ -65,7 +60,7 @@ impl SnapshotStream {
     }
 }
 
-/// Updates each correction's delay, and halts extrapolation when snapshots are overdue.
+/// Updates each `Timeline`'s delay in `Delays`, and halts extrapolation when snapshots are overdue.
 pub(crate) fn advance(
     (mut stream, mut delays): (ResMut<SnapshotStream>, ResMut<Delays>),
     (server, mut clock, stats): (Res<ServerClock>, ResMut<ActorClock>, Res<SnapshotStats>),

@@ -8,27 +8,19 @@ use bevy_replicon::prelude::*;
 
 use crate::actor::replication::{protocol::Channels, spawn::Spawn};
 use crate::client::{lag::search::MovingActors, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    correction::Correction,
-    settings::ActorOverride,
-    time::clock::{ActorClock, Tick},
-};
-use crate::simulation::{
-    character::settings::CharacterSettings, control::LocallyControlled, input::components::Sampled,
-    rules::history::StepHistory,
-};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::{correction::Correction, settings::ActorOverride};
+use crate::simulation::{character::settings::CharacterSettings, control::LocallyControlled};
+use crate::simulation::{input::components::Sampled, rules::history::StepHistory};
 use crate::smoothing::time::Delays;
-use crate::wire::{
-    id::ActorId,
-    view::{self, MAX_OWN_LAGS, View},
-};
+use crate::wire::id::ActorId;
+use crate::wire::view::{self, MAX_OWN_LAGS, View};
 
 /// A view is sent with every input that has a button press, and this often otherwise.
 const INTERVAL: Duration = Duration::from_millis(333);
-/// How often it is sent while a character's or a vehicle's lag changes, for weapons that fire while
-/// a key is held.
+/// How often a view is sent while a character's or a vehicle's lag changes, for weapons that fire while a key is held.
 const CHANGING_INTERVAL: Duration = Duration::from_millis(67);
-/// A view without a press lists only this many actors.
+/// A view without a press lists only this many actors, or all the actors with rules if those are more.
 const FEW: usize = 6;
 const OVERRIDES_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -41,6 +33,8 @@ pub(crate) struct ViewReport {
     at_press: Option<(Tick, View)>,
     /// Whether the lag of an actor with rules has changed since a view was last sent.
     is_changing: bool,
+    /// How many of the actors in the last frame's `own_lags` have rules. Those are sorted first.
+    driven: usize,
     since_sent: Duration,
     /// The per-actor correction overrides last sent to the server.
     overrides: Vec<(ActorId, Correction)>,
@@ -69,7 +63,7 @@ pub(crate) fn note_frame(
     let share = |lag: f32| lag / delays.max_lag.max(0.01);
     view.players = share(delays.max_player_lag);
 
-    // What is still is in the same place at any lag.
+    // A stationary actor is in the same place at any lag, so only moving actors are listed.
     let mut own_lags = Vec::new();
     for (&actor, moving) in all_moving.iter() {
         let lag = delays.lag(actor);
@@ -85,6 +79,7 @@ pub(crate) fn note_frame(
         }
     }
     own_lags.sort_unstable();
+    report.driven = own_lags.partition_point(|&(is_loose, ..)| !is_loose);
     view.own_lags.extend(
         own_lags
             .iter()
@@ -112,8 +107,11 @@ impl ViewReport {
         (self.since_sent, self.is_changing) = default();
         let (drawn_on, mut view) = at_press.unwrap_or_else(|| self.drawn.clone());
         view.has_press = has_press;
-        view.own_lags
-            .truncate(if has_press { MAX_OWN_LAGS } else { FEW });
+        view.own_lags.truncate(if has_press {
+            MAX_OWN_LAGS
+        } else {
+            FEW.max(self.driven)
+        });
         Some(view.later(tick.since(drawn_on)).to_bytes())
     }
 }

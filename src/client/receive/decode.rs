@@ -9,31 +9,15 @@ use smallvec::SmallVec;
 
 use super::relay::Inbox;
 use crate::actor::replication::protocol::{Channels, SnapshotBytes};
-use crate::client::{
-    link::{
-        clock::slew::ServerClock,
-        input::InputQueue,
-        stats::{ServerReport, SnapshotStats},
-        stream::SnapshotStream,
-    },
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    correction::Correction,
-    correction_settings::{InterpolateSettings, ReceiveSettings},
-    costs::Costs,
-    problems::ActorProblems,
-    time::clock::Tick,
-};
-use crate::wire::{
-    ack::{Ack, MAX_MISSING, Window},
-    id::ActorId,
-    relay,
-    snapshot::{Header, Sequence, Snapshot},
-    stamp::Stamp,
-};
+use crate::client::link::stats::{ServerReport, SnapshotStats};
+use crate::client::link::{clock::slew::ServerClock, input::InputQueue, stream::SnapshotStream};
+use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
+use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
+use crate::core::time::clock::Tick;
+use crate::core::{correction::Correction, costs::Costs, problems::ActorProblems};
+use crate::wire::ack::{Ack, MAX_MISSING, Window};
+use crate::wire::snapshot::{Header, Sequence, Snapshot};
+use crate::wire::{id::ActorId, relay, stamp::Stamp};
 
 /// A frame this long is a stall, unless the one before it was as long.
 const LONG_FRAME: Duration = Duration::from_secs(1);
@@ -44,8 +28,8 @@ const MAX_TRIP: Duration = Duration::from_secs(2);
 #[derive(Resource, Debug, Default)]
 pub(crate) struct AckState {
     window: Option<Window>,
-    /// A snapshot that left out nothing due, while it waits for earlier ones: its sequence number,
-    /// how many earlier snapshots it needs, and the tick that it then confirms.
+    /// The latest snapshot that held every record that was due, until the earlier ones that it needs have arrived: its
+    /// sequence number, how many earlier snapshots it needs, and the tick that it then confirms.
     complete: Option<(Sequence, u16, Tick)>,
     /// Actors whose delta baseline is missing, to be resent in full.
     missing: SmallVec<[ActorId; 4]>,
@@ -99,7 +83,7 @@ pub(crate) fn receive(mut snapshots: ResMut<Messages<SnapshotBytes>>, mut receiv
             }),
         }
     }
-    // When every frame is long, the last snapshot to arrive has waited least, and is all there is.
+    // When every frame is long, time only the last snapshot to arrive, which has waited least.
     if let Some(header) = latest {
         receiver.time_trip(&header, Some(MAX_TRIP + receiver.real.delta()));
     }
@@ -194,7 +178,7 @@ impl Receiver<'_, '_> {
         (self.clock.p90_down, self.clock.p90_up) = (estimate.p90_down(), estimate.p90_up());
     }
 
-    /// Updates the timeline and input acknowledgement from the newest header.
+    /// Updates the `SnapshotStream`, the pace and the input acknowledgement from the newest header.
     fn keep_time(&mut self, header: &Header, empty: bool) {
         let (now, step) = (self.real.elapsed(), self.fixed.timestep());
         if step.abs_diff(header.step) > Duration::from_micros(2) {

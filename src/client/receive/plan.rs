@@ -3,24 +3,14 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::{RigidBody, RigidBodyDisabled};
 
-use crate::actor::{
-    net_actor::NetRole,
-    plan::{Mover, Plan, PlanFacts},
-    smoother::Smoother,
-    ties::attachment::Attachment,
-};
-use crate::client::{
-    link::input::InputQueue, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    correction::Correction,
-    settings::{ActorOverride, or_shared},
-    time::timeline::Timeline,
-};
-use crate::simulation::{
-    character::{capsule::Character, settings::CharacterSettings},
-    control::{HasController, LocallyControlled},
-};
+use crate::actor::plan::{Mover, Plan, PlanFacts};
+use crate::actor::{net_actor::NetRole, smoother::Smoother, ties::attachment::Attachment};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{history::History, link::input::InputQueue, proxy_state::ProxyState};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::{correction::Correction, time::timeline::Timeline};
+use crate::simulation::character::{capsule::Character, settings::CharacterSettings};
+use crate::simulation::control::{HasController, LocallyControlled};
 
 /// Makes an actor an autonomous proxy while its newest record names this client as controller.
 pub(crate) fn learn_roles(
@@ -60,14 +50,15 @@ pub(crate) fn choose_plans(
         Entity,
         &SnapshotBuffer,
         &NetRole,
-        (&mut Plan, &mut ProxyState),
+        (&mut Plan, &mut ProxyState, &mut History),
         (Has<RigidBody>, Has<Character>, Has<RigidBodyDisabled>),
         Option<&Attachment>,
         Option<&ActorOverride<Correction>>,
     )>,
 ) {
     actors.iter_mut().for_each(|item| {
-        let (actor, buffer, &role, (mut plan, mut proxy), kind, attachment, own) = item;
+        let (actor, buffer, &role, (mut plan, mut proxy, mut history), kind, attachment, own) =
+            item;
         let ((has_body, is_character, is_switched_off), meta) = (kind, &buffer.newest().meta);
         let new = Plan::choose(PlanFacts {
             mode: meta.mode,
@@ -76,7 +67,7 @@ pub(crate) fn choose_plans(
             is_lent: meta.lent,
             // A welded actor counts as having a body, since it gets that back when it is detached.
             has_body: has_body || attachment.and_then(Attachment::own_body).is_some(),
-            is_character,
+            is_character: is_character && !meta.moved_by_game,
             is_switched_off,
             characters_lag: !characters.simulate_to_present,
             caught_up_by: (!proxy.must_restart() && proxy.behind() == 0).then_some(plan.mover),
@@ -89,11 +80,15 @@ pub(crate) fn choose_plans(
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
             smoother.hidden = false;
+            // The `History` stopped when the actor was last simulated, which may have been far from here.
+            if !old.mover.is_simulated() {
+                *history = default();
+            }
             let timelines = [old, new].map(|plan| plan.mover.timeline());
             if timelines[0] != timelines[1] && !timelines.contains(&Timeline::Local) {
                 smoother.fade_slowly();
             }
-            // A loan begins from where prediction has brought the actor.
+            // An actor that becomes `Lent` keeps its predicted state, and needs no restart.
             proxy.on_mover_changed(new.mover != Mover::Lent || !old.mover.predicts());
         }
     });

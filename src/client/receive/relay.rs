@@ -4,22 +4,14 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
 use crate::actor::{net_actor::NetRole, plan::Plan, replication::extra_values::KeyOf};
-use crate::client::{
-    link::stream::SnapshotStream, proxies::Proxies, proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{link::stream::SnapshotStream, proxies::Proxies, proxy_state::ProxyState};
 use crate::core::time::clock::ActorClock;
-use crate::simulation::{
-    character::{
-        acceleration::ReplicatedAcceleration, capsule::Character, input::CharacterInput,
-        motion::CharacterMotion, settings::CharacterSettings,
-    },
-    input::{
-        relayed::{RelayedInputs, Timed, Trust},
-        types::InputTypes,
-    },
-    rules::{history::StepHistory, registry::RulesRegistry},
-};
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
+use crate::simulation::character::{input::CharacterInput, motion::CharacterMotion};
+use crate::simulation::input::relayed::{RelayedInputs, Timed, Trust};
+use crate::simulation::rules::{history::StepHistory, registry::RulesRegistry};
+use crate::simulation::{character::settings::CharacterSettings, input::types::InputTypes};
 use crate::wire::{codec, extra_values::ExtraValues, relay::RelayedInput};
 
 /// The inputs that arrived in this frame.
@@ -40,7 +32,7 @@ impl Registered<'_> {
         (self.types).select(values, Some(self.map.to_client()), |_| Some(with_presses))
     }
 
-    /// Whether the inputs in a character's record are enough to walk it by.
+    /// How far the inputs in a character's record can be trusted to predict its movement.
     fn trust(&self, record: &ExtraValues, character: &Character) -> Trust {
         let Some(input) = record
             .get(self.input.0)
@@ -102,7 +94,7 @@ pub(crate) fn take_inputs(
             relayed.trust =
                 character.map_or(Trust::Full, |own| registered.trust(&newest.extra, own));
         }
-        // Up to the confirmed tick, silence means that the record's inputs still held.
+        // Up to the confirmed tick, the lack of a newer record means that the inputs did not change.
         let settled = stream
             .confirmed
             .map_or(newest.tick, |tick| tick.later(newest.tick));

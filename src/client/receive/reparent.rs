@@ -4,24 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use bevy::prelude::*;
 
-use crate::actor::{
-    plan::Plan,
-    set_pose::PoseWriter,
-    ties::{
-        apply_attachment::{clear_attachment, set_attachment},
-        attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT},
-    },
-};
+use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
+use crate::actor::ties::attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT};
+use crate::actor::{plan::Plan, set_pose::PoseWriter};
 use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    hierarchy::lineage, motion::pose::OUT_OF_SIGHT, param::with_param, problems::ActorProblems,
-    time::clock::ActorClock,
-};
+use crate::core::{hierarchy::lineage, motion::pose::OUT_OF_SIGHT, param::with_param};
+use crate::core::{problems::ActorProblems, time::clock::ActorClock};
 use crate::smoothing::time::Delays;
 use crate::wire::state::Mode;
 
-/// How long a drawn actor stays in place without its parent. The parent's despawn may have overtaken
-/// the record that lets the actor go.
+/// How long a drawn actor stays in place without its parent. The parent's despawn may have arrived before the record
+/// that detaches the actor.
 const GRACE: Duration = Duration::from_millis(1500);
 
 /// Matches each proxy's attachment to its displayed state, and parks it if its parent is missing.

@@ -1,18 +1,14 @@
 //! Predicts the attachments and handovers that the player's rules ask for.
 //!
-//! Each becomes a state in the snapshot buffer, like the one that the server will send, and the rest
-//! of the client follows it as it would any other. The server's word on that tick replaces it.
+//! Each request becomes a predicted state in the `SnapshotBuffer`, which the rest of the client treats like a received
+//! one. It is dropped once the server sends a record for that tick, or confirms the tick.
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 
 use crate::actor::{origin::WorldOrigin, ties::attachment::Attachment};
-use crate::client::{
-    link::{input::InputQueue, stream::SnapshotStream},
-    proxies::Proxies,
-    proxy_state::ProxyState,
-    snapshot_buffer::SnapshotBuffer,
-};
+use crate::client::{link::input::InputQueue, link::stream::SnapshotStream, proxies::Proxies};
+use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
 use crate::physics::live::Physics;
 use crate::simulation::rules::requests::Request;
@@ -96,7 +92,7 @@ pub(crate) fn predict(
     }
     for (actor, meta, state) in states {
         if let Ok((mut buffer, mut proxy, _)) = actors.get_mut(actor) {
-            // The server names a new controller on the tick after.
+            // The state is for the next tick, since the server's records show a new controller only from then.
             buffer.predict(Packed::new(clock.tick() + 1, meta, &state, origin.0));
             proxy.on_update();
             proxy.on_displaced();
@@ -105,7 +101,7 @@ pub(crate) fn predict(
     }
 }
 
-/// Drops each predicted state whose tick has passed with no word from the server.
+/// Drops each predicted state whose tick the server has confirmed without sending a record.
 pub(crate) fn expire(
     mut commands: Commands,
     mut actors: Query<(Entity, &mut SnapshotBuffer, &mut ProxyState), With<Requested>>,

@@ -2,22 +2,14 @@
 
 use bevy::prelude::*;
 
-use crate::actor::{
-    gathered::Gathered,
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
-    plan::{Mover, Plan},
-    replication::extra_values::Received,
-    target::PhysicsTarget,
-    ties::attachment::AwaitingParent,
-};
-use crate::client::{
-    correct::path::PathMover, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    motion::{pose::OUT_OF_SIGHT, precision::Precision},
-    time::{clock::ActorClock, world_time::WorldTime},
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::ties::attachment::AwaitingParent;
+use crate::actor::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
+use crate::actor::{replication::extra_values::Received, target::PhysicsTarget};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{correct::path::PathMover, proxy_state::ProxyState};
+use crate::core::motion::{pose::OUT_OF_SIGHT, precision::Precision};
+use crate::core::time::{clock::ActorClock, world_time::WorldTime};
 use crate::smoothing::time::Delays;
 use crate::wire::state::Mode;
 

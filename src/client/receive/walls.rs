@@ -5,13 +5,10 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use crate::actor::{origin::WorldOrigin, smoother::Smoother};
-use crate::client::{
-    link::stream::SnapshotStream, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    motion::path::Path,
-    time::clock::{ActorClock, Tick},
-};
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{link::stream::SnapshotStream, proxy_state::ProxyState};
+use crate::core::motion::path::Path;
+use crate::core::time::clock::{ActorClock, Tick};
 use crate::physics::live::Physics;
 use crate::wire::state::{Mode, Packed};
 

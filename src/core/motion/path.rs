@@ -2,10 +2,8 @@
 
 use bevy::prelude::*;
 
-use super::{
-    pose::{turn_between, turned},
-    state::RigidBodyState,
-};
+use super::pose::{turn_between, turned};
+use super::state::RigidBodyState;
 
 /// The dead-reckoning path from a state. The server sends no update while a body stays on it.
 #[derive(Debug, Clone, Copy, Default)]

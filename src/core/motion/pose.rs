@@ -80,6 +80,11 @@ pub(crate) fn out_of(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     Isometry3d::new(space.transform_point(pose.translation.into()), rotation)
 }
 
+/// Whether two poses differ by no more than converting between spaces could explain.
+pub(crate) fn is_near(a: Isometry3d, b: Isometry3d) -> bool {
+    a.translation.abs_diff_eq(b.translation, 1e-4) && a.rotation.abs_diff_eq(b.rotation, 1e-4)
+}
+
 /// Makes a pose relative to `space`. The inverse of `out_of`.
 pub(crate) fn into(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize().inverse() * pose.rotation;

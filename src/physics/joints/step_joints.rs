@@ -6,10 +6,8 @@ use bevy_rapier3d::rapier::dynamics::{
     GenericJoint as RawJoint, ImpulseJointHandle, ImpulseJointSet,
 };
 
-use crate::physics::{
-    body::{Body, BodyId},
-    scene::Scene,
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::scene::Scene;
 
 /// Names a joint within one physics world.
 #[derive(Debug, Clone, Copy)]

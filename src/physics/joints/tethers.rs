@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 use bevy_rapier3d::rapier::dynamics::{GenericJoint, JointAxesMask, MotorModel};
 
-use crate::physics::{
-    body::{Body, BodyId},
-    scene::Scene,
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::scene::Scene;
 
 /// One joint, as seen from the body that it pulls.
 pub(crate) struct Tether<'a> {

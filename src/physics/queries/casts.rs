@@ -18,10 +18,8 @@ use bevy_rapier3d::{
 
 use smallvec::SmallVec;
 
-use crate::physics::{
-    body::{Body, entity_of},
-    scene::Scene,
-};
+use crate::physics::body::{Body, entity_of};
+use crate::physics::scene::Scene;
 
 /// The hit of a ray or shape cast.
 pub(crate) struct Hit<'a> {

@@ -7,10 +7,8 @@ use bevy_rapier3d::{
 };
 
 use crate::core::motion::{pose::turned, state::RigidBodyState};
-use crate::physics::{
-    body::{Body, BodyId, raw_pose},
-    scene::Scene,
-};
+use crate::physics::body::{Body, BodyId, raw_pose};
+use crate::physics::scene::Scene;
 
 /// Names a collider.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -19,10 +19,8 @@ use bevy_rapier3d::{
 use smallvec::SmallVec;
 
 use super::casts::has_hooks;
-use crate::physics::{
-    body::{Body, raw_pose},
-    scene::Scene,
-};
+use crate::physics::body::{Body, raw_pose};
+use crate::physics::scene::Scene;
 
 pub(crate) struct Hull<'a> {
     scene: Scene<'a>,

@@ -6,10 +6,8 @@ use bevy_rapier3d::{
     rapier::pipeline::{QueryFilter, QueryFilterFlags},
 };
 
-use crate::physics::{
-    body::{Body, entity_of},
-    scene::Scene,
-};
+use crate::physics::body::{Body, entity_of};
+use crate::physics::scene::Scene;
 
 /// A bounding box, and the linear velocity of its body.
 #[derive(Debug, Clone, Copy)]

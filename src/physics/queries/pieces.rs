@@ -12,14 +12,10 @@ use bevy_rapier3d::{
     },
 };
 
-use super::{
-    casts::{Solids, has_hooks},
-    convex::{Convex, Gap},
-};
-use crate::physics::{
-    body::{Body, entity_of},
-    hooks::ask_hooks,
-};
+use super::casts::{Solids, has_hooks};
+use super::convex::{Convex, Gap};
+use crate::physics::body::{Body, entity_of};
+use crate::physics::hooks::ask_hooks;
 
 /// How far a body may come in one step and still be found, in metres.
 pub(crate) const APPROACH: f32 = 1.0;

@@ -18,10 +18,8 @@ use bevy_rapier3d::{
 };
 
 use super::casts::Solids;
-use crate::physics::{
-    body::{Body, entity_of, raw_pose},
-    scene::Scene,
-};
+use crate::physics::body::{Body, entity_of, raw_pose};
+use crate::physics::scene::Scene;
 
 /// A sensor that a mover overlaps.
 pub(crate) struct Volume<'a> {

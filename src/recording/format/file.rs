@@ -6,10 +6,8 @@ use std::time::Duration;
 use flate2::{Compression, read::DeflateDecoder, write::DeflateEncoder};
 
 use super::segment::{MAX_STEPS, Segment};
-use crate::recording::error::{
-    RecordingError::{self, Damaged},
-    Result,
-};
+use crate::recording::error::RecordingError::{self, Damaged};
+use crate::recording::error::Result;
 
 const MAGIC: [u8; 8] = *b"\x89ACTORS\n";
 pub(crate) const VERSION: u32 = 2;

@@ -2,14 +2,8 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{
-    cbor::{
-        read::{Reading, decode},
-        write::encode,
-    },
-    segment::What,
-    state::Values,
-};
+use super::cbor::read::{Reading, decode};
+use super::{cbor::write::encode, segment::What, state::Values};
 use crate::recording::error::{RecordingError, Result};
 
 pub(crate) trait OwnValue: Serialize + DeserializeOwned {

@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bevy::math::{DVec3, Quat};
 use bevy::platform::collections::HashMap;
 
-use super::{
-    segment::{Change, Encoded, Id, MAX_STEPS, Segment, TypeName, What},
-    track::{Channel, Key, Track, Value},
-};
+use super::segment::{Change, Encoded, Id, MAX_STEPS, Segment, TypeName, What};
+use super::track::{Channel, Key, Track, Value};
 use crate::core::time::clock::Tick;
 use crate::recording::error::{RecordingError, Result};
 

@@ -9,10 +9,8 @@ use bevy::prelude::*;
 use bevy_replicon::shared::replication::deferred_entity::DeferredEntity;
 use serde::de::DeserializeOwned;
 
-use super::{
-    cbor::read::{Reading, decode},
-    segment::{Encoded, TypeName, What},
-};
+use super::cbor::read::{Reading, decode};
+use super::segment::{Encoded, TypeName, What};
 use crate::actor::replication::translate::MapWith;
 use crate::core::time::clock::Tick;
 use crate::recording::error::{RecordingError, Result};

@@ -6,16 +6,12 @@ use bevy_rapier3d::prelude::RigidBody;
 use serde::{Deserialize, Serialize};
 
 use super::{own_value::OwnValue, segment::Id, types::Recorded};
-use crate::actor::{
-    net_actor::NetActor, origin::WorldOrigin, presence::KeepOnClients,
-    replication::exported::ActorSettings, ties::attachment::Attachment,
-};
+use crate::actor::{net_actor::NetActor, origin::WorldOrigin, presence::KeepOnClients};
+use crate::actor::{replication::exported::ActorSettings, ties::attachment::Attachment};
 use crate::recording::register::Stored;
+use crate::simulation::character::motion::{CharacterMotion, MovementMode};
 use crate::simulation::character::{
-    input::CharacterInput,
-    memory::Memory,
-    motion::{CharacterMotion, MovementMode},
-    root_motion::RootMotion,
+    input::CharacterInput, memory::Memory, root_motion::RootMotion,
 };
 
 pub(crate) const ACTOR: &str = "actors/actor";

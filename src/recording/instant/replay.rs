@@ -9,26 +9,26 @@ use super::viewpoint::Viewpoint;
 use crate::core::time::clock::{Tick, TickTime, ticks_in};
 use crate::simulation::character::motion::CharacterMotion;
 
-/// The most that can be kept. While a slow clip plays, up to twice that is.
+/// The longest history that can be kept. While a slow clip plays, up to twice this is kept.
 const LONGEST: Duration = Duration::from_secs(60);
 /// The most events that are kept.
 const MAX_EVENTS: usize = 1 << 16;
 
-/// A [recorded event](crate::recording::RecordingAppExt::record_event) that an instant replay has come to.
-/// Observe it to show its effects again.
+/// A [recorded event](crate::recording::RecordingAppExt::record_event) that an instant replay has reached. Observe it
+/// to show its effects again.
 #[derive(Event, Debug, Clone, Deref)]
 #[non_exhaustive]
 pub struct ReplayedEvent<E: Send + Sync + 'static> {
     /// The actor, which may have been despawned since. See [`InstantReplay::pose_of`].
     pub actor: Option<Entity>,
-    /// The server's tick when it was announced.
+    /// The server's tick when the event was announced.
     pub tick: Tick,
-    /// What was announced.
+    /// The event.
     #[deref]
     pub event: E,
 }
 
-/// The nearest speed at which the past can be shown.
+/// Clamps a playback speed to the supported range.
 pub(crate) fn clamp_speed(speed: f32) -> f32 {
     if speed.is_nan() {
         1.0
@@ -40,7 +40,7 @@ pub(crate) fn clamp_speed(speed: f32) -> f32 {
 /// A part of the past to show again.
 #[derive(Debug, Clone)]
 pub struct Clip {
-    /// `None` is the latest that is known.
+    /// The tick that `before` and `after` are measured from. `None` means the latest recorded tick.
     tick: Option<Tick>,
     before: Duration,
     after: Duration,
@@ -60,7 +60,7 @@ impl Clip {
         }
     }
 
-    /// From `before` a tick, such as an event's, until `after` it. The end may be yet to come.
+    /// From `before` a tick, such as an event's, until `after` it. The end may still be in the future.
     pub fn around(tick: Tick, before: Duration, after: Duration) -> Self {
         Self {
             tick: Some(tick),
@@ -69,7 +69,7 @@ impl Clip {
         }
     }
 
-    /// At this speed, which is kept from 0.1 to 8.
+    /// Plays the clip at this speed, clamped from 0.1 to 8.
     pub fn at_speed(self, speed: f32) -> Self {
         Self {
             speed: clamp_speed(speed),
@@ -77,7 +77,7 @@ impl Clip {
         }
     }
 
-    /// As that player saw it, so that its shots hit what they were aimed at.
+    /// Shows the clip as that player saw it, so that the player's shots hit what they were aimed at.
     pub fn seen_by(self, viewpoint: Viewpoint) -> Self {
         Self { viewpoint, ..self }
     }
@@ -87,7 +87,7 @@ impl Clip {
 #[derive(Debug, Clone)]
 pub(crate) struct Moment {
     pub tick: Tick,
-    /// From the shared zero.
+    /// In shared coordinates, which no origin shift changes.
     pub position: DVec3,
     pub rotation: Quat,
     pub teleports: u8,
@@ -97,20 +97,28 @@ pub(crate) struct Moment {
 /// One actor's past.
 #[derive(Debug, Default)]
 pub(crate) struct ActorTrack {
-    /// One for each tick on which it changed, and never empty.
+    /// One `Moment` for each tick on which the actor changed. Never empty.
     pub moments: VecDeque<Moment>,
-    /// The tick on which it was despawned, or went absent.
+    /// The tick on which the actor was despawned, pooled or became absent.
     pub ended: Option<Tick>,
-    /// Its entity on the server.
+    /// The spans in which the actor was pooled or absent, oldest first: the tick when it left, and the tick when it
+    /// returned.
+    pub gaps: VecDeque<(Tick, Tick)>,
+    /// The bits of the actor's entity on the server.
     pub id: u64,
     pub is_player: bool,
-    /// While it is carried: its carrier, and its pose relative to its socket.
+    /// While the actor is attached: its parent actor, and its pose relative to the socket.
     pub carried: Option<(Entity, Isometry3d)>,
 }
 
 impl ActorTrack {
-    /// `None` if it was not there at that time.
+    /// The interpolated position, rotation and motion at `time`. `None` if the actor did not exist then, or was absent.
     pub fn at(&self, time: TickTime) -> Option<(DVec3, Quat, Option<CharacterMotion>)> {
+        let is_away =
+            |&(left, back): &(Tick, Tick)| time.since(left) >= 0.0 && time.since(back) < 0.0;
+        if self.gaps.iter().any(is_away) {
+            return None;
+        }
         let after = self
             .moments
             .partition_point(|own| time.since(own.tick) >= 0.0);
@@ -135,19 +143,42 @@ impl ActorTrack {
     }
 }
 
+/// The poses with which an `AnimatedPart` was drawn, at most one for each tick, oldest first.
+#[derive(Debug)]
+pub(crate) struct PartTrack {
+    pub actor: Entity,
+    pub poses: VecDeque<(TickTime, Isometry3d)>,
+}
+
+impl PartTrack {
+    pub fn at(&self, time: TickTime) -> Option<Isometry3d> {
+        let since = |then: TickTime| time.since(then.tick) - then.fraction;
+        let after = self.poses.partition_point(|&(then, _)| since(then) >= 0.0);
+        let &(start, from) = self.poses.get(after.saturating_sub(1))?;
+        let Some(&(end, to)) = self.poses.get(after).filter(|_| after > 0) else {
+            return Some(from);
+        };
+        let share = since(start) / (since(start) - since(end));
+        Some(Isometry3d::new(
+            from.translation.lerp(to.translation, share),
+            from.rotation.slerp(to.rotation, share),
+        ))
+    }
+}
+
 /// A clip that is being shown.
 #[derive(Debug)]
 pub(crate) struct Showing {
     pub clip: Clip,
     pub first: Tick,
-    /// Ticks since the first, and how many there are in all.
+    /// How many ticks have been played since `first`, out of `length`.
     pub played: f32,
     length: f32,
 }
 
 type Repeat = Arc<dyn Fn(&mut Commands) + Send + Sync>;
 
-/// Keeps the last seconds of every actor while it is a resource, and shows them again on request.
+/// Insert this resource to keep the last seconds of every actor's movement, and show them again on request.
 ///
 /// A replay moves only what is drawn: each [`SmoothedMesh`](crate::SmoothedMesh),
 /// [`DrawnPose`](crate::DrawnPose) and `DrawnValue<CharacterMotion>`. The match goes on, unharmed. The
@@ -156,13 +187,15 @@ type Repeat = Arc<dyn Fn(&mut Commands) + Send + Sync>;
 pub struct InstantReplay {
     length: Duration,
     pub(crate) pasts: EntityHashMap<ActorTrack>,
-    /// The first and the latest tick that are known.
+    /// The oldest and the latest tick that are kept.
     pub(crate) known: Option<(Tick, Tick)>,
     events: VecDeque<(Tick, Repeat)>,
     asked: Option<Clip>,
     pub(crate) showing: Option<Showing>,
-    /// Where each actor that is shown in the past is drawn in this frame.
-    pub(crate) poses: EntityHashMap<Isometry3d>,
+    /// Each replayed actor's pose in this frame, and the time that the pose is from.
+    pub(crate) poses: EntityHashMap<(Isometry3d, TickTime)>,
+    /// The past poses of each `AnimatedPart`.
+    pub(crate) parts: EntityHashMap<PartTrack>,
 }
 
 impl InstantReplay {
@@ -176,10 +209,12 @@ impl InstantReplay {
             asked: None,
             showing: None,
             poses: default(),
+            parts: default(),
         }
     }
 
-    /// Shows a clip, in place of any other, from as far back as is kept. It returns to the present at its end.
+    /// Plays a clip, replacing any other. Its start is clamped to the history that is kept. Drawing returns to the
+    /// present when the clip ends.
     pub fn play(&mut self, clip: Clip) {
         self.asked = Some(clip);
     }
@@ -204,7 +239,9 @@ impl InstantReplay {
     /// Where the clip shows an actor, even one that has been despawned since. Read it after
     /// [`Smooth`](crate::ActorSystems::Smooth).
     pub fn pose_of(&self, actor: Entity) -> Option<Isometry3d> {
-        self.showing.as_ref().and(self.poses.get(&actor).copied())
+        self.showing
+            .as_ref()
+            .and(self.poses.get(&actor).map(|&(pose, _)| pose))
     }
 
     pub(crate) fn note_event(&mut self, tick: Tick, repeat: Repeat) {
@@ -224,25 +261,33 @@ impl InstantReplay {
         }
         let first = self.known.map_or(tick, |(first, _)| first.later(oldest));
         self.known = Some((first, tick));
-        // Going through every actor is worth it only now and then.
+        // Trimming visits every track, so it is done only on every 16th tick.
         if tick.get().is_multiple_of(16) {
+            self.parts.retain(|_, part| {
+                let stale = part
+                    .poses
+                    .partition_point(|(time, _)| time.since(first) <= 0.0);
+                part.poses.drain(..stale);
+                !part.poses.is_empty()
+            });
             self.events.retain(|(own, _)| own.since(first) >= 0);
             self.pasts.retain(|_, past| {
                 let stale = past
                     .moments
                     .partition_point(|own| own.tick.since(first) <= 0);
                 past.moments.drain(..stale.saturating_sub(1));
+                past.gaps.retain(|(_, back)| back.since(first) > 0);
                 past.ended.is_none_or(|end| end.since(first) > 0)
             });
         }
     }
 
-    /// Forgets everything, since the ticks to come do not follow from it.
+    /// Drops the whole history, for when the coming ticks do not follow on from it.
     pub(crate) fn clear(&mut self) {
         *self = Self::keeping(self.length);
     }
 
-    /// Plays for a `frame` of real time, and repeats the events on the way.
+    /// Advances the clip by a `frame` of real time, and triggers the recorded events that it passes.
     pub(crate) fn advance(&mut self, frame: Duration, step: Duration, commands: &mut Commands) {
         let Some((oldest, latest)) = self.known else {
             return self.stop();

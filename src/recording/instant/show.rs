@@ -2,33 +2,21 @@
 
 use bevy::ecs::{entity::EntityHashSet, entity_disabling::Disabled};
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::Collider;
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
-use super::replay::{ActorTrack, InstantReplay, Moment};
-use crate::actor::{
-    life::Pooled,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    presence::ActorAbsent,
-    smoother::{DrawnPose, Smoother},
-    ties::hierarchy::{Hierarchy, Transforms},
-};
-use crate::core::{
-    motion::pose,
-    time::{clock::TickTime, fixed_loop::unscaled_delta},
-};
+use super::replay::{ActorTrack, InstantReplay, Moment, PartTrack};
+use crate::actor::smoother::{DrawnPose, Smoother};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{life::Pooled, net_actor::NetActor, origin::WorldOrigin, presence::ActorAbsent};
+use crate::core::{motion::pose, time::clock::TickTime, time::fixed_loop::unscaled_delta};
 use crate::recording::write::sample::Samples;
-use crate::simulation::{
-    character::motion::CharacterMotion,
-    control::{ControlledBy, HasController},
-};
-use crate::smoothing::{
-    draw::Active,
-    meshes::{HIDDEN_SCALE, SmoothedMesh},
-    values::DrawnValue,
-};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::control::{ControlledBy, HasController};
+use crate::smoothing::meshes::{AnimatedPart, HIDDEN_SCALE, SmoothedMesh};
+use crate::smoothing::{draw::Active, time::DrawnTime, values::DrawnValue};
 
-/// The most carriers above an actor that are followed.
+/// The longest chain of attached actors that is followed.
 const DEEPEST: usize = 16;
 
 pub(crate) fn remember(
@@ -62,9 +50,7 @@ pub(crate) fn remember(
                 id: on_server().unwrap_or(sample.actor).to_bits(),
                 ..default()
             });
-        if past.ended.take().is_some() {
-            past.moments.clear();
-        }
+        past.gaps.extend(past.ended.take().map(|left| (left, tick)));
         let carrier = sample
             .place
             .carrier
@@ -107,7 +93,7 @@ pub(crate) fn remember(
     replay.trim(tick, fixed.timestep());
 }
 
-/// The actor, and those that carry it.
+/// The actor, and then each actor above it in its chain of attachments.
 fn carriers(replay: &InstantReplay, actor: Entity) -> impl Iterator<Item = Entity> {
     std::iter::successors(Some(actor), |actor| {
         Some(replay.pasts.get(actor)?.carried?.0)
@@ -154,11 +140,11 @@ fn follow_carrier(
 #[derive(Component)]
 pub(crate) struct Leftover {
     actor: Entity,
-    /// Its transform within the actor, with the actor's scale.
+    /// The mesh's transform relative to the actor, with the actor's scale applied.
     local: Transform,
 }
 
-/// Small, and far below anything, since a light or a sound would still show.
+/// The transform of a hidden `Leftover`. It is far away as well as tiny, since scale hides no light or sound.
 const PUT_AWAY: Transform =
     Transform::from_translation(pose::OUT_OF_SIGHT).with_scale(Vec3::splat(HIDDEN_SCALE));
 
@@ -166,7 +152,7 @@ pub(crate) fn note_end(remove: On<Remove, NetActor>, replay: Option<ResMut<Insta
     if let Some(replay) = replay.map(ResMut::into_inner)
         && let Some((past, (_, latest))) = replay.pasts.get_mut(&remove.entity).zip(replay.known)
     {
-        past.ended = Some(latest + 1);
+        past.ended.get_or_insert(latest + 1);
     }
 }
 
@@ -175,7 +161,8 @@ pub(crate) fn keep_meshes(
     despawn: On<Despawn, Children>,
     mut commands: Commands,
     mut actors: Query<(&mut Children, &GlobalTransform), With<NetActor>>,
-    meshes: Query<&Transform, With<SmoothedMesh>>,
+    parts: Query<(&Transform, Has<SmoothedMesh>), (Without<Collider>, Without<NetActor>)>,
+    below: Query<&Children, Without<NetActor>>,
     replay: Option<Res<InstantReplay>>,
 ) {
     let actor = despawn.entity;
@@ -183,7 +170,11 @@ pub(crate) fn keep_meshes(
         && let Ok((mut children, global)) = actors.get_mut(actor)
     {
         children.collection_mut_risky().retain(|&mesh| {
-            let Ok(&local) = meshes.get(mesh) else {
+            let all = || [mesh].into_iter().chain(below.iter_descendants(mesh));
+            let is_drawn = |part| parts.get(part).is_ok_and(|(_, is_mesh)| is_mesh);
+            let only_draws =
+                is_drawn(mesh) || all().any(is_drawn) && all().all(|part| parts.contains(part));
+            let Some((&local, _)) = parts.get(mesh).ok().filter(|_| only_draws) else {
                 return true;
             };
             let local = Transform::from_scale(global.scale()) * local;
@@ -196,7 +187,7 @@ pub(crate) fn keep_meshes(
     }
 }
 
-/// Advances the clip, and has every actor drawn while it plays.
+/// Advances the clip, and keeps every actor in `Active` while it plays.
 pub(crate) fn advance(
     mut commands: Commands,
     (mut replay, mut active): (ResMut<InstantReplay>, ResMut<Active>),
@@ -217,7 +208,7 @@ pub(crate) fn advance(
     }
 }
 
-/// What the present's drawing has, for each actor that a replay has drawn over in this frame.
+/// The live `DrawnPose` and `hidden` flag of each actor that a replay has overwritten in this frame.
 #[derive(Resource, Default)]
 pub(crate) struct Present(Vec<(Entity, DrawnPose, bool)>);
 
@@ -249,7 +240,10 @@ pub(crate) fn draw_past(
             (lag - showing.played).min(showing.first.since(oldest) as f32),
         );
         if let Some((position, rotation, motion)) = past.at(time) {
-            poses.insert(actor, Isometry3d::new(origin.to_local(position), rotation));
+            poses.insert(
+                actor,
+                (Isometry3d::new(origin.to_local(position), rotation), time),
+            );
             if let (Some(motion), Ok(mut drawn)) = (motion, motions.get_mut(actor)) {
                 drawn.value = motion;
             }
@@ -262,7 +256,7 @@ pub(crate) fn draw_past(
             *drawn,
             std::mem::replace(&mut smoother.hidden, pose.is_none()),
         ));
-        if let Some(pose) = pose {
+        if let Some((pose, _)) = pose {
             *drawn = DrawnPose {
                 translation: pose.translation.into(),
                 rotation: pose.rotation,
@@ -294,7 +288,7 @@ pub(crate) fn draw_leftovers(
     }
 }
 
-/// Puts the present back before anything but the renderer has read the past.
+/// Restores each live `DrawnPose` as the next frame starts, so that the game's logic never reads a replayed pose.
 pub(crate) fn restore_present(
     mut present: ResMut<Present>,
     mut actors: Query<(&mut DrawnPose, &mut Smoother)>,
@@ -302,6 +296,43 @@ pub(crate) fn restore_present(
     for (actor, pose, hidden) in present.0.drain(..) {
         if let Ok((mut drawn, mut smoother)) = actors.get_mut(actor) {
             (*drawn, smoother.hidden) = (pose, hidden);
+        }
+    }
+}
+
+/// Records each [`AnimatedPart`]'s live pose, and then replaces it with its past pose while a clip plays.
+pub(crate) fn draw_parts(
+    mut replay: ResMut<InstantReplay>,
+    mut parts: Query<(Entity, &mut Transform), With<AnimatedPart>>,
+    actors: Query<(), With<NetActor>>,
+    (hierarchy, drawn): (Hierarchy, DrawnTime),
+) {
+    let replay = &mut *replay;
+    for (part, mut transform) in &mut parts {
+        if let Some(actor) = hierarchy
+            .ancestors(part)
+            .find(|&above| actors.contains(above))
+        {
+            let track = replay.parts.entry(part).or_insert(PartTrack {
+                actor,
+                poses: default(),
+            });
+            let time = drawn.of(actor);
+            if track
+                .poses
+                .back()
+                .is_none_or(|(last, _)| time.tick.since(last.tick) > 0)
+            {
+                track.poses.push_back((time, transform.to_isometry()));
+            }
+        }
+        if let Some(track) = replay.parts.get(&part)
+            && let Some(pose) = replay
+                .poses
+                .get(&track.actor)
+                .and_then(|&(_, time)| track.at(time))
+        {
+            *transform = pose::with_pose(&transform, pose);
         }
     }
 }

@@ -5,10 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::actor::plan::{Plan, PlanFacts};
 use crate::authority::rewind::view::{PlayerView, PlayerViews, facts_of};
-use crate::recording::format::{
-    own_value::OwnValue,
-    segment::{Id, MAX_STEPS},
-};
+use crate::recording::format::own_value::OwnValue;
+use crate::recording::format::segment::{Id, MAX_STEPS};
 use crate::wire::{id::ActorId, scan::ServersOwn, state::Mode};
 
 /// The most actors that a [`Viewpoint`] lists with a lag of their own.
@@ -33,7 +31,7 @@ impl OwnValue for Viewpoint {
 }
 
 impl Viewpoint {
-    /// In ticks.
+    /// How many ticks behind the server the player drew `actor`.
     pub(crate) fn lag(&self, actor: Id, is_character: bool, is_player: bool) -> f32 {
         let usual = match (is_player, is_character) {
             (true, _) => self.players,

@@ -10,45 +10,22 @@ use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::{ClientMessages, ClientState, Replicated, ServerState};
 
-use super::{
-    entities::{Replica, Replicas},
-    playback::{Cursor, Playback},
-};
-use crate::actor::{
-    gathered::Gathered,
-    level::Level,
-    movement::ReplicatedMovement,
-    net_actor::{NetActor, NetRole},
-    origin::WorldOrigin,
-    plan::Plan,
-    presence::ActorAbsent,
-    set_pose::PoseWriter,
-    ties::{apply_attachment::clear_attachment, attachment::Attachment},
-};
-use crate::core::{
-    motion::{pose::wrapped, state::RigidBodyState},
-    param::with_param,
-    problems::ActorProblems,
-    remote::Remote,
-    time::{
-        clock::{ActorClock, Tick},
-        fixed_loop::unscaled_delta,
-        world_time::{WorldTime, set_speed},
-    },
-};
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::{
-        own_value::OwnValue,
-        segment::{Change, Id, What},
-        state::Tracks,
-        track::Channel,
-        types::{Decoded, Role},
-        values::{LevelHash, Played, Stance, local_pose},
-    },
-    instant::viewpoint::Viewpoint,
-    saved::originals::Originals,
-};
+use super::entities::{Replica, Replicas};
+use super::playback::{Cursor, Playback};
+use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::ties::{apply_attachment::clear_attachment, attachment::Attachment};
+use crate::actor::{gathered::Gathered, level::Level, movement::ReplicatedMovement};
+use crate::actor::{origin::WorldOrigin, plan::Plan, presence::ActorAbsent, set_pose::PoseWriter};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::time::world_time::{WorldTime, set_speed};
+use crate::core::{motion::pose::wrapped, motion::state::RigidBodyState, param::with_param};
+use crate::core::{problems::ActorProblems, remote::Remote, time::fixed_loop::unscaled_delta};
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::segment::{Change, Id, What};
+use crate::recording::format::types::{Decoded, Role};
+use crate::recording::format::values::{LevelHash, Played, Stance, local_pose};
+use crate::recording::format::{own_value::OwnValue, state::Tracks, track::Channel};
+use crate::recording::{instant::viewpoint::Viewpoint, saved::originals::Originals};
 use crate::simulation::{character::motion::CharacterMotion, rules::step::Stepping};
 use crate::smoothing::time::{ActorAppeared, Delays};
 

@@ -7,33 +7,20 @@ use bevy::platform::collections::{HashMap, HashSet};
 use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
-use crate::actor::{
-    level::Level,
-    net_actor::NetRole,
-    origin::WorldOrigin,
-    plan::Plan,
-    set_pose::PoseWriter,
-    ties::{
-        apply_attachment::{clear_attachment, set_attachment},
-        attachment::Attachment,
-    },
+use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
+use crate::actor::{level::Level, net_actor::NetRole, origin::WorldOrigin, plan::Plan};
+use crate::actor::{set_pose::PoseWriter, ties::attachment::Attachment};
+use crate::core::time::timeline::Timeline;
+use crate::core::{param::with_param, problems::ActorProblems, remote::Remote};
+use crate::recording::format::segment::{Id, TypeName};
+use crate::recording::format::state::{Values, WorldState};
+use crate::recording::format::types::{Decoded, RecordedTypes, Skipped};
+use crate::recording::format::values::{
+    ACTOR, FILE, KnownTypes, LevelHash, Place, Played, Stance, local_pose,
 };
-use crate::core::{
-    param::with_param, problems::ActorProblems, remote::Remote, time::timeline::Timeline,
-};
-use crate::recording::{
-    error::Result,
-    format::{
-        cbor::read::Reading,
-        own_value::OwnValue,
-        segment::{Id, TypeName},
-        state::{Values, WorldState},
-        types::{Decoded, RecordedTypes, Skipped},
-        values::{ACTOR, FILE, KnownTypes, LevelHash, Place, Played, Stance, local_pose},
-    },
-    instant::viewpoint::Viewpoint,
-    joints::{self, StoredJoints},
-};
+use crate::recording::instant::viewpoint::Viewpoint;
+use crate::recording::joints::{self, StoredJoints};
+use crate::recording::{error::Result, format::cbor::read::Reading, format::own_value::OwnValue};
 use crate::simulation::{character::motion::CharacterMotion, rules::step::Stepping};
 
 /// The names of the stored values that are not components.

@@ -7,17 +7,11 @@ use std::{fs::File, path::Path, time::Duration};
 use bevy::platform::{cell::SyncCell, collections::HashMap};
 use bevy::prelude::*;
 
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::{
-        file::{Index, Source},
-        own_value::OwnValue,
-        segment::{Change, Id, What},
-        state::WorldState,
-        values::Place,
-    },
-    instant::replay::clamp_speed,
-};
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::file::{Index, Source};
+use crate::recording::format::segment::{Change, Id, What};
+use crate::recording::format::{own_value::OwnValue, state::WorldState, values::Place};
+use crate::recording::instant::replay::clamp_speed;
 
 /// The most items that are read for one frame, which covers a keyframe's longest run, and the most events.
 const MAX_WORK: usize = 1 << 24;

@@ -5,40 +5,24 @@ use bevy::{ecs::entity_disabling::Disabled, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::{ExternalForce, ExternalImpulse, RigidBody, Velocity};
 use bevy_replicon::prelude::Replicated;
 
-use super::{
-    resume::Resuming,
-    values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status},
+use super::resume::Resuming;
+use super::values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
+use crate::actor::level::{FromLevel, Level};
+use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::replication::switches::{self, SwitchedOff};
+use crate::actor::ties::{attachment::Attachment, hierarchy::with_hierarchy, parented::FreedFrom};
+use crate::actor::{movement::ReplicatedMovement, origin::WorldOrigin};
+use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{param::with_param, remote::Remote, time::clock::ActorClock};
+use crate::physics::joints::multibody::{self, Bend};
+use crate::physics::live::live_body;
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::values::{
+    Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose,
 };
-use crate::actor::{
-    level::{FromLevel, Level},
-    movement::ReplicatedMovement,
-    net_actor::{NetActor, NetRole},
-    origin::WorldOrigin,
-    replication::switches::{self, SwitchedOff},
-    ties::{attachment::Attachment, hierarchy::with_hierarchy, parented::FreedFrom},
-};
-use crate::core::{
-    hierarchy::{descendants, lineage},
-    param::with_param,
-    remote::Remote,
-    time::clock::ActorClock,
-};
-use crate::physics::{
-    joints::multibody::{self, Bend},
-    live::live_body,
-};
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::{
-        own_value::OwnValue,
-        segment::What,
-        state::WorldState,
-        types::RecordedTypes,
-        values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose},
-    },
-    joints::{JointReader, StoredJoints},
-    write::{left_out, sample::Sample},
-};
+use crate::recording::format::{own_value::OwnValue, segment::What, state::WorldState};
+use crate::recording::joints::{JointReader, StoredJoints};
+use crate::recording::{format::types::RecordedTypes, write::left_out, write::sample::Sample};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// The entities that a saved world can hold, beside recorded resources.
@@ -446,12 +430,14 @@ fn exact_motion(
         slid,
         memory,
     } = *motion;
-    // `stepped` only smooths the mesh on stairs, and smoothing restarts after a restore.
+    // The fields that are left out only say how to draw or send the last step, which a restore does not repeat.
     let Contacts {
         volumes,
         mode,
         expected_base,
         stepped: _,
+        moved_by_game: _,
+        incidents: _,
     } = contacts.cloned().unwrap_or_default();
     let shared = |pose: Isometry3d| (origin.to_shared(pose.translation.into()), pose.rotation);
     ExactMotion {

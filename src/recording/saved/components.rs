@@ -5,10 +5,8 @@ use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
 use super::plan::Planned;
-use crate::recording::format::{
-    segment::What,
-    types::{Decoded, Types},
-};
+use crate::recording::format::segment::What;
+use crate::recording::format::types::{Decoded, Types};
 use crate::simulation::character::input::CharacterInput;
 
 /// The components that an entity was given.

@@ -2,17 +2,13 @@
 
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 
-use super::{
-    capture::{Others, capture, is_saveable},
-    plan::{OnMismatch, RestorePlan},
-    restore::restore,
-};
+use super::capture::{Others, capture, is_saveable};
+use super::plan::{OnMismatch, RestorePlan};
+use super::restore::restore;
 use crate::actor::level::Level;
 use crate::core::{problems::ActorProblems, remote::Remote};
-use crate::recording::{
-    error::Result,
-    format::{state::WorldState, types::RecordedTypes, values::FILE},
-};
+use crate::recording::format::values::FILE;
+use crate::recording::{error::Result, format::state::WorldState, format::types::RecordedTypes};
 
 /// One `WorldState` for each batch of entities that the game loaded, since each is captured on its own tick.
 #[derive(Default)]

@@ -6,15 +6,9 @@ use bevy_replicon::prelude::Replicated;
 use serde::{Deserialize, Serialize};
 
 use super::capture::is_saveable;
-use crate::actor::{
-    level::{FromLevel, Level},
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    ties::{
-        hierarchy::{Hierarchy, Transforms, with_hierarchy},
-        joints::StandInFor,
-    },
-};
+use crate::actor::level::{FromLevel, Level};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms, with_hierarchy};
+use crate::actor::{net_actor::NetActor, origin::WorldOrigin, ties::joints::StandInFor};
 use crate::core::{motion::pose::turn_between, param::with_param, remote::Remote};
 use crate::physics::resume::collider_size;
 use crate::recording::format::own_value::OwnValue;

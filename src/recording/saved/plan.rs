@@ -3,24 +3,19 @@
 
 use bevy::{ecs::component::ComponentId, prelude::*};
 
-use super::{
-    outside::Outside,
-    values::{Exact, Moment, Parent, Status, Whole},
-};
+use super::outside::Outside;
+use super::values::{Exact, Moment, Parent, Status, Whole};
 use crate::actor::origin::WorldOrigin;
 use crate::core::time::clock::{ActorClock, Tick};
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::{
-        cbor::read::{Reading, census},
-        own_value::OwnValue,
-        segment::{Id, What},
-        state::{Values, WorldState},
-        types::{DecodedComponent, RecordedTypes, Skipped, Types, Unread},
-        values::{Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose},
-    },
-    joints::StoredJoints,
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::cbor::read::{Reading, census};
+use crate::recording::format::segment::{Id, What};
+use crate::recording::format::state::{Values, WorldState};
+use crate::recording::format::types::{DecodedComponent, RecordedTypes, Skipped, Types, Unread};
+use crate::recording::format::values::{
+    Carrier, FILE, KnownTypes, LevelHash, Place, Stance, local_pose,
 };
+use crate::recording::{format::own_value::OwnValue, joints::StoredJoints};
 
 /// The names of the stored values that are not components.
 const OWN_VALUES: [&str; 7] = [

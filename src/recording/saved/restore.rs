@@ -7,33 +7,20 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::EntityScratch;
 
-use super::{
-    capture::{Others, parts},
-    components::fill,
-    doubles::despawn_doubles,
-    outside::{Landmark, Outside, Scenery},
-    plan::{Placed, Planned, RestorePlan},
-    resume::{Resuming, resume},
-    values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole},
-};
-use crate::actor::{
-    gathered::Gathered,
-    level::Level,
-    net_actor::NetActor,
-    origin::{ShiftOrigin, WorldOrigin},
-    set_pose::PoseWriter,
-    ties::{
-        apply_attachment::{self, clear_attachment, set_attachment},
-        attachment::Attachment,
-        hierarchy::{Hierarchy, Transforms, with_hierarchy},
-        parented::FreedFrom,
-    },
-};
+use super::capture::{Others, parts};
+use super::outside::{Landmark, Outside, Scenery};
+use super::plan::{Placed, Planned, RestorePlan};
+use super::resume::{Resuming, resume};
+use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
+use super::{components::fill, doubles::despawn_doubles};
+use crate::actor::origin::{ShiftOrigin, WorldOrigin};
+use crate::actor::ties::apply_attachment::{self, clear_attachment, set_attachment};
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms, with_hierarchy};
+use crate::actor::ties::{attachment::Attachment, parented::FreedFrom};
+use crate::actor::{gathered::Gathered, level::Level, net_actor::NetActor, set_pose::PoseWriter};
 use crate::core::{hierarchy::lineage, param::with_param, problems::ActorProblems};
-use crate::recording::{
-    format::{segment::Id, types::RecordedTypes, values::local_pose},
-    joints,
-};
+use crate::recording::format::{segment::Id, types::RecordedTypes, values::local_pose};
+use crate::recording::joints;
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 
 /// Maps each id in the file to an entity of this world.
@@ -385,7 +372,7 @@ fn set_motion(world: &mut World, entity: Entity, placed: &Placed, found: &Found)
         mode: last_mode,
         expected_base: expected_base
             .and_then(|(base, pose)| found.get(base).zip(local_pose(pose, Some(origin)))),
-        stepped: Vec3::ZERO,
+        ..default()
     };
     Some(())
 }

@@ -7,10 +7,8 @@ use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::values::{BodyKind, Exact};
-use crate::actor::{
-    gathered::Gathered, life::Pooled, origin::WorldOrigin, replication::switches,
-    ties::apply_attachment::ApplyAttachments,
-};
+use crate::actor::ties::apply_attachment::ApplyAttachments;
+use crate::actor::{gathered::Gathered, life::Pooled, origin::WorldOrigin, replication::switches};
 use crate::core::{motion::pose::turn_between, stages::Stage, time::world_time::WorldTime};
 use crate::physics::{body::Body, joints::multibody, live::PhysicsMut, resume::index_colliders};
 use crate::recording::format::values::local_pose;

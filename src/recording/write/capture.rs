@@ -5,28 +5,19 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint};
 use bevy_replicon::prelude::Replicated;
 
-use super::{
-    encoder::{Batch, PoseSample},
-    recorder::Recorder,
-    sample::{Sample, Samples},
-};
-use crate::actor::{
-    level::FromLevel, life::Pooled, net_actor::NetActor, origin::WorldOrigin, presence::ActorAbsent,
-};
+use super::encoder::{Batch, PoseSample};
+use super::recorder::Recorder;
+use super::sample::{Sample, Samples};
+use crate::actor::presence::ActorAbsent;
+use crate::actor::{level::FromLevel, life::Pooled, net_actor::NetActor, origin::WorldOrigin};
 use crate::core::{remote::Remote, time::clock::Tick};
-use crate::recording::{
-    error::Result,
-    format::{
-        own_value::OwnValue,
-        segment::{Change, What},
-        track::fineness_for,
-        types::{RecordedTypes, Types},
-        values::{FILE, KnownTypes, LevelHash, Place, Stance},
-    },
-    instant::viewpoint::{Viewpoint, Viewpoints},
-    joints::{JointReader, StoredJoints},
-    register::Noted,
-};
+use crate::recording::format::segment::{Change, What};
+use crate::recording::format::types::{RecordedTypes, Types};
+use crate::recording::format::values::{FILE, KnownTypes, LevelHash, Place, Stance};
+use crate::recording::instant::viewpoint::{Viewpoint, Viewpoints};
+use crate::recording::joints::{JointReader, StoredJoints};
+use crate::recording::register::Noted;
+use crate::recording::{error::Result, format::own_value::OwnValue, format::track::fineness_for};
 use crate::simulation::control::{ControlledBy, HasController};
 
 /// The steps between two samples of each player's `Viewpoint`.

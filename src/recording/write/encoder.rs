@@ -6,15 +6,10 @@ use bevy::math::{DVec3, Quat, Vec3};
 use bevy::platform::collections::HashMap;
 
 use crate::core::motion::pose::wrapped;
-use crate::recording::{
-    error::Result,
-    format::{
-        file::{self, Kind, MAX_RUN},
-        segment::{Change, Id, Segment, What},
-        state::WorldState,
-        track::{Channel, Track, Value},
-    },
-};
+use crate::recording::format::file::{self, Kind, MAX_RUN};
+use crate::recording::format::segment::{Change, Id, Segment, What};
+use crate::recording::format::track::{Channel, Track, Value};
+use crate::recording::{error::Result, format::state::WorldState};
 
 /// A keyframe is written once the segments since the last have this many times its bytes. That
 /// bounds both the keyframes' share of the file and the work of a seek.

@@ -10,10 +10,8 @@ use bevy_replicon::shared::replication::rules::{ReplicationRules, filter::Filter
 
 use crate::actor::replication::sendable::SentTypes;
 use crate::core::problems::ActorProblems;
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::types::{RecordedTypes, Types},
-};
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::types::{RecordedTypes, Types};
 
 /// Types, each with its name if that is known.
 type Named = HashMap<TypeId, Option<String>>;

@@ -5,18 +5,12 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 use super::sample::{Sample, Samples, fineness};
 use crate::actor::replication::extra_values::KeyOf;
 use crate::client::{sampler::Sampler, snapshot_buffer::SnapshotBuffer};
-use crate::core::{
-    motion::{pose::OUT_OF_SIGHT, precision::Precision, state::RigidBodyState},
-    time::{
-        clock::{Tick, TickTime},
-        timeline::Timeline,
-        world_time::WorldTime,
-    },
-};
+use crate::core::motion::{pose::OUT_OF_SIGHT, precision::Precision, state::RigidBodyState};
+use crate::core::time::clock::{Tick, TickTime};
+use crate::core::time::{timeline::Timeline, world_time::WorldTime};
 use crate::recording::format::values::{Carrier, Place};
-use crate::simulation::character::{
-    acceleration::ReplicatedAcceleration, capsule::Character, motion::CharacterMotion,
-};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
 use crate::wire::state::{Meta, Mode, Packed};
 
 #[derive(SystemParam)]

@@ -8,13 +8,9 @@ use bevy::prelude::*;
 
 use super::encoder::{Batch, Encoder};
 use crate::core::{problems::ActorProblems, time::world_time::WorldTime};
-use crate::recording::{
-    error::{RecordingError, Result},
-    format::{
-        file::{MAX_MARK, MAX_MARKS},
-        segment::MAX_STEPS,
-    },
-};
+use crate::recording::error::{RecordingError, Result};
+use crate::recording::format::file::{MAX_MARK, MAX_MARKS};
+use crate::recording::format::segment::MAX_STEPS;
 
 /// The length of a segment, and so the most recorded time that a crash loses.
 const SEGMENT: Duration = Duration::from_secs(1);

@@ -4,14 +4,9 @@ use bevy::{ecs::system::SystemParam, prelude::*};
 
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, net_actor::NetActor};
 use crate::authority::gather::sources::Sources;
-use crate::core::{
-    motion::{precision::Precision, state::RigidBodyState},
-    time::clock::Tick,
-};
-use crate::recording::format::{
-    track::{MAX_FINENESS, fineness_for},
-    values::{Carrier, Place},
-};
+use crate::core::{motion::precision::Precision, motion::state::RigidBodyState, time::clock::Tick};
+use crate::recording::format::track::{MAX_FINENESS, fineness_for};
+use crate::recording::format::values::{Carrier, Place};
 use crate::simulation::character::motion::CharacterMotion;
 
 /// One actor on one tick.

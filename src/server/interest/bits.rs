@@ -10,22 +10,14 @@ use bevy_replicon::{
     shared::replication::rules::ReplicationRules,
 };
 
-use super::{
-    denial::Denials,
-    filter_scopes::Hiding,
-    filters::{Filters, claim_bit},
-    pooled_filters::Skipped,
-    presence::{Changes, Grounds, Presence},
-};
-use crate::actor::{
-    gathered::Gathered,
-    life::{Ends, Pooled},
-    net_actor::NetActor,
-    predicted_spawn::PredictedSpawn,
-    presence::{KeepOnClients, Lasting},
-    replication::{protocol::Notice, spawn::Spawn},
-    ties::{attachment::Attachment, joints::Joints},
-};
+use super::filters::{Filters, claim_bit};
+use super::presence::{Changes, Grounds, Presence};
+use super::{denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped};
+use crate::actor::life::{Ends, Pooled};
+use crate::actor::presence::{KeepOnClients, Lasting};
+use crate::actor::replication::{protocol::Notice, spawn::Spawn};
+use crate::actor::ties::{attachment::Attachment, joints::Joints};
+use crate::actor::{gathered::Gathered, net_actor::NetActor, predicted_spawn::PredictedSpawn};
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 use crate::simulation::control::ControlledBy;
 
@@ -121,7 +113,7 @@ impl Presenter<'_, '_> {
             if let Some(spawn) = facts.spawn.filter(|_| facts.is_actor)
                 && connection.set_presence(spawn.id, presence)
             {
-                trace!("actor {entity} is now {presence:?} for client {client}");
+                debug!("making `{entity}` {presence:?} for client `{client}`");
             }
             self.set_bits(visibility, entity, &facts, presence);
         }
@@ -228,7 +220,15 @@ impl Presenter<'_, '_> {
 
     fn actor_above(&self, entity: Entity) -> Option<Entity> {
         let mut ancestors = self.denials.hierarchy.ancestors(entity);
-        ancestors.find(|&above| self.facts.get(above).is_ok_and(|above| above.is_actor))
+        // An attached entity does not replicate its `ChildOf`, so a client keeps it without its carrier.
+        let ends = |&above: &Entity| {
+            self.facts
+                .get(above)
+                .is_ok_and(|above| above.is_actor || above.is_attached)
+        };
+        ancestors
+            .find(ends)
+            .filter(|&above| self.facts.get(above).is_ok_and(|above| above.is_actor))
     }
 }
 

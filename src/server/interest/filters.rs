@@ -19,9 +19,8 @@ use bevy_replicon::{
 };
 
 use super::filter_scopes::{FilterBits, Hiding, probe};
-use crate::actor::{
-    gathered::Gathered, presence::Lasting, replication::spawn::Spawn, ties::joints::Joints,
-};
+use crate::actor::ties::joints::Joints;
+use crate::actor::{gathered::Gathered, presence::Lasting, replication::spawn::Spawn};
 use crate::core::{problems, stages::Stage};
 
 /// What the crate knows of each of replicon's visibility bits.

@@ -5,13 +5,9 @@ use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
 use bevy::{math::DVec3, prelude::*};
 
 use super::spatial_grid::{LEAP, Place};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    ties::hierarchy::{Hierarchy, Transforms},
-};
+use crate::actor::origin::WorldOrigin;
+use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, net_actor::NetActor};
 use crate::core::time::clock::ActorClock;
 use crate::server::send::registry::{ActorRegistry, Leap};
 use crate::wire::rounding::MAX_DISTANCE;

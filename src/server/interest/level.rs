@@ -5,12 +5,8 @@ use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::prelude::*;
 
 use super::range::Interest;
-use crate::actor::{
-    level::{FromLevel, Level, LevelQuery, MAX_ASKED},
-    life::Pooled,
-    net_actor::NetActor,
-    replication::protocol::Notice,
-};
+use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED};
+use crate::actor::{life::Pooled, net_actor::NetActor, replication::protocol::Notice};
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 
 pub(crate) fn note_despawn(

@@ -3,12 +3,8 @@
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    predicted_spawn::{LATEST_KEY, PredictedSpawn},
-    replication::spawn::Spawn,
-};
+use crate::actor::predicted_spawn::{LATEST_KEY, PredictedSpawn};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, replication::spawn::Spawn};
 use crate::simulation::control::ControlledBy;
 
 /// Gives the spawn the signature that the client expects, and puts its number in the owner's

@@ -7,17 +7,11 @@ use bevy::{ecs::entity::EntityHashMap, math::DVec3, prelude::Entity};
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
-use super::{
-    filter_scopes::Hiding,
-    presence::Presences,
-    spatial_grid::{LEAP, Place},
-    spawn_queue::SpawnQueue,
-};
+use super::spatial_grid::{LEAP, Place};
+use super::{filter_scopes::Hiding, presence::Presences, spawn_queue::SpawnQueue};
 use crate::actor::net_actor::Relevancy;
-use crate::server::{
-    send::registry::{ActorRegistry, Leap},
-    settings::RelevancySettings,
-};
+use crate::server::send::registry::{ActorRegistry, Leap};
+use crate::server::settings::RelevancySettings;
 use crate::wire::id::ActorId;
 
 const REVIEW: Duration = Duration::from_millis(200);

@@ -11,19 +11,13 @@ use bevy_replicon::server::{
     visibility::{client_visibility::ClientVisibility, filters_mask::FiltersMask},
 };
 
-use super::{
-    bits::Presenter, denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped,
-    presence::Changes, range::Survey,
-};
+use super::{bits::Presenter, denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped};
+use super::{presence::Changes, range::Survey};
 use crate::actor::gathered::Gathered;
-use crate::core::{
-    hierarchy::MAX_DEPTH,
-    problems::ActorProblems,
-    settings::{ActorOverride, or_shared},
-};
-use crate::server::{
-    link::connection::Connection, send::registry::ActorRegistry, settings::RelevancySettings,
-};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::{hierarchy::MAX_DEPTH, problems::ActorProblems};
+use crate::server::settings::RelevancySettings;
+use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 use crate::wire::id::ActorId;
 
 #[derive(QueryData)]

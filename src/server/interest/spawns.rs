@@ -7,10 +7,8 @@ use fixedbitset::FixedBitSet;
 
 use super::presence::Gained;
 use crate::actor::replication::spawn::{Appeared, Spawn};
-use crate::server::{
-    link::connection::Connection,
-    send::{redaction::Secrets, registry::ActorRegistry},
-};
+use crate::server::send::registry::ActorRegistry;
+use crate::server::{link::connection::Connection, send::redaction::Secrets};
 
 /// Strips from each `Spawn` whatever any of its recipients may not know, since replicon serializes it once for all.
 pub(crate) fn redact(

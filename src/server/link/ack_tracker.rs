@@ -6,13 +6,8 @@ use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
 
 use crate::core::time::clock::Tick;
-use crate::wire::{
-    ack::Ack,
-    id::ActorId,
-    record::KEPT_STATES,
-    snapshot::{Sequence, WINDOW},
-    state::Packed,
-};
+use crate::wire::snapshot::{Sequence, WINDOW};
+use crate::wire::{ack::Ack, id::ActorId, record::KEPT_STATES, state::Packed};
 
 /// A replicon tick whose `Option` is no larger, since there is one for each actor of each client.
 #[derive(Debug, Clone, Copy)]

@@ -5,29 +5,16 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{
-    ack_tracker::AckTracker, budget::Meter, congestion::Congestion, input_buffer::ClientInputs,
-};
+use super::input_buffer::ClientInputs;
+use super::{ack_tracker::AckTracker, budget::Meter, congestion::Congestion};
 use crate::actor::{origin::WorldOrigin, replication::protocol::UpstreamBytes};
-use crate::core::{
-    correction::Correction,
-    problems::ActorProblems,
-    time::{clock::ActorClock, world_time::WorldTime},
-};
-use crate::server::{
-    interest::{
-        delayed_messages::DelayedMessages,
-        pooled_filters::Skipped,
-        presence::{Presence, Presences},
-        range::Interest,
-    },
-    send::{
-        buffers::SendBuffers,
-        packing::SnapshotSize,
-        redaction::{Redactor, Secrets},
-        registry::ActorRegistry,
-    },
-};
+use crate::core::time::world_time::WorldTime;
+use crate::core::{correction::Correction, problems::ActorProblems, time::clock::ActorClock};
+use crate::server::interest::presence::{Presence, Presences};
+use crate::server::interest::{delayed_messages::DelayedMessages, pooled_filters::Skipped};
+use crate::server::send::redaction::{Redactor, Secrets};
+use crate::server::send::{packing::SnapshotSize, registry::ActorRegistry};
+use crate::server::{interest::range::Interest, send::buffers::SendBuffers};
 use crate::wire::{ack::Ack, id::ActorId, inputs::Upstream, snapshot::Sequence, stamp::Stamp};
 
 /// An honest client sends two messages a frame at most. Any beyond this are dropped.
@@ -100,6 +87,10 @@ impl Connection {
     /// Stops sending an actor. If its entity `stays` on the client, a `Notice::Withheld` is queued for it.
     pub fn revoke(&mut self, id: ActorId, stays: bool) {
         if self.presences.revoke(id) {
+            debug!(
+                "no longer sending {id:?} to client {}; its entity stays: {stays}",
+                self.control.number
+            );
             self.acks.forget(id);
             self.buffers.withheld.extend(stays.then_some(id));
         }

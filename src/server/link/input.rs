@@ -6,25 +6,15 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
-use super::{
-    connection::{Connection, report_malformed},
-    input_buffer::REPEAT,
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    replication::{protocol::OverrideBytes, spawn::Spawn},
-};
+use super::connection::{Connection, report_malformed};
+use super::input_buffer::REPEAT;
+use crate::actor::replication::spawn::Spawn;
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, replication::protocol::OverrideBytes};
 use crate::authority::rewind::view::{Overrides, PlayerView};
-use crate::core::{
-    problems::ActorProblems,
-    time::{clock::ActorClock, world_time::WorldTime},
-};
+use crate::core::{problems::ActorProblems, time::clock::ActorClock, time::world_time::WorldTime};
 use crate::simulation::{control::ControlledBy, input::components::Arrived};
-use crate::wire::{
-    inputs::MAX_CONTROLLED,
-    view::{self, VIEW_KEY, View},
-};
+use crate::wire::inputs::MAX_CONTROLLED;
+use crate::wire::view::{self, VIEW_KEY, View};
 
 /// Adds and removes each client's input buffers to match [`ControlledBy`].
 pub(crate) fn assign(

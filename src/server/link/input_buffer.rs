@@ -5,13 +5,8 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::*;
 
 use crate::core::time::clock::{Tick, ticks_in};
-use crate::wire::{
-    extra_values::ExtraValues,
-    id::ActorId,
-    inputs::{Inputs, MAX_EARLY, MAX_TICKS},
-    snapshot::Sequence,
-    view::VIEW_KEY,
-};
+use crate::wire::inputs::{Inputs, MAX_EARLY, MAX_TICKS};
+use crate::wire::{extra_values::ExtraValues, id::ActorId, snapshot::Sequence, view::VIEW_KEY};
 
 /// How long the last input is repeated when no new one arrives.
 pub(crate) const REPEAT: Duration = Duration::from_millis(250);

@@ -8,10 +8,8 @@ use bevy_replicon::{
 
 use super::{budget::BudgetSettings, connection::Connection};
 use crate::actor::replication::protocol::{Channels, on_the_wire};
-use crate::core::{
-    problems::ActorProblems,
-    settings::{ActorOverride, or_shared},
-};
+use crate::core::problems::ActorProblems;
+use crate::core::settings::{ActorOverride, or_shared};
 use crate::server::send::packing::SnapshotSize;
 use crate::wire::pace::MAX_PACE_BYTES;
 

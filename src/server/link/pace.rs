@@ -6,17 +6,11 @@ use bevy::prelude::*;
 use bevy_replicon::server::server_tick::ServerTick;
 
 use super::connection::Connection;
-use crate::core::time::{
-    clock::{ActorClock, Tick, ticks_in},
-    fixed_loop::unscaled_delta,
-    world_time::WorldTime,
-};
+use crate::core::time::clock::{ActorClock, Tick, ticks_in};
+use crate::core::time::{fixed_loop::unscaled_delta, world_time::WorldTime};
 use crate::server::settings::SendSettings;
-use crate::wire::{
-    pace::{Pace, Speed},
-    snapshot::HEARTBEAT,
-    stamp::Stamp,
-};
+use crate::wire::pace::{Pace, Speed};
+use crate::wire::{snapshot::HEARTBEAT, stamp::Stamp};
 
 /// How long headers still carry a `Pace` after normal speed resumes, for a client that is losing snapshots.
 const AFTERMATH: Duration = Duration::from_secs(5);

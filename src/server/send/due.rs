@@ -2,17 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{
-    buffers::DueRecord,
-    priority::{Deviation, overdue_priority, priority},
-    redaction::{Redactor, Secrets},
-    registry::{ActorRegistry, Entry},
-};
-use crate::server::{
-    interest::presence::Presences,
-    link::{connection::Connection, input_buffer::ClientInputs},
-    settings::SendSettings,
-};
+use super::buffers::DueRecord;
+use super::priority::{Deviation, overdue_priority, priority};
+use super::redaction::{Redactor, Secrets};
+use super::registry::{ActorRegistry, Entry};
+use crate::server::{interest::presence::Presences, link::connection::Connection};
+use crate::server::{link::input_buffer::ClientInputs, settings::SendSettings};
 use crate::wire::{snapshot::Header, state::Packed};
 
 /// The data that all connections share during one send tick.

@@ -6,20 +6,11 @@ use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVis
 
 use super::registry::ActorRegistry;
 use crate::actor::replication::events::{Announceable, SendEvent, Stamped};
-use crate::core::{
-    param::with_param,
-    settings::{ActorOverride, or_shared},
-};
-use crate::server::{
-    interest::{
-        denial::Denials,
-        filter_scopes::Hiding,
-        leaps::Locator,
-        pooled_filters::{self, Skipped},
-    },
-    link::connection::Connection,
-    settings::RelevancySettings,
-};
+use crate::core::param::with_param;
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::server::interest::pooled_filters::{self, Skipped};
+use crate::server::interest::{denial::Denials, filter_scopes::Hiding, leaps::Locator};
+use crate::server::{link::connection::Connection, settings::RelevancySettings};
 use crate::simulation::control::ControlledBy;
 
 pub(crate) fn register<E: Announceable>(app: &mut App) {

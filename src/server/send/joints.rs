@@ -8,16 +8,12 @@ use bevy::{
 use bevy_rapier3d::prelude::*;
 
 use super::registry::ActorRegistry;
-use crate::actor::{
-    origin::WorldOrigin,
-    ties::{
-        hierarchy::Transforms,
-        joints::{AllJoints, Anchor, Joints, MAX_JOINTS},
-    },
-};
+use crate::actor::ties::joints::{AllJoints, Anchor, Joints, MAX_JOINTS};
+use crate::actor::{life::Pooled, origin::WorldOrigin, ties::hierarchy::Transforms};
 use crate::core::problems::ActorProblems;
 use crate::physics::joints::joint_data::JointData;
 use crate::wire::id::ActorId;
+use bevy::ecs::entity_disabling::Disabled;
 
 /// Copies each joint into its second body's replicated `Joints`, and rebuilds the joint groups.
 pub(crate) fn mirror_joints(
@@ -32,6 +28,7 @@ pub(crate) fn mirror_joints(
     joints: AllJoints,
     transforms: Transforms,
     bodies: Query<(&RigidBody, Option<&Name>)>,
+    pooled: Query<(), (With<Pooled>, Allow<Disabled>)>,
     mut mirrors: Query<(Entity, &mut Joints)>,
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
 ) {
@@ -43,7 +40,8 @@ pub(crate) fn mirror_joints(
         return;
     }
 
-    jointed.clear();
+    // The joints of a pooled actor are not listed, but they must be mirrored again when it returns.
+    jointed.retain(|&actor| pooled.contains(actor));
     let mut wanted = EntityHashMap::<Joints>::new();
     let mut links = Vec::new();
     for (_, first, second, data) in joints.iter() {

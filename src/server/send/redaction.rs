@@ -11,15 +11,11 @@ use bevy_replicon::shared::replication::{
 use super::registry::{ActorRegistry, Entry};
 use crate::actor::replication::extra_values::Registered;
 use crate::core::{problems, time::clock::Tick};
-use crate::server::{
-    interest::{filter_scopes::Hiding, filters::Filters, presence::Presences},
-    link::input_buffer::ClientInputs,
-};
+use crate::server::interest::{filter_scopes::Hiding, filters::Filters, presence::Presences};
+use crate::server::link::input_buffer::ClientInputs;
 use crate::simulation::input::types::InputTypes;
-use crate::wire::{
-    id::ActorId,
-    state::{Meta, Mode, Packed},
-};
+use crate::wire::id::ActorId;
+use crate::wire::state::{Meta, Mode, Packed};
 
 /// A set of the keys of extra values.
 #[derive(Debug, Clone, Copy, Default)]

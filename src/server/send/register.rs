@@ -6,42 +6,22 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::query::QueryData, math::DVec3, prelude::*};
 use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
 
-use super::{
-    redaction::Secrets,
-    registry::{ActorRegistry, ID_REUSE_DELAY},
-    sudden_change::Predictable,
-    tick::SendTimer,
-    urgent::UrgentUpdates,
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    level::Level,
-    life::{Ends, Pooled},
-    movement::ReplicatedMovement,
-    net_actor::NetActor,
-    origin::WorldOrigin,
-    predicted_spawn::PredictedSpawn,
-    presence::Lasting,
-    replication::spawn::Spawn,
-};
+use super::registry::{ActorRegistry, ID_REUSE_DELAY};
+use super::urgent::UrgentUpdates;
+use super::{redaction::Secrets, sudden_change::Predictable, tick::SendTimer};
+use crate::actor::life::{Ends, Pooled};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, level::Level};
+use crate::actor::{movement::ReplicatedMovement, net_actor::NetActor, origin::WorldOrigin};
+use crate::actor::{predicted_spawn::PredictedSpawn, presence::Lasting, replication::spawn::Spawn};
 use crate::core::{
     motion::state::RigidBodyState, problems::ActorProblems, time::clock::ActorClock,
 };
-use crate::server::{
-    interest::{
-        denial::Denials,
-        filter_scopes::Hiding,
-        pooled_filters::Skipped,
-        presence::Presence,
-        spatial_grid::{LEAP, Place},
-    },
-    link::connection::Connection,
-};
-use crate::wire::{
-    id::ActorId,
-    state::{End, Meta, Mode, Packed},
-};
+use crate::physics::{body::Body, live::Physics};
+use crate::server::interest::spatial_grid::{LEAP, Place};
+use crate::server::interest::{denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped};
+use crate::server::{interest::presence::Presence, link::connection::Connection};
+use crate::wire::id::ActorId;
+use crate::wire::state::{End, Meta, Mode, Packed};
 
 #[derive(QueryData)]
 pub(crate) struct Actor {
@@ -177,6 +157,7 @@ pub(crate) fn pack_sudden_changes(
     (mut registry, mut urgent): (ResMut<ActorRegistry>, ResMut<UrgentUpdates>),
     mut actors: Query<(Actor, &mut Spawn)>,
     connections: Query<&Connection>,
+    physics: Option<Physics>,
     secrets: Res<Secrets>,
     (dirty, timer, origin, time): (
         Res<DirtyActors>,
@@ -214,7 +195,12 @@ pub(crate) fn pack_sudden_changes(
         {
             spawn.state = actor.store(&mut registry, spawn.id, origin.0, &secrets);
             registry.mark_changed(spawn.id);
-            urgent.sudden_changes.push(spawn.id);
+            let is_struck = !gathered.has_rules
+                && physics.as_ref().is_some_and(|physics| {
+                    (physics.body(entity))
+                        .is_some_and(|body| physics.scene().touching(body).any(Body::is_moving))
+                });
+            urgent.sudden_changes.push((spawn.id, is_struck));
         }
     }
 }

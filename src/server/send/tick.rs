@@ -8,18 +8,11 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::{due::SendTick, redaction::Secrets, registry::ActorRegistry, urgent::UrgentUpdates};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    replication::protocol::{Channels, Notice},
-};
-use crate::core::{
-    costs::Costs,
-    time::{clock::ActorClock, world_time::WorldTime},
-};
+use crate::actor::replication::protocol::{Channels, Notice};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered};
+use crate::core::{costs::Costs, time::clock::ActorClock, time::world_time::WorldTime};
 use crate::server::{
-    link::{connection::Connection, pace::SteadyClock},
-    settings::SendSettings,
+    link::connection::Connection, link::pace::SteadyClock, settings::SendSettings,
 };
 use crate::wire::snapshot::Header;
 

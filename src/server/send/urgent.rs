@@ -6,24 +6,16 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::{due::SendTick, packing::WORTHWHILE, redaction::Secrets};
-use crate::actor::{
-    gathered::Gathered,
-    replication::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD},
-};
-use crate::core::{
-    correction::Correction,
-    time::clock::{ActorClock, Tick},
-};
+use crate::actor::gathered::Gathered;
+use crate::actor::replication::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
+use crate::core::correction::Correction;
+use crate::core::time::clock::{ActorClock, Tick};
 use crate::server::link::connection::Connection;
-use crate::simulation::{
-    character::{capsule::Character, settings::CharacterSettings},
-    input::types::{Change, InputType, InputTypes},
-    rules::history::StepHistory,
-};
-use crate::wire::{
-    id::ActorId,
-    relay::{self, RelayedInput},
-};
+use crate::simulation::character::{capsule::Character, settings::CharacterSettings};
+use crate::simulation::input::types::{Change, InputType, InputTypes};
+use crate::simulation::rules::history::StepHistory;
+use crate::wire::id::ActorId;
+use crate::wire::relay::{self, RelayedInput};
 
 /// The most datagrams a second that a client is sent between send ticks, and the most in a burst.
 const RATE: f32 = 30.0;
@@ -32,6 +24,9 @@ const BURST: f32 = 8.0;
 const NEAR: f32 = 25.0;
 /// A sudden change of velocity further away than this many metres waits for the send tick.
 const SUDDEN_CHANGE_RANGE: f32 = 50.0;
+/// Within this many metres, a client predicts the blows between bodies. An early state of only the struck body would
+/// disagree with the client's states of the rest, and correct the player twice.
+const PREDICTED_RANGE: f32 = 5.0;
 /// An input without a press is not relayed this soon after the last. Its record follows anyway.
 const MIN_GAP: Duration = Duration::from_millis(45);
 /// Above this loss, an input is sent on two steps in a row.
@@ -50,8 +45,8 @@ struct Pending {
 pub(crate) struct UrgentUpdates {
     /// The inputs that no record has covered yet.
     inputs: Vec<Pending>,
-    /// The actors whose velocity jumped on this step.
-    pub sudden_changes: Vec<ActorId>,
+    /// The actors whose velocity jumped on this step, each with whether it is a loose body that something struck.
+    pub sudden_changes: Vec<(ActorId, bool)>,
 }
 
 impl Connection {
@@ -163,11 +158,15 @@ impl UrgentUpdates {
         } else {
             &[]
         };
-        let mut sudden_changes: Vec<_> = wanted
-            .iter()
-            .filter_map(|&id| Some((id, distance(connection, id)?)))
-            .collect();
-        sudden_changes.retain(|&(_, distance)| distance < SUDDEN_CHANGE_RANGE);
+        let in_range = |&(id, is_struck): &(ActorId, bool)| {
+            let least = if is_struck { PREDICTED_RANGE } else { 0.0 };
+            Some((
+                id,
+                distance(connection, id)
+                    .filter(|metres| (least..SUDDEN_CHANGE_RANGE).contains(metres))?,
+            ))
+        };
+        let sudden_changes = Vec::from_iter(wanted.iter().filter_map(in_range));
         let nearest = sudden_changes
             .iter()
             .map(|&(_, distance)| distance)

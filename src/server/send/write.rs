@@ -2,22 +2,15 @@
 
 use std::{borrow::Cow, cmp::Reverse, sync::Arc, time::Duration};
 
-use super::{
-    buffers::{DueRecord, SendBuffers},
-    due::SendTick,
-    packing::{OVERHEAD, WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty},
-    registry::Entry,
+use super::buffers::{DueRecord, SendBuffers};
+use super::packing::{
+    OVERHEAD, WORTHWHILE, allowance, count_to_send, fitting, room_for, sends_empty,
 };
+use super::{due::SendTick, registry::Entry};
 use crate::actor::replication::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
 use crate::server::link::connection::Connection;
-use crate::wire::{
-    bits::BitWriter,
-    id::ActorId,
-    inputs::MAX_QUIET,
-    record,
-    snapshot::{self, ControlStatus, HEARTBEAT, Header, WINDOW},
-    state::Packed,
-};
+use crate::wire::snapshot::{self, ControlStatus, HEARTBEAT, Header, WINDOW};
+use crate::wire::{bits::BitWriter, id::ActorId, inputs::MAX_QUIET, record, state::Packed};
 
 /// A new client gets a snapshot on every send tick for this long, to synchronise its clock.
 const CLOCK_SYNC: Duration = Duration::from_millis(750);

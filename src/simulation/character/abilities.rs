@@ -5,10 +5,8 @@ use std::time::Duration;
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::core::{
-    problems::ActorProblems,
-    settings::{Setting, SettingError, check, seconds, up_to, within},
-};
+use crate::core::problems::ActorProblems;
+use crate::core::settings::{Setting, SettingError, check, seconds, up_to, within};
 use crate::simulation::input::components::ActorInput;
 
 /// What a [`Character`](crate::Character) can do beyond walking and jumping. By default all is off,

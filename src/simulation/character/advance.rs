@@ -4,16 +4,10 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::{
-    collision::{
-        ground::Ground,
-        planes::{Plane, nearest_allowed},
-        slide::{Slid, Sliding},
-        surroundings::{Contact, Kind, SKIN, SLACK},
-    },
-    events::Incident,
-    mover::CharacterStep,
-};
+use super::collision::planes::{Plane, nearest_allowed};
+use super::collision::slide::{Slid, Sliding};
+use super::collision::surroundings::{Contact, Kind, SKIN, SLACK};
+use super::{collision::ground::Ground, events::incident::Incident, step::CharacterStep};
 use crate::actor::replication::spawn::Spawn;
 use crate::physics::queries::convex::Gap;
 use crate::wire::quantize::Thousandths;

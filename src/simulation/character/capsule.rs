@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{contacts::Contacts, input::CharacterInput, motion::CharacterMotion};
 use crate::actor::net_actor::NetActor;
-use crate::core::{
-    problems::ActorProblems,
-    settings::{Setting, SettingError, check},
-};
+use crate::core::problems::ActorProblems;
+use crate::core::settings::{Setting, SettingError, check};
 use crate::simulation::rules::history::StepHistory;
 
 /// Makes an actor a character: a kinematic capsule, centred on its `Transform` and scaled by it.

@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::motion::MovementMode;
+use super::{events::incident::Incident, motion::MovementMode};
 
 #[derive(Component, Debug, Clone, Default, PartialEq)]
 pub(crate) struct Contacts {
@@ -16,4 +16,9 @@ pub(crate) struct Contacts {
     pub expected_base: Option<(Entity, Isometry3d)>,
     /// The sudden change of height from a stair. The mesh is smoothed over it.
     pub stepped: Vec3,
+    /// Whether the game wrote the character's `Transform` before the step.
+    pub moved_by_game: bool,
+    /// On a client that does not control the character: the jumps and landings of the step, which are triggered
+    /// when it is drawn.
+    pub incidents: SmallVec<[Incident; 1]>,
 }

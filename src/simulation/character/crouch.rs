@@ -2,11 +2,8 @@
 
 use bevy::prelude::*;
 
-use super::{
-    collision::surroundings::{Kind, SKIN},
-    motion::MovementMode,
-    mover::CharacterStep,
-};
+use super::collision::surroundings::{Kind, SKIN};
+use super::{motion::MovementMode, step::CharacterStep};
 
 /// How long crouching or standing up takes, in seconds.
 const CROUCH_TIME: f32 = 0.15;

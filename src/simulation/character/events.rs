@@ -1,7 +1,10 @@
 //! A character's events, such as landing and jumping, each triggered once on every peer.
 //!
 //! The authority and the owner raise events from their own steps. Other clients only guess at a
-//! character's steps, so the authority announces its events to them.
+//! character's steps, so the authority announces its events to them. A jump or a landing that such a client draws
+//! before the announcement arrives is triggered as it is drawn.
+
+pub(crate) mod incident;
 
 use std::any::TypeId;
 
@@ -9,15 +12,12 @@ use bevy::prelude::*;
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use serde::{Deserialize, Serialize};
 
+use self::incident::Incident;
 use super::motion::MovementMode;
-use crate::actor::{
-    net_actor::NetRole,
-    replication::events::{ActorEvent, announce},
-};
-use crate::simulation::rules::{
-    context::{MoveContext, Raised},
-    history::StepHistory,
-};
+use crate::actor::net_actor::NetRole;
+use crate::actor::replication::events::{ActorEvent, announce};
+use crate::simulation::rules::context::{MoveContext, Raised};
+use crate::simulation::rules::history::StepHistory;
 
 /// Makes a character trigger [`CharacterLanded`], [`CharacterJumped`], [`CharacterHit`],
 /// [`CharacterCrushed`] and [`MovementModeChanged`], once on each peer that has it.
@@ -86,32 +86,8 @@ pub struct MovementModeChanged {
     pub to: MovementMode,
 }
 
-/// Any of a character's events, in the form that is sent to clients.
-#[derive(Serialize, Deserialize, Debug, Clone, Copy)]
-pub(crate) enum Incident {
-    Landed {
-        speed: f32,
-    },
-    Jumped {
-        in_air: bool,
-    },
-    Hit {
-        other: Option<Entity>,
-        offset: Vec3,
-        normal: Vec3,
-        speed: f32,
-    },
-    Crushed {
-        by: Option<Entity>,
-    },
-    ModeChanged {
-        from: MovementMode,
-        to: MovementMode,
-    },
-}
-
 impl Incident {
-    fn kind(self) -> TypeId {
+    pub(crate) fn kind(self) -> TypeId {
         match self {
             Self::Landed { .. } => TypeId::of::<CharacterLanded>(),
             Self::Jumped { .. } => TypeId::of::<CharacterJumped>(),
@@ -121,7 +97,7 @@ impl Incident {
         }
     }
 
-    fn trigger(self, world: &mut World, entity: Entity) {
+    pub(crate) fn trigger(self, world: &mut World, entity: Entity) {
         match self {
             Self::Landed { speed } => world.trigger(CharacterLanded { entity, speed }),
             Self::Jumped { in_air } => world.trigger(CharacterJumped { entity, in_air }),
@@ -149,8 +125,12 @@ impl Incident {
 impl MoveContext<'_> {
     pub(crate) fn report(&mut self, incident: Incident) {
         let (actor, role) = (self.entity, self.role);
-        if role == NetRole::SimulatedProxy || self.get::<CharacterEvents>().is_none() {
+        if self.get::<CharacterEvents>().is_none() {
             return;
+        }
+        if role == NetRole::SimulatedProxy {
+            let is_seen = matches!(incident, Incident::Jumped { .. } | Incident::Landed { .. });
+            return self.contacts.incidents.extend(is_seen.then_some(incident));
         }
         self.events.push(Raised {
             kind: incident.kind(),

@@ -6,10 +6,8 @@ use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::simulation::input::components::ActorInput;
-use crate::wire::{
-    codec,
-    quantize::{pack_fine_angle, pack_signed, unpack_fine_angle, unpack_signed},
-};
+use crate::wire::codec;
+use crate::wire::quantize::{pack_fine_angle, pack_signed, unpack_fine_angle, unpack_signed};
 
 /// What a [`Character`](crate::Character) is told to do. It travels in eight bytes.
 #[derive(Component, Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{events::Incident, mover::CharacterStep};
+use super::{events::incident::Incident, step::CharacterStep};
 
 impl CharacterStep<'_, '_> {
     /// Whether jump was pressed on this step, or within the jump buffer's time.

@@ -7,10 +7,8 @@ use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::root_motion::RootMotion;
-use crate::wire::{
-    codec::{self, MAX_VALUE},
-    quantize::Thousandths,
-};
+use crate::wire::codec::{self, MAX_VALUE};
+use crate::wire::quantize::Thousandths;
 
 /// The fields are in order of how often they are used, since trailing zeros are not sent.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq)]

@@ -4,20 +4,12 @@
 
 use bevy::prelude::*;
 
-use super::{
-    advance::Support,
-    collision::{
-        ground::Ground,
-        surroundings::{Kind, Obstacle, SKIN, Stance},
-    },
-    mover::{CharacterStep, LIGHT},
-};
-use crate::physics::{
-    body::Body,
-    joints::tethers::{Pull, Tether},
-    push::{Load, Push},
-    queries::convex::Gap,
-};
+use super::collision::surroundings::{Kind, Obstacle, SKIN, Stance};
+use super::step::{CharacterStep, LIGHT};
+use super::{advance::Support, collision::ground::Ground};
+use crate::physics::joints::tethers::{Pull, Tether};
+use crate::physics::push::{Load, Push};
+use crate::physics::{body::Body, queries::convex::Gap};
 
 /// A character weighs on a body with at most this many times the body's effective mass at the point of contact. The
 /// solver cannot keep a body steady under more.

@@ -4,23 +4,13 @@ use bevy::prelude::*;
 
 use smallvec::SmallVec;
 
-use super::{
-    acceleration::ReplicatedAcceleration,
-    capsule::Character,
-    memory::Memory,
-    motion::{CharacterMotion, MovementMode},
-    settings::CharacterSettings,
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    replication::extra_values::{KeyOf, MOTION_KEY, Received},
-};
-use crate::wire::{
-    codec,
-    extra_values::ExtraValues,
-    quantize::{pack_fine_angle, unpack_fine_angle},
-};
+use super::motion::{CharacterMotion, MovementMode};
+use super::settings::CharacterSettings;
+use super::{acceleration::ReplicatedAcceleration, capsule::Character, memory::Memory};
+use crate::actor::replication::extra_values::{KeyOf, MOTION_KEY, Received};
+use crate::actor::{dirty::DirtyActors, gathered::Gathered};
+use crate::wire::quantize::{pack_fine_angle, unpack_fine_angle};
+use crate::wire::{codec, extra_values::ExtraValues};
 
 /// A mode is sent as its index here, and `MovementMode::Custom` as the index after the last.
 const MODES: [MovementMode; 6] = [

@@ -5,11 +5,8 @@ use std::time::Duration;
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::core::settings::seconds;
-use crate::core::{
-    settings::{Setting, SettingError, check, up_to},
-    smoothing::{SmoothingMode, SmoothingSettings},
-};
+use crate::core::settings::{Setting, SettingError, check, seconds, up_to};
+use crate::core::smoothing::{SmoothingMode, SmoothingSettings};
 
 /// How characters are sent, simulated and smoothed. The smoothing defaults are Unreal's.
 #[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]

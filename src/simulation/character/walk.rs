@@ -2,20 +2,11 @@
 
 use bevy::prelude::*;
 
-use super::{
-    abilities::CharacterAbilities,
-    advance::Support,
-    capsule::Character,
-    events::Incident,
-    motion::MovementMode,
-    mover::CharacterStep,
-    root_motion::{Drive, RootMotionCurves},
-};
-use crate::core::{
-    motion::pose::{stood_along, turned},
-    problems::ActorProblems,
-    settings::Setting,
-};
+use super::root_motion::{Drive, RootMotionCurves};
+use super::{abilities::CharacterAbilities, advance::Support, capsule::Character};
+use super::{events::incident::Incident, motion::MovementMode, step::CharacterStep};
+use crate::core::motion::pose::{stood_along, turned};
+use crate::core::{problems::ActorProblems, settings::Setting};
 use crate::simulation::{input::relayed::Trust, rules::context::MoveContext};
 
 impl MoveContext<'_> {
@@ -61,10 +52,10 @@ impl MoveContext<'_> {
         };
         let up = self.up();
         (self.body.rotation, self.walked_up) = (stood_along(self.body.rotation, up), Some(up));
-        let mut mover = CharacterStep::new(self, character, up);
-        mover.step(wish);
+        let mut step = CharacterStep::new(self, character, up);
+        step.step(wish);
         if follows_input {
-            self.motion.acceleration = mover.wish * usual.acceleration;
+            self.motion.acceleration = step.wish * usual.acceleration;
         }
     }
 
@@ -93,9 +84,9 @@ impl MoveContext<'_> {
             (self.get::<Character>(), self.motion.mode)
         {
             let up = self.body.rotation * Vec3::Y;
-            let mut mover = CharacterStep::new(self, character, up);
-            mover.look_around(0.0);
-            mover.standing();
+            let mut step = CharacterStep::new(self, character, up);
+            step.look_around(0.0);
+            step.standing();
         }
     }
 

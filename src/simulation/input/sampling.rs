@@ -3,31 +3,18 @@
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
-use super::{
-    components::{ActorInput, Arrived, Sampled, checked, without_presses},
-    types::InputTypes,
-};
-use crate::actor::{
-    dirty::DirtyActors,
-    gathered::Gathered,
-    replication::{
-        extra_values::{self, KeyOf, Received, Unpack},
-        sendable,
-        translate::translated,
-    },
-};
+use super::components::{ActorInput, Arrived, Sampled, checked, without_presses};
+use super::types::InputTypes;
+use crate::actor::replication::extra_values::{self, KeyOf, Received, Unpack};
+use crate::actor::replication::translate::translated;
+use crate::actor::{dirty::DirtyActors, gathered::Gathered, replication::sendable};
 use crate::core::{problems::ActorProblems, stages::Stage};
-use crate::simulation::{
-    character::{capsule::Character, settings::CharacterSettings},
-    control::{ControlledBy, LocallyControlled},
-    rules::history::StepHistory,
-    sets::{ApplyArrived, NotePresses, StepSystems},
-};
-use crate::wire::{
-    codec::{self, MAX_VALUE},
-    extra_values::ExtraValues,
-    inputs::MAX_INPUT_BYTES,
-};
+use crate::simulation::character::{capsule::Character, settings::CharacterSettings};
+use crate::simulation::control::{ControlledBy, LocallyControlled};
+use crate::simulation::rules::history::StepHistory;
+use crate::simulation::sets::{ApplyArrived, NotePresses, StepSystems};
+use crate::wire::codec::{self, MAX_VALUE};
+use crate::wire::{extra_values::ExtraValues, inputs::MAX_INPUT_BYTES};
 
 /// The most presses that may be queued, so that a flood of them does not play out for ever.
 const MAX_QUEUED: usize = 16;

@@ -8,20 +8,11 @@ use bevy_rapier3d::prelude::RapierQueryPipeline;
 use super::{effects_on_others::EffectsOnOthers, others::Others};
 use crate::actor::net_actor::NetRole;
 use crate::core::{motion::state::RigidBodyState, time::clock::Tick};
-use crate::physics::{
-    body::Body,
-    live::live_body,
-    push::Push,
-    queries::{casts::Solids, seen_colliders::Watch, sensors::Volume},
-    scene::Scene,
-};
-use crate::simulation::{
-    character::{
-        abilities::CharacterActions, contacts::Contacts, input::CharacterInput,
-        motion::CharacterMotion,
-    },
-    input::relayed::Trust,
-};
+use crate::physics::{body::Body, live::live_body, push::Push, queries::casts::Solids};
+use crate::physics::{queries::seen_colliders::Watch, queries::sensors::Volume, scene::Scene};
+use crate::simulation::character::{abilities::CharacterActions, contacts::Contacts};
+use crate::simulation::character::{input::CharacterInput, motion::CharacterMotion};
+use crate::simulation::input::relayed::Trust;
 
 /// A replay includes every collider within this many metres of an actor's path.
 pub(crate) const QUERY_RANGE: f32 = 2.0;

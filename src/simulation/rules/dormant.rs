@@ -7,10 +7,8 @@ use bevy::prelude::*;
 
 use super::history::RulesState;
 use crate::physics::{body::Body, scene::Scene};
-use crate::simulation::{
-    character::{abilities::CharacterAbilities, capsule::Character},
-    input::relayed::{StepInputs, Trust},
-};
+use crate::simulation::character::{abilities::CharacterAbilities, capsule::Character};
+use crate::simulation::input::relayed::{StepInputs, Trust};
 use crate::wire::extra_values::ExtraValues;
 
 /// Everything that a character's last step depended on, kept if that step changed nothing.

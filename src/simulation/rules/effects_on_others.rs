@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::GenericJoint;
 
-use crate::physics::{
-    body::{Bodies, BodyId},
-    joints::step_joints::{JointId, JointSet},
-};
+use crate::physics::body::{Bodies, BodyId};
+use crate::physics::joints::step_joints::{JointId, JointSet};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Strike {

@@ -135,11 +135,58 @@ impl StepHistory {
     /// Whether an event that the server announced was not already raised by a step on this client. Each event raised
     /// here matches at most one announcement.
     pub fn is_new_announcement(&mut self, tick: Tick, kind: TypeId) -> bool {
+        let (slack, kept) = (self.slack(), self.length.map_or(0, max_replay));
+        // A press that reached the server late acts there later than it was predicted, and a replay then undoes the
+        // prediction.
+        let is_same = |event: &&mut Delivered| {
+            let latest = if event.undone { kept } else { slack };
+            !event.announced
+                && event.kind == kind
+                && (-slack..=latest).contains(&tick.since(event.tick))
+        };
+        let same = self
+            .events
+            .iter_mut()
+            .filter(is_same)
+            .min_by_key(|event| tick.since(event.tick).abs());
+        let is_new = same.map(|event| event.announced = true).is_none();
+        if is_new {
+            self.events
+                .retain(|event| tick.since(event.tick).abs() <= 2 * kept);
+            self.events.push(Delivered {
+                tick,
+                kind,
+                undone: false,
+                announced: true,
+            });
+        }
+        is_new
+    }
+
+    /// Notes a guessed event that is drawn on `tick`. Returns whether it is new, and so must be triggered.
+    pub fn is_new_guess(&mut self, tick: Tick, kind: TypeId) -> bool {
         let slack = self.slack();
-        let same = self.events.iter_mut().find(|event| {
-            !event.announced && event.kind == kind && tick.since(event.tick).abs() <= slack
-        });
-        same.map(|event| event.announced = true).is_none()
+        let is_new = !self
+            .events
+            .iter()
+            .any(|event| event.kind == kind && tick.since(event.tick).abs() <= slack);
+        self.events.extend(is_new.then_some(Delivered {
+            tick,
+            kind,
+            undone: false,
+            announced: false,
+        }));
+        is_new
+    }
+
+    /// The steps that have lately been drawn, up to that of `drawn`. A replay may have put an event into any of them.
+    pub fn lately_drawn(&self, drawn: Tick) -> impl Iterator<Item = &RulesStep> {
+        let recent = self
+            .steps
+            .iter()
+            .rev()
+            .take_while(move |step| drawn.since(step.tick) <= 3 * self.slack());
+        recent.filter(move |step| drawn.since(step.tick) >= 0)
     }
 
     /// The server did not apply the input of `tick` in time, so its events may be raised again, and

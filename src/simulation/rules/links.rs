@@ -39,6 +39,11 @@ impl Links {
         !self.pinned.contains(&actor) && self.since(actor, tick).next().is_some()
     }
 
+    /// Every actor that was linked to another on `tick` or since.
+    pub fn all_since(&self, tick: Tick) -> impl Iterator<Item = Entity> {
+        (self.pairs.keys().copied()).filter(move |&actor| self.since(actor, tick).next().is_some())
+    }
+
     /// The actors that were linked to this one on `tick` or since.
     pub fn since(&self, actor: Entity, tick: Tick) -> impl Iterator<Item = Entity> {
         let links = self.pairs.get(&actor).into_iter().flatten();

@@ -6,10 +6,8 @@ use super::history::RulesState;
 use crate::actor::{net_actor::NetActor, ties::attachment::Attachment};
 use crate::core::motion::state::RigidBodyState;
 use crate::physics::{body::Body, live::live_body, scene::Scene};
-use crate::simulation::{
-    character::motion::CharacterMotion,
-    control::{ControlledBy, HasController},
-};
+use crate::simulation::character::motion::CharacterMotion;
+use crate::simulation::control::{ControlledBy, HasController};
 
 /// Another actor, as the step begins. See [`MoveContext::other`](crate::MoveContext::other).
 #[derive(Debug, Clone, Copy, PartialEq)]

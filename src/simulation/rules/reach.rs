@@ -3,9 +3,8 @@
 use bevy::{math::bounding::Aabb3d, prelude::*};
 use bevy_rapier3d::prelude::{GenericJoint, TypedJoint};
 
-use super::{
-    context::MoveContext, effects_on_others::Strike, others::OtherActor, registry::MovementRules,
-};
+use super::registry::MovementRules;
+use super::{context::MoveContext, effects_on_others::Strike, others::OtherActor};
 use crate::actor::{life::Pooled, net_actor::NetActor, replication::extra_values::KeyOf};
 use crate::core::{hierarchy::lineage, problems::ActorProblems};
 use crate::physics::joints::step_joints::{is_driven, is_sound};

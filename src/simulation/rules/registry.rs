@@ -5,10 +5,8 @@ use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{context::MoveContext, history::StepHistory};
-use crate::actor::replication::{
-    extra_values::{self, KeyOf, Merge},
-    translate::translated,
-};
+use crate::actor::replication::extra_values::{self, KeyOf, Merge};
+use crate::actor::replication::translate::translated;
 use crate::simulation::input::{components::ActorInput, sampling, types::InputTypes};
 use crate::wire::{codec, extra_values::ExtraValues};
 

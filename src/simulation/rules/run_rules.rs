@@ -2,33 +2,17 @@
 
 use bevy::prelude::*;
 
-use super::context::LiveWrite;
-use super::{
-    context::{MoveContext, Raised},
-    effects_on_others::EffectsOnOthers,
-    history::RulesState,
-    others::Others,
-    registry::{BorrowedRules, RulesRegistry, input_in},
-};
-use crate::core::{
-    hierarchy::lineage,
-    motion::{
-        pose::{stood_along, without_slight_lean},
-        state::RigidBodyState,
-    },
-    problems::ActorProblems,
-    time::clock::Tick,
-};
-use crate::physics::{
-    body::{Bodies, Body, BodyId},
-    push::{Loads, Push},
-    queries::{flight::ColliderId, seen_colliders::Seen},
-    scene::Scene,
-};
-use crate::simulation::{
-    character::capsule::Character,
-    input::relayed::{StepInputs, Trust},
-};
+use super::context::{LiveWrite, MoveContext, Raised};
+use super::registry::{BorrowedRules, RulesRegistry, input_in};
+use super::{effects_on_others::EffectsOnOthers, history::RulesState, others::Others};
+use crate::core::motion::pose::{is_near, stood_along, without_slight_lean};
+use crate::core::time::clock::Tick;
+use crate::core::{hierarchy::lineage, motion::state::RigidBodyState, problems::ActorProblems};
+use crate::physics::body::{Bodies, Body, BodyId};
+use crate::physics::push::{Loads, Push};
+use crate::physics::{queries::flight::ColliderId, queries::seen_colliders::Seen, scene::Scene};
+use crate::simulation::character::capsule::Character;
+use crate::simulation::input::relayed::{StepInputs, Trust};
 use crate::wire::extra_values::ExtraValues;
 
 /// The fewest actors whose rules are worth a thread of their own.
@@ -265,6 +249,8 @@ fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
         .ignoring(&is_carried)
         .volumes(size, context.body.pose());
     (context.contacts.stepped, context.motion.slid) = default();
+    context.contacts.incidents.clear();
+    context.contacts.moved_by_game = !is_near(context.start.pose(), context.own.state().pose());
     context.follow_body_type();
 }
 

@@ -4,36 +4,20 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{ecs::system::SystemState, prelude::*};
 use bevy_rapier3d::prelude::TypedJoint;
 
-use super::{
-    context::Raised,
-    dormant::{Conditions, Dormant},
-    history::{RulesState, RulesStep, StepHistory},
-    links::Links,
-    others::Others,
-    raised::RaisedEvents,
-    registry::{self, RulesRegistry},
-    run_rules::{Effects, RULES_PER_THREAD, run_rules},
-};
+use super::dormant::{Conditions, Dormant};
+use super::history::{RulesState, RulesStep, StepHistory};
+use super::registry::{self, RulesRegistry};
+use super::run_rules::{Effects, RULES_PER_THREAD, run_rules};
+use super::{context::Raised, links::Links, others::Others, raised::RaisedEvents};
 use crate::actor::{net_actor::NetRole, ties::attachment::Attachment};
-use crate::core::{
-    parallel,
-    param::with_param,
-    time::clock::{ActorClock, Tick},
-};
-use crate::physics::{
-    body::Body,
-    joints::{joint_data::pivot_of, step_joints::LiveJoints},
-    live::{Physics, PhysicsMut},
-    push::Loads,
-};
-use crate::simulation::{
-    character::{
-        capsule::{Character, Resized},
-        contacts::Contacts,
-        motion::CharacterMotion,
-    },
-    input::relayed::StepInputs,
-};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::{parallel, param::with_param};
+use crate::physics::live::{Physics, PhysicsMut};
+use crate::physics::push::Loads;
+use crate::physics::{body::Body, joints::joint_data::pivot_of, joints::step_joints::LiveJoints};
+use crate::simulation::character::capsule::{Character, Resized};
+use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
+use crate::simulation::input::relayed::StepInputs;
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -218,3 +218,26 @@ fn an_interpolated_spawn_is_not_solid_before_it_is_drawn() {
     game.run(0.5);
     assert!(is_drawn(&game, actor) && is_solid(&mut game, CLIENT, Vec3::ZERO));
 }
+
+#[test]
+fn a_joint_reaches_clients_again_after_both_of_its_ends_were_pooled() {
+    let mut game = Game::new(Link::TYPICAL);
+    let first = game.spawn(Prop::Crate, Vec3::Y * 0.5);
+    let joint = ImpulseJoint::new(
+        first,
+        SphericalJointBuilder::new().local_anchor1(Vec3::X * 1.5),
+    );
+    let second = game.spawn_with(Prop::Crate, vec3(1.5, 0.5, 0.0), joint);
+    game.run(0.5);
+    for actor in [first, second] {
+        game.actor_mut(SERVER, actor).insert(Disabled);
+        game.run(0.5);
+    }
+    assert_eq!(game.count::<ImpulseJoint>(CLIENT), 0);
+
+    for actor in [second, first] {
+        game.actor_mut(SERVER, actor).remove::<Disabled>();
+        game.run(0.5);
+    }
+    assert_eq!(game.count::<ImpulseJoint>(CLIENT), 1);
+}

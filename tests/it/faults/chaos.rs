@@ -4,22 +4,28 @@ mod edits;
 mod oracle;
 mod saved;
 
+use std::time::Duration;
+
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
-use bevy_rapier3d::prelude::Sensor;
+use bevy_rapier3d::prelude::{RigidBody, Sensor};
 use bevy_replicon::prelude::*;
+use bevy_replicon_actors::testing::STEP;
 use bevy_replicon_actors::{
     prelude::*,
     testing::{Link, Peer, TestNet},
 };
 use fastrand::Rng;
 
+use self::edits::{Born, Jumps};
 use self::edits::{Edit, Fog, Hidden, Kind, Queue, When};
+use crate::support::frames::FrameOracle;
+use crate::support::shared_pose;
 use crate::support::{Prop, SERVER, Trail, add_game, each_seed, seconds, seeds_from};
 
 /// The last of them joins late.
 const CLIENTS: usize = 3;
 const RANGE: f32 = 40.0;
-const USUAL_SEEDS: [u64; 8] = [4, 46, 109, 114, 169, 188, 196, 226];
+const USUAL_SEEDS: [u64; 12] = [4, 46, 58, 75, 109, 114, 117, 135, 188, 196, 230, 292];
 const CORRECTIONS: [Correction; 4] = [
     Correction::Auto,
     Correction::Steer,
@@ -32,6 +38,7 @@ struct Chaos {
     rng: Rng,
     /// For each client so far, whether it has loaded the level actor.
     loaded: Vec<bool>,
+    frames: FrameOracle,
 }
 
 fn level_actor() -> impl Bundle {
@@ -77,6 +84,7 @@ impl Chaos {
             net,
             rng: Rng::with_seed(seed),
             loaded: Vec::new(),
+            frames: default(),
         };
         (1..CLIENTS).for_each(|_| chaos.add_client());
         (0..steps).for_each(|_| chaos.net.step());
@@ -100,19 +108,42 @@ impl Chaos {
         }
     }
 
-    /// The server's props, whatever has been done to them.
+    /// The server's props, whatever has been done to them. They are in spawn order, since ids are recycled.
     fn actors(&mut self) -> Vec<Entity> {
         let world = self.net.server().world_mut();
-        let mut props = world.query_filtered::<Entity, (With<Kind>, Allow<Disabled>)>();
-        let mut actors: Vec<_> = props.iter(world).collect();
+        let mut props = world.query_filtered::<(&Born, Entity), Allow<Disabled>>();
+        let mut actors = Vec::from_iter(props.iter(world));
         actors.sort();
-        actors
+        actors.into_iter().map(|(_, actor)| actor).collect()
     }
 
     /// Replaces the actors, and plays that seed's script from its start.
     fn start_over(&mut self, seed: u64) {
         for actor in self.actors() {
             Edit::Despawn.apply(self.net.server().world_mut(), actor);
+        }
+        let world = self.net.server().world_mut();
+        for holder in Vec::from_iter(
+            world
+                .query_filtered::<Entity, With<edits::Target>>()
+                .iter(world),
+        ) {
+            world.despawn(holder);
+        }
+        let mut viewers = world.query::<(Entity, &Viewer)>();
+        let has_left = |viewer: &Viewer| {
+            viewer
+                .0
+                .entity()
+                .is_some_and(|client| world.get_entity(client).is_err())
+        };
+        for viewer in Vec::from_iter(
+            viewers
+                .iter(world)
+                .filter(|(_, viewer)| has_left(viewer))
+                .map(|(own, _)| own),
+        ) {
+            world.despawn(viewer);
         }
         self.rng.seed(seed);
         (0..8).for_each(|_| self.spawn());
@@ -240,24 +271,55 @@ impl Chaos {
         }
     }
 
+    /// Runs on, and judges each frame.
+    fn run_for(&mut self, duration: Duration) {
+        for _ in 0..duration.div_duration_f64(STEP).round() as u32 {
+            self.net.step();
+            let server = self.net.server().world_mut();
+            let mut jumps = std::mem::take(&mut server.resource_mut::<Jumps>().0);
+            jumps.extend(server.query_filtered::<Entity, With<Fog>>().iter(server));
+            // An actor whose carrier is out of range is despawned on clients, and spawned again when it is let go.
+            let mut carried = server.query::<(Entity, &Attachment)>();
+            let is_far = |to: &Attachment| {
+                shared_pose(server, to.parent())
+                    .is_some_and(|(place, _)| place.length() > RANGE.into())
+            };
+            jumps.extend(
+                carried
+                    .iter(server)
+                    .filter_map(|(actor, to)| is_far(to).then_some(actor)),
+            );
+            jumps
+                .into_iter()
+                .for_each(|actor| self.frames.excuse(actor));
+            self.frames.look(&mut self.net, self.loaded.len());
+        }
+    }
+
     fn stir(&mut self, actions: u32) {
         for _ in 0..actions {
             self.act();
             let pause = seconds(self.rng.f32().powi(3) * 0.4);
-            self.net.run_for(pause);
+            self.run_for(pause);
         }
     }
 
-    /// Reconnects everyone, undoes what leaves a client's copy undefined, and runs until the server's
-    /// world has been still for five seconds. A body that is wedged, and would tremble for ever, is
-    /// moved to free ground.
-    fn calm_down(&mut self) {
-        self.net.run_for(seconds(0.1));
+    fn connect_all(&mut self) {
         (self.loaded.len()..CLIENTS).for_each(|_| self.add_client());
         for client in 0..CLIENTS {
             self.net.set_link(client, Link::BAD);
             self.net.connect(client);
             self.load_level(client);
+        }
+    }
+
+    /// Reconnects everyone, undoes what leaves a client's copy undefined, and runs until the server's
+    /// world has been still for five seconds. A body that is wedged, and would tremble for ever, is
+    /// moved to free ground. Returns whether the world came to rest.
+    fn calm_down(&mut self) -> bool {
+        self.run_for(seconds(0.1));
+        self.connect_all();
+        for client in 0..CLIENTS {
             self.steer_characters(Peer::Client(client), Vec3::ZERO);
             let world = self.net.client(client).world_mut();
             for copy in Vec::from_iter(world.query_filtered::<Entity, With<Disabled>>().iter(world))
@@ -275,12 +337,13 @@ impl Chaos {
             }
         }
 
+        clear_retired(world);
         let (mut still_for, mut freed) = (0, 0.0);
         for second in 1..100 {
             let pose = |net: &TestNet, actor| *net.world(SERVER).get::<Transform>(actor).unwrap();
             let before: Vec<_> = actors.iter().map(|&actor| pose(&self.net, actor)).collect();
             (0..CLIENTS).for_each(|client| clear_retired(self.net.client(client).world_mut()));
-            self.net.run_for(seconds(1.0));
+            self.run_for(seconds(1.0));
             still_for += 1;
             for (&actor, before) in actors.iter().zip(before) {
                 if pose(&self.net, actor) != before {
@@ -294,19 +357,19 @@ impl Chaos {
                 }
             }
             if still_for == 5 {
-                return;
+                return true;
             }
         }
-        panic!("the server never came to rest");
+        false
     }
 }
 
 /// A client's copy of what is no longer an actor stays where it last was. There it would push
-/// characters that nothing pushes on the server.
+/// characters that nothing pushes on the server. So on every peer, such a prop stops, and is not solid.
 fn clear_retired(world: &mut World) {
     let mut retired = world.query_filtered::<Entity, (With<Prop>, Without<NetActor>)>();
     for copy in Vec::from_iter(retired.iter(world)) {
-        world.entity_mut(copy).insert(Sensor);
+        world.entity_mut(copy).insert((Sensor, RigidBody::Fixed));
     }
 }
 
@@ -338,9 +401,12 @@ fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
     let faults = each_seed(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), |seed| {
         let mut chaos = Chaos::new(seed);
         chaos.stir(150);
-        chaos.calm_down();
-        let actors = chaos.actors();
-        let found = oracle::differences(&mut chaos.net, &actors, seed & 2 != 0);
+        let (rests, actors) = (chaos.calm_down(), chaos.actors());
+        let mut found = match rests {
+            true => oracle::differences(&mut chaos.net, &actors, seed & 2 != 0),
+            false => vec!["the server never came to rest".into()],
+        };
+        found.extend(chaos.frames.faults.into_iter().take(3));
         Vec::from_iter(found.iter().map(|fault| format!("seed {seed}: {fault}")))
     });
     let faults = faults.concat();
@@ -364,10 +430,23 @@ fn memory_stays_flat_through_an_hour_of_chaos() {
         while chaos.net.now() < seconds(600.0) * ten_minutes {
             // Bevy keeps some 25 kB for each mix of components that it has ever seen. Scripts that
             // come round again stop finding new ones, so that any growth is a leak.
+            chaos.connect_all();
+            chaos.run_for(seconds(2.0));
             chaos.start_over(scripts.next().unwrap());
             chaos.stir(300);
+            chaos.frames = default();
         }
         readings.push(resident_kilobytes());
+        let count = |peer| {
+            (
+                chaos.net.world(peer).archetypes().len(),
+                chaos.net.world(peer).entity_count(),
+            )
+        };
+        println!(
+            "archetypes and entities: {:?}",
+            [SERVER, Peer::Client(0), Peer::Client(1), Peer::Client(2)].map(count)
+        );
     }
     println!("kilobytes after each ten minutes: {readings:?}");
     assert!(readings[5] < readings[2] + 1024, "{readings:?}");

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::attaching::{self, Cart, Hands, Pedal};
 use super::*;
+use crate::support::frames::FrameOracle;
 
 fn spawn_thing(game: &mut Game, rng: &mut Rng) -> Entity {
     let at = vec3(rng.f32() * 6.0 - 3.0, 4.0, rng.f32() * 6.0 - 3.0);
@@ -55,7 +56,20 @@ fn play(game: &mut Game, client: usize, rng: &mut Rng) {
     }
 }
 
-fn stir(game: &mut Game, things: &mut [Entity], players: [Entity; 2], rng: &mut Rng) {
+fn watch(game: &mut Game, frames: &mut FrameOracle, steps: u32) {
+    for _ in 0..steps {
+        game.step();
+        frames.look(game, 2);
+    }
+}
+
+fn stir(
+    game: &mut Game,
+    things: &mut [Entity],
+    players: [Entity; 2],
+    rng: &mut Rng,
+    frames: &mut FrameOracle,
+) {
     let (client, thing) = (rng.usize(0..2), rng.usize(..things.len()));
     let is_free = !game.actor(SERVER, things[thing]).contains::<Cart>();
     match rng.u8(0..24) {
@@ -64,6 +78,7 @@ fn stir(game: &mut Game, things: &mut [Entity], players: [Entity; 2], rng: &mut 
             things[thing] = spawn_thing(game, rng);
         }
         1 => {
+            frames.excuse(things[thing]);
             _ = game
                 .actor_mut(SERVER, things[thing])
                 .teleport(vec3(rng.f32() * 4.0, 4.0, 0.0), Quat::IDENTITY)
@@ -82,19 +97,19 @@ fn stir(game: &mut Game, things: &mut [Entity], players: [Entity; 2], rng: &mut 
         }
         10 => {
             game.disconnect(client);
-            game.run(0.2);
+            watch(game, frames, 12);
             game.connect(client);
             let player = game.player_at(Peer::Client(client));
             game.actor_mut(SERVER, players[client]).insert(player);
         }
         _ => play(game, client, rng),
     }
-    game.run(rng.f32() * 0.3);
+    watch(game, frames, (rng.f32() * 18.0).round() as u32);
 }
 
 #[test]
 fn after_chaos_with_held_and_lent_things_every_client_matches_the_server() {
-    each_seed(0..4, |seed| {
+    each_seed(seeds_from("HOLDING_SEEDS", 0..8), |seed| {
         let mut rng = Rng::with_seed(seed);
         let mut game = party(Link::BAD, |app| {
             _ = app.add_plugins((attaching::plugin, GrabPlugin))
@@ -102,13 +117,35 @@ fn after_chaos_with_held_and_lent_things_every_client_matches_the_server() {
         let players = [(CLIENT, 1.0), (FRIEND, -1.0)]
             .map(|(peer, x)| game.spawn_for(peer, Vec3::X * x, (Hands, Grab::default())));
         let mut things: Vec<_> = (0..7).map(|_| spawn_thing(&mut game, &mut rng)).collect();
-        (0..150).for_each(|_| stir(&mut game, &mut things, players, &mut rng));
+        // A jointed pair is knocked about on its own. Pooling, teleporting or attaching one end would fling the other.
+        let head = game.spawn(Prop::Crate, vec3(0.0, 0.5, 25.0));
+        let joint = ImpulseJoint::new(
+            head,
+            SphericalJointBuilder::new().local_anchor1(Vec3::X * 1.5),
+        );
+        let tail = game.spawn_with(Prop::Crate, vec3(1.5, 0.5, 25.0), joint);
+        let mut frames = FrameOracle::default();
+        for round in 0..150 {
+            stir(&mut game, &mut things, players, &mut rng, &mut frames);
+            if round % 10 == 0 {
+                game.shove(SERVER, head, vec3(rng.f32() * 8.0 - 4.0, 8.0, 0.0));
+            }
+        }
+        assert!(
+            frames.faults.is_empty(),
+            "seed {seed}: {:#?}",
+            &frames.faults[..frames.faults.len().min(3)]
+        );
 
         // Everything is put down apart, since a heap may tremble for ever.
-        let all: Vec<_> = things.into_iter().chain(players).collect();
+        let all: Vec<_> = things
+            .into_iter()
+            .chain(players)
+            .chain([head, tail])
+            .collect();
         for &actor in &all {
             game.actor_mut(SERVER, actor)
-                .remove::<(Disabled, ControlledBy)>();
+                .remove::<(Disabled, ControlledBy, ImpulseJoint)>();
         }
         game.run(1.0);
         for (index, &actor) in all.iter().enumerate() {

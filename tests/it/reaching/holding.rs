@@ -143,3 +143,67 @@ fn a_grab_without_its_plugin_is_reported() {
             .any(|problem| problem.contains("GrabPlugin"))
     );
 }
+
+#[test]
+fn a_rigid_holder_is_drawn_in_place_when_its_load_is_taken_away_at_any_speed_of_time() {
+    let here = vec3(20.0, 0.0, 20.0);
+    for (speed, is_despawned) in [(1.0, true), (0.1, false), (0.0, true), (0.0, false)] {
+        let mut game = party(Link::TYPICAL, |app| _ = app.add_plugins(GrabPlugin));
+        let load = game.spawn_with(Prop::Crate, here + AHEAD, Grabbable::default());
+        let player = game.spawn_for(
+            CLIENT,
+            here,
+            Grab {
+                rigid: true,
+                ..default()
+            },
+        );
+        game.edit::<GrabInput>(CLIENT, player, |hands| hands.take = true);
+        game.walk(CLIENT, player, Vec3::Z * 0.15);
+        game.run(1.5);
+        assert_eq!(held(&game, player), Some(load));
+        let mut time = game.server().world_mut().resource_mut::<Time<Virtual>>();
+        if speed == 0.0 {
+            time.pause()
+        } else {
+            time.set_relative_speed(speed)
+        }
+        game.run(1.5);
+
+        match is_despawned {
+            true => game.actor_mut(SERVER, load).despawn(),
+            false => {
+                _ = game
+                    .actor_mut(SERVER, load)
+                    .teleport(Vec3::Y, Quat::IDENTITY)
+            }
+        }
+        game.watch(1.0, |game| {
+            for peer in [CLIENT, FRIEND] {
+                assert_near(
+                    game.mesh(peer, player).translation,
+                    game.position(player),
+                    0.5,
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn a_still_load_stays_still_for_a_far_player() {
+    let mut game = party(Link::TYPICAL, |app| _ = app.add_plugins(GrabPlugin));
+    let load = game.spawn_with(Prop::Crate, AHEAD, Grabbable::default());
+    game.spawn_for(FRIEND, Vec3::X * 9.0, ());
+    let player = game.spawn_for(CLIENT, Vec3::ZERO, Grab::default());
+    game.edit::<GrabInput>(CLIENT, player, |hands| hands.take = true);
+    game.run(6.0);
+    assert_eq!(held(&game, player), Some(load));
+    game.watch(5.0, |game| {
+        assert_near(
+            game.mesh(FRIEND, load).translation,
+            game.position(load),
+            MATCH_METRES,
+        )
+    });
+}

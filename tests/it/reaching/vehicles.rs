@@ -1,6 +1,7 @@
 //! Cars on ray-cast wheels, and on wheels with motors.
 
 use super::*;
+use bevy_replicon_actors::recording::{Clip, InstantReplay};
 use bevy_replicon_actors::vehicle::{Vehicle, WheelMesh};
 
 #[derive(Component, Serialize, Deserialize, Clone, Default)]
@@ -99,4 +100,51 @@ fn motors_answer_at_once_and_are_replayed() {
         game.assert_tracks(CLIENT, car, 1.5, 0.03);
     }
     assert!(game.position(car).z < -3.0 && game.take_worst(CLIENT, car) < 0.02);
+}
+
+#[test]
+fn wheels_steer_and_roll_in_an_instant_replay_though_the_car_is_gone() {
+    let mut game = party(SLOW, |app| {
+        app.add_movement_rules::<Car>()
+            .add_observer(build)
+            .add_observer(|add: On<Add, Car>, mut commands: Commands| {
+                commands.entity(add.entity).insert(Vehicle::car(1.7, 2.1));
+            });
+    });
+    let car = game.spawn_with(Prop::Marker, Vec3::Y * 0.7, (Car, Pedals(0.4, 1.0)));
+    game.run(1.0);
+    let mesh = mesh_of(game.world(CLIENT), game.actor(CLIENT, car).id());
+    let client = game
+        .client(0)
+        .insert_resource(InstantReplay::keeping(seconds(9.0)));
+    let wheel = client
+        .world_mut()
+        .spawn((WheelMesh::new(0), ChildOf(mesh)))
+        .id();
+    // How far the wheel is steered, and how far it rolls in the next frame, in degrees.
+    let figures = |game: &mut Game| {
+        let rotation = |game: &Game| game.world(CLIENT).get::<Transform>(wheel).unwrap().rotation;
+        let before = rotation(game);
+        game.step();
+        vec2(
+            (before * Vec3::X).angle_between(Vec3::X).to_degrees(),
+            degrees_between(before, rotation(game)),
+        )
+    };
+    game.run(2.0);
+    let live = figures(&mut game);
+    game.run(2.0);
+    game.actor_mut(SERVER, car).despawn();
+    game.run(1.0);
+
+    game.client(0)
+        .world_mut()
+        .resource_mut::<InstantReplay>()
+        .play(Clip::last(seconds(3.0)));
+    game.run(0.2);
+    let replayed = figures(&mut game);
+    assert!(
+        live.min_element() > 5.0 && replayed.abs_diff_eq(live, 1.5),
+        "{live}, {replayed}"
+    );
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use bevy_rapier3d::prelude::Velocity;
 
 use super::*;
+use bevy::ecs::entity_disabling::Disabled;
 
 fn replay(game: &mut Game) -> Mut<'_, InstantReplay> {
     game.client(0).world_mut().resource_mut()
@@ -148,4 +149,33 @@ fn a_kill_cam_shows_the_victim_where_the_killer_drew_it() {
     };
     assert!(shown(default()).distance(seen) > 0.4);
     assert_near(shown(viewpoint), seen, 0.05);
+}
+
+#[test]
+fn a_victim_that_respawns_stays_in_the_clip_and_is_missing_only_while_it_was_pooled() {
+    let (mut game, _) = keeping();
+    let victim = game.spawn_walker(Vec3::Z * 3.0, (Label(1), KeepOnClients));
+    game.run(1.0);
+    game.actor_mut(SERVER, victim).insert(Disabled);
+    game.run(1.0);
+    replay(&mut game).play(Clip::last(seconds(1.8)));
+    let mut actor = game.actor_mut(SERVER, victim);
+    actor
+        .remove::<Disabled>()
+        .insert(Transform::from_xyz(0.0, STANDING, 9.0));
+
+    let (copy, mut places) = (game.actor(CLIENT, victim).id(), Vec::new());
+    let mut watch = |game: &mut Game, duration| {
+        game.watch(duration, |game| {
+            let pose = game.world(CLIENT).resource::<InstantReplay>().pose_of(copy);
+            places.push(pose.map(|pose| pose.translation.z.round()));
+        });
+    };
+    watch(&mut game, 1.5);
+    replay(&mut game).play(Clip::last(seconds(3.0)));
+    watch(&mut game, 2.8);
+
+    assert!(places[..45].iter().all(|&place| place == Some(3.0)));
+    places.dedup();
+    assert_eq!(places, [Some(3.0), None, Some(3.0), None, Some(9.0)]);
 }

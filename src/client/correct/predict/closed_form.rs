@@ -2,17 +2,10 @@
 
 use bevy::prelude::*;
 
-use super::{
-    live::{Live, Outcome, Start},
-    mispredictions::Misprediction,
-};
-use crate::core::{
-    correction::CorrectionReason,
-    motion::{
-        pose::{turn_between, turned},
-        state::RigidBodyState,
-    },
-};
+use super::live::{Live, Outcome, Start};
+use super::mispredictions::Misprediction;
+use crate::core::motion::pose::{turn_between, turned};
+use crate::core::{correction::CorrectionReason, motion::state::RigidBodyState};
 use crate::simulation::rules::history::RulesStep;
 
 /// Integrates a body in free flight. `None` if it might hit something, or has rules or joints.
@@ -44,8 +37,8 @@ pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
 /// later state in the history. Contacts are ignored.
 pub(crate) fn add_error(live: &Live, miss: &Misprediction) -> Outcome {
     let start = &miss.start;
-    // Offsets pull joints apart, and the solver's answer to that would be in the history that the
-    // next offset is added to, growing each time. So a jointed body only follows the server's state.
+    // Adding errors would pull joints apart. The solver's reaction would enter the history that the next error is added
+    // to, and grow each time. So a jointed body is only extrapolated from the server's state.
     let is_jointed = live.physics.scene().jointed_to(start.body).next().is_some();
     let actor = live
         .actors

@@ -18,7 +18,7 @@ pub(crate) struct ServerSample<'a> {
     pub is_record: bool,
 }
 
-/// What is being compared.
+/// The kind of actor whose states are compared.
 #[derive(Clone, Copy)]
 pub(crate) enum Subject {
     /// The rest rule handles the pose, so only the rules' state is compared.
@@ -26,7 +26,7 @@ pub(crate) enum Subject {
     Character {
         owned: bool,
     },
-    /// `reach` is how far it extends from its origin.
+    /// `reach` is how far the body extends from its origin.
     Body {
         reach: f32,
     },

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-/// Gives each of `count` bodies a part below `parts`. Bodies that `pairs` connect share theirs.
+/// Assigns each of `count` bodies to one of `parts` parts. Bodies that `pairs` connect go in the same part.
 pub(super) fn divide(
     count: usize,
     pairs: impl Iterator<Item = (usize, usize)>,
@@ -25,7 +25,7 @@ pub(super) fn divide(
         islands.push(island);
     }
 
-    // The largest first, each to the part that has least.
+    // Assign the largest island first, each to the part with the fewest bodies.
     islands.sort_by_key(|island| Reverse(island.len()));
     let (mut sizes, mut part_of) = (vec![0; parts], vec![0; count]);
     for island in islands {

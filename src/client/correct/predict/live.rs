@@ -5,24 +5,15 @@ use bevy::{
     prelude::*,
 };
 
-use crate::actor::{
-    plan::{Mover, Plan},
-    ties::attachment::Attachment,
-};
-use crate::client::{
-    history::History, proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer,
-};
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::ties::attachment::Attachment;
+use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{history::History, proxy_state::ProxyState, sampler::Sampler};
 use crate::core::{correction::CorrectionReason, motion::state::RigidBodyState, time::clock::Tick};
-use crate::physics::{
-    body::{Body, BodyId},
-    live::Physics,
-    queries::flight::Obstacle,
-};
-use crate::simulation::rules::{
-    context::Raised,
-    history::{RulesState, RulesStep, StepHistory},
-    links::Links,
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::{live::Physics, queries::flight::Obstacle};
+use crate::simulation::rules::history::{RulesState, RulesStep, StepHistory};
+use crate::simulation::rules::{context::Raised, links::Links};
 
 /// Obstacles are queried at their current poses. This assumed speed, in metres a second, widens the
 /// query to cover where they were earlier.
@@ -46,7 +37,7 @@ pub(crate) struct Live<'w, 's> {
     pub physics: Physics<'w, 's>,
     pub links: Res<'w, Links>,
     pub actors: Query<'w, 's, LiveActor>,
-    /// How many ticks behind the present the bodies that are being resimulated are.
+    /// How many ticks behind the client's present the current group of bodies is resimulated.
     pub behind: Local<'s, i32>,
 }
 
@@ -133,7 +124,7 @@ pub(crate) struct Outcome {
     pub steps: Vec<(RulesStep, Vec<Raised>)>,
     /// By how much the velocity at `from` was mispredicted, in metres a second.
     pub velocity_change: f32,
-    /// The actors that its rules acted on, and when.
+    /// The other actors that this actor's rules acted on, each with the tick.
     pub links: Vec<(Entity, Tick)>,
 }
 
@@ -147,7 +138,7 @@ pub(crate) struct Start {
     pub state: RigidBodyState,
     /// For an actor with rules.
     pub rules: Option<RulesState>,
-    /// How far its velocity is from what the client had, in metres a second.
+    /// How far the velocity in `state` is from the client's prediction, in metres a second.
     pub velocity_change: f32,
 }
 

@@ -6,42 +6,23 @@ use bevy::{
 };
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 
-use super::{
-    compare::{ServerSample, Subject},
-    live::Start,
-};
-use crate::actor::{
-    net_actor::NetRole,
-    plan::{Mover, Plan},
-    replication::extra_values::KeyOf,
-    target::PhysicsTarget,
-};
-use crate::client::{
-    correct::rest::place_of_rest, history::History, lag::behind::Behind, proxy_state::ProxyState,
-    sampler::Sampler, snapshot_buffer::SnapshotBuffer,
-};
-use crate::core::{
-    correction_settings::PredictSettings,
-    motion::pose::without_slight_lean,
-    settings::{ActorOverride, or_shared},
-    time::{clock::Tick, timeline::Timeline},
-};
-use crate::physics::{
-    body::{Body, BodyId},
-    live::Physics,
-};
-use crate::simulation::{
-    character::{
-        acceleration::ReplicatedAcceleration, capsule::Character, contacts::Contacts,
-        motion::CharacterMotion, settings::CharacterSettings,
-    },
-    input::relayed::RelayedInputs,
-    rules::{
-        history::{RulesState, StepHistory, max_replay},
-        links::Links,
-        registry::RulesRegistry,
-    },
-};
+use super::compare::{ServerSample, Subject};
+use super::live::Start;
+use crate::actor::plan::{Mover, Plan};
+use crate::actor::{net_actor::NetRole, replication::extra_values::KeyOf, target::PhysicsTarget};
+use crate::client::{correct::rest::place_of_rest, history::History, lag::behind::Behind};
+use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
+use crate::core::motion::pose::{turn_between, without_slight_lean};
+use crate::core::settings::{ActorOverride, or_shared};
+use crate::core::time::timeline::Timeline;
+use crate::core::{correction_settings::PredictSettings, time::clock::Tick};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::live::Physics;
+use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
+use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
+use crate::simulation::rules::history::{RulesState, StepHistory, max_replay};
+use crate::simulation::rules::{links::Links, registry::RulesRegistry};
+use crate::simulation::{character::settings::CharacterSettings, input::relayed::RelayedInputs};
 
 /// An actor whose present state must be recomputed from the server's state.
 #[derive(Debug)]
@@ -53,7 +34,7 @@ pub(crate) struct Misprediction {
     pub restart: bool,
     /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
-    /// How many ticks behind the present it is simulated.
+    /// How many ticks behind the present the actor is simulated.
     pub behind: i32,
     /// The settings that apply to the actor.
     pub settings: PredictSettings,
@@ -122,7 +103,8 @@ pub(crate) fn find_mispredictions(
             _ => 0,
         };
         let was_behind = actor.proxy.simulate_behind(behind);
-        // The last tick that the history holds, and that the body is not about to go back before.
+        // The newest tick to compare. The history must hold it, and it must not be after the body's new simulation
+        // time.
         let latest = present - behind.max(was_behind);
         let changes_time = behind != was_behind && (!rests || actor.proxy.rest.disturbed.is_some());
         // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
@@ -154,7 +136,7 @@ pub(crate) fn find_mispredictions(
 }
 
 impl Checker<'_, '_> {
-    /// Checks the actor against what is newly known of it, up to the `latest` tick of its history.
+    /// Compares the actor's history, up to the `latest` tick, with a new record, confirmed tick or relayed input.
     fn check_latest(
         &self,
         actor: &mut PredictedItem,
@@ -184,7 +166,7 @@ impl Checker<'_, '_> {
         self.check(actor, body, &sample, (rests, relayed.is_some()))
     }
 
-    /// Has a loose body simulated on from where its history has it on `tick`.
+    /// Restarts a body's simulation from its own history at `tick`, when how far behind it is simulated has changed.
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
         let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
@@ -213,7 +195,11 @@ impl Checker<'_, '_> {
         sample: &ServerSample,
     ) -> Option<Start> {
         let (&ServerSample { source, tick, .. }, sampler) = (sample, &self.sampler);
-        let seconds = tick.since(source.tick) as f32 * sampler.step();
+        // A record can be older than the `History`, after an outage. Its path would lead a falling body through the
+        // floor or a character through a wall, so the replay starts from the record as it is.
+        let stays = sample.is_record && (source.falling || actor.character.is_some());
+        let ticks = tick.since(source.tick);
+        let seconds = if stays { ticks.min(0) } else { ticks } as f32 * sampler.step();
         let own = source.path(sampler.origin.0).at(seconds);
         let mut state = sampler.resolve(own, source, tick)?;
         let mut motion = CharacterMotion::default();
@@ -228,6 +214,7 @@ impl Checker<'_, '_> {
         let had = actor.steps.as_ref().and_then(|steps| steps.at(tick));
         let contacts = Contacts {
             mode: Some(motion.mode),
+            incidents: had.map_or_else(default, |had| had.rules.contacts.incidents.clone()),
             volumes: had.map_or_else(default, |had| had.rules.contacts.volumes.clone()),
             ..default()
         };
@@ -278,7 +265,8 @@ impl Checker<'_, '_> {
             (had, had_rules),
         );
         let settings = *or_shared(actor.settings, &self.settings);
-        // No rest rule holds a player's character, and a body under it may still be put back.
+        // A resting character keeps the tight tolerance between records too. The rest rule does not hold the player's
+        // own character, and may still move the body that it stands on.
         let tolerance = sample.tolerance(
             start.state.asleep && (sample.is_record || is_character),
             settings.tolerance,
@@ -292,6 +280,12 @@ impl Checker<'_, '_> {
             // A standing character may be carried along, so each record gives it a new rest
             // position.
             proxy.rest = default();
+            if let Some(had) = had.filter(|_| !owned && !restart) {
+                let turn = turn_between(had.rotation, start.state.rotation).length();
+                proxy
+                    .guess_error
+                    .on_turned(turn, sampler.clock.tick(), sampler.step());
+            }
         }
         // Another player's new input changes the present, though the past may agree.
         let new_input = sample.is_record

@@ -5,29 +5,17 @@
 use bevy::ecs::entity::EntityHashMap;
 use bevy::prelude::*;
 
-use super::{
-    live::{Live, Outcome},
-    replay_set::ReplaySet,
-};
+use super::live::{Live, Outcome};
+use super::replay_set::ReplaySet;
 use crate::actor::net_actor::NetRole;
 use crate::client::correct::substeps::moves_evenly;
 use crate::core::{correction::CorrectionReason, parallel, time::clock::Tick};
-use crate::physics::{
-    body::Body,
-    hooks,
-    push::Loads,
-    queries::flight::ColliderId,
-    replay::{ReplayWorld, Solver},
-};
-use crate::simulation::{
-    input::relayed::StepInputs,
-    rules::{
-        history::{RulesState, RulesStep, StepHistory},
-        others::{Earlier, Others, ReplayedWorld},
-        run_rules::{RULES_PER_THREAD, run_rules},
-        step::Stepping,
-    },
-};
+use crate::physics::replay::{ReplayWorld, Solver};
+use crate::physics::{body::Body, hooks, push::Loads, queries::flight::ColliderId};
+use crate::simulation::rules::history::{RulesState, RulesStep, StepHistory};
+use crate::simulation::rules::others::{Earlier, Others, ReplayedWorld};
+use crate::simulation::rules::run_rules::{RULES_PER_THREAD, run_rules};
+use crate::simulation::{input::relayed::StepInputs, rules::step::Stepping};
 
 struct Replay<'a, 'w, 's> {
     world: &'a World,
@@ -35,13 +23,13 @@ struct Replay<'a, 'w, 's> {
     set: &'a ReplaySet,
     physics: ReplayWorld<'a>,
     loads: Loads,
-    /// The live colliders that rules' rays would have been tested against.
+    /// The live colliders near the rules' queries. If the replay set lacks any, the replay is run again with them.
     seen: Vec<ColliderId>,
     /// For each simulated body, its corrected history and the current state of its rules.
     results: Vec<(Outcome, Option<RulesState>)>,
 }
 
-/// How often a replay may start again, because its rules reached something that it lacked.
+/// How many times a replay may restart because its rules reached a body or collider outside the replay set.
 const RETRIES: usize = 2;
 
 /// Returns the corrected history of each body that the set needs, or that ends more than
@@ -85,7 +73,7 @@ pub(crate) fn replay(
     outcomes
 }
 
-/// Adds what a replay's rules acted on and looked at. Returns whether any of it was missing.
+/// Adds the actors that a replay's rules acted on, and the colliders that they queried. Returns whether the set grew.
 fn widen(set: &mut ReplaySet, live: &Live, outcomes: &[Outcome], seen: &[ColliderId]) -> bool {
     let mut has_grown = false;
     for outcome in outcomes {
@@ -98,7 +86,7 @@ fn widen(set: &mut ReplaySet, live: &Live, outcomes: &[Outcome], seen: &[Collide
     })
 }
 
-/// A replay as it is before the rules of `tick`.
+/// A view of a replay just before it runs the rules of the given tick.
 struct Before<'r, 'a, 'w, 's>(&'r Replay<'a, 'w, 's>, Tick);
 
 impl ReplayedWorld for Before<'_, '_, '_, '_> {

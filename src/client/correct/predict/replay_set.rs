@@ -8,17 +8,12 @@ use bevy::{
     prelude::*,
 };
 
-use super::{
-    islands,
-    live::{Live, Start},
-    mispredictions::Misprediction,
-};
+use super::live::{Live, Start};
+use super::{islands, mispredictions::Misprediction};
 use crate::actor::plan::Mover;
 use crate::core::time::clock::Tick;
-use crate::physics::{
-    body::{Body, BodyId},
-    queries::flight::{ColliderId, Obstacle},
-};
+use crate::physics::body::{Body, BodyId};
+use crate::physics::queries::flight::{ColliderId, Obstacle};
 use crate::simulation::rules::context::QUERY_RANGE;
 
 /// Bodies up to this many contacts from a mispredicted one are simulated. Those beyond follow their
@@ -43,12 +38,12 @@ pub(crate) struct ReplaySet {
     pub scenery: Vec<ColliderId>,
     simulated_ids: HashSet<BodyId>,
     seen: HashSet<Obstacle>,
-    /// Each simulated body, by its index, with each thing that was added for its sake.
+    /// Pairs of a simulated body's index and a body or collider that it needs. `split` divides the set by these.
     needs: Vec<(usize, Obstacle)>,
     mispredicted: HashMap<BodyId, Start>,
-    /// Mispredicted bodies, and the bodies linked to them by joints alone.
+    /// The bodies whose result is always applied: mispredicted ones, and those tied to them by joints or by rules.
     jointed: HashSet<BodyId>,
-    /// Bodies that are jointed to more than the budget could replay.
+    /// Bodies in a jointed group that is too large for the budget.
     too_large: HashSet<BodyId>,
 }
 
@@ -100,7 +95,7 @@ impl ReplaySet {
         fits
     }
 
-    /// Divides it into sets that can be replayed side by side.
+    /// Divides the set into independent sets that can be replayed in parallel.
     pub fn split(self, live: &Live) -> Vec<Self> {
         let count = (self.cost() / COST_PER_PART).min(MAX_PARTS) as usize;
         if count < 2 {
@@ -133,7 +128,7 @@ impl ReplaySet {
         parts
     }
 
-    /// Returns whether it is new.
+    /// Returns whether the obstacle is new to the set.
     fn add_obstacle(&mut self, obstacle: Obstacle) -> bool {
         let is_new = self.seen.insert(obstacle);
         match obstacle {
@@ -149,7 +144,7 @@ impl ReplaySet {
         self.simulated.push(start);
     }
 
-    /// Adds a collider that rules look at. Returns whether it is new.
+    /// Adds a collider that rules query. Returns whether it is new to the set.
     pub fn add_seen(&mut self, live: &Live, collider: ColliderId) -> bool {
         live.physics
             .scene()
@@ -157,7 +152,7 @@ impl ReplaySet {
             .is_some_and(|obstacle| self.add_obstacle(obstacle))
     }
 
-    /// Adds an actor that rules act on after `tick`. Returns whether it is newly simulated.
+    /// Adds an actor that rules act on after `tick`. Returns whether its body is new to the set, or newly simulated.
     pub fn add_reached(&mut self, live: &Live, actor: Entity, tick: Tick) -> bool {
         let Some(body) = live.physics.body(actor) else {
             return false;
@@ -174,7 +169,7 @@ impl ReplaySet {
         !was_copied || !was_simulated && self.simulates(body.id)
     }
 
-    /// Adds a mispredicted body, and as much around it as the budget allows.
+    /// Adds a mispredicted body, and as many of its neighbours as the budget allows.
     pub fn add(&mut self, live: &Live, first: &Start, budget: u32) {
         let scene = live.physics.scene();
         let mut open = VecDeque::from([(first.body, 0)]);
@@ -201,7 +196,7 @@ impl ReplaySet {
             if body.is_dynamic() || depth == 0 {
                 open.extend(scene.jointed_to(id).map(|other| (other.id, 0)));
             }
-            // So are an actor and those that its rules act on.
+            // An actor and the actors that its rules act on are also corrected together.
             let linked = live
                 .links
                 .since(start.actor, first.tick.earlier(start.tick) + 1);
@@ -251,7 +246,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let tick = tick
         .later(actor.buffer.until(present).tick)
         .earlier(present);
-    // Rules may have set it moving since the server's last confirmed tick.
+    // An actor with rules may have woken since the confirmed tick, so its sleeping record may be stale.
     let confirmed = live.sampler.stream.confirmed;
     let is_known = actor.steps.is_none() || confirmed.is_some_and(|known| known.since(tick) >= 0);
     let state = match newest.asleep && actor.plan.mover != Mover::Character && is_known {

@@ -3,14 +3,9 @@
 use std::time::Duration;
 
 use crate::actor::target::Progress;
-use crate::core::{
-    correction::CorrectionReason,
-    correction_settings::SteerSettings,
-    motion::{
-        pose::{turn_between, turned},
-        state::RigidBodyState,
-    },
-};
+use crate::core::motion::pose::{turn_between, turned};
+use crate::core::motion::state::RigidBodyState;
+use crate::core::{correction::CorrectionReason, correction_settings::SteerSettings};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Steering {

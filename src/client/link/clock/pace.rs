@@ -1,7 +1,7 @@
-//! What a client knows of the speed of the server's time.
+//! Tracks the speed of the server's world time, for pauses and slow motion.
 //!
-//! The clock estimate follows a steady clock, which runs at full speed whatever the world's does.
-//! This converts its readings to the world's time.
+//! The clock estimate follows a steady clock, which runs at full speed even while the world is slow or paused.
+//! `KnownPace` converts that clock's readings to the world's time.
 
 use crate::core::time::clock::Tick;
 use crate::wire::{pace::Pace, stamp::Stamp};
@@ -14,7 +14,7 @@ pub(crate) struct KnownPace {
     pub tick: Tick,
     /// The world's time when the header was written.
     world: f64,
-    /// The steady clock's reading minus the world's time, then.
+    /// The steady clock's reading minus the world's time, when the header was written.
     skew: f64,
 }
 

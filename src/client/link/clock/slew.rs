@@ -5,11 +5,11 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use super::{estimate::Estimate, pace::KnownPace};
-use crate::core::time::{
-    clock::{ActorClock, Tick},
-    fixed_loop::{FrameTime, advance, finish_step, unscaled_delta, until_end_of},
-    world_time::{WorldTime, set_speed},
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::time::fixed_loop::{
+    FrameTime, advance, finish_step, unscaled_delta, until_end_of,
 };
+use crate::core::time::world_time::{WorldTime, set_speed};
 use crate::smoothing::time::Delays;
 
 /// An error of more than this many seconds sets the clock, rather than slewing it.
@@ -19,7 +19,7 @@ const SETTLE: f64 = 0.2;
 
 /// How long a client takes at most to make up for a change of speed that it learnt of late.
 const RECOVERY: Duration = Duration::from_millis(1500);
-/// The share of a frame that the clock may lose meanwhile. It may gain a whole one.
+/// During `RECOVERY`, the share of each frame that the clock may lose. It may gain up to a whole frame.
 const BRAKING: f64 = 0.6;
 /// If losing time would take more seconds than this, the clock is put back instead.
 const LONGEST_BRAKING: f64 = 0.7;
@@ -38,7 +38,7 @@ pub(crate) struct ServerClock {
     pub p90_down: f64,
     pub p90_up: f64,
     pub pace: KnownPace,
-    /// Whether it is the server that has paused this client's `Time<Virtual>`.
+    /// Whether this client's `Time<Virtual>` was paused for the server, rather than by the game.
     has_paused: bool,
     /// Whether the game kept its own time paused on the last frame.
     was_idle: bool,
@@ -88,7 +88,7 @@ fn recover(behind: f64, frame: f64, step: f64, speed: f64) -> Adjustment {
     }
 }
 
-/// The client's clock was set, after time had passed for only one of it and the server.
+/// The client's clock was set, or a pause ended, so the ticks that the client simulated may not match the server's.
 #[derive(Event)]
 pub(crate) struct Resynchronised;
 
@@ -171,7 +171,7 @@ pub(crate) fn slew(
     saved.feed(&mut frame, delta);
 }
 
-/// Gives the game its own time back when the connection ends.
+/// Undoes the server's pause and speed on `Time<Virtual>` when the connection ends.
 pub(crate) fn release_time(
     server: Res<ServerClock>,
     mut time: ResMut<WorldTime>,

@@ -10,7 +10,7 @@ pub(crate) const INPUT_MARGIN: Duration = Duration::from_millis(25);
 /// The least time between messages after an abrupt change, and after a gradual one. Each is a
 /// little under a whole number of frames at 60 a second.
 const GAPS: [Duration; 2] = [Duration::from_millis(12), Duration::from_millis(27)];
-/// How many messages follow each kind of change at that pace, in case the first are lost.
+/// How many messages are sent at those `GAPS` after each kind of change, in case the first are lost.
 const COPIES: [u8; 2] = [3, 2];
 
 /// Decides when a message is due. The server repeats an input until it gets another, and a
@@ -52,7 +52,8 @@ pub(super) fn lead(slow_trip: f64, loss: f32, step: f64, frame: f64) -> f64 {
     // The extra half step keeps ticks away from frame boundaries when the frame rate equals the
     // tick rate.
     let margin = INPUT_MARGIN.as_secs_f64().max(1.5 * step);
-    // A frame's first input waits for its last. Waiting for a slow frame's copy would cost too much.
+    // A frame's inputs are sent together, so the first waits for the last. The time allowed for a resend is capped,
+    // since a low frame rate would otherwise add too much lead.
     let (wait, copy) = (
         (frame - step).max(0.0),
         frame.clamp(1.0 / 60.0, 1.0 / 30.0).max(step),

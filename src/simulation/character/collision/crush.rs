@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 
 use super::surroundings::{Kind, Surroundings};
-use crate::simulation::character::{events::Incident, mover::CharacterStep};
+use crate::simulation::character::{events::incident::Incident, step::CharacterStep};
 
 impl CharacterStep<'_, '_> {
     /// Frees the capsule as the step begins. Returns false if it is crushed.

@@ -3,11 +3,9 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::{
-    planes::{Plane, nearest_allowed},
-    slide::{Slid, Sliding},
-    surroundings::{Contact, Kind, NOISE, Obstacle, SKIN, SLACK, Surroundings},
-};
+use super::planes::{Plane, nearest_allowed};
+use super::slide::{Slid, Sliding};
+use super::surroundings::{Contact, Kind, NOISE, Obstacle, SKIN, SLACK, Surroundings};
 use crate::physics::queries::convex::Gap;
 
 /// The gap that the capsule keeps above the ground. It exceeds `SKIN`, so that level ground never blocks a sweep.

@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::{
-    planes::{Plane, nearest_allowed},
-    surroundings::{Kind, NOISE, Obstacle, SKIN, SLACK, Surroundings},
-};
+use super::planes::{Plane, nearest_allowed};
+use super::surroundings::{Kind, NOISE, Obstacle, SKIN, SLACK, Surroundings};
 use crate::physics::queries::convex::Gap;
 
 /// How deep an obstacle may penetrate the capsule before it counts as an overlap, in metres.

@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 use smallvec::SmallVec;
 
-use super::{
-    planes::{Plane, nearest_allowed},
-    surroundings::{Contact, Stance, Surroundings},
-};
+use super::planes::{Plane, nearest_allowed};
+use super::surroundings::{Contact, Stance, Surroundings};
 
 const MAX_SWEEPS: usize = 10;
 /// If a closing wedge would squeeze the capsule out at over this many times its closing speed, it

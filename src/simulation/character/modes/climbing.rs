@@ -3,10 +3,8 @@
 use bevy::prelude::*;
 
 use crate::physics::body::Body;
-use crate::simulation::character::{
-    advance::Support, collision::ground::Perch, motion::MovementMode, mover::CharacterStep,
-    volumes::Ladder,
-};
+use crate::simulation::character::{advance::Support, collision::ground::Perch};
+use crate::simulation::character::{motion::MovementMode, step::CharacterStep, volumes::Ladder};
 
 /// A ladder that the capsule overlaps.
 struct Rungs {

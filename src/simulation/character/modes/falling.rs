@@ -2,16 +2,11 @@
 
 use bevy::prelude::*;
 
+use crate::simulation::character::collision::ground::{Ground, Perch};
+use crate::simulation::character::root_motion::Drive;
+use crate::simulation::character::{advance::Support, collision::surroundings::NOISE};
 use crate::simulation::character::{
-    advance::Support,
-    collision::{
-        ground::{Ground, Perch},
-        surroundings::NOISE,
-    },
-    events::Incident,
-    motion::MovementMode,
-    mover::CharacterStep,
-    root_motion::Drive,
+    events::incident::Incident, motion::MovementMode, step::CharacterStep,
 };
 
 impl CharacterStep<'_, '_> {

@@ -1,6 +1,6 @@
 //! Flying: the character moves freely in all three axes, with no gravity.
 
-use crate::simulation::character::{advance::Support, motion::MovementMode, mover::CharacterStep};
+use crate::simulation::character::{advance::Support, motion::MovementMode, step::CharacterStep};
 
 impl CharacterStep<'_, '_> {
     /// Starts or ends flight, if the character has the ability.

@@ -2,9 +2,8 @@
 
 use bevy::prelude::*;
 
-use crate::simulation::character::{
-    advance::Support, motion::MovementMode, mover::CharacterStep, volumes::Water,
-};
+use crate::simulation::character::volumes::Water;
+use crate::simulation::character::{advance::Support, motion::MovementMode, step::CharacterStep};
 
 /// The submerged shares of a character's height at which it stops swimming, starts swimming,
 /// floats, and is too deep to jump out.

@@ -4,16 +4,10 @@ use bevy::prelude::*;
 
 use crate::core::motion::pose::turn_between;
 use crate::physics::body::Body;
-use crate::simulation::character::{
-    advance::Support,
-    collision::{
-        ground::{Ground, Perch, STILL},
-        surroundings::{Kind, NOISE, Obstacle},
-    },
-    motion::MovementMode,
-    mover::{CharacterStep, trembles},
-    root_motion::Drive,
-};
+use crate::simulation::character::collision::ground::{Ground, Perch, STILL};
+use crate::simulation::character::collision::surroundings::{Kind, NOISE, Obstacle};
+use crate::simulation::character::step::{CharacterStep, trembles};
+use crate::simulation::character::{advance::Support, motion::MovementMode, root_motion::Drive};
 use crate::wire::quantize::Thousandths;
 
 /// An upward speed above this takes a character off the ground, in metres a second. Rounding errors stay below it.

@@ -88,6 +88,14 @@ pub enum When {
 #[derive(Resource, Default)]
 pub struct Queue(pub Vec<(When, Edit, Entity)>);
 
+/// The actors that clients may rightly draw jumping, since they were teleported or their movement was withheld.
+#[derive(Resource, Default)]
+pub struct Jumps(pub Vec<Entity>);
+
+/// Counts up in the order in which props are spawned.
+#[derive(Component, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Born(u32);
+
 #[derive(Event)]
 struct Prompt;
 
@@ -107,6 +115,13 @@ pub fn plugin(app: &mut App) {
         .add_visibility_filter::<Hidden>()
         .add_visibility_filter::<Fog>()
         .init_resource::<Queue>()
+        .init_resource::<Jumps>()
+        .add_observer(
+            |add: On<Add, Kind>, mut commands: Commands, mut count: Local<u32>| {
+                *count += 1;
+                commands.entity(add.entity).try_insert(Born(*count));
+            },
+        )
         .add_systems(Update, run(When::Update))
         .add_systems(
             FixedUpdate,
@@ -131,6 +146,12 @@ impl Edit {
     pub fn apply(self, world: &mut World, actor: Entity) {
         let origin = *world.resource::<WorldOrigin>();
         let local = |place: Vec3| origin.to_local(place.as_dvec3());
+        if matches!(
+            self,
+            Self::Teleport(..) | Self::Free(_) | Self::Pool | Self::Retire | Self::Unreplicate
+        ) {
+            world.resource_mut::<Jumps>().0.push(actor);
+        }
         let Ok(mut entity) = world.get_entity_mut(actor) else {
             return;
         };

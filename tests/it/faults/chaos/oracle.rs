@@ -153,7 +153,8 @@ impl View<'_> {
         if self.is_pooled(actor) {
             return Some(false);
         }
-        let own = self.actors.iter().filter(|&&other| self.is_own(other));
+        let sees = |&&other: &&Entity| self.is_own(other) && !self.is_pooled(other);
+        let own = self.actors.iter().filter(sees);
         let viewers = own
             .map(|&own| place(self.server, own).0)
             .chain([DVec3::ZERO]);

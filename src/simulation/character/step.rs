@@ -2,13 +2,9 @@
 
 use bevy::{math::bounding::BoundingVolume, prelude::*};
 
-use super::{
-    abilities::{CharacterAbilities, CharacterActions},
-    capsule::Character,
-    collision::surroundings::{Kind, Obstacle, SKIN, Stance, Surroundings},
-    motion::MovementMode,
-    root_motion::Drive,
-};
+use super::abilities::{CharacterAbilities, CharacterActions};
+use super::collision::surroundings::{Kind, Obstacle, SKIN, Stance, Surroundings};
+use super::{capsule::Character, motion::MovementMode, root_motion::Drive};
 use crate::core::hierarchy::lineage;
 use crate::physics::{body::Body, queries::pieces::Piece};
 use crate::simulation::{input::relayed::Trust, rules::context::MoveContext};

@@ -20,6 +20,7 @@ mod playing;
 mod plots;
 mod publish;
 mod push;
+mod race;
 mod recording;
 mod replays;
 mod report;
@@ -32,6 +33,7 @@ mod shots;
 mod stress;
 mod table;
 mod touching;
+mod turning;
 mod upstream;
 mod yard;
 

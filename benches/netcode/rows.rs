@@ -18,6 +18,8 @@ pub const ROWS: &[Row] = &[
     Row::new("Crossing", crate::crossing::crossing),
     Row::new("Playing", crate::playing::playing),
     Row::new("Touching", crate::touching::touching),
+    Row::new("Race", crate::race::race),
+    Row::new("Turning", crate::turning::turning),
     Row::new("Shots, strafing", crate::shots::strafing),
     Row::new("Upstream", crate::upstream::upstream),
     Row::new("Carry", crate::carry::carry),

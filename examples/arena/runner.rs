@@ -15,7 +15,10 @@ const DASH_STEPS: u8 = 12;
 const COOLDOWN_STEPS: u8 = 60;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Dash>().record::<Dash>("dash");
+    // Other players see a dash as soon as its key reaches the server, and not a send tick later.
+    app.add_movement_rules::<Dash>()
+        .relay_actor_input::<Actions>()
+        .record::<Dash>("dash");
 }
 
 /// Players start in rows along the near wall, from the middle outwards.

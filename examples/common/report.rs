@@ -35,6 +35,8 @@ pub struct Report {
     pub sleeping: Errors,
     /// Other players' characters, while they move.
     pub characters: Errors,
+    /// Those of them that are drawn behind the server, since they are out of the player's reach.
+    pub far_characters: Errors,
     /// Connections to the server.
     pub clients: usize,
     /// What the client drew ahead of the server waits here for the server to reach that moment.
@@ -48,6 +50,8 @@ struct Sighting {
     ticks: f64,
     actor: Entity,
     place: Vec3,
+    /// Whether the server had not reached that time yet.
+    is_guess: bool,
 }
 
 /// An actor as the server drew it.
@@ -72,6 +76,7 @@ impl Report {
             moving: default(),
             sleeping: default(),
             characters: default(),
+            far_characters: default(),
             clients: 0,
             sightings: default(),
             frames: default(),
@@ -94,11 +99,11 @@ impl Report {
     pub fn compare(&mut self, server: &mut World, client: &mut World) {
         self.server_actors = Some(count_actors(server));
         self.clients = server.query::<&AuthorizedClient>().iter(server).count();
-        self.sightings
-            .extend(client.run_system_cached(look).into_iter().flatten());
         let Ok((now, truth)) = server.run_system_cached(read_truth) else {
             return;
         };
+        let sightings = client.run_system_cached_with(look, now);
+        self.sightings.extend(sightings.into_iter().flatten());
         self.frames
             .retain(|(then, _)| now - then < STEPS_PER_SECOND);
         self.frames.push_back((now, truth));
@@ -114,7 +119,12 @@ impl Report {
             let error = seen.place.distance(truth.place + truth.velocity * apart);
             match truth.velocity.length() > MOVING {
                 _ if truth.sleeps => self.sleeping.add(error),
-                true if truth.walks => self.characters.add(error),
+                true if truth.walks => {
+                    self.characters.add(error);
+                    if !seen.is_guess {
+                        self.far_characters.add(error);
+                    }
+                }
                 true => self.moving.add(error),
                 false => {}
             }
@@ -153,6 +163,7 @@ impl Display for Report {
             writeln!(f, "error      moving bodies: {}", self.moving)?;
             writeln!(f, "           sleeping bodies: {}", self.sleeping)?;
             writeln!(f, "           other players: {}", self.characters)?;
+            writeln!(f, "           those out of reach: {}", self.far_characters)?;
         }
         Ok(())
     }
@@ -176,6 +187,7 @@ fn ticks(time: TickTime) -> f64 {
 }
 
 fn look(
+    In(now): In<f64>,
     copies: Query<(Entity, &DrawnPose), Without<LocallyControlled>>,
     map: Res<ServerEntityMap>,
     time: DrawnTime,
@@ -185,6 +197,7 @@ fn look(
             ticks: ticks(time.of(copy)),
             actor: *map.to_server().get(&copy)?,
             place: drawn.translation,
+            is_guess: ticks(time.of(copy)) > now,
         })
     };
     copies.iter().filter_map(sight).collect()

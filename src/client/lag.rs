@@ -17,6 +17,7 @@ use bevy::prelude::*;
 
 use super::sets::{OnRep, RecordHistory, connected, per_connection};
 use crate::core::{sets::ActorSystems, stages::Stage};
+use crate::smoothing;
 use crate::smoothing::draw::{Draw, RecordStep};
 
 pub(crate) fn plugin(app: &mut App) {
@@ -32,6 +33,11 @@ pub(crate) fn plugin(app: &mut App) {
         per_connection::<behind::Behind>,
     ))
     .add_systems(Stage::OnRep, draw::begin.in_set(OnRep::Lag))
-    .add_systems(Stage::Smooth, turn::steady_turns.before(Draw::Poses))
+    .add_systems(
+        Stage::Smooth,
+        turn::steady_turns
+            .before(smoothing::draw::draw)
+            .in_set(Draw::Poses),
+    )
     .add_systems(Stage::AfterStep, after_step.run_if(connected()));
 }

@@ -20,6 +20,9 @@ const GUESS_RATE: f32 = 0.1;
 /// The unpredictable acceleration assumed for an actor with rules that is not a `Character`, in metres a second
 /// squared.
 const LEAST_AGILITY: f32 = 3.0;
+/// A character can jump, so it is taken to be able to change its velocity at once by this many metres a second. That
+/// keeps a runner late even when the lag is very short.
+const LEAST_JOLT: f32 = 1.0;
 
 #[derive(SystemParam)]
 pub(crate) struct Surroundings<'w, 's> {
@@ -58,14 +61,14 @@ impl Surroundings<'_, '_> {
             .linear_velocity
             .length();
         // An actor that has gone straight for a while may still swerve.
-        let agility = self
-            .characters
-            .get(actor)
-            .map_or(LEAST_AGILITY, |own| own.acceleration);
+        let least = match self.characters.get(actor) {
+            Ok(own) => (own.acceleration * seconds / 2.0).max(LEAST_JOLT) * seconds,
+            Err(_) => LEAST_AGILITY * seconds * seconds / 2.0,
+        };
         let error = proxy
             .guess_error
             .distance(self.clock.tick(), step)
-            .max(agility * seconds * seconds / 2.0);
+            .max(least);
         reach::guessed_share(speed * seconds, error) * f32::from(plan.mover.predicts())
     }
 

@@ -9,6 +9,7 @@ use crate::actor::smoother::Smoother;
 use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::core::motion::pose::{turn_between, turned};
 use crate::core::time::timeline::Timeline;
+use crate::core::time::world_time::WorldTime;
 use crate::simulation::character::capsule::Character;
 use crate::smoothing::time::DrawnTime;
 use crate::wire::state::Mode;
@@ -38,7 +39,7 @@ impl SteadyTurn {
         let gain = (RESPONSE * seconds).min(0.5);
         Self {
             rotation: turned(ahead, error - near + near * 2.0 * gain),
-            rate: self.rate + ((error - near) + near * gain * gain) / seconds.max(1e-3),
+            rate: self.rate + ((error - near) + near * gain * gain) / seconds.max(1e-5),
         }
     }
 }
@@ -50,10 +51,18 @@ pub(crate) fn steady_turns(
         (Entity, &Plan, &ProxyState, &SnapshotBuffer, &mut Smoother),
         With<Character>,
     >,
-    (time, sampler, frame): (DrawnTime, Sampler, Res<Time<Virtual>>),
+    (time, sampler, frame): (DrawnTime, Sampler, Res<Time<Real>>),
+    world_time: Res<WorldTime>,
     mut turns: Local<EntityHashMap<SteadyTurn>>,
 ) {
     let before = std::mem::take(&mut *turns);
+    // In a pause, a turn must still come to rest.
+    let seconds = frame.delta_secs()
+        * if world_time.is_paused() {
+            1.0
+        } else {
+            world_time.speed()
+        };
     for (actor, plan, proxy, buffer, mut smoother) in &mut characters {
         let meta = &buffer.newest().meta;
         let has_no_rate =
@@ -73,7 +82,7 @@ pub(crate) fn steady_turns(
             };
             let turn = before
                 .get(&actor)
-                .map_or(new, |turn| turn.follow(rotation, frame.delta_secs()));
+                .map_or(new, |turn| turn.follow(rotation, seconds));
             turns.insert(actor, turn);
             smoother.mesh.face(turn.rotation, most);
         }

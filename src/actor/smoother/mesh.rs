@@ -17,6 +17,8 @@ const SLOW_FADE: Duration = Duration::from_secs(1);
 const STAIR_TIME: Duration = Duration::from_millis(100);
 /// The most that `allowance` may raise a limit on the offset, as a multiple of that limit.
 const MAX_ALLOWANCE: f32 = 4.0;
+/// A mesh may always catch up at this many metres a second, which is too slow to look like a leap.
+const LEAST_CATCH_UP: f32 = 2.0;
 /// A character's up axis that turns by more than about 15° in one step is smoothed.
 const SUDDEN_TILT_COSINE: f32 = 0.966;
 
@@ -152,10 +154,10 @@ impl MeshSmoothing {
     }
 
     /// The latest correction made up for a change of velocity by `speed` that came `seconds` ago. That distance is
-    /// exempt from `max_offset` and `snap_distance`, and the mesh covers it at no more than `speed`.
+    /// exempt from `max_offset` and `snap_distance`, and the mesh covers it at no more than `speed`, unless that is very low.
     pub fn allow_for(&mut self, speed: f32, seconds: f32) {
         self.allowance += speed * seconds;
-        self.catch_up = self.catch_up.max(speed);
+        self.catch_up = self.catch_up.max(speed).max(LEAST_CATCH_UP);
     }
 
     /// The longest offset that `limit` permits, including the `allowance`.

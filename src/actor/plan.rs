@@ -38,8 +38,9 @@ pub(crate) struct PlanFacts {
     /// Whether the server lends the actor's movement to its controller.
     pub is_lent: bool,
     pub has_body: bool,
-    /// Whether the actor is a `Character` that its rules move.
     pub is_character: bool,
+    /// Whether the server's game moves the character by its `Transform`, so that its rules do not explain its path.
+    pub moved_by_game: bool,
     /// Whether the actor has `RigidBodyDisabled`.
     pub is_switched_off: bool,
     /// Whether `CharacterSettings::simulate_to_present` is off.
@@ -89,7 +90,7 @@ impl Mover {
             _ if timeline == Timeline::Interpolation => Self::Path(timeline),
             Mode::Physics if facts.has_body && timeline == Timeline::Arrival => Self::Steered,
             Mode::Physics if facts.has_body => Self::Predicted,
-            Mode::Plain if facts.is_character => Self::Character,
+            Mode::Plain if facts.is_character && !facts.moved_by_game => Self::Character,
             Mode::Plain if facts.is_owned => Self::Game,
             _ => Self::Path(timeline),
         };
@@ -190,6 +191,7 @@ mod tests {
             (PlanFacts { mode: Mode::Attached, ..body }, on_path),
             (PlanFacts { mode: Mode::Adrift, ..character }, on_path),
             (PlanFacts { is_switched_off: true, ..character }, on_path),
+            (PlanFacts { moved_by_game: true, ..character }, on_path),
             (PlanFacts { mode: Mode::Off, ..body }, [(Game, Local); 4]),
             (character, [walks, between, walks, (Character, Lagged)]),
             (PlanFacts { characters_lag: true, ..character }, [late, between, late, late]),

@@ -41,16 +41,18 @@ impl Smoother {
         self.unseen.is_none().then_some(&mut self.mesh)
     }
 
-    /// Stops the mesh from following the body, and returns why the body was corrected in this frame, if it was. The
-    /// outer `None` means that the actor cannot be lagged, because it is attached to another or has no pose yet.
-    pub fn lag(&mut self) -> Option<Option<CorrectionReason>> {
-        if self.space != Some(None) {
-            return None;
+    /// Stops the mesh from following the body. Returns `false` for a carried actor, which cannot be lagged.
+    pub fn lag(&mut self) -> bool {
+        let can_lag = self.space == Some(None);
+        if can_lag && self.unseen.is_none() {
+            self.unseen = Some(std::mem::take(&mut self.mesh.corrected));
         }
-        let unseen = self
-            .unseen
-            .get_or_insert_with(|| std::mem::take(&mut self.mesh.corrected));
-        Some(unseen.0.map(|(reason, ..)| reason))
+        can_lag
+    }
+
+    /// Why the body of a lagged actor was corrected in this frame, if it was.
+    pub fn unseen_reason(&self) -> Option<CorrectionReason> {
+        self.unseen?.0.map(|(reason, ..)| reason)
     }
 
     /// Makes the mesh follow the body again, starting from where the mesh is.

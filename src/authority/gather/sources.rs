@@ -181,13 +181,11 @@ impl Sources<'_, '_> {
     /// Decides whether the game moves a character by its `Transform`. A single write does not count, and nor do
     /// writes to a character that a client predicts.
     fn note_writes(&self, actor: &ActorItem, gathered: &mut Gathered) {
-        let (tick, gap) = (
-            self.clock.tick(),
-            ticks_in(MAX_WRITE_GAP, self.time.timestep()),
-        );
+        let tick = self.clock.tick();
+        let gap = || ticks_in(MAX_WRITE_GAP, self.time.timestep());
         let is_recent = gathered
             .written_at
-            .is_some_and(|at| (1..=gap).contains(&tick.since(at)));
+            .is_some_and(|at| (1..=gap()).contains(&tick.since(at)));
         let is_written = actor.contacts.is_some_and(|own| own.moved_by_game);
         let is_predicted = actor.controller.is_some_and(|by| by.0.entity().is_some());
         gathered.written_at = is_written.then_some(tick).or(gathered.written_at);

@@ -8,6 +8,7 @@ use super::{settings::RewindSettings, view::PlayerView};
 use crate::actor::gathered::{Gathered, PoseSample};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
+use crate::core::motion::pose;
 use crate::core::motion::pose::is_finite_pose;
 use crate::core::time::clock::{ActorClock, Tick, TickTime};
 use crate::simulation::character::capsule::Resized;
@@ -57,12 +58,7 @@ impl PoseHistory {
                 .get(index + 1)
                 .filter(moving_on)
                 .map_or(from.pose, |next| {
-                    Isometry3d::new(
-                        from.pose
-                            .translation
-                            .lerp(next.pose.translation, time.fraction),
-                        from.pose.rotation.slerp(next.pose.rotation, time.fraction),
-                    )
+                    pose::between(from.pose, next.pose, time.fraction)
                 }),
         )
     }

@@ -59,7 +59,8 @@ impl PlayerViews<'_, '_> {
             mode: gathered.meta.mode,
             correction: *overridden.unwrap_or(&view.correction),
             is_owned: controller == Some(by),
-            is_character: is_character && !gathered.meta.moved_by_game,
+            is_character,
+            moved_by_game: gathered.meta.moved_by_game,
             is_switched_off,
             ..facts_of(view)
         });

@@ -54,6 +54,9 @@ impl Surroundings<'_, '_> {
         let Ok((plan, proxy, buffer, true)) = self.actors.get(actor) else {
             return 0.0;
         };
+        if !plan.mover.predicts() {
+            return 0.0;
+        }
         let (seconds, newest) = (ticks * step, buffer.newest());
         // A rider's velocity is relative to its reference frame, so its platform's speed does not count.
         let speed = newest
@@ -69,7 +72,7 @@ impl Surroundings<'_, '_> {
             .guess_error
             .distance(self.clock.tick(), step)
             .max(least);
-        reach::guessed_share(speed * seconds, error) * f32::from(plan.mover.predicts())
+        reach::guessed_share(speed * seconds, error)
     }
 
     fn linked(&self, actor: Entity) -> impl Iterator<Item = Entity> {

@@ -62,7 +62,10 @@ impl LaggedItem<'_, '_> {
         let (before, teleports_before) = self.pose(sampler, tick - 1, lag_before)?;
         let (pose, teleports) = self.pose(sampler, tick, lag)?;
         let is_fresh = !smoother.is_lagged() && smoother.is_fresh();
-        let reason = smoother.lag()?.filter(|reason| !reason.is_snap());
+        if !smoother.lag() {
+            return None;
+        }
+        let reason = smoother.unseen_reason().filter(|reason| !reason.is_snap());
         let lagged = &mut smoother.mesh;
         let had = moving
             .teleports
@@ -145,7 +148,7 @@ pub(crate) fn begin(
             && let Some((pose, teleports)) = lagged.pose(&sampler, tick, lag)
         {
             let is_fresh = smoother.is_fresh();
-            if smoother.lag().is_none() {
+            if !smoother.lag() {
                 continue;
             }
             match is_fresh {

@@ -104,8 +104,8 @@ pub(crate) fn trigger_drawn_incidents(
     drawn: DrawnTime,
 ) {
     for (actor, mut steps) in &mut characters {
-        let mut seen = Vec::new();
-        for step in steps.lately_drawn(drawn.of(actor).tick) {
+        let (drawn_tick, mut seen) = (drawn.of(actor).tick, Vec::new());
+        for step in steps.lately_drawn(drawn_tick) {
             seen.extend(
                 step.rules
                     .contacts
@@ -114,7 +114,7 @@ pub(crate) fn trigger_drawn_incidents(
                     .map(|&incident| (step.tick, incident)),
             );
         }
-        seen.sort_by_key(|&(tick, _)| tick.since(drawn.of(actor).tick));
+        seen.sort_by_key(|&(tick, _)| tick.since(drawn_tick));
         for (tick, incident) in seen {
             if steps.is_new_guess(tick, incident.kind()) {
                 commands

@@ -67,7 +67,8 @@ pub(crate) fn choose_plans(
             is_lent: meta.lent,
             // A welded actor counts as having a body, since it gets that back when it is detached.
             has_body: has_body || attachment.and_then(Attachment::own_body).is_some(),
-            is_character: is_character && !meta.moved_by_game,
+            is_character,
+            moved_by_game: meta.moved_by_game,
             is_switched_off,
             characters_lag: !characters.simulate_to_present,
             caught_up_by: (!proxy.must_restart() && proxy.behind() == 0).then_some(plan.mover),

@@ -85,6 +85,14 @@ pub(crate) fn is_near(a: Isometry3d, b: Isometry3d) -> bool {
     a.translation.abs_diff_eq(b.translation, 1e-4) && a.rotation.abs_diff_eq(b.rotation, 1e-4)
 }
 
+/// The pose that is a `share` of the way between two others.
+pub(crate) fn between(from: Isometry3d, to: Isometry3d, share: f32) -> Isometry3d {
+    Isometry3d::new(
+        from.translation.lerp(to.translation, share),
+        from.rotation.slerp(to.rotation, share),
+    )
+}
+
 /// Makes a pose relative to `space`. The inverse of `out_of`.
 pub(crate) fn into(space: &GlobalTransform, pose: Isometry3d) -> Isometry3d {
     let rotation = space.rotation().normalize().inverse() * pose.rotation;

@@ -6,6 +6,7 @@ use bevy::ecs::entity::EntityHashMap;
 use bevy::{math::DVec3, prelude::*};
 
 use super::viewpoint::Viewpoint;
+use crate::core::motion::pose;
 use crate::core::time::clock::{Tick, TickTime, ticks_in};
 use crate::simulation::character::motion::CharacterMotion;
 
@@ -159,10 +160,7 @@ impl PartTrack {
             return Some(from);
         };
         let share = since(start) / (since(start) - since(end));
-        Some(Isometry3d::new(
-            from.translation.lerp(to.translation, share),
-            from.rotation.slerp(to.rotation, share),
-        ))
+        Some(pose::between(from, to, share))
     }
 }
 

@@ -143,6 +143,24 @@ pub(crate) struct Start {
 }
 
 impl Start {
+    /// A start with no known change of velocity.
+    pub fn new(
+        actor: Entity,
+        body: BodyId,
+        tick: Tick,
+        state: RigidBodyState,
+        rules: Option<RulesState>,
+    ) -> Self {
+        Self {
+            actor,
+            body,
+            tick,
+            state,
+            rules,
+            velocity_change: 0.0,
+        }
+    }
+
     /// An outcome with these states, from this tick on.
     pub fn outcome(&self, reason: CorrectionReason, states: Vec<RigidBodyState>) -> Outcome {
         Outcome {

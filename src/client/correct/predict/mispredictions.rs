@@ -170,14 +170,7 @@ impl Checker<'_, '_> {
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
         let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
-            start: Start {
-                actor: actor.entity,
-                body: body.id,
-                tick,
-                state,
-                rules: None,
-                velocity_change: 0.0,
-            },
+            start: Start::new(actor.entity, body.id, tick, state, None),
             owned: false,
             restart: true,
             urgency: 1.0,
@@ -223,14 +216,7 @@ impl Checker<'_, '_> {
             contacts,
             state: self.registry.state_in(&source.extra, self.map.to_client()),
         });
-        Some(Start {
-            actor: actor.entity,
-            body: body.id,
-            tick,
-            state,
-            rules,
-            velocity_change: 0.0,
-        })
+        Some(Start::new(actor.entity, body.id, tick, state, rules))
     }
 
     /// Compares one actor's history with the server's state, and updates its force estimate.

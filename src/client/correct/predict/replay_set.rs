@@ -257,14 +257,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
         Some(steps) => Some(steps.at(tick)?.rules.clone()),
         None => None,
     };
-    Some(Start {
-        actor: actor.entity,
-        body: body.id,
-        tick,
-        state,
-        rules,
-        velocity_change: 0.0,
-    })
+    Some(Start::new(actor.entity, body.id, tick, state, rules))
 }
 
 /// Everything that a body may hit between its start and the present, with or without gravity.

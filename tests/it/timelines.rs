@@ -241,3 +241,39 @@ fn a_knock_back_is_caught_up_over_several_frames() {
     assert_no_jump(&game.take_trail(CLIENT, player).drawn, 1.7);
     game.assert_matches(player);
 }
+
+#[test]
+fn far_actors_are_not_guessed_while_a_new_player_gains_its_lead() {
+    // The player is given its character on joining, or after watching for a while.
+    for (link, watched) in [Link::TYPICAL, Link::BAD]
+        .into_iter()
+        .flat_map(|link| [(link, 0.0), (link, 3.0)])
+    {
+        let mut game = Game::unjoined(link, Correction::Auto);
+        let player = game.spawn_walker(Vec3::ZERO, ());
+        let paddle = game.spawn_with(Prop::Paddle, FAR + Vec3::Y, Glide(Vec3::X));
+        game.add_client();
+        game.run_until(3.0, "the actors arrive", |game| {
+            game.find(CLIENT, paddle)
+                .and(game.find(CLIENT, player))
+                .is_some()
+        });
+        game.run(watched);
+        let control = game.player_at(CLIENT);
+        game.actor_mut(SERVER, player).insert(control);
+        game.run_until(3.0, "control arrives", |game| {
+            game.actor(CLIENT, player).contains::<LocallyControlled>()
+        });
+        let late = Sightings::take(&mut game, paddle, 480, |_, _| {}).ticks_late;
+        // A joiner's clock is still being set in its first frames, and a watcher starts at the server's present.
+        let (late, least) = match watched {
+            0.0 => (&late[20..], late[479] - 0.6),
+            _ => (&late[..], late[0] - 0.3),
+        };
+        for frames in late.windows(9) {
+            assert!(frames[0] > least, "{frames:?} ticks late, not {least}");
+            // Playback is within a quarter of its true speed.
+            assert!((frames[8] - frames[0]).abs() < 2.0, "uneven: {frames:?}");
+        }
+    }
+}

@@ -21,6 +21,9 @@ const MAX_UNCERTAIN: i32 = 8;
 /// The share of `INPUT_MARGIN` by which a relayed input still arrives ahead of the snapshot for its tick.
 const HEAD_START: f64 = 0.8;
 
+/// A clock that is this many ticks short of its lead counts as gaining it.
+const SHORT_OF_LEAD: f32 = 0.25;
+
 /// What the client knows about the snapshot stream as a whole.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct SnapshotStream {
@@ -70,21 +73,27 @@ pub(crate) fn advance(
 ) {
     let (step, settled) = (fixed.timestep(), server.estimate.is_settled());
     let ticks = |seconds: f64| (seconds / time.hurried(step).as_secs_f64()) as f32;
-    let is_recovering = real.elapsed() < server.recovering_until;
-    let eased = |delay, aim, is_quick| match is_quick {
-        _ if !settled => aim,
-        true => eased(delay, aim, 0.3, 0.6),
-        false => eased(delay, aim, 0.03, 0.15),
+    let easing = match ticks(server.lead - server.ahead) {
+        _ if real.elapsed() < server.recovering_until => Easing::RECOVERING,
+        SHORT_OF_LEAD.. => Easing::GAINING,
+        _ => Easing::STEADY,
+    };
+    let eased = |delay, aim, easing: Easing| {
+        if settled {
+            easing.step(delay, aim)
+        } else {
+            aim
+        }
     };
     let arrival = ticks(server.ahead + clock.round_trip().as_secs_f64() / 2.0);
     // A steered body cannot follow a quick change.
-    delays.arrival = eased(delays.arrival, arrival, false);
+    delays.arrival = eased(delays.arrival, arrival, Easing::STEADY);
     // Interpolation needs the next state buffered in time, and on a lossy link the one after too.
     let intervals = 1.0 + ((stats.loss - 0.05) * 20.0).clamp(0.0, 2.0);
     let buffer = f32::from(stream.interval) * intervals - 1.0;
     let needed =
         ticks(server.ahead + server.p90_down + interpolate.extra_delay.as_secs_f64()) + buffer;
-    delays.interpolation = eased(delays.interpolation, needed, is_recovering);
+    delays.interpolation = eased(delays.interpolation, needed, easing);
 
     // A client that controls nothing runs at the server's present, and draws everything there.
     let known = match !controlled.is_empty() {
@@ -93,7 +102,7 @@ pub(crate) fn advance(
             .max(0.0),
         false => 0.0,
     };
-    delays.max_lag = match eased(delays.max_lag, known, is_recovering) {
+    delays.max_lag = match eased(delays.max_lag, known, easing) {
         ..0.01 if known == 0.0 => 0.0,
         eased => eased,
     };
@@ -116,8 +125,28 @@ pub(crate) fn advance(
     delays.stalled = if overdue { delays.stalled + 1.0 } else { 0.0 };
 }
 
-/// Moves a delay a `share` of the way to `aim`, and by at most `most` ticks, so that the change in
-/// playback speed is not visible.
-fn eased(delay: f32, aim: f32, share: f32, most: f32) -> f32 {
-    delay + ((aim - delay) * share).clamp(-most.min(0.15), most)
+/// How a delay follows its aim on each step, so that the change in playback speed is not visible.
+#[derive(Clone, Copy)]
+struct Easing {
+    /// The share of the way to the aim.
+    share: f32,
+    /// The most ticks by which the delay grows.
+    most_growth: f32,
+}
+
+impl Easing {
+    const STEADY: Self = Self::new(0.03, 0.15);
+    /// While a new player's clock runs fast to gain its lead. A delay that grew more slowly would draw actors ahead of
+    /// the states that have arrived. This growth cancels the clock's fastest slew, of 30%.
+    const GAINING: Self = Self::new(0.3, 0.3 / 1.3);
+    /// While the clock makes up for a change of speed, at up to twice its normal rate.
+    const RECOVERING: Self = Self::new(0.3, 0.6);
+
+    const fn new(share: f32, most_growth: f32) -> Self {
+        Self { share, most_growth }
+    }
+
+    fn step(self, delay: f32, aim: f32) -> f32 {
+        delay + ((aim - delay) * self.share).clamp(-Self::STEADY.most_growth, self.most_growth)
+    }
 }

@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bevy::{math::DVec3, prelude::*};
-use bevy_replicon::{bytes::Bytes, postcard_utils, prelude::RepliconTick};
+use bevy_replicon::prelude::RepliconTick;
 use serde::{Deserialize, Serialize};
 
 use crate::actor::replication::spawn::Spawn;

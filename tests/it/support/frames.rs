@@ -43,6 +43,8 @@ struct Fault {
     actor: Entity,
     /// How far the actor would truly have to move in a frame to explain this, in metres.
     stride: f64,
+    /// Or how far it would truly have to be from what it is tied to.
+    apart: f64,
     text: String,
 }
 
@@ -51,7 +53,7 @@ pub struct FrameOracle {
     frame: usize,
     truths: Truths,
     screens: Vec<Screen>,
-    /// The leaps that the server may yet make too, since a player's client draws ahead of it.
+    /// The moves that the server may yet make too, since a player's client draws ahead of it.
     suspects: Vec<(usize, Fault)>,
     pub faults: Vec<String>,
 }
@@ -101,7 +103,8 @@ impl FrameOracle {
         self.suspects.retain(|(frame, fault)| {
             let past = self.truths.get(&fault.actor);
             let stride = past.and_then(|past| Some(past[0].place.distance(past.get(1)?.place)));
-            let is_explained = stride.is_some_and(|stride| stride > fault.stride);
+            let apart = past.and_then(|past| Some(past[0].tie?.1));
+            let is_explained = stride > Some(fault.stride) || apart > Some(fault.apart);
             let is_judged = self.frame == frame + LEAD;
             self.faults
                 .extend((is_judged && !is_explained).then(|| fault.text.clone()));
@@ -164,11 +167,12 @@ impl Screen {
                     .insert(actor, teleport.filter(|_| !is_stale).unwrap_or(frame));
                 continue;
             };
-            let mut fault = |stride, what: String| {
+            let mut fault = |stride, apart, what: String| {
                 let text = format!("client {client}, frame {frame}: {actor} {what}");
                 faults.push(Fault {
                     actor,
                     stride,
+                    apart,
                     text,
                 });
             };
@@ -212,6 +216,7 @@ impl Screen {
             if stride > 0.0 && strides.all(|truth| truth < stride) && !is_struck {
                 fault(
                     stride,
+                    f64::INFINITY,
                     format!(
                         "leapt from {:.2} to {:.2}, and is truly at {:.2}",
                         then.pose.0, now.pose.0, past[0].place
@@ -219,7 +224,7 @@ impl Screen {
                 );
             }
 
-            if let Some((other, _)) = past[0].tie.filter(|_| is_steady && past.len() == DELAY)
+            if let Some((other, metres)) = past[0].tie.filter(|_| is_steady && past.len() == DELAY)
                 && let Some(far) = self.drawn.get(&other)
             {
                 let seen = now.pose.0.distance(far.pose.0);
@@ -235,7 +240,8 @@ impl Screen {
                 if agrees(actor) && agrees(other) && holds_alike && past.iter().all(is_apart) {
                     fault(
                         APART,
-                        format!("is {seen:.2} m from {other}, and not {:.2?}", past[0].tie),
+                        seen - APART,
+                        format!("is {seen:.2} m from {other}, and not {metres:.2}"),
                     );
                 }
             }

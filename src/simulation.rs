@@ -40,7 +40,7 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             Stage::AfterStep,
-            // It goes by which rules the actor has.
+            // `share_inputs` reads which rules `PackComponents` put in `Gathered::extra`.
             sampling::share_inputs
                 .in_set(Pack)
                 .after(PackComponents)

@@ -10,7 +10,7 @@ use bevy::ecs::{entity_disabling::Disabled, system::SystemState};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::Velocity;
 
-use self::chase::{COAST, Chase, Kind, Lent};
+use self::chase::{COAST, Chase, Kind, LentActor};
 use self::pace::{Points, Twist};
 use crate::actor::origin::{OriginShifted, WorldOrigin};
 use crate::actor::ties::attachment::Attachment;
@@ -216,7 +216,7 @@ fn describe<'a>(
     physics: Option<&'a Physics>,
     actor: Entity,
     pose: Isometry3d,
-) -> Option<(Lent<'a>, Option<Entity>)> {
+) -> Option<(LentActor<'a>, Option<Entity>)> {
     let body = physics.and_then(|physics| physics.body(actor));
     let dynamic = body.filter(|body| body.is_dynamic());
     let motion = world
@@ -263,7 +263,7 @@ fn describe<'a>(
         Kind::Plain => floor.is_kinematic(),
         _ => true,
     };
-    let lent = Lent {
+    let lent = LentActor {
         kind,
         limits: checked(world, actor, *world.get(actor)?),
         floor: floor.filter(carries).map_or_else(default, |floor| Twist {

@@ -165,7 +165,7 @@ impl Sampler<'_, '_> {
             && source.tick == buffer.newest().tick
             && proxy.rest.disturbed.is_none();
         let is_at_rest = |now| is_in_place(&now, &source.unpack(self.origin.0));
-        // This goes by the clock and not by `tick`, so that the two ends of a step agree and the mesh glides.
+        // Rest is tested at the clock's tick and not at `tick`, so that both ends of a step take the same branch.
         if rests
             && self
                 .simulated_at(history, self.clock.tick() - 1)

@@ -24,8 +24,9 @@ pub enum Correction {
     /// Each received state is replayed through Rapier to the client's present, and drawn there.
     /// Tune it with [`PredictSettings`](crate::PredictSettings).
     Predict,
-    /// As `Predict` for actors that the player could soon touch. The others are drawn slightly in the past, at or near
-    /// the newest received time, so they need little extrapolation. Actors that touch are drawn at the same time.
+    /// As `Predict` for actors that the player could soon touch, and for fast, steady actors with rules. The others
+    /// are drawn slightly in the past, at or near the newest received time, so they need little extrapolation. Actors
+    /// that touch are drawn at the same time.
     #[default]
     Auto,
 }

@@ -29,7 +29,7 @@ pub(crate) enum Stage {
     Correct,
     /// Just after Rapier steps, and before it writes transforms back.
     AfterPhysics,
-    /// Gathers and sends the actors' states after the step.
+    /// Gathers the actors' states after the step.
     AfterStep,
     /// The server writes snapshots.
     Send,

@@ -43,7 +43,7 @@ pub(crate) fn plugin(app: &mut App) {
     register_stored_input::<CharacterInput>(app);
     register_input::<CharacterActions>(app);
     register_event::<Incident>(app, "actors/incident");
-    // What these hold is recorded in other forms.
+    // A recording stores the data of these replication components in its own format.
     app.skip_recording::<Spawn>()
         .skip_recording::<Gathered>()
         .skip_recording::<Joints>()
@@ -159,7 +159,7 @@ fn keep_tick(world: &mut World, tick: Tick) {
         if tick.since(last) <= 0 {
             replay.clear();
         }
-        wants_all |= replay.known.is_none();
+        wants_all |= replay.kept_ticks.is_none();
     }
     let recorder = world.get_resource::<Recorder>();
     if recorder.is_some_and(|own| own.error().is_none() && own.next_step() == 0) {

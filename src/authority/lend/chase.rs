@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 }
 
 /// A lent actor's state and limits as the step begins. All velocities are in world space.
-pub(crate) struct Lent<'a> {
+pub(crate) struct LentActor<'a> {
     pub kind: Kind,
     pub limits: ClientAuthority,
     pub now: RigidBodyState,
@@ -42,7 +42,7 @@ pub(crate) struct Lent<'a> {
     pub step: Duration,
 }
 
-impl<'a> Lent<'a> {
+impl<'a> LentActor<'a> {
     /// The translation and rotation that would take the actor to `to`.
     fn gap_to(&self, to: &RigidBodyState) -> Twist {
         Twist {
@@ -105,7 +105,7 @@ pub(crate) struct Chase {
 }
 
 impl Chase {
-    pub fn new(lent: &Lent) -> Self {
+    pub fn new(lent: &LentActor) -> Self {
         Self {
             free: FreeMotion::new(lent.now.linear_velocity, lent.gravity),
             goal: None,
@@ -118,7 +118,7 @@ impl Chase {
     }
 
     /// Starts again from the actor's current state, after a teleport.
-    pub fn restart(&mut self, lent: &Lent) {
+    pub fn restart(&mut self, lent: &LentActor) {
         *self = Self {
             free: self.free,
             ..Self::new(lent)
@@ -134,7 +134,7 @@ impl Chase {
     }
 
     /// Whether a claim is within the loan's limits.
-    pub fn admits(&self, lent: &Lent, claim: &RigidBodyState) -> bool {
+    pub fn admits(&self, lent: &LentActor, claim: &RigidBodyState) -> bool {
         let most = lent.limits.max_speed + lent.floor.linear.length();
         !self.free.rules_out(velocity_of(claim), &lent.points, most)
             && claim.position.distance(lent.now.position) <= lent.limits.max_distance
@@ -155,7 +155,7 @@ impl Chase {
     /// from that state, and a plain actor ends the step there. `None` leaves the actor alone.
     pub fn step(
         &mut self,
-        lent: &Lent,
+        lent: &LentActor,
         claim: Option<RigidBodyState>,
         late: f32,
     ) -> Option<RigidBodyState> {
@@ -230,7 +230,7 @@ impl Chase {
     }
 
     /// The goal for a step with no claim. A moving body or character needs none, since the simulation moves it.
-    fn coast(&self, lent: &Lent) -> Option<(RigidBodyState, Duration)> {
+    fn coast(&self, lent: &LentActor) -> Option<(RigidBodyState, Duration)> {
         let (goal, since) = self.goal?;
         let since = since + lent.step;
         match lent.kind {
@@ -240,7 +240,7 @@ impl Chase {
         }
     }
 
-    fn look_around(&self, lent: &Lent, wanted: Twist, late: f32) -> Surroundings {
+    fn look_around(&self, lent: &LentActor, wanted: Twist, late: f32) -> Surroundings {
         let touches = |margin| {
             let touches = lent.hull.iter();
             touches.flat_map(move |hull| hull.touches(lent.now.pose(), margin))
@@ -267,7 +267,7 @@ impl Chase {
     }
 
     /// The speed that the client may give the actor in this step, beyond its `free` motion.
-    fn budget(&mut self, lent: &Lent, moved: Vec3, free: Twist) -> f32 {
+    fn budget(&mut self, lent: &LentActor, moved: Vec3, free: Twist) -> f32 {
         let (most, dt) = (lent.limits.max_speed, lent.step.as_secs_f32());
         let allowed = (most + free.linear.length()) * dt;
         if let Some((_, before)) = self.last.replace((lent.now.centre_of_mass(), allowed))
@@ -281,7 +281,7 @@ impl Chase {
 
     /// The fraction of `jump` that the actor can make without entering scenery. Zero if scenery
     /// lies between the actor and `goal`.
-    fn clear_share(&mut self, lent: &Lent, goal: &RigidBodyState, jump: Twist) -> f32 {
+    fn clear_share(&mut self, lent: &LentActor, goal: &RigidBodyState, jump: Twist) -> f32 {
         let Some((hull, thickness)) = lent
             .solid()
             .and_then(|hull| Some((hull, hull.thickness()?)))

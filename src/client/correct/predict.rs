@@ -132,6 +132,10 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.
             None if miss.owned || set.affords(live, miss.start.body, miss.start.tick, budget) => {
+                trace!(
+                    "replaying `{}` from {:?}",
+                    miss.start.actor, miss.start.tick
+                );
                 set.add(live, &miss.start, budget)
             }
             None => {

@@ -101,7 +101,7 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
         // drop the entity when that does arrive.
         return;
     }
-    // Only replicon can make a context, so the game's function cannot be called later.
+    // The game's despawn hook must be called now, since only replicon can build a `DespawnCtx`.
     if let Some(hook) = entity.resource::<GamesDespawn>().0 {
         entity.remove::<(Spawn, Lasting)>();
         return hook(context, entity);

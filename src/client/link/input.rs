@@ -180,7 +180,7 @@ pub(crate) fn queue(
         if own.outgoing.back().and_then(|last| last.get(LOAN_KEY)) != input.get(LOAN_KEY) {
             change = change.max(Some(Change::Gradual));
         }
-        // One view serves all of a client's actors.
+        // Only the first actor's input carries the `View`, which applies to all of the client's actors.
         input.set(VIEW_KEY, view.take().as_deref());
         own.outgoing.push_back(input);
     }
@@ -190,12 +190,12 @@ pub(crate) fn queue(
         .into_iter()
         .for_each(|change| queue.pacing.note(change));
 
-    let held = step.as_secs_f64() * delay.min((wanted_delay + 0.75) as usize) as f64;
-    let useful = Duration::from_secs_f64(needed.max(server.lead + held)) + real.delta();
+    let input_delay = step.as_secs_f64() * delay.min((wanted_delay + 0.75) as usize) as f64;
+    let useful = Duration::from_secs_f64(needed.max(server.lead + input_delay)) + real.delta();
     queue.trim(ticks_in(useful, world_time.hurried(step)).max(1) as usize);
     // The lead grows quickly and shrinks slowly: too short a lead causes corrections, while too
     // long a lead only costs a little accuracy.
-    let wanted = (needed - held).max(0.0);
+    let wanted = (needed - input_delay).max(0.0);
     let rate = if wanted > server.lead { 12.0 } else { 0.3 };
     server.lead += (wanted - server.lead) * (rate * step.as_secs_f64()).min(1.0);
 }

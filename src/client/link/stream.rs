@@ -21,7 +21,7 @@ const MAX_UNCERTAIN: i32 = 8;
 /// The share of `INPUT_MARGIN` by which a relayed input still arrives ahead of the snapshot for its tick.
 const HEAD_START: f64 = 0.8;
 
-/// A clock that is this many ticks short of its lead counts as gaining it.
+/// `Easing::GAINING` applies while `ServerClock::ahead` is at least this many ticks below `ServerClock::lead`.
 const SHORT_OF_LEAD: f32 = 0.25;
 
 /// What the client knows about the snapshot stream as a whole.
@@ -96,14 +96,14 @@ pub(crate) fn advance(
     delays.interpolation = eased(delays.interpolation, needed, easing);
 
     // A client that controls nothing runs at the server's present, and draws everything there.
-    let known = match !controlled.is_empty() {
+    let wanted_lag = match !controlled.is_empty() {
         true => (ticks(server.ahead + server.p90_down) - 1.0)
             .min(max_replay(step) as f32 - 2.0)
             .max(0.0),
         false => 0.0,
     };
-    delays.max_lag = match eased(delays.max_lag, known, easing) {
-        ..0.01 if known == 0.0 => 0.0,
+    delays.max_lag = match eased(delays.max_lag, wanted_lag, easing) {
+        ..0.01 if wanted_lag == 0.0 => 0.0,
         eased => eased,
     };
     delays.max_player_lag =

@@ -28,8 +28,8 @@ const MAX_TRIP: Duration = Duration::from_secs(2);
 #[derive(Resource, Debug, Default)]
 pub(crate) struct AckState {
     window: Option<Window>,
-    /// The latest snapshot that held every record that was due, until the earlier ones that it needs have arrived: its
-    /// sequence number, how many earlier snapshots it needs, and the tick that it then confirms.
+    /// The sequence, `complete_with` count and tick of the latest snapshot that left out no due record. Its tick is
+    /// confirmed once that many earlier snapshots have arrived.
     complete: Option<(Sequence, u16, Tick)>,
     /// Actors whose delta baseline is missing, to be resent in full.
     missing: SmallVec<[ActorId; 4]>,

@@ -186,7 +186,7 @@ pub struct InstantReplay {
     length: Duration,
     pub(crate) pasts: EntityHashMap<ActorTrack>,
     /// The oldest and the latest tick that are kept.
-    pub(crate) known: Option<(Tick, Tick)>,
+    pub(crate) kept_ticks: Option<(Tick, Tick)>,
     events: VecDeque<(Tick, Repeat)>,
     asked: Option<Clip>,
     pub(crate) showing: Option<Showing>,
@@ -202,7 +202,7 @@ impl InstantReplay {
         Self {
             length: length.min(LONGEST),
             pasts: default(),
-            known: None,
+            kept_ticks: None,
             events: default(),
             asked: None,
             showing: None,
@@ -257,8 +257,10 @@ impl InstantReplay {
                 .earlier(time.tick - ticks_in(Duration::from_secs(1), step))
                 .later(tick - ticks_in(LONGEST * 2, step));
         }
-        let first = self.known.map_or(tick, |(first, _)| first.later(oldest));
-        self.known = Some((first, tick));
+        let first = self
+            .kept_ticks
+            .map_or(tick, |(first, _)| first.later(oldest));
+        self.kept_ticks = Some((first, tick));
         // Trimming visits every track, so it is done only on every 16th tick.
         if tick.get().is_multiple_of(16) {
             self.parts.retain(|_, part| {
@@ -287,7 +289,7 @@ impl InstantReplay {
 
     /// Advances the clip by a `frame` of real time, and triggers the recorded events that it passes.
     pub(crate) fn advance(&mut self, frame: Duration, step: Duration, commands: &mut Commands) {
-        let Some((oldest, latest)) = self.known else {
+        let Some((oldest, latest)) = self.kept_ticks else {
             return self.stop();
         };
         if let Some(clip) = self.asked.take() {

@@ -150,7 +150,8 @@ const PUT_AWAY: Transform =
 
 pub(crate) fn note_end(remove: On<Remove, NetActor>, replay: Option<ResMut<InstantReplay>>) {
     if let Some(replay) = replay.map(ResMut::into_inner)
-        && let Some((past, (_, latest))) = replay.pasts.get_mut(&remove.entity).zip(replay.known)
+        && let Some((past, (_, latest))) =
+            replay.pasts.get_mut(&remove.entity).zip(replay.kept_ticks)
     {
         past.ended.get_or_insert(latest + 1);
     }
@@ -219,7 +220,7 @@ pub(crate) fn draw_past(
 ) {
     let mut poses = std::mem::take(&mut replay.poses);
     poses.clear();
-    let (Some(showing), Some((oldest, _))) = (&replay.showing, replay.known) else {
+    let (Some(showing), Some((oldest, _))) = (&replay.showing, replay.kept_ticks) else {
         return;
     };
     for (&actor, past) in &replay.pasts {

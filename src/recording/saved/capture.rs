@@ -200,7 +200,7 @@ fn status_of(world: &World, entity: Entity) -> Status {
     }
 }
 
-/// Adds to an entity's joints what Rapier knows of them, and checks that they can be restored.
+/// Adds each multibody joint's `Bend`, and checks that the entity's `StoredJoints` can be restored.
 fn complete(
     world: &World,
     entity: Entity,

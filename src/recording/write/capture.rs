@@ -26,7 +26,7 @@ const VIEW_INTERVAL: u32 = 20;
 /// The entities that a recording holds.
 type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
 
-/// What the recorder has been told so far.
+/// The state last passed to the `Recorder`, against which each step's changes are found.
 #[derive(Resource, Default)]
 pub(crate) struct Captured {
     tick: Option<Tick>,
@@ -176,7 +176,7 @@ impl Captured {
     }
 }
 
-/// Resources are entities too, so this leaves out those that the systems below write.
+/// Leaves out the resource entities of `Captured`, `Recorder` and `Noted`, which would conflict with `EntityRef`.
 type MemberOnly = (Member, Without<Captured>, Without<Recorder>, Without<Noted>);
 
 pub(crate) fn capture_entities(

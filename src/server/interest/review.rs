@@ -130,7 +130,7 @@ impl Reviewer<'_, '_> {
         // Replicon offers its list of what this tick has hidden only through reflection.
         let lost = (client.visibility).get_field::<EntityHashMap<FiltersMask>>("lost");
         let mut candidates = Vec::from_iter(lost.into_iter().flat_map(|lost| lost.keys().copied()));
-        // That list misses a bit that the game sets between this review and replicon's sending.
+        // Replicon's `lost` misses visibility bits that the game sets after this review, so the moving actors are checked too.
         let moving = registry.changed.iter().map(|changed| changed.id);
         let moving = moving.filter(|&id| client.connection.presences.is_whole(id));
         let is_newly_denied = |&actor: &Entity| {

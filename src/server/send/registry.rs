@@ -168,7 +168,7 @@ impl ActorRegistry {
         self.lineage(id).last()
     }
 
-    /// The actors that a client needs along with this one.
+    /// The actors that a client needs along with `id`: its attachments, its joint group and its reference frame.
     pub fn dependencies(&self, id: ActorId) -> impl Iterator<Item = ActorId> {
         let entry = self.get(id);
         let frame = entry.and_then(|entry| entry.state.meta.frame);

@@ -84,7 +84,7 @@ impl InputTypes {
 /// How an input differs from the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Change {
-    /// So slightly that the earlier input is nearly as good, as when the mouse moves.
+    /// A change so small that the previous input is nearly as good, such as mouse movement.
     Gradual,
     Abrupt,
 }

@@ -100,7 +100,7 @@ impl Live<'_, '_> {
     }
 
     /// Where the client had a body after this tick.
-    pub fn where_was(&self, body: Body, tick: Tick) -> RigidBodyState {
+    pub fn body_at(&self, body: Body, tick: Tick) -> RigidBodyState {
         let actor = self
             .actor(body)
             .filter(|actor| !actor.is_attached || actor.plan.mover.is_simulated());

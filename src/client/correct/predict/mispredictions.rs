@@ -313,7 +313,7 @@ impl Checker<'_, '_> {
             _ => "its input has changed",
         };
         trace!(
-            "replaying `{}` from {tick:?}, since {cause}: its error is {error} m",
+            "correcting `{}` from {tick:?}, since {cause}: its error is {error} m",
             actor.entity
         );
         let urgency = if owned { f32::INFINITY } else { error };

@@ -107,7 +107,7 @@ impl ReplayedWorld for Before<'_, '_, '_, '_> {
         let (state, rules) = match simulated {
             Some((_, rules)) => (self.copy(actor)?.state(), rules.as_ref()),
             None => (
-                live.where_was(body, tick),
+                live.body_at(body, tick),
                 known.steps.and_then(|steps| Some(&steps.at(tick)?.rules)),
             ),
         };
@@ -170,7 +170,7 @@ impl<'a, 'w, 's> Replay<'a, 'w, 's> {
             .map(|id| live.physics.scene().body(id))
             .filter(|body| !body.is_fixed())
         {
-            let (mut before, after) = (live.where_was(body, tick - 1), live.where_was(body, tick));
+            let (mut before, after) = (live.body_at(body, tick - 1), live.body_at(body, tick));
             let back = after.ahead(-live.sampler.step());
             // Do not sweep a body across a teleport.
             if before.position.distance(back.position) > 0.1 {

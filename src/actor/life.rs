@@ -10,7 +10,8 @@
 //! A module that keeps components on each actor lists them with [`clear_at_end`], and needs no
 //! observer of its own.
 
-use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
@@ -27,12 +28,13 @@ pub(crate) type Ends<'w, 't> = On<'w, 't, Remove, Spawn>;
 #[derive(Component)]
 pub(crate) struct Pooled;
 
-/// Marks a proxy that has not been placed and shown yet.
-#[derive(Component)]
-pub(crate) struct Unseen;
+/// The proxies that have not been placed and shown yet. A marker would multiply the archetypes of new actors.
+#[derive(Resource, Default, Deref, DerefMut)]
+pub(crate) struct Unseen(EntityIndexSet);
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_observer(queue_review::<Add, (NetActor, Replicated, Disabled)>)
+    app.init_resource::<Unseen>()
+        .add_observer(queue_review::<Add, (NetActor, Replicated, Disabled)>)
         .add_observer(queue_review::<Insert, ChildOf>)
         .add_observer(queue_review::<Remove, (NetActor, Replicated, Disabled, ChildOf)>)
         .add_observer(stop_following);

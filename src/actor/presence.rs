@@ -50,22 +50,23 @@ pub(crate) struct TakenOut;
 /// This runs on every step, since Rapier may create or enable a body at any time.
 pub(crate) fn take_out(
     mut commands: Commands,
-    actors: Query<
-        (Entity, &Smoother, Has<Pooled>, Has<TakenOut>),
+    marked: Query<
+        Entity,
         (
-            Or<(
-                With<Pooled>,
-                With<ActorAbsent>,
-                With<Unseen>,
-                With<TakenOut>,
-            )>,
+            Or<(With<Pooled>, With<ActorAbsent>, With<TakenOut>)>,
             Allow<Disabled>,
         ),
     >,
+    unseen: Res<Unseen>,
+    actors: Query<(Entity, &Smoother, Has<Pooled>, Has<TakenOut>), Allow<Disabled>>,
     others: Query<(), (With<NetActor>, Allow<Disabled>)>,
     (switches, mut physics): (Switches, PhysicsMut),
 ) {
-    for (actor, smoother, is_pooled, was_out) in &actors {
+    let unmarked = unseen
+        .iter()
+        .copied()
+        .filter(|&actor| !marked.contains(actor));
+    for (actor, smoother, is_pooled, was_out) in actors.iter_many(marked.iter().chain(unmarked)) {
         let is_out = is_pooled || smoother.hidden;
         if is_out || was_out {
             switches.set_solid(&mut physics, actor, !is_out, |part| others.contains(part));

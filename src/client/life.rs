@@ -14,7 +14,7 @@ use std::time::Duration;
 use bevy::{prelude::*, time::common_conditions::on_real_timer};
 use bevy_replicon::prelude::*;
 
-use super::sets::{Disconnect, OnRep, connected};
+use super::sets::{Disconnect, OnRep, connected, per_connection};
 use super::{link::input, proxies::Proxies};
 use crate::actor::life::clear_at_end;
 use crate::core::stages::Stage;
@@ -69,6 +69,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(adopt::note_spawn)
         .add_observer(adopt::forget)
         .add_observer(adopt::resume)
+        .add_observer(despawn::cancel)
         .add_observer(level::replace)
         .add_observer(predicted_spawn::expect)
         .add_observer(predicted_spawn::leave_stand_in)
@@ -84,5 +85,8 @@ pub(crate) fn plugin(app: &mut App) {
             level::ask.after(input::send).run_if(connected()),
         )
         .add_systems(OnExit(ClientState::Connected), disconnect)
-        .add_plugins(clear_at_end::<adopt::ProxyComponents>);
+        .add_plugins((
+            clear_at_end::<adopt::ProxyComponents>,
+            per_connection::<despawn::PendingDespawns>,
+        ));
 }

@@ -3,14 +3,15 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 
-use super::correct::{force_estimate::ForceEstimate, rest_rule::Rest};
+use super::correct::force_estimate::ForceEstimate;
+use super::correct::rest_rule::{Deadlines, Rest, Verdict};
 use super::guess_error::GuessError;
 use super::history::{History, Ride};
 use crate::actor::plan::Plan;
 use crate::core::time::clock::{Tick, TickTime};
 use crate::simulation::rules::step::Stepping;
 
-/// The client's bookkeeping for one proxy. The private fields change only through the methods below.
+/// The client's bookkeeping for one proxy. The fields change only through the methods below.
 #[derive(Component, Debug, Default)]
 #[require(History, Stepping, Plan)]
 pub(crate) struct ProxyState {
@@ -23,12 +24,9 @@ pub(crate) struct ProxyState {
     ride: Option<Box<Ride>>,
     behind: i32,
     own_body: Option<RigidBody>,
-    /// The rest rule's state machine, which `correct/rest.rs` drives.
-    pub rest: Rest,
-    /// The estimate of a force that only the server applies, which `correct/predict` updates.
-    pub force: ForceEstimate,
-    /// The recent prediction error, which `correct/predict` measures for an actor with rules.
-    pub guess_error: GuessError,
+    rest: Rest,
+    force: ForceEstimate,
+    guess_error: GuessError,
 }
 
 impl ProxyState {
@@ -85,6 +83,20 @@ impl ProxyState {
     /// The body type that the game set, if the crate replaced it. The actor gets it back when replication ends.
     pub fn own_body(&self) -> Option<RigidBody> {
         self.own_body
+    }
+
+    /// Whether this client has set the actor moving while it is asleep on the server.
+    pub fn is_disturbed(&self) -> bool {
+        self.rest.disturbed.is_some()
+    }
+
+    /// The acceleration that prediction adds, for a force that only the server applies.
+    pub fn pull(&self) -> Vec3 {
+        self.force.pull
+    }
+
+    pub fn guess_error(&self) -> GuessError {
+        self.guess_error
     }
 
     /// The `SnapshotBuffer` or the attachment has changed, so `route` must apply the state again.
@@ -152,6 +164,47 @@ impl ProxyState {
         if let Some(ride) = &mut self.ride {
             ride.state.position -= by;
         }
+    }
+
+    pub fn on_disturbed(&mut self, now: Tick) {
+        self.rest.disturbed.get_or_insert(now);
+    }
+
+    pub fn forget_disturbance(&mut self) {
+        self.rest = default();
+    }
+
+    /// Applies the rest rule to an actor that is asleep on the server. One that must restart is put back.
+    pub fn judge_rest(
+        &mut self,
+        asleep: bool,
+        in_place: bool,
+        pushed: impl FnOnce() -> bool,
+        deadlines: &Deadlines,
+    ) -> Verdict {
+        match self.take_restart() {
+            true => Verdict::PutBack,
+            false => self.rest.judge(asleep, in_place, pushed, deadlines),
+        }
+    }
+
+    /// The received velocity of `tick` differs from the predicted one by `miss`.
+    pub fn on_velocity_missed(&mut self, tick: Tick, miss: Vec3, step: f32) {
+        self.force.learn(tick, miss, step);
+    }
+
+    pub fn forget_force(&mut self) {
+        self.force = default();
+    }
+
+    /// A received rotation is this many `radians` from the predicted one.
+    pub fn on_turn_missed(&mut self, radians: f32, now: Tick, step: f32) {
+        self.guess_error.on_turned(radians, now, step);
+    }
+
+    /// A replay moved the actor's present position by this many `metres`.
+    pub fn on_replayed(&mut self, metres: f32, now: Tick, step: f32) {
+        self.guess_error.on_moved(metres, now, step);
     }
 
     /// Returns and clears [`must_restart`](Self::must_restart). The caller must carry out the restart.

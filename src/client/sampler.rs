@@ -163,7 +163,7 @@ impl Sampler<'_, '_> {
         let rests = source.asleep
             && source.meta.frame.is_none()
             && source.tick == buffer.newest().tick
-            && proxy.rest.disturbed.is_none();
+            && !proxy.is_disturbed();
         let is_at_rest = |now| is_in_place(&now, &source.unpack(self.origin.0));
         // Rest is tested at the clock's tick and not at `tick`, so that both ends of a step take the same branch.
         if rests

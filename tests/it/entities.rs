@@ -205,3 +205,17 @@ fn no_snapshot_exceeds_the_clients_max_size() {
     game.run(0.1);
     assert_told(&game, &["max_size"]);
 }
+
+/// Bevy keeps some 27 kB for each archetype, for good.
+#[test]
+fn a_delayed_despawn_makes_no_archetype() {
+    let mut game = game_under(Correction::Interpolate);
+    let actor = game.spawn_resting_crate();
+    let before = game.world(CLIENT).archetypes().len();
+
+    game.actor_mut(SERVER, actor).despawn();
+    game.run(1.0);
+
+    assert_eq!(game.count::<NetActor>(CLIENT), 0);
+    assert_eq!(game.world(CLIENT).archetypes().len(), before);
+}

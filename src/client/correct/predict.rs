@@ -170,9 +170,7 @@ fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Op
     if let Some(mut proxy) = entity.get_mut::<ProxyState>() {
         proxy.simulate_behind(behind.max(0));
         if !steps.is_empty() && outcome.reason != CorrectionReason::Restarted {
-            proxy
-                .guess_error
-                .on_moved(now.position.distance(had), tick, step.as_secs_f32());
+            proxy.on_replayed(now.position.distance(had), tick, step.as_secs_f32());
         }
     }
     // The next step may move the body right back to its old pose, which must still be recorded.

@@ -9,7 +9,7 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::rest_rule::{Deadlines, Rest, Verdict, is_in_place};
+use super::rest_rule::{Deadlines, Verdict, is_in_place};
 use crate::actor::plan::{Mover, Plan};
 use crate::actor::{net_actor::NetRole, smoother::Smoother, target::PhysicsTarget};
 use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
@@ -88,7 +88,7 @@ pub(crate) fn note_pushed(
 ) {
     for &actor in &pushed.0 {
         if let Ok((plan, mut proxy)) = proxies.get_mut(actor) {
-            proxy.rest.disturbed.get_or_insert(clock.tick());
+            proxy.on_disturbed(clock.tick());
             if plan.mover == Mover::Character {
                 proxy.on_activity(clock.tick());
             }
@@ -134,13 +134,13 @@ pub(crate) fn keep_rest(
             .is_some_and(|target| !target.is_changed() && target.state.asleep)
             && transform.is_some_and(|transform| !transform.is_changed())
             && !proxy.must_restart()
-            && proxy.rest.disturbed.is_none();
+            && !proxy.is_disturbed();
         if is_as_before && !awake.contains(&actor) {
             continue;
         }
         let Some(place) = place_of_rest(&proxy, (plan, buffer, role, target.as_deref()), &sampler)
         else {
-            proxy.rest = Rest::default();
+            proxy.forget_disturbance();
             if wakes
                 && plan.mover.is_body()
                 && let Some(Body { id, .. }) = physics.body(actor)
@@ -164,11 +164,7 @@ pub(crate) fn keep_rest(
                 || state.angular_velocity.length() > 1.0
                 || others.any(|other| other.is_moving() && sleeper(other).is_none())
         };
-        let verdict = match proxy.take_restart() {
-            true => Verdict::PutBack,
-            false => proxy.rest.judge(asleep, in_place, pushed, &deadlines),
-        };
-        match verdict {
+        match proxy.judge_rest(asleep, in_place, pushed, &deadlines) {
             Verdict::Leave => {}
             Verdict::Wake => physics.bodies().wake(id),
             Verdict::Sleep => physics.sleep_with_supports(id),
@@ -197,7 +193,7 @@ pub(crate) fn keep_rest(
             if let Some(other) = sleeper(body)
                 && actors
                     .get(other)
-                    .is_ok_and(|(_, proxy, ..)| proxy.rest.disturbed.is_none())
+                    .is_ok_and(|(_, proxy, ..)| !proxy.is_disturbed())
                 && held.insert(other)
             {
                 to_hold.push((other, body.id, None));

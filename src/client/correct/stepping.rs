@@ -27,8 +27,7 @@ pub(crate) fn choose_stepping(
     for ((plan, proxy), buffer, &role, motion, mut stepping) in &mut actors {
         // The server sends nothing about a resting character, even if it holds something or was just pushed.
         let holds_on = buffer.newest().asleep
-            && (proxy.rest.disturbed.is_some()
-                || motion.is_some_and(|motion| motion.memory.reaches));
+            && (proxy.is_disturbed() || motion.is_some_and(|motion| motion.memory.reaches));
         let silence =
             time.hurried(fixed.timestep()) * clock.tick().since(proxy.heard_at()).unsigned_abs();
         let is_stale =

@@ -69,7 +69,7 @@ impl Surroundings<'_, '_> {
             Err(_) => LEAST_AGILITY * seconds * seconds / 2.0,
         };
         let error = proxy
-            .guess_error
+            .guess_error()
             .distance(self.clock.tick(), step)
             .max(least);
         reach::guessed_share(speed * seconds, error)

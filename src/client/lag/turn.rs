@@ -69,7 +69,9 @@ pub(crate) fn steady_turns(
             meta.mode == Mode::Plain && !meta.moved_by_game && proxy.sampled_at().is_some();
         let most = match plan.mover {
             _ if !smoother.listed || plan.timeline == Timeline::Local => continue,
-            Mover::Character => proxy.guess_error.turn(sampler.clock.tick(), sampler.step()),
+            Mover::Character => proxy
+                .guess_error()
+                .turn(sampler.clock.tick(), sampler.step()),
             Mover::Path(Timeline::Interpolation) if has_no_rate => PI,
             _ => continue,
         };

@@ -4,7 +4,7 @@ use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
-use super::despawn::PendingDespawn;
+use super::despawn::PendingDespawns;
 use super::predicted_spawn::{Consumed, Pending};
 use crate::actor::life::{Begins, Ends, Pooled, Unseen};
 use crate::actor::net_actor::{NetActor, NetRole};
@@ -36,7 +36,7 @@ pub(crate) fn note_spawn(
 /// Turns newly spawned actors into proxies, with a snapshot buffer that holds their first state.
 pub(crate) fn adopt(
     mut commands: Commands,
-    mut proxies: ResMut<Proxies>,
+    (mut proxies, mut unseen): (ResMut<Proxies>, ResMut<Unseen>),
     (mut clock, stream): (ResMut<ActorClock>, Res<SnapshotStream>),
     spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
 ) {
@@ -62,8 +62,10 @@ pub(crate) fn adopt(
         commands
             .entity(actor)
             .insert((Adopted, NetRole::SimulatedProxy, buffer, proxy))
-            .insert_if(Unseen, || !predicted)
             .insert_if_new(NetActor::default());
+        if !predicted {
+            unseen.insert(actor);
+        }
     }
 }
 
@@ -128,16 +130,14 @@ pub(crate) fn resume(
 /// Stops each actor whose movement the server withholds, where the client last knew it to be.
 pub(crate) fn stop_withheld(
     mut notices: MessageReader<Notice>,
-    mut actors: Query<
-        (&mut SnapshotBuffer, &mut ProxyState),
-        (Without<PendingDespawn>, Allow<Disabled>),
-    >,
-    (proxies, time): (Res<Proxies>, Res<Time<Fixed>>),
+    mut actors: Query<(&mut SnapshotBuffer, &mut ProxyState), Allow<Disabled>>,
+    (proxies, despawns, time): (Res<Proxies>, Res<PendingDespawns>, Res<Time<Fixed>>),
 ) {
     for notice in notices.read() {
         if let &Notice::Withheld(id, tick) = notice
-            && let Some(Ok((mut buffer, mut proxy))) =
-                proxies.get(ActorId(id)).map(|actor| actors.get_mut(actor))
+            && let Some(actor) = proxies.get(ActorId(id))
+            && !despawns.contains(actor)
+            && let Ok((mut buffer, mut proxy)) = actors.get_mut(actor)
             && buffer.stop_at(tick, time.timestep())
         {
             proxy.on_update();
@@ -148,24 +148,27 @@ pub(crate) fn stop_withheld(
 /// Triggers [`ActorAppeared`] for each proxy once it is placed and no longer hidden.
 pub(crate) fn announce_appearances(
     mut commands: Commands,
-    actors: Query<(Entity, &ProxyState, &Smoother), With<Unseen>>,
+    mut unseen: ResMut<Unseen>,
+    actors: Query<(&ProxyState, &Smoother)>,
 ) {
-    for (entity, ..) in actors
-        .iter()
-        .filter(|(_, proxy, smoother)| proxy.teleports().is_some() && !smoother.hidden)
-    {
-        commands.entity(entity).remove::<Unseen>();
-        commands.trigger(ActorAppeared { entity });
-    }
+    unseen.retain(|&entity| {
+        let is_shown = (actors.get(entity))
+            .is_ok_and(|(proxy, smoother)| proxy.teleports().is_some() && !smoother.hidden);
+        if is_shown {
+            commands.trigger(ActorAppeared { entity });
+        }
+        !is_shown
+    });
 }
 
 /// Removes an actor from [`Proxies`] when it stops being replicated, and restores its body's type.
 pub(crate) fn forget(
     ends: Ends,
     mut commands: Commands,
-    mut proxies: ResMut<Proxies>,
+    (mut proxies, mut unseen): (ResMut<Proxies>, ResMut<Unseen>),
     actors: Query<&ProxyState, (Without<Attachment>, Allow<Disabled>)>,
 ) {
+    unseen.swap_remove(&ends.entity);
     if let Some(body) = actors
         .get(ends.entity)
         .ok()
@@ -187,8 +190,6 @@ pub(crate) fn forget(
 /// The components that a client adds to a proxy, and removes when replication ends.
 pub(crate) type ProxyComponents = (
     SnapshotBuffer,
-    Unseen,
-    PendingDespawn,
     ProxyState,
     History,
     Stepping,

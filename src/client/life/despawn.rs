@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bevy::ecs::component::ComponentId;
-use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::{change_detection::Tick as ChangeTick, component::ComponentId};
+use bevy::ecs::{entity::EntityIndexMap, entity_disabling::Disabled};
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_replicon::shared::replication::registry::{
     DespawnFn, ReplicationRegistry, ctx::DespawnCtx,
@@ -15,7 +15,7 @@ use super::names::Names;
 use super::stand_ins::{Mentioned, is_placeholder, vacate};
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
-use crate::actor::{gathered::Gathered, replication::spawn::Spawn};
+use crate::actor::{gathered::Gathered, life::Ends, replication::spawn::Spawn};
 use crate::client::{proxies::Proxies, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::time::{timeline::Timeline, world_time::WorldTime};
@@ -25,15 +25,26 @@ use crate::wire::state::{End, Packed};
 /// The longest that a despawn is delayed, even if the timeline has stalled.
 const MAX_STAY: Duration = Duration::from_secs(1);
 
-/// The server has despawned this actor, or hidden it.
-#[derive(Component)]
-pub(crate) struct PendingDespawn {
+/// The despawn of an actor that the server has despawned or hidden, and that is still drawn.
+struct PendingDespawn {
     /// The estimated despawn tick. The actor's last record gives the exact one, if it arrives.
     tick: Tick,
     since: Duration,
     /// Replicon's tick of the despawn, and the spawn state then, to detect a respawn.
     update: RepliconTick,
     spawned_with: Option<Arc<Packed>>,
+    /// A replicated component that has not changed since this Bevy tick was not sent again with a respawn.
+    began: ChangeTick,
+}
+
+/// Each actor's [`PendingDespawn`]. A component would double the archetypes that Bevy keeps for actors.
+#[derive(Resource, Default)]
+pub(crate) struct PendingDespawns(EntityIndexMap<PendingDespawn>);
+
+impl PendingDespawns {
+    pub fn contains(&self, actor: Entity) -> bool {
+        self.0.contains_key(&actor)
+    }
 }
 
 /// When the client last asked the server about its level actors.
@@ -41,35 +52,20 @@ pub(crate) struct PendingDespawn {
 pub(crate) struct AskedAt(pub Duration);
 
 #[derive(SystemParam)]
-pub(crate) struct PendingDespawns<'w, 's> {
-    actors: Query<
-        'w,
-        's,
-        (
-            Entity,
-            &'static PendingDespawn,
-            Option<&'static SnapshotBuffer>,
-        ),
-        Allow<Disabled>,
-    >,
+pub(crate) struct DespawnTimes<'w, 's> {
+    pending: Res<'w, PendingDespawns>,
+    buffers: Query<'w, 's, &'static SnapshotBuffer, Allow<Disabled>>,
     time: Res<'w, Time<Real>>,
     world_time: Res<'w, WorldTime>,
 }
 
-impl PendingDespawns<'_, '_> {
+impl DespawnTimes<'_, '_> {
     /// Whether the actor is despawned on this frame.
     pub fn is_due(&self, actor: Entity, drawn: &DrawnTime) -> bool {
-        self.actors
-            .get(actor)
-            .is_ok_and(|item| self.has_ended(item, drawn))
-    }
-
-    fn has_ended(
-        &self,
-        (actor, pending, buffer): (Entity, &PendingDespawn, Option<&SnapshotBuffer>),
-        drawn: &DrawnTime,
-    ) -> bool {
-        let last = buffer
+        let Some(pending) = self.pending.0.get(&actor) else {
+            return false;
+        };
+        let last = (self.buffers.get(actor).ok())
             .map(SnapshotBuffer::newest)
             .filter(|last| last.meta.gone.is_some());
         let end = last.map_or(pending.tick, |last| last.tick);
@@ -83,7 +79,7 @@ impl PendingDespawns<'_, '_> {
 #[derive(Resource)]
 struct GamesDespawn(Option<DespawnFn>);
 
-/// Replaces replicon's despawn function with one that marks actors as [`PendingDespawn`].
+/// Replaces replicon's despawn function with one that adds actors to [`PendingDespawns`].
 pub(crate) fn intercept_despawns(world: &mut World) {
     let hook = std::mem::replace(
         &mut world.resource_mut::<ReplicationRegistry>().despawn,
@@ -121,29 +117,40 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     }
     let age = entity.resource::<Delays>().of(Timeline::Arrival);
     let tick = entity.resource::<ActorClock>().tick() - age as i32;
-    entity.insert(PendingDespawn {
+    let (actor, change_tick) = (entity.id(), entity.world().read_change_tick());
+    let mut all = entity.resource_mut::<PendingDespawns>();
+    let pending = PendingDespawn {
         tick,
         since: now,
         update: context.message_tick,
         spawned_with,
-    });
+        began: all.0.get(&actor).map_or(change_tick, |first| first.began),
+    };
+    all.0.insert(actor, pending);
+}
+
+/// Cancels the pending despawn of an actor that ends in any other way.
+pub(crate) fn cancel(ends: Ends, mut pending: ResMut<PendingDespawns>) {
+    pending.0.swap_remove(&ends.entity);
 }
 
 /// Despawns each actor whose delay has ended. An actor that a component refers to becomes a stand-in instead, unless
 /// its final record says that the server despawned it.
 pub(crate) fn despawn_due(
     mut commands: Commands,
-    despawns: PendingDespawns,
+    despawns: DespawnTimes,
     drawn: DrawnTime,
     names: Res<Names>,
     from_level: Query<(), (With<FromLevel>, Allow<Disabled>)>,
 ) {
-    for item @ (actor, pending, buffer) in &despawns.actors {
-        if !despawns.has_ended(item, &drawn) {
+    for (&actor, pending) in &despawns.pending.0 {
+        if !despawns.is_due(actor, &drawn) {
             continue;
         }
-        let end = buffer.map(|buffer| buffer.newest().meta.gone);
-        let mut entity = commands.entity(actor);
+        let end = (despawns.buffers.get(actor).ok()).map(|buffer| buffer.newest().meta.gone);
+        let Ok(mut entity) = commands.get_entity(actor) else {
+            continue;
+        };
         if !names.contains(actor) || from_level.contains(actor) || end == Some(Some(End::Despawned))
         {
             entity.try_despawn();
@@ -153,7 +160,13 @@ pub(crate) fn despawn_due(
                 set_hidden(actor.insert_if_new(ActorAbsent), true)
             });
         } else {
-            entity.queue_silenced(vacate);
+            entity.queue_silenced(move |mut entity: EntityWorldMut| {
+                entity
+                    .resource_mut::<PendingDespawns>()
+                    .0
+                    .swap_remove(&actor);
+                vacate(entity);
+            });
         }
     }
 }
@@ -162,16 +175,31 @@ pub(crate) fn despawn_due(
 /// level actor that is matched with another of the server's entities.
 pub(crate) fn restart_respawned(
     mut commands: Commands,
-    pending: Query<(Entity, &PendingDespawn, &ConfirmHistory, Option<&Spawn>), Allow<Disabled>>,
-    others: Query<(Entity, &Spawn), (Changed<Spawn>, Without<PendingDespawn>, Allow<Disabled>)>,
+    mut all_pending: ResMut<PendingDespawns>,
+    actors: Query<(Option<&ConfirmHistory>, Option<&Spawn>), Allow<Disabled>>,
+    changed: Query<(Entity, &Spawn), (Changed<Spawn>, Allow<Disabled>)>,
     proxies: Res<Proxies>,
 ) {
-    for (actor, pending, history, spawn) in &pending {
-        if history.last_tick().is_newer(pending.update) {
-            let mut actor = commands.entity(actor);
+    for (actor, spawn) in &changed {
+        if !all_pending.contains(actor) && proxies.ids.get(&actor).is_some_and(|&id| id != spawn.id)
+        {
+            commands
+                .entity(actor)
+                .try_remove::<Spawn>()
+                .try_insert(spawn.clone());
+        }
+    }
+    all_pending.0.retain(|&actor, pending| {
+        let Ok((history, spawn)) = actors.get(actor) else {
+            return false;
+        };
+        let is_sent_again =
+            history.is_some_and(|history| history.last_tick().is_newer(pending.update));
+        if is_sent_again {
+            let (mut actor, began) = (commands.entity(actor), pending.began);
             actor
-                .queue_silenced(remove_stale)
-                .try_remove::<(PendingDespawn, Spawn)>();
+                .queue_silenced(move |actor: EntityWorldMut| remove_stale(actor, began))
+                .try_remove::<Spawn>();
             if let Some(new) = spawn.filter(|spawn| {
                 let old = pending.spawned_with.as_ref();
                 old.is_none_or(|old| !Arc::ptr_eq(&spawn.state, old))
@@ -179,22 +207,12 @@ pub(crate) fn restart_respawned(
                 actor.try_insert(new.clone());
             }
         }
-    }
-    for (actor, spawn) in &others {
-        if proxies.ids.get(&actor).is_some_and(|&id| id != spawn.id) {
-            commands
-                .entity(actor)
-                .try_remove::<Spawn>()
-                .try_insert(spawn.clone());
-        }
-    }
+        !is_sent_again
+    });
 }
 
 /// Removes the replicated components that were not sent again, as a despawn would have.
-fn remove_stale(mut actor: EntityWorldMut) {
-    let Some(despawned) = actor.get_change_ticks::<PendingDespawn>() else {
-        return;
-    };
+fn remove_stale(mut actor: EntityWorldMut, despawned: ChangeTick) {
     let world = actor.world();
     let own = [
         world.component_id::<Transform>(),
@@ -206,9 +224,7 @@ fn remove_stale(mut actor: EntityWorldMut) {
         let ticks = actor
             .get_change_ticks_by_id(id)
             .filter(|_| !own.contains(&Some(id)));
-        ticks.is_some_and(|ticks| {
-            (despawned.added).is_newer_than(ticks.changed, world.read_change_tick())
-        })
+        ticks.is_some_and(|ticks| despawned.is_newer_than(ticks.changed, world.read_change_tick()))
     };
     let rules = world.resource::<ReplicationRules>().iter();
     let ids = rules.flat_map(|rule| &rule.components).map(|rule| rule.id);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use bevy::{ecs::entity::MapEntities, prelude::*};
 use bevy_replicon::{prelude::*, shared::server_entity_map::ServerEntityMap};
 
-use super::{despawn::PendingDespawns, stand_ins};
+use super::{despawn::DespawnTimes, stand_ins};
 use crate::actor::replication::events::{ActorEvent, Announceable, Stamped};
 use crate::actor::replication::translate::{MapWith, entities_of};
 use crate::core::{correction::Correction, time::timeline::Timeline};
@@ -65,7 +65,7 @@ fn deliver<E: Announceable>(
     correction: Res<Correction>,
     map: Res<ServerEntityMap>,
     drawn: DrawnTime,
-    despawns: PendingDespawns,
+    despawns: DespawnTimes,
 ) {
     waiting.0.extend(arrived.drain());
     for left in (0..waiting.0.len()).rev() {

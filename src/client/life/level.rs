@@ -4,7 +4,7 @@ use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_replicon::shared::server_entity_map::ServerEntityMap;
 use bevy_replicon::{client::ServerUpdateTick, prelude::*};
 
-use super::despawn::{AskedAt, PendingDespawn};
+use super::despawn::{AskedAt, PendingDespawns};
 use crate::actor::level::{FromLevel, Level, LevelQuery, MAX_ASKED, Replaced};
 use crate::actor::replication::protocol::Notice;
 use crate::actor::{net_actor::NetActor, predicted_spawn::PredictedSpawn, presence::Lasting};
@@ -89,7 +89,7 @@ pub(crate) fn apply_notices(
 pub(crate) fn replace(
     replaced: On<Replaced>,
     mut commands: Commands,
-    pending: Query<(), (With<PendingDespawn>, Allow<Disabled>)>,
+    pending: Res<PendingDespawns>,
     signatures: Query<&Signature, Allow<Disabled>>,
 ) {
     if pending.contains(replaced.old)

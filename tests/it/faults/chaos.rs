@@ -425,7 +425,7 @@ fn memory_stays_flat_through_an_hour_of_chaos() {
         line.trim_end_matches("kB").trim().parse::<u32>().unwrap()
     };
     let mut chaos = Chaos::new(1);
-    let (mut scripts, mut readings) = ((0..2).cycle(), Vec::new());
+    let (mut scripts, mut readings) = ((0..4).cycle(), Vec::new());
     for ten_minutes in 1..=6 {
         while chaos.net.now() < seconds(600.0) * ten_minutes {
             // Bevy keeps some 25 kB for each mix of components that it has ever seen. Scripts that

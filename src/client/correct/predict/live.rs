@@ -63,7 +63,7 @@ impl Live<'_, '_> {
     /// The estimated acceleration of a body from a force that only the server knows.
     pub fn pull_on(&self, body: Body) -> Vec3 {
         self.actor(body)
-            .map_or(Vec3::ZERO, |actor| actor.proxy.force.pull)
+            .map_or(Vec3::ZERO, |actor| actor.proxy.pull())
     }
 
     /// The obstacles that have been within `margin` metres of a body's path through `states` since

@@ -106,11 +106,11 @@ pub(crate) fn find_mispredictions(
         // The newest tick to compare. The history must hold it, and it must not be after the body's new simulation
         // time.
         let latest = present - behind.max(was_behind);
-        let changes_time = behind != was_behind && (!rests || actor.proxy.rest.disturbed.is_some());
+        let changes_time = behind != was_behind && (!rests || actor.proxy.is_disturbed());
         // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
         let is_checked = !rests || actor.steps.is_some() && !restart;
         if !actor.plan.mover.predicts() || !is_checked && !changes_time {
-            actor.proxy.force = default();
+            actor.proxy.forget_force();
             return;
         }
         let Some(body) = checker
@@ -128,7 +128,7 @@ pub(crate) fn find_mispredictions(
             miss.iter_mut().for_each(|miss| miss.restart = true);
         }
         mispredictions.list.extend(miss);
-        let pull = actor.proxy.force.pull;
+        let pull = actor.proxy.pull();
         mispredictions
             .forces
             .extend((pull != Vec3::ZERO).then_some((body.id, pull)));
@@ -265,12 +265,10 @@ impl Checker<'_, '_> {
         if is_character && sample.is_record {
             // A standing character may be carried along, so each record gives it a new rest
             // position.
-            proxy.rest = default();
+            proxy.forget_disturbance();
             if let Some(had) = had.filter(|_| !owned && !restart) {
                 let turn = turn_between(had.rotation, start.state.rotation).length();
-                proxy
-                    .guess_error
-                    .on_turned(turn, sampler.clock.tick(), sampler.step());
+                proxy.on_turn_missed(turn, sampler.clock.tick(), sampler.step());
             }
         }
         // Another player's new input changes the present, though the past may agree.
@@ -297,9 +295,9 @@ impl Checker<'_, '_> {
         }) {
             Some(had) => {
                 let miss = start.state.linear_velocity - had.linear_velocity;
-                proxy.force.learn(tick, miss, sampler.step());
+                proxy.on_velocity_missed(tick, miss, sampler.step());
             }
-            None => proxy.force = default(),
+            None => proxy.forget_force(),
         }
         if let Some(steps) = actor.steps.as_mut().filter(|_| owned) {
             steps.expect_repeats(tick);

@@ -239,7 +239,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
     let actor = live.actor(body).filter(|actor| {
         actor.plan.mover.predicts()
             && (actor.proxy.behind() == *live.behind
-                || actor.buffer.newest().asleep && actor.proxy.rest.disturbed.is_none())
+                || actor.buffer.newest().asleep && !actor.proxy.is_disturbed())
     })?;
     let (present, newest) = (live.present(), actor.buffer.newest());
     // The history is known to be right at the last received state, which may be after `tick`.

@@ -48,7 +48,9 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(
             Stage::Correct,
             (
-                presence::take_out.before(ActorSystems::Correct),
+                (presence::take_out, apply_attachment::land_mounted)
+                    .chain()
+                    .before(ActorSystems::Correct),
                 parented::save_locals.after(ActorSystems::Correct),
             ),
         )

@@ -13,20 +13,33 @@ use bevy::prelude::*;
 use super::link::{input, view};
 use super::sets::{OnRep, connected, per_connection};
 use super::{correct::path, life::adopt};
-use crate::core::stages::Stage;
+use crate::actor::dirty;
+use crate::core::{stages::Stage, time::clock, time::fixed_loop};
 
 pub(crate) fn plugin(app: &mut App) {
     let decode = (decode::receive, requests::expire, adopt::stop_withheld);
+    let apply_states = || {
+        (
+            plan::learn_roles,
+            plan::choose_plans,
+            reparent::reparent,
+            plan::keep_body_types,
+            route::route,
+        )
+            .chain()
+    };
     let route = (
         walls::limit_paths,
-        plan::learn_roles,
-        plan::choose_plans,
-        reparent::reparent,
-        plan::keep_body_types,
-        route::route,
+        apply_states(),
         route::offer_extras,
         relay::take_inputs,
     );
+    // A state that the player's rules predicted on one step applies from the next, even within the same frame.
+    let apply_predicted = apply_states()
+        .before(clock::advance)
+        .before(dirty::count_step)
+        .before(fixed_loop::restore_frame)
+        .run_if(any_with_component::<requests::Requested>);
     // An actor on a delayed timeline reaches a new attachment between snapshots too.
     let reparent = reparent::reparent.before(path::follow_paths);
     let acknowledge = decode::acknowledge
@@ -37,6 +50,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(requests::predict)
         .add_systems(Stage::OnRep, decode.chain().in_set(OnRep::Decode))
         .add_systems(Stage::OnRep, route.chain().in_set(OnRep::Route))
+        .add_systems(Stage::StepStart, apply_predicted.run_if(connected()))
         .add_systems(Stage::BeforeStep, reparent.run_if(connected()))
         .add_systems(Stage::AfterFrame, acknowledge.run_if(connected()));
 }

@@ -237,9 +237,13 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Whether only physics moves the actor, so that it can be simulated behind the present.
+    /// Whether only physics moves the actor, so that it can be simulated behind the present. An actor whose newest
+    /// state the player's rules predicted is not loose, since that state is of the present.
     pub fn is_loose(&self, mover: Mover, has_rules: bool) -> bool {
-        mover == Mover::Predicted && !has_rules && self.newest.meta.frame.is_none()
+        mover == Mover::Predicted
+            && !has_rules
+            && self.newest.meta.frame.is_none()
+            && !self.is_predicted()
     }
 
     /// The state that `timeline` shows at `moment`, and the received state that it derives from.

@@ -39,6 +39,7 @@ pub(crate) fn set_attachment(
         socket,
         welded,
         mount: None,
+        is_landing: false,
         waited: default(),
         own_body: None,
         own_mass: None,
@@ -112,6 +113,7 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
 
     let mount = find_mount(world, actor, &mut attachment);
     let mut remake = attachment.mount.replace(mount) != Some(mount);
+    attachment.is_landing |= remake;
     if actual != Some(mount) {
         world.entity_mut(actor).insert(ChildOf(mount));
     }
@@ -155,6 +157,28 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     if remake {
         remake_colliders(world, actor);
         refresh_body_above(world, actor);
+    }
+}
+
+/// Puts each newly mounted actor's body in place with no sweep, and the bodies that it carries. Rapier would take the
+/// leap to a hand or a seat for the kinematic body's velocity, and fling whatever touches it.
+pub(crate) fn land_mounted(
+    world: &mut World,
+    attached: &mut QueryState<(Entity, &mut Attachment)>,
+) {
+    let mut landing = Vec::new();
+    for (actor, mut attachment) in attached.iter_mut(world) {
+        if std::mem::take(&mut attachment.bypass_change_detection().is_landing) {
+            landing.push(actor);
+        }
+    }
+    for actor in landing {
+        let mut bodies = descendants(world, actor, |_| false);
+        bodies.push(actor);
+        bodies.retain(|&body| world.get(body) == Some(&RigidBody::KinematicPositionBased));
+        with_param::<PoseWriter, _>(world, |mut poses| {
+            bodies.into_iter().for_each(|body| poses.sync_body(body))
+        });
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Attachment {
     pub(crate) welded: bool,
     /// The entity that the actor was last made a child of: the socket, or else the parent.
     pub(crate) mount: Option<Entity>,
+    /// Whether `mount` has changed since the last physics step.
+    pub(crate) is_landing: bool,
     /// How long the socket has been missing.
     pub(crate) waited: Duration,
     /// The body type to restore when the actor is detached.
@@ -59,6 +61,7 @@ impl Attachment {
             socket,
             welded,
             mount: _,
+            is_landing: _,
             waited: _,
             own_body: _,
             own_mass: _,

@@ -165,3 +165,98 @@ fn of_two_who_board_at_once_one_drives() {
         );
     }
 }
+
+/// The fastest that an actor's body moves on any peer in the next second.
+fn top_speed(game: &mut Game, actor: Entity) -> f32 {
+    let mut top = 0.0f32;
+    game.watch(1.0, |game| {
+        for peer in [SERVER, CLIENT, FRIEND] {
+            top = top.max(game.get::<Velocity>(peer, actor).linear.length());
+        }
+    });
+    top
+}
+
+#[test]
+fn what_is_picked_up_does_not_fling_what_lay_on_it() {
+    let ways: [fn(&mut Game, Entity, Entity); 3] = [
+        |game, player, _| press(game, CLIENT, player),
+        |game, player, item| {
+            game.actor_mut(SERVER, item)
+                .attach(player, AttachPose::Snap)
+                .insert(Transform::from_translation(HAND));
+        },
+        |game, player, item| {
+            game.in_fixed_update(move |world| {
+                world
+                    .entity_mut(item)
+                    .attach(player, AttachPose::Snap)
+                    .insert(Transform::from_translation(HAND));
+            })
+        },
+    ];
+    for (way, pick_up) in ways.into_iter().enumerate() {
+        let mut game = party(Link::TYPICAL, plugin);
+        let ground = vec3(20.0, 0.0, 10.0);
+        let [item, top] = [0.5, 1.5].map(|y| game.spawn(Prop::Crate, ground + vec3(1.5, y, 0.0)));
+        let player = game.spawn_for(CLIENT, ground, Hands);
+        game.shove(SERVER, top, Vec3::NEG_Y * 0.1);
+        game.run(0.5);
+
+        pick_up(&mut game, player, item);
+
+        // A fall of one metre ends at 4.4 m/s.
+        let speed = top_speed(&mut game, top);
+        assert!(speed < 5.0, "way {way}: {speed} m/s");
+        assert!(is_attached(&game, FRIEND, item), "way {way}");
+    }
+}
+
+#[test]
+fn what_is_picked_up_between_two_steps_of_one_frame_is_drawn_at_the_player() {
+    for wait in 0..4 {
+        let mut game = party(Link::TYPICAL, plugin);
+        game.set_frame_rate(CLIENT, 20.0);
+        let ground = vec3(20.0, 0.0, 10.0);
+        let item = game.spawn(Prop::Crate, ground + vec3(1.5, 0.5, 0.0));
+        let player = game.spawn_for(CLIENT, ground, Hands);
+        game.run(1.0 + wait as f32 / 60.0);
+
+        press(&mut game, CLIENT, player);
+
+        game.watch(1.0, |game| {
+            assert_near(game.mesh(CLIENT, item).translation, ground, 3.0);
+            assert_near(
+                game.get::<GlobalTransform>(CLIENT, item).translation(),
+                ground,
+                3.0,
+            );
+        });
+        assert!(is_attached(&game, CLIENT, item));
+    }
+}
+
+#[test]
+fn what_is_let_go_is_never_drawn_behind_where_it_was_held() {
+    for link in [SLOW, Link::TYPICAL] {
+        let mut game = party(link, plugin);
+        let ground = vec3(20.0, 0.0, 10.0);
+        let player = game.spawn_for(CLIENT, ground, Hands);
+        let item = game.spawn(Prop::Crate, ground + vec3(1.5, 0.5, 0.0));
+        // A player far away simulates the item behind its present, where the item is still attached.
+        game.spawn_for(FRIEND, Vec3::NEG_X * 20.0, Hands);
+        game.run(1.0);
+        press(&mut game, CLIENT, player);
+        game.run(2.0);
+
+        press(&mut game, CLIENT, player);
+
+        game.watch(1.5, |game| {
+            for peer in [CLIENT, FRIEND] {
+                let drawn = game.mesh(peer, item).translation;
+                assert!(drawn.x > ground.x - 0.05, "{peer:?} drew it at {drawn}");
+            }
+        });
+        assert!(game.position(item).x > ground.x + 2.0);
+    }
+}

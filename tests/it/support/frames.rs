@@ -10,7 +10,7 @@ use bevy::{
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
-    grab::Grip,
+    grab::{Grab, Grip},
     prelude::*,
     testing::{Peer, TestNet},
 };
@@ -43,8 +43,8 @@ struct Fault {
     actor: Entity,
     /// How far the actor would truly have to move in a frame to explain this, in metres.
     stride: f64,
-    /// Or how far it would truly have to be from what it is tied to.
-    apart: f64,
+    /// Or what it is tied to, and how far from that it would truly have to be, even once the tie has ended.
+    apart: Option<(Entity, f64)>,
     text: String,
 }
 
@@ -103,8 +103,11 @@ impl FrameOracle {
         self.suspects.retain(|(frame, fault)| {
             let past = self.truths.get(&fault.actor);
             let stride = past.and_then(|past| Some(past[0].place.distance(past.get(1)?.place)));
-            let apart = past.and_then(|past| Some(past[0].tie?.1));
-            let is_explained = stride > Some(fault.stride) || apart > Some(fault.apart);
+            let is_apart = fault.apart.is_some_and(|(other, metres)| {
+                (past.zip(self.truths.get(&other)))
+                    .is_some_and(|(own, other)| own[0].place.distance(other[0].place) > metres)
+            });
+            let is_explained = stride > Some(fault.stride) || is_apart;
             let is_judged = self.frame == frame + LEAD;
             self.faults
                 .extend((is_judged && !is_explained).then(|| fault.text.clone()));
@@ -216,7 +219,7 @@ impl Screen {
             if stride > 0.0 && strides.all(|truth| truth < stride) && !is_struck {
                 fault(
                     stride,
-                    f64::INFINITY,
+                    None,
                     format!(
                         "leapt from {:.2} to {:.2}, and is truly at {:.2}",
                         then.pose.0, now.pose.0, past[0].place
@@ -237,10 +240,21 @@ impl Screen {
                 let held = |world: &World, own| world.get::<Grip>(own).and_then(Grip::held);
                 let holds_alike =
                     held(server, actor) != Some(other) || held(world, now.copy) == Some(far.copy);
-                if agrees(actor) && agrees(other) && holds_alike && past.iter().all(is_apart) {
+                // A load that is drawn at arm's length is not apart, even if the true one has yet to get there.
+                let arm = server
+                    .get::<Grab>(actor)
+                    .filter(|_| held(server, actor) == Some(other))
+                    .map(|grab| f64::from((grab.eye + grab.hand).length()));
+                let is_at_hand = arm.is_some_and(|arm| seen <= arm + APART);
+                if agrees(actor)
+                    && agrees(other)
+                    && holds_alike
+                    && !is_at_hand
+                    && past.iter().all(is_apart)
+                {
                     fault(
                         APART,
-                        seen - APART,
+                        Some((other, seen - APART)),
                         format!("is {seen:.2} m from {other}, and not {metres:.2}"),
                     );
                 }

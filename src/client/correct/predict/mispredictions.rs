@@ -152,6 +152,10 @@ impl Checker<'_, '_> {
         } else {
             buffer.until(latest)
         };
+        // A state from before a detachment is relative to the old parent, and says nothing of the free body.
+        if source.meta.mode.is_attached() {
+            return None;
+        }
         let is_record = restart || actor.proxy.checked() != Some(source.tick);
         let has_path = source.tick == buffer.newest().tick
             && (source.asleep || actor.plan.mover != Mover::Character);

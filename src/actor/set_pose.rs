@@ -142,8 +142,16 @@ impl PoseWriter<'_, '_> {
         self.sync_body(actor);
     }
 
-    /// Puts the body where the `Transform` is, with no sweep.
+    /// Puts the actor's body where its `Transform` is, with no sweep, and likewise the bodies that it carries.
+    /// Rapier would take their leap for a velocity, and fling whatever touches them.
     pub fn sync_body(&mut self, actor: Entity) {
+        self.sync_own_body(actor);
+        for carried in self.hierarchy.carried_by(actor) {
+            self.sync_own_body(carried);
+        }
+    }
+
+    fn sync_own_body(&mut self, actor: Entity) {
         // Marks the actor as moved, even if its pose is unchanged.
         if let Ok(mut transform) = self.transforms.get_mut(actor) {
             transform.set_changed();

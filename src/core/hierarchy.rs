@@ -1,6 +1,7 @@
 //! Walks Bevy's hierarchy, safely even if it has a cycle.
 
 use bevy::prelude::*;
+use smallvec::{SmallVec, smallvec};
 
 /// The deepest hierarchy that is followed, which also ends any cycle.
 pub(crate) const MAX_DEPTH: usize = 256;
@@ -19,12 +20,22 @@ pub(crate) fn descendants(
     entity: Entity,
     skip: impl Fn(Entity) -> bool,
 ) -> Vec<Entity> {
-    let mut found = vec![entity];
+    below(entity, |parent| world.get(parent), skip).into_vec()
+}
+
+/// Like [`descendants`], given a way to find an entity's `Children`.
+pub(crate) fn below<'a>(
+    entity: Entity,
+    children: impl Fn(Entity) -> Option<&'a Children>,
+    skip: impl Fn(Entity) -> bool,
+) -> SmallVec<[Entity; 8]> {
+    let mut found: SmallVec<_> = smallvec![entity];
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let children = world.get::<Children>(parent).into_iter().flatten().copied();
+        let children = children(parent).into_iter().flatten().copied();
         found.extend(children.filter(|&child| child != entity && !skip(child)));
         next += 1;
     }
-    found.split_off(1)
+    found.remove(0);
+    found
 }

@@ -160,8 +160,8 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     }
 }
 
-/// Puts each newly mounted actor's body in place with no sweep, and the bodies that it carries. Rapier would take the
-/// leap to a hand or a seat for the kinematic body's velocity, and fling whatever touches it.
+/// Puts each newly mounted actor's body in place with no sweep. Rapier would take the leap to a hand or a seat for the
+/// kinematic body's velocity, and fling whatever touches it.
 pub(crate) fn land_mounted(
     world: &mut World,
     attached: &mut QueryState<(Entity, &mut Attachment)>,
@@ -173,12 +173,7 @@ pub(crate) fn land_mounted(
         }
     }
     for actor in landing {
-        let mut bodies = descendants(world, actor, |_| false);
-        bodies.push(actor);
-        bodies.retain(|&body| world.get(body) == Some(&RigidBody::KinematicPositionBased));
-        with_param::<PoseWriter, _>(world, |mut poses| {
-            bodies.into_iter().for_each(|body| poses.sync_body(body))
-        });
+        with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
     }
 }
 

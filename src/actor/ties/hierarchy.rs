@@ -4,10 +4,11 @@
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
+use smallvec::SmallVec;
 
 use crate::actor::net_actor::NetActor;
 use crate::core::motion::pose::{out_of, with_pose};
-use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
+use crate::core::{hierarchy::MAX_DEPTH, hierarchy::below, param::with_param};
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform, Allow<Disabled>>;
 
@@ -15,6 +16,7 @@ pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform, Allow<Dis
 #[derive(SystemParam)]
 pub(crate) struct Hierarchy<'w, 's> {
     parents: Query<'w, 's, &'static ChildOf, Allow<Disabled>>,
+    children: Query<'w, 's, &'static Children, Allow<Disabled>>,
     actors: Query<'w, 's, Option<&'static RigidBody>, (With<NetActor>, Allow<Disabled>)>,
 }
 
@@ -33,6 +35,14 @@ impl Hierarchy<'_, '_> {
             .ancestors(actor)
             .find(|&ancestor| self.actors.contains(ancestor))?;
         (self.actors.get(actor).ok()? != Some(&RigidBody::Dynamic)).then_some(carrier)
+    }
+
+    /// The actors that move with this entity: those below it, down to any dynamic body.
+    pub fn carried_by(&self, entity: Entity) -> SmallVec<[Entity; 8]> {
+        let is_dynamic = |child| self.actors.get(child) == Ok(Some(&RigidBody::Dynamic));
+        let mut found = below(entity, |parent| self.children.get(parent).ok(), is_dynamic);
+        found.retain(|&mut child| self.actors.contains(child));
+        found
     }
 
     /// The outermost actor that carries this one, or else itself.

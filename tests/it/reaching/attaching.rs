@@ -260,3 +260,28 @@ fn what_is_let_go_is_never_drawn_behind_where_it_was_held() {
         assert!(game.position(item).x > ground.x + 2.0);
     }
 }
+
+#[test]
+fn a_teleported_carrier_does_not_fling_what_lay_on_its_load() {
+    let mut game = party(Link::TYPICAL, plugin);
+    let carrier = game.spawn(Prop::Paddle, vec3(0.0, 0.5, 0.0));
+    let [load, top] = [0.5, 1.5].map(|y| game.spawn(Prop::Crate, vec3(2.0, y, 0.0)));
+    game.run(0.5);
+    game.actor_mut(SERVER, load)
+        .attach(carrier, AttachPose::KeepWorld);
+    game.run(0.5);
+    game.shove(SERVER, top, Vec3::NEG_Y * 0.1);
+
+    game.actor_mut(SERVER, carrier)
+        .teleport(vec3(20.0, 5.0, 0.0), Quat::IDENTITY);
+
+    let speed = top_speed(&mut game, top);
+    assert!(speed < 5.0, "{speed} m/s");
+    for peer in [CLIENT, FRIEND] {
+        assert_near(
+            game.mesh(peer, load).translation,
+            vec3(22.0, 5.0, 0.0),
+            0.02,
+        );
+    }
+}

@@ -16,11 +16,12 @@ use crate::actor::origin::{OriginShifted, WorldOrigin};
 use crate::actor::ties::attachment::Attachment;
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, set_pose::PoseWriter};
+use crate::core::time::clock::{ActorClock, ticks_in};
 use crate::core::{hierarchy::descendants, motion::state::RigidBodyState, param::with_param};
 use crate::core::{problems::ActorProblems, settings::Setting, stages::Stage};
 use crate::physics::{body::Body, live::Physics, queries::hull::Hull};
 use crate::simulation::character::motion::{CharacterMotion, MovementMode};
-use crate::simulation::loan::{ClientAuthority, ClientStateRefused};
+use crate::simulation::loan::{ClientAuthority, ClientStateRefused, Suspended};
 use crate::simulation::sets::ApplyArrived;
 use crate::simulation::{character::capsule::Character, input::components::Arrived};
 use crate::wire::loan::{Claim, LOAN_KEY};
@@ -33,6 +34,8 @@ const HEADROOM: f32 = 2.5;
 const FLOOR_MASS: f32 = 4.0;
 /// How long a claim may still be relative to a floor after the server's copy of the actor has left that floor.
 const FLOOR_MEMORY: Duration = Duration::from_secs(1);
+/// How long a loan stays `Suspended` after the last pull. The claims from before the first pull have arrived by then.
+const SUSPENSION: Duration = Duration::from_secs(1);
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_observer(mark::<Add>)
@@ -49,16 +52,18 @@ pub(crate) fn plugin(app: &mut App) {
         )
         .add_systems(
             Stage::BeforeStep,
-            apply_claims
+            (resume_loans, apply_claims)
+                .chain_ignore_deferred()
                 .in_set(ApplyArrived)
                 .ambiguous_with_all()
                 .run_if(any_with_component::<ClientAuthority>),
         );
 }
 
-/// When `ClientAuthority` is added or removed, forgets the claims and marks the actor dirty, so that clients are told.
+/// When a loan starts, ends, or is `Suspended` or resumed, forgets the claims and marks the actor dirty, so that
+/// clients are told.
 fn mark<E: EntityEvent>(
-    event: On<E, ClientAuthority>,
+    event: On<E, (ClientAuthority, Suspended)>,
     mut commands: Commands,
     mut dirty: ResMut<DirtyActors>,
     mut actors: Query<&mut Gathered, Allow<Disabled>>,
@@ -67,6 +72,18 @@ fn mark<E: EntityEvent>(
     commands.entity(actor).try_remove::<Claims>();
     if let Ok(mut gathered) = actors.get_mut(actor) {
         dirty.add(actor, &mut gathered);
+    }
+}
+
+fn resume_loans(
+    mut commands: Commands,
+    suspended: Query<(Entity, &Suspended)>,
+    (clock, time): (Res<ActorClock>, Res<Time<Fixed>>),
+) {
+    for (actor, &Suspended(pulled_at)) in &suspended {
+        if clock.tick().since(pulled_at).abs() > ticks_in(SUSPENSION, time.timestep()) {
+            commands.entity(actor).try_remove::<Suspended>();
+        }
     }
 }
 
@@ -95,9 +112,16 @@ type Reader<'w, 's> = (
     Transforms<'w, 's>,
 );
 
+type MovedByClaims = (
+    With<ClientAuthority>,
+    With<Arrived>,
+    Without<Attachment>,
+    Without<Suspended>,
+);
+
 fn apply_claims(
     world: &mut World,
-    lent: &mut QueryState<Entity, (With<ClientAuthority>, With<Arrived>, Without<Attachment>)>,
+    lent: &mut QueryState<Entity, MovedByClaims>,
     reader: &mut SystemState<Reader<'static, 'static>>,
 ) {
     for actor in lent.iter(world).collect::<Vec<_>>() {

@@ -2,15 +2,18 @@
 
 use bevy::prelude::*;
 
-use super::input::components::Sampled;
+use super::{control::ControlledBy, input::components::Sampled};
 use crate::core::motion::state::RigidBodyState;
 use crate::core::settings::{Setting, SettingError, check};
+use crate::core::time::clock::Tick;
 
 /// Lends an actor's movement to the client that it is [`ControlledBy`](crate::ControlledBy).
 ///
 /// Insert it on the server. That client's own simulation, or whatever it writes to the `Transform`, then moves the
 /// actor, with no corrections. Replace `ControlledBy` to hand the actor on, and remove either component to take it
 /// back. The server's copy of the actor follows the client's as fast as these limits allow.
+///
+/// The loan is suspended while the actor is attached, or is held or towed by an actor that the client does not control.
 #[derive(Component, Debug, Clone, Copy)]
 #[require(Sampled)]
 pub struct ClientAuthority {
@@ -48,6 +51,19 @@ impl ClientAuthority {
 impl Setting for ClientAuthority {
     fn validate(&self) -> Result<(), SettingError> {
         check!(self, max_speed in 0.0..=400.0, max_distance in 0.0..=1e6)
+    }
+}
+
+/// Suspends the loan of a body that another player's rules keep pulling, and holds the tick of the latest pull. The
+/// borrower would apply each pull a round trip late, so the body would swing about, far from where its holder sees it.
+#[derive(Component, Debug, Clone, Copy)]
+pub(crate) struct Suspended(pub Tick);
+
+/// Suspends the loan of `pulled`, if it has one, unless the borrower also controls `puller`.
+pub(crate) fn suspend(world: &mut World, puller: Entity, pulled: Entity, tick: Tick) {
+    let controller = |actor| world.get::<ControlledBy>(actor).map(|by| by.0);
+    if world.get::<ClientAuthority>(pulled).is_some() && controller(pulled) != controller(puller) {
+        world.entity_mut(pulled).insert(Suspended(tick));
     }
 }
 

@@ -18,8 +18,9 @@ use crate::core::time::clock::{ActorClock, Tick, ticks_in};
 use crate::core::{motion::pose, motion::state::RigidBodyState, problems::ActorProblems};
 use crate::physics::{body::Body, live::Physics};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
+use crate::simulation::loan::{ClientAuthority, Suspended};
 use crate::simulation::rules::links::Links;
-use crate::simulation::{control::ControlledBy, input::components::Sampled, loan::ClientAuthority};
+use crate::simulation::{control::ControlledBy, input::components::Sampled};
 use crate::wire::rounding::{Centre, MAX_DISTANCE};
 use crate::wire::state::{HUNDREDTHS, MAX_SOCKET, Mode, mass_code};
 
@@ -40,6 +41,7 @@ struct Actor {
     controller: Option<&'static ControlledBy>,
     has_input: Has<Sampled>,
     is_lent: Has<ClientAuthority>,
+    is_suspended: Has<Suspended>,
     is_disabled: Has<RigidBodyDisabled>,
     is_taken_out: Has<TakenOut>,
 }
@@ -158,7 +160,7 @@ impl Sources<'_, '_> {
         (gathered.falling, gathered.has_rules) =
             (false, actor.has_input || actor.motion.is_some() || is_held);
 
-        gathered.meta.lent = actor.is_lent;
+        gathered.meta.lent = actor.is_lent && !actor.is_suspended;
         self.note_writes(&actor, gathered);
         let extra_changed = std::mem::take(&mut gathered.extra_changed);
         let fresh = match carried {

@@ -17,7 +17,7 @@ use crate::physics::push::Loads;
 use crate::physics::{body::Body, joints::joint_data::pivot_of, joints::step_joints::LiveJoints};
 use crate::simulation::character::capsule::{Character, Resized};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
-use crate::simulation::input::relayed::StepInputs;
+use crate::simulation::{input::relayed::StepInputs, loan};
 
 /// Whether an actor's rules run on this step. A client sets it on its copies of the server's actors.
 #[derive(Component, Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -209,6 +209,12 @@ pub(crate) fn run_live_step(
 
 /// Records which actors a live step acted on, and which colliders it queried, so that a replay includes them.
 fn note_reach(world: &mut World, actor: Entity, tick: Tick, effects: &Effects) {
+    // A single blow suspends no loan, but a push on two steps in a row does.
+    for pulled in effects.on_others.strikes.iter().map(|strike| strike.actor) {
+        if (world.resource::<Links>().since(actor, tick - 1)).any(|linked| linked == pulled) {
+            loan::suspend(world, actor, pulled, tick);
+        }
+    }
     let mut links = world.resource_mut::<Links>();
     effects
         .on_others

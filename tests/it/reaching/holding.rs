@@ -132,6 +132,53 @@ fn two_carry_one_load_by_its_handles() {
     assert!(game.position(load).y > 1.0 && game.position(load).x > 6.0);
 }
 
+/// The player holds a load that is lent to `borrower`, and walks to and fro with it.
+fn carrying_what_is_lent_to(borrower: Peer) -> (Game, Entity, Entity) {
+    let (mut game, player, load) = holding(|_| {}, default());
+    game.spawn_for(FRIEND, Vec3::Z * 6.0, ());
+    game.actor_mut(SERVER, load)
+        .insert(ClientAuthority::default());
+    game.possess(borrower, load);
+    game.run(2.0);
+    game.take_worst(CLIENT, load);
+    for way in [Vec3::X, Vec3::NEG_X, Vec3::X, Vec3::ZERO] {
+        game.walk(CLIENT, player, way);
+        game.run(0.7);
+    }
+    (game, player, load)
+}
+
+/// Whether the server's load follows when the borrower moves its own copy.
+fn obeys(game: &mut Game, borrower: Peer, load: Entity) -> bool {
+    let from = game.position(load).z;
+    let mut moved = 0.0;
+    game.edit::<Transform>(borrower, load, |pose| pose.translation.z -= 0.8);
+    game.watch(1.0, |game| {
+        moved = (from - game.position(load).z).max(moved)
+    });
+    moved > 0.1
+}
+
+#[test]
+fn a_load_that_is_lent_to_another_player_follows_its_holder_until_it_is_let_go() {
+    let (mut game, player, load) = carrying_what_is_lent_to(FRIEND);
+    let corrected = game.take_worst(CLIENT, load);
+    assert!(corrected < 0.03, "{corrected}");
+    assert_eq!(held(&game, player), Some(load));
+    assert!(!obeys(&mut game, FRIEND, load));
+
+    game.edit::<GrabInput>(CLIENT, player, |hands| hands.release = true);
+    game.run(5.0);
+    assert!(obeys(&mut game, FRIEND, load));
+}
+
+#[test]
+fn a_load_that_is_lent_to_its_holder_stays_lent() {
+    let (mut game, player, load) = carrying_what_is_lent_to(CLIENT);
+    assert_eq!(held(&game, player), Some(load));
+    assert!(obeys(&mut game, CLIENT, load));
+}
+
 #[test]
 fn a_grab_without_its_plugin_is_reported() {
     let mut game = Game::new(Link::PERFECT);

@@ -10,7 +10,7 @@ use bevy::{
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::{
-    grab::{Grab, Grip},
+    grab::Grip,
     prelude::*,
     testing::{Peer, TestNet},
 };
@@ -240,18 +240,7 @@ impl Screen {
                 let held = |world: &World, own| world.get::<Grip>(own).and_then(Grip::held);
                 let holds_alike =
                     held(server, actor) != Some(other) || held(world, now.copy) == Some(far.copy);
-                // A load that is drawn at arm's length is not apart, even if the true one has yet to get there.
-                let arm = server
-                    .get::<Grab>(actor)
-                    .filter(|_| held(server, actor) == Some(other))
-                    .map(|grab| f64::from((grab.eye + grab.hand).length()));
-                let is_at_hand = arm.is_some_and(|arm| seen <= arm + APART);
-                if agrees(actor)
-                    && agrees(other)
-                    && holds_alike
-                    && !is_at_hand
-                    && past.iter().all(is_apart)
-                {
+                if agrees(actor) && agrees(other) && holds_alike && past.iter().all(is_apart) {
                     fault(
                         APART,
                         Some((other, seen - APART)),

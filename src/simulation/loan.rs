@@ -61,7 +61,7 @@ pub(crate) struct Suspended(pub Tick);
 
 /// Suspends the loan of `pulled`, if it has one, unless the borrower also controls `puller`.
 pub(crate) fn suspend(world: &mut World, puller: Entity, pulled: Entity, tick: Tick) {
-    let controller = |actor| world.get::<ControlledBy>(actor).map(|by| by.0);
+    let controller = |actor| world.get::<ControlledBy>(actor);
     if world.get::<ClientAuthority>(pulled).is_some() && controller(pulled) != controller(puller) {
         world.entity_mut(pulled).insert(Suspended(tick));
     }

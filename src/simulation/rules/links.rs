@@ -39,6 +39,12 @@ impl Links {
         !self.pinned.contains(&actor) && self.since(actor, tick).next().is_some()
     }
 
+    /// Whether these two actors were linked on `tick` or since.
+    pub fn are_linked_since(&self, actor: Entity, other: Entity, tick: Tick) -> bool {
+        let latest = self.pairs.get(&actor).and_then(|others| others.get(&other));
+        latest.is_some_and(|latest| latest.since(tick) >= 0)
+    }
+
     /// Every actor that was linked to another on `tick` or since.
     pub fn all_since(&self, tick: Tick) -> impl Iterator<Item = Entity> {
         (self.pairs.keys().copied()).filter(move |&actor| self.since(actor, tick).next().is_some())

@@ -211,7 +211,8 @@ pub(crate) fn run_live_step(
 fn note_reach(world: &mut World, actor: Entity, tick: Tick, effects: &Effects) {
     // A single blow suspends no loan, but a push on two steps in a row does.
     for pulled in effects.on_others.strikes.iter().map(|strike| strike.actor) {
-        if (world.resource::<Links>().since(actor, tick - 1)).any(|linked| linked == pulled) {
+        let links = world.resource::<Links>();
+        if links.are_linked_since(actor, pulled, tick - 1) {
             loan::suspend(world, actor, pulled, tick);
         }
     }

@@ -102,6 +102,7 @@ impl Session {
             ..default()
         };
         SendTick {
+            most_bytes: usize::MAX,
             is_regular: true,
             is_paused: false,
             has_new_pace: false,

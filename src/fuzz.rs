@@ -83,7 +83,7 @@ pub fn acknowledgements(bytes: &[u8]) {
         );
         connection
             .acks
-            .note_sent(state.tick, now, [(ActorId(0), state.clone())].into_iter());
+            .note_sent(now, [(ActorId(0), state.clone())].into_iter());
         if let Ok(Upstream::Ack(ack)) = Upstream::read(message) {
             connection.acknowledge(&ack, now);
             assert!((0.0..=1.0).contains(&connection.loss));

@@ -46,6 +46,8 @@ mod debug;
 mod diagnostics;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(any(feature = "renet", feature = "testing"))]
+mod transport;
 
 mod app_ext;
 #[cfg(all(test, feature = "client", feature = "server"))]

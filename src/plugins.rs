@@ -106,6 +106,8 @@ impl Plugin for ActorSharedPlugin {
                 #[cfg(feature = "recording")]
                 (crate::recording::plugin::plugin, gameplay::record),
             ));
+            #[cfg(all(feature = "renet", any(feature = "client", feature = "server")))]
+            app.add_plugins(crate::transport::renet::plugin);
             let mut registered = app.world_mut().resource_mut::<extra_values::Registered>();
             registered.has_own = true;
         } else {

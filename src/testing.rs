@@ -6,12 +6,17 @@
 //! [The guide](crate#testing-a-game) has an example.
 
 pub(crate) mod conditioner;
+mod connection;
 pub(crate) mod link;
 pub(crate) mod machine;
 pub(crate) mod net;
-pub(crate) mod pipe;
+mod path;
+#[cfg(feature = "renet")]
+mod sockets;
+mod tamper;
+mod wire;
 
 pub use conditioner::{Conditioner, ConditionerPlugin};
-pub use link::{Link, Traffic};
+pub use link::{Bottleneck, Direction, Link, Traffic};
 pub use machine::{STEP, offline_app};
-pub use net::{Direction, Peer, TestNet};
+pub use net::{Peer, TestNet};

@@ -13,6 +13,7 @@ pub(crate) mod record;
 pub(crate) mod relay;
 pub(crate) mod rounding;
 pub(crate) mod scan;
+pub(crate) mod slice;
 pub(crate) mod snapshot;
 pub(crate) mod stamp;
 pub(crate) mod state;
@@ -21,4 +22,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 7;
+pub(crate) const VERSION: u32 = 8;

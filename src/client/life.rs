@@ -14,7 +14,7 @@ use std::time::Duration;
 use bevy::{prelude::*, time::common_conditions::on_real_timer};
 use bevy_replicon::prelude::*;
 
-use super::sets::{Disconnect, OnRep, connected, per_connection};
+use super::sets::{Disconnect, JoinSlices, OnRep, connected, per_connection};
 use super::{link::input, proxies::Proxies};
 use crate::actor::life::clear_at_end;
 use crate::core::stages::Stage;
@@ -76,7 +76,9 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(Startup, start.chain().ambiguous_with_all())
         .add_systems(
             Stage::BeforeReceive,
-            (names::keep_received, stand_ins::receive_mentions).chain(),
+            (names::keep_received, stand_ins::receive_mentions)
+                .chain()
+                .after(JoinSlices),
         )
         .add_systems(Stage::OnRep, on_rep)
         .add_systems(RunFixedMainLoop, when_drawn.run_if(connected()))

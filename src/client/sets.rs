@@ -31,6 +31,10 @@ pub(crate) enum Disconnect {
     Reset,
 }
 
+/// Turns slices into replicon's updates, in `Stage::BeforeReceive`.
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct JoinSlices;
+
 /// Stores a step's result in each `History`. Lags are chosen before that, and drawn after.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct RecordHistory;

@@ -6,18 +6,19 @@ use bevy_replicon::prelude::*;
 use super::figures::{ActorDiagnosticsPlugin as Paths, millis};
 use super::period::{Measure, Period};
 use super::ranking;
-use crate::actor::replication::protocol::{NextToBackend, on_the_wire};
+use crate::actor::replication::protocol::{NextToBackend, in_a_frame, on_the_wire};
 use crate::client::link::stats::{ServerReport, SnapshotStats};
+use crate::client::sets::JoinSlices;
 use crate::client::{correct::predict::ReplayCost, link::clock::slew::ServerClock};
 use crate::core::correction::{ActorCorrected, CorrectionReason};
-use crate::core::costs::Costs;
+use crate::core::{costs::Costs, stages::Stage};
 
 pub(crate) fn plugin(app: &mut App) {
     let connected = || resource_exists::<ServerReport>.and_then(in_state(ClientState::Connected));
     app.init_resource::<Tally>()
         .add_systems(
-            PreUpdate,
-            count_received.in_set(NextToBackend).run_if(connected()),
+            Stage::BeforeReceive,
+            count_received.before(JoinSlices).run_if(connected()),
         )
         .add_systems(
             PostUpdate,
@@ -51,9 +52,7 @@ fn count_received(
 ) {
     let of_channel =
         |channel: usize| on_the_wire(messages.iter_received(channel).map(|message| message.len()));
-    tally.bytes_down += (0..channels.server_channels().len())
-        .map(of_channel)
-        .sum::<usize>();
+    tally.bytes_down += in_a_frame((0..channels.server_channels().len()).map(of_channel));
 }
 
 fn count_sent(
@@ -69,9 +68,7 @@ fn count_sent(
                 .map(|(_, message)| message.len()),
         )
     };
-    tally.bytes_up += (0..channels.client_channels().len())
-        .map(of_channel)
-        .sum::<usize>();
+    tally.bytes_up += in_a_frame((0..channels.client_channels().len()).map(of_channel));
 }
 
 /// Tallies this frame's replayed ticks and corrections.

@@ -7,7 +7,7 @@ use bevy_replicon::prelude::*;
 
 use super::figures::{ActorDiagnosticsPlugin as Paths, millis};
 use super::period::{Measure, Period};
-use crate::actor::replication::protocol::{NextToBackend, on_the_wire};
+use crate::actor::replication::protocol::{NextToBackend, in_a_frame, on_the_wire};
 use crate::server::link::connection::Connection;
 
 pub(crate) fn plugin(app: &mut App) {
@@ -58,23 +58,22 @@ struct Tally {
 }
 
 fn count_received(
-    mut sizes: Local<Vec<(Entity, usize)>>,
+    mut sizes: Local<Vec<(Entity, usize, usize)>>,
     mut tallies: Query<&mut Tally>,
     messages: Res<ServerMessages>,
     channels: Res<RepliconChannels>,
 ) {
+    sizes.clear();
     for channel in 0..channels.client_channels().len() {
-        sizes.clear();
-        sizes.extend(
-            messages
-                .iter_received(channel)
-                .map(|(client, message)| (client, message.len())),
-        );
-        sizes.sort_unstable();
-        for own in sizes.chunk_by(|a, b| a.0 == b.0) {
-            if let Ok(mut tally) = tallies.get_mut(own[0].0) {
-                tally.bytes_up += on_the_wire(own.iter().map(|&(_, bytes)| bytes));
-            }
+        let received = messages.iter_received(channel);
+        sizes.extend(received.map(|(client, message)| (client, channel, message.len())));
+    }
+    sizes.sort_unstable();
+    for own in sizes.chunk_by(|a, b| a.0 == b.0) {
+        if let Ok(mut tally) = tallies.get_mut(own[0].0) {
+            let channels = own.chunk_by(|a, b| a.1 == b.1);
+            let bytes = channels.map(|channel| on_the_wire(channel.iter().map(|sent| sent.2)));
+            tally.bytes_up += in_a_frame(bytes);
         }
     }
 }

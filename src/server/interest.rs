@@ -7,6 +7,7 @@ pub(crate) mod filter_scopes;
 #[cfg(feature = "recording")]
 pub(crate) mod filter_types;
 pub(crate) mod filters;
+pub(crate) mod heavy;
 pub(crate) mod hurry;
 pub(crate) mod leaps;
 pub(crate) mod level;
@@ -23,7 +24,7 @@ pub(crate) mod viewers;
 use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
-use super::link::{input, metering};
+use super::link::{input, metering, updates};
 use super::send::{joints, register};
 use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients};
 use crate::actor::{replication::spawn::Spawn, ties::joints::Joints};
@@ -45,13 +46,14 @@ pub(crate) fn plugin(app: &mut App) {
         // A send tick between steps may have stored an older position since.
         leaps::find_leaps.run_if(leaps::any_leaps),
         viewers::find_viewers,
+        heavy::weigh_new,
         review::settle.after(filters::Widen),
         spawns::redact,
         review::end_tick,
     );
     let after_send = (hurry::delay_messages, spawns::start_records)
         .chain()
-        .before(metering::meter_others);
+        .before(updates::queue);
     app.init_resource::<presence::Changes>()
         .init_resource::<filters::Filters>()
         .init_resource::<pooled_filters::Enabled>()

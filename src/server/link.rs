@@ -8,6 +8,8 @@ pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod metering;
 pub(crate) mod pace;
+pub(crate) mod update_stream;
+pub(crate) mod updates;
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -45,5 +47,8 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(Stage::SetPace, set_pace.run_if(running()))
         .add_systems(Stage::BeforeStep, take_inputs.run_if(running()))
         .add_systems(Stage::BetweenSteps, between_steps.run_if(running()))
-        .add_systems(Stage::AfterSend, metering::meter_others);
+        .add_systems(
+            Stage::AfterSend,
+            (updates::queue, updates::send, metering::meter_others).chain(),
+        );
 }

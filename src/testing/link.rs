@@ -7,9 +7,8 @@ use std::{
 
 /// The quality of a network path, one way.
 ///
-/// A frame's messages are packed, channel by channel, into datagrams of up to 1,200 bytes. Whole
-/// datagrams are delayed and lost, and jitter may reorder them. A lost reliable datagram arrives
-/// 300 ms later, and holds up its channel if that is ordered.
+/// Whole datagrams are delayed and lost, and jitter may reorder them. The transport repeats reliable messages until they
+/// get through.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Link {
     /// The least time that a datagram takes.
@@ -39,17 +38,36 @@ impl Link {
     }
 }
 
+/// The narrowest part of a path, such as a slow line to a house.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bottleneck {
+    /// The most that it carries, headers included.
+    pub kbit_per_second: f32,
+    /// The longest that a datagram waits in its queue. One that would wait longer is lost.
+    pub queue: Duration,
+}
+
+/// Which way a message travels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Direction {
+    /// From the server to a client.
+    Down,
+    /// From a client to the server.
+    Up,
+}
+
 /// Running totals of what was put on a link in one direction.
 ///
 /// Subtract an earlier reading to get the traffic of a period.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Traffic {
-    /// Bytes sent, with 55 of headers for each datagram and one for each message.
+    /// Bytes sent, with the headers of IPv4, UDP, netcode and renet, and with their acknowledgements and repeats.
     pub bytes: u64,
     /// Datagrams sent, the lost ones included.
     pub datagrams: u64,
-    /// Datagrams lost.
+    /// Datagrams lost on the way, or in a simulated socket that was full.
     pub lost: u64,
 }
 

@@ -7,6 +7,8 @@ use bevy::{
     time::TimeUpdateStrategy,
 };
 
+use crate::transport::pacer::Pacer;
+
 /// The fixed step of every test `App`, and the time that [`TestNet::step`](super::TestNet::step)
 /// covers: a sixtieth of a second.
 pub const STEP: Duration = Duration::from_nanos(16_666_667);
@@ -38,6 +40,8 @@ pub(crate) struct Machine {
     pub(super) clock_speed: f64,
     /// Wall time spent in frames.
     pub(super) busy: Duration,
+    /// Paces the simulated transport, as the `renet` feature paces the real one.
+    pub(super) pacer: Pacer,
     last_frame: Duration,
     frame_time: Duration,
 }
@@ -49,6 +53,7 @@ impl Machine {
             next_frame: now + STEP,
             clock_speed: 1.0,
             busy: Duration::ZERO,
+            pacer: default(),
             last_frame: now,
             frame_time: STEP,
         }

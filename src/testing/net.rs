@@ -2,14 +2,14 @@
 
 use std::{iter, time::Duration};
 
-use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::server_entity_map::ServerEntityMap};
 use fastrand::Rng;
 
-use super::link::{Link, Traffic};
+use super::connection::{self, Client, Transport};
+use super::link::{Bottleneck, Direction, Link, Traffic};
 use super::machine::{Machine, STEP, offline_app};
-use super::pipe::{Addressed, Pipe};
-use crate::actor::replication::protocol::DATAGRAM;
+use super::tamper;
 
 /// One of the `App`s of a [`TestNet`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,17 +21,10 @@ pub enum Peer {
     Client(usize),
 }
 
-/// Which way a message travels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Direction {
-    /// From the server to a client.
-    Down,
-    /// From a client to the server.
-    Up,
-}
-
 /// A server and its clients as separate `App`s, joined by seeded [`Link`]s, in virtual time.
+///
+/// Messages go through renet's own acknowledgements, repeats and limits, paced as with the `renet` feature. Only the
+/// sockets are simulated, and connections never time out.
 ///
 /// A message is delivered at the first frame of its receiver once its delay has passed. Of frames
 /// at the same moment, the server's runs first.
@@ -39,47 +32,12 @@ pub enum Direction {
 /// Methods that name a client panic if there is no such client.
 pub struct TestNet {
     build: Box<dyn Fn(&mut App, Peer)>,
+    transport: Transport,
     link: Link,
     rng: Rng,
     now: Duration,
     server: Machine,
     clients: Vec<Client>,
-}
-
-struct Client {
-    machine: Machine,
-    link: Link,
-    connection: Option<Connection>,
-    down: Tap,
-    up: Tap,
-}
-
-struct Connection {
-    /// The server's `ConnectedClient`.
-    entity: Entity,
-    down: Pipe,
-    up: Pipe,
-    /// The server has disconnected the client, and its last messages are still in flight.
-    closing: bool,
-}
-
-/// The traffic totals and tamper hook of one direction. They are kept across reconnections.
-#[derive(Default)]
-struct Tap {
-    traffic: Traffic,
-    tamper: Option<Box<dyn FnMut(usize, Bytes) -> Vec<Bytes>>>,
-}
-
-impl Tap {
-    fn pass(&mut self, messages: Vec<Addressed>) -> Vec<Addressed> {
-        let Some(tamper) = &mut self.tamper else {
-            return messages;
-        };
-        messages
-            .into_iter()
-            .flat_map(|(channel, message)| iter::repeat(channel).zip(tamper(channel, message)))
-            .collect()
-    }
 }
 
 impl TestNet {
@@ -92,9 +50,38 @@ impl TestNet {
     ///
     /// If `build` does not add `RepliconPlugins`.
     pub fn new(link: Link, seed: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
+        Self::over(Transport::Simulated, link, seed, Box::new(build))
+    }
+
+    /// As [`new`](Self::new), but the peers run `RepliconRenetPlugins` on real UDP sockets, on the loopback interface. A
+    /// relay between them imposes each link and counts its traffic. Time is still virtual.
+    ///
+    /// # Panics
+    ///
+    /// If `build` does not add `RepliconPlugins`, or a socket cannot be opened.
+    #[cfg(feature = "renet")]
+    pub fn on_sockets(link: Link, seed: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
+        use bevy_replicon_renet::{RepliconRenetPlugins, RepliconRenetServerPlugin};
+
+        let build = move |app: &mut App, peer| {
+            build(app, peer);
+            if !app.is_plugin_added::<RepliconRenetServerPlugin>() {
+                app.add_plugins(RepliconRenetPlugins);
+            }
+        };
+        Self::over(Transport::Sockets, link, seed, Box::new(build))
+    }
+
+    fn over(
+        transport: Transport,
+        link: Link,
+        seed: u64,
+        build: Box<dyn Fn(&mut App, Peer)>,
+    ) -> Self {
         Self {
             server: Machine::new(server_app(&build), Duration::ZERO),
-            build: Box::new(build),
+            build,
+            transport,
             link,
             rng: Rng::with_seed(seed),
             now: Duration::ZERO,
@@ -106,58 +93,27 @@ impl TestNet {
     pub fn add_client(&mut self) -> usize {
         let index = self.clients.len();
         let app = offline_app(|app| (self.build)(app, Peer::Client(index)));
-        self.clients.push(Client {
-            machine: Machine::new(app, self.now),
-            link: self.link,
-            connection: None,
-            down: Tap::default(),
-            up: Tap::default(),
-        });
+        (self.clients).push(Client::new(Machine::new(app, self.now), self.link));
         self.connect(index);
         index
     }
 
-    /// Connects a client, unless it is connected. The handshake then runs over its link.
+    /// Connects a client, unless it is connected. Replicon's handshake then runs over its link.
     pub fn connect(&mut self, client: usize) {
-        let client = &mut self.clients[client];
-        if client.connection.is_some() {
-            return;
+        let (client, server) = (&mut self.clients[client], self.server.app.world_mut());
+        if client.entity().is_none() {
+            client.connect(server, self.transport, self.now, &mut self.rng);
         }
-        let connected = ConnectedClient { max_size: DATAGRAM };
-        client.connection = Some(Connection {
-            entity: self.server.app.world_mut().spawn(connected).id(),
-            down: Pipe::new(self.rng.fork()),
-            up: Pipe::new(self.rng.fork()),
-            closing: false,
-        });
-        let world = client.machine.app.world_mut();
-        world.insert_resource(NextState::Pending(ClientState::Connected));
     }
 
     /// Ends a client's connection on both sides at once, dropping whatever is in flight.
     pub fn disconnect(&mut self, client: usize) {
-        let client = &mut self.clients[client];
-        let Some(connection) = client.connection.take() else {
-            return;
-        };
-        if let Ok(entity) = self
-            .server
-            .app
-            .world_mut()
-            .get_entity_mut(connection.entity)
-        {
-            entity.despawn();
-        }
-        let world = client.machine.app.world_mut();
-        world.insert_resource(NextState::PendingIfNeq(ClientState::Disconnected));
-        // Apply the state at once, or reconnecting before the next frame would hide the
-        // disconnection.
-        world.run_schedule(StateTransition);
+        self.clients[client].disconnect(self.server.app.world_mut());
     }
 
     /// Whether a client is connected. It still is while the server's disconnection is in flight.
     pub fn is_connected(&self, client: usize) -> bool {
-        self.clients[client].connection.is_some()
+        self.clients[client].entity().is_some()
     }
 
     /// Disconnects every client, and replaces the server with a freshly built one.
@@ -194,8 +150,8 @@ impl TestNet {
     ///
     /// If the client is not connected.
     pub fn client_entity(&self, client: usize) -> Entity {
-        let connection = self.clients[client].connection.as_ref();
-        connection.expect("the client should be connected").entity
+        let entity = self.clients[client].entity();
+        entity.expect("the client should be connected")
     }
 
     /// A client's counterpart of an entity on the server, once it has one.
@@ -216,8 +172,8 @@ impl TestNet {
         self.now += STEP;
         while let Some(peer) = self.next_due() {
             match peer {
-                Peer::Server => self.run_server_frame(),
-                Peer::Client(client) => self.run_client_frame(client),
+                Peer::Server => connection::run_server_frame(&mut self.server, &mut self.clients),
+                Peer::Client(client) => self.clients[client].run_frame(self.server.app.world_mut()),
             }
         }
     }
@@ -231,7 +187,19 @@ impl TestNet {
 
     /// Changes a client's link in both directions. Datagrams already in flight are unaffected.
     pub fn set_link(&mut self, client: usize, link: Link) {
-        self.clients[client].link = link;
+        for direction in [Direction::Down, Direction::Up] {
+            self.clients[client].way_mut(direction).route.link = link;
+        }
+    }
+
+    /// Narrows one direction of a client's link, or widens it again.
+    pub fn set_bottleneck(
+        &mut self,
+        client: usize,
+        direction: Direction,
+        bottleneck: Option<Bottleneck>,
+    ) {
+        self.clients[client].way_mut(direction).route.bottleneck = bottleneck;
     }
 
     /// The total traffic that the server has sent to a client.
@@ -285,18 +253,21 @@ impl TestNet {
     /// that returns instead: nothing to drop it, two to duplicate it.
     ///
     /// `tamper` is given the index of the replicon channel. It replaces any earlier hook for this client and direction.
+    ///
+    /// # Panics
+    ///
+    /// On real sockets.
     pub fn tamper(
         &mut self,
         client: usize,
         direction: Direction,
         tamper: impl FnMut(usize, Bytes) -> Vec<Bytes> + 'static,
     ) {
-        let client = &mut self.clients[client];
-        let tap = match direction {
-            Direction::Down => &mut client.down,
-            Direction::Up => &mut client.up,
-        };
-        tap.tamper = Some(Box::new(tamper));
+        assert!(
+            matches!(self.transport, Transport::Simulated),
+            "only a `TestNet` from `new` can tamper with messages"
+        );
+        self.clients[client].way_mut(direction).hook = tamper::Hook::new(tamper);
     }
 
     fn machine(&self, peer: Peer) -> &Machine {
@@ -319,77 +290,6 @@ impl TestNet {
             .min_by_key(|&peer| self.machine(peer).next_frame)
             .filter(|&peer| self.machine(peer).next_frame <= self.now)
     }
-
-    fn run_server_frame(&mut self) {
-        let now = self.server.next_frame;
-        let mut messages = self.server.app.world_mut().resource_mut::<ServerMessages>();
-        for client in &mut self.clients {
-            let Some(connection) = client.connection.as_mut().filter(|c| !c.closing) else {
-                continue;
-            };
-            let traffic = &mut client.up.traffic;
-            for (channel, message) in connection.up.receive(now, client.link, traffic) {
-                messages.insert_received(connection.entity, channel, message);
-            }
-        }
-
-        self.server.run_frame();
-
-        let world = self.server.app.world_mut();
-        let mut sent = EntityHashMap::<Vec<Addressed>>::default();
-        for (entity, channel, message) in world.resource_mut::<ServerMessages>().drain_sent() {
-            sent.entry(entity).or_default().push((channel, message));
-        }
-        let dismissed: Vec<_> = world
-            .resource_mut::<Messages<DisconnectRequest>>()
-            .drain()
-            .map(|request| request.client)
-            .collect();
-        let channels = world.resource::<RepliconChannels>().server_channels();
-        for client in &mut self.clients {
-            let Some(connection) = client.connection.as_mut().filter(|c| !c.closing) else {
-                continue;
-            };
-            let entity = connection.entity;
-            let messages = client.down.pass(sent.remove(&entity).unwrap_or_default());
-            let traffic = &mut client.down.traffic;
-            connection
-                .down
-                .send(now, client.link, channels, messages, traffic);
-            connection.closing = dismissed.contains(&entity) || world.get_entity(entity).is_err();
-        }
-    }
-
-    fn run_client_frame(&mut self, index: usize) {
-        let client = &mut self.clients[index];
-        let Some(connection) = &mut client.connection else {
-            client.machine.run_frame();
-            return;
-        };
-        let now = client.machine.next_frame;
-        let world = client.machine.app.world_mut();
-        let mut messages = world.resource_mut::<ClientMessages>();
-        let traffic = &mut client.down.traffic;
-        for (channel, message) in connection.down.receive(now, client.link, traffic) {
-            messages.insert_received(channel, message);
-        }
-
-        client.machine.run_frame();
-
-        let world = client.machine.app.world_mut();
-        let sent = world
-            .resource_mut::<ClientMessages>()
-            .drain_sent()
-            .collect();
-        let messages = client.up.pass(sent);
-        let channels = world.resource::<RepliconChannels>().client_channels();
-        connection
-            .up
-            .send(now, client.link, channels, messages, &mut client.up.traffic);
-        if connection.closing && connection.down.is_empty() {
-            self.disconnect(index);
-        }
-    }
 }
 
 fn server_app(build: &dyn Fn(&mut App, Peer)) -> App {
@@ -399,6 +299,7 @@ fn server_app(build: &dyn Fn(&mut App, Peer)) -> App {
             app.world().contains_resource::<ServerMessages>(),
             "the function given to `TestNet::new` should add `RepliconPlugins`"
         );
-        app.insert_resource(NextState::Pending(ServerState::Running));
+        app.add_plugins(tamper::plugin)
+            .insert_resource(NextState::Pending(ServerState::Running));
     })
 }

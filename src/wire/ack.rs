@@ -14,7 +14,7 @@ pub(crate) const MAX_MISSING: usize = 64;
 /// The longest round trip or jitter that a client can report.
 const MAX_DELAY: Duration = Duration::from_secs(2);
 
-/// The newest snapshot received, and a bit mask of the earlier ones received.
+/// The newest snapshot or slice received, and a bit mask of the earlier ones received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Window {
     pub newest: Sequence,
@@ -27,6 +27,14 @@ impl Window {
         Self {
             newest: first,
             received: 1,
+        }
+    }
+
+    /// A window with no gaps, which takes the fewest bits.
+    pub fn full(newest: Sequence) -> Self {
+        Self {
+            newest,
+            received: u128::MAX,
         }
     }
 
@@ -61,6 +69,25 @@ impl Window {
         1.0 - (self.received << (u128::BITS - count)).count_ones() as f32 / count as f32
     }
 
+    pub(super) fn write(&self, out: &mut BitWriter) {
+        out.bits(self.newest.0.into(), 16);
+        for shift in (0..WINDOW).step_by(16) {
+            let lost = !(self.received >> shift) as u16;
+            if out.flag(lost != 0) {
+                out.bits(lost.into(), 16);
+            }
+        }
+    }
+
+    pub(super) fn read(input: &mut BitReader) -> Decoded<Self> {
+        let newest = Sequence(input.bits(16)? as u16);
+        let mut received = u128::MAX;
+        for shift in (0..WINDOW).step_by(16) {
+            received ^= u128::from(input.option(|input| input.bits(16))?.unwrap_or(0)) << shift;
+        }
+        Ok(Self { newest, received })
+    }
+
     fn bit(&self, sequence: Sequence) -> u128 {
         1u128.unbounded_shl(self.newest.since(sequence) as u32)
     }
@@ -87,13 +114,8 @@ impl Ack {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut out = BitWriter::default();
         out.flag(false);
-        out.bits(self.window.newest.0.into(), 16);
-        for shift in (0..WINDOW).step_by(16) {
-            let lost = !(self.window.received >> shift) as u16;
-            if out.flag(lost != 0) {
-                out.bits(lost.into(), 16);
-            }
-        }
+        out.flag(false);
+        self.window.write(&mut out);
         out.bits(self.update_tick, 32);
         out.bits(self.sent_at.0.into(), 16);
         for delay in [self.round_trip, self.jitter] {
@@ -108,17 +130,12 @@ impl Ack {
     }
 
     pub(super) fn read(input: &mut BitReader) -> Decoded<Self> {
-        let newest = Sequence(input.bits(16)? as u16);
-        let mut received = u128::MAX;
-        for shift in (0..WINDOW).step_by(16) {
-            received ^= u128::from(input.option(|input| input.bits(16))?.unwrap_or(0)) << shift;
-        }
         let delay = |input: &mut BitReader| {
             let millis = input.number_to(6, MAX_DELAY.as_millis() as u32)?;
             Ok(Duration::from_millis(millis.into()))
         };
         Ok(Self {
-            window: Window { newest, received },
+            window: Window::read(input)?,
             update_tick: input.bits(32)?,
             sent_at: Stamp(input.bits(16)? as u16),
             round_trip: delay(input)?,

@@ -5,7 +5,11 @@ use std::time::Duration;
 use super::bits::{BitReader, BitWriter, Decoded, Malformed};
 use super::extra_values::{ExtraValues, ValueChanges};
 use super::snapshot::{MAX_BYTES, Sequence};
-use super::{ack::Ack, id::ActorId, view};
+use super::{
+    ack::{Ack, Window},
+    id::ActorId,
+    view,
+};
 use crate::core::time::clock::Tick;
 
 /// The most actors that one client may control.
@@ -84,11 +88,13 @@ impl Inputs {
     }
 }
 
-/// A client's message. Acks and inputs share a channel, and so a datagram. The first bit tells them apart.
+/// A client's message. All kinds share a channel, and so a datagram. The first two bits tell them apart.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Upstream {
     Ack(Ack),
     Inputs(Inputs),
+    /// The slices of replicon's updates that have arrived.
+    Receipt(Window),
 }
 
 impl Upstream {
@@ -99,6 +105,7 @@ impl Upstream {
         let mut input = BitReader::new(bytes);
         let message = match input.flag()? {
             true => Self::Inputs(Inputs::read(&mut input)?),
+            false if input.flag()? => Self::Receipt(Window::read(&mut input)?),
             false => Self::Ack(Ack::read(&mut input)?),
         };
         input.finish().map(|()| message)

@@ -1,5 +1,7 @@
 //! How far back in time a client draws, for lag compensation.
 
+use std::collections::BTreeMap;
+
 use super::bits::{BitReader, BitWriter, Decoded};
 use super::id::ActorId;
 use crate::core::{correction::Correction, time::timeline::Timeline};
@@ -8,7 +10,7 @@ use crate::core::{correction::Correction, time::timeline::Timeline};
 /// other bytes of the delta.
 pub(crate) const VIEW_KEY: u8 = u8::MAX;
 /// The most actors whose own correction a client can report.
-const MAX_OVERRIDES: usize = 8192;
+pub(crate) const MAX_OVERRIDES: usize = 8192;
 
 const CORRECTIONS: [Correction; 4] = [
     Correction::Steer,
@@ -148,35 +150,35 @@ impl View {
     }
 }
 
-/// Lists the actors that a client does not follow with its default correction, as far as they fit.
-pub(crate) fn write_overrides(overrides: &[(ActorId, Correction)]) -> Vec<u8> {
+/// An actor, and the correction with which a client now follows it. `None` is the client's default.
+pub(crate) type OverrideChange = (ActorId, Option<Correction>);
+
+/// The changes that turn one set of overrides into another. Removals come first, so that the set stays within its limit.
+pub(crate) fn override_changes(
+    old: &BTreeMap<ActorId, Correction>,
+    new: &BTreeMap<ActorId, Correction>,
+) -> Vec<OverrideChange> {
+    let removed = old.keys().filter(|id| !new.contains_key(id));
+    let changed = new.iter().filter(|&(id, own)| old.get(id) != Some(own));
+    let changed = changed.map(|(&id, &own)| (id, Some(own)));
+    removed.map(|&id| (id, None)).chain(changed).collect()
+}
+
+pub(crate) fn write_overrides(changes: &[OverrideChange]) -> Vec<u8> {
     let mut out = BitWriter::default();
-    let overrides = &overrides[..overrides.len().min(MAX_OVERRIDES)];
-    out.number(overrides.len() as u32, 2);
-    for &(id, correction) in overrides {
+    out.number(changes.len() as u32, 2);
+    for &(id, correction) in changes {
         id.write(&mut out);
-        out.bits(code(correction).into(), 2);
+        out.flag(correction.is_some());
+        correction.inspect(|&own| out.bits(code(own).into(), 2));
     }
     out.to_bytes()
 }
 
-pub(crate) fn read_overrides(bytes: &[u8]) -> Decoded<Vec<(ActorId, Correction)>> {
+pub(crate) fn read_overrides(bytes: &[u8]) -> Decoded<Vec<OverrideChange>> {
     let mut input = BitReader::new(bytes);
-    let overrides = (0..input.number_to(2, MAX_OVERRIDES as u32)?)
-        .map(|_| Ok((ActorId::read(&mut input)?, read_correction(&mut input)?)))
+    let changes = (0..input.number_to(2, 2 * MAX_OVERRIDES as u32)?)
+        .map(|_| Ok((ActorId::read(&mut input)?, input.option(read_correction)?)))
         .collect::<Decoded<_>>()?;
-    input.finish().map(|()| overrides)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn overrides_past_the_limit_are_left_out() {
-        let all: Vec<_> = (0..9000)
-            .map(|id| (ActorId(id), Correction::Steer))
-            .collect();
-        assert_eq!(read_overrides(&write_overrides(&all)).unwrap(), all[..8192]);
-    }
+    input.finish().map(|()| changes)
 }

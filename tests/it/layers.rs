@@ -15,7 +15,7 @@ const LAYERS: [&[&str]; 15] = [
     &["authority"],
     &["server", "client"],
     &["recording"],
-    &["diagnostics"],
+    &["diagnostics", "transport"],
     &["scenes"],
     &["testing"],
     &["debug"],

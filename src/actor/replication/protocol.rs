@@ -20,6 +20,7 @@ pub(crate) fn plugin(app: &mut App) {
         upstream: known.client_channels().len(),
         overrides: known.client_channels().len() + 1,
         notices: known.server_channels().len() + 1,
+        slices: known.server_channels().len() + 2,
     };
     app.insert_resource(channels)
         .add_server_message_with::<SnapshotBytes>(Channel::Unreliable, never_sent, |_, bytes| {
@@ -36,6 +37,10 @@ pub(crate) fn plugin(app: &mut App) {
         .replicate::<Joints>()
         .replicate_once::<Lasting>()
         .add_server_message::<Notice>(Channel::Ordered)
+        .add_server_message_with::<SliceBytes>(Channel::Unreliable, never_sent, |_, _| {
+            Ok(SliceBytes)
+        })
+        .make_message_independent::<SliceBytes>()
         .add_client_message::<LevelQuery>(Channel::Ordered);
 }
 
@@ -73,6 +78,10 @@ pub(crate) struct NextToBackend;
 pub(crate) const DATAGRAM_OVERHEAD: usize = 55;
 /// The bytes that a transport adds to each message in a datagram.
 pub(crate) const MESSAGE_OVERHEAD: usize = 1;
+/// The bytes of the transport's own acknowledgement: one more datagram, on each frame that sends.
+pub(crate) const FRAME_OVERHEAD: usize = 54;
+/// The most bytes that a transport takes for one peer on a frame. Renet drops unreliable messages beyond this.
+pub(crate) const FRAME: usize = 60_000;
 /// The payload bytes that one datagram holds.
 pub(crate) const DATAGRAM: usize = 1200;
 
@@ -82,6 +91,12 @@ pub(crate) fn on_the_wire(sizes: impl Iterator<Item = usize>) -> usize {
     payload + payload.div_ceil(DATAGRAM) * DATAGRAM_OVERHEAD
 }
 
+/// The bytes of a frame whose channels take this many each, with the transport's acknowledgement.
+pub(crate) fn in_a_frame(channels: impl Iterator<Item = usize>) -> usize {
+    let bytes: usize = channels.sum();
+    bytes + FRAME_OVERHEAD * usize::from(bytes > 0)
+}
+
 /// Channel indices. Our messages are written straight to them, and read back through replicon.
 #[derive(Resource, Debug, Clone, Copy)]
 pub(crate) struct Channels {
@@ -89,24 +104,30 @@ pub(crate) struct Channels {
     pub upstream: usize,
     pub overrides: usize,
     pub notices: usize,
+    pub slices: usize,
 }
 
 impl Channels {
     /// Whether a server channel carries messages or events, and not replication or snapshots.
     pub fn is_games(self, channel: usize) -> bool {
         let replication = [ServerChannel::Updates, ServerChannel::Mutations].map(usize::from);
-        !replication.contains(&channel) && ![self.snapshots, self.notices].contains(&channel)
+        let own = [self.snapshots, self.notices, self.slices];
+        !replication.contains(&channel) && !own.contains(&channel)
     }
 }
 
 #[derive(Message)]
 pub(crate) struct SnapshotBytes(pub Bytes);
 
+/// Only reserves the channel of slices, which a client empties before replicon reads it.
+#[derive(Message)]
+struct SliceBytes;
+
 /// A client's ack or inputs, still encoded.
 #[derive(Message)]
 pub(crate) struct UpstreamBytes(pub Bytes);
 
-/// A client's list of per-actor correction overrides, still encoded.
+/// A client's changes to its per-actor correction overrides, still encoded.
 #[derive(Message)]
 pub(crate) struct OverrideBytes(pub Bytes);
 

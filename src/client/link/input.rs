@@ -204,6 +204,10 @@ pub(crate) fn note_speed(mut queue: ResMut<InputQueue>, time: Res<Time<Virtual>>
     queue.repeats = queue.is_controlling() && time.effective_speed() < 1.0;
 }
 
+pub(crate) fn is_due(queue: Res<InputQueue>, real: Res<Time<Real>>) -> bool {
+    queue.is_due(real.elapsed())
+}
+
 /// Sends all queued inputs in one message when one is due, so that each message covers the loss of the one before.
 pub(crate) fn send(
     mut queue: ResMut<InputQueue>,

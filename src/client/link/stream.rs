@@ -24,6 +24,9 @@ const HEAD_START: f64 = 0.8;
 /// `Easing::GAINING` applies while `ServerClock::ahead` is at least this many ticks below `ServerClock::lead`.
 const SHORT_OF_LEAD: f32 = 0.25;
 
+/// The newest snapshot is stale if it is this much older than the time of its arrival suggests.
+const STALE: Duration = Duration::from_millis(250);
+
 /// What the client knows about the snapshot stream as a whole.
 #[derive(Resource, Debug, Default)]
 pub(crate) struct SnapshotStream {
@@ -121,8 +124,14 @@ pub(crate) fn advance(
         (false, false) => interval,
     };
     stream.silence = ticks(expected.as_secs_f64()) as i32 + i32::from(stream.interval);
-    let overdue = real.elapsed() > heard + expected + receive.max_extrapolation;
-    delays.stalled = if overdue { delays.stalled + 1.0 } else { 0.0 };
+    let patience = expected + receive.max_extrapolation;
+    let overdue = real.elapsed() > heard + patience;
+    let stalled = if overdue { delays.stalled + 1.0 } else { 0.0 };
+    // A snapshot that has only just been read may be old: a socket keeps its oldest datagrams while a client is frozen.
+    let age = clock.tick().since(stream.newest) as f32 - delays.arrival;
+    let excess = age - ticks(patience.as_secs_f64());
+    let is_stale = excess > stalled + ticks(STALE.as_secs_f64());
+    delays.stalled = if is_stale { excess } else { stalled };
 }
 
 /// How a delay follows its aim on each step, so that the change in playback speed is not visible.

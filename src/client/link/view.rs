@@ -1,6 +1,6 @@
 //! Tells the server which ticks this client is rendering, for lag compensation.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use bevy::math::FloatOrd;
 use bevy::prelude::*;
@@ -14,7 +14,7 @@ use crate::simulation::{character::settings::CharacterSettings, control::Locally
 use crate::simulation::{input::components::Sampled, rules::history::StepHistory};
 use crate::smoothing::time::Delays;
 use crate::wire::id::ActorId;
-use crate::wire::view::{self, MAX_OWN_LAGS, View};
+use crate::wire::view::{self, MAX_OVERRIDES, MAX_OWN_LAGS, View};
 
 /// A view is sent with every input that has a button press, and this often otherwise.
 const INTERVAL: Duration = Duration::from_millis(333);
@@ -37,7 +37,7 @@ pub(crate) struct ViewReport {
     driven: usize,
     since_sent: Duration,
     /// The per-actor correction overrides last sent to the server.
-    overrides: Vec<(ActorId, Correction)>,
+    overrides: BTreeMap<ActorId, Correction>,
     overrides_checked: Duration,
 }
 
@@ -116,22 +116,26 @@ impl ViewReport {
     }
 }
 
-/// Reports which actors use a non-default correction, since those are drawn with another delay.
+/// Reports each actor that begins or ceases to use a non-default correction, since it is drawn with another delay.
 pub(crate) fn send_overrides(
     mut report: ResMut<ViewReport>,
     mut messages: ResMut<ClientMessages>,
     actors: Query<(&Spawn, &ActorOverride<Correction>)>,
     (correction, channels, time): (Res<Correction>, Res<Channels>, Res<Time<Real>>),
 ) {
-    if time.elapsed() < report.overrides_checked + OVERRIDES_INTERVAL {
+    let now = time.elapsed();
+    if now < report.overrides_checked + OVERRIDES_INTERVAL {
         return;
     }
-    report.overrides_checked = time.elapsed();
+    report.overrides_checked = now;
     let different = actors.iter().filter(|(_, own)| own.0 != *correction);
-    let mut overrides: Vec<_> = different.map(|(spawn, own)| (spawn.id, own.0)).collect();
-    overrides.sort_unstable_by_key(|&(id, _)| id);
-    if overrides != report.overrides {
-        messages.send(channels.overrides, view::write_overrides(&overrides));
+    let mut overrides = BTreeMap::from_iter(different.map(|(spawn, own)| (spawn.id, own.0)));
+    while overrides.len() > MAX_OVERRIDES {
+        overrides.pop_last();
+    }
+    let changes = view::override_changes(&report.overrides, &overrides);
+    if !changes.is_empty() {
+        messages.send(channels.overrides, view::write_overrides(&changes));
         report.overrides = overrides;
     }
 }

@@ -2,13 +2,13 @@
 
 use std::any::{TypeId, type_name};
 
-use bevy::ecs::{archetype::Archetype, component::ComponentId, entity::EntityHashSet};
+use bevy::ecs::{component::ComponentId, entity::EntityHashSet};
 use bevy::platform::collections::{HashMap, HashSet};
 use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_rapier3d::prelude::{RigidBody, Velocity};
-use bevy_replicon::shared::replication::rules::{ReplicationRules, filter::FilterRule};
+use bevy_replicon::shared::replication::rules::ReplicationRules;
 
-use crate::actor::replication::sendable::SentTypes;
+use crate::actor::replication::{rules::rules_for, sendable::SentTypes};
 use crate::core::problems::ActorProblems;
 use crate::recording::error::{RecordingError, Result};
 use crate::recording::format::types::{RecordedTypes, Types};
@@ -47,10 +47,7 @@ pub(crate) fn check(world: &World, entities: &EntityHashSet) -> Result<()> {
     let mut left_out = Named::new();
     for archetype in HashSet::<_>::from_iter(archetypes) {
         let archetype = &world.archetypes()[archetype];
-        let rules = world.resource::<ReplicationRules>().iter().filter(|rule| {
-            rule.components.iter().all(|own| archetype.contains(own.id))
-                && rule.filters.iter().all(|own| passes(own, archetype))
-        });
+        let rules = rules_for(world.resource::<ReplicationRules>(), archetype);
         let replicated = rules.flat_map(|rule| &rule.components);
         left_out.extend(named(world, replicated.map(|own| own.id)));
         left_out.extend(sent(world).filter(|&(id, _)| {
@@ -74,14 +71,6 @@ pub(crate) fn check(world: &World, entities: &EntityHashSet) -> Result<()> {
     let saved = Vec::from_iter(types.list.iter().map(|own| own.type_id).chain(own));
     left_out.retain(|id, _| !types.covered.contains(id) && !saved.contains(id));
     list(&left_out).map_or(Ok(()), |names| Err(RecordingError::LeftOut(names)))
-}
-
-fn passes(filter: &FilterRule, archetype: &Archetype) -> bool {
-    match filter {
-        FilterRule::With(id) => archetype.contains(*id),
-        FilterRule::Without(id) => !archetype.contains(*id),
-        FilterRule::Or(any) => any.iter().any(|own| passes(own, archetype)),
-    }
 }
 
 fn sent(world: &World) -> impl Iterator<Item = (TypeId, Option<String>)> {

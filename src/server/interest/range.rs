@@ -9,7 +9,7 @@ use fixedbitset::FixedBitSet;
 
 use super::spatial_grid::{LEAP, Place};
 use super::{filter_scopes::Hiding, presence::Presences, spawn_queue::SpawnQueue};
-use crate::actor::net_actor::Relevancy;
+use crate::actor::{net_actor::Relevancy, replication::protocol::on_the_wire};
 use crate::server::send::registry::{ActorRegistry, Leap};
 use crate::server::settings::RelevancySettings;
 use crate::wire::id::ActorId;
@@ -18,8 +18,6 @@ const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once count as a level load. They are sorted in with the queued spawns rather than put
 /// first, and the queues' memory is freed once all are sent.
 const MANY: usize = 512;
-/// Spawns pause while this many bytes of them are unacknowledged, so the reliable channel never fills.
-const MAX_IN_FLIGHT: usize = 64 * 1024;
 
 /// What one client's relevancy is decided from.
 #[derive(Clone, Copy)]
@@ -81,8 +79,8 @@ pub(crate) struct Interest {
     spawn_bytes: Option<usize>,
     /// How many spawns were admitted to the update that replicon is writing.
     admitted: usize,
-    /// The tick and size of each unacknowledged update that held spawns.
-    in_flight: VecDeque<(RepliconTick, usize)>,
+    /// The bytes that those spawns are known to take beyond the usual size.
+    admitted_heavy: usize,
     /// How many actors have been admitted since the queue was last empty.
     streamed: usize,
 }
@@ -340,28 +338,17 @@ impl Interest {
     }
 
     /// Admits the urgent actors, and as many waiting ones as `room` bytes allow, on replicon's
-    /// `tick`. The client has the updates up to `held`. Returns the entities that it admitted.
-    pub fn admit(
-        &mut self,
-        room: usize,
-        held: Option<RepliconTick>,
-        tick: RepliconTick,
-        survey: Survey,
-    ) -> Vec<Entity> {
+    /// `tick`. Returns the entities that it admitted.
+    pub fn admit(&mut self, room: usize, tick: RepliconTick, survey: Survey) -> Vec<Entity> {
         const FIRST_GUESS: usize = 150;
-        self.in_flight
-            .retain(|&(tick, _)| held.is_none_or(|held| held.is_older(tick)));
-        let room = room.min(
-            MAX_IN_FLIGHT.saturating_sub(self.in_flight.iter().map(|&(_, bytes)| bytes).sum()),
-        );
         // A spawn larger than the room that can be saved up must still get through.
         let each = self
             .spawn_bytes
             .unwrap_or(FIRST_GUESS)
             .clamp(1, room.max(FIRST_GUESS * 2));
-        let mut admitted = Vec::new();
+        let (mut admitted, mut heavy) = (Vec::new(), 0);
         while let Some(id) = self.urgent.pop().or_else(|| {
-            let fits = (admitted.len() + 1) * each <= room;
+            let fits = (admitted.len() + 1) * each + heavy <= room;
             fits.then(|| (self.unoffered.pop_front()).or_else(|| self.queue.pop(survey.now)))?
         }) {
             self.queue.remove(id);
@@ -373,9 +360,12 @@ impl Interest {
             if is_shown {
                 self.shown.grow_and_insert(id.index());
             }
-            admitted.extend((is_offered || is_shown).then_some(entry.entity));
+            if is_offered || is_shown {
+                admitted.push(entry.entity);
+                heavy += survey.registry.heavy.get(&id).unwrap_or(&0);
+            }
         }
-        self.admitted = admitted.len();
+        (self.admitted, self.admitted_heavy) = (admitted.len(), heavy);
         self.streamed += admitted.len();
         admitted
     }
@@ -391,7 +381,8 @@ impl Interest {
     }
 
     /// Estimates the spawn size from replicon's update. Returns whether that held any actor spawns.
-    pub fn note_update(&mut self, tick: RepliconTick, bytes: usize) -> bool {
+    pub fn note_update(&mut self, bytes: usize) -> bool {
+        let bytes = on_the_wire([bytes.saturating_sub(self.admitted_heavy)].into_iter());
         let Some(each) = bytes.checked_div(std::mem::take(&mut self.admitted)) else {
             return false;
         };
@@ -399,7 +390,6 @@ impl Interest {
             self.spawn_bytes
                 .map_or(each, |old| each.max((old + each) / 2)),
         );
-        self.in_flight.push_back((tick, bytes));
         true
     }
 }

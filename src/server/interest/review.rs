@@ -16,6 +16,7 @@ use super::{presence::Changes, range::Survey};
 use crate::actor::gathered::Gathered;
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{hierarchy::MAX_DEPTH, problems::ActorProblems};
+use crate::server::link::update_stream::UpdateStream;
 use crate::server::settings::RelevancySettings;
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 use crate::wire::id::ActorId;
@@ -26,6 +27,7 @@ pub(crate) struct Client {
     entity: Entity,
     connection: &'static mut Connection,
     visibility: &'static mut ClientVisibility,
+    updates: &'static UpdateStream,
     skipped: &'static Skipped,
     settings: Option<&'static ActorOverride<RelevancySettings>>,
 }
@@ -236,10 +238,10 @@ pub(crate) fn settle(
 ) {
     clients.par_iter_mut().for_each(|mut client| {
         reviewer.update(&mut client);
-        let Connection { meter, acks, .. } = &*client.connection;
-        let (room, held) = (meter.for_spawns(), acks.acked_update());
+        let meter = &client.connection.meter;
+        let room = meter.for_spawns().min(client.updates.room(meter.burst()));
         let admitted = reviewer.survey(&mut client, |interest, survey| {
-            interest.admit(room, held, **tick, survey)
+            interest.admit(room, **tick, survey)
         });
         let (connection, visibility) = (&mut *client.connection, &mut *client.visibility);
         let unsettled = std::mem::take(&mut connection.presences.unsettled);

@@ -78,7 +78,6 @@ struct SentRecord {
 #[derive(Debug)]
 struct SentSnapshot {
     sequence: Sequence,
-    tick: Tick,
     /// When the snapshot was sent.
     left: Duration,
     records: Vec<SentRecord>,
@@ -94,8 +93,8 @@ pub(crate) struct AckTracker {
     spare: Vec<Vec<SentRecord>>,
     /// The sequence number of the next snapshot.
     pub next: Sequence,
-    /// The reordering allowance: a snapshot that is overtaken by no more than this many ticks is not yet lost.
-    pub reordering: i32,
+    /// The reordering allowance: a snapshot that is overtaken by one sent no more than this much later is not yet lost.
+    pub reordering: Duration,
     /// How many snapshots have been sent, up to two windows' worth.
     pub sent: u16,
     /// Replicon's update tick in the client's previous acknowledgement. The client had every spawn
@@ -108,10 +107,6 @@ pub(crate) struct AckTracker {
 impl AckTracker {
     pub fn actor(&mut self, id: ActorId) -> Option<&mut SentActor> {
         self.actors.get_mut(id.0)
-    }
-
-    pub fn acked_update(&self) -> Option<RepliconTick> {
-        self.acked_update
     }
 
     pub fn forget(&mut self, id: ActorId) {
@@ -174,7 +169,6 @@ impl AckTracker {
     /// Records that the next snapshot was sent, with these states.
     pub fn note_sent(
         &mut self,
-        tick: Tick,
         now: Duration,
         states: impl Iterator<Item = (ActorId, Arc<Packed>)>,
     ) {
@@ -196,7 +190,6 @@ impl AckTracker {
         if !records.is_empty() {
             self.in_flight.push_back(SentSnapshot {
                 sequence: self.next,
-                tick,
                 left: now,
                 records,
             });
@@ -213,9 +206,9 @@ impl AckTracker {
             .in_flight
             .iter()
             .rfind(|snapshot| ack.window.newest.since(snapshot.sequence) >= 0);
-        // Datagrams of one send tick are often reordered, but seldom across send ticks. So a
-        // snapshot counts as lost only once the acknowledgement reaches a later send tick.
-        let overtaken_before = newest.map(|snapshot| snapshot.tick);
+        // Datagrams of one frame are often reordered, and a slow frame holds several send ticks. So
+        // a snapshot counts as lost only once the acknowledgement reaches one that left later.
+        let overtaken_before = newest.map(|snapshot| snapshot.left);
         let mut counts = (0, 0);
         for _ in 0..self.in_flight.len() {
             let Some(snapshot) = self.in_flight.pop_front() else {
@@ -224,9 +217,7 @@ impl AckTracker {
             if arrived(&snapshot) {
                 counts.0 += 1;
                 self.resolve(snapshot, true);
-            } else if overtaken_before
-                .is_some_and(|tick| tick.since(snapshot.tick) > self.reordering.max(0))
-            {
+            } else if overtaken_before.is_some_and(|left| left > snapshot.left + self.reordering) {
                 counts.1 += 1;
                 self.resolve(snapshot, false);
             } else {
@@ -255,7 +246,7 @@ impl AckTracker {
         let next = self.next;
         let mut count = 0;
         while let Some(snapshot) = self.in_flight.pop_front_if(|snapshot| {
-            snapshot.left < deadline || next.since(snapshot.sequence) > 4 * i32::from(WINDOW)
+            snapshot.left < deadline || next.since(snapshot.sequence) > 16 * i32::from(WINDOW)
         }) {
             count += 1;
             self.resolve(snapshot, false);

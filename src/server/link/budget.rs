@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::actor::replication::protocol::DATAGRAM;
+use crate::actor::replication::protocol::{DATAGRAM, FRAME, FRAME_OVERHEAD};
 use crate::core::settings::{Setting, SettingError, check};
 
 /// A little over a second, so that no one-second span exceeds the budget, however frames align.
@@ -61,8 +61,13 @@ impl BudgetSettings {
 #[derive(Debug, Default)]
 pub(crate) struct Meter {
     total: u64,
-    spent: VecDeque<(Duration, u32)>,
+    spent: VecDeque<Spent>,
     in_window: u32,
+    /// The part of `in_window` that [`spend_idle`](Self::spend_idle) charged.
+    idle: u32,
+    in_frame: usize,
+    /// The most tokens that a bucket holds.
+    burst: f32,
     budget: f32,
     tokens: f32,
     spawn_tokens: f32,
@@ -75,6 +80,13 @@ pub(crate) struct Meter {
     is_full: bool,
 }
 
+#[derive(Debug)]
+struct Spent {
+    at: Duration,
+    bytes: u32,
+    is_idle: bool,
+}
+
 impl Meter {
     /// Adds the tokens earned since the last call. `limit` is the congestion limit.
     pub fn refill(&mut self, now: Duration, budget: f32, limit: f32) {
@@ -84,22 +96,53 @@ impl Meter {
             .map_or(1.0, |last| (now - last).as_secs_f32());
         let rate = limit.min(budget * USABLE);
         let most = (rate * BURST).max(DATAGRAM as f32).min(budget / 2.0);
-        self.budget = budget;
+        (self.budget, self.burst, self.in_frame) = (budget, most, 0);
         self.tokens = (self.tokens + rate * seconds).clamp(-rate, most);
         self.own_tokens = (self.own_tokens + rate * OWN_SHARE * seconds).clamp(-rate, most);
         let shared = (rate - self.reserve() * f32::from(self.is_reserving)).max(rate / 2.0);
         self.spawn_tokens = (self.spawn_tokens + shared * SPAWN_SHARE * seconds).clamp(-rate, most);
         self.is_full = self.tokens == most;
-        while let Some((_, bytes)) = self.spent.pop_front_if(|&mut (at, _)| now >= at + WINDOW) {
-            self.in_window -= bytes;
+        while let Some(old) = self.spent.pop_front_if(|old| now >= old.at + WINDOW) {
+            self.in_window -= old.bytes;
+            self.idle -= old.bytes * u32::from(old.is_idle);
         }
     }
 
     pub fn spend(&mut self, now: Duration, bytes: usize) {
-        self.spent.push_back((now, bytes as u32));
-        self.in_window += bytes as u32;
         self.total += bytes as u64;
+        self.in_frame += bytes;
+        self.charge(now, bytes as u32, false);
+    }
+
+    /// Charges the acknowledgement that the transport sends this client on a frame with messages only for others. Such
+    /// frames take up to half of the budget, so that a small budget still carries something.
+    pub fn spend_idle(&mut self, now: Duration) {
+        self.total += FRAME_OVERHEAD as u64;
+        if (self.idle as f32) < self.budget / 2.0 {
+            self.idle += FRAME_OVERHEAD as u32;
+            self.charge(now, FRAME_OVERHEAD as u32, true);
+        }
+    }
+
+    fn charge(&mut self, at: Duration, bytes: u32, is_idle: bool) {
+        self.spent.push_back(Spent { at, bytes, is_idle });
+        self.in_window += bytes;
         self.tokens -= bytes as f32;
+    }
+
+    /// Whether anything was sent on this frame.
+    pub fn has_spent(&self) -> bool {
+        self.in_frame > 0
+    }
+
+    /// The bytes that the transport still takes on this frame.
+    pub fn left_of_frame(&self) -> usize {
+        FRAME.saturating_sub(self.in_frame)
+    }
+
+    /// The bytes that can be saved up.
+    pub fn burst(&self) -> usize {
+        self.burst as usize
     }
 
     /// Charges the spawn bucket. Call it in addition to [`spend`](Self::spend).
@@ -139,13 +182,16 @@ impl Meter {
         self.total
     }
 
+    /// The share of the budget that the client's own traffic took. The client is told this, so it leaves out the frames
+    /// that were sent for others.
     pub fn share_used(&self) -> f32 {
-        (self.recent() / self.budget.max(1.0)).min(1.0)
+        let own = (self.in_window - self.idle) as f32 / WINDOW.as_secs_f32();
+        (own / self.budget.max(1.0)).min(1.0)
     }
 
     /// The bytes left in the sliding window, ignoring the token buckets.
     pub fn headroom(&self) -> usize {
-        (self.budget - self.in_window as f32) as usize
+        ((self.budget - self.in_window as f32) as usize).saturating_sub(FRAME_OVERHEAD)
     }
 
     /// The headroom, less a reserve for a client's own actors.
@@ -163,6 +209,12 @@ impl Meter {
 
     pub fn for_spawns(&self) -> usize {
         (self.headroom() * 4 / 5).min(self.spawn_tokens as usize)
+    }
+
+    /// The bytes for updates that have been kept waiting: the spawns' share, or more if snapshots leave it unused.
+    pub fn for_backlog(&self) -> usize {
+        let unused = self.tokens - self.burst / 2.0;
+        (self.headroom() * 4 / 5).min(self.spawn_tokens.max(unused) as usize)
     }
 
     /// Whether the token bucket is full, so that waiting would bring no more room.

@@ -5,9 +5,10 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::input_buffer::ClientInputs;
 use super::{ack_tracker::AckTracker, budget::Meter, congestion::Congestion};
+use super::{input_buffer::ClientInputs, update_stream::UpdateStream};
 use crate::actor::{origin::WorldOrigin, replication::protocol::UpstreamBytes};
+use crate::authority::rewind::view::Overrides;
 use crate::core::time::world_time::WorldTime;
 use crate::core::{correction::Correction, problems::ActorProblems, time::clock::ActorClock};
 use crate::server::interest::presence::{Presence, Presences};
@@ -17,7 +18,7 @@ use crate::server::send::{packing::SnapshotSize, registry::ActorRegistry};
 use crate::server::{interest::range::Interest, send::buffers::SendBuffers};
 use crate::wire::{ack::Ack, id::ActorId, inputs::Upstream, snapshot::Sequence, stamp::Stamp};
 
-/// An honest client sends two messages a frame at most. Any beyond this are dropped.
+/// An honest client sends three messages a frame at most. Any beyond this are dropped.
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 /// After this long with no acknowledgement, sequence numbers and stamps may have wrapped.
@@ -25,7 +26,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(4);
 
 /// The server's replication state for one client, on that client's entity.
 #[derive(Component, Debug, Default)]
-#[require(Skipped)]
+#[require(Skipped, UpdateStream, Overrides)]
 pub(crate) struct Connection {
     pub acks: AckTracker,
     pub interest: Interest,
@@ -157,20 +158,20 @@ pub(crate) fn add_connection(
     commands.entity(add.entity).try_insert(connection);
 }
 
-/// Reads each client's inputs and acknowledgements.
+/// Reads each client's inputs, acknowledgements and receipts.
 pub(crate) fn receive(
     clock: Res<ActorClock>,
     mut messages: ResMut<Messages<FromClient<UpstreamBytes>>>,
-    mut connections: Query<&mut Connection, With<AuthorizedClient>>,
+    mut connections: Query<(&mut Connection, &mut UpdateStream), With<AuthorizedClient>>,
     (time, fixed, world_time): (Res<Time<Real>>, Res<Time<Fixed>>, Res<WorldTime>),
     problems: Res<ActorProblems>,
 ) {
     connections
         .iter_mut()
-        .for_each(|mut connection| connection.messages_this_frame = 0);
+        .for_each(|(mut connection, _)| connection.messages_this_frame = 0);
     // Drained, since Bevy keeps messages until a fixed step, and a pause has none.
     for FromClient { client_id, message } in messages.drain() {
-        let Some(mut connection) = client_id
+        let Some((mut connection, mut stream)) = client_id
             .entity()
             .and_then(|client| connections.get_mut(client).ok())
         else {
@@ -187,6 +188,11 @@ pub(crate) fn receive(
                 world_time.hurried(fixed.timestep()),
             ),
             Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
+            Ok(Upstream::Receipt(receipt)) => {
+                let (arrived, lost) =
+                    stream.confirm(&receipt, time.elapsed(), connection.jitter * 2);
+                connection.congestion.count(arrived, lost);
+            }
             Err(_) => report_malformed(&problems, client_id),
         }
     }

@@ -14,7 +14,10 @@ use crate::authority::rewind::view::{Overrides, PlayerView};
 use crate::core::{problems::ActorProblems, time::clock::ActorClock, time::world_time::WorldTime};
 use crate::simulation::{control::ControlledBy, input::components::Arrived};
 use crate::wire::inputs::MAX_CONTROLLED;
-use crate::wire::view::{self, VIEW_KEY, View};
+use crate::wire::view::{self, MAX_OVERRIDES, VIEW_KEY, View};
+
+/// The most bytes of one client's overrides that are read in a frame: enough to replace them all twice.
+const MAX_OVERRIDE_BYTES: usize = 16 * MAX_OVERRIDES;
 
 /// Adds and removes each client's input buffers to match [`ControlledBy`].
 pub(crate) fn assign(
@@ -167,29 +170,31 @@ pub(crate) fn take_due(
     }
 }
 
-/// Stores each client's correction overrides, for lag compensation. Only a client's last list in a
-/// frame is parsed, so a flood costs no more than one.
+/// Applies the changes to each client's correction overrides, for lag compensation.
 pub(crate) fn receive_overrides(
-    mut commands: Commands,
-    mut messages: MessageReader<FromClient<OverrideBytes>>,
-    clients: Query<(), With<Connection>>,
+    mut messages: ResMut<Messages<FromClient<OverrideBytes>>>,
+    mut clients: Query<&mut Overrides>,
     problems: Res<ActorProblems>,
 ) {
-    let latest: EntityHashMap<_> = messages
-        .read()
-        .filter_map(|from| Some((from.client_id.entity()?, &from.message.0)))
-        .collect();
-    for (client, bytes) in latest
-        .into_iter()
-        .filter(|&(client, _)| clients.contains(client))
-    {
-        match view::read_overrides(bytes) {
-            Ok(list) => drop(
-                commands
-                    .entity(client)
-                    .try_insert(Overrides(list.into_iter().collect())),
-            ),
-            Err(_) => report_malformed(&problems, client),
+    let mut read = EntityHashMap::<usize>::default();
+    for FromClient { client_id, message } in messages.drain() {
+        let Some((client, Ok(mut overrides))) =
+            client_id.entity().map(|own| (own, clients.get_mut(own)))
+        else {
+            continue;
+        };
+        let read = read.entry(client).or_default();
+        *read += message.0.len();
+        let changes = (*read <= MAX_OVERRIDE_BYTES).then(|| view::read_overrides(&message.0));
+        let Some(Ok(changes)) = changes else {
+            report_malformed(&problems, client);
+            continue;
+        };
+        for (id, correction) in changes {
+            overrides.0.remove(&id);
+            if overrides.0.len() < MAX_OVERRIDES {
+                overrides.0.extend(correction.map(|own| (id, own)));
+            }
         }
     }
 }

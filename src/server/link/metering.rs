@@ -2,12 +2,10 @@
 //! client.
 
 use bevy::prelude::*;
-use bevy_replicon::{
-    prelude::*, server::server_tick::ServerTick, shared::backend::channels::ServerChannel,
-};
+use bevy_replicon::prelude::*;
 
 use super::{budget::BudgetSettings, connection::Connection};
-use crate::actor::replication::protocol::{Channels, on_the_wire};
+use crate::actor::replication::protocol::{Channels, FRAME_OVERHEAD, on_the_wire};
 use crate::core::problems::ActorProblems;
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::server::send::packing::SnapshotSize;
@@ -46,12 +44,12 @@ pub(crate) fn refill(
     }
 }
 
-/// Charges each connection for this frame's messages other than snapshots.
+/// Charges each connection for this frame's messages other than snapshots, and for the transport's acknowledgement.
 pub(crate) fn meter_others(
     mut sent: Local<Vec<(Entity, usize, usize)>>,
     mut connections: Query<&mut Connection>,
     (messages, channels): (Res<ServerMessages>, Res<Channels>),
-    (tick, time): (Res<ServerTick>, Res<Time<Real>>),
+    time: Res<Time<Real>>,
 ) {
     sent.clear();
     let others = messages
@@ -66,10 +64,14 @@ pub(crate) fn meter_others(
         };
         let bytes = on_the_wire(channel.iter().map(|&(.., bytes)| bytes));
         connection.meter.spend(time.elapsed(), bytes);
-        if channel[0].1 == usize::from(ServerChannel::Updates)
-            && connection.interest.note_update(**tick, bytes)
-        {
-            connection.meter.count_as_spawns(bytes);
+    }
+    // Renet sends to all of its clients, or to none.
+    if messages.iter_sent().len() > 0 {
+        for mut connection in &mut connections {
+            match connection.meter.has_spent() {
+                true => connection.meter.spend(time.elapsed(), FRAME_OVERHEAD),
+                false => connection.meter.spend_idle(time.elapsed()),
+            }
         }
     }
 }

@@ -3,13 +3,9 @@
 use std::time::Duration;
 
 use super::buffers::DueRecord;
-use crate::actor::replication::protocol::{DATAGRAM_OVERHEAD, MESSAGE_OVERHEAD};
+use crate::actor::replication::protocol::{DATAGRAM_OVERHEAD, FRAME, MESSAGE_OVERHEAD};
 use crate::server::link::budget::Meter;
 use crate::wire::snapshot::{self, HEARTBEAT};
-
-/// The most snapshots for one client in a send tick. Transports drop what exceeds their own limit
-/// for a frame: 60,000 bytes in renet's case.
-pub(crate) const MAX_SNAPSHOTS: usize = 36;
 
 /// The most bytes in one of a client's snapshots.
 #[derive(Debug, Clone, Copy)]
@@ -21,6 +17,10 @@ impl SnapshotSize {
 
     pub fn new(max_size: usize) -> Self {
         Self(max_size.clamp(Self::MIN, snapshot::MAX_BYTES))
+    }
+
+    pub fn bytes(self) -> usize {
+        self.0
     }
 
     /// The bits available for records.
@@ -56,7 +56,14 @@ pub(crate) fn allowance(meter: &Meter, controls_any: bool, own: usize) -> usize 
     let needed = (own * OWN_RECORD).min(meter.for_own() + OWN_RECORD);
     let for_own = (own > 0).then(|| (OVERHEAD + needed).min(meter.headroom()));
     let bytes = meter.for_snapshots().min(spare).max(for_own.unwrap_or(0));
-    bytes.min(MAX_SNAPSHOTS * snapshot::MAX_BYTES)
+    bytes.min(meter.left_of_frame())
+}
+
+/// The most bytes for one client on a send tick, when a frame takes this long. The frame's send ticks share what the
+/// transport takes, less some for updates and the game's messages.
+pub(crate) fn most_bytes(frame: Duration, rate: f32) -> usize {
+    let send_ticks = (frame.as_secs_f32() * rate).round().max(1.0);
+    (FRAME - FRAME / 10) / send_ticks as usize
 }
 
 /// The bits left for these records in an allowance of `bytes`, after snapshot headers.
@@ -84,8 +91,10 @@ pub(crate) fn count_to_send(
     }
 }
 
-/// Whether to send a snapshot with no records, after this long a `silence`. It is `wanted` if the
-/// client has a use for one on every send tick.
+/// Whether to send a snapshot with no records, if the `silence` would be this long by the next send tick. It is
+/// `wanted` if the client has a use for one on every send tick.
+///
+/// A silence of a whole `HEARTBEAT` would cost more, since netcode then adds a keep-alive of its own.
 pub(crate) fn sends_empty(meter: &Meter, silence: Duration, wanted: bool) -> bool {
     wanted && meter.for_snapshots() >= WORTHWHILE
         || silence >= HEARTBEAT && meter.headroom() >= OVERHEAD

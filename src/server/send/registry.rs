@@ -112,6 +112,8 @@ pub(crate) struct ActorRegistry {
     pub changed: Vec<ChangedActor>,
     /// Newly registered actors that relevancy has not processed yet.
     pub new_actors: Vec<ActorId>,
+    /// The actors whose components make a large spawn, each with their bytes when it was registered.
+    pub heavy: HashMap<ActorId, usize>,
     /// Groups of jointed bodies, which are sent together.
     pub groups: Vec<Vec<ActorId>>,
     /// The entities that were registered or unregistered since joints were last mirrored.
@@ -238,6 +240,7 @@ impl ActorRegistry {
         (entry.state, entry.group) = (state, None);
         self.grid.set(id, None);
         self.leaps.remove(&id);
+        self.heavy.remove(&id);
         self.mark_changed(id);
         self.despawned.push_back((id, now));
         self.came_or_went.push(actor);

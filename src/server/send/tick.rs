@@ -7,6 +7,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use super::packing;
 use super::{due::SendTick, redaction::Secrets, registry::ActorRegistry, urgent::UrgentUpdates};
 use crate::actor::replication::protocol::{Channels, Notice};
 use crate::actor::{dirty::DirtyActors, gathered::Gathered};
@@ -87,6 +88,7 @@ pub(crate) fn send_snapshots(
             ..default()
         },
         now: real.elapsed(),
+        most_bytes: packing::most_bytes(real.delta(), settings.rate),
         is_regular: timer.due,
         is_paused: time.is_paused(),
         has_new_pace: steady.is_unannounced(real.elapsed()),

@@ -23,7 +23,9 @@ impl SendTick<'_> {
             + connection.jitter * 4
             + step * (u32::from(self.header.interval) + 2)
             + MAX_QUIET * u32::from(!connection.control.actors.is_empty());
-        connection.acks.reordering = i32::from(self.header.interval) - 2;
+        connection.acks.reordering = (step * self.header.interval.into())
+            .saturating_sub(step * 3 / 2)
+            .max(connection.jitter * 2);
         let lost = connection.acks.expire(self.now.saturating_sub(timeout));
         connection.congestion.count(0, lost);
 
@@ -56,8 +58,9 @@ impl SendTick<'_> {
             || !connection.control.actors.is_empty()
             || connection.interest.is_streaming()
             || self.now < connection.joined + CLOCK_SYNC;
+        let until_next = silence.saturating_add(step * self.header.interval.into());
         if !connection.buffers.due.is_empty()
-            || sends_empty(&connection.meter, silence, wanted && complete)
+            || sends_empty(&connection.meter, until_next, wanted && complete)
         {
             self.write(connection, tolerance, complete);
         }
@@ -105,7 +108,7 @@ impl SendTick<'_> {
         let redactor = self.redactor(presences, control);
         let SendBuffers { due, pool, .. } = buffers;
         let own = due.iter().filter(|due| due.goes_first()).count();
-        let bytes = allowance(meter, !control.actors.is_empty(), own);
+        let bytes = allowance(meter, !control.actors.is_empty(), own).min(self.most_bytes);
         let mut room = room_for(due, bytes, *snapshot_size);
         pool.clear();
         let among_equals = |due: &DueRecord| (due.key, Reverse(due.ticks_waited), due.id);
@@ -197,7 +200,6 @@ impl SendTick<'_> {
             meter.spend(self.now, bytes.len() + MESSAGE_OVERHEAD + DATAGRAM_OVERHEAD);
             buffers.outgoing.push(bytes);
             acks.note_sent(
-                header.tick,
                 self.now,
                 these
                     .iter_mut()

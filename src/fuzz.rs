@@ -10,7 +10,7 @@ use bevy_replicon::prelude::RepliconTick;
 use serde::{Deserialize, Serialize};
 
 use crate::actor::replication::spawn::Spawn;
-use crate::client::snapshot_buffer::SnapshotBuffer;
+use crate::client::{link::updates::Slices, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::time::timeline::Timeline;
 use crate::recording::format::file::{self, Kind};
@@ -36,10 +36,11 @@ fn messages(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// Snapshots and spawns, into a snapshot buffer that is then sampled.
+/// Slices, and then snapshots and spawns into a snapshot buffer that is then sampled.
 pub fn snapshots(bytes: &[u8]) {
-    let mut buffer = SnapshotBuffer::new(Packed::default());
+    let (mut buffer, mut slices) = (SnapshotBuffer::new(Packed::default()), Slices::default());
     for message in messages(bytes) {
+        let _ = slices.receive(message, Duration::ZERO);
         if let Ok((spawn, _)) = Spawn::read(message) {
             assert!(spawn.state.unpack(DVec3::ZERO).is_valid());
         }

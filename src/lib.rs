@@ -56,6 +56,8 @@ mod delivery_tests;
 pub mod fuzz;
 mod plugins;
 mod scenes;
+#[cfg(all(test, feature = "client", feature = "server"))]
+mod slice_tests;
 
 #[doc(inline)]
 pub use self::{prelude::*, wire::quantize};

@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     fmt::{self, Display, Formatter},
+    ops::Range,
     time::Duration,
 };
 
@@ -19,6 +20,8 @@ use super::peer::STEPS_PER_SECOND;
 
 /// A body slower than this, in metres a second, does not count as moving.
 const MOVING: f32 = 0.1;
+/// The ticks around a sighting that count as its path, as in the benchmark.
+const PATH: Range<f64> = -30.0..15.0;
 
 pub struct Report {
     link: Link,
@@ -37,10 +40,14 @@ pub struct Report {
     pub characters: Errors,
     /// Those of them that are drawn behind the server, since they are out of the player's reach.
     pub far_characters: Errors,
+    /// How far all of them are drawn from the nearest point of their true path, whatever the time.
+    pub off_path: Errors,
     /// Connections to the server.
     pub clients: usize,
     /// What the client drew ahead of the server waits here for the server to reach that moment.
     sightings: Vec<Sighting>,
+    /// Sightings of characters wait here for the path that follows them.
+    walkers: Vec<Sighting>,
     /// The server's recent frames, for what the client draws behind it.
     frames: VecDeque<(f64, EntityHashMap<Truth>)>,
 }
@@ -77,8 +84,10 @@ impl Report {
             sleeping: default(),
             characters: default(),
             far_characters: default(),
+            off_path: default(),
             clients: 0,
             sightings: default(),
+            walkers: default(),
             frames: default(),
         }
     }
@@ -128,6 +137,21 @@ impl Report {
                 true => self.moving.add(error),
                 false => {}
             }
+            self.walkers.extend(truth.walks.then_some(seen));
+        }
+        for seen in self
+            .walkers
+            .extract_if(.., |seen| seen.ticks + PATH.end < now)
+        {
+            let near = self
+                .frames
+                .iter()
+                .filter(|(then, _)| PATH.contains(&(then - seen.ticks)));
+            let path =
+                Vec::from_iter(near.filter_map(|(_, all)| Some(all.get(&seen.actor)?.place)));
+            off_path(seen.place, &path)
+                .into_iter()
+                .for_each(|off| self.off_path.add(off));
         }
     }
 
@@ -155,7 +179,7 @@ impl Display for Report {
         )?;
         writeln!(
             f,
-            "bandwidth  {:.1} kbit/s down, {:.1} kbit/s up",
+            "bandwidth  {:.1} kbit/s down, {:.1} kbit/s up, with every header and acknowledgement",
             kbit_per_second(self.bytes_down, self.elapsed),
             kbit_per_second(self.bytes_up, self.elapsed)
         )?;
@@ -164,9 +188,20 @@ impl Display for Report {
             writeln!(f, "           sleeping bodies: {}", self.sleeping)?;
             writeln!(f, "           other players: {}", self.characters)?;
             writeln!(f, "           those out of reach: {}", self.far_characters)?;
+            writeln!(f, "off path   other players: {}", self.off_path)?;
         }
         Ok(())
     }
+}
+
+/// The distance from `place` to the line through these points.
+fn off_path(place: Vec3, path: &[Vec3]) -> Option<f32> {
+    let stretches = path.windows(2).map(|ends| {
+        let along =
+            (place - ends[0]).dot(ends[1] - ends[0]) / ends[0].distance_squared(ends[1]).max(1e-9);
+        place.distance(ends[0].lerp(ends[1], along.clamp(0.0, 1.0)))
+    });
+    stretches.reduce(f32::min)
 }
 
 fn kbit_per_second(bytes: u64, time: Duration) -> f64 {
@@ -285,6 +320,13 @@ impl Display for Errors {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_place_that_is_only_late_is_on_its_path() {
+        let path = [Vec3::ZERO, Vec3::X, vec3(1.0, 0.0, 2.0)];
+        assert_eq!(off_path(Vec3::X / 2.0, &path), Some(0.0));
+        assert_eq!(off_path(vec3(1.5, 0.0, 1.0), &path), Some(0.5));
+    }
 
     #[test]
     fn errors_are_summarised_in_centimetres() {

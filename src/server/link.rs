@@ -4,6 +4,7 @@ pub(crate) mod ack_tracker;
 pub(crate) mod budget;
 pub(crate) mod congestion;
 pub(crate) mod connection;
+pub(crate) mod flight_limit;
 pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod metering;

@@ -164,6 +164,19 @@ pub(crate) fn override_changes(
     removed.map(|&id| (id, None)).chain(changed).collect()
 }
 
+/// Makes the changes, but for those that would take the set past its limit.
+pub(crate) fn change_overrides(
+    set: &mut BTreeMap<ActorId, Correction>,
+    changes: impl IntoIterator<Item = OverrideChange>,
+) {
+    for (id, correction) in changes {
+        set.remove(&id);
+        if set.len() < MAX_OVERRIDES {
+            set.extend(correction.map(|own| (id, own)));
+        }
+    }
+}
+
 pub(crate) fn write_overrides(changes: &[OverrideChange]) -> Vec<u8> {
     let mut out = BitWriter::default();
     out.number(changes.len() as u32, 2);
@@ -181,4 +194,31 @@ pub(crate) fn read_overrides(bytes: &[u8]) -> Decoded<Vec<OverrideChange>> {
         .map(|_| Ok((ActorId::read(&mut input)?, input.option(read_correction)?)))
         .collect::<Decoded<_>>()?;
     input.finish().map(|()| changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overrides_reach_the_server_up_to_the_limit() {
+        let (mut client, mut server) = (BTreeMap::new(), BTreeMap::new());
+        for (ids, kept) in [
+            (0..8192, 0..8192),
+            (0..8193, 0..8192),
+            (9000..17_192, 9000..17_192),
+            (5..6, 5..6),
+        ] {
+            let mut now = BTreeMap::new();
+            change_overrides(
+                &mut now,
+                ids.map(|id| (ActorId(id), Some(Correction::Steer))),
+            );
+            let message = write_overrides(&override_changes(&client, &now));
+            change_overrides(&mut server, read_overrides(&message).unwrap());
+            assert!(server.keys().copied().eq(kept.map(ActorId)));
+            client = now;
+        }
+        assert_eq!(override_changes(&client, &server), []);
+    }
 }

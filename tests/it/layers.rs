@@ -20,7 +20,13 @@ const LAYERS: [&[&str]; 15] = [
     &["testing"],
     &["debug"],
     &["gameplay"],
-    &["app_ext", "plugins", "fuzz", "delivery_tests"],
+    &[
+        "app_ext",
+        "plugins",
+        "fuzz",
+        "delivery_tests",
+        "slice_tests",
+    ],
 ];
 
 /// What Rapier's prelude offers of its sets, pipelines and queries, beside names with `Rapier` in them.

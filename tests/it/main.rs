@@ -27,4 +27,5 @@ mod setup;
 mod shooting;
 mod support;
 mod timelines;
+mod transport;
 mod world_time;

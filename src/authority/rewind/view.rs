@@ -1,6 +1,8 @@
 //! What the server knows of how a player draws the world.
 
-use bevy::{platform::collections::HashMap, prelude::*};
+use std::collections::BTreeMap;
+
+use bevy::prelude::*;
 
 use crate::actor::plan::{Plan, PlanFacts};
 use crate::actor::{gathered::Gathered, replication::spawn::Spawn, ties::hierarchy::Hierarchy};
@@ -12,7 +14,7 @@ use bevy_rapier3d::prelude::RigidBodyDisabled;
 
 /// On a client's entity: the actors that it does not follow with its default correction.
 #[derive(Component, Debug, Default)]
-pub(crate) struct Overrides(pub HashMap<ActorId, Correction>);
+pub(crate) struct Overrides(pub BTreeMap<ActorId, Correction>);
 
 /// On a controlled actor: what its player saw, as of the current step.
 #[derive(Component, Debug, Default)]

@@ -14,7 +14,7 @@ use crate::simulation::{character::settings::CharacterSettings, control::Locally
 use crate::simulation::{input::components::Sampled, rules::history::StepHistory};
 use crate::smoothing::time::Delays;
 use crate::wire::id::ActorId;
-use crate::wire::view::{self, MAX_OVERRIDES, MAX_OWN_LAGS, View};
+use crate::wire::view::{self, MAX_OWN_LAGS, View};
 
 /// A view is sent with every input that has a button press, and this often otherwise.
 const INTERVAL: Duration = Duration::from_millis(333);
@@ -129,10 +129,11 @@ pub(crate) fn send_overrides(
     }
     report.overrides_checked = now;
     let different = actors.iter().filter(|(_, own)| own.0 != *correction);
-    let mut overrides = BTreeMap::from_iter(different.map(|(spawn, own)| (spawn.id, own.0)));
-    while overrides.len() > MAX_OVERRIDES {
-        overrides.pop_last();
-    }
+    let mut overrides = BTreeMap::new();
+    view::change_overrides(
+        &mut overrides,
+        different.map(|(spawn, own)| (spawn.id, Some(own.0))),
+    );
     let changes = view::override_changes(&report.overrides, &overrides);
     if !changes.is_empty() {
         messages.send(channels.overrides, view::write_overrides(&changes));

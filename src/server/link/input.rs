@@ -190,11 +190,6 @@ pub(crate) fn receive_overrides(
             report_malformed(&problems, client);
             continue;
         };
-        for (id, correction) in changes {
-            overrides.0.remove(&id);
-            if overrides.0.len() < MAX_OVERRIDES {
-                overrides.0.extend(correction.map(|own| (id, own)));
-            }
-        }
+        view::change_overrides(&mut overrides.0, changes);
     }
 }

@@ -8,9 +8,10 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::Component;
 use bevy_replicon::bytes::Bytes;
 
+use super::flight_limit::FlightLimit;
+use crate::wire::ack::Window;
 use crate::wire::slice::{self, HEADER_BYTES, MAX_BACKLOG};
 use crate::wire::snapshot::{Sequence, WINDOW};
-use crate::wire::{ack::Window, inputs::MAX_QUIET};
 
 /// A slice waits for room for this many bytes, so that it is not mostly headers.
 const WORTHWHILE: usize = 300;
@@ -54,10 +55,7 @@ pub(crate) struct UpdateStream {
     unconfirmed: VecDeque<Unconfirmed>,
     next: Sequence,
     sent_at: Duration,
-    /// When each recent receipt came, and the bytes that it confirmed.
-    delivered: VecDeque<(Duration, usize)>,
-    /// The least time from a slice to its receipt.
-    quickest: Option<Duration>,
+    flight: FlightLimit,
 }
 
 impl UpdateStream {
@@ -77,7 +75,7 @@ impl UpdateStream {
     /// How many more bytes would leave at once.
     pub fn room(&self, burst: usize) -> usize {
         match self.backlog.is_empty() && self.has_numbers() {
-            true => self.window(burst).saturating_sub(self.in_flight()),
+            true => self.flight.bytes(burst).saturating_sub(self.in_flight()),
             false => 0,
         }
     }
@@ -85,24 +83,20 @@ impl UpdateStream {
     /// Applies a receipt. A slice is lost if one that was sent `reordering` later has arrived. Returns how many slices
     /// arrived, and how many were lost.
     pub fn confirm(&mut self, receipt: &Window, now: Duration, reordering: Duration) -> (u32, u32) {
-        // After a lull, the route may be another.
-        self.quickest = self.quickest.filter(|_| !self.delivered.is_empty());
-        let (mut arrived, mut bytes, mut latest) = (0, 0, None);
+        let (mut arrived, mut latest) = (0, None);
         self.unconfirmed.retain(|own| {
             if !receipt.contains(own.sequence) {
                 return true;
             }
-            (arrived, bytes) = (arrived + 1, bytes + own.slice.len());
             let trip = now - own.sent_at;
-            if !own.is_repeat {
-                self.quickest = Some(self.quickest.map_or(trip, |least| least.min(trip)));
-            }
-            if self.quickest.is_none_or(|least| trip >= least / 2) {
+            arrived += 1;
+            if !own.is_repeat || self.flight.is_plausible(trip) {
                 latest = latest.max(Some(own.sent_at));
             }
+            let trip = (!own.is_repeat).then_some(trip);
+            self.flight.note(now, own.slice.len(), trip, reordering);
             false
         });
-        self.delivered.extend((bytes > 0).then_some((now, bytes)));
         let mut lost = 0;
         for own in self.unconfirmed.iter_mut().filter(|own| !own.is_lost) {
             own.is_lost = latest.is_some_and(|latest| latest > own.sent_at + reordering);
@@ -113,15 +107,15 @@ impl UpdateStream {
 
     /// Adds this frame's slices to `out`, lost ones first. Returns how many of their bytes had waited for the budget.
     pub fn send(&mut self, now: Duration, allowance: Allowance, out: &mut Vec<Bytes>) -> usize {
-        let memory = self.quickest.unwrap_or_default() * 2 + MAX_QUIET;
-        self.delivered.retain(|&(at, _)| now < at + memory);
+        self.flight.forget_old(now);
         // Nothing sent later shows that the last slices were lost, so the oldest is repeated to draw a receipt.
         let is_unanswered = now >= self.sent_at + allowance.timeout;
         if let Some(oldest) = self.unconfirmed.front_mut().filter(|_| is_unanswered) {
             oldest.is_lost = true;
         }
         let open = self
-            .window(allowance.burst)
+            .flight
+            .bytes(allowance.burst)
             .saturating_sub(self.in_flight());
         let mut room = open.max(is_unanswered.into()).min(allowance.frame);
         for own in self.unconfirmed.iter_mut().filter(|own| own.is_lost) {
@@ -159,12 +153,6 @@ impl UpdateStream {
             self.backlog.shrink_to_fit();
         }
         used
-    }
-
-    /// The most bytes in flight: what arrived in about two round trips. That grows while the link has room, and holds a
-    /// narrow link's queue to about one round trip.
-    fn window(&self, burst: usize) -> usize {
-        burst.max(self.delivered.iter().map(|&(_, bytes)| bytes).sum())
     }
 
     fn in_flight(&self) -> usize {

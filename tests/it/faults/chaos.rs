@@ -80,6 +80,10 @@ impl Chaos {
     /// The floor is there for this many `steps` before any actor.
     fn after(seed: u64, steps: u32) -> Self {
         let net = TestNet::new(Link::BAD, seed, move |app, _| build(app, seed));
+        Self::on(net, seed, steps)
+    }
+
+    fn on(net: TestNet, seed: u64, steps: u32) -> Self {
         let mut chaos = Self {
             net,
             rng: Rng::with_seed(seed),
@@ -398,8 +402,20 @@ fn add_viewer(add: On<Add, AuthorizedClient>, origin: Res<WorldOrigin>, mut comm
 
 #[test]
 fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
-    let faults = each_seed(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), |seed| {
-        let mut chaos = Chaos::new(seed);
+    assert_recovers(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), Chaos::new);
+}
+
+#[test]
+fn after_chaos_on_real_sockets_every_client_matches_the_server() {
+    assert_recovers(seeds_from("CHAOS_SEEDS", 0..4), |seed| {
+        let net = TestNet::on_sockets(Link::BAD, seed, move |app, _| build(app, seed));
+        Chaos::on(net, seed, 0)
+    });
+}
+
+fn assert_recovers(seeds: Vec<u64>, start: fn(u64) -> Chaos) {
+    let faults = each_seed(seeds, |seed| {
+        let mut chaos = start(seed);
         chaos.stir(150);
         let (rests, actors) = (chaos.calm_down(), chaos.actors());
         let mut found = match rests {

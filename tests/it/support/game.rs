@@ -18,6 +18,12 @@ const SEED: u64 = 1;
 #[derive(Deref, DerefMut)]
 pub struct Game(TestNet);
 
+impl From<TestNet> for Game {
+    fn from(net: TestNet) -> Self {
+        Self(net)
+    }
+}
+
 /// Setting up.
 impl Game {
     /// A server and one client that has joined, with default settings.

@@ -1,4 +1,5 @@
 #![doc = include_str!("../docs/guide/start.md")]
+#![cfg_attr(feature = "renet", doc = include_str!("../docs/guide/sessions.md"))]
 #![doc = include_str!("../docs/guide/corrections.md")]
 #![doc = include_str!("../docs/guide/frames.md")]
 #![doc = include_str!("../docs/guide/characters.md")]
@@ -38,6 +39,9 @@ mod server;
 
 #[cfg(feature = "recording")]
 pub mod recording;
+
+#[cfg(feature = "renet")]
+mod session;
 
 mod gameplay;
 
@@ -87,6 +91,14 @@ pub mod prelude {
         ActorDebugPlugin,
         panel::DebugPanel,
         settings::{DebugKeys, DebugSettings},
+    };
+    #[cfg(feature = "renet")]
+    pub use crate::session::{
+        commands::{JoinTarget, SessionCommandsExt},
+        error::{SessionError, SessionFailed},
+        settings::SessionSettings,
+        state::{Session, SessionStatus},
+        tokens::{Admit, JoinToken, TokenKey},
     };
     pub use crate::{
         actor::{
@@ -170,7 +182,3 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../docs/security.md")]
-struct Security;

@@ -37,6 +37,8 @@ impl PluginGroup for ActorPlugins {
         let group = group.add(crate::server::ActorServerPlugin);
         #[cfg(feature = "client")]
         let group = group.add(crate::client::ActorClientPlugin);
+        #[cfg(feature = "renet")]
+        let group = group.add(crate::session::ActorSessionPlugin);
         group
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use syn::{UseTree, visit::Visit};
 
 /// Lowest first. A module may import its own folder, and those of earlier rows.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 16] = [
     &["core"],
     &["wire"],
     &["physics"],
@@ -15,6 +15,7 @@ const LAYERS: [&[&str]; 15] = [
     &["authority"],
     &["server", "client"],
     &["recording"],
+    &["session"],
     &["diagnostics"],
     &["scenes"],
     &["testing"],
@@ -27,6 +28,9 @@ const LAYERS: [&[&str]; 15] = [
 const INTERNALS: [&str; 3] = ["rapier", "parry", "KinematicCharacterController"];
 /// Public signatures have this type. Only `physics` makes one.
 const IN_PUBLIC_SIGNATURES: &str = "RapierQueryPipeline";
+
+/// These never run in a browser: `testing` times frames, and `session` dates netcode's tokens, over UDP.
+const WITH_A_CLOCK: [&str; 2] = ["testing", "session"];
 
 type Name = Vec<String>;
 
@@ -134,7 +138,7 @@ fn breaches(files: &BTreeMap<String, String>) -> Vec<String> {
             {
                 breach(format!("uses more of Bevy than its maths: `{shown}`"));
             }
-            if module[1] != "testing"
+            if !WITH_A_CLOCK.contains(&&*module[1])
                 && (shown.starts_with("std::time::Instant") || shown.contains("SystemTime"))
             {
                 breach(format!("reads a clock that a browser lacks: `{shown}`"));

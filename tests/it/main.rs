@@ -23,6 +23,7 @@ mod replays;
 mod scale;
 mod scenes;
 mod secrets;
+mod sessions;
 mod setup;
 mod shooting;
 mod support;

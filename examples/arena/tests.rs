@@ -2,7 +2,7 @@
 
 mod playing;
 
-use std::{path::Path, time::Duration};
+use std::{net::UdpSocket, path::Path, time::Duration};
 
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
@@ -251,7 +251,8 @@ fn a_run_in_which_nothing_replicates_fails() {
 #[test]
 fn a_port_in_use_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
-    let (_holder, address) = transport::bind(transport::FREE_PORT).unwrap();
+    let holder = UdpSocket::bind(transport::FREE_PORT).unwrap();
+    let address = holder.local_addr().unwrap();
 
     let error =
         headless::server::<Arena>(&config, address, Some(Duration::ZERO), None).unwrap_err();
@@ -265,10 +266,11 @@ fn a_port_in_use_is_reported() {
 #[test]
 fn a_server_that_never_answers_is_reported() {
     let config = parse(BARE_FLOOR).unwrap();
-    let (_silent, address) = transport::bind(transport::FREE_PORT).unwrap();
+    let silent = UdpSocket::bind(transport::FREE_PORT).unwrap();
+    let address = silent.local_addr().unwrap().to_string();
 
     let result =
-        headless::client::<Arena>(&config, address, Some(Duration::from_millis(300)), None);
+        headless::client::<Arena>(&config, &address, Some(Duration::from_millis(300)), None);
 
     let error = result.err().unwrap();
     assert!(

@@ -34,16 +34,16 @@ pub fn both<G: Game>(
     length: Duration,
     recorder: Option<Recorder>,
 ) -> Result<Report, String> {
-    let (socket, address) = transport::bind(transport::FREE_PORT)?;
-    let mut server = start::<G>(config, |app| transport::listen(app, socket))?;
+    let mut server = start::<G>(config, |app| transport::listen(app, transport::FREE_PORT));
     record(&mut server, recorder);
-    let join = || start::<G>(config, |app| connect_bot(app, address, config.link));
-    let mut client = join()?;
+    let address = transport::listening(&mut server)?.to_string();
+    let join = || start::<G>(config, |app| connect_bot(app, &address, config.link));
+    let mut client = join();
 
     let mut report = Report::new(config.link);
     let running = AtomicBool::new(true);
     let play = || {
-        let mut bot = join()?;
+        let mut bot = join();
         each_frame(Some(length), || {
             bot.update();
             Ok(running.load(Ordering::Relaxed) && transport::still_open(bot.world())?)
@@ -73,16 +73,16 @@ pub fn server<G: Game>(
     length: Option<Duration>,
     recorder: Option<Recorder>,
 ) -> Result<(), String> {
-    let (socket, address) = transport::bind(address)?;
     let mut server = start::<G>(config, |app| {
         app.insert_resource(HomeTeam {
             host: false,
             bots: config.bots,
         });
-        transport::announce(app, address);
-        transport::listen(app, socket)
-    })?;
+        transport::announce(app);
+        transport::listen(app, address);
+    });
     record(&mut server, recorder);
+    transport::listening(&mut server)?;
 
     each_frame(length, || {
         server.update();
@@ -96,16 +96,15 @@ pub fn server<G: Game>(
 /// Runs a client until its time is up or the server closes.
 pub fn client<G: Game>(
     config: &Config<G::Scene>,
-    server: SocketAddr,
+    server: &str,
     length: Option<Duration>,
     recorder: Option<Recorder>,
 ) -> Result<Report, String> {
     let mut client = start::<G>(config, |app| {
-        app.add_systems(OnEnter(ClientState::Connected), move || {
-            println!("Connected to {server}.")
-        });
-        connect_bot(app, server, config.link)
-    })?;
+        let news = format!("Connected to {server}.");
+        app.add_systems(OnEnter(ClientState::Connected), move || println!("{news}"));
+        connect_bot(app, server, config.link);
+    });
     record(&mut client, recorder);
 
     let mut report = Report::new(config.link);
@@ -132,7 +131,7 @@ pub fn play<G: Game>(
     length: Option<Duration>,
 ) -> Result<String, String> {
     playback.set_speed(8.0);
-    let mut app = start::<G>(config, |_| Ok(()))?;
+    let mut app = start::<G>(config, |_| {});
     app.insert_resource(playback);
     each_frame(length, || {
         app.update();
@@ -170,19 +169,16 @@ fn finish_recording(app: &mut App) -> Result<(), String> {
 }
 
 /// With no window there are no keys, so a bot plays.
-fn connect_bot(app: &mut App, server: SocketAddr, link: Link) -> Result<(), String> {
-    transport::connect(app.add_plugins(players::autopilot), server, link)
+fn connect_bot(app: &mut App, server: &str, link: Link) {
+    transport::connect(app.add_plugins(players::autopilot), server, link);
 }
 
-fn start<G: Game>(
-    config: &Config<G::Scene>,
-    open: impl FnOnce(&mut App) -> Result<(), String>,
-) -> Result<App, String> {
+fn start<G: Game>(config: &Config<G::Scene>, open: impl FnOnce(&mut App)) -> App {
     let mut app = peer::headless::<G>(config);
-    open(&mut app)?;
+    open(&mut app);
     app.finish();
     app.cleanup();
-    Ok(app)
+    app
 }
 
 /// Gives the transport a last frame, in which it tells the other side.

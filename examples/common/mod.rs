@@ -64,7 +64,7 @@ pub fn run<G: Game>() -> ExitCode {
     App::new().add_plugins(LogPlugin {
         level: Level::WARN,
         // How a connection ended is reported once, by `transport`.
-        filter: format!("{DEFAULT_FILTER},renetcode=off"),
+        filter: format!("{DEFAULT_FILTER},renetcode=off,bevy_replicon_actors::session=off"),
         ..default()
     });
 
@@ -115,10 +115,10 @@ fn launch<G: Game>(cli: &Cli) -> Result<ExitCode, String> {
             headless::server::<G>(&config, (*address, *port).into(), cli.seconds, recorder)?;
         }
         Some(Mode::Client { address, port, .. }) => {
-            let server = transport::resolve(address, *port)?;
+            let server = transport::address(address, *port);
             print!(
                 "{}",
-                headless::client::<G>(&config, server, cli.seconds, recorder)?
+                headless::client::<G>(&config, &server, cli.seconds, recorder)?
             );
         }
     }

@@ -6,7 +6,6 @@ use bevy::{ecs::schedule::SingleThreadedExecutor, prelude::*, state::app::States
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
-use bevy_replicon_renet::RepliconRenetPlugins;
 
 use super::{Game, config::Config, players};
 
@@ -19,11 +18,10 @@ pub fn headless<G: Game>(config: &Config<G::Scene>) -> App {
     let mut app = App::new();
     app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin));
     add_game::<G>(&mut app, config);
-    app.add_plugins(RepliconRenetPlugins);
     app
 }
 
-/// Adds everything but Bevy's own plugins and a transport.
+/// Adds everything but Bevy's own plugins.
 pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
     app.insert_resource(Time::<Fixed>::from_hz(STEPS_PER_SECOND))
         .insert_resource(Time::<Virtual>::from_max_delta(LONGEST_FRAME))

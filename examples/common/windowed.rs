@@ -10,7 +10,6 @@ use std::{
 };
 
 use bevy::{log::LogPlugin, prelude::*, window::Monitor, winit::WinitSettings};
-use bevy_replicon_renet::RepliconRenetPlugins;
 
 use super::{
     Game,
@@ -40,10 +39,10 @@ pub fn run<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<ExitCode, St
     let exit = match &cli.mode {
         None => both::<G>(cli, config)?,
         Some(Mode::Server { address, port }) => {
-            let (socket, address) = transport::bind((*address, *port).into())?;
             let mut app = window::<G>(cli, config, Side::Server);
-            transport::announce(&mut app, address);
-            transport::listen(&mut app, socket)?;
+            transport::announce(&mut app);
+            transport::listen(&mut app, (*address, *port).into());
+            app.add_systems(Update, watch_server);
             record(&mut app, cli.recorder()?);
             app.run()
         }
@@ -52,9 +51,9 @@ pub fn run<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<ExitCode, St
             port,
             paired,
         }) => {
-            let server = transport::resolve(address, *port)?;
+            let server = transport::address(address, *port);
             let mut app = window::<G>(cli, config, Side::Client);
-            transport::connect(&mut app, server, config.link)?;
+            transport::connect(&mut app, &server, config.link);
             app.add_systems(Update, watch_connection);
             if *paired {
                 app.add_systems(Update, take_half_the_screen);
@@ -76,28 +75,44 @@ fn code_of(exit: AppExit) -> ExitCode {
 }
 
 fn both<G: Game>(cli: &Cli, config: &Config<G::Scene>) -> Result<AppExit, String> {
-    let (socket, address) = transport::bind(transport::FREE_PORT)?;
     let mut app = window::<G>(cli, config, Side::Server);
-    transport::listen(&mut app, socket)?;
+    transport::listen(&mut app, transport::FREE_PORT);
     record(&mut app, cli.recorder()?);
 
-    let client = spawn_client(address)
-        .map_err(|error| format!("cannot start the client's window: {error}"))?;
-    let client = Arc::new(Mutex::new(client));
+    let client = Arc::new(Mutex::new(None));
     let watched = client.clone();
-    let exit_with_client = move |mut exit: MessageWriter<AppExit>| {
-        if let Ok(Ok(Some(_))) = watched.lock().map(|mut client| client.try_wait()) {
-            exit.write(AppExit::Success);
+    let keep_client = move |world: &mut World| {
+        if let Ok(mut client) = watched.lock() {
+            watch_client(world, &mut client);
         }
     };
     let exit = app
-        .add_systems(Update, (take_half_the_screen, exit_with_client))
+        .add_systems(Update, (take_half_the_screen, watch_server, keep_client))
         .run();
 
     // Waiting closes the client's standard input, which tells it to go.
-    match client.lock().map(|mut client| client.wait()) {
-        Ok(Ok(status)) if status.success() => Ok(exit),
-        _ => Ok(AppExit::error()),
+    let client = client.lock().ok().and_then(|mut client| client.take());
+    match client.map(|mut client| client.wait()) {
+        Some(Ok(status)) if !status.success() => Ok(AppExit::error()),
+        Some(Err(_)) => Ok(AppExit::error()),
+        _ => Ok(exit),
+    }
+}
+
+/// Starts the client's window once the server has a port, and exits when that window does.
+fn watch_client(world: &mut World, client: &mut Option<Child>) {
+    if let Some(child) = client {
+        if let Ok(Some(_)) = child.try_wait() {
+            finish(world, Ok(()));
+        }
+    } else if let Ok(Some(address)) = transport::bound(world) {
+        match spawn_client(address) {
+            Ok(child) => *client = Some(child),
+            Err(error) => {
+                let error = format!("cannot start the client's window: {error}");
+                finish(world, Err(error));
+            }
+        }
     }
 }
 
@@ -141,7 +156,7 @@ fn window<G: Game>(cli: &Cli, config: &Config<G::Scene>, side: Side) -> App {
         })
         .insert_resource(side);
     peer::add_game::<G>(&mut app, config);
-    app.add_plugins((RepliconRenetPlugins, view::plugin));
+    app.add_plugins(view::plugin);
     G::view(&mut app);
     if let Some(length) = cli.seconds {
         app.add_systems(Update, exit_after(length));
@@ -158,6 +173,12 @@ fn exit_after(length: Duration) -> impl Fn(&mut World) {
             Side::Server | Side::Playback => finish(world, Ok(())),
             Side::Client => finish(world, transport::answered(world)),
         }
+    }
+}
+
+fn watch_server(world: &mut World) {
+    if let Err(error) = transport::bound(world) {
+        finish(world, Err(error));
     }
 }
 

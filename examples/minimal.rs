@@ -1,140 +1,81 @@
-//! The smallest whole server and client: a ball falls on one and is drawn on the other, over UDP.
+//! The first game: two players join a server over UDP, walk forwards and push a crate.
 //!
-//! They share a process here so that one command shows both. Each would normally be its own
-//! program, ending in `app.run()`.
+//! The three share a process so that one command shows them all. Each would normally be its own
+//! program, ending in `app.run()`, as in `character.rs`.
 
-use std::{
-    net::{SocketAddr, UdpSocket},
-    path::PathBuf,
-    thread,
-    time::{Duration, SystemTime},
-};
-
-use bevy::{prelude::*, state::app::StatesPlugin, time::common_conditions::on_timer};
+use bevy::{prelude::*, state::app::StatesPlugin};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
-use bevy_replicon_actors::{prelude::*, recording::*};
-use bevy_replicon_renet::{netcode::*, renet::ConnectionConfig, *};
-use clap::Parser;
-use serde::{Deserialize, Serialize};
+use bevy_replicon_actors::prelude::*;
 
-#[derive(Component, Serialize, Deserialize)]
-struct Ball;
+#[derive(Component, serde::Serialize, serde::Deserialize)]
+#[require(NetActor, RigidBody::Dynamic, Collider::cuboid(1.0, 0.5, 0.5))]
+struct Crate;
 
-#[derive(Parser)]
-struct Flags {
-    /// Record the server to this file
-    #[arg(long, value_name = "FILE")]
-    record: Option<PathBuf>,
-    /// Play this recording instead
-    #[arg(long, value_name = "FILE", conflicts_with = "record")]
-    play: Option<PathBuf>,
+fn game() -> App {
+    let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
+    let mut app = App::new();
+    app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin))
+        .add_plugins((RepliconPlugins, physics, ActorPlugins))
+        .replicate::<Crate>()
+        .add_systems(OnEnter(ServerState::Running), |mut commands: Commands| {
+            commands.spawn((Crate, Transform::from_xyz(0.0, 0.6, -2.0)));
+        })
+        .add_observer(welcome)
+        .add_systems(Update, walk)
+        .finish();
+    app.world_mut().spawn(Collider::cuboid(50.0, 0.1, 50.0));
+    app
+}
+
+fn welcome(add: On<Add, AuthorizedClient>, others: Query<&Character>, mut commands: Commands) {
+    let place = Transform::from_xyz(others.count() as f32 - 0.5, 1.1, 0.0);
+    let player = ControlledBy(ClientId::Client(add.entity));
+    commands.spawn((Character::default(), player, place));
+}
+
+fn walk(mut input: Single<&mut CharacterInput, With<LocallyControlled>>) {
+    input.movement = Vec3::NEG_Z;
+}
+
+/// Plays for three seconds, and returns where the second player draws each actor.
+fn play() -> Result<Vec<Vec3>> {
+    let mut apps = [game(), game(), game()];
+    apps[0].world_mut().host("127.0.0.1:0", Admit::Anyone);
+    apps[0].update();
+    let session = apps[0].world().resource::<Session>();
+    let address = session.address().ok_or("cannot listen on loopback")?;
+    apps[1].world_mut().join(address);
+    apps[2].world_mut().join(address);
+
+    for _ in 0..180 {
+        apps.iter_mut().for_each(App::update);
+        std::thread::sleep(std::time::Duration::from_millis(16));
+    }
+    let world = apps[2].world_mut();
+    let mut poses = world.query::<&DrawnPose>();
+    Ok(poses.iter(world).map(|pose| pose.translation).collect())
 }
 
 fn main() -> Result {
-    let flags = Flags::parse();
-    let mut apps = match flags.play {
-        Some(file) => vec![viewer(Playback::open(file)?)],
-        None => {
-            let socket = UdpSocket::bind("127.0.0.1:0")?;
-            let client = client(socket.local_addr()?)?;
-            vec![server(socket)?, client]
-        }
-    };
-    if let Some(file) = flags.record {
-        apps[0].insert_resource(Recorder::create(file)?);
-    }
-    for _ in 0..180 {
-        apps.iter_mut().for_each(App::update);
-        thread::sleep(Duration::from_millis(16));
+    for place in play()? {
+        println!("The second player draws an actor at {place:.1}.");
     }
     Ok(())
 }
 
-/// What both peers have.
-fn game() -> App {
-    let mut app = App::new();
-    app.add_plugins((
-        (MinimalPlugins, TransformPlugin, StatesPlugin),
-        (RepliconPlugins, RepliconRenetPlugins),
-        RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
-        ActorPlugins,
-    ))
-    .replicate_and_record::<Ball>("ball")
-    .add_observer(|add: On<Add, Ball>, mut commands: Commands| {
-        commands
-            .entity(add.entity)
-            .insert((RigidBody::Dynamic, Collider::ball(0.5)));
-    })
-    .add_systems(Startup, |mut commands: Commands| {
-        commands.spawn(Collider::cuboid(10.0, 0.1, 10.0));
-    });
-    app.finish();
-    app
+#[test]
+fn both_players_walk_and_the_crate_is_pushed() {
+    let places = play().unwrap();
+
+    assert_eq!(places.len(), 3);
+    assert!(places.iter().all(|place| place.z < -4.0), "{places:?}");
 }
 
-fn server(socket: UdpSocket) -> Result<App> {
-    let config = ServerConfig {
-        current_time: SystemTime::UNIX_EPOCH.elapsed()?,
-        max_clients: 8,
-        protocol_id: 0,
-        public_addresses: vec![socket.local_addr()?],
-        // Fine on a LAN. On the internet, use renet's connect tokens.
-        authentication: ServerAuthentication::Unsecure,
-    };
-    let mut app = game();
-    let server = RenetServer::new(channels(&app));
-    app.insert_resource(server)
-        .insert_resource(NetcodeServerTransport::new(config, socket)?)
-        .add_systems(Startup, |mut commands: Commands| {
-            commands.spawn((
-                NetActor::default(),
-                Ball,
-                Transform::from_xyz(0.0, 20.0, 0.0),
-            ));
-        });
-    Ok(app)
-}
+#[test]
+fn the_readme_shows_this_game() {
+    let source = include_str!("minimal.rs");
+    let game = &source[source.find("use bevy").unwrap()..source.find("/// Plays").unwrap()];
 
-fn client(server_addr: SocketAddr) -> Result<App> {
-    let authentication = ClientAuthentication::Unsecure {
-        client_id: 1,
-        protocol_id: 0,
-        server_addr,
-        user_data: None,
-    };
-    let now = SystemTime::UNIX_EPOCH.elapsed()?;
-    let socket = UdpSocket::bind("127.0.0.1:0")?;
-    let mut app = game();
-    let client = RenetClient::new(channels(&app));
-    app.insert_resource(client)
-        .insert_resource(NetcodeClientTransport::new(now, authentication, socket)?)
-        .add_systems(
-            Update,
-            print_ball.run_if(on_timer(Duration::from_millis(300))),
-        );
-    Ok(app)
-}
-
-fn viewer(playback: Playback) -> App {
-    let mut app = game();
-    app.insert_resource(playback).add_systems(
-        Update,
-        print_ball.run_if(on_timer(Duration::from_millis(300))),
-    );
-    app
-}
-
-fn print_ball(ball: Single<&DrawnPose, With<Ball>>) {
-    println!("the client draws the ball {:.2} m up", ball.translation.y);
-}
-
-/// Read after all plugins and registrations, since they add channels.
-fn channels(app: &App) -> ConnectionConfig {
-    let channels = app.world().resource::<RepliconChannels>();
-    ConnectionConfig {
-        server_channels_config: channels.server_configs(),
-        client_channels_config: channels.client_configs(),
-        ..default()
-    }
+    assert!(include_str!("../README.md").contains(game));
 }

@@ -103,6 +103,7 @@ impl Session {
         };
         SendTick {
             most_bytes: usize::MAX,
+            is_heartbeat: false,
             is_regular: true,
             is_paused: false,
             has_new_pace: false,

@@ -13,6 +13,7 @@ const ALLOWANCE: Allowance = Allowance {
     frame: 60_000,
     paced: 20_000,
     burst: 50_000,
+    gap: Duration::ZERO,
     timeout: Duration::from_millis(200),
 };
 

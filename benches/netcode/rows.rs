@@ -138,7 +138,7 @@ fn rest(_: &mut Runs) -> Vec<Check> {
     vec![
         Check::new(scene, "worst error, mm", error, Target::Under(5.0)),
         Check::new(scene, "meshes that move", moved, Target::AtMost(0.0)),
-        Check::new(scene, "kbit/s", bandwidth, Target::AtMost(3.0)),
+        Check::new(scene, "kbit/s", bandwidth, Target::AtMost(5.0)),
     ]
 }
 

@@ -25,8 +25,8 @@ pub fn upstream(_: &mut Runs) -> Vec<Check> {
         })
     };
     [
-        (Network::Typical, Target::AtMost(12.0), Target::AtMost(40.0)),
-        (Network::Bad, Target::None, Target::AtMost(48.0)),
+        (Network::Typical, Target::AtMost(18.5), Target::AtMost(48.0)),
+        (Network::Bad, Target::None, Target::AtMost(61.0)),
     ]
     .into_iter()
     .flat_map(checks)

@@ -11,8 +11,9 @@ use crate::actor::replication::protocol::FRAME;
 
 /// The longest that a reliable message waits for its acknowledgement to leave.
 const MAX_OWED: Duration = Duration::from_millis(45);
-/// The longest silence. Renet repeats a lost reliable message after this long, but only when it may send.
-const MAX_SILENCE: Duration = Duration::from_millis(300);
+/// The longest silence. Renet repeats a lost reliable message after 300 ms, but only when it may send. It is a little
+/// longer than a heartbeat, so that it adds nothing to a world at rest.
+const MAX_SILENCE: Duration = Duration::from_millis(350);
 
 #[derive(Debug, Default)]
 pub(crate) struct Pacer {
@@ -57,7 +58,7 @@ impl Pacer {
 mod tests {
     use super::*;
 
-    /// The frames of 10 ms, out of the first 40, on which renet sends if `news` comes on frame 1.
+    /// The frames of 10 ms, out of the first 45, on which renet sends if `news` comes on frame 1.
     fn frames(news: impl Fn(&mut Pacer, Duration)) -> Vec<u64> {
         let mut pacer = Pacer::default();
         let sends = |&frame: &u64| {
@@ -67,16 +68,16 @@ mod tests {
             }
             pacer.sends(now)
         };
-        (0..40).filter(sends).collect()
+        (0..45).filter(sends).collect()
     }
 
     #[test]
     fn renet_sends_only_when_it_has_something_to_say_or_to_repeat() {
         let (unreliable, reliable) = (Channel::Unreliable, Channel::Ordered);
-        assert_eq!(frames(|own, now| own.note_received(unreliable, now)), [30]);
-        assert_eq!(frames(|own, now| own.note_received(reliable, now)), [6, 36]);
-        assert_eq!(frames(|own, _| own.note_queued(unreliable, 0)), [1, 31]);
+        assert_eq!(frames(|own, now| own.note_received(unreliable, now)), [35]);
+        assert_eq!(frames(|own, now| own.note_received(reliable, now)), [6, 41]);
+        assert_eq!(frames(|own, _| own.note_queued(unreliable, 0)), [1, 36]);
         let large = frames(|own, _| own.note_queued(reliable, 150_000));
-        assert_eq!(large, [1, 2, 3, 33]);
+        assert_eq!(large, [1, 2, 3, 38]);
     }
 }

@@ -14,7 +14,7 @@ pub(crate) const MAX_HEADER_BYTES: usize = 39;
 /// How many earlier snapshots an acknowledgement covers, and so a header can ask about.
 pub(crate) const WINDOW: u16 = 128;
 /// The longest time between snapshots, even with nothing to send.
-pub(crate) const HEARTBEAT: Duration = Duration::from_millis(250);
+pub(crate) const HEARTBEAT: Duration = Duration::from_millis(300);
 
 /// The exponential Golomb order for the gaps between actor ids.
 const GAP_ORDER: u32 = 2;

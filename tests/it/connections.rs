@@ -333,8 +333,10 @@ fn a_client_is_sent_nothing_until_it_is_authorized() {
     });
     let actor = game.spawn(Prop::Ball, Vec3::Y * 20.0);
 
-    game.join();
-    assert_eq!(game.downstream(0).bytes, 0);
+    game.add_client();
+    let heard = game.overhear();
+    game.run(2.0);
+    assert_eq!(*heard.borrow(), []);
 
     let client = game.client_entity(0);
     let server = game.server().world_mut();

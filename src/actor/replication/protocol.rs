@@ -75,7 +75,7 @@ pub(crate) fn put_next_to_backend(_app: &mut App, _set: impl SystemSet + Copy) {
 pub(crate) struct NextToBackend;
 
 /// The bytes that a transport adds to each datagram.
-pub(crate) const DATAGRAM_OVERHEAD: usize = 55;
+pub(crate) const DATAGRAM_OVERHEAD: usize = 54;
 /// The bytes that a transport adds to each message in a datagram.
 pub(crate) const MESSAGE_OVERHEAD: usize = 1;
 /// The bytes of the transport's own acknowledgement: one more datagram, on each frame that sends.

@@ -21,8 +21,8 @@ pub(crate) fn suspect(
     if stats.snapshots == 0 && !time.is_played && *method == AuthMethod::ProtocolCheck {
         report(
             &problems,
-            "the connection ended before the server let this client in. The client may have left, the link may have \
-             failed, or the server may have sent it away and logged why. Otherwise the server",
+            "the connection ended before the server let this client in. Unless the client left or the link failed, or \
+             the server's log gives another cause, the server",
         );
     }
 }

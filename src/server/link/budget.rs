@@ -217,6 +217,11 @@ impl Meter {
         (self.headroom() * 4 / 5).min(self.spawn_tokens.max(unused) as usize)
     }
 
+    /// Whether less than half of what can be saved up is left.
+    pub fn is_tight(&self) -> bool {
+        self.tokens < self.burst / 2.0
+    }
+
     /// Whether the token bucket is full, so that waiting would bring no more room.
     pub fn is_full(&self) -> bool {
         self.is_full

@@ -40,6 +40,8 @@ pub(crate) struct Allowance {
     pub paced: usize,
     /// The bytes that may be in flight before the link has shown what it carries.
     pub burst: usize,
+    /// The least time since the last slice, for a new one to leave.
+    pub gap: Duration,
     /// How long a slice may go unanswered.
     pub timeout: Duration,
 }
@@ -72,10 +74,13 @@ impl UpdateStream {
         true
     }
 
-    /// How many more bytes would leave at once.
+    /// How many more bytes would leave without waiting for the budget or the link.
     pub fn room(&self, burst: usize) -> usize {
-        match self.backlog.is_empty() && self.has_numbers() {
-            true => self.flight.bytes(burst).saturating_sub(self.in_flight()),
+        match self.backlog.len() == self.prompt && self.has_numbers() {
+            true => self
+                .flight
+                .bytes(burst)
+                .saturating_sub(self.in_flight() + self.prompt),
             false => 0,
         }
     }
@@ -127,9 +132,10 @@ impl UpdateStream {
             out.push(own.slice.clone());
         }
 
+        let is_due = now >= self.sent_at + allowance.gap || self.sent_at == now;
         let is_starved = now >= self.sent_at + MAX_STARVED;
         let (paced, mut used) = (allowance.paced.max(WORTHWHILE * usize::from(is_starved)), 0);
-        while room > 0 && !self.backlog.is_empty() && self.has_numbers() {
+        while is_due && room > 0 && !self.backlog.is_empty() && self.has_numbers() {
             let whole = self.backlog.len().min(allowance.slice - HEADER_BYTES);
             let count = whole.min(self.prompt + paced - used);
             if count < whole.min(WORTHWHILE) {

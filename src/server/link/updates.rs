@@ -13,6 +13,8 @@ use crate::wire::{inputs::MAX_QUIET, slice::MAX_BACKLOG};
 
 /// Stands for the round trip until the client has reported one.
 const FIRST_ROUND_TRIP: Duration = Duration::from_millis(240);
+/// On a tight budget, updates wait this long for a frame that has a snapshot. One on every frame would be mostly headers.
+const GATHER: Duration = Duration::from_millis(90);
 
 pub(crate) fn queue(
     mut commands: Commands,
@@ -61,6 +63,7 @@ pub(crate) fn send(
             frame: connection.meter.left_of_frame(),
             paced: connection.meter.for_backlog(),
             burst: connection.meter.burst(),
+            gap: GATHER * u32::from(connection.meter.is_tight() && !connection.meter.has_spent()),
             timeout: round_trip + connection.jitter * 2 + MAX_QUIET + time.delta(),
         };
         let paced = stream.send(time.elapsed(), allowance, &mut slices);

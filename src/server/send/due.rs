@@ -18,6 +18,8 @@ pub(crate) struct SendTick<'a> {
     /// The snapshot header, with only the fields that are the same for every connection.
     pub header: Header,
     pub now: Duration,
+    /// Whether every client gets a snapshot. Heartbeats share a frame, since renet acknowledges to all when it sends to one.
+    pub is_heartbeat: bool,
     /// The most bytes for one client, whatever its budget.
     pub most_bytes: usize,
     /// Whether this is one of the regular send ticks, for which the encode cache is kept.

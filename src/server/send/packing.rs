@@ -91,10 +91,8 @@ pub(crate) fn count_to_send(
     }
 }
 
-/// Whether to send a snapshot with no records, if the `silence` would be this long by the next send tick. It is
-/// `wanted` if the client has a use for one on every send tick.
-///
-/// A silence of a whole `HEARTBEAT` would cost more, since netcode then adds a keep-alive of its own.
+/// Whether to send a snapshot with no records, after this long a `silence`. It is `wanted` if the
+/// client has a use for one on this send tick.
 pub(crate) fn sends_empty(meter: &Meter, silence: Duration, wanted: bool) -> bool {
     wanted && meter.for_snapshots() >= WORTHWHILE
         || silence >= HEARTBEAT && meter.headroom() >= OVERHEAD

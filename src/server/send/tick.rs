@@ -15,7 +15,7 @@ use crate::core::{costs::Costs, time::clock::ActorClock, time::world_time::World
 use crate::server::{
     link::connection::Connection, link::pace::SteadyClock, settings::SendSettings,
 };
-use crate::wire::snapshot::Header;
+use crate::wire::snapshot::{HEARTBEAT, Header};
 
 #[derive(Resource, Debug, Default)]
 pub(crate) struct SendTimer {
@@ -25,6 +25,8 @@ pub(crate) struct SendTimer {
     pub due: bool,
     /// The real time of the latest send tick.
     sent_at: Duration,
+    /// The real time of the latest send tick that was a heartbeat.
+    heartbeat_at: Duration,
 }
 
 pub(crate) fn advance_timer(
@@ -73,7 +75,13 @@ pub(crate) fn send_snapshots(
     } else {
         fixed.overstep()
     };
+    let is_heartbeat =
+        timer.due && real.elapsed() + fixed.timestep() / 2 >= timer.heartbeat_at + HEARTBEAT;
+    if is_heartbeat {
+        timer.heartbeat_at = real.elapsed();
+    }
     let send_tick = SendTick {
+        is_heartbeat,
         registry: &registry,
         settings: &settings,
         secrets: &secrets,

@@ -54,13 +54,13 @@ impl SendTick<'_> {
         }
         // An empty snapshot follows the last one with records, so that the client expects a gap in the stream.
         let wanted = connection.last_had_records
+            || self.is_heartbeat
             || self.has_new_pace
             || !connection.control.actors.is_empty()
             || connection.interest.is_streaming()
             || self.now < connection.joined + CLOCK_SYNC;
-        let until_next = silence.saturating_add(step * self.header.interval.into());
         if !connection.buffers.due.is_empty()
-            || sends_empty(&connection.meter, until_next, wanted && complete)
+            || sends_empty(&connection.meter, silence, wanted && complete)
         {
             self.write(connection, tolerance, complete);
         }

@@ -101,7 +101,7 @@ fn messages_from_a_client_that_is_not_authorized_are_ignored() {
         add_game(app);
     });
     let (circler, _, guest) = (spawn_circler(&mut game), game.join(), game.join());
-    let authorized = game.client_entity(1);
+    let (authorized, heard) = (game.client_entity(1), game.overhear());
     game.actor_mut(SERVER, authorized).insert(AuthorizedClient);
     let channels = game
         .world(SERVER)
@@ -125,7 +125,7 @@ fn messages_from_a_client_that_is_not_authorized_are_ignored() {
 
     assert!(game.upstream(0).datagrams >= 120);
     assert_eq!(
-        (game.downstream(0).bytes, problems(&game, SERVER).len()),
+        (heard.borrow().len(), problems(&game, SERVER).len()),
         (0, 0)
     );
     assert_keeps_up(&mut game, guest, circler);

@@ -155,8 +155,8 @@ fn the_games_own_traffic_is_taken_out_of_the_budget() {
         app.add_server_message::<Chatter>(Channel::Unreliable);
     });
     spawn_swarm(&mut game, 200);
-    set_budget(&mut game, 150.0);
-    // With its headers, 75 kbit/s.
+    set_budget(&mut game, 176.0);
+    // With its headers 75 kbit/s, and 26 more for an acknowledgement on every frame.
     let chatter = |game: &mut Game| {
         game.server().world_mut().write_message(ToClients {
             targets: SendTargets::All,
@@ -169,7 +169,7 @@ fn the_games_own_traffic_is_taken_out_of_the_budget() {
     let (most, _) = kbit_per_second(&mut game, 4, chatter);
     let snapshots = (game.stats().bytes - before) as f32 / 125.0 / 4.0;
     assert!(
-        most <= 150.0 && (40.0..75.0).contains(&snapshots),
+        most <= 176.0 && (40.0..75.0).contains(&snapshots),
         "{most} in all, {snapshots} of snapshots"
     );
 }

@@ -4,7 +4,6 @@
 use std::{cell::RefCell, rc::Rc};
 
 use bevy_replicon::bytes::Bytes;
-use bevy_replicon_actors::testing::Direction;
 use fastrand::Rng;
 
 use super::*;
@@ -47,21 +46,33 @@ struct Match {
     sent: Rc<RefCell<Vec<(usize, Bytes)>>>,
 }
 
+#[derive(Message, Serialize, Deserialize)]
+struct Chatter;
+
+/// Renet acknowledges to every client when it sends to any, which `docs/security.md` lists. Talk to the rival on every
+/// frame keeps that the same in both matches.
+fn chatter(
+    rival: Query<Entity, (With<AuthorizedClient>, With<Hidden>)>,
+    mut messages: MessageWriter<ToClients<Chatter>>,
+) {
+    messages.write_batch(rival.iter().map(|rival| ToClients {
+        targets: SendTargets::Single(rival.into()),
+        message: Chatter,
+    }));
+}
+
 impl Match {
     fn new(seed: u64, secret: u64) -> Self {
         let link = [Link::TYPICAL, Link::BAD][seed as usize % 2];
         let mut game = Game::with(link, move |app, _| {
             add_secrets(app);
+            app.add_server_message::<Chatter>(Channel::Unreliable)
+                .add_systems(Update, chatter);
             if seed & 2 != 0 {
                 app.replicate::<ChildOf>();
             }
         });
-        let sent = Rc::<RefCell<Vec<_>>>::default();
-        let log = sent.clone();
-        game.tamper(0, Direction::Down, move |channel, message| {
-            log.borrow_mut().push((channel, message.clone()));
-            vec![message]
-        });
+        let sent = game.overhear();
         game.add_client();
         game.run(1.0);
         game.clear(1, (Hidden, Fog, FirstOnly, Private, Stale));

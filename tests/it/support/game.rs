@@ -178,6 +178,17 @@ impl Game {
         });
     }
 
+    /// Collects the channel and bytes of every message sent to the first client from now on.
+    pub fn overhear(&mut self) -> Rc<RefCell<Vec<(usize, Bytes)>>> {
+        let heard = Rc::<RefCell<Vec<_>>>::default();
+        let log = heard.clone();
+        self.tamper(0, Direction::Down, move |channel, message| {
+            log.borrow_mut().push((channel, message.clone()));
+            vec![message]
+        });
+        heard
+    }
+
     /// Collects the snapshots sent to the first client from now on.
     pub fn overhear_snapshots(&mut self) -> Rc<RefCell<Vec<Bytes>>> {
         let heard = Rc::<RefCell<Vec<Bytes>>>::default();

@@ -133,12 +133,12 @@ fn a_hidden_players_inputs_and_surprises_cost_a_client_nothing() {
         });
     });
     let friend = game.spawn_friend(FAR, ());
-    let before = game.downstream(0);
+    let heard = game.overhear();
     for frame in 0..300 {
         strafe(&mut game, friend, frame * 4);
         game.step();
     }
-    assert!((game.downstream(0) - before).datagrams <= 101);
+    assert!(heard.borrow().len() <= 101);
 }
 
 #[test]

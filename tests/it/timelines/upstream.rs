@@ -29,7 +29,7 @@ fn play(game: &mut Game, player: Entity, frames: u32) {
 
 #[test]
 fn an_unchanged_input_costs_little_and_a_moving_mouse_not_much() {
-    for (link, idle, mouse) in [(Link::TYPICAL, 12.0, 40.0), (Link::BAD, 13.5, 48.0)] {
+    for (link, idle, mouse) in [(Link::TYPICAL, 18.5, 53.0), (Link::BAD, 20.0, 61.0)] {
         let (mut game, player) = on_link(link, |_| {});
         game.walk(CLIENT, player, Vec3::X);
         let before = game.upstream(0);

@@ -40,6 +40,11 @@ fn what_a_player_sends_hardly_depends_on_its_frame_rate() {
 fn a_world_at_rest_costs_only_its_heartbeat() {
     let [down, _] = on_both(|transport| {
         let mut game = transport.game(Link::TYPICAL);
+        // Clients that join at other moments add nothing to the first one's bytes.
+        for _ in 0..3 {
+            game.run(0.1);
+            game.add_client();
+        }
         let crates = spawn_crates(&mut game, 20);
         game.settle(&crates);
         Meter::run(&mut game, 10, |_, _| true).kbit_per_second()

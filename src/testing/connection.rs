@@ -21,6 +21,20 @@ pub(super) enum Transport {
     Sockets,
 }
 
+impl Transport {
+    /// Makes this the backend of an `App` that is otherwise built.
+    pub fn install(self, app: &mut App, is_server: bool) {
+        match self {
+            Self::Simulated if is_server => {
+                _ = app.insert_resource(NextState::Pending(ServerState::Running))
+            }
+            Self::Simulated => {}
+            #[cfg(feature = "renet")]
+            Self::Sockets => sockets::install(app, is_server),
+        }
+    }
+}
+
 pub(super) struct Client {
     pub machine: Machine,
     pub down: Way,

@@ -61,14 +61,6 @@ impl TestNet {
     /// If `build` does not add `RepliconPlugins`, or a socket cannot be opened.
     #[cfg(feature = "renet")]
     pub fn on_sockets(link: Link, seed: u64, build: impl Fn(&mut App, Peer) + 'static) -> Self {
-        use bevy_replicon_renet::{RepliconRenetPlugins, RepliconRenetServerPlugin};
-
-        let build = move |app: &mut App, peer| {
-            build(app, peer);
-            if !app.is_plugin_added::<RepliconRenetServerPlugin>() {
-                app.add_plugins(RepliconRenetPlugins);
-            }
-        };
         Self::over(Transport::Sockets, link, seed, Box::new(build))
     }
 
@@ -79,7 +71,7 @@ impl TestNet {
         build: Box<dyn Fn(&mut App, Peer)>,
     ) -> Self {
         Self {
-            server: Machine::new(server_app(&build), Duration::ZERO),
+            server: Machine::new(server_app(&build, transport), Duration::ZERO),
             build,
             transport,
             link,
@@ -92,7 +84,10 @@ impl TestNet {
     /// Builds a client, connects it, and returns its index.
     pub fn add_client(&mut self) -> usize {
         let index = self.clients.len();
-        let app = offline_app(|app| (self.build)(app, Peer::Client(index)));
+        let app = offline_app(|app| {
+            (self.build)(app, Peer::Client(index));
+            self.transport.install(app, false);
+        });
         (self.clients).push(Client::new(Machine::new(app, self.now), self.link));
         self.connect(index);
         index
@@ -121,7 +116,7 @@ impl TestNet {
         for client in 0..self.clients.len() {
             self.disconnect(client);
         }
-        self.server = Machine::new(server_app(&self.build), self.now);
+        self.server = Machine::new(server_app(&self.build, self.transport), self.now);
     }
 
     /// The server's `App`.
@@ -292,14 +287,13 @@ impl TestNet {
     }
 }
 
-fn server_app(build: &dyn Fn(&mut App, Peer)) -> App {
+fn server_app(build: &dyn Fn(&mut App, Peer), transport: Transport) -> App {
     offline_app(|app| {
         build(app, Peer::Server);
         assert!(
             app.world().contains_resource::<ServerMessages>(),
             "the function given to `TestNet::new` should add `RepliconPlugins`"
         );
-        app.add_plugins(tamper::plugin)
-            .insert_resource(NextState::Pending(ServerState::Running));
+        transport.install(app.add_plugins(tamper::plugin), true);
     })
 }

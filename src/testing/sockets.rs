@@ -14,6 +14,7 @@ use bevy_replicon_renet::netcode::{
 };
 use bevy_replicon_renet::renet::ConnectionConfig;
 use bevy_replicon_renet::{RenetChannelsExt, RenetClient, RenetServer, RenetServerEvent};
+use bevy_replicon_renet::{RepliconRenetPlugins, RepliconRenetServerPlugin};
 use fastrand::Rng;
 
 use super::link::{Direction, Link, Traffic};
@@ -23,11 +24,16 @@ const NO_SOCKET: &str = "the loopback interface should have a free port";
 /// Netcode's handshake takes three round trips. The rest allow for a system that delivers late.
 const HANDSHAKE_ROUNDS: usize = 100_000;
 
-/// Makes this world a server, unless it is one, and returns its address.
-fn listen(world: &mut World) -> SocketAddr {
-    if let Some(transport) = world.get_resource::<NetcodeServerTransport>() {
-        return transport.addresses()[0];
+pub(super) fn install(app: &mut App, is_server: bool) {
+    if !app.is_plugin_added::<RepliconRenetServerPlugin>() {
+        app.add_plugins(RepliconRenetPlugins);
     }
+    if is_server {
+        listen(app.world_mut());
+    }
+}
+
+fn listen(world: &mut World) {
     let (socket, address) = open();
     let config = ServerConfig {
         current_time: Duration::ZERO,
@@ -38,7 +44,6 @@ fn listen(world: &mut World) -> SocketAddr {
     };
     world.insert_resource(NetcodeServerTransport::new(config, socket).expect(NO_SOCKET));
     world.insert_resource(RenetServer::new(channels(world)));
-    address
 }
 
 /// Stands between a client's socket and the server's.
@@ -56,7 +61,7 @@ impl Relay {
         let ((socket, through), (own, own_address)) = (open(), open());
         let mut relay = Self {
             socket,
-            server: listen(server),
+            server: server.resource::<NetcodeServerTransport>().addresses()[0],
             client: own_address,
             down: Path::new(rng.fork()),
             up: Path::new(rng.fork()),

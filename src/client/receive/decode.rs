@@ -160,7 +160,10 @@ impl Receiver<'_, '_> {
     }
 
     fn count(&mut self, snapshot: &Snapshot, bytes: usize, ahead: i32) {
-        self.acks.tally = self.acks.tally * 0.99 + Vec2::new(ahead.clamp(0, 100) as f32, 1.0);
+        // The tally fades with each tick, since a tick's many snapshots overtake each other and leave gaps for a moment.
+        let is_new_tick = ahead > 0 && snapshot.header.tick != self.stream.newest;
+        let fade = if is_new_tick { 0.99 } else { 1.0 };
+        self.acks.tally = self.acks.tally * fade + Vec2::new(ahead.clamp(0, 100) as f32, 1.0);
         self.stats.loss = (1.0 - self.acks.tally.y / self.acks.tally.x).clamp(0.0, 1.0);
         self.stats.snapshots += 1;
         self.stats.records += snapshot.records.len() as u64;

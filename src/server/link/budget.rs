@@ -114,12 +114,19 @@ impl Meter {
         self.charge(now, bytes as u32, false);
     }
 
+    /// As [`spend`](Self::spend), for anything but a snapshot. Spawns get their share of what this leaves.
+    pub fn spend_other(&mut self, now: Duration, bytes: usize) {
+        self.spend(now, bytes);
+        self.spawn_tokens -= bytes as f32 * SPAWN_SHARE;
+    }
+
     /// Charges the acknowledgement that the transport sends this client on a frame with messages only for others. Such
     /// frames take up to half of the budget, so that a small budget still carries something.
     pub fn spend_idle(&mut self, now: Duration) {
         self.total += FRAME_OVERHEAD as u64;
         if (self.idle as f32) < self.budget / 2.0 {
             self.idle += FRAME_OVERHEAD as u32;
+            self.spawn_tokens -= FRAME_OVERHEAD as f32 * SPAWN_SHARE;
             self.charge(now, FRAME_OVERHEAD as u32, true);
         }
     }
@@ -145,9 +152,9 @@ impl Meter {
         self.burst as usize
     }
 
-    /// Charges the spawn bucket. Call it in addition to [`spend`](Self::spend).
+    /// Charges the spawn bucket. Call it in addition to [`spend_other`](Self::spend_other).
     pub fn count_as_spawns(&mut self, bytes: usize) {
-        self.spawn_tokens -= bytes as f32;
+        self.spawn_tokens -= bytes as f32 * (1.0 - SPAWN_SHARE);
     }
 
     /// Notes a send tick that had room for every record.

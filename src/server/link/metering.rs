@@ -63,13 +63,13 @@ pub(crate) fn meter_others(
             continue;
         };
         let bytes = on_the_wire(channel.iter().map(|&(.., bytes)| bytes));
-        connection.meter.spend(time.elapsed(), bytes);
+        connection.meter.spend_other(time.elapsed(), bytes);
     }
     // Renet sends to all of its clients, or to none.
     if messages.iter_sent().len() > 0 {
         for mut connection in &mut connections {
             match connection.meter.has_spent() {
-                true => connection.meter.spend(time.elapsed(), FRAME_OVERHEAD),
+                true => connection.meter.spend_other(time.elapsed(), FRAME_OVERHEAD),
                 false => connection.meter.spend_idle(time.elapsed()),
             }
         }

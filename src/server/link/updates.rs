@@ -7,7 +7,7 @@ use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerC
 
 use super::connection::Connection;
 use super::update_stream::{Allowance, UpdateStream};
-use crate::actor::replication::protocol::{Channels, on_the_wire};
+use crate::actor::replication::protocol::Channels;
 use crate::core::problems::ActorProblems;
 use crate::wire::{inputs::MAX_QUIET, slice::MAX_BACKLOG};
 
@@ -31,8 +31,7 @@ pub(crate) fn queue(
         };
         let prompt = connection.meter.burst();
         if connection.interest.note_update(update.len()) {
-            let bytes = on_the_wire([update.len().min(prompt)].into_iter());
-            connection.meter.count_as_spawns(bytes);
+            connection.meter.count_as_spawns(update.len().min(prompt));
         }
         if !stream.push(update, prompt) {
             problems.report("update backlog", || {

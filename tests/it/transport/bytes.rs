@@ -102,8 +102,10 @@ fn the_budget_holds_on_the_wire() {
         game.run(3.0);
         let mut rng = Rng::with_seed(1);
         let meter = Meter::run(&mut game, 6, |game, _| {
-            let kick = vec3(rng.f32(), 4.0, rng.f32());
-            game.shove(SERVER, crates[rng.usize(..100)], kick);
+            for _ in 0..4 {
+                let kick = vec3(rng.f32() - 0.5, 1.0, rng.f32() - 0.5) * 4.0;
+                game.shove(SERVER, crates[rng.usize(..100)], kick);
+            }
             true
         });
         [meter.busiest()]

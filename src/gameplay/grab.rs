@@ -17,6 +17,8 @@ use crate::simulation::{input::components::ActorInput, rules::context::MoveConte
 const ARM: f32 = 2.0;
 /// The largest distance from a body's origin to a handle, in metres.
 const MAX_HANDLE: f32 = 5.0;
+/// The most handles on one body.
+const MAX_HANDLES: u8 = u8::MAX;
 /// The speed at which a load is pulled to the hand, in metres a second for each metre between them.
 const FOLLOW: f32 = 14.0;
 /// The highest speed and angular speed at which a load follows the hand, in metres or radians a second.
@@ -92,8 +94,8 @@ impl Setting for Grab {
 #[reflect(Component)]
 #[non_exhaustive]
 pub struct Grabbable {
-    /// Points on the body, within 5 m of its origin, each for one holder. With no handles, one player holds the body by
-    /// its centre of mass, and the body turns with that player's view.
+    /// Up to 255 points on the body, within 5 m of its origin, each for one holder. With no handles, one player holds the
+    /// body by its centre of mass, and the body turns with that player's view.
     pub handles: Vec<Vec3>,
 }
 
@@ -179,8 +181,8 @@ impl Reach {
     }
 }
 
-/// The points at which `load` can be held, in world space. Empty if it cannot be picked up.
-fn handles(context: &MoveContext, load: &OtherActor) -> Vec<Vec3> {
+/// The points at which `load` can be held, in world space, each with its index. Empty if it cannot be picked up.
+fn handles(context: &MoveContext, load: &OtherActor) -> Vec<(u8, Vec3)> {
     let is_free = load.attached_to.is_none()
         && context.others.is_dynamic(load.entity)
         && context.motion.base != Some(load.entity);
@@ -189,13 +191,25 @@ fn handles(context: &MoveContext, load: &OtherActor) -> Vec<Vec3> {
         .get::<Grabbable>(load.entity)
         .filter(|_| is_free)
     {
-        Some(own) if own.handles.is_empty() => vec![load.body.centre_of_mass()],
-        Some(own) => own
-            .handles
-            .iter()
-            .take(u8::MAX.into())
-            .map(|&at| load.body.pose() * at)
-            .collect(),
+        Some(own) if own.handles.is_empty() => vec![(0, load.body.centre_of_mass())],
+        Some(own) => {
+            let usable: Vec<_> = (0..MAX_HANDLES)
+                .zip(&own.handles)
+                .filter(|(_, at)| at.length() <= MAX_HANDLE)
+                .map(|(index, &at)| (index, load.body.pose() * at))
+                .collect();
+            if usable.len() < own.handles.len() {
+                let problems = context.world.resource::<ActorProblems>();
+                problems.report_once("handles", || {
+                    format!(
+                        "some handles of {} cannot be taken. Give a `Grabbable` at most {MAX_HANDLES} handles, each \
+                         within {MAX_HANDLE} m of the body's origin.",
+                        load.entity
+                    )
+                });
+            }
+            usable
+        }
         None => Vec::new(),
     }
 }
@@ -269,7 +283,7 @@ impl Grip {
                 let handles = handles(context, &load);
                 let weight = load.mass? * context.gravity.length() / handles.len() as f32;
                 let taken = (!handles.is_empty()).then(|| rivals(context, load.entity))?;
-                let free = (0..).zip(handles).filter(|&(handle, at)| {
+                let free = handles.into_iter().filter(|&(handle, at)| {
                     at.distance(eye) <= most
                         && taken.iter().all(|(_, grip)| grip.handle != handle)
                         && is_in_sight(&load, at)
@@ -310,10 +324,8 @@ impl Grip {
             reach.grab,
             context.step.as_secs_f32(),
         );
-        let (at, mass) = (
-            *handles(context, &load).get(usize::from(self.handle))?,
-            load.mass?,
-        );
+        let mut handles = handles(context, &load).into_iter();
+        let ((_, at), mass) = (handles.find(|&(own, _)| own == self.handle)?, load.mass?);
         let (rivals, gap) = (rivals(context, load.entity), reach.hand - at);
         let velocity = load.body.linear_velocity
             + load

@@ -21,6 +21,11 @@ pub struct GrabPlugin;
 
 impl Plugin for GrabPlugin {
     fn build(&self, app: &mut App) {
+        let mut registered = app
+            .world_mut()
+            .get_resource_or_init::<extra_values::Registered>();
+        registered.add_ready_made::<Grip>();
+        registered.add_ready_made::<GrabInput>();
         registry::register_rules::<Grip>(app);
         sampling::relay::<GrabInput>(app, |_, _| true);
         app.init_resource::<Holders>()

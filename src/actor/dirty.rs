@@ -3,6 +3,7 @@
 use bevy::prelude::*;
 
 use super::{gathered::Gathered, net_actor::NetActor};
+use crate::wire::extra_values::Key;
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct FindMoved;
@@ -53,7 +54,7 @@ impl DirtyActors {
         &mut self,
         actor: Entity,
         gathered: &mut Gathered,
-        key: u8,
+        key: Key,
         value: Option<&[u8]>,
     ) -> bool {
         if gathered.extra.get(key) != value {

@@ -6,10 +6,10 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
 use super::net_actor::NetActor;
-use crate::wire::id::ActorId;
+use crate::wire::{extra_values::Key, id::ActorId};
 
 /// The key of the extra value that holds the number of an owner's latest spawn on the server.
-pub(crate) const LATEST_KEY: u8 = 1;
+pub(crate) const LATEST_KEY: Key = 1;
 
 /// Marks an actor, such as a rocket, that both the server and its owner's client spawn.
 ///

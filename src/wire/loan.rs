@@ -2,10 +2,11 @@
 
 use bevy::math::{DVec3, IVec3, Quat, Vec3, Vec4};
 
+use super::extra_values::Key;
 use crate::core::motion::state::RigidBodyState;
 
 /// The key of a `Claim` among one tick's inputs.
-pub(crate) const LOAN_KEY: u8 = 0;
+pub(crate) const LOAN_KEY: Key = 0;
 /// The size of a `Claim`. Each field has a fixed offset, so that most bytes are the same as on the tick before.
 pub(crate) const LOAN_BYTES: usize = 41;
 

@@ -6,7 +6,7 @@ use crate::core::{correction::Correction, time::timeline::Timeline};
 
 /// The key of a view among one tick's inputs. It sorts last, so adding or dropping a view shifts no
 /// other bytes of the delta.
-pub(crate) const VIEW_KEY: u8 = u8::MAX;
+pub(crate) const VIEW_KEY: u16 = super::extra_values::LAST_KEY;
 /// The most actors whose own correction a client can report.
 const MAX_OVERRIDES: usize = 8192;
 

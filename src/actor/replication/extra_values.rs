@@ -19,13 +19,14 @@ use crate::actor::{dirty::DirtyActors, gathered::Gathered};
 use crate::core::problems::{self, ActorProblems};
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::wire::codec::{self, MAX_VALUE};
-use crate::wire::extra_values::ExtraValues;
+use crate::wire::extra_values::{ExtraValues, Key, LAST_KEY};
 
 /// Keys below this are reserved for the crate.
-const FIRST_KEY: u8 = 2;
-const MAX_TYPES: u8 = 248;
+const FIRST_KEY: Key = 2;
+/// The most types that a game may register. The crate's own do not count.
+const MAX_TYPES: usize = 250;
 /// The key of a character's movement mode and view angles.
-pub(crate) const MOTION_KEY: u8 = 0;
+pub(crate) const MOTION_KEY: Key = 0;
 
 /// Encodes components into extra values on the authority, before gathering.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -42,7 +43,7 @@ pub(crate) struct Unpack;
 /// A component type that has a key among the extra values.
 pub(crate) struct ValueType {
     id: TypeId,
-    pub key: u8,
+    pub key: Key,
     /// Whether the game registered the type. The crate's own values count as part of an actor's movement.
     pub is_games: bool,
     /// The scope of a visibility filter that hides this type alone.
@@ -56,9 +57,44 @@ pub(crate) struct Registered {
     /// Whether the crate has registered its own types, so that any registered later are the game's.
     pub has_own: bool,
     owner_only: Vec<(TypeId, &'static str)>,
+    /// The types of the crate's optional plugins, which are registered as a game's are.
+    ready_made: Vec<TypeId>,
 }
 
 impl Registered {
+    /// Keeps `T` from counting towards the game's limit. Call it before `T` is registered.
+    pub fn add_ready_made<T: 'static>(&mut self) {
+        self.ready_made.push(TypeId::of::<T>());
+    }
+
+    /// Uses up keys, as this many of a game's types would.
+    #[cfg(test)]
+    pub fn skip_keys(&mut self, count: usize) {
+        #[derive(Component)]
+        struct Unused;
+
+        for _ in 0..count {
+            let id = TypeId::of::<Unused>();
+            self.types.push(ValueType {
+                id,
+                key: self.next_key(id).unwrap(),
+                is_games: true,
+                scope: SingleComponent::<Unused>::visibility_scope,
+            });
+        }
+    }
+
+    /// The key for a new type, unless the game has had all that it may.
+    fn next_key(&self, id: TypeId) -> Option<Key> {
+        let counts = |id, is_games: bool| is_games && !self.ready_made.contains(&id);
+        let counted = self.types.iter().filter(|own| counts(own.id, own.is_games));
+        let has_room = !counts(id, self.has_own) || counted.count() < MAX_TYPES;
+        // The last key is that of a client's view.
+        (FIRST_KEY..LAST_KEY)
+            .nth(self.types.len())
+            .filter(|_| has_room)
+    }
+
     pub fn add_owner_only<T: 'static>(&mut self) {
         self.owner_only.push((TypeId::of::<T>(), type_name::<T>()));
     }
@@ -80,30 +116,30 @@ impl Registered {
 
 /// The key under which `T` is stored among extra values.
 #[derive(Resource)]
-pub(crate) struct KeyOf<T>(pub u8, PhantomData<fn() -> T>);
+pub(crate) struct KeyOf<T>(pub Key, PhantomData<fn() -> T>);
 
 /// Gives a type the next key. `None` if it has one already, none is left, or replicon is missing.
-pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Option<u8> {
+pub(crate) fn claim_key<T: Component<Mutability = Mutable>>(app: &mut App) -> Option<Key> {
     let world = app.world_mut();
     let registered = world.get_resource_or_init::<Registered>();
     if registered.has(TypeId::of::<T>()) {
         return None;
     }
-    let key = u8::try_from(registered.types.len())
-        .ok()
-        // Leaves some room beyond `MAX_TYPES`, since the crate's own types take keys too.
-        .filter(|&count| count <= MAX_TYPES + 4)
-        .map(|count| count + FIRST_KEY);
-    let is_games = registered.has_own;
-    let (Some(key), Some(mut hasher)) = (key, world.get_resource_mut::<ProtocolHasher>()) else {
-        problems::report(
-            world,
-            "plugin order",
-            format!(
-                "`{}` was not registered. Register up to {MAX_TYPES} types, after `RepliconPlugins` and before the app runs.",
-                ShortName::of::<T>()
-            ),
+    let (key, is_games) = (registered.next_key(TypeId::of::<T>()), registered.has_own);
+    let name = ShortName::of::<T>();
+    let Some(key) = key else {
+        let message = format!(
+            "`{name}` was not registered: a game may have {MAX_TYPES} types of inputs, rules and values that travel \
+             with the movement. Merge some, or replicate them through replicon."
         );
+        problems::report(world, "too many types", message);
+        return None;
+    };
+    let Some(mut hasher) = world.get_resource_mut::<ProtocolHasher>() else {
+        let message = format!(
+            "`{name}` was not registered. Register it after `RepliconPlugins`, and before the app runs."
+        );
+        problems::report(world, "plugin order", message);
         return None;
     };
     hasher.add_custom(type_name::<T>());
@@ -138,7 +174,7 @@ impl<C: Component<Mutability = Mutable> + Serialize + DeserializeOwned> ExtraVal
 
 /// Registers `C` as an extra value, and returns its key. With `PREDICTED`, received values do not
 /// overwrite the component on a client that predicts the actor.
-pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<u8> {
+pub(crate) fn carry<C: ExtraValue, const PREDICTED: bool>(app: &mut App) -> Option<Key> {
     let key = claim_key::<C>(app)?;
     sendable::note_type::<C>(app);
     let pack = || {

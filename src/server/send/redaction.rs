@@ -14,19 +14,20 @@ use crate::core::{problems, time::clock::Tick};
 use crate::server::interest::{filter_scopes::Hiding, filters::Filters, presence::Presences};
 use crate::server::link::input_buffer::ClientInputs;
 use crate::simulation::input::types::InputTypes;
+use crate::wire::extra_values::{Key, LAST_KEY};
 use crate::wire::id::ActorId;
 use crate::wire::state::{Meta, Mode, Packed};
 
 /// A set of the keys of extra values.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Keys([u64; 4]);
+pub(crate) struct Keys([u64; LAST_KEY as usize / 64 + 1]);
 
 impl Keys {
-    pub fn contains(self, key: u8) -> bool {
+    pub fn contains(self, key: Key) -> bool {
         self.0[usize::from(key / 64)] & 1 << (key % 64) != 0
     }
 
-    fn insert(&mut self, key: u8) {
+    fn insert(&mut self, key: Key) {
         self.0[usize::from(key / 64)] |= 1 << (key % 64);
     }
 

@@ -10,7 +10,7 @@ use super::{acceleration::ReplicatedAcceleration, capsule::Character, memory::Me
 use crate::actor::replication::extra_values::{KeyOf, MOTION_KEY, Received};
 use crate::actor::{dirty::DirtyActors, gathered::Gathered};
 use crate::wire::quantize::{pack_fine_angle, unpack_fine_angle};
-use crate::wire::{codec, extra_values::ExtraValues};
+use crate::wire::{codec, extra_values::ExtraValues, extra_values::Key};
 
 /// A mode is sent as its index here, and `MovementMode::Custom` as the index after the last.
 const MODES: [MovementMode; 6] = [
@@ -106,7 +106,7 @@ impl CharacterMotion {
     pub(crate) fn with_extras(
         mut self,
         values: &ExtraValues,
-        acceleration_key: u8,
+        acceleration_key: Key,
         character: &Character,
     ) -> Self {
         self = self.with_mode_and_view(values);

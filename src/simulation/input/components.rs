@@ -3,7 +3,7 @@
 use bevy::{ecs::component::Mutable, prelude::*};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::wire::{extra_values::ExtraValues, scan::is_finite};
+use crate::wire::{extra_values::ExtraValues, extra_values::Key, scan::is_finite};
 
 /// What a player, or a bot, tells an actor to do: a component on the actor, of up to 64 bytes.
 ///
@@ -62,7 +62,7 @@ pub(crate) struct Arrived {
     /// Whether input has been missing for too long to keep repeating the last.
     pub silent: bool,
     /// Presses still to be applied: each as its input type's key, and its index in `presses`.
-    pub queued: Vec<(u8, usize)>,
+    pub queued: Vec<(Key, usize)>,
 }
 
 pub(crate) fn without_presses<I: ActorInput>(mut input: I) -> I {

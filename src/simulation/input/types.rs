@@ -4,16 +4,16 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::components::{ActorInput, checked, without_presses};
 use crate::actor::replication::translate::translated;
-use crate::wire::{codec, extra_values::ExtraValues};
+use crate::wire::{codec, extra_values::ExtraValues, extra_values::Key};
 
 type Rewrite = fn(&[u8], bool, Option<&EntityHashMap<Entity>>) -> Option<codec::Value>;
 
 pub(crate) struct InputType {
-    pub key: u8,
+    pub key: Key,
     /// Whether the server relays this input to other clients, presses included.
     pub is_relayed: bool,
     /// The keys of the `MovementRules` types that read this input.
-    pub readers: Vec<u8>,
+    pub readers: Vec<Key>,
     /// Whether a change between two encoded values is large enough to be sent and relayed urgently.
     pub is_abrupt: fn(&[u8], &[u8]) -> bool,
     /// Validates a value, keeps or clears its presses, and translates its entities.
@@ -24,7 +24,7 @@ pub(crate) struct InputType {
 pub(crate) struct InputTypes(Vec<InputType>);
 
 impl InputTypes {
-    pub fn add<I: ActorInput>(&mut self, key: u8) {
+    pub fn add<I: ActorInput>(&mut self, key: Key) {
         self.0.push(InputType {
             key,
             is_relayed: false,
@@ -45,7 +45,7 @@ impl InputTypes {
         });
     }
 
-    pub fn get_mut(&mut self, key: u8) -> Option<&mut InputType> {
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut InputType> {
         self.0.iter_mut().find(|own| own.key == key)
     }
 

@@ -8,7 +8,7 @@ use super::{context::MoveContext, history::StepHistory};
 use crate::actor::replication::extra_values::{self, KeyOf, Merge};
 use crate::actor::replication::translate::translated;
 use crate::simulation::input::{components::ActorInput, sampling, types::InputTypes};
-use crate::wire::{codec, extra_values::ExtraValues};
+use crate::wire::{codec, extra_values::ExtraValues, extra_values::Key};
 
 /// How input moves a [`Character`](crate::Character) or a dynamic body.
 ///
@@ -53,12 +53,12 @@ pub trait SharedForce: Component {
 /// live step borrows the component.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
-    key: u8,
-    input_key: Option<u8>,
+    key: Key,
+    input_key: Option<Key>,
     translate: fn(&[u8], &EntityHashMap<Entity>) -> Option<codec::Value>,
     correct: fn(&mut World, Entity, &[u8]),
     replay: fn(&[u8], &ExtraValues, &mut MoveContext) -> Option<codec::Value>,
-    borrow: fn(&mut World, Entity, u8) -> Option<Box<dyn BorrowedRules>>,
+    borrow: fn(&mut World, Entity, Key) -> Option<Box<dyn BorrowedRules>>,
 }
 
 /// An actor's `MovementRules` component, taken out of the world for the live step so that its `#[serde(skip)]` fields
@@ -74,7 +74,7 @@ pub(crate) trait BorrowedRules: Send {
 
 struct Borrowed<R> {
     rules: R,
-    key: u8,
+    key: Key,
     before: Option<codec::Value>,
 }
 
@@ -102,7 +102,7 @@ impl<R: MovementRules> BorrowedRules for Borrowed<R> {
 fn borrow<R: MovementRules>(
     world: &mut World,
     actor: Entity,
-    key: u8,
+    key: Key,
 ) -> Option<Box<dyn BorrowedRules>> {
     let mut current = world.get_mut::<R>(actor)?;
     let current = current.bypass_change_detection();

@@ -31,6 +31,8 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(level::forget_signature)
         .add_observer(apply_attachment::spare_attached)
         .add_observer(parented::refuse_cycle)
+        .add_observer(parented::refuse_depth::<Insert, ChildOf>)
+        .add_observer(parented::refuse_depth::<Add, net_actor::NetActor>)
         .add_observer(adopt_colliders::<net_actor::NetActor>)
         .add_systems(
             Stage::BeforeStep,

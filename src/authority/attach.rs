@@ -6,7 +6,7 @@ use bevy_rapier3d::prelude::*;
 use super::momentum::Motion;
 use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
 use crate::actor::ties::attachment::{AttachPose, Attachment};
-use crate::actor::ties::joints::AllJoints;
+use crate::actor::ties::{hierarchy::is_too_deep, joints::AllJoints};
 use crate::actor::{net_actor::NetActor, set_pose::PoseWriter, ties::hierarchy::with_hierarchy};
 use crate::core::motion::pose::{self, with_pose};
 use crate::core::problems::{self, ActorProblems};
@@ -102,6 +102,7 @@ pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
     // A piece that is welded elsewhere is unwelded first, taking its share of the momentum.
     if refusal(world, piece, root, None).is_none()
         && !lineage(world, root).any(|above| above == piece)
+        && !is_too_deep(world, piece, root)
     {
         unweld(world, piece);
     }

@@ -3,15 +3,25 @@
 use bevy::prelude::*;
 use smallvec::{SmallVec, smallvec};
 
-/// The deepest hierarchy that is followed, which also ends any cycle.
+/// The most actors above an actor. One that would have more is not attached.
 pub(crate) const MAX_DEPTH: usize = 256;
+/// The most entities of any kind above an actor, such as sockets and bones. No walk goes further, which ends any cycle.
+pub(crate) const MAX_LEVELS: usize = 4096;
+
+/// An actor and those that carry it, nearest first.
+pub(crate) fn with_carriers<T>(
+    actor: Option<T>,
+    carrier: impl FnMut(&T) -> Option<T>,
+) -> impl Iterator<Item = T> {
+    std::iter::successors(actor, carrier).take(MAX_DEPTH + 1)
+}
 
 /// The entity and its ancestors.
 pub(crate) fn lineage(world: &World, entity: Entity) -> impl Iterator<Item = Entity> {
     std::iter::successors(Some(entity), |&entity| {
         Some(world.get::<ChildOf>(entity)?.parent())
     })
-    .take(MAX_DEPTH)
+    .take(MAX_LEVELS + 1)
 }
 
 /// The entity's descendants, without any child for which `skip` returns true, or anything below such a child.

@@ -7,7 +7,7 @@ use bevy::{ecs::system::SystemParam, prelude::*, transform::components::Transfor
 use bevy_rapier3d::prelude::*;
 
 use super::{body::Body, live::Physics};
-use crate::core::hierarchy::{MAX_DEPTH, descendants};
+use crate::core::hierarchy::{MAX_LEVELS, descendants};
 
 /// Runs once Rapier has written bodies' poses to their transforms.
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub(crate) fn mark_changed_trees(
     mut trees: Query<(&mut TransformTreeChanged, Option<&ChildOf>)>,
 ) {
     changed.iter().for_each(|mut entity| {
-        for _ in 0..MAX_DEPTH {
+        for _ in 0..=MAX_LEVELS {
             let Ok((mut tree, child_of)) = trees.get_mut(entity) else {
                 break;
             };

@@ -5,7 +5,7 @@
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use crate::actor::ties::joints::AllJoints;
-use crate::core::hierarchy::MAX_DEPTH;
+use crate::core::hierarchy::MAX_LEVELS;
 use crate::physics::joints::joint_data::pivot_of;
 use crate::simulation::rules::links::Links;
 
@@ -62,6 +62,6 @@ impl Pivots {
             Some(pivot) => Some(pivot.parent),
             None => joints.hierarchy.parent(*entity),
         })
-        .take(MAX_DEPTH)
+        .take(MAX_LEVELS + 1)
     }
 }

@@ -7,7 +7,7 @@ use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::attachment::{Attachment, MISSING_TIMEOUT};
-use super::hierarchy::with_hierarchy;
+use super::hierarchy::{is_too_deep, too_deep_message, with_hierarchy};
 use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::set_pose::PoseWriter;
 use crate::core::hierarchy::{descendants, lineage};
@@ -15,7 +15,7 @@ use crate::core::param::with_param;
 use crate::core::problems::{self, ActorProblems};
 use crate::physics::{body::Body, mass::fold_mass_into_collider, sync::remake_colliders};
 
-/// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle.
+/// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle, or too deep.
 pub(crate) fn set_attachment(
     world: &mut World,
     actor: Entity,
@@ -31,6 +31,10 @@ pub(crate) fn set_attachment(
                 "{actor} was not attached to {parent}, which is itself or is carried by it. Detach {parent} first."
             ),
         );
+        return false;
+    }
+    if is_too_deep(world, actor, parent) {
+        problems::report(world, "too deep", too_deep_message(actor, parent));
         return false;
     }
     release(world, actor);

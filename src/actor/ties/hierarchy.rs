@@ -4,11 +4,12 @@
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::actor::net_actor::NetActor;
+use crate::core::hierarchy::{MAX_DEPTH, MAX_LEVELS, below, with_carriers};
 use crate::core::motion::pose::{out_of, with_pose};
-use crate::core::{hierarchy::MAX_DEPTH, hierarchy::below, param::with_param};
+use crate::core::param::with_param;
 
 pub(crate) type Transforms<'w, 's> = Query<'w, 's, &'static Transform, Allow<Disabled>>;
 
@@ -26,7 +27,27 @@ impl Hierarchy<'_, '_> {
     }
 
     pub fn ancestors(&self, entity: Entity) -> impl Iterator<Item = Entity> {
-        self.parents.iter_ancestors(entity).take(MAX_DEPTH)
+        self.parents.iter_ancestors(entity).take(MAX_LEVELS)
+    }
+
+    /// Whether any actor at or below `entity` is deeper than the limits, once `entity` is a child of `parent`.
+    pub fn is_too_deep(&self, entity: Entity, parent: Entity) -> bool {
+        if !self.actors.contains(entity) && !self.children.contains(entity) {
+            return false;
+        }
+        let count =
+            |(actors, levels), own| (actors + usize::from(self.actors.contains(own)), levels + 1);
+        let above = self.ancestors(parent).fold(count((0, 0), parent), count);
+        let mut open: SmallVec<[_; 8]> = smallvec![(entity, above)];
+        while let Some((own, above @ (actors, levels))) = open.pop() {
+            if self.actors.contains(own) && (actors > MAX_DEPTH || levels > MAX_LEVELS) {
+                return true;
+            }
+            let children = self.children.get(own).into_iter().flatten();
+            let children = children.filter(|&&child| child != entity);
+            open.extend(children.map(|&child| (child, count(above, own))));
+        }
+        false
     }
 
     /// The actor that carries this one: its nearest actor ancestor. A dynamic body has no carrier.
@@ -47,8 +68,8 @@ impl Hierarchy<'_, '_> {
 
     /// The outermost actor that carries this one, or else itself.
     pub fn root(&self, actor: Entity) -> Entity {
-        let carriers = std::iter::successors(Some(actor), |&actor| self.carrier(actor));
-        carriers.take(MAX_DEPTH).last().unwrap_or(actor)
+        let carriers = with_carriers(Some(actor), |&actor| self.carrier(actor));
+        carriers.last().unwrap_or(actor)
     }
 
     /// The transform of the entity's parent: relative to the ancestor `within`, or else in world space.
@@ -97,6 +118,19 @@ impl Hierarchy<'_, '_> {
             None => local,
         }
     }
+}
+
+/// [`Hierarchy::is_too_deep`], from a command.
+pub(crate) fn is_too_deep(world: &mut World, entity: Entity, parent: Entity) -> bool {
+    with_hierarchy(world, |hierarchy, _| hierarchy.is_too_deep(entity, parent))
+}
+
+/// Tells the game why `entity` is not a child of `parent`.
+pub(crate) fn too_deep_message(entity: Entity, parent: Entity) -> String {
+    format!(
+        "{entity} was not attached to {parent}: actors may be attached {MAX_DEPTH} deep, and lie under {MAX_LEVELS} \
+         entities in all. Attach it nearer the root, or use joints for a long chain."
+    )
 }
 
 /// Reads the hierarchy from a command.

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::hierarchy::Hierarchy;
 use crate::actor::net_actor::NetActor;
-use crate::core::hierarchy::MAX_DEPTH;
 use crate::physics::joints::joint_data::JointData;
 
 /// The most joints that one actor may be the second body of.
 pub(crate) const MAX_JOINTS: usize = 32;
+/// The most bones that are found in one ragdoll.
+const MAX_BONES: usize = 256;
 
 /// The joints whose second body is this actor.
 #[derive(Component, Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
@@ -101,7 +102,7 @@ impl Bones<'_, '_> {
         let (mut bones, mut next) = (vec![root], 0);
         while let Some(&bone) = bones.get(next) {
             for &(_, child) in links.iter().filter(|&&(parent, _)| parent == bone) {
-                if !bones.contains(&child) && bones.len() < MAX_DEPTH {
+                if !bones.contains(&child) && bones.len() < MAX_BONES {
                     bones.push(child);
                 }
             }

@@ -6,7 +6,8 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::hierarchy::{Hierarchy, Transforms};
+use super::apply_attachment::clear_attachment;
+use super::hierarchy::{Hierarchy, Transforms, too_deep_message};
 use crate::actor::net_actor::NetActor;
 use crate::core::problems::ActorProblems;
 
@@ -83,5 +84,26 @@ pub(crate) fn refuse_cycle(
     if actors.contains(actor) && hierarchy.ancestors(actor).any(|ancestor| ancestor == actor) {
         problems.report("cycle", || format!("{actor} was made a child of its own descendant, so its `ChildOf` was removed. Detach the descendant first."));
         commands.entity(actor).try_remove::<ChildOf>();
+    }
+}
+
+/// Takes an entity from its parent if that puts an actor too deep, and leaves it where the parent would have it.
+pub(crate) fn refuse_depth<E: EntityEvent, C: Component>(
+    event: On<E, C>,
+    mut commands: Commands,
+    hierarchy: Hierarchy,
+    problems: Res<ActorProblems>,
+) {
+    let entity = event.event_target();
+    if let Some(parent) = hierarchy.parent(entity)
+        && hierarchy.is_too_deep(entity, parent)
+        // A cycle has its own message.
+        && hierarchy.ancestors(entity).all(|above| above != entity)
+    {
+        problems.report("too deep", || too_deep_message(entity, parent));
+        let detach = move |mut own: EntityWorldMut| {
+            own.world_scope(|world| clear_attachment(world, entity));
+        };
+        commands.entity(entity).queue_silenced(detach);
     }
 }

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
 use crate::actor::ties::attachment::{Attachment, AwaitingParent, MISSING_TIMEOUT};
-use crate::actor::{plan::Plan, set_pose::PoseWriter};
+use crate::actor::{plan::Plan, set_pose::PoseWriter, ties::hierarchy::is_too_deep};
 use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::{hierarchy::lineage, motion::pose::OUT_OF_SIGHT, param::with_param};
 use crate::core::{problems::ActorProblems, time::clock::ActorClock};
@@ -73,6 +73,14 @@ fn join(world: &mut World, actor: Entity, parent: Entity, socket: Option<Arc<str
     // Avoid a cycle: when a parent and child swap roles, either change may be applied first.
     if lineage(world, parent).any(|ancestor| ancestor == actor) {
         return;
+    }
+    // A chain may be too long until the server's other changes to it arrive.
+    if is_too_deep(world, actor, parent) {
+        let since = world.resource::<Time<Real>>().elapsed();
+        world
+            .entity_mut(actor)
+            .insert_if_new(AwaitingParent { since });
+        return park(world, actor);
     }
     set_attachment(world, actor, parent, socket, welded);
     world.entity_mut(actor).remove::<AwaitingParent>();

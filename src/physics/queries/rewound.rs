@@ -15,7 +15,7 @@ use bevy_rapier3d::{
     },
 };
 
-use crate::core::hierarchy::MAX_DEPTH;
+use crate::core::hierarchy::MAX_LEVELS;
 use crate::physics::body::{entity_of, raw_pose};
 
 /// Builds `Rewound` views of the physics world. Games' systems hold this through `Rewind`, so it
@@ -242,7 +242,7 @@ impl Rewound<'_> {
                         .past
                         .parents
                         .iter_ancestors(entity)
-                        .take(MAX_DEPTH)
+                        .take(MAX_LEVELS)
                         .chain([entity])
                         .all(|above| above != self.viewer)
             })

@@ -9,15 +9,13 @@ use super::replay::{ActorTrack, InstantReplay, Moment, PartTrack};
 use crate::actor::smoother::{DrawnPose, Smoother};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{life::Pooled, net_actor::NetActor, origin::WorldOrigin, presence::ActorAbsent};
+use crate::core::hierarchy::with_carriers;
 use crate::core::{motion::pose, time::clock::TickTime, time::fixed_loop::unscaled_delta};
 use crate::recording::write::sample::Samples;
 use crate::simulation::character::motion::CharacterMotion;
 use crate::simulation::control::{ControlledBy, HasController};
 use crate::smoothing::meshes::{AnimatedPart, HIDDEN_SCALE, SmoothedMesh};
 use crate::smoothing::{draw::Active, time::DrawnTime, values::DrawnValue};
-
-/// The longest chain of attached actors that is followed.
-const DEEPEST: usize = 16;
 
 pub(crate) fn remember(
     mut replay: ResMut<InstantReplay>,
@@ -95,10 +93,9 @@ pub(crate) fn remember(
 
 /// The actor, and then each actor above it in its chain of attachments.
 fn carriers(replay: &InstantReplay, actor: Entity) -> impl Iterator<Item = Entity> {
-    std::iter::successors(Some(actor), |actor| {
+    with_carriers(Some(actor), |actor| {
         Some(replay.pasts.get(actor)?.carried?.0)
     })
-    .take(DEEPEST)
 }
 
 /// Gives a carried actor its world pose for this tick.

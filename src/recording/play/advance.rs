@@ -16,6 +16,7 @@ use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::ties::{apply_attachment::clear_attachment, attachment::Attachment};
 use crate::actor::{gathered::Gathered, level::Level, movement::ReplicatedMovement};
 use crate::actor::{origin::WorldOrigin, plan::Plan, presence::ActorAbsent, set_pose::PoseWriter};
+use crate::core::hierarchy::with_carriers;
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::time::world_time::{WorldTime, set_speed};
 use crate::core::{motion::pose::wrapped, motion::state::RigidBodyState, param::with_param};
@@ -265,7 +266,7 @@ impl Session {
                     .actor,
             )
         };
-        let root = std::iter::successors(Some(id), carrier).take(16).last()?;
+        let root = with_carriers(Some(id), carrier).last()?;
         let has = |name| {
             replicas
                 .by_id

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 
 use super::capture::Saveable;
 use crate::actor::{level::FromLevel, ties::parented::FreedFrom};
-use crate::core::{hierarchy::MAX_DEPTH, param::with_param};
+use crate::core::{hierarchy::MAX_LEVELS, param::with_param};
 use crate::recording::format::types::RecordedTypes;
 use crate::simulation::control::ControlledBy;
 
@@ -48,6 +48,6 @@ fn is_below(world: &World, entity: Entity, restored: &EntityHashSet) -> bool {
         parent.filter(|_| !own.contains::<ControlledBy>())
     };
     std::iter::successors(Some(entity), parent)
-        .take(MAX_DEPTH)
+        .take(MAX_LEVELS + 1)
         .any(|own| restored.contains(&own))
 }

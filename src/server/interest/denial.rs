@@ -7,7 +7,7 @@ use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVis
 
 use super::{filter_scopes::Hiding, filters::Filters, pooled_filters::Skipped, presence::Filtered};
 use crate::actor::ties::hierarchy::Hierarchy;
-use crate::core::hierarchy::MAX_DEPTH;
+use crate::core::hierarchy::with_carriers;
 
 #[derive(SystemParam)]
 pub(crate) struct Denials<'w, 's> {
@@ -26,8 +26,8 @@ impl Denials<'_, '_> {
                 false => hiding,
             }
         };
-        let lineage = std::iter::successors(Some(actor), |&actor| self.hierarchy.carrier(actor));
-        let mut hidings = lineage.take(MAX_DEPTH).map(own);
+        let lineage = with_carriers(Some(actor), |&actor| self.hierarchy.carrier(actor));
+        let mut hidings = lineage.map(own);
         let hiding = hidings.next().unwrap_or_default();
         let mut below = hiding;
         let hiding =

@@ -15,7 +15,7 @@ use super::{bits::Presenter, denial::Denials, filter_scopes::Hiding, pooled_filt
 use super::{presence::Changes, range::Survey};
 use crate::actor::gathered::Gathered;
 use crate::core::settings::{ActorOverride, or_shared};
-use crate::core::{hierarchy::MAX_DEPTH, problems::ActorProblems};
+use crate::core::{hierarchy::below, problems::ActorProblems};
 use crate::server::settings::RelevancySettings;
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 use crate::wire::id::ActorId;
@@ -63,16 +63,13 @@ impl Reviewer<'_, '_> {
     /// Stores what filters hide of `root` and of each actor below it. Where that has changed, the actor is added to
     /// `suspects`, the actors whose relevancy must be checked again.
     fn refilter(&self, client: &mut ClientItem, root: Entity, suspects: &mut Vec<ActorId>) {
-        self.refilter_to(MAX_DEPTH, client, root, suspects);
+        self.refilter_one(client, root, suspects);
+        for entity in below(root, |parent| self.children.get(parent).ok(), |_| false) {
+            self.refilter_one(client, entity, suspects);
+        }
     }
 
-    fn refilter_to(
-        &self,
-        depth: usize,
-        client: &mut ClientItem,
-        entity: Entity,
-        suspects: &mut Vec<ActorId>,
-    ) {
+    fn refilter_one(&self, client: &mut ClientItem, entity: Entity, suspects: &mut Vec<ActorId>) {
         if self.actors.contains(entity) {
             let filtered = (self.denials).of(entity, &client.visibility, client.skipped);
             let (connection, id) = (&mut *client.connection, self.registry.id_of(entity));
@@ -87,11 +84,6 @@ impl Reviewer<'_, '_> {
                 if filtered.hiding == Hiding::Movement {
                     self.report_undeclared(entity);
                 }
-            }
-        }
-        for &child in self.children.get(entity).into_iter().flatten() {
-            if let Some(depth) = depth.checked_sub(1) {
-                self.refilter_to(depth, client, child, suspects);
             }
         }
     }
@@ -180,7 +172,7 @@ impl Reviewer<'_, '_> {
         };
         let mut suspects = self.find_suspects(client);
         for &actor in &new {
-            self.refilter_to(0, client, actor, &mut suspects);
+            self.refilter_one(client, actor, &mut suspects);
         }
         let filtered = client.connection.presences.all_filtered();
         let filtered = Vec::from_iter(filtered.map(|(actor, _)| actor));

@@ -6,7 +6,7 @@ use bevy::{ecs::entity::EntityHashMap, math::DVec3, platform::collections::HashM
 use fixedbitset::FixedBitSet;
 
 use super::{encode_cache::EncodeCache, priority::Deviation, sudden_change::Trend};
-use crate::core::hierarchy::MAX_DEPTH;
+use crate::core::hierarchy::with_carriers;
 use crate::server::interest::spatial_grid::{Place, SpatialGrid};
 use crate::wire::{bits::BitWriter, id::ActorId, state::Packed};
 
@@ -136,6 +136,12 @@ impl ActorRegistry {
         self.entries.len() as u32
     }
 
+    /// Uses up ids with no actors for them.
+    #[cfg(test)]
+    pub fn skip_ids(&mut self, count: u32) {
+        (self.entries).resize_with((self.id_count() + count) as usize, || None);
+    }
+
     pub fn living(&self) -> impl Iterator<Item = (ActorId, &Entry)> {
         (0..self.id_count())
             .map(ActorId)
@@ -145,8 +151,7 @@ impl ActorRegistry {
     /// The actor and those that carry it, nearest first.
     pub fn lineage(&self, id: ActorId) -> impl Iterator<Item = (ActorId, &Place)> {
         let with_place = move |id| Some((id, self.grid.get(id)?));
-        std::iter::successors(with_place(id), move |(_, place)| with_place(place.parent?))
-            .take(MAX_DEPTH)
+        with_carriers(with_place(id), move |(_, place)| with_place(place.parent?))
     }
 
     /// Moves an actor in the grid. A move of more than `LEAP`, or a change of carrier, adds the actor to `leapt`.
@@ -307,9 +312,7 @@ mod tests {
         let mut registry = ActorRegistry::default();
         let [first, late] = [1, 2].map(|index| Entity::from_raw_u32(index).unwrap());
         let id = registry.register(first, Duration::ZERO).unwrap();
-        registry
-            .entries
-            .resize_with(ActorId::LIMIT as usize, || None);
+        registry.skip_ids(ActorId::LIMIT - 1);
         assert_eq!(registry.register(late, Duration::ZERO), None);
 
         registry.unregister(first, Duration::ZERO, Packed::clone);

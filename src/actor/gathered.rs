@@ -38,7 +38,7 @@ pub(crate) struct Gathered {
     /// How far the actor extends from its origin.
     #[reflect(ignore)]
     pub reach: f32,
-    /// Whether the actor has been gathered since it was spawned or restarted.
+    /// Whether the actor has had a state that can be sent, since it was spawned or restarted.
     #[reflect(ignore)]
     pub ready: bool,
     /// Whether the actor was gathered and then restarted, as happens when it is pooled.

@@ -108,8 +108,8 @@ fn after_step(
         if gathered.meta.mode == Mode::Plain {
             dirty.plain.push(actor);
         }
-        gathered.dirty = !movement.asleep;
-        dirty.settled.extend(movement.asleep.then_some(actor));
+        gathered.dirty = !movement.asleep || !gathered.ready;
+        dirty.settled.extend((!gathered.dirty).then_some(actor));
         gathered.dirty
     });
 }

@@ -150,7 +150,7 @@ impl Sources<'_, '_> {
             gathered.leapt_at = Some(self.clock.tick());
         }
         if starts_anew {
-            (gathered.estimator, gathered.ready) = (default(), true);
+            gathered.estimator = default();
         }
         let is_held = self
             .links
@@ -176,6 +176,11 @@ impl Sources<'_, '_> {
             }
             None => return,
         };
+        // A new actor has no last place to be kept in, so it waits for a state that can be sent.
+        gathered.ready |= fresh.is_some();
+        if !gathered.ready {
+            return;
+        }
         **movement = fresh.unwrap_or_else(|| frozen(movement, self.clock.tick()));
         gathered.note_movement(&movement.state());
     }
@@ -343,8 +348,8 @@ impl Sources<'_, '_> {
         if (state.position.as_dvec3() + origin).abs().max_element() > MAX_DISTANCE {
             self.problems.report("out of range", || {
                 format!(
-                    "actor {actor} is more than {MAX_DISTANCE} m from zero, so clients keep it where it last was. \
-                     Despawn what falls out of the world, or teleport it back."
+                    "actor {actor} is more than {MAX_DISTANCE} m from zero, so clients keep it where it last was, or \
+                     do not get it if it is new. Despawn what falls out of the world, or teleport it back."
                 )
             });
             return None;
@@ -355,8 +360,8 @@ impl Sources<'_, '_> {
     pub fn report_not_finite(&self, actor: Entity) {
         self.problems.report("not finite", || {
             format!(
-                "actor {actor} has a pose or velocity that is not finite, so clients keep it where it last was. \
-                 Look for a division by zero, or a zero vector being normalized, in what moves it."
+                "actor {actor} has a pose or velocity that is not finite, so clients keep it where it last was, or do not \
+                 get it if it is new. Look for a division by zero, or a zero vector being normalized, in what moves it."
             )
         });
     }

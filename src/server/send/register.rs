@@ -13,6 +13,7 @@ use crate::actor::life::{Ends, Pooled};
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, level::Level};
 use crate::actor::{movement::ReplicatedMovement, net_actor::NetActor, origin::WorldOrigin};
 use crate::actor::{predicted_spawn::PredictedSpawn, presence::Lasting, replication::spawn::Spawn};
+use crate::core::hierarchy::with_carriers;
 use crate::core::{
     motion::state::RigidBodyState, problems::ActorProblems, time::clock::ActorClock,
 };
@@ -89,8 +90,13 @@ pub(crate) fn register_new(
     (origin, time, problems): (Res<WorldOrigin>, Res<Time<Real>>, Res<ActorProblems>),
     secrets: Res<Secrets>,
 ) {
+    // A pose within a reference frame means nothing until that frame has a place.
+    let is_placed = |actor: &ActorItem| {
+        let frame = |&own: &Entity| new.get(own).ok()?.movement.frame;
+        (new.iter_many(with_carriers(Some(actor.entity), frame))).all(|own| own.gathered.ready)
+    };
     // Assign all ids first, since one new actor may be another's reference frame.
-    let mut new = Vec::from_iter(new.iter().filter(|actor| actor.gathered.ready));
+    let mut new = Vec::from_iter(new.iter().filter(is_placed));
     // Sort the actors that return from the pool. Query order goes by archetype, so ids would leak hidden components.
     new.sort_by_key(|actor| actor.gathered.has_restarted.then_some(actor.entity));
     for actor in &new {

@@ -1,5 +1,6 @@
 //! Reads each actor's movement on the authority.
 
+pub(crate) mod renewal;
 pub(crate) mod riders;
 pub(crate) mod sources;
 
@@ -17,30 +18,32 @@ use crate::wire::state::Mode;
 
 pub(crate) fn plugin(app: &mut App) {
     let authority = || in_state(ClientState::Disconnected);
-    app.add_systems(
-        Stage::AfterStep,
-        (
-            remeasure,
-            after_step,
-            riders::make_relative,
-            riders::rest_frames,
+    app.init_resource::<renewal::Renewal>()
+        .add_systems(
+            Stage::AfterStep,
+            (
+                renewal::gather_all,
+                remeasure,
+                after_step,
+                riders::make_relative,
+                riders::rest_frames,
+            )
+                .chain()
+                .in_set(Gather)
+                .run_if(authority()),
         )
-            .chain()
-            .in_set(Gather)
-            .run_if(authority()),
-    )
-    .add_systems(
-        Stage::AfterFrame,
-        after_frame.in_set(Gather).run_if(authority()),
-    )
-    .configure_sets(
-        Stage::AfterStep,
-        Gather.in_set(ActorSystems::PreReplication).after(Pack),
-    )
-    .configure_sets(
-        Stage::AfterFrame,
-        Gather.in_set(ActorSystems::PreReplication).after(Pack),
-    );
+        .add_systems(
+            Stage::AfterFrame,
+            after_frame.in_set(Gather).run_if(authority()),
+        )
+        .configure_sets(
+            Stage::AfterStep,
+            Gather.in_set(ActorSystems::PreReplication).after(Pack),
+        )
+        .configure_sets(
+            Stage::AfterFrame,
+            Gather.in_set(ActorSystems::PreReplication).after(Pack),
+        );
 }
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]

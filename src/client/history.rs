@@ -6,6 +6,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 
 use crate::core::motion::state::RigidBodyState;
+use crate::core::time::ageing::{bring_forward, is_ancient};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::simulation::rules::history::max_replay;
 
@@ -35,6 +36,16 @@ impl History {
     pub fn shift(&mut self, by: Vec3) {
         let in_world = self.0.iter_mut().filter(|entry| entry.frame.is_none());
         in_world.for_each(|entry| entry.state.position += by);
+    }
+
+    /// Drops the ancient entries but the last, which tells where the actor has been since.
+    pub fn forget_ancient(&mut self, now: Tick) {
+        while (self.0.get(1)).is_some_and(|next| is_ancient(next.tick, now)) {
+            self.0.pop_front();
+        }
+        if let Some(oldest) = self.0.front_mut() {
+            bring_forward(&mut oldest.tick, now);
+        }
     }
 
     /// Whether the actor moved on `tick` or after.

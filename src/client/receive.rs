@@ -1,5 +1,6 @@
 //! Decodes snapshots, plans how each proxy follows them, and routes each new state.
 
+pub(crate) mod ageing;
 pub(crate) mod decode;
 pub(crate) mod plan;
 pub(crate) mod relay;
@@ -17,7 +18,12 @@ use crate::actor::dirty;
 use crate::core::{stages::Stage, time::clock, time::fixed_loop};
 
 pub(crate) fn plugin(app: &mut App) {
-    let decode = (decode::receive, requests::expire, adopt::stop_withheld);
+    let decode = (
+        decode::receive,
+        ageing::forget_ancient,
+        requests::expire,
+        adopt::stop_withheld,
+    );
     let apply_states = || {
         (
             plan::learn_roles,

@@ -6,6 +6,7 @@ use bevy::{math::DVec3, prelude::*};
 
 use super::link::stream::SnapshotStream;
 use crate::actor::plan::Mover;
+use crate::core::time::ageing::{bring_forward, is_ancient};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::{motion::path::hermite, motion::state::RigidBodyState, time::timeline::Timeline};
 use crate::smoothing::time::Delays;
@@ -127,6 +128,23 @@ impl SnapshotBuffer {
             self.states.pop_front();
         }
         true
+    }
+
+    /// Drops the ancient states. The newest stays under a later tick, if the server has not renewed it. Returns whether
+    /// that changed.
+    pub fn forget_ancient(&mut self, now: Tick) -> bool {
+        while self.states.len() > 1 && is_ancient(self.states[0].state.tick, now) {
+            self.states.pop_front();
+        }
+        bring_forward(&mut self.heard, now);
+        if let Some(since) = &mut self.withheld {
+            bring_forward(since, now);
+        }
+        let is_moved = bring_forward(&mut self.newest.tick, now);
+        if is_moved && let Some(last) = self.states.back_mut() {
+            (last.state.tick, last.departs) = (self.newest.tick, self.newest.tick);
+        }
+        is_moved
     }
 
     /// Adds a state that the server is expected to send, with the newest one's extra values.

@@ -10,6 +10,7 @@ pub(crate) mod priority;
 pub(crate) mod redaction;
 pub(crate) mod register;
 pub(crate) mod registry;
+pub(crate) mod renewal;
 pub(crate) mod sudden_change;
 pub(crate) mod tick;
 pub(crate) mod urgent;
@@ -42,6 +43,7 @@ pub(crate) fn plugin(app: &mut App) {
     );
     let after_step = (
         tick::advance_timer,
+        renewal::resend_all,
         register::pack,
         register::pack_sudden_changes,
         send().run_if(tick::has_work),

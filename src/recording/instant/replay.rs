@@ -7,6 +7,7 @@ use bevy::{math::DVec3, prelude::*};
 
 use super::viewpoint::Viewpoint;
 use crate::core::motion::pose;
+use crate::core::time::ageing::bring_forward;
 use crate::core::time::clock::{Tick, TickTime, ticks_in};
 use crate::simulation::character::motion::CharacterMotion;
 
@@ -276,6 +277,9 @@ impl InstantReplay {
                     .moments
                     .partition_point(|own| own.tick.since(first) <= 0);
                 past.moments.drain(..stale.saturating_sub(1));
+                if let Some(oldest) = past.moments.front_mut() {
+                    bring_forward(&mut oldest.tick, tick);
+                }
                 past.gaps.retain(|(_, back)| back.since(first) > 0);
                 past.ended.is_none_or(|end| end.since(first) > 0)
             });

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, num::NonZeroU32, sync::Arc, time::Duration};
 use bevy::ecs::storage::SparseSet;
 use bevy_replicon::prelude::RepliconTick;
 
-use crate::core::time::clock::Tick;
+use crate::core::time::{ageing::is_ancient, clock::Tick};
 use crate::wire::snapshot::{Sequence, WINDOW};
 use crate::wire::{ack::Ack, id::ActorId, record::KEPT_STATES, state::Packed};
 
@@ -275,7 +275,7 @@ impl AckTracker {
                     .is_none_or(|held| held.is_older(tick.get()))
             });
             if arrived && actor.spawning.is_none() {
-                if state.tick.since(actor.floor) > 0 {
+                if state.tick.since(actor.floor) > 0 || is_ancient(actor.floor, state.tick) {
                     (actor.floor, actor.baseline_sends, actor.baseline) =
                         (state.tick, sends, Some(state));
                 }

@@ -10,7 +10,7 @@ use bevy_replicon::shared::replication::{
 
 use super::registry::{ActorRegistry, Entry};
 use crate::actor::replication::extra_values::Registered;
-use crate::core::{problems, time::clock::Tick};
+use crate::core::{problems, time::ageing::is_old, time::clock::Tick};
 use crate::server::interest::{filter_scopes::Hiding, filters::Filters, presence::Presences};
 use crate::server::link::input_buffer::ClientInputs;
 use crate::simulation::input::types::InputTypes;
@@ -159,14 +159,16 @@ impl<'a> Redactor<'a> {
             return (self.last(sent, entry), false);
         }
         let mut state = self.latest(id, entry);
+        let is_recent = !is_old(sent.tick, now);
         // A sleeping actor's tick would reveal when one of its secret values last changed.
         if entry.has_secrets() && state.asleep && !Arc::ptr_eq(&state, sent) {
-            if state.is_same_as(sent) {
+            if is_recent && state.is_same_as(sent) {
                 return (Cow::Owned(sent.clone()), false);
             }
             Arc::make_mut(state.to_mut()).tick = now;
         }
-        let is_older = !Arc::ptr_eq(&state, &entry.state) && state.tick.since(sent.tick) < 0;
+        let is_older =
+            is_recent && !Arc::ptr_eq(&state, &entry.state) && state.tick.since(sent.tick) < 0;
         if Arc::ptr_eq(&state, sent) || state.tick != sent.tick && !is_older {
             return (state, false);
         }

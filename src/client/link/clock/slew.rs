@@ -28,8 +28,8 @@ const LONGEST_BRAKING: f64 = 0.7;
 #[derive(Resource, Debug, Default)]
 pub(crate) struct ServerClock {
     pub estimate: Estimate,
-    /// The tick from which the server's time is counted, so that it never wraps.
-    epoch: Option<Tick>,
+    /// A recent tick of the server's, and how many it is after the epoch, so that the server's time never wraps.
+    epoch: Option<(Tick, i64)>,
     /// How far ahead of the server's present to run, in seconds.
     pub lead: f64,
     /// How far ahead of the server's present the clock actually runs, in seconds.
@@ -50,7 +50,8 @@ pub(crate) struct ServerClock {
 impl ServerClock {
     /// The server's time at `tick`, in seconds since the epoch.
     pub fn seconds(&mut self, tick: Tick, step: Duration) -> f64 {
-        f64::from(tick.since(*self.epoch.get_or_insert(tick))) * step.as_secs_f64()
+        let (recent, count) = self.epoch.get_or_insert((tick, 0));
+        (*count + i64::from(tick.since(*recent))) as f64 * step.as_secs_f64()
     }
 }
 
@@ -104,6 +105,10 @@ pub(crate) fn slew(
         return;
     };
     clock.round_trip = server.estimate.round_trip();
+    let newest = server.pace.tick;
+    if let Some((recent, count)) = &mut server.epoch {
+        *count += i64::from(newest.since(std::mem::replace(recent, newest)));
+    }
     let next = server.pace.next_change();
     let left = |clock: &ActorClock, fixed: &Time<Fixed>| {
         next.map(|(tick, speed)| (until_end_of(tick, clock.tick, fixed), speed))

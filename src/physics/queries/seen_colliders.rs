@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use bevy::prelude::*;
+use bevy::{platform::collections::HashSet, prelude::*};
 use bevy_rapier3d::prelude::RapierQueryPipeline;
 use bevy_rapier3d::rapier::geometry::{Collider, ColliderHandle};
 
@@ -21,15 +21,41 @@ impl Seen {
     pub fn watch(&self) -> impl Fn(ColliderHandle, &Collider) -> bool + Sync {
         |handle, _| {
             let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if seen.len() < MAX_SEEN && seen.last() != Some(&ColliderId(handle)) {
+            if seen.last() != Some(&ColliderId(handle)) {
                 seen.push(ColliderId(handle));
+                if seen.len() == 2 * MAX_SEEN {
+                    shorten(&mut seen);
+                }
             }
             true
         }
     }
 
     pub fn take(&self) -> Vec<ColliderId> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        let mut seen = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        if seen.len() > MAX_SEEN {
+            shorten(&mut seen);
+        }
+        seen
+    }
+}
+
+/// Keeps the first [`MAX_SEEN`] different colliders. Many queries of a few must not crowd out the rest.
+fn shorten(seen: &mut Vec<ColliderId>) {
+    let mut known = HashSet::new();
+    seen.retain(|&collider| known.len() < MAX_SEEN && known.insert(collider));
+}
+
+#[cfg(test)]
+impl Seen {
+    /// What is noted when queries test the colliders with these numbers.
+    pub fn after(numbers: impl Iterator<Item = u32>) -> Vec<ColliderId> {
+        let ball = bevy_rapier3d::rapier::geometry::ColliderBuilder::ball(1.0).build();
+        let seen = Self::default();
+        for number in numbers {
+            seen.watch()(ColliderHandle::from_raw_parts(number, 0), &ball);
+        }
+        seen.take()
     }
 }
 

@@ -52,6 +52,8 @@ mod app_ext;
 mod delivery_tests;
 #[cfg(fuzzing)]
 pub mod fuzz;
+#[cfg(all(test, feature = "testing", feature = "recording"))]
+mod limit_tests;
 mod plugins;
 mod scenes;
 

@@ -81,3 +81,9 @@ pub(crate) fn check_contexts<Actor: Component>(
         });
     }
 }
+
+/// Rapier as the crate needs it, for the tests of other layers.
+#[cfg(test)]
+pub(crate) fn physics_plugin() -> impl Plugin {
+    RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule()
+}

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 use syn::{UseTree, visit::Visit};
 
 /// Lowest first. A module may import its own folder, and those of earlier rows.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 16] = [
     &["core"],
     &["wire"],
     &["physics"],
@@ -21,6 +21,7 @@ const LAYERS: [&[&str]; 15] = [
     &["debug"],
     &["gameplay"],
     &["app_ext", "plugins", "fuzz", "delivery_tests"],
+    &["limit_tests"],
 ];
 
 /// What Rapier's prelude offers of its sets, pipelines and queries, beside names with `Rapier` in them.

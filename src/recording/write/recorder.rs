@@ -195,3 +195,20 @@ pub(crate) fn maintain(
 pub(crate) fn is_recording(recorder: Option<Res<Recorder>>) -> bool {
     recorder.is_some_and(|recorder| recorder.error().is_none())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recording_stops_once_over_128_mib_wait_for_the_writer() {
+        for (waiting, stops) in [(128 << 20, false), ((128 << 20) + 1, true)] {
+            let mut recorder = Recorder::new(std::io::sink()).unwrap();
+            recorder.shared.backlog.store(waiting, Ordering::Relaxed);
+            recorder.end_step(SEGMENT, SEGMENT);
+
+            let is_too_slow = matches!(recorder.error(), Some(RecordingError::TooSlow));
+            assert_eq!(is_too_slow, stops);
+        }
+    }
+}

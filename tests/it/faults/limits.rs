@@ -1,4 +1,13 @@
-//! Limits that no other module's tests reach.
+//! The table of limits in `docs/settings.md`: at each limit, and just past it.
+//!
+//! Limits that are too large to reach in a game, or that a game cannot see, are in `src/limit_tests.rs`.
+
+mod depth;
+mod distance;
+mod parts;
+mod sizes;
+mod times;
+mod uptime;
 
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
@@ -18,25 +27,25 @@ fn a_speed_past_the_range_of_its_precision_is_clamped() {
         },
         ..default()
     };
-    let actor = game.spawn_with(
-        Prop::Marker,
-        Vec3::Y,
-        (fine, Velocity::linear(Vec3::X * 1e9)),
-    );
+    let actors = [214_748.0, 214_749.0, 1e9].map(|speed| {
+        let velocity = Velocity::linear(Vec3::X * speed);
+        game.spawn_with(Prop::Marker, Vec3::Y, (fine, velocity))
+    });
     game.run(0.5);
 
-    let speed = game
-        .get::<ReplicatedMovement>(CLIENT, actor)
-        .linear_velocity
-        .x;
-    assert!((214_000.0..215_000.0).contains(&speed), "{speed}");
+    let speeds = actors.map(|actor| {
+        let movement = game.get::<ReplicatedMovement>(CLIENT, actor);
+        movement.linear_velocity.x
+    });
+    let most = (f64::from(i32::MAX) * 1e-4) as f32;
+    assert_eq!(speeds, [214_748.0, most, most]);
 }
 
 #[test]
-fn sixty_four_clients_each_get_the_world() {
+fn more_than_sixty_four_clients_each_get_the_world() {
     let mut game = Game::unjoined(Link::TYPICAL, Correction::Predict);
     let actor = game.spawn(Prop::Crate, Vec3::Y * 0.6);
-    let clients: Vec<_> = (0..64).map(|_| game.add_client()).collect();
+    let clients: Vec<_> = (0..65).map(|_| game.add_client()).collect();
     game.settle(&[actor]);
 
     for client in clients {

@@ -111,7 +111,7 @@ impl Interest {
         let is_unoffered = registry
             .get(id)
             .is_some_and(|entry| entry.is_level && !self.offered.contains_key(&entry.entity));
-        self.queue.contains(id) || is_unoffered
+        self.queue.contains(id) || is_unoffered || self.urgent.first() == Some(&id)
     }
 
     /// Marks an actor as no longer shown, so that it must be admitted again.
@@ -346,11 +346,27 @@ impl Interest {
             .spawn_bytes
             .unwrap_or(FIRST_GUESS)
             .clamp(1, room.max(FIRST_GUESS * 2));
-        let (mut admitted, mut heavy) = (Vec::new(), 0);
-        while let Some(id) = self.urgent.pop().or_else(|| {
-            let fits = (admitted.len() + 1) * each + heavy <= room;
-            fits.then(|| (self.unoffered.pop_front()).or_else(|| self.queue.pop(survey.now)))?
-        }) {
+        let weight = |id| survey.registry.heavy.get(&id).copied().unwrap_or(0);
+        let (mut admitted, mut heavy, mut oversized) = (Vec::new(), 0, None);
+        loop {
+            let left = room.checked_sub((admitted.len() + 1) * each + heavy);
+            let id = match (self.urgent.pop(), left) {
+                (Some(id), _) => id,
+                (None, Some(left)) => {
+                    match self
+                        .next_waiting(survey.now, oversized.is_some(), |id| weight(id) <= left)
+                    {
+                        // It goes in the next update, so that it does not hold up the small spawns of this one.
+                        Some(id) if weight(id) > left => {
+                            oversized = Some(id);
+                            continue;
+                        }
+                        Some(id) => id,
+                        None => break,
+                    }
+                }
+                (None, None) => break,
+            };
             self.queue.remove(id);
             let Some(entry) = survey.registry.get(id).filter(|entry| !entry.is_gone()) else {
                 continue;
@@ -362,12 +378,26 @@ impl Interest {
             }
             if is_offered || is_shown {
                 admitted.push(entry.entity);
-                heavy += survey.registry.heavy.get(&id).unwrap_or(&0);
+                heavy += weight(id);
             }
         }
+        self.urgent.extend(oversized);
         (self.admitted, self.admitted_heavy) = (admitted.len(), heavy);
         self.streamed += admitted.len();
         admitted
+    }
+
+    /// The next actor in line. If one is `set_aside` already, only the most urgent, and only if it `fits`.
+    fn next_waiting(
+        &mut self,
+        now: Duration,
+        set_aside: bool,
+        fits: impl Fn(ActorId) -> bool,
+    ) -> Option<ActorId> {
+        match set_aside {
+            true => self.queue.pop_most_urgent_if(fits),
+            false => (self.unoffered.pop_front()).or_else(|| self.queue.pop(now)),
+        }
     }
 
     /// Whether a batch of more than `MANY` spawns has just finished streaming. If so, the queues' memory is freed.

@@ -68,18 +68,7 @@ impl SpawnQueue {
     }
 
     pub fn pop(&mut self, now: Duration) -> Option<ActorId> {
-        let waiting = &self.waiting;
-        while self
-            .by_age
-            .pop_front_if(|(id, _)| !waiting.contains(id.index()))
-            .is_some()
-        {}
-        while self
-            .by_urgency
-            .pop_front_if(|id| !waiting.contains(id.index()))
-            .is_some()
-        {}
-
+        self.drop_stale();
         self.is_turn_of_overdue ^= true;
         let overdue = self
             .by_age
@@ -89,6 +78,21 @@ impl SpawnQueue {
             .or_else(|| self.by_urgency.pop_front())?;
         self.remove(id);
         Some(id)
+    }
+
+    pub fn pop_most_urgent_if(&mut self, wanted: impl Fn(ActorId) -> bool) -> Option<ActorId> {
+        let id = *self.by_urgency.iter().find(|&&id| self.contains(id))?;
+        wanted(id).then(|| {
+            self.remove(id);
+            self.drop_stale();
+            id
+        })
+    }
+
+    fn drop_stale(&mut self) {
+        let is_stale = |id: &ActorId| !self.waiting.contains(id.index());
+        while self.by_age.pop_front_if(|(id, _)| is_stale(id)).is_some() {}
+        while self.by_urgency.pop_front_if(|id| is_stale(id)).is_some() {}
     }
 
     pub fn shrink(&mut self) {

@@ -88,13 +88,13 @@ fn a_large_entity_that_is_no_actor_arrives_whole_within_the_budget() {
     assert!(meter.busiest() <= 1050.0, "{}", meter.busiest());
 }
 
-/// The seconds and kilobytes that joining 5,000 actors takes, and the longest wait of a new actor.
+/// The seconds and kilobytes that joining 10,000 actors takes, and the longest wait of a new actor.
 fn join(transport: Transport, link: Link, bottleneck: Option<Bottleneck>) -> [f32; 3] {
     let mut game = with_chunks(transport, link);
-    spawn_chunks(&mut game, 5000, 12);
+    spawn_chunks(&mut game, 10_000, 12);
     game.add_client();
     game.set_bottleneck(0, Direction::Down, bottleneck);
-    let (meter, waited) = load(&mut game, 5000);
+    let (meter, waited) = load(&mut game, 10_000);
     [meter.seconds(), meter.kilobytes()[0], waited]
 }
 

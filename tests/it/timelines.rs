@@ -151,7 +151,7 @@ fn far_bodies_and_plain_actors_are_drawn_where_they_were() {
             game.shove(SERVER, ball, vec3((frame as f32).sin() * 5.0, 6.0, 0.0));
         }
     };
-    Sightings::take(&mut game, ball, 900, kick).assert_true_to(95, 0.06);
+    Sightings::take(&mut game, ball, 2700, kick).assert_true_to(95, 0.06);
     Sightings::take(&mut game, paddle, 300, |_, _| {}).assert_true_to(95, 0.06);
     // Its body is not replayed to the present either.
     game.shove(SERVER, ball, Vec3::X * 6.0);

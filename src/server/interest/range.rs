@@ -18,6 +18,8 @@ const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once count as a level load. They are sorted in with the queued spawns rather than put
 /// first, and the queues' memory is freed once all are sent.
 const MANY: usize = 512;
+/// The longest that an oversized spawn lets small ones go first.
+const MAX_YIELD: Duration = Duration::from_millis(250);
 
 /// What one client's relevancy is decided from.
 #[derive(Clone, Copy)]
@@ -74,6 +76,8 @@ pub(crate) struct Interest {
     shown: FixedBitSet,
     /// Actors that are relevant but not yet shown.
     queue: SpawnQueue,
+    /// An actor whose turn has come but whose spawn passes the budget of the moment, and since when.
+    oversized: Option<(ActorId, Duration)>,
     reviewed: Option<Reviewed>,
     /// The recent size of one spawn, once any has been measured.
     spawn_bytes: Option<usize>,
@@ -103,7 +107,7 @@ impl Interest {
     }
 
     pub fn is_streaming(&self) -> bool {
-        !self.queue.is_empty() || !self.unoffered.is_empty()
+        !self.queue.is_empty() || !self.unoffered.is_empty() || self.oversized.is_some()
     }
 
     /// Whether the actor's spawn or level offer is only waiting for this client's bandwidth budget.
@@ -111,7 +115,7 @@ impl Interest {
         let is_unoffered = registry
             .get(id)
             .is_some_and(|entry| entry.is_level && !self.offered.contains_key(&entry.entity));
-        self.queue.contains(id) || is_unoffered || self.urgent.first() == Some(&id)
+        self.queue.contains(id) || is_unoffered || self.oversized.is_some_and(|(own, _)| own == id)
     }
 
     /// Marks an actor as no longer shown, so that it must be admitted again.
@@ -347,26 +351,11 @@ impl Interest {
             .unwrap_or(FIRST_GUESS)
             .clamp(1, room.max(FIRST_GUESS * 2));
         let weight = |id| survey.registry.heavy.get(&id).copied().unwrap_or(0);
-        let (mut admitted, mut heavy, mut oversized) = (Vec::new(), 0, None);
-        loop {
-            let left = room.checked_sub((admitted.len() + 1) * each + heavy);
-            let id = match (self.urgent.pop(), left) {
-                (Some(id), _) => id,
-                (None, Some(left)) => {
-                    match self
-                        .next_waiting(survey.now, oversized.is_some(), |id| weight(id) <= left)
-                    {
-                        // It goes in the next update, so that it does not hold up the small spawns of this one.
-                        Some(id) if weight(id) > left => {
-                            oversized = Some(id);
-                            continue;
-                        }
-                        Some(id) => id,
-                        None => break,
-                    }
-                }
-                (None, None) => break,
-            };
+        let (mut admitted, mut heavy) = (Vec::new(), 0);
+        while let Some(id) = self.urgent.pop().or_else(|| {
+            let left = room.checked_sub((admitted.len() + 1) * each + heavy)?;
+            self.next_waiting(survey.now, admitted.is_empty(), |id| weight(id) <= left)
+        }) {
             self.queue.remove(id);
             let Some(entry) = survey.registry.get(id).filter(|entry| !entry.is_gone()) else {
                 continue;
@@ -381,23 +370,30 @@ impl Interest {
                 heavy += weight(id);
             }
         }
-        self.urgent.extend(oversized);
         (self.admitted, self.admitted_heavy) = (admitted.len(), heavy);
         self.streamed += admitted.len();
         admitted
     }
 
-    /// The next actor in line. If one is `set_aside` already, only the most urgent, and only if it `fits`.
+    /// The next actor to admit. One that does not fit holds up all that follows it, so it lets the urgent ones that do
+    /// fit go first, and then starts an update of its own.
     fn next_waiting(
         &mut self,
         now: Duration,
-        set_aside: bool,
+        is_first: bool,
         fits: impl Fn(ActorId) -> bool,
     ) -> Option<ActorId> {
-        match set_aside {
-            true => self.queue.pop_most_urgent_if(fits),
-            false => (self.unoffered.pop_front()).or_else(|| self.queue.pop(now)),
-        }
+        let (oversized, since) = match self.oversized {
+            Some(own) => own,
+            None => match (self.unoffered.pop_front()).or_else(|| self.queue.pop(now))? {
+                id if fits(id) => return Some(id),
+                id => *self.oversized.insert((id, now)),
+            },
+        };
+        let small = (now < since + MAX_YIELD).then(|| self.queue.pop_most_urgent_if(fits));
+        small
+            .flatten()
+            .or_else(|| self.oversized.take_if(|_| is_first).and(Some(oversized)))
     }
 
     /// Whether a batch of more than `MANY` spawns has just finished streaming. If so, the queues' memory is freed.

@@ -10,7 +10,9 @@ use crate::wire::inputs::MAX_QUIET;
 /// A trip this much longer than the quickest, beyond jitter, has waited in a queue. It is more than the `MAX_QUIET` for
 /// which a client may hold its receipt back.
 const QUEUE: Duration = Duration::from_millis(80);
-/// The least limit, once a queue has been seen.
+/// How many slow trips show a queue. One may only have had its receipt lost.
+const ENOUGH: u8 = 2;
+/// The least limit, while there is a queue.
 const FLOOR: usize = 2400;
 
 #[derive(Debug, Default)]
@@ -19,23 +21,28 @@ pub(crate) struct FlightLimit {
     delivered: VecDeque<(Duration, usize)>,
     /// The least time from a slice to its receipt.
     quickest: Option<Duration>,
-    /// The longest trip to allow, once a queue has been seen.
-    longest: Option<Duration>,
+    /// The longest trip that shows no queue.
+    longest: Duration,
+    /// Goes up with each trip that shows a queue, and down with each that clearly shows none.
+    evidence: u8,
 }
 
 impl FlightLimit {
-    /// Notes that a slice arrived, and its `trip` if that is known. Trips vary by `spread` with no queue at all.
+    /// Notes a receipt for this many bytes, with the `trip` of its newest slice if that is known. Trips vary by `spread`
+    /// with no queue at all.
     pub fn note(&mut self, now: Duration, bytes: usize, trip: Option<Duration>, spread: Duration) {
         // After a lull, the route may be another.
         if self.delivered.is_empty() {
-            (self.quickest, self.longest) = (None, None);
+            (self.quickest, self.evidence) = (None, 0);
         }
         self.delivered.push_back((now, bytes));
-        if let Some(trip) = trip {
-            let quickest = self.quickest.map_or(trip, |least| least.min(trip));
-            let longest = quickest + QUEUE + spread;
-            self.quickest = Some(quickest);
-            self.longest = (trip > longest || self.longest.is_some()).then_some(longest);
+        let Some(trip) = trip else { return };
+        let quickest = self.quickest.map_or(trip, |least| least.min(trip));
+        (self.quickest, self.longest) = (Some(quickest), quickest + QUEUE + spread);
+        if trip > self.longest {
+            self.evidence = (self.evidence + 1).min(3 * ENOUGH);
+        } else if trip < quickest + QUEUE / 2 {
+            self.evidence = self.evidence.saturating_sub(1);
         }
     }
 
@@ -44,16 +51,22 @@ impl FlightLimit {
         self.quickest.is_none_or(|least| trip >= least / 2)
     }
 
-    /// Keeps the deliveries of two round trips, with which the limit grows, until a queue has been seen.
+    /// Keeps the deliveries of two round trips, with which the limit grows, unless there is a queue.
     pub fn forget_old(&mut self, now: Duration) {
-        let growing = self.quickest.unwrap_or_default() * 2 + MAX_QUIET;
-        let span = self.longest.unwrap_or(growing);
+        let span = match self.evidence >= ENOUGH {
+            true => self.longest,
+            false => self.quickest.unwrap_or_default() * 2 + MAX_QUIET,
+        };
         self.delivered.retain(|&(at, _)| now < at + span);
     }
 
-    /// The limit. It is at least `burst` until a queue has been seen.
+    /// The limit. It is at least `burst`, unless there is a queue.
     pub fn bytes(&self, burst: usize) -> usize {
-        let floor = self.longest.map_or(burst, |_| FLOOR);
+        let floor = if self.evidence >= ENOUGH {
+            FLOOR
+        } else {
+            burst
+        };
         floor.max(self.delivered.iter().map(|&(_, bytes)| bytes).sum())
     }
 }

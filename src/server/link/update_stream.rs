@@ -88,20 +88,22 @@ impl UpdateStream {
     /// Applies a receipt. A slice is lost if one that was sent `reordering` later has arrived. Returns how many slices
     /// arrived, and how many were lost.
     pub fn confirm(&mut self, receipt: &Window, now: Duration, reordering: Duration) -> (u32, u32) {
-        let (mut arrived, mut latest) = (0, None);
+        let (mut arrived, mut bytes, mut latest, mut newest_trip) = (0, 0, None, None);
         self.unconfirmed.retain(|own| {
             if !receipt.contains(own.sequence) {
                 return true;
             }
             let trip = now - own.sent_at;
-            arrived += 1;
+            (arrived, bytes) = (arrived + 1, bytes + own.slice.len());
             if !own.is_repeat || self.flight.is_plausible(trip) {
                 latest = latest.max(Some(own.sent_at));
             }
-            let trip = (!own.is_repeat).then_some(trip);
-            self.flight.note(now, own.slice.len(), trip, reordering);
+            newest_trip = (!own.is_repeat).then_some(trip).or(newest_trip);
             false
         });
+        if arrived > 0 {
+            self.flight.note(now, bytes, newest_trip, reordering);
+        }
         let mut lost = 0;
         for own in self.unconfirmed.iter_mut().filter(|own| !own.is_lost) {
             own.is_lost = latest.is_some_and(|latest| latest > own.sent_at + reordering);

@@ -21,6 +21,7 @@ use super::{
     peer::{self, STEPS_PER_SECOND},
     players::{self, HomeTeam},
     report::Report,
+    tap::Tap,
     transport,
 };
 
@@ -36,14 +37,17 @@ pub fn both<G: Game>(
 ) -> Result<Report, String> {
     let mut server = start::<G>(config, |app| transport::listen(app, transport::FREE_PORT));
     record(&mut server, recorder);
-    let address = transport::listening(&mut server)?.to_string();
-    let join = || start::<G>(config, |app| connect_bot(app, &address, config.link));
-    let mut client = join();
+    let address = transport::listening(&mut server)?;
+    let (mut tap, tapped) =
+        Tap::before(address).map_err(|error| format!("cannot open a socket: {error}"))?;
+    let join =
+        |at: SocketAddr| start::<G>(config, |app| connect_bot(app, &at.to_string(), config.link));
+    let mut client = join(tapped);
 
     let mut report = Report::new(config.link);
     let running = AtomicBool::new(true);
     let play = || {
-        let mut bot = join();
+        let mut bot = join(address);
         each_frame(Some(length), || {
             bot.update();
             Ok(running.load(Ordering::Relaxed) && transport::still_open(bot.world())?)
@@ -53,8 +57,11 @@ pub fn both<G: Game>(
         let bots: Vec<_> = (0..config.bots).map(|_| scope.spawn(play)).collect();
         let result = each_frame(Some(length), || {
             server.update();
+            tap.pass();
             client.update();
+            tap.pass();
             report.read_client(client.world_mut());
+            report.bytes = tap.bytes;
             report.compare(server.world_mut(), client.world_mut());
             transport::still_open(client.world())
         });

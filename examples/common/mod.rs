@@ -14,6 +14,7 @@ pub mod peer;
 pub mod players;
 pub mod report;
 pub mod speed;
+mod tap;
 pub mod transport;
 #[cfg(feature = "demo")]
 pub mod view;

@@ -27,8 +27,8 @@ pub struct Report {
     link: Link,
     elapsed: Duration,
     round_trip: Duration,
-    bytes_down: u64,
-    bytes_up: u64,
+    /// Down and up: counted on the wire if the server ran in this process, and otherwise by the `Conditioner`.
+    pub bytes: [u64; 2],
     /// Actor states that came in snapshots, so not counting those that actors spawned with.
     pub states: u64,
     pub client_actors: usize,
@@ -75,8 +75,7 @@ impl Report {
             link,
             elapsed: Duration::ZERO,
             round_trip: Duration::ZERO,
-            bytes_down: 0,
-            bytes_up: 0,
+            bytes: [0; 2],
             states: 0,
             client_actors: 0,
             server_actors: None,
@@ -100,8 +99,7 @@ impl Report {
         self.round_trip = stats.round_trip;
         self.states = stats.records;
         let conditioner = client.resource::<Conditioner>();
-        self.bytes_down = conditioner.received().bytes;
-        self.bytes_up = conditioner.sent().bytes;
+        self.bytes = [conditioner.received().bytes, conditioner.sent().bytes];
     }
 
     /// Measures how far the client draws each actor from where the server does on the same tick.
@@ -180,8 +178,8 @@ impl Display for Report {
         writeln!(
             f,
             "bandwidth  {:.1} kbit/s down, {:.1} kbit/s up, with every header and acknowledgement",
-            kbit_per_second(self.bytes_down, self.elapsed),
-            kbit_per_second(self.bytes_up, self.elapsed)
+            kbit_per_second(self.bytes[0], self.elapsed),
+            kbit_per_second(self.bytes[1], self.elapsed)
         )?;
         if self.server_actors.is_some() {
             writeln!(f, "error      moving bodies: {}", self.moving)?;

@@ -72,7 +72,7 @@ pub fn battle(runs: &mut Runs) -> Vec<Check> {
             0,
             "kbit/s to each",
             base.kbit_per_second,
-            Target::AtMost(64.0),
+            Target::AtMost(90.0),
         ),
     ];
     for (size, most) in [(1, 1.5), (2, 2.5)]

@@ -214,8 +214,12 @@ impl Meter {
         self.headroom().min(self.tokens as usize)
     }
 
+    /// The bytes of spawns to admit on one tick. More than a frame carries would only wait, and replicon would keep
+    /// buffers of that size for the client.
     pub fn for_spawns(&self) -> usize {
-        (self.headroom() * 4 / 5).min(self.spawn_tokens as usize)
+        (self.headroom() * 4 / 5)
+            .min(self.spawn_tokens as usize)
+            .min(FRAME / 2)
     }
 
     /// The bytes for updates that have been kept waiting: the spawns' share, or more if snapshots leave it unused.

@@ -99,13 +99,13 @@ pub(crate) fn draw(
 
     for &actor in &*active {
         let drawn_pose = |entity| actors.get(entity).ok().map(|(_, drawn)| drawn.pose());
-        let space = hierarchy.carrier(actor).and_then(|carrier| {
-            let carrier_drawn = with_pose(
-                &hierarchy.world_transform(carrier, &transforms),
-                drawn_pose(carrier)?,
-            );
-            Some(carrier_drawn * hierarchy.space(actor, Some(carrier), &transforms))
+        let carried = hierarchy.carrier(actor).and_then(|carrier| {
+            let body = hierarchy.world_transform(carrier, &transforms);
+            let drawn = with_pose(&body, drawn_pose(carrier)?);
+            let space = drawn * hierarchy.space(actor, Some(carrier), &transforms);
+            Some((space, drawn.translation.distance(body.translation)))
         });
+        let (space, carrier_offset) = carried.unzip();
         let pivot = pivots.get(&actor).and_then(|pivot| {
             let parent = match actors.get(pivot.parent) {
                 // A joint that rules made outlasts a teleport of its far end, until the next step.
@@ -139,6 +139,7 @@ pub(crate) fn draw(
             delta: time.delta(),
             between_updates: fixed.timestep() * clock.interval.max(1).into(),
             space,
+            carrier_offset: carrier_offset.unwrap_or(0.0),
         };
         // While the world is paused, or just after the clock was put back, offsets fade in real time. The world's time
         // may be slow or stopped.

@@ -20,6 +20,8 @@ pub(crate) struct DrawFrame<'a> {
     pub between_updates: Duration,
     /// For a carried actor, the drawn world transform of its parent.
     pub space: Option<GlobalTransform>,
+    /// How many metres from its body the carrier is drawn.
+    pub carrier_offset: f32,
 }
 
 impl DrawFrame<'_> {
@@ -34,6 +36,8 @@ impl DrawFrame<'_> {
                 .space
                 .map_or(onward, |space| pose::into(&space, onward));
             mesh.hold_at(own, self.step, self.share);
+            // An actor is taken by the carrier's body, so it may be far from a mesh that is still catching up.
+            mesh.excuse(self.carrier_offset, self.settings);
         }
     }
 
@@ -100,6 +104,7 @@ mod tests {
             delta: Duration::from_millis(250),
             between_updates: Duration::ZERO,
             space: None,
+            carrier_offset: 0.0,
         };
         (frame, smoother)
     }
@@ -154,6 +159,18 @@ mod tests {
         smoother.record_frame(at(9.0), Some(Entity::PLACEHOLDER));
         frame.coast(&mut smoother.mesh, &default());
         assert_eq!(smoother.mesh.drawn(frame.step, frame.share), at(1.0));
+    }
+
+    #[test]
+    fn a_load_does_not_leap_to_a_carrier_that_is_drawn_far_from_its_body() {
+        let settings = default();
+        let (mut frame, mut smoother) = moving(&settings);
+        frame.space = Some(GlobalTransform::from_xyz(20.0, 0.0, 0.0));
+        (frame.carrier_offset, frame.delta) = (20.0, Duration::from_millis(16));
+        smoother.record_frame(at(0.0), Some(Entity::PLACEHOLDER));
+        frame.coast(&mut smoother.mesh, &default());
+        let drawn = frame.advance(&mut smoother.mesh, &default(), None);
+        assert!((0.5..1.5).contains(&drawn.translation.x), "{drawn:?}");
     }
 
     #[test]

@@ -19,6 +19,8 @@ const STAIR_TIME: Duration = Duration::from_millis(100);
 const MAX_ALLOWANCE: f32 = 4.0;
 /// A mesh may always catch up at this many metres a second, which is too slow to look like a leap.
 const LEAST_CATCH_UP: f32 = 2.0;
+/// How long a mesh takes to cover an excused offset.
+const EXCUSED_SECONDS: f32 = 0.3;
 /// A character's up axis that turns by more than about 15° in one step is smoothed.
 const SUDDEN_TILT_COSINE: f32 = 0.966;
 
@@ -158,6 +160,13 @@ impl MeshSmoothing {
     pub fn allow_for(&mut self, speed: f32, seconds: f32) {
         self.allowance += speed * seconds;
         self.catch_up = self.catch_up.max(speed).max(LEAST_CATCH_UP);
+    }
+
+    /// Exempts up to this many `metres` of the offset from its limits, if it has passed `max_offset`.
+    pub fn excuse(&mut self, metres: f32, settings: &SmoothingSettings) {
+        if self.offset.length() > self.permitted(settings.max_offset) {
+            self.allow_for(metres / EXCUSED_SECONDS, EXCUSED_SECONDS);
+        }
     }
 
     /// The longest offset that `limit` permits, including the `allowance`.

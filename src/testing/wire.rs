@@ -208,7 +208,7 @@ pub(super) fn note_received(
 fn in_socket(size: usize) -> usize {
     match size {
         ..=225 => 832,
-        ..=673 => 1280,
+        226..=673 => 1280,
         _ => 2304,
     }
 }

@@ -29,7 +29,7 @@ fn deliver(updates: &[Vec<u8>], mut fate: impl FnMut() -> Vec<usize>) -> Vec<Vec
             let Ok(Upstream::Receipt(receipt)) = Upstream::read(&message) else {
                 panic!("{message:?} should be a receipt");
             };
-            server.confirm(&receipt, now, Duration::ZERO);
+            server.confirm(&receipt, now, Duration::from_millis(32), Duration::ZERO);
         }
         assert!(
             updates
@@ -80,6 +80,33 @@ proptest! {
         let fate = || (0..copies).map(|_| (rng.f32(), rng.usize(0..=most_delay))).filter(|&(luck, _)| luck >= loss).map(|(_, delay)| delay).collect();
         prop_assert!(deliver(&updates, fate) == updates);
     }
+}
+
+#[test]
+fn all_that_an_outage_lost_is_repeated_together_even_after_a_very_late_receipt() {
+    let (mut server, mut client, mut slices) =
+        (UpdateStream::default(), Slices::default(), Vec::new());
+    let (at, trip) = (Duration::from_millis, Duration::from_millis(100));
+    let mut answer = |server: &mut UpdateStream, slice: &[u8], now| {
+        client.receive(slice, now).unwrap();
+        server.confirm(
+            &client.receipt(now, true).unwrap(),
+            now,
+            trip,
+            Duration::ZERO,
+        );
+    };
+    server.push(&[0; 5000], usize::MAX);
+    server.send(at(0), ALLOWANCE, &mut slices);
+    answer(&mut server, &slices[0], at(5000));
+
+    slices.clear();
+    server.send(at(5000), ALLOWANCE, &mut slices);
+    assert_eq!(slices.len(), 1);
+    answer(&mut server, &slices[0], at(5100));
+    server.send(at(5100), ALLOWANCE, &mut slices);
+
+    assert_eq!(slices.len(), 9);
 }
 
 #[test]

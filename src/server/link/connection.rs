@@ -189,8 +189,9 @@ pub(crate) fn receive(
             ),
             Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
             Ok(Upstream::Receipt(receipt)) => {
+                let round_trip = connection.round_trip.unwrap_or_default();
                 let (arrived, lost) =
-                    stream.confirm(&receipt, time.elapsed(), connection.jitter * 2);
+                    stream.confirm(&receipt, time.elapsed(), round_trip, connection.jitter * 2);
                 connection.congestion.count(arrived, lost);
             }
             Err(_) => report_malformed(&problems, client_id),

@@ -46,11 +46,6 @@ impl FlightLimit {
         }
     }
 
-    /// Whether a slice could have made its trip in this time.
-    pub fn is_plausible(&self, trip: Duration) -> bool {
-        self.quickest.is_none_or(|least| trip >= least / 2)
-    }
-
     /// Keeps the deliveries of two round trips, with which the limit grows, unless there is a queue.
     pub fn forget_old(&mut self, now: Duration) {
         let span = match self.evidence >= ENOUGH {

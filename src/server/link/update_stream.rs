@@ -87,7 +87,13 @@ impl UpdateStream {
 
     /// Applies a receipt. A slice is lost if one that was sent `reordering` later has arrived. Returns how many slices
     /// arrived, and how many were lost.
-    pub fn confirm(&mut self, receipt: &Window, now: Duration, reordering: Duration) -> (u32, u32) {
+    pub fn confirm(
+        &mut self,
+        receipt: &Window,
+        now: Duration,
+        round_trip: Duration,
+        reordering: Duration,
+    ) -> (u32, u32) {
         let (mut arrived, mut bytes, mut latest, mut newest_trip) = (0, 0, None, None);
         self.unconfirmed.retain(|own| {
             if !receipt.contains(own.sequence) {
@@ -95,7 +101,8 @@ impl UpdateStream {
             }
             let trip = now - own.sent_at;
             (arrived, bytes) = (arrived + 1, bytes + own.slice.len());
-            if !own.is_repeat || self.flight.is_plausible(trip) {
+            // A receipt that comes too soon after a repeat answers the earlier copy.
+            if !own.is_repeat || trip >= round_trip / 2 {
                 latest = latest.max(Some(own.sent_at));
             }
             newest_trip = (!own.is_repeat).then_some(trip).or(newest_trip);

@@ -189,7 +189,8 @@ pub(crate) fn receive(
             ),
             Ok(Upstream::Ack(ack)) => connection.acknowledge(&ack, time.elapsed()),
             Ok(Upstream::Receipt(receipt)) => {
-                let round_trip = connection.round_trip.unwrap_or_default();
+                // Until the round trip is known, any receipt may be too soon to answer a repeat.
+                let round_trip = connection.round_trip.unwrap_or(Duration::MAX);
                 let (arrived, lost) =
                     stream.confirm(&receipt, time.elapsed(), round_trip, connection.jitter * 2);
                 connection.congestion.count(arrived, lost);

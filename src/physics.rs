@@ -20,6 +20,7 @@ pub(crate) mod scene;
 pub(crate) mod setup;
 pub(crate) mod switch;
 pub(crate) mod sync;
+pub(crate) mod writeback;
 
 use crate::core::stages::Stage;
 use bevy::prelude::*;
@@ -29,7 +30,8 @@ use bevy_rapier3d::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_message::<sync::ColliderLost>()
+    app.add_plugins(writeback::plugin)
+        .add_message::<sync::ColliderLost>()
         .add_observer(sync::note_lost_collider)
         .add_observer(sync::drop_cloned_body)
         .add_observer(sync::drop_cloned_collider)

@@ -68,6 +68,17 @@ impl Contender {
         })
     }
 
+    /// A client's [`offline`](Self::offline) scene, with replicon and this crate added but no actors.
+    pub fn idle(scene: Scene) -> App {
+        offline_app(|app| {
+            app.add_plugins(RepliconPlugins);
+            add_physics(app, scene);
+            app.add_plugins(ActorPlugins);
+            add_meshes(app, ());
+            scene.start(app, ());
+        })
+    }
+
     fn correction(self) -> Option<Correction> {
         match self {
             Self::Plain => None,

@@ -54,7 +54,10 @@ fn cost_from_afar(scene: Scene) -> Check {
         scene,
         "client cost, with nothing in reach",
         cost,
-        Target::None,
+        match scene {
+            Scene::Arena => Target::None,
+            _ => Target::AtMost(1.0),
+        },
     )
     .timed()
 }
@@ -114,7 +117,20 @@ fn measure(scene: Scene, start: Vec3, shuffle: usize) -> Vec<Check> {
     let at_own_delay = p99_at_own_delay(&recording, &delays);
     let error = recording.error_early_or_late();
     let delay = error.shift_ticks * STEP.as_secs_f64() * 1000.0;
-    let cost = Check::new(scene, "client cost", costs.client, Target::AtMost(1.75)).timed();
+    // In a scene as small as Arena, the plugins' idle systems are much of the frame.
+    let (of_offline, of_idle) = match scene {
+        Scene::Arena => (Target::None, Target::AtMost(1.25)),
+        _ => (Target::AtMost(1.4), Target::None),
+    };
+    let costs = [
+        Check::new(scene, "client cost", costs.client, of_offline),
+        Check::new(
+            scene,
+            "the same, of offline's with the plugins",
+            costs.client_of_idle,
+            of_idle,
+        ),
+    ];
     [
         (
             "out of reach: 99% at their delay, cm",
@@ -130,7 +146,7 @@ fn measure(scene: Scene, start: Vec3, shuffle: usize) -> Vec<Check> {
     ]
     .map(|(figure, value, target)| Check::new(scene, figure, value, target))
     .into_iter()
-    .chain([cost])
+    .chain(costs.map(Check::timed))
     .collect()
 }
 

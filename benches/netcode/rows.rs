@@ -39,7 +39,6 @@ pub const ROWS: &[Row] = &[
     Row::new("Scale", crate::crowd::scale),
     Row::new("Growth", crate::crowd::growth),
     Row::timed("Frames", crate::stress::frames),
-    Row::timed("Idle", crate::stress::idle),
     Row::new("Battle", crate::battle::battle),
     Row::new("Recordings", crate::replays::recordings),
 ];

@@ -33,6 +33,8 @@ pub struct Runs {
 pub struct Costs {
     pub kbit_per_second: f64,
     pub client: f64,
+    /// The client's frame over that of [`Contender::idle`].
+    pub client_of_idle: f64,
     pub server_ms: f64,
 }
 
@@ -84,7 +86,8 @@ fn measure(setup: Setup) -> Figures {
 pub fn run(setup: Setup, session: &mut Session, mut record: impl FnMut(&mut Session)) -> Costs {
     eprintln!("measuring {setup:?}");
     let peers = [Peer::Server, Peer::Client(WATCHER)];
-    let mut offline = peers.map(|peer| setup.contender.offline(peer, setup.scene));
+    let [server, client] = peers.map(|peer| setup.contender.offline(peer, setup.scene));
+    let mut offline = [server, client, Contender::idle(setup.scene)];
     offline.iter_mut().for_each(executor::use_default);
     for peer in peers {
         executor::use_default(session.app(peer));
@@ -99,7 +102,7 @@ pub fn run(setup: Setup, session: &mut Session, mut record: impl FnMut(&mut Sess
 
     let traffic_before = session.downstream(WATCHER);
     let busy_before = peers.map(|peer| session.busy(peer));
-    let mut offline_busy = [Duration::ZERO; 2];
+    let mut offline_busy = [Duration::ZERO; 3];
     for _ in 0..MEASURED_TICKS {
         session.step();
         // In turn with the session, so that whatever else the machine does slows both alike.
@@ -113,11 +116,12 @@ pub fn run(setup: Setup, session: &mut Session, mut record: impl FnMut(&mut Sess
 
     let frame_ms = |busy: Duration| busy.as_secs_f64() * 1000.0 / f64::from(MEASURED_TICKS);
     let [server, client] = [0, 1].map(|i| frame_ms(session.busy(peers[i]) - busy_before[i]));
-    let [server_offline, client_offline] = offline_busy.map(frame_ms);
+    let [server_offline, client_offline, idle] = offline_busy.map(frame_ms);
     let traffic = session.downstream(WATCHER) - traffic_before;
     Costs {
         kbit_per_second: traffic.kbit_per_second(STEP * MEASURED_TICKS),
         client: client / client_offline,
+        client_of_idle: client / idle,
         server_ms: server - server_offline,
     }
 }

@@ -55,69 +55,25 @@ pub fn frames(_: &mut Runs) -> Vec<Check> {
             check(
                 "client's, of offline's",
                 mean(&client) / mean(&offline),
-                Target::None,
+                match load {
+                    Load::Sleepers(_) => Target::AtMost(0.75),
+                    Load::Standing(_) => Target::AtMost(1.0),
+                    _ => Target::None,
+                },
             ),
             check(
                 "the same at the 95th percentile",
                 at(&client, 95) / at(&offline, 95),
-                Target::AtMost(2.5),
+                Target::AtMost(2.0),
             ),
             check(
                 "the same in the worst frame",
                 at(&client, 100) / at(&offline, 100),
-                Target::AtMost(4.0),
+                Target::AtMost(3.0),
             ),
         ]
     };
     loads.into_iter().flat_map(checks).collect()
-}
-
-/// What things cost that do nothing.
-pub fn idle(_: &mut Runs) -> Vec<Check> {
-    let (bots, bodies) = (Load::Standing(1000), Load::Sleepers(20_000));
-    let added = |few, many, count: f64| {
-        let [few, many] = [few, many].map(|load| {
-            let times = measure(load);
-            [times.client, times.server, times.offline].map(|times| mean(&times))
-        });
-        [0, 1, 2].map(|peer| (many[peer] - few[peer]) * 1000.0 / count)
-    };
-    let (standing, sleeping) = (
-        added(Load::Standing(0), bots, 1000.0),
-        added(Load::Sleepers(0), bodies, 20_000.0),
-    );
-    vec![
-        Check::new(
-            bodies,
-            "µs each, on Rapier alone",
-            sleeping[2],
-            Target::None,
-        ),
-        Check::new(
-            bodies,
-            "on the server, of that",
-            sleeping[1] / sleeping[2],
-            Target::None,
-        ),
-        Check::new(
-            bodies,
-            "on a client, of that",
-            sleeping[0] / sleeping[2],
-            Target::AtMost(1.5),
-        ),
-        Check::new(
-            bots,
-            "each, of a sleeping body, on the server",
-            standing[1] / sleeping[1],
-            Target::AtMost(2.0),
-        ),
-        Check::new(
-            bots,
-            "each, of a sleeping body, on a client",
-            standing[0] / sleeping[0],
-            Target::AtMost(2.0),
-        ),
-    ]
 }
 
 /// Each frame, in milliseconds.

@@ -47,6 +47,8 @@ pub(crate) struct PlanFacts {
     pub characters_lag: bool,
     /// The mover that has brought the actor to the client's present, if one has.
     pub caught_up_by: Option<Mover>,
+    /// The mover that simulated the actor until it went out of reach, while it is out of reach.
+    pub left_by: Option<Mover>,
 }
 
 /// How a client follows one actor.
@@ -67,11 +69,18 @@ impl Plan {
             _ if facts.correction == Correction::Auto && !facts.is_owned => Timeline::Lagged,
             _ => mover.timeline(),
         };
+        let mover = match facts.left_by == Some(mover) && timeline == Timeline::Lagged {
+            true => Mover::OUT_OF_REACH,
+            false => mover,
+        };
         Self { mover, timeline }
     }
 }
 
 impl Mover {
+    /// The mover of an actor that nothing simulated could touch soon: its path, at the time at which it is drawn.
+    pub const OUT_OF_REACH: Self = Self::Path(Timeline::Lagged);
+
     fn choose(facts: PlanFacts) -> Self {
         let asked = match Timeline::of(facts.correction) {
             Timeline::Lagged => Timeline::Present,
@@ -132,7 +141,7 @@ impl Mover {
     pub fn body_type(self, current: RigidBody, is_moving: bool) -> RigidBody {
         match (self, current) {
             (Self::Steered | Self::Predicted, _) => RigidBody::Dynamic,
-            (Self::Game | Self::Lent, _) => current,
+            (Self::Game | Self::Lent | Self::OUT_OF_REACH, _) => current,
             (Self::Path(_), RigidBody::Fixed) if !is_moving => current,
             (Self::Path(_) | Self::Character, _) => RigidBody::KinematicPositionBased,
         }
@@ -186,6 +195,9 @@ mod tests {
             (body, bodies),
             (PlanFacts { is_character: true, ..body }, bodies),
             (PlanFacts { is_lent: true, ..body }, bodies),
+            (PlanFacts { left_by: Some(Predicted), ..body }, [bodies[0], between, bodies[2], (Path(Lagged), Lagged)]),
+            (PlanFacts { left_by: Some(Character), ..body }, bodies),
+            (owned(PlanFacts { left_by: Some(Predicted), ..body }), [(Predicted, Local); 4]),
             (PlanFacts { has_body: false, ..body }, on_path),
             (plain, on_path),
             (PlanFacts { mode: Mode::Attached, ..body }, on_path),

@@ -110,6 +110,13 @@ impl PoseWriter<'_, '_> {
         }
     }
 
+    /// Makes the actor's mesh follow its body again, from where the mesh is.
+    pub fn stop_lagging(&mut self, actor: Entity) {
+        if let Ok(mut smoother) = self.smoothers.get_mut(actor) {
+            smoother.stop_lagging();
+        }
+    }
+
     pub fn is_hidden(&self, actor: Entity) -> bool {
         self.smoothers
             .get(actor)

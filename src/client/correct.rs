@@ -1,6 +1,7 @@
 //! Moves each proxy on a fixed step, as its `Plan` says.
 
 pub(crate) mod collisions;
+pub(crate) mod far_bodies;
 pub(crate) mod force_estimate;
 pub(crate) mod lent;
 pub(crate) mod mismatch;
@@ -33,6 +34,7 @@ pub(crate) fn plugin(app: &mut App) {
         collisions::cross_sensors.run_if(any_with_component::<Sensor>),
     );
     let correct = (
+        far_bodies::keep_types,
         stepping::choose_stepping,
         riding::carry,
         riding::rest_frames,

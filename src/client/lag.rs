@@ -4,11 +4,15 @@
 //! An actor's *lag* is zero at the player, and grows with the time that the actor would need to touch the player, up to
 //! `Delays::max_lag`. The same rule holds between any two actors, so actors that touch have the same lag. `reach` has
 //! the rule, `choose` and `search` apply it after each step, and `draw` takes the lagged poses from each actor's
-//! history. `behind` also delays the simulation of the furthest bodies.
+//! history.
+//!
+//! A body with the longest lag is not simulated at all, unless something that is could touch it. `in_reach` decides
+//! that, and `handover` carries it out.
 
-pub(crate) mod behind;
 pub(crate) mod choose;
 pub(crate) mod draw;
+pub(crate) mod handover;
+pub(crate) mod in_reach;
 pub(crate) mod reach;
 pub(crate) mod search;
 pub(crate) mod turn;
@@ -21,16 +25,23 @@ use crate::smoothing;
 use crate::smoothing::draw::{Draw, RecordStep};
 
 pub(crate) fn plugin(app: &mut App) {
-    let choose = (choose::find_moving, choose::choose_lags).chain();
+    let choose = (
+        choose::find_moving,
+        choose::choose_lags,
+        choose::choose_reach,
+        handover::enter,
+    )
+        .chain();
     let after_step = (
         choose
             .after(ActorSystems::PreReplication)
             .before(RecordHistory),
         draw::record_step.after(RecordHistory).before(RecordStep),
+        handover::leave.after(draw::record_step).after(RecordStep),
     );
     app.add_plugins((
         per_connection::<search::MovingActors>,
-        per_connection::<behind::Behind>,
+        per_connection::<in_reach::InReach>,
     ))
     .add_systems(Stage::OnRep, draw::begin.in_set(OnRep::Lag))
     .add_systems(

@@ -7,7 +7,7 @@ use super::correct::force_estimate::ForceEstimate;
 use super::correct::rest_rule::{Deadlines, Rest, Verdict};
 use super::guess_error::GuessError;
 use super::history::{History, Ride};
-use crate::actor::plan::Plan;
+use crate::actor::plan::{Mover, Plan};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::simulation::rules::step::Stepping;
 
@@ -22,7 +22,8 @@ pub(crate) struct ProxyState {
     checked: Option<Tick>,
     sampled_at: Option<TickTime>,
     ride: Option<Box<Ride>>,
-    behind: i32,
+    left_by: Option<Mover>,
+    resumes_from: Option<Tick>,
     own_body: Option<RigidBody>,
     rest: Rest,
     force: ForceEstimate,
@@ -75,9 +76,14 @@ impl ProxyState {
         self.ride.as_deref()
     }
 
-    /// How many ticks behind the present the body is simulated.
-    pub fn behind(&self) -> i32 {
-        self.behind
+    /// While the actor is out of reach, the mover that simulated it before.
+    pub fn left_by(&self) -> Option<Mover> {
+        self.left_by
+    }
+
+    /// Whether the body is simulated at the present, with no restart or replay still to come.
+    pub fn is_caught_up(&self) -> bool {
+        !self.must_restart && self.resumes_from.is_none()
     }
 
     /// The body type that the game set, if the crate replaced it. The actor gets it back when replication ends.
@@ -126,11 +132,34 @@ impl ProxyState {
             self.heard_at,
             self.checked,
         ) = (true, true, now, None);
-        self.simulate_behind(0);
+        self.resumes_from = None;
     }
 
     pub fn on_mover_changed(&mut self, must_restart: bool) {
         (self.has_update, self.must_restart, self.ride) = (true, must_restart, None);
+        (self.left_by, self.resumes_from) = default();
+    }
+
+    /// The actor goes out of reach, and `mover` stops simulating it.
+    pub fn on_left_reach(&mut self, mover: Mover) {
+        (self.left_by, self.sampled_at) = (Some(mover), None);
+        self.forget_force();
+    }
+
+    /// The actor comes into reach. Returns the mover that simulates it again.
+    pub fn on_entered_reach(&mut self) -> Option<Mover> {
+        (self.has_update, self.must_restart) = (true, false);
+        self.left_by.take()
+    }
+
+    /// Asks for a replay from the `History` at `tick`, since what follows that is only extrapolated.
+    pub fn resume_from(&mut self, tick: Tick) {
+        self.resumes_from = Some(tick);
+    }
+
+    /// Returns and clears the tick of [`resume_from`](Self::resume_from).
+    pub fn take_resume(&mut self) -> Option<Tick> {
+        self.resumes_from.take()
     }
 
     /// Marks the actor's pose as invalid, so that its next state is a teleport. Returns whether it had been placed.
@@ -210,10 +239,5 @@ impl ProxyState {
     /// Returns and clears [`must_restart`](Self::must_restart). The caller must carry out the restart.
     pub fn take_restart(&mut self) -> bool {
         std::mem::take(&mut self.must_restart)
-    }
-
-    /// Moves the body's simulation to this many `ticks` behind the present. Returns how far behind it was.
-    pub fn simulate_behind(&mut self, ticks: i32) -> i32 {
-        std::mem::replace(&mut self.behind, ticks)
     }
 }

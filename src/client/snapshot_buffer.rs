@@ -255,10 +255,10 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Whether only physics moves the actor, so that it can be simulated behind the present. An actor whose newest
+    /// Whether only physics moves the actor, so that it can follow its path while out of reach. An actor whose newest
     /// state the player's rules predicted is not loose, since that state is of the present.
     pub fn is_loose(&self, mover: Mover, has_rules: bool) -> bool {
-        mover == Mover::Predicted
+        matches!(mover, Mover::Predicted | Mover::OUT_OF_REACH)
             && !has_rules
             && self.newest.meta.frame.is_none()
             && !self.is_predicted()

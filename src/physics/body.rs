@@ -2,7 +2,7 @@
 
 use bevy::prelude::*;
 use bevy_rapier3d::{
-    prelude::LockedAxes,
+    prelude::{LockedAxes, RigidBody},
     rapier::{
         dynamics::{RigidBody as RawBody, RigidBodyHandle, RigidBodySet, RigidBodyType},
         geometry::{Capsule, ColliderSet, SharedShape},
@@ -176,6 +176,15 @@ impl Bodies<'_> {
     /// Sets the body's pose and velocities, and wakes it.
     pub fn set_state(&mut self, id: BodyId, state: &RigidBodyState) {
         set_state(&mut self.0[id.0], state);
+    }
+
+    /// Gives the body this type, without touching its `RigidBody`. A body whose type changes is stopped.
+    pub fn set_type(&mut self, id: BodyId, wanted: RigidBody) {
+        // Rapier counts any mutable access as a change.
+        if self.0[id.0].body_type() != wanted.into() {
+            self.0[id.0].set_body_type(wanted.into(), true);
+            self.0[id.0].set_vels(default(), false);
+        }
     }
 
     /// Makes a kinematic body sweep to `pose` on the coming step.

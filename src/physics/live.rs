@@ -9,7 +9,6 @@ use bevy_rapier3d::prelude::*;
 use super::body::{Bodies, Body, BodyId, entity_of};
 use super::{queries::hull::Hull, scene::Scene};
 use crate::core::motion::{pose::is_finite_pose, state::RigidBodyState};
-use bevy::ecs::entity::EntityHashSet;
 
 type Context<'w, 's, Set, Colliders> = Single<
     'w,
@@ -51,6 +50,18 @@ macro_rules! readers {
                 parameters: &simulation.integration_parameters,
                 gravity: config.gravity,
             }
+        }
+
+        /// The dynamic bodies that Rapier is simulating.
+        pub fn awake(&self) -> impl Iterator<Item = Body<'_>> {
+            let ids = self.context.2.islands.active_bodies().map(BodyId);
+            let body = |id: BodyId| {
+                Some(Body {
+                    id,
+                    raw: self.context.0.bodies.get(id.0)?,
+                })
+            };
+            ids.filter_map(body).filter(|body| body.is_dynamic())
         }
 
         /// An entity's body, once Rapier has made it.
@@ -144,20 +155,6 @@ impl PhysicsMut<'_, '_> {
                 self.bodies().sleep(id);
             }
         }
-    }
-
-    /// The entities whose bodies Rapier is simulating.
-    pub fn awake(&self) -> EntityHashSet {
-        let bodies = self.context.2.islands.active_bodies();
-        bodies
-            .filter_map(|id| {
-                Body {
-                    id: BodyId(id),
-                    raw: self.context.0.bodies.get(id)?,
-                }
-                .entity()
-            })
-            .collect()
     }
 
     /// Turns gravity off for each body that was put to sleep in an island that is still awake, and

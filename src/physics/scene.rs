@@ -6,7 +6,7 @@ use bevy_rapier3d::{
     rapier::{
         dynamics::{ImpulseJointSet, IntegrationParameters, RigidBodyHandle, RigidBodySet},
         geometry::{BroadPhaseBvh, Collider, ColliderSet, NarrowPhase},
-        pipeline::{QueryFilter, QueryPipeline},
+        pipeline::{ActiveEvents, QueryFilter, QueryPipeline},
     },
 };
 
@@ -67,6 +67,12 @@ impl<'a> Scene<'a> {
     pub fn touching(self, body: Body<'a>) -> impl Iterator<Item = Body<'a>> {
         self.neighbours(body)
             .filter_map(|(other, touches)| touches.then_some(other))
+    }
+
+    /// Whether any of the body's colliders asks for contact force events, which only a simulated body raises.
+    pub fn reports_forces(self, body: Body<'a>) -> bool {
+        (self.colliders_of(body))
+            .any(|own| (own.active_events()).contains(ActiveEvents::CONTACT_FORCE_EVENTS))
     }
 
     /// How far a body's colliders extend from its origin, in metres.

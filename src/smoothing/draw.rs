@@ -94,8 +94,7 @@ pub(crate) fn draw(
             .get(actor)
             .is_ok_and(|(&role, ..)| role != NetRole::Authority && !world_time.is_played)
     });
-    // A drawn pose depends on that of the actor's carrier or joint parent, so those go first.
-    active.sort_by_cached_key(|&actor| (pivots.lineage(actor, &joints).count(), actor.index_u32()));
+    pivots.sort(active, |entity| hierarchy.parent(entity));
 
     for &actor in &*active {
         let drawn_pose = |entity| actors.get(entity).ok().map(|(_, drawn)| drawn.pose());

@@ -9,7 +9,7 @@ use crate::actor::{set_pose::PoseWriter, ties::attachment::AwaitingParent};
 use crate::client::sampler::{Sample, Sampler};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{Tick, TickTime};
-use crate::core::time::timeline::Timeline;
+use crate::core::{motion::state::RigidBodyState, time::timeline::Timeline};
 use crate::physics::queries::casts::Hit;
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
 use crate::wire::state::Mode;
@@ -23,6 +23,7 @@ pub(crate) struct PathMover<'w, 's> {
     pub poses: PoseWriter<'w, 's>,
     pub sampler: Sampler<'w, 's>,
     characters: Query<'w, 's, &'static mut CharacterMotion>,
+    motions: Query<'w, 's, AnyOf<(&'static mut Velocity, &'static mut Sleeping)>>,
     colliders: Query<
         'w,
         's,
@@ -52,6 +53,22 @@ impl PathMover<'_, '_> {
             (tick, self.sampler.delays.time(timeline, tick)),
             false,
         );
+    }
+
+    /// Writes the `Velocity` and `Sleeping` of an actor that is out of reach, as Rapier does for the others.
+    pub fn show_motion(&mut self, actor: Entity, state: &RigidBodyState) {
+        let Ok((velocity, sleeping)) = self.motions.get_mut(actor) else {
+            return;
+        };
+        if let Some(mut velocity) = velocity {
+            velocity.set_if_neq(Velocity {
+                linear: state.linear_velocity,
+                angular: state.angular_velocity,
+            });
+        }
+        if let Some(mut sleeping) = sleeping.filter(|own| own.sleeping != state.asleep) {
+            sleeping.sleeping = state.asleep;
+        }
     }
 
     fn advance(
@@ -117,6 +134,9 @@ impl PathMover<'_, '_> {
                     .stop_character(actor, known, state.position)
                     .unwrap_or(state.position);
             }
+        }
+        if timeline == Timeline::Lagged {
+            self.show_motion(actor, &state);
         }
         let same_frame = ride.map(|ride| ride.frame) == proxy.ride().map(|ride| ride.frame);
         proxy.on_ride(ride);
@@ -186,7 +206,9 @@ pub(crate) fn follow_paths(
     actors
         .iter_mut()
         .for_each(|(actor, buffer, plan, mut proxy)| {
-            if let Mover::Path(timeline) = plan.mover {
+            if let Mover::Path(timeline) = plan.mover
+                && proxy.sampled_at().is_some()
+            {
                 mover.advance(actor, buffer, &mut proxy, timeline);
             }
         });

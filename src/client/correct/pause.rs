@@ -10,7 +10,7 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use crate::actor::plan::{Mover, Plan};
 use crate::actor::{set_pose::PoseWriter, smoother::Smoother, ties::attachment::AwaitingParent};
 use crate::client::snapshot_buffer::SnapshotBuffer;
-use crate::client::{history::History, lag::behind::Behind, lag::search::MovingActors};
+use crate::client::{history::History, lag::in_reach::InReach, lag::search::MovingActors};
 use crate::client::{link::clock::slew::Resynchronised, proxy_state::ProxyState, sampler::Sampler};
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::{motion::pose::turn_between, time::world_time::WorldTime};
@@ -55,7 +55,7 @@ pub(crate) fn switch(
         }
         *delays = default();
         commands.insert_resource(MovingActors::default());
-        commands.insert_resource(Behind::default());
+        commands.insert_resource(InReach::default());
     }
 }
 

@@ -12,7 +12,8 @@ pub(crate) mod mispredictions;
 pub(crate) mod replay;
 pub(crate) mod replay_set;
 
-use bevy::{ecs::system::SystemState, prelude::*};
+use bevy::ecs::{entity::EntityHashSet, system::SystemState};
+use bevy::prelude::*;
 
 use self::live::{Live, Outcome};
 use self::mispredictions::{Misprediction, Mispredictions};
@@ -46,41 +47,33 @@ pub(crate) fn predict(
     mut solvers: Local<Vec<Solver>>,
 ) {
     let mut mispredictions = std::mem::take(&mut world.resource_mut::<Mispredictions>().list);
-    let Ok(mut live) = live.get(world) else {
+    let Ok(live) = live.get(world) else {
         return;
     };
     mispredictions.sort_unstable_by(|a, b| {
-        a.behind
-            .cmp(&b.behind)
-            .then(b.urgency.total_cmp(&a.urgency))
-            .then(a.start.actor.cmp(&b.start.actor))
+        (b.urgency.total_cmp(&a.urgency)).then(a.start.actor.cmp(&b.start.actor))
     });
     let tolerances = mispredictions.iter().map(|miss| miss.settings.tolerance);
     let tolerance = tolerances.fold(world.resource::<PredictSettings>().tolerance, f32::min);
-    let (mut cost, mut outcomes) = (*world.resource::<ReplayCost>(), Vec::new());
-    for together in mispredictions.chunk_by(|a, b| a.behind == b.behind) {
-        *live.behind = together[0].behind;
-        let (set, mut cheap) = plan(&live, together, cost.body_steps);
-        cost.ticks += set.ticks;
-        let parts = set.split(&live);
-        let count = solvers.len().max(parts.len());
-        solvers.resize_with(count, default);
-        let parts = parts.into_iter().zip(solvers.iter_mut()).collect();
-        let replayed = parallel::map(parts, 1, |(mut set, solver)| {
-            (replay(world, &live, &mut set, solver, tolerance), set)
-        });
-        cheap.retain(|outcome| replayed.iter().all(|(_, set)| !set.simulates(outcome.body)));
-        outcomes.append(&mut cheap);
-        for (mut replayed, set) in replayed {
-            outcomes.append(&mut replayed);
-            cost.body_steps += set.cost();
-        }
+    let mut cost = *world.resource::<ReplayCost>();
+    let (set, mut outcomes) = plan(&live, &mispredictions, cost.body_steps);
+    cost.ticks += set.ticks;
+    let parts = set.split(&live);
+    let count = solvers.len().max(parts.len());
+    solvers.resize_with(count, default);
+    let parts = parts.into_iter().zip(solvers.iter_mut()).collect();
+    let replayed = parallel::map(parts, 1, |(mut set, solver)| {
+        (replay(world, &live, &mut set, solver, tolerance), set)
+    });
+    outcomes.retain(|outcome| replayed.iter().all(|(_, set)| !set.simulates(outcome.body)));
+    for (mut replayed, set) in replayed {
+        outcomes.append(&mut replayed);
+        cost.body_steps += set.cost();
     }
-    for miss in mispredictions.iter().filter(|miss| miss.restart) {
-        if let Some(outcome) = outcomes
-            .iter_mut()
-            .find(|outcome| outcome.actor == miss.start.actor)
-        {
+    let restarts = mispredictions.iter().filter(|miss| miss.restart);
+    let restarted: EntityHashSet = restarts.map(|miss| miss.start.actor).collect();
+    for outcome in &mut outcomes {
+        if restarted.contains(&outcome.actor) {
             outcome.reason = CorrectionReason::Restarted;
         }
     }
@@ -164,14 +157,12 @@ fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Op
         .links
         .iter()
         .for_each(|&(other, tick)| links.note(actor, other, tick));
-    let behind = (tick - 1).since(from) + 1 - outcome.states.len() as i32;
     let mut entity = world.entity_mut(actor);
-    // A resting body that the replay woke is simulated as far behind the present as the body that woke it.
-    if let Some(mut proxy) = entity.get_mut::<ProxyState>() {
-        proxy.simulate_behind(behind.max(0));
-        if !steps.is_empty() && outcome.reason != CorrectionReason::Restarted {
-            proxy.on_replayed(now.position.distance(had), tick, step.as_secs_f32());
-        }
+    if !steps.is_empty()
+        && outcome.reason != CorrectionReason::Restarted
+        && let Some(mut proxy) = entity.get_mut::<ProxyState>()
+    {
+        proxy.on_replayed(now.position.distance(had), tick, step.as_secs_f32());
     }
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {

@@ -4,7 +4,7 @@ use bevy::prelude::*;
 
 use crate::actor::plan::{Mover, Plan};
 use crate::actor::{dirty::DirtyActors, origin::OriginShifted};
-use crate::client::{history::History, lag::behind::Behind, proxy_state::ProxyState};
+use crate::client::{history::History, proxy_state::ProxyState};
 use crate::client::{sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::physics::live::Physics;
 use crate::simulation::character::motion::CharacterMotion;
@@ -12,7 +12,7 @@ use crate::simulation::character::motion::CharacterMotion;
 pub(crate) fn record_step(
     dirty: Res<DirtyActors>,
     physics: Physics,
-    (sampler, behind): (Sampler, Res<Behind>),
+    sampler: Sampler,
     mut actors: Query<(
         &SnapshotBuffer,
         (&Plan, &mut ProxyState),
@@ -29,17 +29,7 @@ pub(crate) fn record_step(
                 plan.mover == Mover::Character || plan.mover == Mover::Lent && !body.is_dynamic()
             });
             let ride = sampler.ride_of(buffer, motion);
-            // A body that has just woken takes its simulation delay from `Behind` again, since the body that woke it
-            // may be at the present.
-            if proxy.behind() > 0 && !history.holds(sampler.clock.tick() - 1 - proxy.behind()) {
-                proxy.simulate_behind(behind.of(actor));
-            }
-            history.push(
-                sampler.clock.tick() - proxy.behind(),
-                body.state(),
-                ride,
-                sampler.timestep(),
-            );
+            history.push(sampler.clock.tick(), body.state(), ride, sampler.timestep());
             proxy.on_ride(ride);
         }
     }

@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use bevy::ecs::entity_disabling::Disabled;
-use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy::ecs::{entity::EntityHashSet, query::QueryItem};
+use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::rest_rule::{Deadlines, Verdict, is_in_place};
@@ -16,7 +17,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::{correction::CorrectionReason, motion::pose::without_slight_lean};
 use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
 use crate::physics::body::{Body, BodyId};
-use crate::physics::live::PhysicsMut;
+use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
 use crate::simulation::rules::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.
@@ -41,6 +42,7 @@ pub(crate) fn place_of_rest(
     let newest = buffer.newest();
     match plan.mover {
         Mover::Steered | Mover::Predicted => target.map(|target| target.state),
+        Mover::OUT_OF_REACH if proxy.sampled_at().is_none() => target.map(|target| target.state),
         // A character rests only once prediction has passed its last state to its rules. A locally
         // controlled character never rests, since input may move it at any time.
         Mover::Character
@@ -96,16 +98,24 @@ pub(crate) fn note_pushed(
     }
 }
 
+type Resting = (
+    Entity,
+    &'static mut ProxyState,
+    (
+        &'static Plan,
+        &'static SnapshotBuffer,
+        &'static NetRole,
+        Option<Ref<'static, PhysicsTarget>>,
+    ),
+    Option<Ref<'static, Transform>>,
+);
+
 /// Wakes, puts to sleep or puts back each actor that is asleep on the server, and keeps the other
 /// bodies awake.
 pub(crate) fn keep_rest(
     (mut held, mut physics, sampler): (ResMut<LockedBodies>, PhysicsMut, Sampler),
-    mut actors: Query<(
-        Entity,
-        &mut ProxyState,
-        (&Plan, &SnapshotBuffer, &NetRole, Option<Ref<PhysicsTarget>>),
-        Option<Ref<Transform>>,
-    )>,
+    mut near: Query<Resting, Without<OutOfReach>>,
+    mut far: Query<Resting, With<OutOfReach>>,
     mut smoothers: Query<&mut Smoother>,
     targets: Query<&PhysicsTarget>,
     time: Res<Time<Fixed>>,
@@ -126,8 +136,10 @@ pub(crate) fn keep_rest(
 
     let wakes = (deadlines.now.get()).is_multiple_of(ticks(WAKE_PERIOD).max(1) as u32);
     let mut to_hold = Vec::new();
-    let awake = physics.awake();
-    for (actor, mut proxy, (plan, buffer, role, target), transform) in &mut actors {
+    let awake: EntityHashSet = physics.awake().filter_map(Body::entity).collect();
+    let mut judge = |(actor, mut proxy, (plan, buffer, role, target), transform): QueryItem<
+        Resting,
+    >| {
         // Most bodies are still asleep where they were, so skip the lookup in Rapier.
         let is_as_before = target
             .as_ref()
@@ -136,7 +148,7 @@ pub(crate) fn keep_rest(
             && !proxy.must_restart()
             && !proxy.is_disturbed();
         if is_as_before && !awake.contains(&actor) {
-            continue;
+            return;
         }
         let Some(place) = place_of_rest(&proxy, (plan, buffer, role, target.as_deref()), &sampler)
         else {
@@ -147,10 +159,10 @@ pub(crate) fn keep_rest(
             {
                 physics.bodies().wake(id);
             }
-            continue;
+            return;
         };
         let Some(body) = physics.body(actor) else {
-            continue;
+            return;
         };
         let (id, state, scene) = (body.id, body.state(), physics.scene());
         let (in_place, is_character) =
@@ -164,16 +176,24 @@ pub(crate) fn keep_rest(
                 || state.angular_velocity.length() > 1.0
                 || others.any(|other| other.is_moving() && sleeper(other).is_none())
         };
-        match proxy.judge_rest(asleep, in_place, pushed, &deadlines) {
+        // Whatever is simulated brings what it pushes into reach. So only a far body's guessed path pushed this one.
+        let is_far = plan.mover == Mover::OUT_OF_REACH;
+        match proxy.judge_rest(asleep, in_place, || !is_far && pushed(), &deadlines) {
             Verdict::Leave => {}
             Verdict::Wake => physics.bodies().wake(id),
             Verdict::Sleep => physics.sleep_with_supports(id),
             Verdict::PutBack => {
                 held.insert(actor);
                 to_hold.push((actor, id, Some(place.pose())));
+                // Rapier will not write the body back, and the game may have moved its `Transform`.
+                if is_far {
+                    proxy.on_update();
+                }
             }
         }
-    }
+    };
+    near.iter_mut().for_each(&mut judge);
+    far.iter_many_unique_mut(&awake).for_each(&mut judge);
 
     // Resting neighbours that the move will wake are held too. Otherwise they would slump and wake
     // the moved body in turn.
@@ -186,13 +206,12 @@ pub(crate) fn keep_rest(
         }
         physics.bodies().hold(id);
         let scene = physics.scene();
-        let near = scene
+        let beside = scene
             .neighbours(scene.body(id))
             .filter_map(|(other, touches)| (touches || moved_to.is_some()).then_some(other));
-        for body in near.chain(scene.jointed_to(id)) {
+        for body in beside.chain(scene.jointed_to(id)) {
             if let Some(other) = sleeper(body)
-                && actors
-                    .get(other)
+                && (near.get(other).or(far.get(other)))
                     .is_ok_and(|(_, proxy, ..)| !proxy.is_disturbed())
                 && held.insert(other)
             {

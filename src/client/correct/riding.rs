@@ -6,14 +6,14 @@ use crate::actor::plan::{Mover, Plan};
 use crate::actor::smoother::Smoother;
 use crate::client::{proxy_state::ProxyState, sampler::Sampler};
 use crate::core::correction::CorrectionReason;
-use crate::physics::live::PhysicsMut;
+use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
 use crate::simulation::character::collision::surroundings::SKIN;
 
 /// When a reference frame is corrected, moves the simulated actors that ride it by the same amount.
 pub(crate) fn carry(
     sampler: Sampler,
     mut physics: PhysicsMut,
-    riders: Query<(Entity, &Plan, &ProxyState)>,
+    riders: Query<(Entity, &Plan, &ProxyState), Without<OutOfReach>>,
     mut smoothers: Query<&mut Smoother>,
 ) {
     for (actor, plan, proxy) in &riders {

@@ -13,7 +13,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{correction::CorrectionReason, correction_settings::SteerSettings};
 use crate::core::{problems::ActorProblems, time::clock::ActorClock, time::timeline::Timeline};
-use crate::physics::live::PhysicsMut;
+use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
 use crate::wire::state::Packed;
 
 /// A stationary rider whose error is in this range, in metres, is placed directly. Friction would
@@ -23,13 +23,16 @@ const SETTLING: std::ops::Range<f32> = 0.008..0.1;
 pub(crate) fn steer(
     mut commands: Commands,
     mut physics: PhysicsMut,
-    mut actors: Query<(
-        Entity,
-        &SnapshotBuffer,
-        (&Plan, &mut ProxyState),
-        &mut PhysicsTarget,
-        Option<&ActorOverride<SteerSettings>>,
-    )>,
+    mut actors: Query<
+        (
+            Entity,
+            &SnapshotBuffer,
+            (&Plan, &mut ProxyState),
+            &mut PhysicsTarget,
+            Option<&ActorOverride<SteerSettings>>,
+        ),
+        Without<OutOfReach>,
+    >,
     mut smoothers: Query<&mut Smoother>,
     (settings, sampler): (Res<SteerSettings>, Sampler),
     (clock, time, problems): (Res<ActorClock>, Res<Time<Fixed>>, Res<ActorProblems>),

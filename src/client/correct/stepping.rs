@@ -6,6 +6,7 @@ use crate::actor::net_actor::NetRole;
 use crate::actor::plan::{Mover, Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
+use crate::physics::writeback::OutOfReach;
 use crate::simulation::character::{motion::CharacterMotion, settings::CharacterSettings};
 use crate::simulation::rules::{history::StepHistory, step::Stepping};
 
@@ -18,7 +19,7 @@ pub(crate) fn choose_stepping(
             Option<&CharacterMotion>,
             &mut Stepping,
         ),
-        With<StepHistory>,
+        (With<StepHistory>, Without<OutOfReach>),
     >,
     clock: Res<ActorClock>,
     (fixed, time): (Res<Time<Fixed>>, Res<WorldTime>),

@@ -1,17 +1,18 @@
-//! Chooses each actor's lag after a fixed step.
+//! Chooses each actor's lag after a fixed step, and whether it is in reach.
 
 use bevy::{ecs::system::SystemParam, math::bounding::Aabb3d, prelude::*};
 
-use super::behind::{Behind, LINGER};
+use super::in_reach::{ContactGraph, InReach, LINGER, Standing};
 use super::reach::{self, Approach};
 use super::search::{LagGraph, MovingActor, MovingActors, Search};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
-use crate::actor::{dirty::DirtyActors, plan::Plan};
+use crate::actor::{dirty::DirtyActors, plan::Mover, plan::Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{ActorClock, ticks_in};
 use crate::core::time::timeline::Timeline;
-use crate::physics::{live::Physics, queries::nearby::MovingBounds};
-use crate::simulation::rules::{history::StepHistory, links::Links};
+use crate::physics::{body::Body, live::Physics};
+use crate::physics::{queries::nearby::MovingBounds, writeback::OutOfReach};
+use crate::simulation::rules::{dormant::Dormant, history::StepHistory, links::Links};
 use crate::simulation::{character::capsule::Character, control::LocallyControlled};
 use crate::smoothing::time::Delays;
 
@@ -32,6 +33,7 @@ pub(crate) struct Surroundings<'w, 's> {
     links: Res<'w, Links>,
     clock: Res<'w, ActorClock>,
     characters: Query<'w, 's, &'static Character>,
+    dormant: Query<'w, 's, (), With<Dormant>>,
     actors: Query<
         'w,
         's,
@@ -138,6 +140,46 @@ impl LagGraph for Surroundings<'_, '_> {
     }
 }
 
+impl ContactGraph for Surroundings<'_, '_> {
+    fn standing(&self, actor: Entity) -> Standing {
+        let Ok((plan, proxy, buffer, has_rules)) = self.actors.get(actor) else {
+            return Standing::Apart;
+        };
+        let newest = buffer.newest();
+        let follows_path = match plan.mover {
+            Mover::OUT_OF_REACH => return Standing::OutOfReach,
+            Mover::Game | Mover::Path(_) => return Standing::Apart,
+            // A player's relayed input arrives before its state, and only its rules can show that.
+            Mover::Character => {
+                newest.asleep
+                    && newest.meta.controller == 0
+                    && newest.meta.frame.is_none()
+                    && self.dormant.contains(actor)
+            }
+            mover => buffer.is_loose(mover, has_rules),
+        };
+        let is_settled = proxy.is_caught_up() && !proxy.is_disturbed() && !proxy.has_update();
+        let may_leave = follows_path
+            && is_settled
+            && plan.timeline == Timeline::Lagged
+            && (self.physics.body(actor))
+                .is_some_and(|body| !self.physics.scene().reports_forces(body));
+        match may_leave {
+            true => Standing::MayLeave,
+            false => Standing::Stays,
+        }
+    }
+
+    fn touching(&self, actor: Entity, mut found: impl FnMut(Entity)) {
+        let visit = |other, approach: Approach| {
+            if approach.touches() {
+                found(other);
+            }
+        };
+        self.neighbours(actor, |_| reach::TOUCH, visit);
+    }
+}
+
 /// Updates `MovingActors`: adds the actors that moved, and stores each one's previous lag and `guessed_share`.
 pub(crate) fn find_moving(
     mut all_moving: ResMut<MovingActors>,
@@ -162,7 +204,7 @@ pub(crate) fn find_moving(
 
 /// Gives each actor the most lag that its nearness to the player, and to other actors, allows.
 pub(crate) fn choose_lags(
-    (mut delays, mut behind): (ResMut<Delays>, ResMut<Behind>),
+    (mut delays, mut in_reach): (ResMut<Delays>, ResMut<InReach>),
     around: Surroundings,
     controlled: Query<Entity, With<LocallyControlled>>,
     (all_moving, dirty): (Res<MovingActors>, Res<DirtyActors>),
@@ -170,10 +212,7 @@ pub(crate) fn choose_lags(
 ) {
     let (tick, linger) = (clock.tick(), ticks_in(LINGER, time.timestep()));
     delays.own_lags.clear();
-    behind.follow(delays.max_lag);
-    behind
-        .at_present
-        .retain(|_, &mut since| (1..=linger).contains(&tick.since(since)));
+    in_reach.expire(tick, linger);
     if delays.max_lag == 0.0 {
         return;
     }
@@ -181,7 +220,7 @@ pub(crate) fn choose_lags(
         graph: &around,
         moving: &all_moving,
         delays: &mut delays,
-        behind: &mut behind,
+        in_reach: &mut in_reach,
         open: default(),
         tick,
         step: time.delta_secs(),
@@ -192,6 +231,29 @@ pub(crate) fn choose_lags(
         &Vec::from_iter(&controlled),
         dirty.moved.iter().copied().filter(has_no_lag),
     );
-    // Rules run at the present, so each actor that they act on must be simulated there too, even a stationary one.
-    (behind.at_present).extend(around.links.all_since(tick).map(|actor| (actor, tick)));
+    // Rules run at the present, so each actor that they act on must be simulated, even a stationary one.
+    (in_reach.needed).extend(around.links.all_since(tick).map(|actor| (actor, tick)));
+}
+
+/// Decides which actors come into reach, and which go out of it.
+pub(crate) fn choose_reach(
+    mut in_reach: ResMut<InReach>,
+    (around, delays): (Surroundings, Res<Delays>),
+    near: Query<Entity, (With<ProxyState>, Without<OutOfReach>)>,
+    far: Query<Entity, With<OutOfReach>>,
+    given_rules: Query<Entity, (With<OutOfReach>, With<StepHistory>, Without<Character>)>,
+) {
+    if delays.max_lag == 0.0 {
+        return in_reach.entering.extend(&far);
+    }
+    let (tick, scene) = (around.clock.tick(), around.physics.scene());
+    // The lag search knows nothing of the game's own bodies, such as debris and predicted spawns.
+    let strikers = around
+        .physics
+        .awake()
+        .filter(|body| !far.is_empty() && !body.entity().is_some_and(|actor| far.contains(actor)));
+    let struck = strikers.filter(|body| body.is_moving());
+    let struck = struck.flat_map(|body| scene.touching(body).filter_map(Body::entity));
+    in_reach.choose_entering(&around, struck.chain(&given_rules), tick);
+    in_reach.choose_leaving(&around, near.iter(), tick);
 }

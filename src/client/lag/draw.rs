@@ -9,6 +9,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{history::History, proxy_state::ProxyState, sampler::Sampler};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::{correction::CorrectionReason, time::timeline::Timeline};
+use crate::physics::writeback::OutOfReach;
 use crate::simulation::rules::history::StepHistory;
 
 #[derive(QueryData)]
@@ -113,6 +114,11 @@ pub(crate) fn record_step(
         let lag = sampler.delays.lag(actor);
         let moves =
             (0.0..sampler.delays.max_lag + 3.0).contains(&(tick.since(moving.moved_at) as f32));
+        // The mesh of an actor that is out of reach follows its body, which is lagged itself.
+        if lagged.plan.mover == Mover::OUT_OF_REACH {
+            (moving.drawn_lag, moving.teleports) = (Some(lag), None);
+            return moves;
+        }
         let has_lag = lag > 0.0 || moving.lag_before.is_some_and(|lag| lag > 0.0);
         if !lagged.can_lag() && smoother.is_lagged() {
             smoother.mesh.fade_slowly();
@@ -135,7 +141,10 @@ pub(crate) fn record_step(
 /// Starts to lag the mesh of a `Mover::Path` actor as soon as a state arrives, since the frame may have no fixed step.
 pub(crate) fn begin(
     mut all_moving: ResMut<MovingActors>,
-    mut actors: Query<(Entity, Lagged, &mut Smoother), Changed<SnapshotBuffer>>,
+    mut actors: Query<
+        (Entity, Lagged, &mut Smoother),
+        (Changed<SnapshotBuffer>, Without<OutOfReach>),
+    >,
     sampler: Sampler,
 ) {
     let tick = sampler.clock.tick();

@@ -17,7 +17,7 @@ const PLAYER_SWERVE: f32 = 2.5;
 /// The closing speed allowed for unpredictable movement between any two actors, in metres a second.
 const SWERVE: f32 = 1.0;
 /// Bounds within this many metres of each other touch.
-const TOUCH: f32 = 0.1;
+pub(super) const TOUCH: f32 = 0.1;
 
 /// One actor's position and velocity relative to another's.
 #[derive(Debug, Clone, Copy, Default)]

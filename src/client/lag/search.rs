@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 use bevy::{ecs::entity::EntityHashMap, math::FloatOrd, prelude::*};
 
-use super::behind::Behind;
+use super::in_reach::InReach;
 use super::reach::{self, Approach};
 use crate::core::time::clock::Tick;
 use crate::physics::queries::nearby::MovingBounds;
@@ -70,8 +70,8 @@ pub(super) struct Search<'a, G> {
     pub moving: &'a MovingActors,
     /// The search reads the longest lags from this, and writes the shorter ones to `own_lags`.
     pub delays: &'a mut Delays,
-    /// Receives the actors that must be simulated at the present.
-    pub behind: &'a mut Behind,
+    /// Receives the actors that must be simulated.
+    pub in_reach: &'a mut InReach,
     pub open: BinaryHeap<(Reverse<FloatOrd>, Entity)>,
     pub tick: Tick,
     /// The fixed step, in seconds.
@@ -95,13 +95,13 @@ impl<G: LagGraph> Search<'_, G> {
         self.spread();
     }
 
-    /// Keeps the actor's body at the present, and its lag at most `lag`.
+    /// Keeps the actor in reach, and its lag at most `lag`.
     fn limit(&mut self, actor: Entity, lag: f32) {
         let is_lower = lag < self.delays.lag(actor);
         if is_lower {
             self.delays.own_lags.insert(actor, lag);
         }
-        let is_new = self.behind.at_present.insert(actor, self.tick) != Some(self.tick);
+        let is_new = self.in_reach.needed.insert(actor, self.tick) != Some(self.tick);
         // A still actor looks the same at any lag, so it does not limit its neighbours.
         if (is_lower || is_new) && self.moving.contains_key(&actor) {
             self.open
@@ -157,8 +157,8 @@ impl<G: LagGraph> Search<'_, G> {
             if lag > self.delays.lag(actor) {
                 continue;
             }
-            // A loose body with the longest lag is simulated at the present only because a neighbour is. It
-            // brings only the bodies that it touches to the present, and not those that it approaches.
+            // A loose body with the longest lag is in reach only because a neighbour is. It brings
+            // into reach only the bodies that it touches, and not those that it approaches.
             let is_fringe = lag == max_lag && graph.is_loose(actor);
             let margin = |velocity| {
                 if is_fringe {
@@ -169,7 +169,7 @@ impl<G: LagGraph> Search<'_, G> {
             };
             graph.neighbours(actor, margin, |other, approach| {
                 // In a pile of bodies, most neighbours already have as little lag as this actor could give them.
-                if self.behind.at_present.get(&other) == Some(&self.tick)
+                if self.in_reach.needed.get(&other) == Some(&self.tick)
                     && self.delays.lag(other) <= lag
                 {
                     return;
@@ -239,18 +239,18 @@ mod tests {
     fn a_row_that_touches_the_player_has_no_lag_to_its_end_and_the_rest_has_the_most() {
         let row = Row((0..=10).map(|x| x as f32).chain([14.0, 15.0]).collect());
         let moving = (1..row.0.len()).map(|index| (entity(index), MovingActor::new(default())));
-        let (mut delays, mut behind) = (
+        let (mut delays, mut in_reach) = (
             Delays {
                 max_lag: 8.0,
                 ..default()
             },
-            Behind::default(),
+            InReach::default(),
         );
         let search = Search {
             graph: &row,
             moving: &MovingActors(moving.collect()),
             delays: &mut delays,
-            behind: &mut behind,
+            in_reach: &mut in_reach,
             open: default(),
             tick: default(),
             step: 1.0 / 60.0,
@@ -261,7 +261,7 @@ mod tests {
         for index in 1..row.0.len() {
             let found = (
                 delays.lag(entity(index)),
-                behind.at_present.contains_key(&entity(index)),
+                in_reach.needed.contains_key(&entity(index)),
             );
             assert_eq!(
                 found,

@@ -10,6 +10,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::motion::pose::{turn_between, turned};
 use crate::core::time::timeline::Timeline;
 use crate::core::time::world_time::WorldTime;
+use crate::physics::writeback::OutOfReach;
 use crate::simulation::character::capsule::Character;
 use crate::smoothing::time::DrawnTime;
 use crate::wire::state::Mode;
@@ -49,7 +50,7 @@ impl SteadyTurn {
 pub(crate) fn steady_turns(
     mut characters: Query<
         (Entity, &Plan, &ProxyState, &SnapshotBuffer, &mut Smoother),
-        With<Character>,
+        (With<Character>, Without<OutOfReach>),
     >,
     (time, sampler, frame): (DrawnTime, Sampler, Res<Time<Real>>),
     world_time: Res<WorldTime>,

@@ -9,6 +9,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{history::History, link::input::InputQueue, proxy_state::ProxyState};
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{correction::Correction, time::timeline::Timeline};
+use crate::physics::writeback::OutOfReach;
 use crate::simulation::character::{capsule::Character, settings::CharacterSettings};
 use crate::simulation::control::{HasController, LocallyControlled};
 
@@ -44,6 +45,7 @@ pub(crate) fn learn_roles(
 
 /// Updates each proxy's [`Plan`], and restarts its correction when its mover changes.
 pub(crate) fn choose_plans(
+    mut commands: Commands,
     (correction, characters): (Res<Correction>, Res<CharacterSettings>),
     mut smoothers: Query<&mut Smoother>,
     mut actors: Query<(
@@ -71,12 +73,16 @@ pub(crate) fn choose_plans(
             moved_by_game: meta.moved_by_game,
             is_switched_off,
             characters_lag: !characters.simulate_to_present,
-            caught_up_by: (!proxy.must_restart() && proxy.behind() == 0).then_some(plan.mover),
+            caught_up_by: proxy.is_caught_up().then_some(plan.mover),
+            left_by: proxy.left_by(),
         });
         let Some(old) = plan.replace_if_neq(new) else {
             return;
         };
         debug!("changing the plan of `{actor}` from {old:?} to {new:?}");
+        if old.mover == Mover::OUT_OF_REACH {
+            commands.entity(actor).remove::<OutOfReach>();
+        }
         if new.mover != old.mover
             && let Ok(mut smoother) = smoothers.get_mut(actor)
         {
@@ -99,7 +105,7 @@ pub(crate) fn choose_plans(
 pub(crate) fn keep_body_types(
     mut actors: Query<
         (&SnapshotBuffer, &Plan, &mut ProxyState, &mut RigidBody),
-        Without<Attachment>,
+        (Without<Attachment>, Without<OutOfReach>),
     >,
 ) {
     actors

@@ -10,6 +10,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{correct::path::PathMover, proxy_state::ProxyState};
 use crate::core::motion::{pose::OUT_OF_SIGHT, precision::Precision};
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
+use crate::physics::writeback::OutOfReach;
 use crate::smoothing::time::Delays;
 use crate::wire::state::Mode;
 
@@ -92,7 +93,7 @@ pub(crate) fn route(
             }
             mover.place(actor, buffer, &mut proxy, timeline);
         }
-        match (plan.mover.is_body(), target) {
+        match (proxy.left_by().unwrap_or(plan.mover).is_body(), target) {
             (true, Some(mut target)) => target.renew(state, newest.tick, now),
             (true, None) => {
                 let target = PhysicsTarget::new(state, newest.tick, now);
@@ -111,14 +112,18 @@ pub(crate) fn offer_extras(
         Entity,
         &SnapshotBuffer,
         &Plan,
-        &ProxyState,
+        Ref<ProxyState>,
         Option<&mut Received>,
+        Has<OutOfReach>,
     )>,
     (delays, clock, time): (Res<Delays>, Res<ActorClock>, Res<WorldTime>),
 ) {
     actors
         .iter_mut()
-        .for_each(|(actor, buffer, plan, proxy, received)| {
+        .for_each(|(actor, buffer, plan, proxy, received, is_far)| {
+            if is_far && !proxy.is_changed() {
+                return;
+            }
             if received.is_none()
                 && (proxy.heard_at() != clock.tick() || buffer.newest().extra.0.is_empty())
             {

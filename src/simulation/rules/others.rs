@@ -1,6 +1,7 @@
 //! Other actors, as rules see them: as they were when the step began.
 
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::RigidBody;
 
 use super::history::RulesState;
 use crate::actor::{net_actor::NetActor, ties::attachment::Attachment};
@@ -64,8 +65,11 @@ impl<'a> Others<'a> {
         self.body(entity).or_else(|| live_body(self.world, entity))
     }
 
+    /// Goes by the `RigidBody`, since Rapier's own body is kinematic while it moves out of a client's reach. A push
+    /// brings that body into reach, and is replayed.
     pub fn is_dynamic(self, entity: Entity) -> bool {
-        live_body(self.world, entity).is_some_and(Body::is_dynamic)
+        self.world.get(entity) == Some(&RigidBody::Dynamic)
+            && live_body(self.world, entity).is_some()
     }
 
     pub fn earlier(self, actor: Entity) -> Option<Earlier<'a>> {
@@ -99,7 +103,7 @@ impl<'a> Others<'a> {
                 .get()
                 .map(|&now| then.rules.map_or(now, |rules| rules.motion)),
             mass: body
-                .filter(|body| body.is_dynamic())
+                .filter(|_| self.is_dynamic(entity))
                 .map(Body::mass)
                 .or(character_mass),
             attached_to: then.attached_to,

@@ -13,8 +13,8 @@ use crate::actor::{net_actor::NetRole, ties::attachment::Attachment};
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::{parallel, param::with_param};
 use crate::physics::live::{Physics, PhysicsMut};
-use crate::physics::push::Loads;
 use crate::physics::{body::Body, joints::joint_data::pivot_of, joints::step_joints::LiveJoints};
+use crate::physics::{push::Loads, writeback::OutOfReach};
 use crate::simulation::character::capsule::{Character, Resized};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::simulation::{input::relayed::StepInputs, loan};
@@ -43,7 +43,10 @@ enum Dormancy {
 pub(crate) fn run_live_step(
     world: &mut World,
     physics: &mut SystemState<Physics>,
-    actors: &mut QueryState<(EntityRef, &NetRole), (With<StepHistory>, Without<Attachment>)>,
+    actors: &mut QueryState<
+        (EntityRef, &NetRole),
+        (With<StepHistory>, Without<Attachment>, Without<OutOfReach>),
+    >,
 ) {
     let Some(live) = physics.get(world).ok().filter(Physics::is_running) else {
         return;

@@ -37,14 +37,12 @@ pub(crate) struct Live<'w, 's> {
     pub physics: Physics<'w, 's>,
     pub links: Res<'w, Links>,
     pub actors: Query<'w, 's, LiveActor>,
-    /// How many ticks behind the client's present the current group of bodies is resimulated.
-    pub behind: Local<'s, i32>,
 }
 
 impl Live<'_, '_> {
     /// The last tick that the live bodies have been simulated through.
     pub fn present(&self) -> Tick {
-        self.sampler.clock.tick() - 1 - *self.behind
+        self.sampler.clock.tick() - 1
     }
 
     pub fn seconds_since(&self, tick: Tick) -> f32 {

@@ -10,14 +10,13 @@ use super::compare::{ServerSample, Subject};
 use super::live::Start;
 use crate::actor::plan::{Mover, Plan};
 use crate::actor::{net_actor::NetRole, replication::extra_values::KeyOf, target::PhysicsTarget};
-use crate::client::{correct::rest::place_of_rest, history::History, lag::behind::Behind};
+use crate::client::{correct::rest::place_of_rest, history::History};
 use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::SnapshotBuffer};
 use crate::core::motion::pose::{turn_between, without_slight_lean};
 use crate::core::settings::{ActorOverride, or_shared};
-use crate::core::time::timeline::Timeline;
 use crate::core::{correction_settings::PredictSettings, time::clock::Tick};
 use crate::physics::body::{Body, BodyId};
-use crate::physics::live::Physics;
+use crate::physics::{live::Physics, writeback::OutOfReach};
 use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::simulation::rules::history::{RulesState, StepHistory, max_replay};
@@ -34,8 +33,6 @@ pub(crate) struct Misprediction {
     pub restart: bool,
     /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
-    /// How many ticks behind the present the actor is simulated.
-    pub behind: i32,
     /// The settings that apply to the actor.
     pub settings: PredictSettings,
 }
@@ -68,7 +65,6 @@ pub(crate) struct Predicted {
 pub(crate) struct Checker<'w, 's> {
     sampler: Sampler<'w, 's>,
     physics: Physics<'w, 's>,
-    behind: Res<'w, Behind>,
     map: Res<'w, ServerEntityMap>,
     links: Res<'w, Links>,
     settings: Res<'w, PredictSettings>,
@@ -81,7 +77,7 @@ pub(crate) fn find_mispredictions(
     mut mispredictions: ResMut<Mispredictions>,
     mut last_confirmed: Local<Option<Tick>>,
     checker: Checker,
-    mut actors: Query<Predicted>,
+    mut actors: Query<Predicted, Without<OutOfReach>>,
 ) {
     let sampler = &checker.sampler;
     let present = sampler.clock.tick() - 1;
@@ -96,20 +92,10 @@ pub(crate) fn find_mispredictions(
             sampler,
         )
         .is_some();
-        let behind = match actor.plan.timeline {
-            Timeline::Lagged if buffer.is_loose(actor.plan.mover, actor.steps.is_some()) => {
-                checker.behind.of(actor.entity)
-            }
-            _ => 0,
-        };
-        let was_behind = actor.proxy.simulate_behind(behind);
-        // The newest tick to compare. The history must hold it, and it must not be after the body's new simulation
-        // time.
-        let latest = present - behind.max(was_behind);
-        let changes_time = behind != was_behind && (!rests || actor.proxy.is_disturbed());
         // The rest rule handles a resting actor's pose, so only its rules' state needs checking.
         let is_checked = !rests || actor.steps.is_some() && !restart;
-        if !actor.plan.mover.predicts() || !is_checked && !changes_time {
+        if !actor.plan.mover.predicts() || !is_checked {
+            actor.proxy.take_resume();
             actor.proxy.forget_force();
             return;
         }
@@ -120,13 +106,10 @@ pub(crate) fn find_mispredictions(
         else {
             return;
         };
-        let mut miss = is_checked
-            .then(|| checker.check_latest(&mut actor, body, (confirmed, latest), rests))
-            .flatten();
-        if changes_time {
-            miss = miss.or_else(|| checker.resume(&actor, body, latest));
-            miss.iter_mut().for_each(|miss| miss.restart = true);
-        }
+        let miss = match actor.proxy.take_resume().filter(|_| !restart) {
+            Some(tick) => checker.resume(&actor, body, tick),
+            None => checker.check_latest(&mut actor, body, (confirmed, present), rests),
+        };
         mispredictions.list.extend(miss);
         let pull = actor.proxy.pull();
         mispredictions
@@ -170,7 +153,7 @@ impl Checker<'_, '_> {
         self.check(actor, body, &sample, (rests, relayed.is_some()))
     }
 
-    /// Restarts a body's simulation from its own history at `tick`, when how far behind it is simulated has changed.
+    /// Restarts a body's simulation from its own history at `tick`, when it has come into reach.
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
         let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
@@ -178,7 +161,6 @@ impl Checker<'_, '_> {
             owned: false,
             restart: true,
             urgency: 1.0,
-            behind: actor.proxy.behind(),
             settings: *or_shared(actor.settings, &self.settings),
         })
     }
@@ -324,7 +306,6 @@ impl Checker<'_, '_> {
             owned,
             restart,
             urgency,
-            behind: proxy.behind(),
             settings,
         })
     }

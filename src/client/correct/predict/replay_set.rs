@@ -45,6 +45,8 @@ pub(crate) struct ReplaySet {
     jointed: HashSet<BodyId>,
     /// Bodies in a jointed group that is too large for the budget.
     too_large: HashSet<BodyId>,
+    /// Bodies in a jointed group that fits the budget, which have yet to be added.
+    promised: HashSet<BodyId>,
 }
 
 impl ReplaySet {
@@ -72,9 +74,14 @@ impl ReplaySet {
         self.simulated.len() as u32 * self.ticks
     }
 
-    /// Whether there is budget left, and a body and all that are jointed to it fit in `budget`.
+    /// Whether there is budget left for a body. If the body has joints, its whole group must fit, and is then counted
+    /// against the budget at once, though its bodies are added later.
     pub fn affords(&mut self, live: &Live, id: BodyId, from: Tick, budget: u32) -> bool {
-        if self.cost() >= budget || self.too_large.contains(&id) {
+        if self.promised.contains(&id) {
+            return true;
+        }
+        let count = (self.simulated.len() + self.promised.len()) as u32;
+        if count * self.ticks >= budget || self.too_large.contains(&id) {
             return false;
         }
         let scene = live.physics.scene();
@@ -88,9 +95,14 @@ impl ReplaySet {
                 .filter(|other| other.is_dynamic() && group.insert(other.id));
             open.extend(joined.map(|other| other.id));
         }
-        let fits = group.len() as u32 * live.present().since(from).max(1) as u32 <= budget;
-        if !fits {
-            self.too_large.extend(group);
+        group.retain(|&id| !self.simulates(id));
+        let starts = group.iter().filter_map(|id| self.mispredicted.get(id));
+        let from = starts.fold(from, |from, start| from.earlier(start.tick));
+        let ticks = self.ticks.max(live.present().since(from).max(1) as u32);
+        let fits = (count + group.len() as u32) * ticks <= budget;
+        match fits {
+            true => self.promised.extend(group),
+            false => self.too_large.extend(group),
         }
         fits
     }
@@ -141,6 +153,7 @@ impl ReplaySet {
     fn simulate(&mut self, live: &Live, start: Start) {
         self.ticks = self.ticks.max(live.present().since(start.tick) as u32);
         self.simulated_ids.insert(start.body);
+        self.promised.remove(&start.body);
         self.simulated.push(start);
     }
 
@@ -187,6 +200,7 @@ impl ReplaySet {
             let is_new = self.seen.insert(Obstacle::Body(id));
             let Some(start) = start.flatten() else {
                 self.obstacles.extend(is_new.then_some(id));
+                self.promised.remove(&id);
                 continue;
             };
             self.jointed.extend((depth == 0).then_some(id));
@@ -236,11 +250,7 @@ impl ReplaySet {
 
 /// The start state near `tick` of a body that was not mispredicted, if the client predicts it.
 fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
-    let actor = live.actor(body).filter(|actor| {
-        actor.plan.mover.predicts()
-            && (actor.proxy.behind() == *live.behind
-                || actor.buffer.newest().asleep && !actor.proxy.is_disturbed())
-    })?;
+    let actor = (live.actor(body)).filter(|actor| actor.plan.mover.predicts())?;
     let (present, newest) = (live.present(), actor.buffer.newest());
     // The history is known to be right at the last received state, which may be after `tick`.
     let tick = tick

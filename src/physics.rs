@@ -9,6 +9,7 @@ pub(crate) mod joints;
 pub(crate) mod live;
 pub(crate) mod mass;
 pub(crate) mod origin;
+pub(crate) mod out_of_reach;
 #[cfg(feature = "debug")]
 pub(crate) mod outline;
 pub(crate) mod push;
@@ -20,7 +21,6 @@ pub(crate) mod scene;
 pub(crate) mod setup;
 pub(crate) mod switch;
 pub(crate) mod sync;
-pub(crate) mod writeback;
 
 use crate::core::stages::Stage;
 use bevy::prelude::*;
@@ -30,7 +30,7 @@ use bevy_rapier3d::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_plugins(writeback::plugin)
+    app.add_plugins(out_of_reach::plugin)
         .add_message::<sync::ColliderLost>()
         .add_observer(sync::note_lost_collider)
         .add_observer(sync::drop_cloned_body)

@@ -75,6 +75,10 @@ impl Plan {
         };
         Self { mover, timeline }
     }
+
+    pub fn with_mover(self, mover: Mover) -> Self {
+        Self { mover, ..self }
+    }
 }
 
 impl Mover {

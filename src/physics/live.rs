@@ -232,6 +232,27 @@ impl PhysicsMut<'_, '_> {
         }
     }
 
+    /// Sets whether a body's colliders ask for contacts between dynamic and kinematic bodies. Rapier finds those if
+    /// either collider asks. This wakes nothing. `own` gives the types that the game set on a collider.
+    pub fn touch_across_types(
+        &mut self,
+        id: BodyId,
+        on: bool,
+        own: impl Fn(Entity) -> ActiveCollisionTypes,
+    ) {
+        let (set, colliders, ..) = &mut *self.context;
+        for &handle in set.bodies[id.0].colliders() {
+            if let Some(collider) = colliders.colliders.get_mut(handle)
+                && let Some(mut types) = entity_of(collider.user_data).map(&own)
+            {
+                if !on {
+                    types.remove(ActiveCollisionTypes::DYNAMIC_KINEMATIC);
+                }
+                collider.set_active_collision_types(types.into());
+            }
+        }
+    }
+
     /// Stops a body creeping outwards on a turning `frame`. Call it once for each step of `dt` seconds.
     ///
     /// Friction gives the body the platform's velocity at the start of a step, so the body goes

@@ -3,6 +3,7 @@
 mod crossing;
 mod drawing;
 mod following;
+mod out_of_reach;
 mod relay;
 mod upstream;
 mod values;

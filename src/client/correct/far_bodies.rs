@@ -7,7 +7,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 
 use crate::client::proxy_state::ProxyState;
-use crate::physics::{body::Body, live::PhysicsMut, writeback::OutOfReach};
+use crate::physics::{body::Body, live::PhysicsMut, out_of_reach::OutOfReach};
 
 pub(crate) fn keep_types(
     mut physics: PhysicsMut,

@@ -12,10 +12,14 @@ use crate::core::time::clock::{Tick, TickTime};
 use crate::core::{motion::state::RigidBodyState, time::timeline::Timeline};
 use crate::physics::queries::casts::Hit;
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
-use crate::wire::state::Mode;
+use crate::wire::state::{Mode, Packed};
 
 /// The share of a body's inner radius that is kept out of scenery. It is under 1, as a resting body sinks in a little.
 const CORE: f32 = 0.95;
+
+/// A body that is out of reach may be guessed this many metres into scenery. Most such bodies are slow, and each is
+/// guessed on nearly every step, so a cast for each would cost as much as simulating it.
+const SLIGHT: f32 = 0.03;
 
 /// Poses a proxy from its snapshot buffer.
 #[derive(SystemParam)]
@@ -116,6 +120,7 @@ impl PathMover<'_, '_> {
         if source.meta.mode == Mode::Physics
             && proxy.teleports() == Some(source.meta.teleports)
             && buffer.is_guess(moment, &self.sampler.stream)
+            && (timeline != Timeline::Lagged || self.guessed_travel(&own, source, moment) > SLIGHT)
         {
             state.position += self
                 .way_out_of_scenery(actor, state.pose())
@@ -158,6 +163,14 @@ impl PathMover<'_, '_> {
             }
             self.poses.move_to(actor, state.pose());
         }
+    }
+
+    /// How many metres a body has gone by `moment`, since the server last vouched for its path.
+    fn guessed_travel(&self, state: &RigidBodyState, source: &Packed, moment: TickTime) -> f32 {
+        let confirmed = self.sampler.stream.confirmed;
+        let known = confirmed.filter(|&tick| moment.since(tick) > 0.0);
+        let known = known.map_or(source.tick, |tick| tick.later(source.tick));
+        state.linear_velocity.length() * moment.since(known) * self.sampler.step()
     }
 
     /// Extrapolation ignores collisions. If the body's core would hit scenery on its way to `pose`,

@@ -121,7 +121,7 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
             continue;
         }
         let budget = miss.settings.budget.saturating_sub(spent);
-        match closed_form::fly(live, &miss.start) {
+        match closed_form::fly(live, &miss.start, &mut set.swept) {
             Some(outcome) => cheap.push(outcome),
             // The player's own actor is always replayed.
             None if miss.owned || set.affords(live, miss.start.body, miss.start.tick, budget) => {

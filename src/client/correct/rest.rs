@@ -17,7 +17,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::{correction::CorrectionReason, motion::pose::without_slight_lean};
 use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
 use crate::physics::body::{Body, BodyId};
-use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
+use crate::physics::{live::PhysicsMut, out_of_reach::OutOfReach};
 use crate::simulation::rules::step::Pushed;
 
 /// The longest that a disturbed body simulates freely.

@@ -6,7 +6,7 @@ use crate::actor::plan::{Mover, Plan};
 use crate::actor::smoother::Smoother;
 use crate::client::{proxy_state::ProxyState, sampler::Sampler};
 use crate::core::correction::CorrectionReason;
-use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
+use crate::physics::{live::PhysicsMut, out_of_reach::OutOfReach};
 use crate::simulation::character::collision::surroundings::SKIN;
 
 /// When a reference frame is corrected, moves the simulated actors that ride it by the same amount.

@@ -13,7 +13,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{correction::CorrectionReason, correction_settings::SteerSettings};
 use crate::core::{problems::ActorProblems, time::clock::ActorClock, time::timeline::Timeline};
-use crate::physics::{live::PhysicsMut, writeback::OutOfReach};
+use crate::physics::{live::PhysicsMut, out_of_reach::OutOfReach};
 use crate::wire::state::Packed;
 
 /// A stationary rider whose error is in this range, in metres, is placed directly. Friction would

@@ -6,7 +6,7 @@ use crate::actor::net_actor::NetRole;
 use crate::actor::plan::{Mover, Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::character::{motion::CharacterMotion, settings::CharacterSettings};
 use crate::simulation::rules::{history::StepHistory, step::Stepping};
 

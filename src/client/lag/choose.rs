@@ -1,6 +1,7 @@
 //! Chooses each actor's lag after a fixed step, and whether it is in reach.
 
 use bevy::{ecs::system::SystemParam, math::bounding::Aabb3d, prelude::*};
+use bevy_rapier3d::prelude::ActiveEvents;
 
 use super::in_reach::{ContactGraph, InReach, LINGER, Standing};
 use super::reach::{self, Approach};
@@ -11,7 +12,7 @@ use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{ActorClock, ticks_in};
 use crate::core::time::timeline::Timeline;
 use crate::physics::{body::Body, live::Physics};
-use crate::physics::{queries::nearby::MovingBounds, writeback::OutOfReach};
+use crate::physics::{out_of_reach::OutOfReach, queries::nearby::MovingBounds};
 use crate::simulation::rules::{dormant::Dormant, history::StepHistory, links::Links};
 use crate::simulation::{character::capsule::Character, control::LocallyControlled};
 use crate::smoothing::time::Delays;
@@ -114,11 +115,17 @@ impl LagGraph for Surroundings<'_, '_> {
         &self,
         actor: Entity,
         margin: impl FnOnce(Vec3) -> f32,
+        is_wanted: impl Fn(Entity) -> bool,
         mut found: impl FnMut(Entity, Approach),
     ) {
         let (scene, own) = (self.physics.scene(), self.bounds(actor));
         scene.movable_near(own.bounds, margin(own.velocity), |other, bounds| {
-            found(self.hierarchy.root(other), Approach::between(&own, &bounds));
+            if is_wanted(other) {
+                found(
+                    self.hierarchy.root(other),
+                    Approach::between(&own, &bounds()),
+                );
+            }
         });
         let jointed = self
             .physics
@@ -176,7 +183,7 @@ impl ContactGraph for Surroundings<'_, '_> {
                 found(other);
             }
         };
-        self.neighbours(actor, |_| reach::TOUCH, visit);
+        self.neighbours(actor, |_| reach::TOUCH, |_| true, visit);
     }
 }
 
@@ -242,6 +249,7 @@ pub(crate) fn choose_reach(
     near: Query<Entity, (With<ProxyState>, Without<OutOfReach>)>,
     far: Query<Entity, With<OutOfReach>>,
     given_rules: Query<Entity, (With<OutOfReach>, With<StepHistory>, Without<Character>)>,
+    given_events: Query<Entity, Changed<ActiveEvents>>,
 ) {
     if delays.max_lag == 0.0 {
         return in_reach.entering.extend(&far);
@@ -254,6 +262,8 @@ pub(crate) fn choose_reach(
         .filter(|body| !far.is_empty() && !body.entity().is_some_and(|actor| far.contains(actor)));
     let struck = strikers.filter(|body| body.is_moving());
     let struck = struck.flat_map(|body| scene.touching(body).filter_map(Body::entity));
-    in_reach.choose_entering(&around, struck.chain(&given_rules), tick);
+    // An actor that may no longer leave comes back, and stays.
+    let changed = given_events.iter().map(|part| around.hierarchy.root(part));
+    in_reach.choose_entering(&around, struck.chain(&given_rules).chain(changed), tick);
     in_reach.choose_leaving(&around, near.iter(), tick);
 }

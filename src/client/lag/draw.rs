@@ -9,7 +9,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{history::History, proxy_state::ProxyState, sampler::Sampler};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::{correction::CorrectionReason, time::timeline::Timeline};
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::rules::history::StepHistory;
 
 #[derive(QueryData)]

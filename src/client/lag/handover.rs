@@ -13,7 +13,7 @@ use crate::client::correct::{path::PathMover, rest_rule::is_in_place};
 use crate::client::{history::History, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::TickTime;
 use crate::core::{motion::state::RigidBodyState, time::timeline::Timeline};
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::rules::step::Stepping;
 
 #[derive(QueryData)]
@@ -21,7 +21,7 @@ use crate::simulation::rules::step::Stepping;
 pub(crate) struct Proxy {
     buffer: &'static SnapshotBuffer,
     body: &'static RigidBody,
-    plan: &'static mut Plan,
+    plan: &'static Plan,
     state: &'static mut ProxyState,
     history: &'static mut History,
     stepping: &'static mut Stepping,
@@ -45,7 +45,7 @@ pub(crate) fn enter(
         let Some(own) = proxy.state.on_entered_reach() else {
             continue;
         };
-        proxy.plan.mover = own;
+        commands.entity(actor).insert(proxy.plan.with_mover(own));
         let physics = poses.physics.as_mut();
         let Some((id, live, physics)) = physics.and_then(|physics| {
             let body = physics.body(actor)?;
@@ -100,9 +100,9 @@ pub(crate) fn leave(
         let Ok(mut proxy) = actors.get_mut(actor) else {
             continue;
         };
-        commands.entity(actor).insert(OutOfReach);
-        let own = std::mem::replace(&mut proxy.plan.mover, Mover::OUT_OF_REACH);
-        proxy.state.on_left_reach(own);
+        let plan = proxy.plan.with_mover(Mover::OUT_OF_REACH);
+        commands.entity(actor).insert((OutOfReach, plan));
+        proxy.state.on_left_reach(proxy.plan.mover);
         (*proxy.history, *proxy.stepping) = (default(), Stepping::Skip);
 
         let newest = proxy.buffer.newest();

@@ -55,11 +55,12 @@ pub(super) trait LagGraph {
     fn bounds(&self, actor: Entity) -> MovingBounds;
 
     /// Calls `found` for each actor that `actor` is jointed to, rides or is linked to by rules, and for each within
-    /// `margin` metres. `margin` is given the actor's velocity.
+    /// `margin` metres. `margin` is given the actor's velocity. `is_wanted` saves measuring the approach of the others.
     fn neighbours(
         &self,
         actor: Entity,
         margin: impl FnOnce(Vec3) -> f32,
+        is_wanted: impl Fn(Entity) -> bool,
         found: impl FnMut(Entity, Approach),
     );
 }
@@ -142,6 +143,7 @@ impl<G: LagGraph> Search<'_, G> {
         graph.neighbours(
             player,
             |_| reach::LEAVE,
+            |_| true,
             |other, approach| {
                 if graph.can_lag(other) && !self.moving.contains_key(&other) {
                     let lag = approach.lag_for_player(self.delays.max_lag, self.up, self.step);
@@ -153,6 +155,7 @@ impl<G: LagGraph> Search<'_, G> {
 
     fn spread(&mut self) {
         let (graph, max_lag) = (self.graph, self.delays.max_lag);
+        let mut found = Vec::new();
         while let Some((Reverse(FloatOrd(lag)), actor)) = self.open.pop() {
             if lag > self.delays.lag(actor) {
                 continue;
@@ -167,13 +170,14 @@ impl<G: LagGraph> Search<'_, G> {
                     reach::search_margin(velocity)
                 }
             };
-            graph.neighbours(actor, margin, |other, approach| {
-                // In a pile of bodies, most neighbours already have as little lag as this actor could give them.
-                if self.in_reach.needed.get(&other) == Some(&self.tick)
-                    && self.delays.lag(other) <= lag
-                {
-                    return;
-                }
+            // In a pile of bodies, most neighbours already have as little lag as this actor could give them.
+            let is_wanted = |other| {
+                self.delays.lag(other) > lag || self.in_reach.needed.get(&other) != Some(&self.tick)
+            };
+            graph.neighbours(actor, margin, is_wanted, |other, approach| {
+                found.push((other, approach))
+            });
+            for (other, approach) in found.drain(..) {
                 let slack = approach.slack(self.step);
                 let matters = lag + slack < max_lag || Approach::is_within(slack, max_lag);
                 if other != actor && matters && graph.can_lag(other) {
@@ -181,7 +185,7 @@ impl<G: LagGraph> Search<'_, G> {
                     let least = before.map_or(0.0, |before| reach::least_after(before, approach));
                     self.limit(other, least.max(lag + slack));
                 }
-            });
+            }
         }
     }
 }
@@ -224,6 +228,7 @@ mod tests {
             &self,
             actor: Entity,
             _: impl FnOnce(Vec3) -> f32,
+            _: impl Fn(Entity) -> bool,
             mut found: impl FnMut(Entity, Approach),
         ) {
             for other in (0..self.0.len()).map(entity) {

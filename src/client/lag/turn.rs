@@ -10,7 +10,7 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::motion::pose::{turn_between, turned};
 use crate::core::time::timeline::Timeline;
 use crate::core::time::world_time::WorldTime;
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::character::capsule::Character;
 use crate::smoothing::time::DrawnTime;
 use crate::wire::state::Mode;

@@ -17,7 +17,7 @@ use crate::actor::{smoother::Smoother, target::PhysicsTarget};
 use crate::client::{correct::lent::LoanState, history::History, link::stream::SnapshotStream};
 use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::ActorClock;
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::control::{HasController, LocallyControlled};
 use crate::simulation::{input::relayed::RelayedInputs, rules::step::Stepping};
 use crate::smoothing::time::ActorAppeared;

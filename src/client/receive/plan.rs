@@ -9,7 +9,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{history::History, link::input::InputQueue, proxy_state::ProxyState};
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{correction::Correction, time::timeline::Timeline};
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::character::{capsule::Character, settings::CharacterSettings};
 use crate::simulation::control::{HasController, LocallyControlled};
 

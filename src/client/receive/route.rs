@@ -10,7 +10,7 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{correct::path::PathMover, proxy_state::ProxyState};
 use crate::core::motion::{pose::OUT_OF_SIGHT, precision::Precision};
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
-use crate::physics::writeback::OutOfReach;
+use crate::physics::out_of_reach::OutOfReach;
 use crate::smoothing::time::Delays;
 use crate::wire::state::Mode;
 

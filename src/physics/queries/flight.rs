@@ -1,12 +1,13 @@
 //! Predicts a body's free flight, and finds the obstacles along its path.
 
-use bevy::prelude::*;
+use bevy::{platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::{
     parry::bounding_volume::{Aabb, BoundingVolume},
     rapier::{geometry::ColliderHandle, pipeline::QueryFilter},
 };
 
 use crate::core::motion::{pose::turned, state::RigidBodyState};
+use crate::core::time::clock::Tick;
 use crate::physics::body::{Body, BodyId, raw_pose};
 use crate::physics::scene::Scene;
 
@@ -22,18 +23,22 @@ pub(crate) enum Obstacle {
     Collider(ColliderId),
 }
 
+/// The box that each collider has swept since a tick, kept because the bodies of a pile ask about the same neighbours.
+#[derive(Debug, Default)]
+pub(crate) struct SweptBounds(HashMap<(ColliderHandle, Tick), Option<Aabb>>);
+
 impl<'a> Scene<'a> {
     /// The obstacles that are, or recently were, within `margin` metres of the box that bounds the
     /// body in all of `states`.
     ///
     /// Moving bodies are searched for up to `travel` metres further off. `way_back` gives the
-    /// offset from each to its earlier position, or `None` to skip it.
+    /// offset from each to its position on the tick `since`, or `None` to skip it.
     pub fn obstacles(
         self,
         body: Body<'a>,
         states: &[RigidBodyState],
         (margin, with_sensors): (f32, bool),
-        travel: f32,
+        (travel, since, swept): (f32, Tick, &mut SweptBounds),
         way_back: impl Fn(Body) -> Option<Vec3>,
     ) -> Vec<Obstacle> {
         let mut way = Aabb::new_invalid();
@@ -56,12 +61,15 @@ impl<'a> Scene<'a> {
         });
         let near = others.intersect_aabb_conservative(way.loosened(travel));
         near.filter_map(|(handle, collider)| {
-            let mut area = collider.compute_aabb();
-            if let Some(moving) = self.parent_of(collider).filter(|parent| !parent.is_fixed()) {
-                area.merge(&area.translated(way_back(moving)?));
-            }
+            let area = swept.0.entry((handle, since)).or_insert_with(|| {
+                let mut area = collider.compute_aabb();
+                if let Some(moving) = self.parent_of(collider).filter(|parent| !parent.is_fixed()) {
+                    area.merge(&area.translated(way_back(moving)?));
+                }
+                Some(area)
+            });
+            area.filter(|area| area.intersects(&way))?;
             self.obstacle_of(ColliderId(handle))
-                .filter(|_| area.intersects(&way))
         })
         .collect()
     }

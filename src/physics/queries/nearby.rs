@@ -3,7 +3,7 @@
 use bevy::{math::bounding::Aabb3d, prelude::*};
 use bevy_rapier3d::{
     parry::bounding_volume::{Aabb, BoundingVolume},
-    rapier::pipeline::{QueryFilter, QueryFilterFlags},
+    rapier::pipeline::QueryFilter,
 };
 
 use crate::physics::body::{Body, entity_of};
@@ -32,20 +32,20 @@ impl<'a> Scene<'a> {
     }
 
     /// The solid colliders within about `margin` metres of `area` that can move, each with the entity
-    /// of its body.
+    /// of its body, and a function that works out its bounds.
     pub fn movable_near(
         self,
         area: Aabb3d,
         margin: f32,
-        mut found: impl FnMut(Entity, MovingBounds),
+        mut found: impl FnMut(Entity, &dyn Fn() -> MovingBounds),
     ) {
-        let filter = QueryFilter::from(QueryFilterFlags::EXCLUDE_FIXED).exclude_sensors();
+        let filter = QueryFilter::new().exclude_sensors();
         let area = Aabb::new(area.min.into(), area.max.into()).loosened(margin);
         for (_, collider) in self.pipeline(filter).intersect_aabb_conservative(area) {
-            if let Some(body) = self.parent_of(collider)
+            if let Some(body) = self.parent_of(collider).filter(|body| !body.is_fixed())
                 && let Some(entity) = entity_of(body.raw.user_data)
             {
-                found(entity, moving(collider.compute_aabb(), body));
+                found(entity, &|| moving(collider.compute_aabb(), body));
             }
         }
     }

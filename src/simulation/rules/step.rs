@@ -14,7 +14,7 @@ use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::{parallel, param::with_param};
 use crate::physics::live::{Physics, PhysicsMut};
 use crate::physics::{body::Body, joints::joint_data::pivot_of, joints::step_joints::LiveJoints};
-use crate::physics::{push::Loads, writeback::OutOfReach};
+use crate::physics::{out_of_reach::OutOfReach, push::Loads};
 use crate::simulation::character::capsule::{Character, Resized};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::simulation::{input::relayed::StepInputs, loan};

@@ -6,10 +6,11 @@ use super::live::{Live, Outcome, Start};
 use super::mispredictions::Misprediction;
 use crate::core::motion::pose::{turn_between, turned};
 use crate::core::{correction::CorrectionReason, motion::state::RigidBodyState};
+use crate::physics::queries::flight::SweptBounds;
 use crate::simulation::rules::history::RulesStep;
 
 /// Integrates a body in free flight. `None` if it might hit something, or has rules or joints.
-pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
+pub(crate) fn fly(live: &Live, start: &Start, swept: &mut SweptBounds) -> Option<Outcome> {
     let scene = live.physics.scene();
     let body = Some(scene.body(start.body)).filter(|_| {
         start.rules.is_none()
@@ -29,7 +30,9 @@ pub(crate) fn fly(live: &Live, start: &Start) -> Option<Outcome> {
         .take(ticks + 1)
         .collect();
     let way = [start.state, states[ticks / 2], states[ticks]];
-    let is_clear = live.obstacles(body, start.tick, &way, 0.0).is_empty();
+    let is_clear = live
+        .obstacles(body, start.tick, &way, 0.0, swept)
+        .is_empty();
     is_clear.then(|| start.outcome(CorrectionReason::Mispredicted, states))
 }
 

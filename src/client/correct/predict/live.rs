@@ -11,7 +11,8 @@ use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::client::{history::History, proxy_state::ProxyState, sampler::Sampler};
 use crate::core::{correction::CorrectionReason, motion::state::RigidBodyState, time::clock::Tick};
 use crate::physics::body::{Body, BodyId};
-use crate::physics::{live::Physics, queries::flight::Obstacle};
+use crate::physics::live::Physics;
+use crate::physics::queries::flight::{Obstacle, SweptBounds};
 use crate::simulation::rules::history::{RulesState, RulesStep, StepHistory};
 use crate::simulation::rules::{context::Raised, links::Links};
 
@@ -72,6 +73,7 @@ impl Live<'_, '_> {
         from: Tick,
         states: &[RigidBodyState],
         margin: f32,
+        swept: &mut SweptBounds,
     ) -> Vec<Obstacle> {
         let seconds = self.seconds_since(from);
         let way_back = |other: Body| {
@@ -92,7 +94,7 @@ impl Live<'_, '_> {
             body,
             states,
             (margin, sees_sensors),
-            NEIGHBOUR_SPEED * seconds,
+            (NEIGHBOUR_SPEED * seconds, from, swept),
             way_back,
         )
     }

@@ -16,7 +16,7 @@ use crate::core::motion::pose::{turn_between, without_slight_lean};
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{correction_settings::PredictSettings, time::clock::Tick};
 use crate::physics::body::{Body, BodyId};
-use crate::physics::{live::Physics, writeback::OutOfReach};
+use crate::physics::{live::Physics, out_of_reach::OutOfReach};
 use crate::simulation::character::{acceleration::ReplicatedAcceleration, capsule::Character};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
 use crate::simulation::rules::history::{RulesState, StepHistory, max_replay};
@@ -155,6 +155,10 @@ impl Checker<'_, '_> {
 
     /// Restarts a body's simulation from its own history at `tick`, when it has come into reach.
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
+        // The clock may have been set since.
+        let present = self.sampler.clock.tick() - 1;
+        let tick =
+            (tick.later(present - (max_replay(self.sampler.timestep()) - 1))).earlier(present);
         let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
             start: Start::new(actor.entity, body.id, tick, state, None),

@@ -13,7 +13,7 @@ use super::{islands, mispredictions::Misprediction};
 use crate::actor::plan::Mover;
 use crate::core::time::clock::Tick;
 use crate::physics::body::{Body, BodyId};
-use crate::physics::queries::flight::{ColliderId, Obstacle};
+use crate::physics::queries::flight::{ColliderId, Obstacle, SweptBounds};
 use crate::simulation::rules::context::QUERY_RANGE;
 
 /// Bodies up to this many contacts from a mispredicted one are simulated. Those beyond follow their
@@ -36,6 +36,7 @@ pub(crate) struct ReplaySet {
     pub obstacles: Vec<BodyId>,
     /// Colliders with no body, or a fixed one.
     pub scenery: Vec<ColliderId>,
+    pub swept: SweptBounds,
     simulated_ids: HashSet<BodyId>,
     seen: HashSet<Obstacle>,
     /// Pairs of a simulated body's index and a body or collider that it needs. `split` divides the set by these.
@@ -227,7 +228,7 @@ impl ReplaySet {
             // contacts.
             let is_inert = start.state.asleep && start.rules.is_none();
             let next = (depth + 1).max(if is_inert { DEPTH } else { 0 });
-            for obstacle in in_the_way(live, body, &start) {
+            for obstacle in in_the_way(live, body, &start, &mut self.swept) {
                 match obstacle {
                     Obstacle::Body(other) => open.push_back((other, next)),
                     Obstacle::Collider(_) => {
@@ -271,7 +272,7 @@ fn start_from_history(live: &Live, body: Body, tick: Tick) -> Option<Start> {
 }
 
 /// Everything that a body may hit between its start and the present, with or without gravity.
-fn in_the_way(live: &Live, body: Body, start: &Start) -> Vec<Obstacle> {
+fn in_the_way(live: &Live, body: Body, start: &Start, swept: &mut SweptBounds) -> Vec<Obstacle> {
     let seconds = live.seconds_since(start.tick);
     let onward = start.state.ahead(seconds);
     let mut fallen = onward;
@@ -286,5 +287,6 @@ fn in_the_way(live: &Live, body: Body, start: &Start) -> Vec<Obstacle> {
         start.tick,
         &[start.state, onward, fallen, body.state()],
         margin,
+        swept,
     )
 }

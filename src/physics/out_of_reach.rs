@@ -1,4 +1,5 @@
-//! Takes actors that are out of reach out of Rapier's write-back, which costs as much for a sleeping body as for any.
+//! Spares Rapier the actors that are out of reach: their contacts with each other, and their write-back, which costs as
+//! much for a sleeping body as for any.
 
 use bevy::ecs::entity_disabling::Disabled;
 use bevy::ecs::schedule::ScheduleCleanupPolicy;
@@ -17,7 +18,8 @@ pub(crate) struct OutOfReach;
 
 pub(crate) fn plugin(app: &mut App) {
     app.add_observer(filter_on_first_use)
-        .add_observer(restore_body_type);
+        .add_observer(ignore_far_contacts)
+        .add_observer(restore_body);
 }
 
 /// A server, or a client that only watches, keeps Rapier's schedule as the game made it.
@@ -43,14 +45,29 @@ fn filter_writeback(world: &mut World) {
     });
 }
 
-fn restore_body_type(
-    remove: On<Remove, OutOfReach>,
-    types: Query<&RigidBody, Allow<Disabled>>,
+/// Stops a far body that moves from pushing far sleepers, whose own records say when they are hit.
+fn ignore_far_contacts(
+    add: On<Add, OutOfReach>,
+    types: Query<&ActiveCollisionTypes, Allow<Disabled>>,
     mut physics: PhysicsMut,
 ) {
-    if let (Ok(&own), Some(Body { id, .. })) =
-        (types.get(remove.entity), physics.body(remove.entity))
+    if let Some(body) = physics.body(add.entity).filter(|body| body.is_dynamic()) {
+        let own = |collider| types.get(collider).copied().unwrap_or_default();
+        physics.touch_across_types(body.id, false, own);
+    }
+}
+
+fn restore_body(
+    remove: On<Remove, OutOfReach>,
+    bodies: Query<&RigidBody, Allow<Disabled>>,
+    types: Query<&ActiveCollisionTypes, Allow<Disabled>>,
+    mut physics: PhysicsMut,
+) {
+    if let (Ok(&kind), Some(Body { id, .. })) =
+        (bodies.get(remove.entity), physics.body(remove.entity))
     {
-        physics.bodies().set_type(id, own);
+        let own = |collider| types.get(collider).copied().unwrap_or_default();
+        physics.bodies().set_type(id, kind);
+        physics.touch_across_types(id, true, own);
     }
 }

@@ -10,6 +10,7 @@
 //! that, and `handover` carries it out.
 
 pub(crate) mod choose;
+pub(crate) mod choose_reach;
 pub(crate) mod draw;
 pub(crate) mod handover;
 pub(crate) mod in_reach;
@@ -28,7 +29,7 @@ pub(crate) fn plugin(app: &mut App) {
     let choose = (
         choose::find_moving,
         choose::choose_lags,
-        choose::choose_reach,
+        choose_reach::choose_reach,
         handover::enter,
     )
         .chain();

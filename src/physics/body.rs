@@ -178,13 +178,18 @@ impl Bodies<'_> {
         set_state(&mut self.0[id.0], state);
     }
 
-    /// Gives the body this type, without touching its `RigidBody`. A body whose type changes is stopped.
-    pub fn set_type(&mut self, id: BodyId, wanted: RigidBody) {
+    /// Gives the body this type, without touching its `RigidBody`. Returns whether that changed it.
+    pub fn set_type(&mut self, id: BodyId, wanted: RigidBody) -> bool {
         // Rapier counts any mutable access as a change.
-        if self.0[id.0].body_type() != wanted.into() {
+        let differs = self.0[id.0].body_type() != wanted.into();
+        if differs {
             self.0[id.0].set_body_type(wanted.into(), true);
-            self.0[id.0].set_vels(default(), false);
         }
+        differs
+    }
+
+    pub fn stop(&mut self, id: BodyId) {
+        self.0[id.0].set_vels(default(), false);
     }
 
     /// Makes a kinematic body sweep to `pose` on the coming step.
@@ -258,7 +263,7 @@ impl Bodies<'_> {
 
     /// Stops the body, and locks all its axes.
     pub fn hold(&mut self, id: BodyId) {
-        self.0[id.0].set_vels(default(), false);
+        self.stop(id);
         self.set_locks(id, LockedAxes::all());
     }
 

@@ -18,8 +18,10 @@ pub(crate) fn keep_types(
             Some(_) => RigidBody::KinematicPositionBased,
             None => own,
         };
-        if let Some(Body { id, .. }) = physics.body(actor) {
-            physics.bodies().set_type(id, wanted);
+        if let Some(Body { id, .. }) = physics.body(actor)
+            && physics.bodies().set_type(id, wanted)
+        {
+            physics.bodies().stop(id);
         }
     });
 }

@@ -1,19 +1,17 @@
-//! Chooses each actor's lag after a fixed step, and whether it is in reach.
+//! Chooses each actor's lag after a fixed step.
 
 use bevy::{ecs::system::SystemParam, math::bounding::Aabb3d, prelude::*};
-use bevy_rapier3d::prelude::ActiveEvents;
 
-use super::in_reach::{ContactGraph, InReach, LINGER, Standing};
+use super::in_reach::{InReach, LINGER};
 use super::reach::{self, Approach};
 use super::search::{LagGraph, MovingActor, MovingActors, Search};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
-use crate::actor::{dirty::DirtyActors, plan::Mover, plan::Plan};
+use crate::actor::{dirty::DirtyActors, plan::Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{ActorClock, ticks_in};
 use crate::core::time::timeline::Timeline;
-use crate::physics::{body::Body, live::Physics};
-use crate::physics::{out_of_reach::OutOfReach, queries::nearby::MovingBounds};
-use crate::simulation::rules::{dormant::Dormant, history::StepHistory, links::Links};
+use crate::physics::{live::Physics, queries::nearby::MovingBounds};
+use crate::simulation::rules::{history::StepHistory, links::Links};
 use crate::simulation::{character::capsule::Character, control::LocallyControlled};
 use crate::smoothing::time::Delays;
 
@@ -28,14 +26,13 @@ const LEAST_JOLT: f32 = 1.0;
 
 #[derive(SystemParam)]
 pub(crate) struct Surroundings<'w, 's> {
-    physics: Physics<'w, 's>,
-    hierarchy: Hierarchy<'w, 's>,
+    pub physics: Physics<'w, 's>,
+    pub hierarchy: Hierarchy<'w, 's>,
     transforms: Transforms<'w, 's>,
     links: Res<'w, Links>,
-    clock: Res<'w, ActorClock>,
+    pub clock: Res<'w, ActorClock>,
     characters: Query<'w, 's, &'static Character>,
-    dormant: Query<'w, 's, (), With<Dormant>>,
-    actors: Query<
+    pub actors: Query<
         'w,
         's,
         (
@@ -147,46 +144,6 @@ impl LagGraph for Surroundings<'_, '_> {
     }
 }
 
-impl ContactGraph for Surroundings<'_, '_> {
-    fn standing(&self, actor: Entity) -> Standing {
-        let Ok((plan, proxy, buffer, has_rules)) = self.actors.get(actor) else {
-            return Standing::Apart;
-        };
-        let newest = buffer.newest();
-        let follows_path = match plan.mover {
-            Mover::OUT_OF_REACH => return Standing::OutOfReach,
-            Mover::Game | Mover::Path(_) => return Standing::Apart,
-            // A player's relayed input arrives before its state, and only its rules can show that.
-            Mover::Character => {
-                newest.asleep
-                    && newest.meta.controller == 0
-                    && newest.meta.frame.is_none()
-                    && self.dormant.contains(actor)
-            }
-            mover => buffer.is_loose(mover, has_rules),
-        };
-        let is_settled = proxy.is_caught_up() && !proxy.is_disturbed() && !proxy.has_update();
-        let may_leave = follows_path
-            && is_settled
-            && plan.timeline == Timeline::Lagged
-            && (self.physics.body(actor))
-                .is_some_and(|body| !self.physics.scene().reports_forces(body));
-        match may_leave {
-            true => Standing::MayLeave,
-            false => Standing::Stays,
-        }
-    }
-
-    fn touching(&self, actor: Entity, mut found: impl FnMut(Entity)) {
-        let visit = |other, approach: Approach| {
-            if approach.touches() {
-                found(other);
-            }
-        };
-        self.neighbours(actor, |_| reach::TOUCH, |_| true, visit);
-    }
-}
-
 /// Updates `MovingActors`: adds the actors that moved, and stores each one's previous lag and `guessed_share`.
 pub(crate) fn find_moving(
     mut all_moving: ResMut<MovingActors>,
@@ -240,30 +197,4 @@ pub(crate) fn choose_lags(
     );
     // Rules run at the present, so each actor that they act on must be simulated, even a stationary one.
     (in_reach.needed).extend(around.links.all_since(tick).map(|actor| (actor, tick)));
-}
-
-/// Decides which actors come into reach, and which go out of it.
-pub(crate) fn choose_reach(
-    mut in_reach: ResMut<InReach>,
-    (around, delays): (Surroundings, Res<Delays>),
-    near: Query<Entity, (With<ProxyState>, Without<OutOfReach>)>,
-    far: Query<Entity, With<OutOfReach>>,
-    given_rules: Query<Entity, (With<OutOfReach>, With<StepHistory>, Without<Character>)>,
-    given_events: Query<Entity, Changed<ActiveEvents>>,
-) {
-    if delays.max_lag == 0.0 {
-        return in_reach.entering.extend(&far);
-    }
-    let (tick, scene) = (around.clock.tick(), around.physics.scene());
-    // The lag search knows nothing of the game's own bodies, such as debris and predicted spawns.
-    let strikers = around
-        .physics
-        .awake()
-        .filter(|body| !far.is_empty() && !body.entity().is_some_and(|actor| far.contains(actor)));
-    let struck = strikers.filter(|body| body.is_moving());
-    let struck = struck.flat_map(|body| scene.touching(body).filter_map(Body::entity));
-    // An actor that may no longer leave comes back, and stays.
-    let changed = given_events.iter().map(|part| around.hierarchy.root(part));
-    in_reach.choose_entering(&around, struck.chain(&given_rules).chain(changed), tick);
-    in_reach.choose_leaving(&around, near.iter(), tick);
 }

@@ -10,6 +10,7 @@ use crate::actor::{plan::Plan, set_pose::PoseWriter, ties::hierarchy::is_too_dee
 use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::{hierarchy::lineage, motion::pose::OUT_OF_SIGHT, param::with_param};
 use crate::core::{problems::ActorProblems, time::clock::ActorClock};
+use crate::physics::out_of_reach::OutOfReach;
 use crate::smoothing::time::Delays;
 use crate::wire::state::Mode;
 
@@ -20,13 +21,16 @@ const GRACE: Duration = Duration::from_millis(1500);
 /// Matches each proxy's attachment to its displayed state, and parks it if its parent is missing.
 pub(crate) fn reparent(
     mut commands: Commands,
-    mut actors: Query<(
-        Entity,
-        &SnapshotBuffer,
-        (&Plan, &mut ProxyState),
-        Option<&Attachment>,
-        Option<&AwaitingParent>,
-    )>,
+    mut actors: Query<
+        (
+            Entity,
+            &SnapshotBuffer,
+            (&Plan, &mut ProxyState),
+            Option<&Attachment>,
+            Option<&AwaitingParent>,
+        ),
+        Without<OutOfReach>,
+    >,
     (proxies, delays, clock): (Res<Proxies>, Res<Delays>, Res<ActorClock>),
     (time, problems): (Res<Time<Real>>, Res<ActorProblems>),
 ) {

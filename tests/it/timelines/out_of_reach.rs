@@ -129,22 +129,22 @@ fn jointed_bodies_change_over_together_and_are_drawn_evenly() {
 }
 
 #[test]
-fn a_row_that_the_player_runs_into_moves_to_its_far_end() {
-    let (mut game, player) = playing(SLOW, |_| {});
-    let slick = (Friction::coefficient(0.0), LockedAxes::ROTATION_LOCKED);
-    let places = (0..12u8).map(|index| vec3(12.0 + f32::from(index), 0.5, 0.0));
-    let row = Vec::from_iter(places.map(|at| game.spawn_with(Prop::Crate, at, slick)));
-    row.iter().for_each(|&own| game.equip(own, slick));
-    game.settle(&row);
-    let (last, start) = (row[11], game.position(row[11]).x);
-    game.walk(CLIENT, player, Vec3::X);
-    game.run_until(5.0, "the far end moves", |game| {
-        game.capsule(CLIENT, last).x > start + 0.02
+fn the_far_end_of_a_row_that_the_player_runs_into_moves_as_soon_as_under_predict() {
+    let [auto, predict] = [Correction::Auto, Correction::Predict].map(|correction| {
+        let (mut game, player) = playing(SLOW, move |app| _ = app.insert_resource(correction));
+        let slick = (Friction::coefficient(0.0), LockedAxes::ROTATION_LOCKED);
+        let places = (0..8u8).map(|index| vec3(12.0 + f32::from(index), 0.5, 0.0));
+        let row = Vec::from_iter(places.map(|at| game.spawn_with(Prop::Crate, at, slick)));
+        row.iter().for_each(|&own| game.equip(own, slick));
+        game.settle(&row);
+        let (last, start, began) = (row[7], game.position(row[7]).x, game.now());
+        game.walk(CLIENT, player, Vec3::X);
+        game.run_until(5.0, "the far end moves", |game| {
+            game.capsule(CLIENT, last).x > start + 0.02
+        });
+        game.now() - began
     });
-    assert!(
-        game.position(last).x < start + 0.005,
-        "the push was not predicted"
-    );
+    assert!(auto <= predict + seconds(0.02), "{auto:?}, not {predict:?}");
 }
 
 #[test]
@@ -226,4 +226,21 @@ fn a_far_bot_that_has_stood_for_long_is_drawn_on_its_path_when_it_runs() {
     });
     seen.assert_true_to(98, 0.08);
     game.assert_matches(bot);
+}
+
+#[test]
+fn a_far_body_that_is_dropped_does_not_go_back_to_its_carrier() {
+    let (mut game, _) = playing(SLOW, |_| {});
+    let carrier = game.spawn(Prop::Marker, FAR.with_y(20.0));
+    let load = game.spawn(Prop::Crate, FAR.with_y(19.0));
+    (game.actor_mut(SERVER, load)).attach(carrier, AttachPose::KeepWorld);
+    game.run(2.0);
+    game.actor_mut(SERVER, load).detach(default());
+    let mut attached = Vec::new();
+    game.watch(1.5, |game| {
+        attached.push(game.actor(CLIENT, load).contains::<Attachment>())
+    });
+    attached.dedup();
+    assert_eq!(attached, [true, false]);
+    assert!(!game.simulates(load));
 }

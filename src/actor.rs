@@ -18,8 +18,9 @@ pub(crate) mod ties;
 
 use bevy::prelude::*;
 
+use self::dirty::FindMoved;
 use self::ties::apply_attachment::{self, ApplyAttachments};
-use self::{dirty::FindMoved, ties::parented};
+use self::ties::{joint_index, parented, sockets};
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
@@ -27,6 +28,10 @@ use crate::physics::sync::{AfterWriteback, adopt_colliders};
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<parented::Locals>()
         .init_resource::<level::Level>()
+        .init_resource::<apply_attachment::Rewelded>()
+        .init_resource::<sockets::Sockets>()
+        .add_plugins(joint_index::plugin)
+        .add_observer(sockets::note_part)
         .add_observer(level::note_signature)
         .add_observer(level::forget_signature)
         .add_observer(apply_attachment::spare_attached)

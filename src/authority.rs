@@ -4,6 +4,7 @@ pub(crate) mod attach;
 pub(crate) mod commands;
 pub(crate) mod gather;
 pub(crate) mod lend;
+pub(crate) mod masses;
 pub(crate) mod momentum;
 pub(crate) mod requests;
 pub(crate) mod rewind;

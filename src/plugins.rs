@@ -77,11 +77,13 @@ impl Plugin for ActorSharedPlugin {
                 life::plugin,
                 time::plugin,
                 actor::plugin,
+                crate::authority::masses::plugin,
                 crate::scenes::plugin,
                 gameplay::plugin,
             ));
         for stage in [Stage::AfterStep, Stage::AfterFrame] {
-            app.add_systems(stage, dirty::find_moved.in_set(FindMoved))
+            let find_moved = (life::touch_riders, dirty::find_moved).chain();
+            app.add_systems(stage, find_moved.in_set(FindMoved))
                 .configure_sets(
                     stage,
                     FindMoved

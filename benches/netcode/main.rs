@@ -32,6 +32,7 @@ mod session;
 mod shots;
 mod stress;
 mod table;
+mod tenfold;
 mod touching;
 mod turning;
 mod upstream;

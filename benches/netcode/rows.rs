@@ -38,6 +38,7 @@ pub const ROWS: &[Row] = &[
     Row::new("Shots", crate::shots::shots),
     Row::new("Scale", crate::crowd::scale),
     Row::new("Growth", crate::crowd::growth),
+    Row::timed("Tenfold", crate::tenfold::tenfold),
     Row::timed("Frames", crate::stress::frames),
     Row::timed("Idle", crate::stress::idle),
     Row::new("Battle", crate::battle::battle),

@@ -10,7 +10,8 @@
 //! A module that keeps components on each actor lists them with [`clear_at_end`], and needs no
 //! observer of its own.
 
-use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::ecs::entity::{EntityHashSet, EntityIndexSet};
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
@@ -32,8 +33,13 @@ pub(crate) struct Pooled;
 #[derive(Resource, Default, Deref, DerefMut)]
 pub(crate) struct Unseen(EntityIndexSet);
 
+/// The actors that have stopped replicating since [`touch_riders`] last ran, and may be another's reference frame.
+#[derive(Resource, Default)]
+pub(crate) struct EndedFrames(EntityHashSet);
+
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Unseen>()
+        .init_resource::<EndedFrames>()
         .add_observer(queue_review::<Add, (NetActor, Replicated, Disabled)>)
         .add_observer(queue_review::<Insert, ChildOf>)
         .add_observer(queue_review::<Remove, (NetActor, Replicated, Disabled, ChildOf)>)
@@ -101,7 +107,7 @@ fn review(world: &mut World, actor: Entity) {
     }
     let is_sent = is_actor && !is_pooled;
     if !is_remote && may_have_riders && !(is_sent && is_replicated) {
-        touch_riders(world, actor);
+        world.resource_mut::<EndedFrames>().0.insert(actor);
     }
     let Ok(mut entity) = world.get_entity_mut(actor) else {
         return;
@@ -119,13 +125,18 @@ fn review(world: &mut World, actor: Entity) {
     }
 }
 
-/// Marks the actors that ride `frame` as moved, so that they are gathered again: `frame` has stopped replicating.
-fn touch_riders(world: &mut World, frame: Entity) {
-    with_param::<Query<(&ReplicatedMovement, &mut Transform)>, _>(world, |mut actors| {
-        for (movement, mut transform) in &mut actors {
-            if movement.frame == Some(frame) {
-                transform.set_changed();
-            }
+/// Marks the actors that ride any of the [`EndedFrames`] as moved, so that they are gathered again.
+pub(crate) fn touch_riders(
+    mut ended: ResMut<EndedFrames>,
+    mut actors: Query<(&ReplicatedMovement, &mut Transform)>,
+) {
+    let ended = std::mem::take(&mut ended.0);
+    if ended.is_empty() {
+        return;
+    }
+    for (movement, mut transform) in &mut actors {
+        if movement.frame.is_some_and(|frame| ended.contains(&frame)) {
+            transform.set_changed();
         }
-    });
+    }
 }

@@ -3,7 +3,7 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
-use super::momentum::Motion;
+use super::{masses::body_above, momentum::Motion};
 use crate::actor::ties::apply_attachment::{clear_attachment, set_attachment};
 use crate::actor::ties::attachment::{AttachPose, Attachment};
 use crate::actor::ties::{hierarchy::is_too_deep, joints::AllJoints};
@@ -86,11 +86,7 @@ pub(crate) fn detach(world: &mut World, actor: Entity, velocity: Velocity) {
 
 pub(crate) fn weld(world: &mut World, piece: Entity, root: Entity) {
     // Rapier drops a body's joints with it, and unwelding would not bring them back.
-    if with_param::<AllJoints, _>(world, |joints| {
-        joints
-            .iter()
-            .any(|(_, first, second, _)| first == piece || second == piece)
-    }) {
+    if with_param::<AllJoints, _>(world, |joints| joints.has_any(piece)) {
         return problems::report(
             world,
             "weld",
@@ -131,11 +127,6 @@ pub(crate) fn unweld(world: &mut World, piece: Entity) {
     // Without the piece, the remaining body has a new centre of mass.
     let velocity = before.velocity_at(Motion::of(world, whole).centre);
     set_free_velocity(world, whole, velocity);
-}
-
-/// The body that an entity's colliders belong to.
-fn body_above(world: &World, entity: Entity) -> Option<Entity> {
-    lineage(world, entity).find(|&entity| world.get::<RigidBody>(entity).is_some())
 }
 
 fn set_free_velocity(world: &mut World, body: Entity, velocity: Velocity) {

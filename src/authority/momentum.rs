@@ -5,8 +5,9 @@
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
+use super::masses::{Lump, weigh};
 use crate::actor::ties::hierarchy::with_hierarchy;
-use crate::physics::{live::live_body, mass::collider_mass, sync::body_parts};
+use crate::physics::live::live_body;
 
 /// A body's mass, centre of mass and velocity.
 pub(crate) struct Motion {
@@ -19,26 +20,15 @@ pub(crate) struct Motion {
 impl Motion {
     /// The motion of an entity, and of the colliders below it that have no other body.
     pub fn of(world: &mut World, body: Entity) -> Self {
-        let mut lumps: Vec<_> = body_parts(world, body)
-            .into_iter()
-            .filter_map(|part| {
-                let properties = world.get(part).copied().unwrap_or_default();
-                Some((part, collider_mass(world.get(part)?, properties)))
-            })
-            .collect();
+        let mut lump = weigh(world, body);
         // A welded piece's added mass is already in its collider.
         let added = world.get::<RigidBody>(body).and(world.get(body).copied());
         if let Some(AdditionalMassProperties::MassProperties(added)) = added {
-            lumps.push((body, (added.mass, added.local_center_of_mass)));
+            lump += Lump::new(added.mass, added.local_center_of_mass);
         }
-        let mut mass = lumps.iter().map(|(_, (mass, _))| mass).sum();
+        let mut mass = lump.mass();
         let centre = with_hierarchy(world, |hierarchy, transforms| {
-            let pose = |part| hierarchy.world_pose(part, transforms);
-            let origin = Vec3::from(pose(body).translation);
-            let moments = lumps
-                .iter()
-                .map(|&(part, (mass, at))| (pose(part) * at - origin) * mass);
-            origin + moments.sum::<Vec3>() / f32::max(mass, f32::MIN_POSITIVE)
+            hierarchy.world_pose(body, transforms) * lump.centre()
         });
         if let Some(AdditionalMassProperties::Mass(added)) = added {
             mass += added;

@@ -1,11 +1,13 @@
 //! Replicates Rapier's `RigidBodyDisabled` and `ColliderDisabled`, on the same tick as the pose.
 
-use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::extra_values::{self, Unpack};
-use crate::actor::{net_actor::NetActor, set_pose::PoseWriter, ties::attachment::Attachment};
+use crate::actor::ties::{apply_attachment::apply_attachments, attachment::Attachment};
+use crate::actor::{dirty::FindMoved, net_actor::NetActor, set_pose::PoseWriter};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::{param::with_param, problems, remote::Remote, stages::Stage};
 
@@ -19,9 +21,17 @@ const MAX_COLLIDERS: usize = 63;
 #[derive(Component, Serialize, Deserialize, PartialEq)]
 pub(crate) struct SwitchedOff(pub u64);
 
+/// The actors whose [`SwitchedOff`] may be out of date. Reading one visits all its parts, so that waits until it is sent.
+#[derive(Resource, Default)]
+struct Unread(EntityIndexSet);
+
 pub(crate) fn plugin(app: &mut App) {
     extra_values::carry::<SwitchedOff, false>(app);
-    app.add_observer(queue_read::<Insert, (RigidBodyDisabled, ColliderDisabled)>)
+    for stage in [Stage::AfterStep, Stage::AfterFrame] {
+        app.add_systems(stage, read_all.after(apply_attachments).before(FindMoved));
+    }
+    app.init_resource::<Unread>()
+        .add_observer(queue_read::<Insert, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Remove, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Add, NetActor>)
         .add_systems(
@@ -47,10 +57,16 @@ fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands
     let part = event.event_target();
     commands.queue(move |world: &mut World| {
         let actor = lineage(world, part).find(|&above| world.get::<NetActor>(above).is_some());
-        if let Some(actor) = actor.filter(|&actor| world.get::<Remote>(actor).is_none()) {
+        world.resource_mut::<Unread>().0.extend(actor);
+    });
+}
+
+fn read_all(world: &mut World) {
+    for actor in std::mem::take(&mut world.resource_mut::<Unread>().0) {
+        if world.get::<NetActor>(actor).is_some() && world.get::<Remote>(actor).is_none() {
             read(world, actor);
         }
-    });
+    }
 }
 
 /// The actor's disabled body and colliders on this peer, as the bits of a [`SwitchedOff`].

@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
 use bevy::{ecs::relationship::RelationshipTarget, prelude::*};
 use bevy_rapier3d::prelude::*;
 
 use super::attachment::{Attachment, MISSING_TIMEOUT};
 use super::hierarchy::{is_too_deep, too_deep_message, with_hierarchy};
-use crate::actor::net_actor::{NetActor, NetRole};
+use super::sockets::{Sockets, find_socket, is_named};
+use crate::actor::net_actor::NetRole;
 use crate::actor::set_pose::PoseWriter;
-use crate::core::hierarchy::{descendants, lineage};
+use crate::core::hierarchy::lineage;
 use crate::core::param::with_param;
 use crate::core::problems::{self, ActorProblems};
 use crate::physics::{body::Body, mass::fold_mass_into_collider, sync::remake_colliders};
+
+/// The dynamic bodies that have gained or lost an actor's colliders, and whose contacts Rapier must recompute.
+#[derive(Resource, Default)]
+pub(crate) struct Rewelded(EntityIndexSet);
 
 /// Attaches the actor, leaving its `Transform` as it is. Returns false if that would be a cycle, or too deep.
 pub(crate) fn set_attachment(
@@ -70,7 +75,7 @@ pub(crate) fn clear_attachment(world: &mut World, actor: Entity) {
 fn release(world: &mut World, actor: Entity) {
     let bodiless = world.get::<RigidBody>(actor).is_none();
     if bodiless {
-        refresh_body_above(world, actor);
+        note_body_above(world, actor);
     }
     let mut entity = world.entity_mut(actor);
     if let Some(attachment) = entity.take::<Attachment>() {
@@ -94,9 +99,11 @@ pub(crate) fn apply_attachments(
     world: &mut World,
     attached: &mut QueryState<Entity, With<Attachment>>,
 ) {
+    world.resource_mut::<Sockets>().forget();
     for actor in attached.iter(world).collect::<Vec<_>>() {
         apply(world, actor);
     }
+    refresh_rewelded(world);
 }
 
 pub(crate) fn apply(world: &mut World, actor: Entity) {
@@ -160,7 +167,7 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     }
     if remake {
         remake_colliders(world, actor);
-        refresh_body_above(world, actor);
+        note_body_above(world, actor);
     }
 }
 
@@ -179,44 +186,36 @@ pub(crate) fn land_mounted(
     for actor in landing {
         with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
     }
+    refresh_rewelded(world);
 }
 
-/// Makes Rapier recompute the contacts of the dynamic body that gains or loses this actor's colliders.
-fn refresh_body_above(world: &mut World, actor: Entity) {
-    let Some(whole) =
-        lineage(world, actor).find(|&above| world.get(above) == Some(&RigidBody::Dynamic))
-    else {
-        return;
-    };
-    with_param::<PoseWriter, _>(world, |poses| {
-        if let Some(mut physics) = poses.physics
-            && let Some(Body { id, .. }) = physics.body(whole)
-        {
-            physics.refresh_contacts(id);
-        }
-    });
+/// Lists the dynamic body that gains or loses this actor's colliders in [`Rewelded`].
+fn note_body_above(world: &mut World, actor: Entity) {
+    let whole = lineage(world, actor).find(|&above| world.get(above) == Some(&RigidBody::Dynamic));
+    world.resource_mut::<Rewelded>().0.extend(whole);
+}
+
+/// This visits every collider of a body, so it is done once for all the pieces that came or went.
+fn refresh_rewelded(world: &mut World) {
+    for whole in std::mem::take(&mut world.resource_mut::<Rewelded>().0) {
+        with_param::<PoseWriter, _>(world, |poses| {
+            if let Some(mut physics) = poses.physics
+                && let Some(Body { id, .. }) = physics.body(whole)
+            {
+                physics.refresh_contacts(id);
+            }
+        });
+    }
 }
 
 /// The entity to parent the actor to: its socket, or the parent while the socket is missing.
-fn find_mount(world: &World, actor: Entity, attachment: &mut Attachment) -> Entity {
+fn find_mount(world: &mut World, actor: Entity, attachment: &mut Attachment) -> Entity {
     let (parent, Some(socket)) = (attachment.parent, attachment.socket.as_deref()) else {
         return attachment.parent;
     };
-    let is_socket = |&entity: &Entity| {
-        entity != parent
-            && world
-                .get::<Name>(entity)
-                .is_some_and(|name| name.as_str() == socket)
-    };
-    let own_parts = || {
-        descendants(world, parent, |child| {
-            world.get::<NetActor>(child).is_some()
-        })
-    };
-    if let Some(found) = attachment
-        .mount
-        .filter(is_socket)
-        .or_else(|| own_parts().into_iter().find(is_socket))
+    if let Some(found) = (attachment.mount)
+        .filter(|&mount| mount != parent && is_named(world, mount, socket))
+        .or_else(|| find_socket(world, parent, socket))
     {
         return found;
     }

@@ -1,12 +1,13 @@
 //! Joints between actors: the component that replicates them, and queries over them.
 
-use bevy::ecs::{query::QueryFilter, system::SystemParam};
+use bevy::ecs::{entity_disabling::Disabled, query::QueryFilter, system::SystemParam};
 use bevy::{math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::hierarchy::Hierarchy;
+use super::{hierarchy::Hierarchy, joint_index::JointIndex};
 use crate::actor::net_actor::NetActor;
+use crate::core::hierarchy::below;
 use crate::physics::joints::joint_data::JointData;
 
 /// The most joints that one actor may be the second body of.
@@ -37,6 +38,8 @@ pub(crate) struct AllJoints<'w, 's, F: QueryFilter + 'static = ()> {
     impulse: Query<'w, 's, (Entity, &'static ImpulseJoint), F>,
     multibody: Query<'w, 's, (Entity, &'static MultibodyJoint), F>,
     bodies: Query<'w, 's, Has<NetActor>, (With<RigidBody>, F)>,
+    children: Query<'w, 's, &'static Children, Allow<Disabled>>,
+    index: Res<'w, JointIndex>,
     pub hierarchy: Hierarchy<'w, 's>,
 }
 
@@ -59,10 +62,40 @@ impl<F: QueryFilter + 'static> AllJoints<'_, '_, F> {
     }
 
     pub fn iter_any(&self) -> impl Iterator<Item = FoundJoint<'_>> {
-        let impulse =
-            (self.impulse.iter()).map(|(holder, joint)| (holder, joint.parent, &joint.data, false));
-        let multibody = (self.multibody.iter())
-            .map(|(holder, joint)| (holder, joint.parent, &joint.data, true));
+        self.resolve(self.impulse.iter(), self.multibody.iter())
+    }
+
+    /// Whether the entity is either body of a joint on an actor.
+    pub fn has_any(&self, body: Entity) -> bool {
+        let children = |parent| self.children.get(parent).ok();
+        let mut parts = below(body, children, |child| self.bodies.contains(child));
+        parts.push(body);
+        let mut own = parts.into_iter().flat_map(|part| self.held_by(part));
+        own.any(|joint| joint.is_on_actor && joint.second == body)
+            || self.hanging_from(body).next().is_some()
+    }
+
+    /// The actors that have a joint whose first body is `first`.
+    fn hanging_from(&self, first: Entity) -> impl Iterator<Item = Entity> {
+        (self.index.holders(first))
+            .flat_map(|holder| self.held_by(holder))
+            .filter(move |joint| joint.is_on_actor && joint.first == first)
+            .map(|joint| joint.second)
+    }
+
+    fn held_by(&self, holder: Entity) -> impl Iterator<Item = FoundJoint<'_>> {
+        let (impulse, multibody) = (self.impulse.get(holder), self.multibody.get(holder));
+        self.resolve(impulse.into_iter(), multibody.into_iter())
+    }
+
+    /// Finds the second body of each of these joints.
+    fn resolve<'a>(
+        &'a self,
+        impulse: impl Iterator<Item = (Entity, &'a ImpulseJoint)>,
+        multibody: impl Iterator<Item = (Entity, &'a MultibodyJoint)>,
+    ) -> impl Iterator<Item = FoundJoint<'a>> {
+        let impulse = impulse.map(|(holder, joint)| (holder, joint.parent, &joint.data, false));
+        let multibody = multibody.map(|(holder, joint)| (holder, joint.parent, &joint.data, true));
         impulse
             .chain(multibody)
             .map(|(holder, first, data, is_multibody)| {
@@ -94,14 +127,9 @@ pub struct Bones<'w, 's> {
 impl Bones<'_, '_> {
     /// The root, and the bones that hang from it, nearest first. At most 256.
     pub fn iter(&self, root: Entity) -> impl Iterator<Item = Entity> + use<> {
-        let links: Vec<_> = self
-            .joints
-            .iter()
-            .map(|(_, first, second, _)| (first, second))
-            .collect();
         let (mut bones, mut next) = (vec![root], 0);
         while let Some(&bone) = bones.get(next) {
-            for &(_, child) in links.iter().filter(|&&(parent, _)| parent == bone) {
+            for child in self.joints.hanging_from(bone) {
                 if !bones.contains(&child) && bones.len() < MAX_BONES {
                     bones.push(child);
                 }
@@ -111,7 +139,7 @@ impl Bones<'_, '_> {
         bones.into_iter()
     }
 
-    /// The bone with this name. This searches every joint, so cache the result.
+    /// The bone with this name.
     pub fn find(&self, root: Entity, name: &str) -> Option<Entity> {
         self.iter(root)
             .find(|&bone| self.names.get(bone).is_ok_and(|own| own.as_str() == name))

@@ -1,5 +1,7 @@
 //! A spatial grid of all actors, for finding those near a viewer.
 
+use std::collections::BTreeSet;
+
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 
 use crate::actor::net_actor::Relevancy;
@@ -61,7 +63,8 @@ fn cell_of(position: DVec3) -> IVec2 {
 #[derive(Debug, Default)]
 pub(crate) struct SpatialGrid {
     places: Vec<Option<Place>>,
-    buckets: HashMap<Bucket, Vec<ActorId>>,
+    /// Sorted sets, so that leaving a large bucket is quick, and its order tells nothing of who has left.
+    buckets: HashMap<Bucket, BTreeSet<ActorId>>,
 }
 
 impl SpatialGrid {
@@ -81,20 +84,19 @@ impl SpatialGrid {
         if let Some((from, bucket)) =
             from.and_then(|from| Some((from, self.buckets.get_mut(&from)?)))
         {
-            bucket.retain(|&other| other != id);
+            bucket.remove(&id);
             if bucket.is_empty() {
                 self.buckets.remove(&from);
             }
         }
         if let Some(to) = to {
-            self.buckets.entry(to).or_default().push(id);
+            self.buckets.entry(to).or_default().insert(id);
         }
     }
 
-    pub fn attached_to(&self, parent: ActorId) -> &[ActorId] {
-        self.buckets
-            .get(&Bucket::Under(parent))
-            .map_or(&[], Vec::as_slice)
+    pub fn attached_to(&self, parent: ActorId) -> impl Iterator<Item = ActorId> {
+        let bucket = self.buckets.get(&Bucket::Under(parent));
+        bucket.into_iter().flatten().copied()
     }
 
     /// Visits every unattached actor that may be within `stretch` times its range of the viewer.
@@ -107,7 +109,8 @@ impl SpatialGrid {
     ) {
         let radius = f64::from(default_range.max(MAX_OWN_RANGE) * stretch + MAX_REACH);
         let (low, high) = (cell_of(viewer - radius), cell_of(viewer + radius));
-        let mut visit_all = |bucket: &Vec<ActorId>| bucket.iter().copied().for_each(&mut visit);
+        let mut visit_all =
+            |bucket: &BTreeSet<ActorId>| bucket.iter().copied().for_each(&mut visit);
         self.buckets.get(&Bucket::Everywhere).map(&mut visit_all);
         if (high.as_dvec2() - low.as_dvec2() + 1.0).element_product() > self.buckets.len() as f64 {
             let is_near = |bucket: &Bucket| matches!(bucket, Bucket::Cell(cell) if cell.clamp(low, high) == *cell);

@@ -190,9 +190,7 @@ impl ActorRegistry {
         };
         self.grid
             .attached_to(id)
-            .iter()
-            .chain(group)
-            .copied()
+            .chain(group.iter().copied())
             .chain(frame)
     }
 

@@ -20,7 +20,7 @@ use bevy::prelude::*;
 
 use self::dirty::FindMoved;
 use self::ties::apply_attachment::{self, ApplyAttachments};
-use self::ties::{joint_index, parented, sockets};
+use self::ties::{joint_index, parented, siblings, sockets};
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::physics::sync::{AfterWriteback, adopt_colliders};
 
@@ -32,6 +32,7 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<sockets::Sockets>()
         .add_plugins(joint_index::plugin)
         .add_observer(sockets::note_part)
+        .add_observer(siblings::move_to_end)
         .add_observer(level::note_signature)
         .add_observer(level::forget_signature)
         .add_observer(apply_attachment::spare_attached)

@@ -11,7 +11,7 @@ use self::grab::{Grab, GrabInput, Grabbable, Grip, Holders};
 use self::vehicle::{Steering, Vehicle};
 use crate::actor::replication::extra_values;
 use crate::core::{problems::ActorProblems, stages::Stage};
-use crate::simulation::{input::sampling, rules::registry};
+use crate::simulation::{input::sampling, rules::registry, sets::StepSystems};
 use crate::smoothing::draw::Draw;
 
 /// Makes [`Grab`] work. Add it on every peer, after [`ActorPlugins`](crate::ActorPlugins) and your own rules,
@@ -28,12 +28,16 @@ impl Plugin for GrabPlugin {
         registered.add_ready_made::<GrabInput>();
         registry::register_rules::<Grip>(app);
         sampling::relay::<GrabInput>(app, |_, _| true);
+        let index_holders = grab::index_holders
+            .after(StepSystems::Reconcile)
+            .before(StepSystems::Drive);
         app.init_resource::<Holders>()
+            .add_systems(Stage::Correct, index_holders)
             .add_observer(|add: On<Add, Grip>, mut holders: ResMut<Holders>| {
-                _ = holders.0.insert(add.entity)
+                _ = holders.all.insert(add.entity)
             })
             .add_observer(|remove: On<Remove, Grip>, mut holders: ResMut<Holders>| {
-                _ = holders.0.remove(&remove.entity)
+                _ = holders.all.remove(&remove.entity)
             });
         if app.is_plugin_added::<RepliconSharedPlugin>() {
             app.replicate::<Grab>().replicate::<Grabbable>();

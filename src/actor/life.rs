@@ -71,17 +71,31 @@ fn queue_review<E: EntityEvent, B: Bundle>(
 ) {
     let root = event.event_target();
     if actors.contains(root) {
-        commands.queue(move |world: &mut World| {
-            review(world, root);
-            for below in descendants(world, root, |_| false) {
-                review(world, below);
-            }
-        });
+        commands.queue(move |world: &mut World| review_tree(world, root));
     }
 }
 
-/// Pools, unpools or ends an actor to match its components, in whatever order they were changed.
-fn review(world: &mut World, actor: Entity) {
+/// Reviews `root` and each actor below it, parents first.
+fn review_tree(world: &mut World, root: Entity) {
+    let is_disabled = |world: &World, own| {
+        world.get::<Disabled>(own).is_some() && world.get::<NetActor>(own).is_some()
+    };
+    let is_root_in_pool = lineage(world, root).any(|above| is_disabled(world, above));
+    review(world, root, is_root_in_pool);
+    let mut in_pool = EntityHashSet::new();
+    for below in descendants(world, root, |_| false) {
+        let parent = world.get(below).map(ChildOf::parent);
+        let is_in_pool = is_root_in_pool
+            || is_disabled(world, below)
+            || parent.is_some_and(|parent| in_pool.contains(&parent));
+        in_pool.extend(is_in_pool.then_some(below));
+        review(world, below, is_in_pool);
+    }
+}
+
+/// Pools, unpools or ends an actor to match its components, in whatever order they were changed. It `is_in_pool` if it,
+/// or an actor above it, is `Disabled`.
+fn review(world: &mut World, actor: Entity, is_in_pool: bool) {
     let Some(gathered) = world.get::<Gathered>(actor) else {
         return;
     };
@@ -91,9 +105,7 @@ fn review(world: &mut World, actor: Entity) {
         entity.contains::<NetActor>(),
         entity.contains::<Replicated>(),
     );
-    let is_disabled =
-        |above| world.get::<Disabled>(above).is_some() && world.get::<NetActor>(above).is_some();
-    let is_pooled = is_actor && lineage(world, actor).any(is_disabled);
+    let is_pooled = is_actor && is_in_pool;
     let (was_pooled, is_remote) = (entity.contains::<Pooled>(), entity.contains::<Remote>());
 
     if is_pooled {

@@ -1,9 +1,12 @@
 //! Sets an actor's pose, keeping its `Transform`, its body and its smoothing consistent.
 
-use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::{entity::EntityHashSet, entity_disabling::Disabled};
 use bevy::{ecs::system::SystemParam, prelude::*};
 
-use super::{smoother::Smoother, ties::hierarchy::Hierarchy};
+use super::{
+    smoother::Smoother,
+    ties::hierarchy::{Hierarchy, Spaces},
+};
 use crate::core::correction::CorrectionReason;
 use crate::core::motion::pose::{self, with_pose};
 use crate::physics::{body::Body, live::PhysicsMut};
@@ -145,21 +148,37 @@ impl PoseWriter<'_, '_> {
     /// Puts the actor's body where its `Transform` is, with no sweep, and likewise the bodies that it carries.
     /// Rapier would take their leap for a velocity, and fling whatever touches them.
     pub fn sync_body(&mut self, actor: Entity) {
-        self.sync_own_body(actor);
-        for carried in self.hierarchy.carried_by(actor) {
-            self.sync_own_body(carried);
+        let mut spaces = Spaces::default();
+        self.sync_own_body(actor, &mut spaces);
+        for carried in self.hierarchy.carried_by(actor, |_| false) {
+            self.sync_own_body(carried, &mut spaces);
         }
     }
 
-    fn sync_own_body(&mut self, actor: Entity) {
+    /// Like [`sync_body`](Self::sync_body) for each actor, but visits none twice when some carry others.
+    pub fn sync_bodies<'a>(&mut self, actors: impl IntoIterator<Item = &'a Entity>) {
+        let (mut spaces, mut done) = (Spaces::default(), EntityHashSet::new());
+        for &actor in actors {
+            if done.contains(&actor) {
+                continue;
+            }
+            let carried = self.hierarchy.carried_by(actor, |own| done.contains(&own));
+            for own in std::iter::once(actor).chain(carried) {
+                done.insert(own);
+                self.sync_own_body(own, &mut spaces);
+            }
+        }
+    }
+
+    fn sync_own_body(&mut self, actor: Entity, spaces: &mut Spaces) {
         // Marks the actor as moved, even if its pose is unchanged.
         if let Ok(mut transform) = self.transforms.get_mut(actor) {
             transform.set_changed();
         }
-        let pose = self.world_pose(actor);
         if let Some(physics) = &mut self.physics
             && let Some(Body { id, .. }) = physics.body(actor)
         {
+            let pose = spaces.world_pose(actor, &self.hierarchy, &self.transforms.as_readonly());
             physics.bodies().set_pose(id, pose);
         }
     }

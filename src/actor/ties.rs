@@ -6,4 +6,5 @@ pub(crate) mod hierarchy;
 pub(crate) mod joint_index;
 pub(crate) mod joints;
 pub(crate) mod parented;
+pub(crate) mod siblings;
 pub(crate) mod sockets;

@@ -6,7 +6,7 @@ use std::ops::{AddAssign, Neg};
 use bevy::{ecs::entity::EntityHashMap, math::DVec3, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use crate::actor::ties::hierarchy::with_hierarchy;
+use crate::actor::ties::hierarchy::{Spaces, with_hierarchy};
 use crate::core::{hierarchy::lineage, stages::Stage};
 use crate::physics::{mass::collider_mass, sync::body_parts};
 
@@ -154,7 +154,8 @@ fn lumps(world: &mut World, root: Entity, parts: &[Entity]) -> Vec<(Entity, Lump
         Some((part, collider_mass(world.get(part)?, properties)))
     }));
     with_hierarchy(world, |hierarchy, transforms| {
-        let pose = |part| hierarchy.world_pose(part, transforms);
+        let mut spaces = Spaces::default();
+        let mut pose = |part| spaces.world_pose(part, hierarchy, transforms);
         let origin = pose(root);
         let lump = |(part, (mass, centre))| {
             (

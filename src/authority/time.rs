@@ -135,9 +135,7 @@ fn run_paused_tick(world: &mut World) {
     }
     edits.gathered_at = now;
     let moved = std::mem::take(&mut edits.moved);
-    with_param::<PoseWriter, _>(world, |mut poses| {
-        moved.iter().for_each(|&actor| poses.sync_body(actor));
-    });
+    with_param::<PoseWriter, _>(world, |mut poses| poses.sync_bodies(&moved));
     // The extra tick takes no game time, so scheduled changes of speed move one tick later.
     let now = world.resource::<ActorClock>().tick();
     for (tick, _) in &mut world.resource_mut::<WorldTime>().scheduled {

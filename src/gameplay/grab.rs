@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy::{ecs::entity_disabling::Disabled, prelude::*};
 use bevy_rapier3d::prelude::SphericalJointBuilder;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::actor::replication::spawn::Spawn;
 use crate::core::settings::{Setting, SettingError, check, within};
@@ -144,9 +146,25 @@ pub struct Grip {
     stuck: u16,
 }
 
-/// Every actor that has a [`Grip`].
 #[derive(Resource, Default)]
-pub(crate) struct Holders(pub EntityHashSet);
+pub(crate) struct Holders {
+    /// Every actor that has a [`Grip`].
+    pub all: EntityHashSet,
+    /// Those that hold each load as the live step begins.
+    by_load: EntityHashMap<SmallVec<[Entity; 2]>>,
+}
+
+pub(crate) fn index_holders(
+    mut holders: ResMut<Holders>,
+    grips: Query<(Entity, &Grip), Allow<Disabled>>,
+) {
+    holders.by_load.clear();
+    for (holder, grip) in &grips {
+        if let Some(load) = grip.held {
+            holders.by_load.entry(load).or_default().push(holder);
+        }
+    }
+}
 
 /// A holder's eye, view and hand, in the world.
 struct Reach {
@@ -222,21 +240,18 @@ fn room(base: Vec3, way: Vec3, most: f32) -> f32 {
 
 /// The other actors that hold a load, each with its grip.
 fn rivals(context: &MoveContext, load: Entity) -> Vec<(Entity, Grip)> {
-    let others = context
-        .world
-        .resource::<Holders>()
-        .0
-        .iter()
-        .filter(|&&holder| holder != context.entity);
-    let grip = |&holder| {
-        Some((
-            holder,
-            context
-                .rules_of::<Grip>(holder)
-                .filter(|grip| grip.held == Some(load))?,
-        ))
+    let holders = context.world.resource::<Holders>();
+    let rival = |&holder: &Entity| {
+        let grip = context.rules_of::<Grip>(holder)?;
+        (holder != context.entity && grip.held == Some(load)).then_some((holder, grip))
     };
-    others.filter_map(grip).collect()
+    match context.others.past {
+        // On the tick that is being replayed, any holder may have had the load.
+        Some(_) => holders.all.iter().filter_map(rival).collect(),
+        None => (holders.by_load.get(&load).into_iter().flatten())
+            .filter_map(rival)
+            .collect(),
+    }
 }
 
 impl Grip {

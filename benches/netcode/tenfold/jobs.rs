@@ -413,8 +413,9 @@ fn save_and_restore(bench: &mut Bench) {
 }
 
 fn save_few(bench: &mut Bench) {
-    for actor in bench.all[..QUERIES].to_vec() {
-        black_box(SavedWorld::capture(bench.server(), [actor]).unwrap());
+    let world = bench.net.server().world_mut();
+    for &actor in &bench.all[..QUERIES] {
+        black_box(SavedWorld::capture(world, [actor]).unwrap());
     }
 }
 

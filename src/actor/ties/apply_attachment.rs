@@ -8,6 +8,7 @@ use bevy_rapier3d::prelude::*;
 
 use super::attachment::{Attachment, MISSING_TIMEOUT};
 use super::hierarchy::{is_too_deep, too_deep_message, with_hierarchy};
+use super::siblings::slot_of;
 use super::sockets::{Sockets, find_socket, is_named};
 use crate::actor::net_actor::NetRole;
 use crate::actor::set_pose::PoseWriter;
@@ -48,6 +49,7 @@ pub(crate) fn set_attachment(
         socket,
         welded,
         mount: None,
+        slot: 0,
         is_landing: false,
         waited: default(),
         own_body: None,
@@ -128,9 +130,13 @@ pub(crate) fn apply(world: &mut World, actor: Entity) {
     if actual != Some(mount) {
         world.entity_mut(actor).insert(ChildOf(mount));
     }
+    if remake {
+        attachment.slot = slot_of(world, actor, mount);
+    }
     // A kinematic body would keep pushing the dynamic body that carries it, so it is disabled.
-    let on_dynamic = lineage(world, mount)
-        .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
+    let on_dynamic = world.get::<RigidBody>(actor).is_some()
+        && lineage(world, mount)
+            .any(|above| world.get::<RigidBody>(above) == Some(&RigidBody::Dynamic));
     let mut entity = world.entity_mut(actor);
     let was_disabled = attachment.disabled;
     match entity.get::<RigidBody>().copied() {
@@ -183,8 +189,8 @@ pub(crate) fn land_mounted(
             landing.push(actor);
         }
     }
-    for actor in landing {
-        with_param::<PoseWriter, _>(world, |mut poses| poses.sync_body(actor));
+    if !landing.is_empty() {
+        with_param::<PoseWriter, _>(world, |mut poses| poses.sync_bodies(&landing));
     }
     refresh_rewelded(world);
 }

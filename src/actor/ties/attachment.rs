@@ -31,6 +31,8 @@ pub struct Attachment {
     pub(crate) welded: bool,
     /// The entity that the actor was last made a child of: the socket, or else the parent.
     pub(crate) mount: Option<Entity>,
+    /// Where the actor was last seen in the `Children` of `mount`.
+    pub(crate) slot: usize,
     /// Whether `mount` has changed since the last physics step.
     pub(crate) is_landing: bool,
     /// How long the socket has been missing.
@@ -61,6 +63,7 @@ impl Attachment {
             socket,
             welded,
             mount: _,
+            slot: _,
             is_landing: _,
             waited: _,
             own_body: _,

@@ -1,7 +1,7 @@
 //! Computes current world poses from `Transform`s, since `GlobalTransform` is a step or a frame
 //! old.
 
-use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
 use bevy::{ecs::system::SystemParam, prelude::*};
 use bevy_rapier3d::prelude::*;
 use smallvec::{SmallVec, smallvec};
@@ -58,10 +58,14 @@ impl Hierarchy<'_, '_> {
         (self.actors.get(actor).ok()? != Some(&RigidBody::Dynamic)).then_some(carrier)
     }
 
-    /// The actors that move with this entity: those below it, down to any dynamic body.
-    pub fn carried_by(&self, entity: Entity) -> SmallVec<[Entity; 8]> {
-        let is_dynamic = |child| self.actors.get(child) == Ok(Some(&RigidBody::Dynamic));
-        let mut found = below(entity, |parent| self.children.get(parent).ok(), is_dynamic);
+    /// The actors that move with this entity: those below it, down to any dynamic body or any child to `skip`.
+    pub fn carried_by(
+        &self,
+        entity: Entity,
+        skip: impl Fn(Entity) -> bool,
+    ) -> SmallVec<[Entity; 8]> {
+        let ends = |child| skip(child) || self.actors.get(child) == Ok(Some(&RigidBody::Dynamic));
+        let mut found = below(entity, |parent| self.children.get(parent).ok(), ends);
         found.retain(|&mut child| self.actors.contains(child));
         found
     }
@@ -117,6 +121,39 @@ impl Hierarchy<'_, '_> {
             Some(_) => out_of(&self.space(entity, None, transforms), local),
             None => local,
         }
+    }
+}
+
+/// Remembers the world transform of each parent, so that the poses of a whole tree take one visit to each entity. It is
+/// valid only while no `Transform` changes.
+#[derive(Default)]
+pub(crate) struct Spaces(EntityHashMap<GlobalTransform>);
+
+impl Spaces {
+    /// The same as [`Hierarchy::world_pose`].
+    pub fn world_pose(
+        &mut self,
+        entity: Entity,
+        hierarchy: &Hierarchy,
+        transforms: &Transforms,
+    ) -> Isometry3d {
+        let local = |entity| transforms.get(entity).copied().unwrap_or_default();
+        if hierarchy.parent(entity).is_none() {
+            return local(entity).to_isometry();
+        }
+        let (mut space, mut unknown) = (GlobalTransform::IDENTITY, SmallVec::<[_; 8]>::new());
+        for above in hierarchy.ancestors(entity) {
+            if let Some(&known) = self.0.get(&above) {
+                space = known;
+                break;
+            }
+            unknown.push(above);
+        }
+        for above in unknown.into_iter().rev() {
+            space = space * local(above);
+            self.0.insert(above, space);
+        }
+        out_of(&space, local(entity).to_isometry())
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use bevy::prelude::*;
+use bevy::ecs::entity_disabling::Disabled;
+use bevy::{platform::collections::HashMap, prelude::*};
 use bevy_replicon::prelude::*;
 
 use crate::actor::predicted_spawn::{LATEST_KEY, PredictedSpawn};
@@ -27,6 +28,38 @@ pub(crate) struct Pending {
     tick: Tick,
 }
 
+impl Pending {
+    fn key(&self) -> (Entity, u32) {
+        (self.predicted.owner, self.predicted.number)
+    }
+}
+
+/// The entity that has each [`Pending`], by the spawn's owner and number.
+#[derive(Resource, Default)]
+pub(crate) struct AllPending(HashMap<(Entity, u32), Entity>);
+
+pub(crate) fn list(
+    insert: On<Insert, Pending>,
+    actors: Query<&Pending, Allow<Disabled>>,
+    mut all: ResMut<AllPending>,
+) {
+    if let Ok(pending) = actors.get(insert.entity) {
+        all.0.insert(pending.key(), insert.entity);
+    }
+}
+
+pub(crate) fn unlist(
+    discard: On<Discard, Pending>,
+    actors: Query<&Pending, Allow<Disabled>>,
+    mut all: ResMut<AllPending>,
+) {
+    if let Ok(pending) = actors.get(discard.entity)
+        && all.0.get(&pending.key()) == Some(&discard.entity)
+    {
+        all.0.remove(&pending.key());
+    }
+}
+
 /// Marks a placeholder for a predicted spawn that the game has already despawned. The server's copy is matched to the
 /// placeholder, and discarded.
 #[derive(Component)]
@@ -38,7 +71,7 @@ pub(crate) fn expect(
     mut commands: Commands,
     spawns: Query<&PredictedSpawn>,
     owners: Query<(&Spawn, Has<LocallyControlled>), With<Remote>>,
-    earlier: Query<(Entity, &Pending)>,
+    earlier: Res<AllPending>,
     (clock, state): (Res<ActorClock>, Res<State<ClientState>>),
 ) {
     let (Ok(&predicted), ClientState::Connected) = (spawns.get(add.entity), **state) else {
@@ -48,21 +81,18 @@ pub(crate) fn expect(
     let Ok((owner, true)) = owners.get(predicted.owner) else {
         return commands.entity(add.entity).try_despawn();
     };
-    // A spawn number is reused if the server rejected the earlier spawn.
-    for (refused, _) in earlier
-        .iter()
-        .filter(|(_, pending)| pending.predicted == predicted)
-    {
-        commands
-            .entity(refused)
-            .try_remove::<Pending>()
-            .try_despawn();
-    }
     let pending = Pending {
         predicted,
         owner: owner.id,
         tick: clock.tick(),
     };
+    // A spawn number is reused if the server rejected the earlier spawn.
+    if let Some(&refused) = earlier.0.get(&pending.key()) {
+        commands
+            .entity(refused)
+            .try_remove::<Pending>()
+            .try_despawn();
+    }
     commands
         .entity(add.entity)
         .try_insert((

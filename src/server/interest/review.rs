@@ -3,7 +3,10 @@
 //! Sending stops as soon as a client may no longer see an actor, and so before the next snapshot is written. Sending
 //! starts only on replicon's tick, which sends the spawn.
 
-use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
+use bevy::ecs::{
+    entity::{EntityHashMap, EntityHashSet},
+    entity_disabling::Disabled,
+};
 use bevy::ecs::{query::QueryData, system::SystemParam};
 use bevy::{prelude::*, reflect::structs::GetField};
 use bevy_replicon::server::{
@@ -63,10 +66,17 @@ impl Reviewer<'_, '_> {
     }
 
     /// Stores what filters hide of `root` and of each actor below it. Where that has changed, the actor is added to
-    /// `suspects`, the actors whose relevancy must be checked again.
-    fn refilter(&self, client: &mut ClientItem, root: Entity, suspects: &mut Vec<ActorId>) {
+    /// `suspects`, the actors whose relevancy must be checked again. The branches in `others` are left to their own calls.
+    fn refilter(
+        &self,
+        client: &mut ClientItem,
+        root: Entity,
+        others: &EntityHashSet,
+        suspects: &mut Vec<ActorId>,
+    ) {
         self.refilter_one(client, root, suspects);
-        for entity in below(root, |parent| self.children.get(parent).ok(), |_| false) {
+        let children = |parent| self.children.get(parent).ok();
+        for entity in below(root, children, |child| others.contains(&child)) {
             self.refilter_one(client, entity, suspects);
         }
     }
@@ -110,7 +120,7 @@ impl Reviewer<'_, '_> {
         for actor in actors {
             let bits = self.denials.filters.denying(&client.visibility, actor);
             if bits != client.connection.presences.filtered(actor).bits {
-                self.refilter(client, actor, suspects);
+                self.refilter(client, actor, &default(), suspects);
             }
         }
     }
@@ -119,7 +129,7 @@ impl Reviewer<'_, '_> {
     fn find_suspects(&self, client: &mut ClientItem) -> Vec<ActorId> {
         let (registry, mut suspects) = (&self.registry, Vec::new());
         for &entity in &self.changes.0 {
-            self.refilter(client, entity, &mut suspects);
+            self.refilter(client, entity, &self.changes.0, &mut suspects);
         }
         // Replicon offers its list of what this tick has hidden only through reflection.
         let lost = (client.visibility).get_field::<EntityHashMap<FiltersMask>>("lost");

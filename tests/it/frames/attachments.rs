@@ -323,3 +323,59 @@ fn a_moving_bodys_replication_is_switched_off_and_on(correction: Correction) {
     let drawn = game.mesh(CLIENT, balloon).translation;
     assert_near(drawn, game.position(balloon), 0.3);
 }
+
+#[test]
+fn a_socket_is_found_in_the_frame_in_which_it_comes_and_lost_in_that_in_which_it_goes() {
+    let mut game = Game::new(Link::TYPICAL);
+    let knight = game.spawn(Prop::Paddle, Vec3::Y * 2.0);
+    let mount_of_new_sword = |game: &mut Game| {
+        let sword = game.spawn(Prop::Crate, Vec3::Y * 5.0);
+        game.actor_mut(SERVER, sword)
+            .attach_to_socket(knight, "hand", AttachPose::Snap);
+        game.get::<ChildOf>(SERVER, sword).parent()
+    };
+
+    assert_eq!(mount_of_new_sword(&mut game), knight);
+    let hand = game.grow_hand(SERVER, knight, Transform::IDENTITY);
+    assert_eq!(mount_of_new_sword(&mut game), hand);
+    game.server()
+        .world_mut()
+        .entity_mut(hand)
+        .remove::<ChildOf>();
+    assert_eq!(mount_of_new_sword(&mut game), knight);
+}
+
+#[test]
+fn a_crowded_carrier_keeps_its_own_parts_in_order_as_actors_leave() {
+    let mut game = Game::new(Link::TYPICAL);
+    let carrier = game.spawn(Prop::Paddle, Vec3::Y * 2.0);
+    let mut riders = Vec::new();
+    for index in 0..400 {
+        let world = game.server().world_mut();
+        let mut rider = world.spawn((NetActor::default(), Transform::IDENTITY));
+        riders.push(rider.attach(carrier, AttachPose::Snap).id());
+        if index % 7 == 0 {
+            world.spawn(ChildOf(carrier));
+        }
+    }
+    let children = |game: &Game| -> (Vec<_>, Vec<_>) {
+        let is_rider = |&child: &Entity| game.world(SERVER).get::<Attachment>(child).is_some();
+        game.get::<Children>(SERVER, carrier)
+            .iter()
+            .partition(is_rider)
+    };
+    let (_, parts) = children(&game);
+
+    fastrand::Rng::with_seed(1).shuffle(&mut riders);
+    for (index, rider) in riders.drain(..300).enumerate() {
+        match index % 2 {
+            0 => _ = game.actor_mut(SERVER, rider).detach(default()),
+            _ => game.actor_mut(SERVER, rider).despawn(),
+        }
+    }
+
+    let (mut left, own) = children(&game);
+    left.sort();
+    riders.sort();
+    assert_eq!((left, own), (riders, parts));
+}

@@ -156,6 +156,84 @@ fn a_whole_that_is_kicked_and_shattered_in_one_frame_keeps_each_points_velocity(
     }
 }
 
+/// A whole of 41 balloons along X, 2 m apart and at rest, and one more that is loose.
+fn large_whole(game: &mut Game) -> (Entity, Vec<Entity>, Entity) {
+    let mut spawn = |i: u8| game.spawn(Prop::Balloon, vec3(f32::from(i) * 2.0, 5.0, 0.0));
+    let (root, pieces, loose) = (
+        spawn(0),
+        Vec::from_iter((1..=40).map(&mut spawn)),
+        spawn(41),
+    );
+    game.run(0.3);
+    for &piece in &pieces {
+        game.actor_mut(SERVER, piece).weld(root);
+    }
+    (root, pieces, loose)
+}
+
+#[test]
+fn a_large_whole_weighs_what_is_left_of_it_after_edits_in_the_same_frame() {
+    let mut game = Game::new(Link::TYPICAL);
+    let (root, pieces, loose) = large_whole(&mut game);
+
+    for &piece in &pieces[..10] {
+        game.actor_mut(SERVER, piece).despawn();
+    }
+    game.actor_mut(SERVER, pieces[10]).remove::<Collider>();
+    game.actor_mut(SERVER, pieces[11]).unweld();
+    game.actor_mut(SERVER, pieces[12])
+        .insert(ColliderMassProperties::Density(11.0));
+    game.actor_mut(SERVER, loose)
+        .insert(Velocity::linear(Vec3::Z * 40.0))
+        .weld(root);
+
+    // The whole had the mass of 39 balloons.
+    assert_near(game.get::<Velocity>(SERVER, root).linear, Vec3::Z, 0.001);
+}
+
+#[test]
+fn each_piece_of_a_large_whole_that_spins_leaves_with_the_velocity_of_its_point() {
+    let mut game = Game::new(Link::TYPICAL);
+    let (root, pieces, _) = large_whole(&mut game);
+
+    game.actor_mut(SERVER, root)
+        .insert(Velocity::angular(Vec3::Y));
+    for &piece in &pieces {
+        game.actor_mut(SERVER, piece).unweld();
+    }
+
+    for actor in pieces.into_iter().chain([root]) {
+        let arm = game.get::<Transform>(SERVER, actor).translation - vec3(40.0, 5.0, 0.0);
+        let velocity = game.get::<Velocity>(SERVER, actor).linear;
+        assert_near(velocity, Vec3::Y.cross(arm), 0.01);
+    }
+}
+
+#[test]
+fn neither_end_of_a_joint_is_welded_until_the_joint_is_gone() {
+    let mut game = Game::new(Link::TYPICAL);
+    let [root, first, second] =
+        [0.0, 2.0, 4.0].map(|x| game.spawn(Prop::Balloon, vec3(x, 5.0, 0.0)));
+    let rope = ImpulseJoint::new(first, RopeJointBuilder::new(3.0));
+    let holder = game
+        .server()
+        .world_mut()
+        .spawn((rope, ChildOf(second)))
+        .id();
+    let weld_both = |game: &mut Game| {
+        [first, second].map(|end| {
+            game.actor_mut(SERVER, end)
+                .weld(root)
+                .contains::<Attachment>()
+        })
+    };
+
+    assert_eq!(weld_both(&mut game), [false; 2]);
+    game.server().world_mut().despawn(holder);
+    assert_eq!(weld_both(&mut game), [true; 2]);
+    game.assert_messages(SERVER, &["it has a joint"]);
+}
+
 #[test]
 fn a_jointed_piece_is_not_welded() {
     let mut game = Game::new(Link::TYPICAL);

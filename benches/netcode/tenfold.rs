@@ -25,24 +25,22 @@ const ATTEMPTS: usize = 3;
 type Cost = [Duration; 3];
 
 pub fn tenfold(_: &mut Runs) -> Vec<Check> {
-    let empty = (0..ATTEMPTS).map(|_| measure(&Job::NOTHING, 0));
-    let empty = empty.reduce(least).unwrap();
     let check = |job: &Job| {
         Check::new(
             format_args!("{}, {}", job.name, job.size),
             "cost at 10 times the size",
-            growth(job, empty),
+            growth(job),
             Target::AtMost(25.0),
         )
     };
     jobs::ALL.iter().map(check).collect()
 }
 
-/// How many times the steepest part of a job's cost grows, beyond the cost of an `empty` world.
-fn growth(job: &Job, empty: Cost) -> f64 {
+/// How many times the steepest part of a job's cost grows.
+fn growth(job: &Job) -> f64 {
     let ratio = |[small, large]: [Cost; 2]| {
-        let own = |cost: Cost, part: usize| cost[part].saturating_sub(empty[part]).max(LEAST);
-        let parts = (0..empty.len()).map(|i| own(large, i).div_duration_f64(own(small, i)));
+        let parts = small.into_iter().zip(large);
+        let parts = parts.map(|(small, large)| large.div_duration_f64(small.max(LEAST)));
         parts.fold(0.0, f64::max)
     };
     let mut costs = [[Duration::MAX; 3]; 2];

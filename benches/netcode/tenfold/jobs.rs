@@ -37,10 +37,6 @@ pub struct Job {
     pub run: Action,
 }
 
-impl Job {
-    pub const NOTHING: Self = job("Nothing", 0, &[], |_| {});
-}
-
 const fn job(name: &'static str, size: usize, prepare: &'static [Action], run: Action) -> Job {
     Job {
         name,

@@ -10,7 +10,8 @@
 //! A module that keeps components on each actor lists them with [`clear_at_end`], and needs no
 //! observer of its own.
 
-use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::ecs::entity::{EntityHashSet, EntityIndexSet};
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
@@ -32,8 +33,13 @@ pub(crate) struct Pooled;
 #[derive(Resource, Default, Deref, DerefMut)]
 pub(crate) struct Unseen(EntityIndexSet);
 
+/// The actors that have stopped replicating since [`touch_riders`] last ran, and may be another's reference frame.
+#[derive(Resource, Default)]
+pub(crate) struct EndedFrames(EntityHashSet);
+
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Unseen>()
+        .init_resource::<EndedFrames>()
         .add_observer(queue_review::<Add, (NetActor, Replicated, Disabled)>)
         .add_observer(queue_review::<Insert, ChildOf>)
         .add_observer(queue_review::<Remove, (NetActor, Replicated, Disabled, ChildOf)>)
@@ -65,17 +71,31 @@ fn queue_review<E: EntityEvent, B: Bundle>(
 ) {
     let root = event.event_target();
     if actors.contains(root) {
-        commands.queue(move |world: &mut World| {
-            review(world, root);
-            for below in descendants(world, root, |_| false) {
-                review(world, below);
-            }
-        });
+        commands.queue(move |world: &mut World| review_tree(world, root));
     }
 }
 
-/// Pools, unpools or ends an actor to match its components, in whatever order they were changed.
-fn review(world: &mut World, actor: Entity) {
+/// Reviews `root` and each actor below it, parents first.
+fn review_tree(world: &mut World, root: Entity) {
+    let is_disabled = |world: &World, own| {
+        world.get::<Disabled>(own).is_some() && world.get::<NetActor>(own).is_some()
+    };
+    let is_root_in_pool = lineage(world, root).any(|above| is_disabled(world, above));
+    review(world, root, is_root_in_pool);
+    let mut in_pool = EntityHashSet::new();
+    for below in descendants(world, root, |_| false) {
+        let parent = world.get(below).map(ChildOf::parent);
+        let is_in_pool = is_root_in_pool
+            || is_disabled(world, below)
+            || parent.is_some_and(|parent| in_pool.contains(&parent));
+        in_pool.extend(is_in_pool.then_some(below));
+        review(world, below, is_in_pool);
+    }
+}
+
+/// Pools, unpools or ends an actor to match its components, in whatever order they were changed. It `is_in_pool` if it,
+/// or an actor above it, is `Disabled`.
+fn review(world: &mut World, actor: Entity, is_in_pool: bool) {
     let Some(gathered) = world.get::<Gathered>(actor) else {
         return;
     };
@@ -85,9 +105,7 @@ fn review(world: &mut World, actor: Entity) {
         entity.contains::<NetActor>(),
         entity.contains::<Replicated>(),
     );
-    let is_disabled =
-        |above| world.get::<Disabled>(above).is_some() && world.get::<NetActor>(above).is_some();
-    let is_pooled = is_actor && lineage(world, actor).any(is_disabled);
+    let is_pooled = is_actor && is_in_pool;
     let (was_pooled, is_remote) = (entity.contains::<Pooled>(), entity.contains::<Remote>());
 
     if is_pooled {
@@ -101,7 +119,7 @@ fn review(world: &mut World, actor: Entity) {
     }
     let is_sent = is_actor && !is_pooled;
     if !is_remote && may_have_riders && !(is_sent && is_replicated) {
-        touch_riders(world, actor);
+        world.resource_mut::<EndedFrames>().0.insert(actor);
     }
     let Ok(mut entity) = world.get_entity_mut(actor) else {
         return;
@@ -119,13 +137,18 @@ fn review(world: &mut World, actor: Entity) {
     }
 }
 
-/// Marks the actors that ride `frame` as moved, so that they are gathered again: `frame` has stopped replicating.
-fn touch_riders(world: &mut World, frame: Entity) {
-    with_param::<Query<(&ReplicatedMovement, &mut Transform)>, _>(world, |mut actors| {
-        for (movement, mut transform) in &mut actors {
-            if movement.frame == Some(frame) {
-                transform.set_changed();
-            }
+/// Marks the actors that ride any of the [`EndedFrames`] as moved, so that they are gathered again.
+pub(crate) fn touch_riders(
+    mut ended: ResMut<EndedFrames>,
+    mut actors: Query<(&ReplicatedMovement, &mut Transform)>,
+) {
+    let ended = std::mem::take(&mut ended.0);
+    if ended.is_empty() {
+        return;
+    }
+    for (movement, mut transform) in &mut actors {
+        if movement.frame.is_some_and(|frame| ended.contains(&frame)) {
+            transform.set_changed();
         }
-    });
+    }
 }

@@ -113,7 +113,7 @@ pub mod prelude {
             origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},
             predicted_spawn::PredictedSpawn,
             presence::{ActorAbsent, KeepOnClients},
-            replication::events::ActorEvent,
+            replication::{events::ActorEvent, quiet::QuietActor},
             smoother::DrawnPose,
             target::PhysicsTarget,
             ties::{
@@ -180,7 +180,7 @@ pub mod prelude {
             ActorServerPlugin,
             interest::viewers::Viewer,
             link::budget::BudgetSettings,
-            settings::{RelevancySettings, SendSettings},
+            settings::{LargeServerSettings, RelevancySettings, SendSettings},
         },
     };
 }

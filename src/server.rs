@@ -3,9 +3,11 @@
 //! 1. `link` reads each client's acknowledgements and inputs, and keeps its budget.
 //! 2. `interest` works out what each client may know of each actor, stores that as its `Presence`, and tells replicon.
 //! 3. `send` quantizes each gathered state once, and writes each client's snapshots.
+//! 4. `quiet` keeps the actors of which replicon has nothing to send out of its loop, on a large server.
 
 pub(crate) mod interest;
 pub(crate) mod link;
+pub(crate) mod quiet;
 pub(crate) mod send;
 pub(crate) mod settings;
 
@@ -13,7 +15,7 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use self::link::budget::BudgetSettings;
-use self::settings::{RelevancySettings, SendSettings};
+use self::settings::{LargeServerSettings, RelevancySettings, SendSettings};
 use crate::actor::replication::protocol::{Channels, NextToBackend};
 use crate::core::settings::{Overrides, add_setting};
 use crate::core::{runner::runner, sets::ActorSystems, stages::Stage};
@@ -27,8 +29,15 @@ impl Plugin for ActorServerPlugin {
         add_setting::<SendSettings>(app, Overrides::Nowhere);
         add_setting::<BudgetSettings>(app, Overrides::OnClients);
         add_setting::<RelevancySettings>(app, Overrides::OnClients);
+        add_setting::<LargeServerSettings>(app, Overrides::Nowhere);
         if app.world().contains_resource::<Channels>() {
-            app.add_plugins((add_stages, link::plugin, interest::plugin, send::plugin));
+            app.add_plugins((
+                add_stages,
+                link::plugin,
+                interest::plugin,
+                send::plugin,
+                quiet::plugin,
+            ));
         }
     }
 }

@@ -14,8 +14,7 @@ use bevy_replicon_actors::{
 };
 
 use crate::{
-    contender::{add_props, add_rapier, add_replicon_at_20_hz},
-    crowd::stopwatch::{self, take_foreign},
+    contender::{add_props, add_rapier},
     executor,
     report::{Check, Target},
     runs::Runs,
@@ -23,6 +22,8 @@ use crate::{
 };
 
 const MAP_METRES: f32 = 1000.0;
+/// The players that a server is said to hold: no frame may take longer than a step.
+const MOST_PLAYERS: usize = 300;
 const JOINING_TICKS: u32 = 180;
 const WARM_UP_TICKS: u32 = 60;
 const TICKS: u32 = 120;
@@ -38,57 +39,64 @@ struct Battle {
 
 struct Figures {
     frame_ms: f64,
+    worst_ms: f64,
     offline_ms: f64,
-    own_ms: f64,
     kbit_per_second: f64,
 }
 
 pub fn battle(runs: &mut Runs) -> Vec<Check> {
-    let sizes = [(100, 4096), (100, 40_960), (200, 4096)]
-        .map(|(players, bodies)| Battle { players, bodies });
-    let check = |size: usize, figure, value, target| {
-        Check::new(
-            format_args!(
-                "{} players, {} bodies",
-                sizes[size].players, sizes[size].bodies
-            ),
-            figure,
-            value,
-            target,
-        )
-    };
-    let time = |size, figure, value, target| check(size, figure, value, target).timed();
-    let base = measure(sizes[0]);
-    let mut checks = vec![
-        time(0, "offline's frame, ms", base.offline_ms, Target::None),
-        time(0, "server's frame, ms", base.frame_ms, Target::None),
-        time(
-            0,
-            "own time, of offline's frame",
-            base.own_ms / base.offline_ms,
-            Target::AtMost(1.0),
+    let (over_offline, in_a_step) = (Target::AtMost, Target::AtMost(STEP.as_secs_f64() * 1000.0));
+    // The players and bodies, and the targets of the mean and worst frames over offline's, and of the worst in ms.
+    let sizes = [
+        (
+            100,
+            4096,
+            over_offline(1.7),
+            over_offline(3.0),
+            Target::None,
         ),
-        check(
-            0,
-            "kbit/s to each",
-            base.kbit_per_second,
-            Target::AtMost(90.0),
+        (
+            200,
+            4096,
+            over_offline(2.5),
+            over_offline(4.0),
+            Target::None,
         ),
+        (
+            100,
+            40_960,
+            over_offline(1.6),
+            over_offline(2.2),
+            Target::None,
+        ),
+        (MOST_PLAYERS, 4096, Target::None, Target::None, in_a_step),
     ];
-    for (size, most) in [(1, 1.5), (2, 2.5)]
-        .into_iter()
-        .filter(|_| !runs.only_seeded)
-    {
-        let larger = measure(sizes[size]);
-        checks.extend([
-            time(size, "server's frame, ms", larger.frame_ms, Target::None),
-            time(
-                size,
-                "own time, of the first's",
-                larger.own_ms / base.own_ms,
-                Target::AtMost(most),
+    let mut checks = Vec::new();
+    let count = if runs.only_seeded { 1 } else { sizes.len() };
+    for (players, bodies, mean, worst, worst_ms) in sizes.into_iter().take(count) {
+        let run = measure(Battle { players, bodies });
+        let scene = format!("{players} players, {bodies} bodies");
+        let check = |figure, value, target| Check::new(&scene, figure, value, target);
+        if checks.is_empty() {
+            let most = Target::AtMost(90.0);
+            checks.push(check("kbit/s to each", run.kbit_per_second, most));
+        }
+        let times = [
+            ("offline's frame, ms", run.offline_ms, Target::None),
+            ("mean frame, ms", run.frame_ms, Target::None),
+            ("worst frame, ms", run.worst_ms, worst_ms),
+            (
+                "mean frame, of offline's",
+                run.frame_ms / run.offline_ms,
+                mean,
             ),
-        ]);
+            (
+                "worst frame, of offline's mean",
+                run.worst_ms / run.offline_ms,
+                worst,
+            ),
+        ];
+        checks.extend(times.map(|(figure, value, target)| check(figure, value, target).timed()));
     }
     checks
 }
@@ -171,13 +179,12 @@ impl Match {
 }
 
 fn build(app: &mut App) {
-    add_replicon_at_20_hz(app);
+    app.add_plugins(RepliconPlugins);
     add_rapier(app);
     add_props(app);
-    app.replicate::<Prop>().add_plugins((
-        ActorPlugins.build().disable::<ActorSmoothingPlugin>(),
-        stopwatch::plugin,
-    ));
+    app.replicate::<Prop>()
+        .add_plugins(ActorPlugins.build().disable::<ActorSmoothingPlugin>())
+        .insert_resource(LargeServerSettings::ENABLED);
     let size = vec3(MAP_METRES + 200.0, 1.0, MAP_METRES + 200.0);
     app.world_mut().spawn(
         Slab {
@@ -219,11 +226,10 @@ fn measure(battle: Battle) -> Figures {
             .map(|client| net.downstream(client))
             .collect()
     };
-    let (mut before, mut frames, mut foreign) =
-        (Vec::new(), [Duration::ZERO; 2], [Duration::ZERO; 2]);
+    let (mut before, mut frames, mut worst) = (Vec::new(), [Duration::ZERO; 2], Duration::ZERO);
     for tick in 0..WARM_UP_TICKS + TICKS {
         if tick == WARM_UP_TICKS {
-            (before, frames, foreign) = (traffic(&net), default(), default());
+            (before, frames, worst) = (traffic(&net), default(), default());
         }
         for (client, way) in served.play(net.server().world_mut(), tick) {
             let own = net.on_client(client, served.players[client]).unwrap();
@@ -235,8 +241,8 @@ fn measure(battle: Battle) -> Figures {
         }
         let busy = net.busy(Peer::Server);
         net.step();
-        frames[0] += net.busy(Peer::Server) - busy;
-        foreign[0] += take_foreign(net.server());
+        let frame = net.busy(Peer::Server) - busy;
+        (frames[0], worst) = (frames[0] + frame, worst.max(frame));
 
         for (player, way) in alone.play(offline.world_mut(), tick) {
             offline
@@ -248,7 +254,6 @@ fn measure(battle: Battle) -> Figures {
         let start = Instant::now();
         offline.update();
         frames[1] += start.elapsed();
-        foreign[1] += take_foreign(&mut offline);
     }
 
     let ms = |total: Duration| total.as_secs_f64() * 1000.0 / f64::from(TICKS);
@@ -259,7 +264,7 @@ fn measure(battle: Battle) -> Figures {
     Figures {
         frame_ms: ms(frames[0]),
         offline_ms: ms(frames[1]),
-        own_ms: ms(frames[0] - foreign[0]) - ms(frames[1] - foreign[1]),
+        worst_ms: worst.as_secs_f64() * 1000.0,
         kbit_per_second: rates.sum::<f64>() / battle.players as f64,
     }
 }

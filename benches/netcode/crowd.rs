@@ -2,7 +2,7 @@
 
 mod measure;
 mod setup;
-pub mod stopwatch;
+mod stopwatch;
 
 pub use measure::{CrowdFigures, heap_bytes, measure};
 pub use setup::{Crowd, Method};
@@ -14,13 +14,32 @@ use crate::{
 };
 
 pub fn scale(runs: &mut Runs) -> Vec<Check> {
-    let [_floor, plain, everything, in_range] = runs.crowds(Method::ALL.map(Crowd::new));
+    let [floor, plain, everything, in_range] = Method::ALL.map(Crowd::new);
+    let [_floor, plain, everything, in_range, large, large_in_range] = runs.crowds([
+        floor,
+        plain,
+        everything,
+        in_range,
+        everything.large(),
+        in_range.large(),
+    ]);
     let cost = |run: CrowdFigures| run.server_cost_ms / plain.server_cost_ms;
     let error = |run: CrowdFigures| run.error_cm.unwrap() / plain.error_cm.unwrap();
     let check = |figure, value, most| Check::new(Scene::Crowd, figure, value, Target::AtMost(most));
     vec![
-        check("server cost, of Plain's", cost(everything), 1.2).timed(),
-        check("server cost at 50 m, of Plain's", cost(in_range), 0.9).timed(),
+        check("large server's cost, of Plain's", cost(large), 0.8).timed(),
+        check(
+            "large server's cost at 50 m, of Plain's",
+            cost(large_in_range),
+            0.6,
+        )
+        .timed(),
+        check("large server's error, of Plain's", error(large), 0.25),
+        check(
+            "large server's error at 50 m, of Plain's",
+            error(large_in_range),
+            0.25,
+        ),
         check("error, of Plain's", error(everything), 0.25),
         check("error at 50 m, of Plain's", error(in_range), 0.25),
     ]

@@ -70,6 +70,7 @@ pub struct ActorSettings {
     pub send: SendSettings,
     pub budget: BudgetSettings,
     pub relevancy: RelevancySettings,
+    pub large_server: LargeServerSettings,
     pub rewind: RewindSettings,
     pub steer: SteerSettings,
     pub predict: PredictSettings,
@@ -80,12 +81,13 @@ pub struct ActorSettings {
 }
 
 impl ActorSettings {
-    fn validate(&self) -> [(&str, Result<(), SettingError>); 11] {
+    fn validate(&self) -> [(&str, Result<(), SettingError>); 12] {
         [
             ("input_delay", self.input_delay.validate()),
             ("send", self.send.validate()),
             ("budget", self.budget.validate()),
             ("relevancy", self.relevancy.validate()),
+            ("large_server", self.large_server.validate()),
             ("rewind", self.rewind.validate()),
             ("steer", self.steer.validate()),
             ("predict", self.predict.validate()),
@@ -102,6 +104,7 @@ impl ActorSettings {
             .insert_resource(self.send)
             .insert_resource(self.budget)
             .insert_resource(self.relevancy)
+            .insert_resource(self.large_server)
             .insert_resource(self.rewind)
             .insert_resource(self.steer)
             .insert_resource(self.predict)

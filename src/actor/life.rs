@@ -10,10 +10,11 @@
 //! A module that keeps components on each actor lists them with [`clear_at_end`], and needs no
 //! observer of its own.
 
-use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled, query::QueryFilter};
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
+use super::replication::quiet::{QuietActor, is_replicating};
 use super::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
 use super::{replication::spawn::Spawn, set_pose::PoseWriter};
 use crate::core::hierarchy::{descendants, lineage};
@@ -34,9 +35,11 @@ pub(crate) struct Unseen(EntityIndexSet);
 
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Unseen>()
-        .add_observer(queue_review::<Add, (NetActor, Replicated, Disabled)>)
-        .add_observer(queue_review::<Insert, ChildOf>)
-        .add_observer(queue_review::<Remove, (NetActor, Replicated, Disabled, ChildOf)>)
+        .add_observer(queue_review::<Add, (NetActor, Disabled), ()>)
+        .add_observer(queue_review::<Insert, ChildOf, ()>)
+        .add_observer(queue_review::<Remove, (NetActor, Disabled, ChildOf), ()>)
+        .add_observer(queue_review::<Add, Replicated, Without<QuietActor>>)
+        .add_observer(queue_review::<Remove, Replicated, Without<QuietActor>>)
         .add_observer(stop_following);
 }
 
@@ -58,10 +61,10 @@ fn stop_following(
     }
 }
 
-fn queue_review<E: EntityEvent, B: Bundle>(
+fn queue_review<E: EntityEvent, B: Bundle, F: QueryFilter>(
     event: On<E, B>,
     mut commands: Commands,
-    actors: Query<(), (With<Gathered>, Allow<Disabled>)>,
+    actors: Query<(), (With<Gathered>, F, Allow<Disabled>)>,
 ) {
     let root = event.event_target();
     if actors.contains(root) {
@@ -81,10 +84,7 @@ fn review(world: &mut World, actor: Entity) {
     };
     let may_have_riders = gathered.meta.mode == Mode::Plain;
     let entity = world.entity(actor);
-    let (is_actor, is_replicated) = (
-        entity.contains::<NetActor>(),
-        entity.contains::<Replicated>(),
-    );
+    let (is_actor, is_replicated) = (entity.contains::<NetActor>(), is_replicating(world, actor));
     let is_disabled =
         |above| world.get::<Disabled>(above).is_some() && world.get::<NetActor>(above).is_some();
     let is_pooled = is_actor && lineage(world, actor).any(is_disabled);

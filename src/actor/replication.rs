@@ -6,6 +6,7 @@ pub(crate) mod exported;
 pub(crate) mod extra_values;
 pub(crate) mod mentions;
 pub(crate) mod protocol;
+pub(crate) mod quiet;
 pub(crate) mod rules;
 pub(crate) mod sendable;
 pub(crate) mod spawn;

@@ -49,6 +49,8 @@ pub(crate) fn plugin(app: &mut App) {
         .skip_recording::<Joints>()
         .skip_recording::<Lasting>()
         .skip_recording::<ReplicatedAcceleration>();
+    #[cfg(feature = "server")]
+    app.skip_recording::<crate::server::quiet::removals::Removal>();
 
     for label in [KeepTick.intern(), FindChanges.intern()] {
         app.edit_schedule(label, |schedule| {

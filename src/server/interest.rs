@@ -19,6 +19,7 @@ pub(crate) mod review;
 pub(crate) mod spatial_grid;
 pub(crate) mod spawn_queue;
 pub(crate) mod spawns;
+pub(crate) mod turns;
 pub(crate) mod viewers;
 
 use bevy::prelude::*;
@@ -27,7 +28,9 @@ use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 use super::link::{input, metering, updates};
 use super::send::{joints, register};
 use crate::actor::{life::Pooled, net_actor::NetActor, presence::KeepOnClients};
-use crate::actor::{replication::spawn::Spawn, ties::joints::Joints};
+use crate::actor::{
+    replication::quiet::QuietActor, replication::spawn::Spawn, ties::joints::Joints,
+};
 use crate::authority::gather::Gather;
 use crate::core::{sets::ActorSystems, stages::Stage};
 use crate::simulation::control::ControlledBy;
@@ -59,14 +62,12 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<pooled_filters::Enabled>()
         .add_observer(predicted_spawn::offer)
         .add_observer(level::note_despawn)
-        .add_observer(
-            bits::note_change::<Add, (Replicated, NetActor, Pooled, KeepOnClients, Joints)>,
-        )
-        .add_observer(
-            bits::note_change::<Remove, (Replicated, NetActor, Spawn, KeepOnClients, ChildOf)>,
-        )
-        .add_observer(bits::note_change::<Insert, (ChildOf, ControlledBy)>)
-        .add_observer(bits::note_change::<Discard, (ControlledBy, Joints)>)
+        .add_observer(bits::note_change::<Add, (NetActor, Pooled, KeepOnClients, Joints), ()>)
+        .add_observer(bits::note_change::<Remove, (NetActor, Spawn, KeepOnClients, ChildOf), ()>)
+        .add_observer(bits::note_change::<Insert, (ChildOf, ControlledBy), ()>)
+        .add_observer(bits::note_change::<Discard, (ControlledBy, Joints), ()>)
+        .add_observer(bits::note_change::<Add, Replicated, Without<QuietActor>>)
+        .add_observer(bits::note_change::<Remove, Replicated, Without<QuietActor>>)
         .add_observer(bits::unhide_ended)
         .add_observer(bits::unhide_unreplicated)
         .add_observer(bits::forget_despawned)

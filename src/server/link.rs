@@ -9,6 +9,7 @@ pub(crate) mod input;
 pub(crate) mod input_buffer;
 pub(crate) mod metering;
 pub(crate) mod pace;
+pub(crate) mod replicon_rate;
 pub(crate) mod update_stream;
 pub(crate) mod updates;
 
@@ -34,6 +35,7 @@ pub(crate) fn plugin(app: &mut App) {
         pace::tick_replicon.after(KeepTime),
     );
     app.init_resource::<pace::SteadyClock>()
+        .add_plugins(replicon_rate::plugin)
         .add_observer(connection::add_connection)
         .add_observer(input::release_actors)
         .add_systems(

@@ -82,6 +82,46 @@ impl Setting for RelevancySettings {
     }
 }
 
+/// Spares a server with many clients most of replicon's work.
+///
+/// While it is enabled, an actor of which replicon has nothing to send has [`QuietActor`](crate::QuietActor) in place of
+/// `Replicated`. Clients see no difference, but the server's own queries and observers of `Replicated` do.
+#[derive(Resource, Reflect, Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+#[type_path = "bevy_replicon_actors::server"]
+#[reflect(Resource)]
+#[serde(default, deny_unknown_fields)]
+pub struct LargeServerSettings {
+    /// Off by default. It can change at any time.
+    pub enabled: bool,
+    /// Replicon's ticks a second while this is enabled, from 4 to 240, and at most one for each fixed step. Spawns,
+    /// components and messages wait for a tick, but movement does not. A game that sets `ServerPlugin::tick_schedule` to
+    /// `None` keeps its own rate.
+    pub replicon_rate: f32,
+}
+
+impl LargeServerSettings {
+    /// Enabled, with replicon at 20 Hz.
+    pub const ENABLED: Self = Self {
+        enabled: true,
+        replicon_rate: 20.0,
+    };
+}
+
+impl Default for LargeServerSettings {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            ..Self::ENABLED
+        }
+    }
+}
+
+impl Setting for LargeServerSettings {
+    fn validate(&self) -> Result<(), SettingError> {
+        check!(self, replicon_rate in 4.0..=240.0)
+    }
+}
+
 impl SendSettings {
     /// The time between send ticks.
     pub(crate) fn interval(&self) -> Duration {

@@ -13,6 +13,7 @@ mod faults;
 mod frames;
 mod game_types;
 mod interpolation;
+mod large_server;
 mod layers;
 mod order;
 mod plain;

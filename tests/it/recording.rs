@@ -2,6 +2,7 @@
 
 mod files;
 mod instant;
+mod large_server;
 mod playing;
 mod saved;
 mod values;

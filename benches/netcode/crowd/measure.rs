@@ -31,6 +31,7 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 pub struct CrowdFigures {
     /// The server's whole frame.
     pub frame_ms: f64,
+    pub worst_ms: f64,
     /// The frame less that of the scene offline.
     pub server_cost_ms: f64,
     /// The same, with Rapier's step and replicon's sending taken out of both.
@@ -58,6 +59,7 @@ struct Run {
     net: TestNet,
     recording: Recording,
     busy: Busy,
+    worst: Duration,
     traffic_before: Traffic,
 }
 
@@ -113,12 +115,13 @@ impl Run {
             net: crowd.start(),
             recording: default(),
             busy: default(),
+            worst: default(),
             traffic_before: default(),
         };
         executor::use_default(run.net.server());
         run.net.run_for(STEP * (WARM_UP_TICKS - LEAD_IN as u32));
         (0..LEAD_IN).for_each(|_| run.step());
-        run.busy = default();
+        (run.busy, run.worst) = default();
         run.traffic_before = run.net.downstream(WATCHER);
         run
     }
@@ -126,7 +129,9 @@ impl Run {
     fn step(&mut self) {
         let before = self.net.busy(Peer::Server);
         self.net.step();
-        self.busy.frames += self.net.busy(Peer::Server) - before;
+        let frame = self.net.busy(Peer::Server) - before;
+        self.busy.frames += frame;
+        self.worst = self.worst.max(frame);
         self.busy.foreign += take_foreign(self.net.server());
         if self.crowd.is_watched() {
             self.recording.push(sample(&self.net));
@@ -140,6 +145,7 @@ impl Run {
         let error = || self.recording.error_within(1).mean_cm;
         CrowdFigures {
             frame_ms: ms(busy.frames),
+            worst_ms: self.worst.as_secs_f64() * 1000.0,
             server_cost_ms: ms(busy.frames) - ms(offline.frames),
             own_ms: ms(busy.frames - busy.foreign) - ms(offline.frames - offline.foreign),
             error_cm: crowd.is_watched().then(error),

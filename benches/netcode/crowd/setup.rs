@@ -63,6 +63,8 @@ pub struct Crowd {
     pub storeys: usize,
     pub clients: usize,
     pub method: Method,
+    /// Whether the server has `LargeServerSettings` enabled.
+    pub is_large: bool,
 }
 
 impl Crowd {
@@ -73,6 +75,7 @@ impl Crowd {
             storeys: 1,
             clients: 16,
             method,
+            is_large: false,
         }
     }
 
@@ -83,7 +86,20 @@ impl Crowd {
             storeys,
             clients,
             method,
+            is_large: false,
         }
+    }
+
+    pub const fn large(self) -> Self {
+        Self {
+            is_large: true,
+            ..self
+        }
+    }
+
+    pub fn name(self) -> String {
+        let setting = if self.is_large { ", large server" } else { "" };
+        format!("{}{setting}", self.method.name())
     }
 
     pub fn bodies(self) -> usize {
@@ -155,7 +171,14 @@ impl Crowd {
     }
 
     fn build(self, app: &mut App, peer: Peer) {
-        add_replicon_at_20_hz(app);
+        match self.is_large {
+            true => {
+                _ = app
+                    .add_plugins(RepliconPlugins)
+                    .insert_resource(LargeServerSettings::ENABLED)
+            }
+            false => add_replicon_at_20_hz(app),
+        }
         app.replicate::<Prop>();
         if self.method == Method::Plain {
             app.replicate::<Transform>();

@@ -6,7 +6,7 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::sendable;
+use super::{quiet::is_replicating, sendable};
 use crate::core::problems::{self, ActorProblems};
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::wire::scan::any_long;
@@ -121,9 +121,8 @@ pub(crate) fn announce<E: Announceable>(world: &mut World, actor: Entity, event:
 /// Reports a game's event that holds a replicated entity, unless its type is registered as mapped.
 pub(crate) fn check_mapping<E: Announceable>(world: &World, event: &E) {
     // Serde writes an entity as its 64 bits.
-    let is_replicated = |bits| {
-        Entity::try_from_bits(bits).is_some_and(|entity| world.get::<Replicated>(entity).is_some())
-    };
+    let is_replicated =
+        |bits| Entity::try_from_bits(bits).is_some_and(|entity| is_replicating(world, entity));
     if !world.contains_resource::<Mapped<E>>() && any_long(event, &is_replicated) {
         world.resource::<ActorProblems>().report_once(type_name::<Mapped<E>>(), || {
             format!(

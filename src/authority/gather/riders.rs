@@ -2,8 +2,8 @@
 //! that stays put on a platform then has a constant state.
 
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
-use bevy_replicon::prelude::Replicated;
 
+use crate::actor::replication::quiet::Replicating;
 use crate::actor::{dirty::DirtyActors, gathered::Gathered, movement::ReplicatedMovement};
 use crate::core::{motion::state::RigidBodyState, time::clock::ActorClock};
 use crate::physics::{body::Body, live::PhysicsMut};
@@ -41,7 +41,7 @@ pub(crate) fn make_relative(
         &mut ReplicatedMovement,
         Option<&CharacterMotion>,
     )>,
-    replicated: Query<(), With<Replicated>>,
+    replicated: Query<(), Replicating>,
 ) {
     let scene = physics.scene();
     let frame_state = |actor| {

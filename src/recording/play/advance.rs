@@ -8,11 +8,12 @@ use bevy::ecs::{
 };
 use bevy::{math::DVec3, platform::collections::HashMap, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
-use bevy_replicon::prelude::{ClientMessages, ClientState, Replicated, ServerState};
+use bevy_replicon::prelude::{ClientMessages, ClientState, ServerState};
 
 use super::entities::{Replica, Replicas};
 use super::playback::{Cursor, Playback};
 use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::replication::quiet::is_replicating;
 use crate::actor::ties::{apply_attachment::clear_attachment, attachment::Attachment};
 use crate::actor::{gathered::Gathered, level::Level, movement::ReplicatedMovement};
 use crate::actor::{origin::WorldOrigin, plan::Plan, presence::ActorAbsent, set_pose::PoseWriter};
@@ -443,9 +444,8 @@ impl Session {
 
     fn hide_unmatched(&mut self, world: &mut World) {
         let level = world.resource::<Level>().living.values().copied();
-        let is_unmatched = |&own: &Entity| {
-            world.get::<Replicated>(own).is_some() && world.get::<Remote>(own).is_none()
-        };
+        let is_unmatched =
+            |&own: &Entity| is_replicating(world, own) && world.get::<Remote>(own).is_none();
         for actor in Vec::from_iter(level.filter(is_unmatched)) {
             self.hide(world, actor);
         }

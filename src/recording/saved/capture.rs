@@ -9,6 +9,7 @@ use super::resume::Resuming;
 use super::values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::net_actor::{NetActor, NetRole};
+use crate::actor::replication::quiet::{QuietActor, is_replicating};
 use crate::actor::replication::switches::{self, SwitchedOff};
 use crate::actor::ties::{attachment::Attachment, hierarchy::with_hierarchy, parented::FreedFrom};
 use crate::actor::{movement::ReplicatedMovement, origin::WorldOrigin};
@@ -43,7 +44,7 @@ pub(super) struct Withdrawn;
 pub(crate) fn note_withdrawal(
     remove: On<Remove, Replicated>,
     mut commands: Commands,
-    level: Query<(), (With<FromLevel>, Allow<Disabled>)>,
+    level: Query<(), (With<FromLevel>, Without<QuietActor>, Allow<Disabled>)>,
 ) {
     if level.contains(remove.entity) {
         commands.entity(remove.entity).try_insert(Withdrawn);
@@ -196,7 +197,7 @@ fn status_of(world: &World, entity: Entity) -> Status {
     Status {
         disabled,
         parts_disabled: disabled && parts(world, entity).first().is_some_and(is_disabled),
-        unreplicated: is_own && world.get::<Replicated>(entity).is_none(),
+        unreplicated: is_own && !is_replicating(world, entity),
     }
 }
 

@@ -14,6 +14,7 @@ use super::resume::{Resuming, resume};
 use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
 use super::{components::fill, doubles::despawn_doubles};
 use crate::actor::origin::{ShiftOrigin, WorldOrigin};
+use crate::actor::replication::quiet::QuietActor;
 use crate::actor::ties::apply_attachment::{self, clear_attachment, set_attachment};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms, with_hierarchy};
 use crate::actor::ties::{attachment::Attachment, parented::FreedFrom};
@@ -314,7 +315,10 @@ fn finish(world: &mut World, entity: Entity, planned: &Planned, found: &Found) -
         unreplicated,
     } = planned.status;
     if unreplicated {
-        world.get_entity_mut(entity).ok()?.remove::<Replicated>();
+        world
+            .get_entity_mut(entity)
+            .ok()?
+            .remove::<(Replicated, QuietActor)>();
     }
     if disabled {
         let parts = parts(world, entity).into_iter().filter(|_| parts_disabled);

@@ -3,12 +3,12 @@
 use bevy::ecs::entity::{EntityHashMap, EntityHashSet};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::{ImpulseJoint, MultibodyJoint};
-use bevy_replicon::prelude::Replicated;
 
 use super::encoder::{Batch, PoseSample};
 use super::recorder::Recorder;
 use super::sample::{Sample, Samples};
 use crate::actor::presence::ActorAbsent;
+use crate::actor::replication::quiet::Replicating;
 use crate::actor::{level::FromLevel, life::Pooled, net_actor::NetActor, origin::WorldOrigin};
 use crate::core::{remote::Remote, time::clock::Tick};
 use crate::recording::format::segment::{Change, What};
@@ -24,7 +24,7 @@ use crate::simulation::control::{ControlledBy, HasController};
 const VIEW_INTERVAL: u32 = 20;
 
 /// The entities that a recording holds.
-type Member = (Or<(With<Replicated>, With<Remote>)>, Without<Pooled>);
+type Member = (Or<(Replicating, With<Remote>)>, Without<Pooled>);
 
 /// The state last passed to the `Recorder`, against which each step's changes are found.
 #[derive(Resource, Default)]

@@ -1,12 +1,19 @@
 //! Passes each client's `Presence` of each actor to replicon, by setting bits in its `ClientVisibility`.
 
 use bevy::{
-    ecs::{entity_disabling::Disabled, query::QueryData, system::SystemParam},
+    ecs::{
+        entity_disabling::Disabled,
+        query::{QueryData, QueryFilter},
+        system::SystemParam,
+    },
     prelude::*,
 };
 use bevy_replicon::{
     prelude::*,
-    server::visibility::{client_visibility::ClientVisibility, filters_mask::FilterBit},
+    server::visibility::{
+        client_visibility::ClientVisibility,
+        filters_mask::{FilterBit, FiltersMask},
+    },
     shared::replication::rules::ReplicationRules,
 };
 
@@ -15,6 +22,7 @@ use super::presence::{Changes, Grounds, Presence};
 use super::{denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped};
 use crate::actor::life::{Ends, Pooled};
 use crate::actor::presence::{KeepOnClients, Lasting};
+use crate::actor::replication::quiet::{QuietActor, Replicating};
 use crate::actor::replication::{protocol::Notice, spawn::Spawn};
 use crate::actor::ties::{attachment::Attachment, joints::Joints};
 use crate::actor::{gathered::Gathered, net_actor::NetActor, predicted_spawn::PredictedSpawn};
@@ -35,6 +43,11 @@ pub(crate) struct Bits {
 }
 
 impl Bits {
+    /// Whether the crate hides the whole entity by this mask.
+    pub fn hide_entity(&self, mask: FiltersMask) -> bool {
+        mask.contains(self.entity)
+    }
+
     fn of_components(&self) -> impl Iterator<Item = FilterBit> + use<> {
         let optional = [self.transform, self.parent].into_iter().flatten();
         optional.chain([self.movement, self.joints])
@@ -71,6 +84,7 @@ struct Facts {
     controller: Option<&'static ControlledBy>,
     children: Option<&'static Children>,
     is_replicated: Has<Replicated>,
+    is_quiet: Has<QuietActor>,
     is_actor: Has<NetActor>,
     is_lasting: Has<Lasting>,
     is_kept: Has<KeepOnClients>,
@@ -102,7 +116,7 @@ impl Presenter<'_, '_> {
             return;
         };
         // Replicon leaves an entity without `Replicated` as each client last had it.
-        if facts.is_replicated {
+        if facts.is_replicated || facts.is_quiet {
             let presence = if facts.is_actor {
                 Presence::decide(self.grounds(client, connection, visibility, entity, &facts))
             } else if !facts.is_attached && self.is_under_hidden(entity, connection, visibility) {
@@ -116,6 +130,9 @@ impl Presenter<'_, '_> {
                 debug!("making `{entity}` {presence:?} for client `{client}`");
             }
             self.set_bits(visibility, entity, &facts, presence);
+            if facts.is_quiet && presence != Presence::Hidden {
+                connection.presences.to_wake.push(entity);
+            }
         }
         let is_part = |child: &&Entity| self.facts.get(**child).is_ok_and(|child| !child.is_actor);
         if (self.bits.parent.is_some() || self.denials.filters.are_used())
@@ -252,7 +269,7 @@ pub(crate) fn mark_lasting(
         Entity,
         (
             With<Lasting>,
-            With<Replicated>,
+            Replicating,
             Without<NetActor>,
             Allow<Disabled>,
         ),
@@ -267,10 +284,10 @@ pub(crate) fn mark_lasting(
     }
 }
 
-pub(crate) fn note_change<E: EntityEvent, B: Bundle>(
+pub(crate) fn note_change<E: EntityEvent, B: Bundle, F: QueryFilter>(
     event: On<E, B>,
     mut changes: ResMut<Changes>,
-    concerned: Query<(), (Or<(With<Replicated>, With<Children>)>, Allow<Disabled>)>,
+    concerned: Query<(), (Or<(Replicating, With<Children>)>, F, Allow<Disabled>)>,
     state: Res<State<ServerState>>,
 ) {
     if *state == ServerState::Running && concerned.contains(event.event_target()) {
@@ -302,9 +319,10 @@ pub(crate) fn unhide_ended(
 pub(crate) fn unhide_unreplicated(
     remove: On<Remove, Replicated>,
     mut clients: Query<&mut ClientVisibility>,
+    quiet: Query<(), With<QuietActor>>,
     bits: If<Res<Bits>>,
 ) {
-    if remove.trigger().new_archetype.is_some() {
+    if remove.trigger().new_archetype.is_some() && !quiet.contains(remove.entity) {
         for mut visibility in &mut clients {
             (bits.of_components()).for_each(|bit| visibility.set(remove.entity, bit, true));
         }

@@ -3,9 +3,10 @@
 
 use bevy::ecs::{entity_disabling::Disabled, system::SystemParam};
 use bevy::prelude::*;
-use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVisibility};
+use bevy_replicon::server::visibility::client_visibility::ClientVisibility;
 
 use super::{filter_scopes::Hiding, filters::Filters, pooled_filters::Skipped, presence::Filtered};
+use crate::actor::replication::quiet::Replicating;
 use crate::actor::ties::hierarchy::Hierarchy;
 use crate::core::hierarchy::with_carriers;
 
@@ -13,7 +14,7 @@ use crate::core::hierarchy::with_carriers;
 pub(crate) struct Denials<'w, 's> {
     pub filters: Res<'w, Filters>,
     pub hierarchy: Hierarchy<'w, 's>,
-    replicated: Query<'w, 's, (), (With<Replicated>, Allow<Disabled>)>,
+    replicated: Query<'w, 's, (), (Replicating, Allow<Disabled>)>,
 }
 
 impl Denials<'_, '_> {

@@ -6,11 +6,14 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use bevy::{ecs::entity_disabling::Disabled, prelude::*};
+use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
+use bevy::{prelude::*, reflect::structs::GetField};
 use bevy_replicon::{
     prelude::*,
     server::visibility::{
-        client_visibility::ClientVisibility, filters_mask::FilterBit, registry::FilterRegistry,
+        client_visibility::ClientVisibility,
+        filters_mask::{FilterBit, FiltersMask},
+        registry::FilterRegistry,
     },
     shared::replication::{
         registry::ReplicationRegistry,
@@ -19,6 +22,7 @@ use bevy_replicon::{
 };
 
 use super::filter_scopes::{FilterBits, Hiding, probe};
+use crate::actor::replication::quiet::Replicating;
 use crate::actor::ties::joints::Joints;
 use crate::actor::{gathered::Gathered, presence::Lasting, replication::spawn::Spawn};
 use crate::core::{problems, stages::Stage};
@@ -66,6 +70,15 @@ impl Filters {
     fn unprobed(&self) -> Option<usize> {
         (FilterBits(self.seen.load(Relaxed)).indices()).find(|&index| self.hidings[index].is_none())
     }
+}
+
+/// The entities of which something was hidden from a client since replicon last sent, each with the bits that hid it.
+pub(crate) fn newly_hidden(
+    visibility: &ClientVisibility,
+) -> impl Iterator<Item = (Entity, FiltersMask)> {
+    // Replicon offers this list only through reflection.
+    let lost = visibility.get_field::<EntityHashMap<FiltersMask>>("lost");
+    (lost.into_iter().flatten()).map(|(&entity, &mask)| (entity, mask))
 }
 
 pub(crate) fn probe_new(world: &mut World) {
@@ -155,7 +168,7 @@ fn widen<F: VisibilityFilter>(
     own: FilterBit,
     wider: FilterBit,
 ) -> impl FnMut(
-    Query<(Entity, &F), (With<Gathered>, With<Replicated>, Allow<Disabled>)>,
+    Query<(Entity, &F), (With<Gathered>, Replicating, Allow<Disabled>)>,
     Query<(Entity, Option<&F::ClientComponent>, &mut ClientVisibility)>,
 ) {
     move |actors, mut clients| {

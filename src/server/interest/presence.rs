@@ -82,6 +82,8 @@ pub(crate) struct Presences {
     pub unsettled: Vec<Entity>,
     /// The actors that were spawned on the client, or became `Whole` again, on this replicon tick.
     pub gained: Vec<Gained>,
+    /// The quiet actors of which replicon may have something to send to this client on this tick.
+    pub to_wake: Vec<Entity>,
     /// Whether this client's visibility bits have been set yet. Until then they say that everything is visible.
     pub are_told: bool,
 }

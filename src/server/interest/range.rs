@@ -8,13 +8,12 @@ use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
 
 use super::spatial_grid::{LEAP, Place};
-use super::{filter_scopes::Hiding, presence::Presences, spawn_queue::SpawnQueue};
+use super::{filter_scopes::Hiding, presence::Presences, spawn_queue::SpawnQueue, turns::Turn};
 use crate::actor::{net_actor::Relevancy, replication::protocol::on_the_wire};
 use crate::server::send::registry::{ActorRegistry, Leap};
 use crate::server::settings::RelevancySettings;
 use crate::wire::id::ActorId;
 
-const REVIEW: Duration = Duration::from_millis(200);
 /// More new actors than this at once count as a level load. They are sorted in with the queued spawns rather than put
 /// first, and the queues' memory is freed once all are sent.
 const MANY: usize = 512;
@@ -28,6 +27,7 @@ pub(crate) struct Survey<'a> {
     pub settings: &'a RelevancySettings,
     pub presences: &'a Presences,
     pub now: Duration,
+    pub turn: Turn,
 }
 
 impl Survey<'_> {
@@ -256,7 +256,8 @@ impl Interest {
         let far = f64::from(settings.range * settings.hysteresis).max(LEAP);
         let has_viewer_leapt = last.viewers.len() != self.viewers.len()
             || (last.viewers.iter().zip(&self.viewers)).any(|(a, b)| a.distance(*b) > far);
-        let is_time = survey.now >= last.at + REVIEW || survey.registry.new_actors.len() > MANY;
+        let is_time =
+            survey.turn.has_come(last.at, survey.now) || survey.registry.new_actors.len() > MANY;
         // With no viewers, a review only drops the actors that were despawned while they waited.
         has_viewer_leapt
             || last.settings != *settings

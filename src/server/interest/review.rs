@@ -3,16 +3,14 @@
 //! Sending stops as soon as a client may no longer see an actor, and so before the next snapshot is written. Sending
 //! starts only on replicon's tick, which sends the spawn.
 
-use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
-use bevy::ecs::{query::QueryData, system::SystemParam};
-use bevy::{prelude::*, reflect::structs::GetField};
+use bevy::ecs::{entity_disabling::Disabled, query::QueryData, system::SystemParam};
+use bevy::prelude::*;
 use bevy_replicon::server::{
-    server_tick::ServerTick,
-    visibility::{client_visibility::ClientVisibility, filters_mask::FiltersMask},
+    server_tick::ServerTick, visibility::client_visibility::ClientVisibility,
 };
 
 use super::{bits::Presenter, denial::Denials, filter_scopes::Hiding, pooled_filters::Skipped};
-use super::{presence::Changes, range::Survey};
+use super::{filters::newly_hidden, presence::Changes, range::Survey, turns::Turn};
 use crate::actor::gathered::Gathered;
 use crate::core::settings::{ActorOverride, or_shared};
 use crate::core::{hierarchy::below, problems::ActorProblems};
@@ -43,6 +41,7 @@ pub(crate) struct Reviewer<'w, 's> {
     denials: Denials<'w, 's>,
     actors: Query<'w, 's, (Entity, &'static Gathered), Allow<Disabled>>,
     children: Query<'w, 's, &'static Children, Allow<Disabled>>,
+    clients: Query<'w, 's, (), With<Connection>>,
 }
 
 impl Reviewer<'_, '_> {
@@ -58,6 +57,7 @@ impl Reviewer<'_, '_> {
             settings: or_shared(client.settings, &self.settings),
             presences: &connection.presences,
             now: self.time.elapsed(),
+            turn: Turn::new(connection.control.number, self.clients.iter().len()),
         };
         run(&mut connection.interest, survey)
     }
@@ -121,10 +121,8 @@ impl Reviewer<'_, '_> {
         for &entity in &self.changes.0 {
             self.refilter(client, entity, &mut suspects);
         }
-        // Replicon offers its list of what this tick has hidden only through reflection.
-        let lost = (client.visibility).get_field::<EntityHashMap<FiltersMask>>("lost");
-        let mut candidates = Vec::from_iter(lost.into_iter().flat_map(|lost| lost.keys().copied()));
-        // Replicon's `lost` misses visibility bits that the game sets after this review, so the moving actors are checked too.
+        let mut candidates = Vec::from_iter(newly_hidden(&client.visibility).map(|(own, _)| own));
+        // That list misses visibility bits that the game sets after this review, so the moving actors are checked too.
         let moving = registry.changed.iter().map(|changed| changed.id);
         let moving = moving.filter(|&id| client.connection.presences.is_whole(id));
         let is_newly_denied = |&actor: &Entity| {

@@ -8,7 +8,7 @@ use bevy_replicon::server::server_tick::ServerTick;
 use super::connection::Connection;
 use crate::core::time::clock::{ActorClock, Tick, ticks_in};
 use crate::core::time::{fixed_loop::unscaled_delta, world_time::WorldTime};
-use crate::server::settings::SendSettings;
+use crate::server::settings::{LargeServerSettings, SendSettings};
 use crate::wire::pace::{Pace, Speed};
 use crate::wire::{snapshot::HEARTBEAT, stamp::Stamp};
 
@@ -104,11 +104,15 @@ pub(crate) fn find_earliest_tick(
 pub(crate) fn tick_replicon(
     mut tick: ResMut<ServerTick>,
     mut last: Local<Duration>,
-    real: Res<Time<Real>>,
+    (real, large): (Res<Time<Real>>, Res<LargeServerSettings>),
 ) {
+    let interval = match large.enabled {
+        true => Duration::from_secs_f32(1.0 / large.replicon_rate).max(REPLICON_TICK),
+        false => REPLICON_TICK,
+    };
     if tick.is_changed() {
         *last = real.elapsed();
-    } else if real.elapsed() >= *last + REPLICON_TICK {
+    } else if real.elapsed() >= *last + interval {
         *last = real.elapsed();
         tick.increment();
     }

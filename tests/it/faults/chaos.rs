@@ -406,6 +406,15 @@ fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
 }
 
 #[test]
+fn after_chaos_on_a_large_server_every_client_matches_the_server() {
+    assert_recovers(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), |seed| {
+        let mut chaos = Chaos::new(seed);
+        (chaos.net.server()).insert_resource(LargeServerSettings::ENABLED);
+        chaos
+    });
+}
+
+#[test]
 fn after_chaos_on_real_sockets_every_client_matches_the_server() {
     assert_recovers(seeds_from("CHAOS_SEEDS", 0..4), |seed| {
         let net = TestNet::on_sockets(Link::BAD, seed, move |app, _| build(app, seed));

@@ -62,11 +62,12 @@ fn chatter(
 }
 
 impl Match {
-    fn new(seed: u64, secret: u64) -> Self {
+    fn new(seed: u64, secret: u64, large: LargeServerSettings) -> Self {
         let link = [Link::TYPICAL, Link::BAD][seed as usize % 2];
         let mut game = Game::with(link, move |app, _| {
             add_secrets(app);
-            app.add_server_message::<Chatter>(Channel::Unreliable)
+            app.insert_resource(large)
+                .add_server_message::<Chatter>(Channel::Unreliable)
                 .add_systems(Update, chatter);
             if seed & 2 != 0 {
                 app.replicate::<ChildOf>();
@@ -314,8 +315,8 @@ impl Match {
 }
 
 /// Returns the first difference in what the client was sent.
-fn compare(seed: u64) -> Option<String> {
-    let mut twins = [0, 1].map(|secret| Match::new(seed, seed * 2 + secret));
+fn compare(seed: u64, large: LargeServerSettings) -> Option<String> {
+    let mut twins = [0, 1].map(|secret| Match::new(seed, seed * 2 + secret, large));
     let mut have_differed = false;
     for action in 0..120 {
         twins.iter_mut().for_each(Match::act);
@@ -332,7 +333,16 @@ fn compare(seed: u64) -> Option<String> {
 
 #[test]
 fn matches_that_differ_only_in_secrets_send_a_client_the_same_bytes() {
-    let leaks = each_seed(seeds_from("TWIN_SEEDS", 0..12), compare);
+    assert_no_leaks(default());
+}
+
+#[test]
+fn on_a_large_server_too_such_matches_send_the_same_bytes() {
+    assert_no_leaks(LargeServerSettings::ENABLED);
+}
+
+fn assert_no_leaks(large: LargeServerSettings) {
+    let leaks = each_seed(seeds_from("TWIN_SEEDS", 0..12), |seed| compare(seed, large));
     let leaks = Vec::from_iter(leaks.into_iter().flatten());
     assert!(leaks.is_empty(), "{}", leaks.join("\n"));
 }

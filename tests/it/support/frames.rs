@@ -116,7 +116,11 @@ impl FrameOracle {
     }
 
     fn read_server(&mut self, world: &mut World) {
-        let mut actors = world.query_filtered::<(Entity, &ReplicatedMovement), (With<Prop>, With<NetActor>, With<Replicated>)>();
+        let mut actors = world.query_filtered::<(Entity, &ReplicatedMovement), (
+            With<Prop>,
+            With<NetActor>,
+            Or<(With<Replicated>, With<QuietActor>)>,
+        )>();
         let mut before = std::mem::take(&mut self.truths);
         for (actor, movement) in actors.iter(world) {
             let place = shared_pose(world, actor).unwrap().0;

@@ -167,7 +167,9 @@ impl Edit {
         match self {
             // Replicon tells no client of a despawn that it withholds.
             Self::Despawn => {
-                entity.remove::<Fog>().insert(Replicated);
+                if !entity.remove::<Fog>().contains::<QuietActor>() {
+                    entity.insert(Replicated);
+                }
                 entity.despawn();
             }
             Self::Teleport(place, yaw) if is_free => {
@@ -207,7 +209,12 @@ impl Edit {
             {
                 toggle(&mut entity, NetActor::default())
             }
-            Self::Unreplicate if kind == Kind::Unreplicated => toggle(&mut entity, Replicated),
+            Self::Unreplicate if kind == Kind::Unreplicated => {
+                match entity.contains::<QuietActor>() {
+                    true => _ = entity.remove::<(Replicated, QuietActor)>(),
+                    false => toggle(&mut entity, Replicated),
+                }
+            }
             Self::SwitchBody if is_free => toggle(&mut entity, RigidBodyDisabled),
             Self::SwitchCollider => toggle(&mut entity, ColliderDisabled),
             Self::Keep => toggle(&mut entity, KeepOnClients),

@@ -9,7 +9,7 @@ use bevy::ecs::{
 use bevy::{prelude::*, state::app::StatesPlugin};
 use bevy_replicon::prelude::*;
 
-use crate::actor::replication::quiet::QuietActor;
+use crate::actor::replication::{quiet::QuietActor, spawn::Spawn};
 use crate::core::param::with_param;
 
 /// Exists from the first tick on which `LargeServerSettings` is enabled.
@@ -77,6 +77,32 @@ pub(super) fn wake_all(world: &mut World) {
     type Quiet<'w, 's> = Query<'w, 's, Entity, (With<QuietActor>, Allow<Disabled>)>;
     for actor in with_param::<Quiet, _>(world, |all| Vec::from_iter(all)) {
         wake(world, actor);
+    }
+}
+
+/// Sorts the actors in each archetype that replicon visits. It writes them in that order, which would otherwise tell a
+/// client when hidden actors came and went.
+pub(super) fn sort_awake(world: &mut World) {
+    let needed = [
+        world.register_component::<Replicated>(),
+        world.register_component::<Spawn>(),
+    ];
+    let mut moved = Vec::<Entity>::new();
+    for archetype in world.archetypes().iter() {
+        if archetype.len() > 1 && needed.iter().all(|&id| archetype.contains(id)) {
+            let rows = || archetype.entities().iter().map(|own| own.id());
+            let mut sorted = Vec::from_iter(rows());
+            sorted.sort_unstable_by_key(|actor| actor.index_u32());
+            let in_place = rows().zip(&sorted).take_while(|(a, b)| a == *b).count();
+            moved.extend(&sorted[in_place..]);
+        }
+    }
+    // An entity that returns to an archetype goes last. `QuietActor` is sparse, so no table changes.
+    for &actor in &moved {
+        _ = (world.get_entity_mut(actor)).map(|mut own| _ = own.insert(QuietActor));
+    }
+    for &actor in &moved {
+        _ = (world.get_entity_mut(actor)).map(|mut own| _ = own.remove::<QuietActor>());
     }
 }
 

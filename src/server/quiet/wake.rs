@@ -28,12 +28,10 @@ pub(super) fn wake(world: &mut World) {
     let mut waits = world.resource_mut::<Waits>();
     needed.iter().for_each(|&actor| waits.note_change(actor));
     with_param::<Visibilities, _>(world, |mut all| all.find_changes(&mut needed));
-    // The order of waking is the order in which replicon writes, which must not tell a client what others see.
-    needed.sort_unstable();
-    needed.dedup();
     for actor in needed {
         swap::wake(world, actor);
     }
+    swap::sort_awake(world);
 }
 
 /// The components that replicon sends of an archetype's entities, once they have `Replicated`.

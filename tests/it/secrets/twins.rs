@@ -68,6 +68,7 @@ impl Match {
             add_secrets(app);
             app.insert_resource(large)
                 .add_server_message::<Chatter>(Channel::Unreliable)
+                .make_message_independent::<Chatter>()
                 .add_systems(Update, chatter);
             if seed & 2 != 0 {
                 app.replicate::<ChildOf>();

@@ -43,14 +43,15 @@ impl Locator<'_, '_> {
         if carrier.is_some() || !settings.replicate_movement {
             return None;
         }
-        let (position, state) = (self.position(actor)?, &registry.get(id)?.state);
+        let (position, entry) = (self.position(actor)?, registry.get(id)?);
         let is_off_path = || {
+            let state = &entry.state;
             let age =
                 self.clock.tick().since(state.tick) as f32 * self.time.timestep().as_secs_f32();
             let expected = state.path(place.position).at(age).position.as_dvec3();
             state.meta.frame.is_some() || expected.distance(position - place.position) > LEAP
         };
-        let is_teleported = gathered.teleports != state.meta.teleports;
+        let is_teleported = gathered.teleports != place.teleports;
         (is_teleported || place.is_leap_from(position) && is_off_path()).then_some(position)
     }
 
@@ -62,6 +63,7 @@ impl Locator<'_, '_> {
             reach: known.map_or(0.0, |place| place.reach),
             relevancy: self.actors.get(root).ok()?.0.relevancy,
             parent: None,
+            teleports: known.map_or(0, |place| place.teleports),
         })
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Place {
     pub relevancy: Relevancy,
     /// The actor that this one is attached to.
     pub parent: Option<ActorId>,
+    /// The teleport counter of the stored state. It is read on every frame, and there that would be a cache miss.
+    pub teleports: u8,
 }
 
 impl Place {

@@ -66,6 +66,7 @@ impl ActorItem<'_, '_> {
             reach: gathered.reach,
             relevancy: self.settings.relevancy,
             parent: state.meta.frame.filter(|_| state.meta.mode.is_attached()),
+            teleports: state.meta.teleports,
         };
         registry.set_place(id, place);
         registry.riders.grow(id.index() + 1);

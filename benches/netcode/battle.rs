@@ -75,8 +75,10 @@ pub fn battle(runs: &mut Runs) -> Vec<Check> {
     let count = if runs.only_seeded { 1 } else { sizes.len() };
     for (players, bodies, mean, worst, worst_ms) in sizes.into_iter().take(count) {
         let run = measure(Battle { players, bodies });
-        let scene = format!("{players} players, {bodies} bodies");
-        let check = |figure, value, target| Check::new(&scene, figure, value, target);
+        let check = |figure, value, target| {
+            let scene = format_args!("{players} players, {bodies} bodies");
+            Check::new(scene, figure, value, target)
+        };
         if checks.is_empty() {
             let most = Target::AtMost(90.0);
             checks.push(check("kbit/s to each", run.kbit_per_second, most));

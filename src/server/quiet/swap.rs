@@ -61,7 +61,10 @@ pub(super) fn quieten(world: &mut World, actors: Vec<Entity>) {
         };
         // Replicon drops an entity's storage with its `Replicated`, and that holds the history of its diffs.
         let stored = (entity.resource_mut::<ReplicationStorage>().entities).remove(&actor);
-        entity.insert(QuietActor).remove_by_ids(&markers);
+        if entity.insert(QuietActor).is_despawned() {
+            continue;
+        }
+        entity.remove_by_ids(&markers);
         let mut storage = world.resource_mut::<ReplicationStorage>();
         storage.entities.extend(stored.map(|own| (actor, own)));
     }

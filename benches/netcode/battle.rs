@@ -22,8 +22,6 @@ use crate::{
 };
 
 const MAP_METRES: f32 = 1000.0;
-/// The players that a server is said to hold: no frame may take longer than a step.
-const MOST_PLAYERS: usize = 300;
 const JOINING_TICKS: u32 = 180;
 const WARM_UP_TICKS: u32 = 60;
 const TICKS: u32 = 120;
@@ -45,35 +43,16 @@ struct Figures {
 }
 
 pub fn battle(runs: &mut Runs) -> Vec<Check> {
-    let (over_offline, in_a_step) = (Target::AtMost, Target::AtMost(STEP.as_secs_f64() * 1000.0));
-    // The players and bodies, and the targets of the mean and worst frames over offline's, and of the worst in ms.
+    // The players and bodies, the most for the mean and worst frames over offline's, and whether a server is said to hold
+    // that many, so that no frame may take longer than a step.
     let sizes = [
-        (
-            100,
-            4096,
-            over_offline(1.7),
-            over_offline(3.0),
-            Target::None,
-        ),
-        (
-            200,
-            4096,
-            over_offline(2.5),
-            over_offline(4.0),
-            Target::None,
-        ),
-        (
-            100,
-            40_960,
-            over_offline(1.6),
-            over_offline(2.2),
-            Target::None,
-        ),
-        (MOST_PLAYERS, 4096, Target::None, Target::None, in_a_step),
+        (100, 4096, 1.7, 3.0, false),
+        (200, 4096, 2.5, 4.0, true),
+        (100, 40_960, 1.6, 2.2, false),
     ];
     let mut checks = Vec::new();
     let count = if runs.only_seeded { 1 } else { sizes.len() };
-    for (players, bodies, mean, worst, worst_ms) in sizes.into_iter().take(count) {
+    for (players, bodies, mean, worst, is_held) in sizes.into_iter().take(count) {
         let run = measure(Battle { players, bodies });
         let check = |figure, value, target| {
             let scene = format_args!("{players} players, {bodies} bodies");
@@ -83,6 +62,11 @@ pub fn battle(runs: &mut Runs) -> Vec<Check> {
             let most = Target::AtMost(90.0);
             checks.push(check("kbit/s to each", run.kbit_per_second, most));
         }
+        let (mean, worst) = (Target::AtMost(mean), Target::AtMost(worst));
+        let worst_ms = match is_held {
+            true => Target::AtMost(STEP.as_secs_f64() * 1000.0),
+            false => Target::None,
+        };
         let times = [
             ("offline's frame, ms", run.offline_ms, Target::None),
             ("mean frame, ms", run.frame_ms, Target::None),

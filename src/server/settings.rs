@@ -111,7 +111,7 @@ impl Default for LargeServerSettings {
     fn default() -> Self {
         Self {
             enabled: false,
-            ..Self::ENABLED
+            replicon_rate: Self::ENABLED.replicon_rate,
         }
     }
 }

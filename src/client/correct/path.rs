@@ -10,9 +10,9 @@ use crate::client::sampler::{Sample, Sampler};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::{motion::state::RigidBodyState, time::timeline::Timeline};
-use crate::physics::queries::casts::Hit;
+use crate::physics::queries::casts::{Hit, Solids};
 use crate::simulation::character::{capsule::Character, motion::CharacterMotion};
-use crate::wire::state::{Mode, Packed};
+use crate::wire::state::Mode;
 
 /// The share of a body's inner radius that is kept out of scenery. It is under 1, as a resting body sinks in a little.
 const CORE: f32 = 0.95;
@@ -117,14 +117,8 @@ impl PathMover<'_, '_> {
         let Some(mut state) = sample.resolved() else {
             return;
         };
-        if source.meta.mode == Mode::Physics
-            && proxy.teleports() == Some(source.meta.teleports)
-            && buffer.is_guess(moment, &self.sampler.stream)
-            && (timeline != Timeline::Lagged || self.guessed_travel(&own, source, moment) > SLIGHT)
-        {
-            state.position += self
-                .way_out_of_scenery(actor, state.pose())
-                .unwrap_or_default();
+        if proxy.teleports() == Some(source.meta.teleports) {
+            state.position += self.keep_out(actor, buffer, &sample, (timeline, moment));
         }
         if let Ok(mut motion) = self.characters.get_mut(actor) {
             motion.velocity =
@@ -165,12 +159,28 @@ impl PathMover<'_, '_> {
         }
     }
 
+    /// The offset that keeps a dynamic body's `sample` out of the scenery, if that is a guess.
+    pub fn keep_out(
+        &self,
+        actor: Entity,
+        buffer: &SnapshotBuffer,
+        sample: &Sample,
+        (timeline, moment): (Timeline, TickTime),
+    ) -> Vec3 {
+        let may_be_inside = sample.source.meta.mode == Mode::Physics
+            && buffer.is_guess(moment, &self.sampler.stream)
+            && (timeline != Timeline::Lagged || self.guessed_travel(sample, moment) > SLIGHT);
+        let way_out = || self.way_out_of_scenery(actor, sample.resolved()?.pose());
+        may_be_inside.then(way_out).flatten().unwrap_or_default()
+    }
+
     /// How many metres a body has gone by `moment`, since the server last vouched for its path.
-    fn guessed_travel(&self, state: &RigidBodyState, source: &Packed, moment: TickTime) -> f32 {
+    fn guessed_travel(&self, sample: &Sample, moment: TickTime) -> f32 {
+        let Sample { own, source, .. } = sample;
         let confirmed = self.sampler.stream.confirmed;
         let known = confirmed.filter(|&tick| moment.since(tick) > 0.0);
         let known = known.map_or(source.tick, |tick| tick.later(source.tick));
-        state.linear_velocity.length() * moment.since(known) * self.sampler.step()
+        own.linear_velocity.length() * moment.since(known) * self.sampler.step()
     }
 
     /// Extrapolation ignores collisions. If the body's core would hit scenery on its way to `pose`,
@@ -180,9 +190,22 @@ impl PathMover<'_, '_> {
         let (centre, radius) = physics.scene().inner_ball(physics.body(actor)?)?;
         let from = self.poses.world_pose(actor) * centre;
         let way = pose * centre - from;
-        let hit = self.cast(actor, Capsule3d::new(radius * CORE, 0.0), from, way)?;
-        let depth = -way.dot(hit.normal) * (1.0 - hit.along);
-        Some(hit.normal * depth.max(0.0)).filter(|shift| shift.is_finite())
+        let (scenery, core) = (self.scenery(actor)?, radius * CORE);
+        let back_out = |hit: Hit, way: Vec3, clearance: f32| {
+            hit.normal * ((-way.dot(hit.normal) * (1.0 - hit.along)).max(0.0) + clearance)
+        };
+        let hit = scenery.cast_capsule(Capsule3d::new(core, 0.0), from, way, 1.0);
+        let shift = hit.map_or(Vec3::ZERO, |hit| back_out(hit, way, 0.0));
+        // A ball that starts in contact with a large shape may get a wrong normal, and go through. A ray is exact.
+        let rest = Some(way + shift).filter(|rest| rest.length() > core);
+        let more = rest.and_then(|rest| {
+            Some(back_out(
+                scenery.cast_ray(from, rest, 1.0, false)?,
+                rest,
+                core,
+            ))
+        });
+        Some(shift + more.unwrap_or_default()).filter(|shift| shift.is_finite())
     }
 
     /// Where the scenery stops a character that runs no rules, if it goes straight from `from` to
@@ -198,16 +221,16 @@ impl PathMover<'_, '_> {
         if self.poses.world_pose(actor).rotation.xyz().xz().length() > 0.01 {
             capsule.half_length = 0.0;
         }
-        Some(from.lerp(to, self.cast(actor, capsule, from, to - from)?.along))
+        let hit = (self.scenery(actor)?).cast_capsule(capsule, from, to - from, 1.0)?;
+        Some(from.lerp(to, hit.along))
     }
 
-    fn cast(&self, actor: Entity, shape: Capsule3d, from: Vec3, way: Vec3) -> Option<Hit<'_>> {
+    fn scenery(&self, actor: Entity) -> Option<Solids<'_, 'static>> {
         let (physics, groups) = (
             self.poses.physics.as_ref()?,
             self.colliders.get(actor).ok()?.1,
         );
-        let solids = physics.scene().solids(physics.body(actor), groups);
-        solids.scenery().cast_capsule(shape, from, way, 1.0)
+        Some((physics.scene().solids(physics.body(actor), groups)).scenery())
     }
 }
 

@@ -35,8 +35,7 @@ pub(crate) fn enter(
     mut actors: Query<Proxy>,
     mut mover: PathMover,
 ) {
-    let (sampler, poses) = (&mover.sampler, &mut mover.poses);
-    let (tick, step, delays) = (sampler.clock.tick(), sampler.timestep(), &sampler.delays);
+    let tick = mover.sampler.clock.tick();
     for actor in reach.entering.drain(..) {
         commands.entity(actor).remove::<OutOfReach>();
         let Ok(mut proxy) = actors.get_mut(actor) else {
@@ -46,44 +45,63 @@ pub(crate) fn enter(
             continue;
         };
         commands.entity(actor).insert(proxy.plan.with_mover(own));
-        let physics = poses.physics.as_mut();
-        let Some((id, live, physics)) = physics.and_then(|physics| {
-            let body = physics.body(actor)?;
-            Some((body.id, body.state(), physics))
-        }) else {
+        let body = (mover.poses.physics.as_ref()).and_then(|physics| physics.body(actor));
+        let Some((id, live)) = body.map(|body| (body.id, body.state())) else {
             proxy.state.on_displaced();
             continue;
         };
-        let newest = proxy.buffer.newest();
-        if proxy.state.sampled_at().is_none() {
-            let rest = newest.unpack(sampler.origin.0);
-            proxy.history.push(newest.tick, rest, None, step);
-            // It was struck on this step, which Rapier has not written back.
-            if !is_in_place(&live, &rest) {
-                poses.move_to(actor, live.pose());
-                dirty.moved.push(actor);
-                all_moving.entry(actor).or_insert(MovingActor::new(tick));
+        if proxy.state.sampled_at().is_some() {
+            let present = proxy.retrace(actor, own, &mover);
+            if let Some((physics, present)) = mover.poses.physics.as_mut().zip(present) {
+                physics.bodies().set_type(id, *proxy.body);
+                physics.bodies().set_state(id, &present);
             }
             continue;
         }
-
-        let oldest = tick - (delays.max_lag.ceil() as i32 + 2);
-        physics.bodies().set_type(id, *proxy.body);
-        for past in (0..=tick.since(oldest)).map(|ticks| oldest + ticks) {
-            let moment = TickTime::before(past, delays.stalled);
-            let sample = sampler.received_at(proxy.buffer, Timeline::Lagged, past, moment);
-            if let Some(state) = sample.resolved() {
-                proxy.history.push(past, state, None, step);
-                physics.bodies().set_state(id, &state);
-            }
+        let newest = proxy.buffer.newest();
+        let rest = newest.unpack(mover.sampler.origin.0);
+        (proxy.history).push(newest.tick, rest, None, mover.sampler.timestep());
+        // It was struck on this step, which Rapier has not written back.
+        if !is_in_place(&live, &rest) {
+            mover.poses.move_to(actor, live.pose());
+            dirty.moved.push(actor);
+            all_moving.entry(actor).or_insert(MovingActor::new(tick));
         }
+    }
+}
+
+impl ProxyItem<'_, '_> {
+    /// Fills a moving actor's `History` from its path, from before the drawn time to the present, and asks for the
+    /// replay that its `own` mover needs. Returns the state at the present.
+    fn retrace(&mut self, actor: Entity, own: Mover, mover: &PathMover) -> Option<RigidBodyState> {
+        let (sampler, newest) = (&mover.sampler, self.buffer.newest());
+        let (tick, delays) = (sampler.clock.tick(), &sampler.delays);
+        let oldest = tick - (delays.max_lag.ceil() as i32 + 2);
         // Beyond the latest tick that the server has vouched for, the path ignores contacts.
         let confirmed = sampler.stream.confirmed.unwrap_or(oldest);
         let known = confirmed.later(newest.tick).later(oldest).earlier(tick);
-        match own == Mover::Predicted && !newest.asleep && newest.meta.frame.is_none() {
-            true => proxy.state.resume_from(known),
-            false => proxy.state.on_displaced(),
+        let mut can_resume =
+            own == Mover::Predicted && !newest.asleep && newest.meta.frame.is_none();
+        let mut present = None;
+        for past in (0..=tick.since(oldest)).map(|ticks| oldest + ticks) {
+            let moment = TickTime::before(past, delays.stalled);
+            let sample = sampler.received_at(self.buffer, Timeline::Lagged, past, moment);
+            let Some(mut state) = sample.resolved() else {
+                continue;
+            };
+            if self.state.teleports() == Some(sample.source.meta.teleports) {
+                let shift = mover.keep_out(actor, self.buffer, &sample, (Timeline::Lagged, moment));
+                state.position += shift;
+                can_resume &= past != known || shift == Vec3::ZERO;
+            }
+            self.history.push(past, state, None, sampler.timestep());
+            present = Some(state);
         }
+        match can_resume {
+            true => self.state.resume_from(known),
+            false => self.state.on_displaced(),
+        }
+        present
     }
 }
 

@@ -405,9 +405,6 @@ fn after_chaos_and_a_quiet_spell_every_client_matches_the_server() {
     assert_recovers(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), Chaos::new);
 }
 
-/// On this seed a client draws an actor leaping if replicon ticks at 20 Hz, with or without `LargeServerSettings`.
-const LEAPS_AT_20_HZ: u64 = 188;
-
 fn on_a_large_server(seed: u64) -> Chaos {
     let mut chaos = Chaos::new(seed);
     (chaos.net.server()).insert_resource(LargeServerSettings::ENABLED);
@@ -416,14 +413,7 @@ fn on_a_large_server(seed: u64) -> Chaos {
 
 #[test]
 fn after_chaos_on_a_large_server_every_client_matches_the_server() {
-    let usual = (USUAL_SEEDS.into_iter()).filter(|&seed| seed != LEAPS_AT_20_HZ);
-    assert_recovers(seeds_from("CHAOS_SEEDS", usual), on_a_large_server);
-}
-
-#[test]
-#[ignore = "a known fault"]
-fn no_actor_leaps_when_replicon_ticks_at_20_hz() {
-    assert_recovers(vec![LEAPS_AT_20_HZ], on_a_large_server);
+    assert_recovers(seeds_from("CHAOS_SEEDS", USUAL_SEEDS), on_a_large_server);
 }
 
 #[test]

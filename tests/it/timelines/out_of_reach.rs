@@ -244,3 +244,26 @@ fn a_far_body_that_is_dropped_does_not_go_back_to_its_carrier() {
     assert_eq!(attached, [true, false]);
     assert!(!game.simulates(load));
 }
+
+#[test]
+fn far_bodies_that_are_guessed_through_an_outage_stay_above_the_floor() {
+    let (mut game, _) = playing(Link::TYPICAL, |app| {
+        app.insert_resource(ReceiveSettings {
+            max_extrapolation: seconds(2.0),
+            ..default()
+        });
+    });
+    let places = (0..40u8).map(|index| FAR + vec3(f32::from(index) * 3.0 - 60.0, 0.5, 0.0));
+    let crates = Vec::from_iter(places.map(|at| game.spawn(Prop::Crate, at)));
+    game.settle(&crates);
+    for (index, &own) in crates.iter().enumerate() {
+        game.shove(SERVER, own, vec3(0.3, 3.0 + index as f32 * 0.05, 0.2));
+    }
+    game.run(0.3);
+    game.tamper_with_snapshots(|_| Vec::new());
+    game.watch(3.0, |game| {
+        for &own in &crates {
+            assert!(game.mesh(CLIENT, own).translation.y > 0.2);
+        }
+    });
+}

@@ -80,11 +80,8 @@ impl PathMover<'_, '_> {
         actor: Entity,
         buffer: &SnapshotBuffer,
         proxy: &mut ProxyState,
-        timeline: Timeline,
+        (timeline, shown): (Timeline, TickTime),
     ) {
-        let Some(shown) = proxy.sampled_at() else {
-            return;
-        };
         let tick = self.sampler.clock.tick();
         let moment = self.sampler.delays.time(timeline, tick);
         // When the timeline jumps or the reference frame is corrected, jump to the previous tick's
@@ -117,9 +114,7 @@ impl PathMover<'_, '_> {
         let Some(mut state) = sample.resolved() else {
             return;
         };
-        if proxy.teleports() == Some(source.meta.teleports) {
-            state.position += self.keep_out(actor, buffer, &sample, (timeline, moment));
-        }
+        state.position += self.keep_out(actor, (buffer, proxy), &sample, (timeline, moment));
         if let Ok(mut motion) = self.characters.get_mut(actor) {
             motion.velocity =
                 ride.map_or(Quat::IDENTITY, |ride| ride.state.rotation) * own.linear_velocity;
@@ -159,15 +154,16 @@ impl PathMover<'_, '_> {
         }
     }
 
-    /// The offset that keeps a dynamic body's `sample` out of the scenery, if that is a guess.
+    /// The offset that keeps a dynamic body's `sample` out of the scenery, if that is a guess and no teleport.
     pub fn keep_out(
         &self,
         actor: Entity,
-        buffer: &SnapshotBuffer,
+        (buffer, proxy): (&SnapshotBuffer, &ProxyState),
         sample: &Sample,
         (timeline, moment): (Timeline, TickTime),
     ) -> Vec3 {
         let may_be_inside = sample.source.meta.mode == Mode::Physics
+            && proxy.teleports() == Some(sample.source.meta.teleports)
             && buffer.is_guess(moment, &self.sampler.stream)
             && (timeline != Timeline::Lagged || self.guessed_travel(sample, moment) > SLIGHT);
         let way_out = || self.way_out_of_scenery(actor, sample.resolved()?.pose());
@@ -242,10 +238,11 @@ pub(crate) fn follow_paths(
     actors
         .iter_mut()
         .for_each(|(actor, buffer, plan, mut proxy)| {
+            // A proxy at rest is only read, since other passes skip a `ProxyState` that has not changed.
             if let Mover::Path(timeline) = plan.mover
-                && proxy.sampled_at().is_some()
+                && let Some(shown) = proxy.sampled_at()
             {
-                mover.advance(actor, buffer, &mut proxy, timeline);
+                mover.advance(actor, buffer, &mut proxy, (timeline, shown));
             }
         });
 }

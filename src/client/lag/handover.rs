@@ -89,11 +89,10 @@ impl ProxyItem<'_, '_> {
             let Some(mut state) = sample.resolved() else {
                 continue;
             };
-            if self.state.teleports() == Some(sample.source.meta.teleports) {
-                let shift = mover.keep_out(actor, self.buffer, &sample, (Timeline::Lagged, moment));
-                state.position += shift;
-                can_resume &= past != known || shift == Vec3::ZERO;
-            }
+            let proxy = (self.buffer, &*self.state);
+            let shift = mover.keep_out(actor, proxy, &sample, (Timeline::Lagged, moment));
+            state.position += shift;
+            can_resume &= past != known || shift == Vec3::ZERO;
             self.history.push(past, state, None, sampler.timestep());
             present = Some(state);
         }

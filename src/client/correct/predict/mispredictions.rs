@@ -108,7 +108,7 @@ pub(crate) fn find_mispredictions(
         };
         let miss = match actor.proxy.take_resume().filter(|_| !restart) {
             Some(tick) => checker.resume(&actor, body, tick),
-            None => checker.check_latest(&mut actor, body, (confirmed, present), rests),
+            None => checker.check_latest(&mut actor, body, confirmed, rests),
         };
         mispredictions.list.extend(miss);
         let pull = actor.proxy.pull();
@@ -119,16 +119,22 @@ pub(crate) fn find_mispredictions(
 }
 
 impl Checker<'_, '_> {
-    /// Compares the actor's history, up to the `latest` tick, with a new record, confirmed tick or relayed input.
+    /// The oldest and the newest tick from which a replay can start.
+    fn replayable(&self) -> (Tick, Tick) {
+        let present = self.sampler.clock.tick() - 1;
+        (present - (max_replay(self.sampler.timestep()) - 1), present)
+    }
+
+    /// Compares the actor's history with a new record, confirmed tick or relayed input.
     fn check_latest(
         &self,
         actor: &mut PredictedItem,
         body: Body,
-        (confirmed, latest): (Option<Tick>, Tick),
+        confirmed: Option<Tick>,
         rests: bool,
     ) -> Option<Misprediction> {
         let (buffer, restart) = (actor.buffer, actor.proxy.must_restart());
-        let oldest = latest - (max_replay(self.sampler.timestep()) - 1);
+        let (oldest, latest) = self.replayable();
         // With low latency a state may be ahead of the client's tick, and waits until that tick.
         let source = if restart {
             buffer.newest()
@@ -156,9 +162,8 @@ impl Checker<'_, '_> {
     /// Restarts a body's simulation from its own history at `tick`, when it has come into reach.
     fn resume(&self, actor: &PredictedItem, body: Body, tick: Tick) -> Option<Misprediction> {
         // The clock may have been set since.
-        let present = self.sampler.clock.tick() - 1;
-        let tick =
-            (tick.later(present - (max_replay(self.sampler.timestep()) - 1))).earlier(present);
+        let (oldest, present) = self.replayable();
+        let tick = tick.later(oldest).earlier(present);
         let state = self.sampler.simulated_at(actor.history, tick)?;
         Some(Misprediction {
             start: Start::new(actor.entity, body.id, tick, state, None),

@@ -21,6 +21,7 @@ pub(crate) mod scene;
 pub(crate) mod setup;
 pub(crate) mod switch;
 pub(crate) mod sync;
+pub(crate) mod writeback;
 
 use crate::core::stages::Stage;
 use bevy::prelude::*;
@@ -30,7 +31,7 @@ use bevy_rapier3d::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
-    app.add_plugins(out_of_reach::plugin)
+    app.add_plugins((out_of_reach::plugin, writeback::plugin))
         .add_message::<sync::ColliderLost>()
         .add_observer(sync::note_lost_collider)
         .add_observer(sync::drop_cloned_body)

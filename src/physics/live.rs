@@ -52,8 +52,8 @@ macro_rules! readers {
             }
         }
 
-        /// The dynamic bodies that Rapier is simulating.
-        pub fn awake(&self) -> impl Iterator<Item = Body<'_>> {
+        /// The bodies that Rapier is moving, dynamic or kinematic.
+        pub fn active(&self) -> impl Iterator<Item = Body<'_>> {
             let ids = self.context.2.islands.active_bodies().map(BodyId);
             let body = |id: BodyId| {
                 Some(Body {
@@ -61,7 +61,12 @@ macro_rules! readers {
                     raw: self.context.0.bodies.get(id.0)?,
                 })
             };
-            ids.filter_map(body).filter(|body| body.is_dynamic())
+            ids.filter_map(body)
+        }
+
+        /// The dynamic bodies that Rapier is simulating.
+        pub fn awake(&self) -> impl Iterator<Item = Body<'_>> {
+            self.active().filter(|body| body.is_dynamic())
         }
 
         /// An entity's body, once Rapier has made it.

@@ -3,6 +3,8 @@
 //! An actor is quiet while replicon has nothing to send of it. It may still move, since movement travels in snapshots.
 //! Just before replicon sends, `wake` gives `Replicated` back to the actors that need it. Just after, `rest` swaps it for
 //! `QuietActor` again. Replicon's observers miss a despawn or a removal in between, so `swap` and `removals` repeat those.
+//!
+//! A quiet actor that sleeps is left out of Rapier's write-back too.
 
 mod mutations;
 pub(crate) mod removals;
@@ -15,7 +17,9 @@ use bevy::prelude::*;
 use bevy_replicon::{prelude::*, server::server_tick::ServerTick};
 
 use super::{link::metering, settings::LargeServerSettings};
+use crate::actor::replication::quiet::QuietActor;
 use crate::core::stages::Stage;
+use crate::physics::writeback;
 
 pub(crate) fn plugin(app: &mut App) {
     removals::reserve_marker(app.world_mut());
@@ -33,9 +37,16 @@ pub(crate) fn plugin(app: &mut App) {
         .after(metering::meter_others)
         .run_if(is_enabled.and_then(resource_exists::<swap::Swap>))
         .run_if(resource_changed::<ServerTick>);
+    // It reads which bodies the step has moved, and nothing else in its stage changes that.
+    let resume_writeback = writeback::resume
+        .run_if(resource_exists::<swap::Swap>)
+        .ambiguous_with_all();
+    let skip_writeback = writeback::skip_sleepers::<QuietActor>.run_if(is_enabled);
     app.init_resource::<rest::Waits>()
         .add_systems(PostUpdate, wake)
         .add_systems(Stage::AfterSend, rest)
+        .add_systems(Stage::AfterPhysics, resume_writeback)
+        .add_systems(Stage::Send, skip_writeback)
         .add_systems(
             OnExit(ServerState::Running),
             swap::wake_all.ambiguous_with_all(),

@@ -2,6 +2,7 @@
 
 use bevy::ecs::{entity::MapEntities, entity_disabling::Disabled};
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::*;
 use bevy_replicon::server::{ReplicationUserdata, server_tick::ServerTick};
 use bevy_replicon::shared::backend::channels::ServerChannel;
 use bevy_replicon::{prelude::*, shared::replication::visibility::ScopeLifetime};
@@ -368,6 +369,79 @@ fn a_moving_actor_stays_quiet() {
     }
     game.settle(&[actor]);
     game.assert_matches(actor);
+}
+
+#[test]
+fn a_quiet_sleeper_is_not_written_back() {
+    for enabled in [false, true] {
+        let (mut game, actor) = start(enabled, |_| {});
+        let unseen = Velocity::linear(Vec3::X);
+        let mut own = game.actor_mut(SERVER, actor);
+        *own.get_mut::<Velocity>().unwrap().bypass_change_detection() = unseen;
+        game.step();
+        assert_eq!(game.get::<Velocity>(SERVER, actor) == &unseen, enabled);
+    }
+}
+
+#[test]
+fn a_quiet_sleeper_is_written_back_from_the_step_on_which_anything_disturbs_it() {
+    let disturbances: [fn(&mut Game, Entity); 9] = [
+        |game, actor| game.shove(SERVER, actor, Vec3::Y * 3.0),
+        |game, actor| game.edit::<Transform>(SERVER, actor, |own| own.translation.y += 1.0),
+        |game, actor| game.edit::<Sleeping>(SERVER, actor, |own| own.sleeping = false),
+        |game, _| {
+            _ = game.spawn_with(
+                Prop::Ball,
+                Vec3::X * -2.0 + Vec3::Y,
+                Velocity::linear(Vec3::X * 20.0),
+            )
+        },
+        |game, actor| {
+            _ = game
+                .actor_mut(SERVER, actor)
+                .insert(Collider::cuboid(0.2, 0.2, 0.2))
+        },
+        |game, actor| {
+            let impulse = ExternalImpulse {
+                impulse: Vec3::Y * 5.0,
+                ..default()
+            };
+            game.actor_mut(SERVER, actor).insert(impulse);
+        },
+        |game, actor| {
+            game.edit::<Velocity>(SERVER, actor, |own| own.linear = Vec3::X);
+            game.edit::<Sleeping>(SERVER, actor, |own| own.sleeping = true);
+        },
+        |game, actor| {
+            let handle = game.get::<RapierRigidBodyHandle>(SERVER, actor).0;
+            let world = game.server().world_mut();
+            let mut sets = world.query::<&mut RapierRigidBodySet>();
+            sets.single_mut(world).unwrap().bodies[handle].set_translation(Vec3::ONE, false);
+        },
+        |game, _| {
+            game.server()
+                .world_mut()
+                .commands()
+                .queue(ShiftOrigin(Vec3::X * 64.0))
+        },
+    ];
+    for (index, disturb) in disturbances.into_iter().enumerate() {
+        let [plain, large] = [false, true].map(|enabled| {
+            let (mut game, actor) = start(enabled, |_| {});
+            disturb(&mut game, actor);
+            let state = |_| {
+                game.step();
+                let velocity = *game.get::<Velocity>(SERVER, actor);
+                (
+                    game.position(actor),
+                    velocity,
+                    game.is_asleep(SERVER, actor),
+                )
+            };
+            Vec::from_iter((0..240).map(state))
+        });
+        assert!(plain == large, "disturbance {index}");
+    }
 }
 
 #[test]

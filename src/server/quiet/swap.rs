@@ -11,6 +11,7 @@ use bevy_replicon::prelude::*;
 
 use crate::actor::replication::{quiet::QuietActor, spawn::Spawn};
 use crate::core::param::with_param;
+use crate::physics::writeback::WrittenBack;
 
 /// Exists from the first tick on which `LargeServerSettings` is enabled.
 #[derive(Resource)]
@@ -72,7 +73,8 @@ pub(super) fn quieten(world: &mut World, actors: Vec<Entity>) {
 
 pub(super) fn wake(world: &mut World, actor: Entity) {
     if world.get::<QuietActor>(actor).is_some() {
-        world.entity_mut(actor).insert(Replicated);
+        // Replicon writes actors by archetype, so `WrittenBack` must not divide the ones that it visits.
+        (world.entity_mut(actor).remove::<WrittenBack>()).insert(Replicated);
     }
 }
 
@@ -115,7 +117,7 @@ fn finish_waking(
     quiet: Query<(), (With<QuietActor>, Allow<Disabled>)>,
 ) {
     if quiet.contains(add.entity) {
-        commands.entity(add.entity).try_remove::<QuietActor>();
+        (commands.entity(add.entity)).try_remove::<(QuietActor, WrittenBack)>();
     }
 }
 

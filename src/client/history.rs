@@ -61,11 +61,14 @@ impl History {
         tick: Tick,
         place: impl FnOnce(Entity) -> Option<RigidBodyState>,
     ) -> Option<RigidBodyState> {
-        let entry = self
+        // No tick has two entries, so the search can start as many entries back as there are ticks.
+        let ticks_back = self.0.back()?.tick.since(tick).max(0) as usize;
+        let entry = (self
             .0
-            .iter()
-            .rfind(|entry| tick.since(entry.tick) >= 0)
-            .or(self.0.front())?;
+            .range((self.0.len() - 1).saturating_sub(ticks_back)..))
+        .take_while(|entry| tick.since(entry.tick) >= 0)
+        .last()
+        .or(self.0.front())?;
         let state = if tick.since(entry.tick) > 0 {
             entry.state.stopped()
         } else {

@@ -29,7 +29,7 @@ pub(crate) struct SweptBounds(HashMap<(ColliderHandle, Tick), Option<Aabb>>);
 
 impl<'a> Scene<'a> {
     /// The obstacles that are, or recently were, within `margin` metres of the box that bounds the
-    /// body in all of `states`.
+    /// body in all of `states`. The search ends once it has found `most`.
     ///
     /// Moving bodies are searched for up to `travel` metres further off. `way_back` gives the
     /// offset from each to its position on the tick `since`, or `None` to skip it.
@@ -37,7 +37,7 @@ impl<'a> Scene<'a> {
         self,
         body: Body<'a>,
         states: &[RigidBodyState],
-        (margin, with_sensors): (f32, bool),
+        (margin, with_sensors, most): (f32, bool, usize),
         (travel, since, swept): (f32, Tick, &mut SweptBounds),
         way_back: impl Fn(Body) -> Option<Vec3>,
     ) -> Vec<Obstacle> {
@@ -71,6 +71,7 @@ impl<'a> Scene<'a> {
             area.filter(|area| area.intersects(&way))?;
             self.obstacle_of(ColliderId(handle))
         })
+        .take(most)
         .collect()
     }
 

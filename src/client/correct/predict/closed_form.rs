@@ -31,7 +31,7 @@ pub(crate) fn fly(live: &Live, start: &Start, swept: &mut SweptBounds) -> Option
         .collect();
     let way = [start.state, states[ticks / 2], states[ticks]];
     let is_clear = live
-        .obstacles(body, start.tick, &way, 0.0, swept)
+        .obstacles(body, start.tick, &way, (0.0, 1), swept)
         .is_empty();
     is_clear.then(|| start.outcome(CorrectionReason::Mispredicted, states))
 }

@@ -65,14 +65,14 @@ impl Live<'_, '_> {
             .map_or(Vec3::ZERO, |actor| actor.proxy.pull())
     }
 
-    /// The obstacles that have been within `margin` metres of a body's path through `states` since
+    /// At `most` this many of the obstacles that have been within `margin` metres of a body's path through `states` since
     /// `from`. Dynamic bodies that only this client has are left out.
     pub fn obstacles(
         &self,
         body: Body,
         from: Tick,
         states: &[RigidBodyState],
-        margin: f32,
+        (margin, most): (f32, usize),
         swept: &mut SweptBounds,
     ) -> Vec<Obstacle> {
         let seconds = self.seconds_since(from);
@@ -93,7 +93,7 @@ impl Live<'_, '_> {
         self.physics.scene().obstacles(
             body,
             states,
-            (margin, sees_sensors),
+            (margin, sees_sensors, most),
             (NEIGHBOUR_SPEED * seconds, from, swept),
             way_back,
         )

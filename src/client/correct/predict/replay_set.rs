@@ -286,7 +286,7 @@ fn in_the_way(live: &Live, body: Body, start: &Start, swept: &mut SweptBounds) -
         body,
         start.tick,
         &[start.state, onward, fallen, body.state()],
-        margin,
+        (margin, usize::MAX),
         swept,
     )
 }

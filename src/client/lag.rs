@@ -14,6 +14,7 @@ pub(crate) mod choose_reach;
 pub(crate) mod draw;
 pub(crate) mod handover;
 pub(crate) mod in_reach;
+mod neighbourhoods;
 pub(crate) mod reach;
 pub(crate) mod search;
 pub(crate) mod turn;

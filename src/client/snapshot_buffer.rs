@@ -207,6 +207,11 @@ impl SnapshotBuffer {
         self.insert(stopped, end - 1)
     }
 
+    /// Whether the newest state is one that [`stop_at`](Self::stop_at) made.
+    pub fn is_withheld(&self) -> bool {
+        self.withheld.is_some()
+    }
+
     /// Notes a record in the snapshot of `tick`. Returns whether the actor was withheld until then.
     pub fn resume_at(&mut self, tick: Tick) -> bool {
         self.heard = self.heard.later(tick);
@@ -239,6 +244,12 @@ impl SnapshotBuffer {
         states.filter(move |state| state.tick.since(tick) > 0 && Some(state.tick) != self.predicted)
     }
 
+    /// The states that are shown from `tick` on, newest first.
+    pub fn shown_since(&self, tick: Tick) -> impl Iterator<Item = &Packed> {
+        let states = self.states.iter().rev().map(|known| &known.state);
+        (states.take_while(move |state| state.tick.since(tick) > 0)).chain([self.until(tick)])
+    }
+
     /// The received state from which `timeline` shows `moment` on the client's `tick`.
     pub fn source(&self, timeline: Timeline, tick: Tick, moment: TickTime) -> &Packed {
         match timeline {
@@ -255,11 +266,11 @@ impl SnapshotBuffer {
         }
     }
 
-    /// Whether only physics moves the actor, so that it can follow its path while out of reach. An actor whose newest
-    /// state the player's rules predicted is not loose, since that state is of the present.
-    pub fn is_loose(&self, mover: Mover, has_rules: bool) -> bool {
-        matches!(mover, Mover::Predicted | Mover::OUT_OF_REACH)
-            && !has_rules
+    /// Whether the actor can follow its path while out of reach. An actor whose newest state the player's rules predicted
+    /// is not loose, since that state is of the present.
+    pub fn is_loose(&self, mover: Mover, needs_rules: bool) -> bool {
+        (mover.predicts() || mover == Mover::OUT_OF_REACH)
+            && !needs_rules
             && self.newest.meta.frame.is_none()
             && !self.is_predicted()
     }
@@ -286,10 +297,8 @@ impl SnapshotBuffer {
     /// The received states on either side of `moment`, and its share of the way between them.
     pub fn around(&self, moment: TickTime) -> ([&Packed; 2], f32) {
         let from = self.until(moment.tick);
-        let Some(next) = self
-            .states
-            .iter()
-            .find(|next| next.state.tick.since(from.tick) > 0)
+        let later = self.states.iter().rev();
+        let Some(next) = (later.take_while(|next| next.state.tick.since(from.tick) > 0)).last()
         else {
             return ([from; 2], 0.0);
         };
@@ -324,6 +333,10 @@ impl SnapshotBuffer {
         step: f32,
         origin: DVec3,
     ) -> (RigidBodyState, &Packed) {
+        let ahead = moment.since(self.newest.tick);
+        if ahead >= 0.0 {
+            return (self.newest.path(origin).at(ahead * step), &self.newest);
+        }
         let index = self
             .states
             .iter()

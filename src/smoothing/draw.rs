@@ -34,17 +34,20 @@ pub(crate) fn record_step(
     hierarchy: Hierarchy,
     transforms: Transforms,
     mut smoothers: Query<&mut Smoother>,
-    characters: Query<(&Contacts, Option<&ControlledBy>)>,
+    mut characters: Query<(&mut Contacts, Option<&ControlledBy>)>,
 ) {
     for &actor in &dirty.moved {
         if let Ok(mut smoother) = smoothers.get_mut(actor) {
             let (pose, space) = hierarchy.own_pose(actor, &transforms);
             smoother.record_step(pose, space, dirty.step);
-            if let Ok((contacts, player)) = characters.get(actor)
-                && let Some(mesh) = smoother.following()
-            {
+            let Ok((mut contacts, player)) = characters.get_mut(actor) else {
+                continue;
+            };
+            // The rules may not run on the next step, and the mesh must not take this stair again.
+            let stair = std::mem::take(&mut contacts.bypass_change_detection().stepped);
+            if let Some(mesh) = smoother.following() {
                 if space.is_none() {
-                    mesh.ease_stair(contacts.stepped);
+                    mesh.ease_stair(stair);
                     mesh.ease_tilt();
                 }
                 // A remote player's input reaches a listen server unevenly.

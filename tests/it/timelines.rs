@@ -112,14 +112,14 @@ impl Sightings {
 }
 
 /// Runs to and fro, and sometimes jumps.
-fn strafe(game: &mut Game, friend: Entity, frame: u32) {
+fn strafe(game: &mut Game, peer: Peer, character: Entity, frame: u32) {
     game.walk(
-        FRIEND,
-        friend,
+        peer,
+        character,
         Vec3::X * if frame % 82 < 41 { 1.0 } else { -1.0 },
     );
     if frame % 131 == 50 {
-        game.jump(FRIEND, friend);
+        game.jump(peer, character);
     }
 }
 
@@ -129,7 +129,7 @@ fn a_far_player_is_drawn_on_its_true_path_and_barely_late() {
         let (mut game, _) = playing(link, |_| {});
         let friend = game.spawn_friend(FAR, ());
         let seen = Sightings::take(&mut game, friend, 900, |game, frame| {
-            strafe(game, friend, frame)
+            strafe(game, FRIEND, friend, frame)
         });
         seen.assert_true_to(98, metres);
         let late = seen.ticks_late.iter().sum::<f32>() / 900.0;

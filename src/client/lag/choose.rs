@@ -3,15 +3,19 @@
 use bevy::{ecs::system::SystemParam, math::bounding::Aabb3d, prelude::*};
 
 use super::in_reach::{InReach, LINGER};
-use super::reach::{self, Approach};
+use super::reach;
 use super::search::{LagGraph, MovingActor, MovingActors, Search};
 use crate::actor::ties::hierarchy::{Hierarchy, Transforms};
 use crate::actor::{dirty::DirtyActors, plan::Plan};
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{ActorClock, ticks_in};
 use crate::core::time::timeline::Timeline;
-use crate::physics::{live::Physics, queries::nearby::MovingBounds};
-use crate::simulation::rules::{history::StepHistory, links::Links};
+use crate::physics::{
+    live::Physics,
+    queries::nearby::{Movable, MovingBounds},
+};
+use crate::simulation::character::events::CharacterEvents;
+use crate::simulation::rules::{history::StepHistory, links::Links, registry::RulesRegistry};
 use crate::simulation::{character::capsule::Character, control::LocallyControlled};
 use crate::smoothing::time::Delays;
 
@@ -31,7 +35,8 @@ pub(crate) struct Surroundings<'w, 's> {
     transforms: Transforms<'w, 's>,
     links: Res<'w, Links>,
     pub clock: Res<'w, ActorClock>,
-    characters: Query<'w, 's, &'static Character>,
+    characters: Query<'w, 's, (&'static Character, Has<CharacterEvents>)>,
+    rules: Res<'w, RulesRegistry>,
     pub actors: Query<
         'w,
         's,
@@ -54,7 +59,7 @@ impl Surroundings<'_, '_> {
         let Ok((plan, proxy, buffer, true)) = self.actors.get(actor) else {
             return 0.0;
         };
-        if !plan.mover.predicts() {
+        if !proxy.left_by().unwrap_or(plan.mover).predicts() {
             return 0.0;
         }
         let (seconds, newest) = (ticks * step, buffer.newest());
@@ -65,7 +70,7 @@ impl Surroundings<'_, '_> {
             .length();
         // An actor that has gone straight for a while may still swerve.
         let least = match self.characters.get(actor) {
-            Ok(own) => (own.acceleration * seconds / 2.0).max(LEAST_JOLT) * seconds,
+            Ok((own, _)) => (own.acceleration * seconds / 2.0).max(LEAST_JOLT) * seconds,
             Err(_) => LEAST_AGILITY * seconds * seconds / 2.0,
         };
         let error = proxy
@@ -73,6 +78,17 @@ impl Surroundings<'_, '_> {
             .distance(self.clock.tick(), step)
             .max(least);
         reach::guessed_share(speed * seconds, error)
+    }
+
+    /// Whether the actor is a character whose rules would tell no more than its path does.
+    ///
+    /// A player's relayed input arrives before its state, a game's rules may do anything, and a `CharacterEvents` jump
+    /// must be triggered as it is drawn.
+    fn is_plain_bot(&self, actor: Entity, buffer: &SnapshotBuffer) -> bool {
+        let newest = buffer.newest();
+        (self.characters.get(actor)).is_ok_and(|(_, has_events)| newest.asleep || !has_events)
+            && newest.meta.controller == 0
+            && !self.rules.has_any(&newest.extra)
     }
 
     fn linked(&self, actor: Entity) -> impl Iterator<Item = Entity> {
@@ -86,9 +102,9 @@ impl LagGraph for Surroundings<'_, '_> {
     }
 
     fn is_loose(&self, actor: Entity) -> bool {
-        (self.actors.get(actor))
-            .is_ok_and(|(plan, _, buffer, has_rules)| buffer.is_loose(plan.mover, has_rules))
-            && self.linked(actor).next().is_none()
+        (self.actors.get(actor)).is_ok_and(|(plan, _, buffer, has_rules)| {
+            buffer.is_loose(plan.mover, has_rules && !self.is_plain_bot(actor, buffer))
+        }) && self.linked(actor).next().is_none()
     }
 
     fn is_player(&self, actor: Entity) -> bool {
@@ -108,39 +124,30 @@ impl LagGraph for Surroundings<'_, '_> {
         (self.physics.body(actor)).map_or_else(point, |body| self.physics.scene().bounds_of(body))
     }
 
-    fn neighbours(
-        &self,
-        actor: Entity,
-        margin: impl FnOnce(Vec3) -> f32,
-        is_wanted: impl Fn(Entity) -> bool,
-        mut found: impl FnMut(Entity, Approach),
-    ) {
-        let (scene, own) = (self.physics.scene(), self.bounds(actor));
-        scene.movable_near(own.bounds, margin(own.velocity), |other, bounds| {
-            if is_wanted(other) {
-                found(
-                    self.hierarchy.root(other),
-                    Approach::between(&own, &bounds()),
-                );
-            }
-        });
+    fn movable_near(&self, area: Aabb3d, is_wanted: impl Fn(Entity) -> bool) -> Vec<Movable> {
+        self.physics.scene().movable_near(area, is_wanted)
+    }
+
+    fn root(&self, entity: Entity) -> Entity {
+        self.hierarchy.root(entity)
+    }
+
+    fn tied(&self, actor: Entity) -> impl Iterator<Item = Entity> {
+        let scene = self.physics.scene();
         let jointed = self
             .physics
             .body(actor)
             .into_iter()
-            .flat_map(|body| scene.jointed_to(body.id));
+            .flat_map(move |body| scene.jointed_to(body.id));
         let ridden = self
             .actors
             .get(actor)
             .ok()
             .and_then(|(_, proxy, ..)| Some(proxy.ride()?.frame));
-        for other in jointed
-            .filter_map(|body| body.entity())
+        (jointed.filter_map(|body| body.entity()))
             .chain(ridden)
             .chain(self.linked(actor))
-        {
-            found(self.hierarchy.root(other), Approach::default());
-        }
+            .map(|other| self.root(other))
     }
 }
 

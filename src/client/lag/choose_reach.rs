@@ -5,19 +5,18 @@ use bevy_rapier3d::prelude::ActiveEvents;
 
 use super::choose::Surroundings;
 use super::in_reach::{ContactGraph, InReach, Standing};
-use super::reach::{self, Approach};
+use super::reach;
 use super::search::LagGraph;
 use crate::actor::plan::Mover;
 use crate::client::{proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::{clock::Tick, timeline::Timeline};
 use crate::physics::{body::Body, out_of_reach::OutOfReach};
 use crate::simulation::character::capsule::Character;
-use crate::simulation::rules::{dormant::Dormant, history::StepHistory};
+use crate::simulation::rules::history::StepHistory;
 use crate::smoothing::time::Delays;
 
 struct Contacts<'a, 'w, 's> {
     around: &'a Surroundings<'w, 's>,
-    is_dormant: &'a dyn Fn(Entity) -> bool,
     /// The tick at which an actor that is out of reach is drawn.
     drawn: Tick,
 }
@@ -26,29 +25,24 @@ impl Contacts<'_, '_, '_> {
     /// Whether the actor has been of one kind, and in the world's space, from the drawn tick on. Otherwise its path
     /// would take it back to a parent that it has left.
     fn is_free_since_drawn(&self, buffer: &SnapshotBuffer) -> bool {
-        let mut states = (buffer.received_after(self.drawn)).chain([buffer.until(self.drawn)]);
-        states
+        (buffer.shown_since(self.drawn))
             .all(|state| state.meta.mode == buffer.newest().meta.mode && state.meta.frame.is_none())
     }
 }
 
 impl ContactGraph for Contacts<'_, '_, '_> {
     fn standing(&self, actor: Entity) -> Standing {
-        let Ok((plan, proxy, buffer, has_rules)) = self.around.actors.get(actor) else {
+        let Ok((plan, proxy, buffer, _)) = self.around.actors.get(actor) else {
             return Standing::Apart;
         };
-        let (newest, physics) = (buffer.newest(), &self.around.physics);
-        let needs_no_rules = match plan.mover {
+        match plan.mover {
             Mover::OUT_OF_REACH => return Standing::OutOfReach,
             Mover::Game | Mover::Path(_) => return Standing::Apart,
-            // A player's relayed input arrives before its state, and only its rules can show that.
-            Mover::Character => {
-                newest.asleep && newest.meta.controller == 0 && (self.is_dormant)(actor)
-            }
-            mover => buffer.is_loose(mover, has_rules),
-        };
+            _ => {}
+        }
+        let physics = &self.around.physics;
         let is_settled = proxy.is_caught_up() && !proxy.is_disturbed() && !proxy.has_update();
-        let may_leave = needs_no_rules
+        let may_leave = self.around.is_loose(actor)
             && is_settled
             && plan.timeline == Timeline::Lagged
             && self.is_free_since_drawn(buffer)
@@ -59,13 +53,14 @@ impl ContactGraph for Contacts<'_, '_, '_> {
         }
     }
 
-    fn touching(&self, actor: Entity, mut found: impl FnMut(Entity)) {
-        let visit = |other, approach: Approach| {
-            if approach.touches() {
-                found(other);
-            }
-        };
-        (self.around).neighbours(actor, |_| reach::TOUCH, |_| true, visit);
+    fn is_out_of_reach(&self, actor: Entity) -> bool {
+        (self.around.actors.get(actor)).is_ok_and(|(plan, ..)| plan.mover == Mover::OUT_OF_REACH)
+    }
+
+    fn touching(&self, actor: Entity, found: impl FnMut(Entity)) {
+        (self.around.neighbours(actor, reach::TOUCH))
+            .filter_map(|(other, approach)| approach.touches().then_some(other))
+            .for_each(found);
     }
 }
 
@@ -74,7 +69,6 @@ pub(crate) fn choose_reach(
     (around, delays): (Surroundings, Res<Delays>),
     near: Query<Entity, (With<ProxyState>, Without<OutOfReach>)>,
     far: Query<Entity, With<OutOfReach>>,
-    dormant: Query<(), With<Dormant>>,
     given_rules: Query<Entity, (With<OutOfReach>, With<StepHistory>, Without<Character>)>,
     given_events: Query<Entity, Changed<ActiveEvents>>,
 ) {
@@ -84,7 +78,6 @@ pub(crate) fn choose_reach(
     let (tick, scene) = (around.clock.tick(), around.physics.scene());
     let contacts = Contacts {
         around: &around,
-        is_dormant: &|actor| dormant.contains(actor),
         drawn: delays.time(Timeline::Lagged, tick).tick,
     };
     // The lag search knows nothing of the game's own bodies, such as debris and predicted spawns.

@@ -17,6 +17,11 @@ pub(super) const LINGER: Duration = Duration::from_millis(300);
 pub(super) trait ContactGraph {
     fn standing(&self, actor: Entity) -> Standing;
 
+    /// A part of [`standing`](Self::standing) that may be quicker to tell.
+    fn is_out_of_reach(&self, actor: Entity) -> bool {
+        self.standing(actor) == Standing::OutOfReach
+    }
+
     /// Calls `found` for each actor that touches `actor`, is jointed to it, or is linked to it by rules.
     fn touching(&self, actor: Entity, found: impl FnMut(Entity));
 }
@@ -59,7 +64,7 @@ impl InReach {
         others: impl Iterator<Item = Entity>,
         tick: Tick,
     ) {
-        let is_out = |&actor: &Entity| graph.standing(actor) == Standing::OutOfReach;
+        let is_out = |&actor: &Entity| graph.is_out_of_reach(actor);
         let needed = self.needed.iter().filter(|&(_, &since)| since == tick);
         let starts = needed.map(|(&actor, _)| actor).chain(others);
         let mut open = Vec::from_iter(starts.filter(is_out));

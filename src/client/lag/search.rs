@@ -3,12 +3,13 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
+use bevy::math::bounding::{Aabb3d, BoundingVolume};
 use bevy::{ecs::entity::EntityHashMap, math::FloatOrd, prelude::*};
 
-use super::in_reach::InReach;
 use super::reach::{self, Approach};
+use super::{in_reach::InReach, neighbourhoods::Neighbourhoods};
 use crate::core::time::clock::Tick;
-use crate::physics::queries::nearby::MovingBounds;
+use crate::physics::queries::nearby::{Movable, MovingBounds};
 use crate::smoothing::time::Delays;
 
 /// An actor under `Auto` that moves, or lately did.
@@ -46,7 +47,7 @@ pub(super) trait LagGraph {
     /// Whether the actor is on [`Timeline::Lagged`](crate::core::time::timeline::Timeline::Lagged).
     fn can_lag(&self, actor: Entity) -> bool;
 
-    /// Whether only physics moves the actor.
+    /// Whether the actor's path would do in place of simulating it.
     fn is_loose(&self, actor: Entity) -> bool;
 
     /// Whether another client controls the actor.
@@ -54,15 +55,25 @@ pub(super) trait LagGraph {
 
     fn bounds(&self, actor: Entity) -> MovingBounds;
 
-    /// Calls `found` for each actor that `actor` is jointed to, rides or is linked to by rules, and for each within
-    /// `margin` metres. `margin` is given the actor's velocity. `is_wanted` saves measuring the approach of the others.
-    fn neighbours(
-        &self,
-        actor: Entity,
-        margin: impl FnOnce(Vec3) -> f32,
-        is_wanted: impl Fn(Entity) -> bool,
-        found: impl FnMut(Entity, Approach),
-    );
+    /// The colliders about within `area`, of the bodies whose entity `is_wanted`.
+    fn movable_near(&self, area: Aabb3d, is_wanted: impl Fn(Entity) -> bool) -> Vec<Movable>;
+
+    /// The outermost actor that carries the entity, or else itself.
+    fn root(&self, entity: Entity) -> Entity;
+
+    /// The actors that `actor` is jointed to, rides, or is linked to by rules.
+    fn tied(&self, actor: Entity) -> impl Iterator<Item = Entity>;
+
+    /// The actors that are tied to `actor` or about within `margin` metres of it.
+    fn neighbours(&self, actor: Entity, margin: f32) -> impl Iterator<Item = (Entity, Approach)> {
+        let own = self.bounds(actor);
+        let near = self.movable_near(own.bounds.grow(Vec3A::splat(margin)), |_| true);
+        let approach = move |other: Movable| Approach::between(&own, &other.bounds);
+        (near
+            .into_iter()
+            .map(move |other| (self.root(other.entity), approach(other))))
+        .chain(self.tied(actor).map(|other| (other, Approach::default())))
+    }
 }
 
 /// One step's search. Actors come off `open` in order of lag, and limit the lags of their neighbours.
@@ -140,22 +151,17 @@ impl<G: LagGraph> Search<'_, G> {
     /// Gives the still actors around a player their lags, ready for when they move.
     fn start_player(&mut self, player: Entity) {
         let graph = self.graph;
-        graph.neighbours(
-            player,
-            |_| reach::LEAVE,
-            |_| true,
-            |other, approach| {
-                if graph.can_lag(other) && !self.moving.contains_key(&other) {
-                    let lag = approach.lag_for_player(self.delays.max_lag, self.up, self.step);
-                    self.limit(other, lag);
-                }
-            },
-        );
+        for (other, approach) in graph.neighbours(player, reach::LEAVE) {
+            if graph.can_lag(other) && !self.moving.contains_key(&other) {
+                let lag = approach.lag_for_player(self.delays.max_lag, self.up, self.step);
+                self.limit(other, lag);
+            }
+        }
     }
 
     fn spread(&mut self) {
         let (graph, max_lag) = (self.graph, self.delays.max_lag);
-        let mut found = Vec::new();
+        let (mut found, mut around) = (Vec::new(), Neighbourhoods::default());
         while let Some((Reverse(FloatOrd(lag)), actor)) = self.open.pop() {
             if lag > self.delays.lag(actor) {
                 continue;
@@ -163,20 +169,26 @@ impl<G: LagGraph> Search<'_, G> {
             // A loose body with the longest lag is in reach only because a neighbour is. It brings
             // into reach only the bodies that it touches, and not those that it approaches.
             let is_fringe = lag == max_lag && graph.is_loose(actor);
-            let margin = |velocity| {
-                if is_fringe {
-                    0.0
-                } else {
-                    reach::search_margin(velocity)
-                }
+            let own = graph.bounds(actor);
+            let margin = match is_fringe {
+                true => 0.0,
+                false => reach::search_margin(own.velocity),
             };
-            // In a pile of bodies, most neighbours already have as little lag as this actor could give them.
+            // Lags only fall, and actors come in order of lag. So a neighbour that is unwanted once stays so.
             let is_wanted = |other| {
                 self.delays.lag(other) > lag || self.in_reach.needed.get(&other) != Some(&self.tick)
             };
-            graph.neighbours(actor, margin, is_wanted, |other, approach| {
-                found.push((other, approach))
-            });
+            let visit = |other: &Movable| {
+                let is_wanted = is_wanted(other.entity);
+                if is_wanted {
+                    let approach = Approach::between(&own, &other.bounds);
+                    found.push((graph.root(other.entity), approach));
+                }
+                is_wanted
+            };
+            let area = own.bounds.grow(Vec3A::splat(margin));
+            around.visit(area, |area| graph.movable_near(area, is_wanted), visit);
+            found.extend(graph.tied(actor).map(|other| (other, Approach::default())));
             for (other, approach) in found.drain(..) {
                 let slack = approach.slack(self.step);
                 let matters = lag + slack < max_lag || Approach::is_within(slack, max_lag);
@@ -192,8 +204,6 @@ impl<G: LagGraph> Search<'_, G> {
 
 #[cfg(test)]
 mod tests {
-    use bevy::math::bounding::Aabb3d;
-
     use super::*;
 
     /// Cubes of a metre at these places along X. The first is the player.
@@ -224,19 +234,21 @@ mod tests {
             }
         }
 
-        fn neighbours(
-            &self,
-            actor: Entity,
-            _: impl FnOnce(Vec3) -> f32,
-            _: impl Fn(Entity) -> bool,
-            mut found: impl FnMut(Entity, Approach),
-        ) {
-            for other in (0..self.0.len()).map(entity) {
-                found(
-                    other,
-                    Approach::between(&self.bounds(actor), &self.bounds(other)),
-                );
-            }
+        fn movable_near(&self, _: Aabb3d, _: impl Fn(Entity) -> bool) -> Vec<Movable> {
+            let movable = |entity| Movable {
+                entity,
+                bounds: self.bounds(entity),
+                loose_bounds: self.bounds(entity).bounds,
+            };
+            (0..self.0.len()).map(entity).map(movable).collect()
+        }
+
+        fn root(&self, entity: Entity) -> Entity {
+            entity
+        }
+
+        fn tied(&self, _: Entity) -> impl Iterator<Item = Entity> {
+            std::iter::empty()
         }
     }
 

@@ -10,7 +10,6 @@ use crate::client::{proxy_state::ProxyState, sampler::Sampler, snapshot_buffer::
 use crate::core::motion::pose::{turn_between, turned};
 use crate::core::time::timeline::Timeline;
 use crate::core::time::world_time::WorldTime;
-use crate::physics::out_of_reach::OutOfReach;
 use crate::simulation::character::capsule::Character;
 use crate::smoothing::time::DrawnTime;
 use crate::wire::state::Mode;
@@ -50,7 +49,7 @@ impl SteadyTurn {
 pub(crate) fn steady_turns(
     mut characters: Query<
         (Entity, &Plan, &ProxyState, &SnapshotBuffer, &mut Smoother),
-        (With<Character>, Without<OutOfReach>),
+        With<Character>,
     >,
     (time, sampler, frame): (DrawnTime, Sampler, Res<Time<Real>>),
     world_time: Res<WorldTime>,
@@ -65,19 +64,23 @@ pub(crate) fn steady_turns(
             world_time.speed()
         };
     for (actor, plan, proxy, buffer, mut smoother) in &mut characters {
-        let meta = &buffer.newest().meta;
+        if !smoother.listed || plan.timeline == Timeline::Local {
+            continue;
+        }
+        let (newest, received) = (buffer.newest(), time.received(actor));
+        // A character that turns on the spot is at rest in each record.
+        let is_turning = proxy.sampled_at().is_some() || received.since(newest.tick) < 0.0;
         let has_no_rate =
-            meta.mode == Mode::Plain && !meta.moved_by_game && proxy.sampled_at().is_some();
+            newest.meta.mode == Mode::Plain && !newest.meta.moved_by_game && is_turning;
         let most = match plan.mover {
-            _ if !smoother.listed || plan.timeline == Timeline::Local => continue,
             Mover::Character => proxy
                 .guess_error()
                 .turn(sampler.clock.tick(), sampler.step()),
-            Mover::Path(Timeline::Interpolation) if has_no_rate => PI,
+            Mover::Path(Timeline::Interpolation) | Mover::OUT_OF_REACH if has_no_rate => PI,
             _ => continue,
         };
         if most > NEGLIGIBLE
-            && let Some(rotation) = sampler.facing_at(buffer, time.received(actor), time.of(actor))
+            && let Some(rotation) = sampler.facing_at(buffer, received, time.of(actor))
         {
             let new = SteadyTurn {
                 rotation,

@@ -6,7 +6,7 @@ use bevy_rapier3d::{
     rapier::pipeline::QueryFilter,
 };
 
-use crate::physics::body::{Body, entity_of};
+use crate::physics::body::Body;
 use crate::physics::scene::Scene;
 
 /// A bounding box, and the linear velocity of its body.
@@ -14,6 +14,16 @@ use crate::physics::scene::Scene;
 pub(crate) struct MovingBounds {
     pub bounds: Aabb3d,
     pub velocity: Vec3,
+}
+
+/// A solid collider that can move.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Movable {
+    /// The entity of its body.
+    pub entity: Entity,
+    pub bounds: MovingBounds,
+    /// The wider box by which Rapier's queries find it.
+    pub loose_bounds: Aabb3d,
 }
 
 impl<'a> Scene<'a> {
@@ -31,32 +41,33 @@ impl<'a> Scene<'a> {
         )
     }
 
-    /// The solid colliders within about `margin` metres of `area` that can move, each with the entity
-    /// of its body, and a function that works out its bounds.
-    pub fn movable_near(
-        self,
-        area: Aabb3d,
-        margin: f32,
-        mut found: impl FnMut(Entity, &dyn Fn() -> MovingBounds),
-    ) {
-        let filter = QueryFilter::new().exclude_sensors();
-        let area = Aabb::new(area.min.into(), area.max.into()).loosened(margin);
-        for (_, collider) in self.pipeline(filter).intersect_aabb_conservative(area) {
-            if let Some(body) = self.parent_of(collider).filter(|body| !body.is_fixed())
-                && let Some(entity) = entity_of(body.raw.user_data)
-            {
-                found(entity, &|| moving(collider.compute_aabb(), body));
-            }
-        }
+    /// The solid colliders that can move and are about within `area`, of the bodies whose entity `is_wanted`.
+    pub fn movable_near(self, area: Aabb3d, is_wanted: impl Fn(Entity) -> bool) -> Vec<Movable> {
+        let pipeline = self.pipeline(QueryFilter::new().exclude_sensors());
+        let near =
+            pipeline.intersect_aabb_conservative(Aabb::new(area.min.into(), area.max.into()));
+        let movable = near.filter_map(|(handle, collider)| {
+            let body = self.parent_of(collider).filter(|body| !body.is_fixed())?;
+            Some(Movable {
+                entity: body.entity().filter(|&entity| is_wanted(entity))?,
+                bounds: moving(collider.compute_aabb(), body),
+                loose_bounds: to_bevy(pipeline.bvh.leaf_node(handle.into_raw_parts().0)?.aabb()),
+            })
+        });
+        movable.collect()
+    }
+}
+
+fn to_bevy(bounds: Aabb) -> Aabb3d {
+    Aabb3d {
+        min: bounds.mins.into(),
+        max: bounds.maxs.into(),
     }
 }
 
 fn moving(bounds: Aabb, body: Body) -> MovingBounds {
     MovingBounds {
-        bounds: Aabb3d {
-            min: bounds.mins.into(),
-            max: bounds.maxs.into(),
-        },
+        bounds: to_bevy(bounds),
         velocity: body.raw.linvel(),
     }
 }

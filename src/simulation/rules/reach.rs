@@ -49,11 +49,9 @@ impl MoveContext<'_> {
                 1.0
             };
         if centre.is_finite() && radius >= 0.0 {
-            self.others.live.movable_near(
-                Aabb3d::new(centre, Vec3::ZERO),
-                margin.min(1e9),
-                |entity, _| found.push(entity),
-            );
+            let area = Aabb3d::new(centre, Vec3::splat(margin.min(1e9)));
+            let near = self.others.live.movable_near(area, |_| true);
+            found.extend(near.iter().map(|other| other.entity));
         }
         found.sort_unstable();
         found.dedup();

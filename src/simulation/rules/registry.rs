@@ -143,6 +143,11 @@ impl RulesRegistry {
         }
     }
 
+    /// Whether a record holds the state of any of the game's rules.
+    pub fn has_any(&self, record: &ExtraValues) -> bool {
+        (self.rules.iter()).any(|rules| record.get(rules.key).is_some())
+    }
+
     /// Whether a record holds the input of each type of rules whose state it holds.
     pub fn has_all_inputs(&self, record: &ExtraValues) -> bool {
         let has = |key| record.get(key).is_some();

@@ -317,6 +317,29 @@ fn clients_have_it_within_five_millimetres_after_every_stop() {
 }
 
 #[test]
+fn a_character_whose_rules_stop_on_a_stair_does_not_take_it_again() {
+    let mut game = Game::in_level(|app| {
+        add_box(app, vec3(2.0, 0.0, -4.0), vec3(30.0, 0.35, 4.0), ());
+    });
+    let bot = game.spawn_walker(Vec3::ZERO, ());
+    game.walk(SERVER, bot, Vec3::X);
+    game.run_until(3.0, "the stair", |game| {
+        game.position(bot).y > STANDING + 0.05
+    });
+    game.actor_mut(SERVER, bot).insert(RigidBodyDisabled);
+    game.run(1.5);
+    for _ in 0..10 {
+        game.edit::<Transform>(SERVER, bot, |own| own.translation.x += 0.001);
+        game.step();
+        assert_near(
+            game.mesh(SERVER, bot).translation,
+            game.position(bot),
+            0.005,
+        );
+    }
+}
+
+#[test]
 fn stairs_are_drawn_as_a_smooth_rise() {
     let mut game = Game::in_level(|app| {
         for stair in 1..=6u8 {

@@ -232,7 +232,8 @@ fn a_joiner_never_draws_a_moving_actor_far_from_its_place() {
 #[test]
 fn a_mesh_is_smoothed_at_any_depth_below_its_actor() {
     let (mut game, _) = playing(Link::TYPICAL, |_| {});
-    let bot = game.spawn_walker(FAR, ());
+    // This keeps the bot's body at the present, and so away from its mesh.
+    let bot = game.spawn_walker(FAR, CharacterEvents);
     let copy = game.actor(CLIENT, bot).id();
     let world = game.client(0).world_mut();
     let node = Transform::from_xyz(0.0, 1.0, 0.0)

@@ -1,5 +1,7 @@
 //! What a playing client cannot touch follows its received path, and is handed to the simulation as the player nears.
 
+use bevy_replicon_actors::grab::{Grab, GrabPlugin};
+
 use super::*;
 
 impl Game {
@@ -226,6 +228,71 @@ fn a_far_bot_that_has_stood_for_long_is_drawn_on_its_path_when_it_runs() {
     });
     seen.assert_true_to(98, 0.08);
     game.assert_matches(bot);
+}
+
+/// How far the first client has a character's body from its mesh, along the ground.
+fn lead(game: &Game, bot: Entity) -> f32 {
+    let body = game.get::<Transform>(CLIENT, bot).translation;
+    (body - game.mesh(CLIENT, bot).translation).xz().length()
+}
+
+#[test]
+fn a_far_bot_runs_on_its_path_unless_it_has_events_or_the_games_rules() {
+    let (mut game, _) = playing(Link::TYPICAL, |app| _ = app.add_plugins(GrabPlugin));
+    let plain = game.spawn_walker(FAR, ());
+    let others = [
+        game.spawn_walker(FAR + Vec3::Z * 20.0, CharacterEvents),
+        game.spawn_walker(-FAR, Grab::default()),
+    ];
+    for bot in others.into_iter().chain([plain]) {
+        game.walk(SERVER, bot, Vec3::X);
+    }
+    game.run(2.0);
+    // A mesh trails its body by up to a step.
+    assert!(lead(&game, plain) < 0.15, "{}", lead(&game, plain));
+    assert_near(
+        game.motion(CLIENT, plain).velocity,
+        game.motion(SERVER, plain).velocity,
+        0.1,
+    );
+    assert!(others.iter().all(|&bot| lead(&game, bot) > 0.3));
+
+    game.actor_mut(SERVER, plain).insert(Grab::default());
+    game.run(1.0);
+    assert!(lead(&game, plain) > 0.3);
+}
+
+#[test]
+fn a_bot_that_runs_past_the_player_changes_over_twice_and_is_drawn_evenly() {
+    for link in [Link::TYPICAL, Link::BAD] {
+        let (mut game, _) = playing(link, |_| {});
+        let bot = game.spawn_walker(vec3(-40.0, 0.0, 1.5), ());
+        game.walk(SERVER, bot, Vec3::X);
+        game.run(2.0);
+        game.take_trail(CLIENT, bot);
+        let mut phases = Vec::new();
+        while game.position(bot).x < 25.0 {
+            game.step();
+            let ahead = game.get::<Transform>(CLIENT, bot).translation.x - game.position(bot).x;
+            phases.push(ahead > 0.0);
+        }
+        phases.dedup();
+        assert_eq!(phases, [false, true, false]);
+        let stride = game.motion(SERVER, bot).velocity / 60.0;
+        assert_even(&game.take_trail(CLIENT, bot).drawn, stride, 0.25);
+    }
+}
+
+#[test]
+fn a_far_bot_that_jumps_and_turns_is_drawn_on_its_path() {
+    for (link, metres) in [(Link::TYPICAL, 0.05), (Link::BAD, 0.1)] {
+        let (mut game, _) = playing(link, |_| {});
+        let bot = game.spawn_walker(FAR, ());
+        let seen = Sightings::take(&mut game, bot, 900, |game, frame| {
+            strafe(game, SERVER, bot, frame)
+        });
+        seen.assert_true_to(98, metres);
+    }
 }
 
 #[test]

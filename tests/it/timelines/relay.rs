@@ -107,7 +107,7 @@ fn rules_with_an_input_that_is_not_relayed_move_by_their_acceleration() {
 fn such_rules_still_get_the_characters_own_input() {
     let (mut game, friend) = with_runner(false);
     Sightings::take(&mut game, friend, 600, |game, frame| {
-        strafe(game, friend, frame)
+        strafe(game, FRIEND, friend, frame)
     })
     .assert_true_to(100, 0.06);
 }
@@ -135,7 +135,7 @@ fn a_hidden_players_inputs_and_surprises_cost_a_client_nothing() {
     let friend = game.spawn_friend(FAR, ());
     let heard = game.overhear();
     for frame in 0..300 {
-        strafe(&mut game, friend, frame * 4);
+        strafe(&mut game, FRIEND, friend, frame * 4);
         game.step();
     }
     assert!(heard.borrow().len() <= 101);
@@ -154,7 +154,7 @@ fn news_stays_within_the_budget() {
         let before = game.downstream(0);
         for frame in 0..60 {
             game.jump(FRIEND, friend);
-            strafe(&mut game, friend, frame * 20);
+            strafe(&mut game, FRIEND, friend, frame * 20);
             game.step();
         }
         assert!((game.downstream(0) - before).bytes <= 4000);

@@ -50,7 +50,7 @@ fn a_far_players_velocity_and_mode_are_those_of_its_mesh() {
     let friend = game.spawn_friend(FAR, ());
     for frame in 0..300 {
         let before = game.mesh(CLIENT, friend).translation;
-        strafe(&mut game, friend, frame);
+        strafe(&mut game, FRIEND, friend, frame);
         game.step();
         let (now, motion) = (
             game.mesh(CLIENT, friend).translation,

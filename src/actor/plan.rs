@@ -43,6 +43,8 @@ pub(crate) struct PlanFacts {
     pub moved_by_game: bool,
     /// Whether the actor has `RigidBodyDisabled`.
     pub is_switched_off: bool,
+    /// Whether the server has stopped sending the actor's movement.
+    pub is_withheld: bool,
     /// Whether `CharacterSettings::simulate_to_present` is off.
     pub characters_lag: bool,
     /// The mover that has brought the actor to the client's present, if one has.
@@ -99,6 +101,8 @@ impl Mover {
             Mode::Off => Self::Game,
             // Nothing simulates a body that is switched off, not even its owner.
             Mode::Plain if facts.is_switched_off => Self::Path(asked),
+            // A withheld character may have stopped in the air or in the floor, where its rules would not leave it.
+            Mode::Plain if facts.is_withheld && !facts.is_owned => Self::Path(asked),
             Mode::Adrift => Self::Path(asked),
             _ if timeline == Timeline::Interpolation => Self::Path(timeline),
             Mode::Physics if facts.has_body && timeline == Timeline::Arrival => Self::Steered,

@@ -36,6 +36,8 @@ pub(crate) struct PathMover<'w, 's> {
             Option<&'static CollisionGroups>,
             &'static GlobalTransform,
         ),
+        // Scenery does not stop the others.
+        Without<ColliderDisabled>,
     >,
 }
 

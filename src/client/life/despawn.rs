@@ -117,16 +117,17 @@ fn despawn(context: &DespawnCtx, mut entity: EntityWorldMut) {
     }
     let age = entity.resource::<Delays>().of(Timeline::Arrival);
     let tick = entity.resource::<ActorClock>().tick() - age as i32;
-    let (actor, change_tick) = (entity.id(), entity.world().read_change_tick());
-    let mut all = entity.resource_mut::<PendingDespawns>();
+    // After an outage, one frame applies many updates. What the earlier ones wrote must count as older than this despawn.
+    entity.world_scope(World::increment_change_tick);
+    let actor = entity.id();
     let pending = PendingDespawn {
         tick,
         since: now,
         update: context.message_tick,
         spawned_with,
-        began: all.0.get(&actor).map_or(change_tick, |first| first.began),
+        began: entity.world().read_change_tick(),
     };
-    all.0.insert(actor, pending);
+    (entity.resource_mut::<PendingDespawns>().0).insert(actor, pending);
 }
 
 /// Cancels the pending despawn of an actor that ends in any other way.

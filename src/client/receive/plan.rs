@@ -72,6 +72,7 @@ pub(crate) fn choose_plans(
             is_character,
             moved_by_game: meta.moved_by_game,
             is_switched_off,
+            is_withheld: buffer.is_withheld(),
             characters_lag: !characters.simulate_to_present,
             caught_up_by: proxy.is_caught_up().then_some(plan.mover),
             left_by: proxy.left_by(),

@@ -25,7 +25,9 @@ use crate::support::{Prop, SERVER, Trail, add_game, each_seed, seconds, seeds_fr
 /// The last of them joins late.
 const CLIENTS: usize = 3;
 const RANGE: f32 = 40.0;
-const USUAL_SEEDS: [u64; 13] = [4, 24, 46, 58, 75, 109, 114, 117, 135, 188, 196, 230, 292];
+const USUAL_SEEDS: [u64; 16] = [
+    4, 24, 46, 58, 70, 75, 109, 114, 117, 135, 188, 196, 230, 292, 330, 378,
+];
 const CORRECTIONS: [Correction; 4] = [
     Correction::Auto,
     Correction::Steer,

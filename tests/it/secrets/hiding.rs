@@ -65,6 +65,28 @@ fn an_actor_in_a_fog_is_not_sent_again_when_it_or_the_player_returns() {
 }
 
 #[test]
+fn an_actor_that_is_hidden_twice_during_an_outage_returns_without_what_it_lost() {
+    let (mut game, _) = with_player(|_| {});
+    let enemy = game.spawn_with(Prop::Marker, Vec3::Y, Health(30));
+    game.run(1.0);
+    game.set_link(0, Link::DEAD);
+    let edits: [fn(&mut EntityWorldMut); 4] = [
+        |enemy| _ = enemy.insert(Hidden),
+        |enemy| _ = enemy.remove::<Hidden>(),
+        |enemy| _ = enemy.insert(Hidden).remove::<Health>(),
+        |enemy| _ = enemy.remove::<Hidden>(),
+    ];
+    for edit in edits {
+        edit(&mut game.actor_mut(SERVER, enemy));
+        game.run(0.25);
+    }
+    game.set_link(0, Link::PERFECT);
+    game.run(2.0);
+    game.assert_matches(enemy);
+    assert_eq!(game.known::<Health>(enemy), None);
+}
+
+#[test]
 fn a_kept_actor_that_is_pooled_in_a_fog_is_followed_again() {
     let (mut game, _) = with_player(|_| {});
     let enemy = game.spawn_with(Prop::Marker, Vec3::Y, KeepOnClients);

@@ -6,7 +6,7 @@
 use bevy::math::bounding::{Aabb3d, BoundingVolume, IntersectsVolume};
 use bevy::{platform::collections::HashMap, prelude::*};
 
-use crate::physics::queries::nearby::Movable;
+use crate::physics::queries::nearby::{Movable, widened};
 
 /// Searches whose centres lie in one cube of this side, in metres, share an answer. Fast bodies search several metres
 /// around, so smaller cells ask for the same bodies again and again.
@@ -29,7 +29,7 @@ impl Neighbourhoods {
         let cell = Vec3::from(area.center() / CELL).floor().as_ivec3();
         let (searched, found) = self.0.entry(cell).or_insert_with(|| (area, search(area)));
         if !searched.contains(&area) {
-            *searched = searched.merge(&area).grow(Vec3A::splat(SPARE));
+            *searched = widened(searched.merge(&area), SPARE);
             *found = search(*searched);
         }
         for index in (0..found.len()).rev() {

@@ -3,13 +3,13 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap};
 
-use bevy::math::bounding::{Aabb3d, BoundingVolume};
+use bevy::math::bounding::Aabb3d;
 use bevy::{ecs::entity::EntityHashMap, math::FloatOrd, prelude::*};
 
 use super::reach::{self, Approach};
 use super::{in_reach::InReach, neighbourhoods::Neighbourhoods};
 use crate::core::time::clock::Tick;
-use crate::physics::queries::nearby::{Movable, MovingBounds};
+use crate::physics::queries::nearby::{Movable, MovingBounds, widened};
 use crate::smoothing::time::Delays;
 
 /// An actor under `Auto` that moves, or lately did.
@@ -67,12 +67,13 @@ pub(super) trait LagGraph {
     /// The actors that are tied to `actor` or about within `margin` metres of it.
     fn neighbours(&self, actor: Entity, margin: f32) -> impl Iterator<Item = (Entity, Approach)> {
         let own = self.bounds(actor);
-        let near = self.movable_near(own.bounds.grow(Vec3A::splat(margin)), |_| true);
-        let approach = move |other: Movable| Approach::between(&own, &other.bounds);
-        (near
-            .into_iter()
-            .map(move |other| (self.root(other.entity), approach(other))))
-        .chain(self.tied(actor).map(|other| (other, Approach::default())))
+        let near = self.movable_near(widened(own.bounds, margin), |_| true);
+        let approach = move |other: Movable| {
+            let approach = Approach::between(&own, &other.bounds);
+            (self.root(other.entity), approach)
+        };
+        let tied = self.tied(actor).map(|other| (other, Approach::default()));
+        near.into_iter().map(approach).chain(tied)
     }
 }
 
@@ -186,7 +187,7 @@ impl<G: LagGraph> Search<'_, G> {
                 }
                 is_wanted
             };
-            let area = own.bounds.grow(Vec3A::splat(margin));
+            let area = widened(own.bounds, margin);
             around.visit(area, |area| graph.movable_near(area, is_wanted), visit);
             found.extend(graph.tied(actor).map(|other| (other, Approach::default())));
             for (other, approach) in found.drain(..) {

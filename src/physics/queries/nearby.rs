@@ -16,6 +16,15 @@ pub(crate) struct MovingBounds {
     pub velocity: Vec3,
 }
 
+/// A box that is `margin` metres wider on each side. Bevy's `grow` would panic in a debug build if a game has made a pose
+/// that is not finite.
+pub(crate) fn widened(bounds: Aabb3d, margin: f32) -> Aabb3d {
+    Aabb3d {
+        min: bounds.min - margin,
+        max: bounds.max + margin,
+    }
+}
+
 /// A solid collider that can move.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Movable {

@@ -7,7 +7,9 @@ use bevy::ecs::system::{ParamBuilder, QueryParamBuilder};
 use bevy::prelude::*;
 use bevy_rapier3d::{plugin::systems::writeback_rigid_bodies, prelude::*};
 
-use super::{body::Body, live::Physics, out_of_reach::OutOfReach};
+use super::out_of_reach::OutOfReach;
+#[cfg(feature = "server")]
+use super::{body::Body, live::Physics};
 
 /// Marks a sleeping body whose components already hold its state.
 #[derive(Component)]

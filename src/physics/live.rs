@@ -152,13 +152,11 @@ impl PhysicsMut<'_, '_> {
     /// Rapier works out a rotated body's velocity as not quite zero, so neither it nor what rests on
     /// it would ever fall asleep.
     pub fn sleep_stopped(&mut self, has_stopped: impl Fn(Entity) -> bool) {
-        for id in self.context.2.islands.active_bodies().map(BodyId) {
-            let body = self.context.0.bodies.get(id.0).map(|raw| Body { id, raw });
-            if body.is_some_and(|body| {
-                body.is_parked() && body.is_moving() && body.entity().is_some_and(&has_stopped)
-            }) {
-                self.bodies().sleep(id);
-            }
+        let stopped = self.active().filter(|body| {
+            body.is_parked() && body.is_moving() && body.entity().is_some_and(&has_stopped)
+        });
+        for id in Vec::from_iter(stopped.map(|body| body.id)) {
+            self.bodies().sleep(id);
         }
     }
 

@@ -418,12 +418,7 @@ fn a_quiet_sleeper_is_written_back_from_the_step_on_which_anything_disturbs_it()
             let mut sets = world.query::<&mut RapierRigidBodySet>();
             sets.single_mut(world).unwrap().bodies[handle].set_translation(Vec3::ONE, false);
         },
-        |game, _| {
-            game.server()
-                .world_mut()
-                .commands()
-                .queue(ShiftOrigin(Vec3::X * 64.0))
-        },
+        |game, _| ShiftOrigin(Vec3::X * 64.0).apply(game.server().world_mut()),
     ];
     for (index, disturb) in disturbances.into_iter().enumerate() {
         let [plain, large] = [false, true].map(|enabled| {

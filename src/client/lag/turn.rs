@@ -67,20 +67,23 @@ pub(crate) fn steady_turns(
         if !smoother.listed || plan.timeline == Timeline::Local {
             continue;
         }
-        let (newest, received) = (buffer.newest(), time.received(actor));
+        let (newest, received) = (buffer.newest(), || time.received(actor));
         // A character that turns on the spot is at rest in each record.
-        let is_turning = proxy.sampled_at().is_some() || received.since(newest.tick) < 0.0;
-        let has_no_rate =
-            newest.meta.mode == Mode::Plain && !newest.meta.moved_by_game && is_turning;
+        let is_turning = || proxy.sampled_at().is_some() || received().since(newest.tick) < 0.0;
+        let has_no_rate = newest.meta.mode == Mode::Plain && !newest.meta.moved_by_game;
         let most = match plan.mover {
             Mover::Character => proxy
                 .guess_error()
                 .turn(sampler.clock.tick(), sampler.step()),
-            Mover::Path(Timeline::Interpolation) | Mover::OUT_OF_REACH if has_no_rate => PI,
+            Mover::Path(Timeline::Interpolation) | Mover::OUT_OF_REACH
+                if has_no_rate && is_turning() =>
+            {
+                PI
+            }
             _ => continue,
         };
         if most > NEGLIGIBLE
-            && let Some(rotation) = sampler.facing_at(buffer, received, time.of(actor))
+            && let Some(rotation) = sampler.facing_at(buffer, received(), time.of(actor))
         {
             let new = SteadyTurn {
                 rotation,

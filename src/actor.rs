@@ -1,5 +1,6 @@
 //! The components of an actor, its lifecycle, and its attachments and joints to other actors.
 
+pub(crate) mod body;
 pub(crate) mod dirty;
 pub(crate) mod gathered;
 pub(crate) mod level;
@@ -7,6 +8,7 @@ pub(crate) mod life;
 pub(crate) mod movement;
 pub(crate) mod net_actor;
 pub(crate) mod origin;
+pub(crate) mod parts;
 pub(crate) mod plan;
 pub(crate) mod predicted_spawn;
 pub(crate) mod presence;

@@ -1,6 +1,7 @@
 //! What a server and an offline game both do: command actors, gather their movement, and rewind it.
 
 pub(crate) mod attach;
+pub(crate) mod bodies;
 pub(crate) mod commands;
 pub(crate) mod gather;
 pub(crate) mod lend;

@@ -108,6 +108,7 @@ pub mod prelude {
     };
     pub use crate::{
         actor::{
+            body::LocalBody,
             movement::ReplicatedMovement,
             net_actor::{NetActor, NetRole, Relevancy},
             origin::{IgnoreOriginShift, OriginShifted, ShiftOrigin, WorldOrigin},

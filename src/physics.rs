@@ -4,6 +4,7 @@
 //! through [`live::Physics`] or a [`replay::ReplayWorld`].
 
 pub(crate) mod body;
+pub(crate) mod description;
 pub(crate) mod hooks;
 pub(crate) mod joints;
 pub(crate) mod live;
@@ -50,6 +51,7 @@ pub(crate) fn plugin(app: &mut App) {
             (
                 sync::reapply_restored::<ColliderDisabled>,
                 sync::reapply_restored::<RigidBodyDisabled>,
+                sync::reapply_restored::<Sensor>,
             ),
         )
         .add_systems(

@@ -9,7 +9,7 @@ use crate::actor::replication::extra_values::{self, Pack};
 use crate::actor::replication::{protocol, switches};
 use crate::actor::{self, life, net_actor::NetActor, origin::WorldOrigin};
 use crate::authority::gather::{self, Gather};
-use crate::authority::{lend, requests, rewind};
+use crate::authority::{bodies, lend, requests, rewind};
 use crate::core::correction::{ActorCorrected, Correction};
 use crate::core::correction_settings::{
     InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
@@ -98,7 +98,7 @@ impl Plugin for ActorSharedPlugin {
                 protocol::plugin,
                 gather::plugin,
                 extra_values::plugin,
-                switches::plugin,
+                (switches::plugin, bodies::plugin),
                 simulation::plugin,
                 character::plugin,
                 gameplay::register_steering,

@@ -2,6 +2,7 @@
 
 pub(crate) mod ack;
 pub(crate) mod bits;
+pub(crate) mod bodies;
 pub(crate) mod codec;
 pub(crate) mod extra_values;
 pub(crate) mod id;
@@ -22,4 +23,4 @@ mod tests;
 pub(crate) mod view;
 
 /// Part of replicon's protocol hash, so that peers which would misread each other never connect.
-pub(crate) const VERSION: u32 = 8;
+pub(crate) const VERSION: u32 = 9;

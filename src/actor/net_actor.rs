@@ -5,7 +5,7 @@ use bevy_replicon::prelude::*;
 
 use super::replication::exported::ActorSettings;
 use super::smoother::{DrawnPose, Smoother};
-use super::{gathered::Gathered, movement::ReplicatedMovement};
+use super::{body::Described, gathered::Gathered, movement::ReplicatedMovement};
 use crate::core::motion::precision::Precision;
 use crate::core::settings::{Setting, SettingError, check, within};
 
@@ -23,6 +23,7 @@ use crate::core::settings::{Setting, SettingError, check, within};
     ReplicatedMovement,
     DrawnPose,
     Gathered,
+    Described,
     Smoother
 )]
 pub struct NetActor {

@@ -1,6 +1,7 @@
 //! The life of a proxy, a client's copy of an actor, from its spawn to its despawn.
 
 pub(crate) mod adopt;
+pub(crate) mod bodies;
 pub(crate) mod despawn;
 pub(crate) mod events;
 pub(crate) mod joints;
@@ -17,6 +18,7 @@ use bevy_replicon::prelude::*;
 use super::sets::{Disconnect, JoinSlices, OnRep, connected, per_connection};
 use super::{link::input, proxies::Proxies};
 use crate::actor::life::clear_at_end;
+use crate::authority::bodies::{SyncBodies, sync_for_next_step};
 use crate::core::stages::Stage;
 use crate::simulation::character::events::incident::Incident;
 use crate::smoothing::time::DrawnSystems;
@@ -30,6 +32,7 @@ pub(crate) fn plugin(app: &mut App) {
         expire.run_if(on_real_timer(Duration::from_secs(1))),
         despawn::restart_respawned,
         (adopt::adopt, adopt::review_unsent, level::apply_notices).chain_ignore_deferred(),
+        (bodies::queue, bodies::take_due::<1>, sync_for_next_step).chain(),
     );
     let on_rep = (
         adopt.chain().in_set(OnRep::Adopt),
@@ -84,6 +87,11 @@ pub(crate) fn plugin(app: &mut App) {
                 .after(JoinSlices),
         )
         .add_systems(Stage::OnRep, on_rep)
+        .add_observer(bodies::note_type)
+        .add_systems(
+            Stage::BeforeStep,
+            bodies::take_due::<0>.before(SyncBodies).run_if(connected()).ambiguous_with_all(),
+        )
         .add_systems(RunFixedMainLoop, when_drawn.run_if(connected()))
         .add_systems(
             Stage::AfterFrame,
@@ -93,5 +101,6 @@ pub(crate) fn plugin(app: &mut App) {
         .add_plugins((
             clear_at_end::<adopt::ProxyComponents>,
             per_connection::<despawn::PendingDespawns>,
+            per_connection::<bodies::ReceivedBodies>,
         ));
 }

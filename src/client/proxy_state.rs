@@ -189,6 +189,11 @@ impl ProxyState {
         self.own_body.get_or_insert(own);
     }
 
+    /// The `RigidBody` has been given the server's type, which the actor now keeps when replication ends.
+    pub fn on_body_type_set(&mut self) {
+        self.own_body = None;
+    }
+
     pub fn on_origin_shifted(&mut self, by: Vec3) {
         if let Some(ride) = &mut self.ride {
             ride.state.position -= by;

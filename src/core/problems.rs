@@ -84,3 +84,11 @@ pub(crate) fn report(world: &mut World, kind: &'static str, message: String) {
         .get_resource_or_init::<ActorProblems>()
         .report(kind, || message);
 }
+
+/// An entity as a message names it: by its id, and by its `Name` if it has one.
+pub(crate) fn name_of(world: &World, entity: Entity) -> String {
+    match world.get::<Name>(entity) {
+        Some(name) => format!("{entity} ({:?})", name.as_str()),
+        None => entity.to_string(),
+    }
+}

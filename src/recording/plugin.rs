@@ -13,6 +13,7 @@ use super::write::recorder::{self, Recorder, is_recording};
 use super::write::sample::{self, Samples};
 use super::{format::values::ACTOR, instant::replay::InstantReplay, instant::show, joints};
 use super::{play::advance, saved, write::left_out};
+use crate::actor::body::{Described, LocalBody};
 use crate::actor::presence::{KeepOnClients, Lasting};
 use crate::actor::ties::joints::Joints;
 use crate::actor::{gathered::Gathered, net_actor::NetActor, replication::spawn::Spawn};
@@ -34,6 +35,8 @@ struct KeepTick;
 pub(crate) fn plugin(app: &mut App) {
     register_stored::<NetActor>(app, ACTOR);
     register_stored::<KeepOnClients>(app, "actors/keep_on_clients");
+    register_stored::<Described>(app, "actors/body");
+    register_stored::<LocalBody>(app, "actors/local_body");
     register::<SwitchedOff>(app, "actors/switched_off");
     register::<Character>(app, "actors/character");
     register::<CharacterAbilities>(app, "actors/abilities");

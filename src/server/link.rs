@@ -1,6 +1,7 @@
 //! The connection to each client: acknowledgements, inputs and the bandwidth budget.
 
 pub(crate) mod ack_tracker;
+pub(crate) mod bodies;
 pub(crate) mod budget;
 pub(crate) mod congestion;
 pub(crate) mod connection;
@@ -52,6 +53,6 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(Stage::BetweenSteps, between_steps.run_if(running()))
         .add_systems(
             Stage::AfterSend,
-            (updates::queue, updates::send, metering::meter_others).chain(),
+            (updates::note_bodies, updates::queue, updates::send, metering::meter_others).chain(),
         );
 }

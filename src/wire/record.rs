@@ -20,6 +20,8 @@ pub(crate) const KEPT_STATES: usize = 32;
 const MAX_LEAP_AGE: i32 = 31;
 /// That age and the `Mode` are sent as one number, `mode + age * MODE_CODES`, so that an age of zero costs no bits.
 const MODE_CODES: u32 = 8;
+/// Rapier's default gravity, in [`HUNDREDTHS`]. It takes one bit, and not five bytes of every body's spawn.
+const USUAL_GRAVITY: IVec3 = IVec3::new(0, -981, 0);
 
 /// Writes `state` into a message stamped `now`. Without a baseline the record stands alone.
 pub(crate) fn write(
@@ -254,7 +256,9 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta, leap_age: u32) {
             .into_iter()
             .for_each(|v| out.bits(v.to_bits(), 32));
     }
-    out.vector(meta.gravity.wrapping_sub(old.gravity));
+    if !out.flag(meta.gravity == USUAL_GRAVITY) {
+        out.vector(meta.gravity.wrapping_sub(old.gravity));
+    }
     out.vector(meta.damping.wrapping_sub(old.damping));
     if out.flag(meta.mass != old.mass) {
         out.number(meta.mass.into(), 9);
@@ -280,7 +284,8 @@ struct MetaChanges {
     frame: Option<ActorId>,
     socket: Option<Option<Arc<str>>>,
     scale: Option<Vec3>,
-    gravity: IVec3,
+    /// `None` for [`USUAL_GRAVITY`].
+    gravity: Option<IVec3>,
     damping: IVec3,
     mass: Option<u16>,
     centre: Option<Centre>,
@@ -314,7 +319,7 @@ impl MetaChanges {
                     .filter(|v| v.is_finite())
                     .ok_or(Malformed)
             })?,
-            gravity: input.vector()?,
+            gravity: (!input.flag()?).then(|| input.vector()).transpose()?,
             damping: input.vector()?,
             mass: input.option(|input| Ok(input.number_to(9, u16::MAX.into())? as u16))?,
             centre: input.option(|input| {
@@ -337,7 +342,7 @@ impl MetaChanges {
             frame: self.frame,
             socket: self.socket.as_ref().unwrap_or(&old.socket).clone(),
             scale: self.scale.unwrap_or(old.scale),
-            gravity: old.gravity.wrapping_add(self.gravity),
+            gravity: (self.gravity).map_or(USUAL_GRAVITY, |change| old.gravity.wrapping_add(change)),
             damping: old.damping.wrapping_add(self.damping),
             mass: self.mass.unwrap_or(old.mass),
             centre: self.centre.unwrap_or(old.centre),

@@ -1,56 +1,67 @@
-//! Replicates Rapier's `RigidBodyDisabled` and `ColliderDisabled`, on the same tick as the pose.
+//! Replicates Rapier's `RigidBodyDisabled` and `ColliderDisabled`.
+//!
+//! The actor's own travel with its pose. Those of its child colliders are a piece of its `Description`.
 
-use bevy::ecs::{entity::EntityIndexSet, entity_disabling::Disabled};
+use bevy::ecs::entity::{EntityHashMap, EntityIndexSet};
+use bevy::ecs::entity_disabling::Disabled;
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::extra_values::{self, Unpack};
+use crate::actor::body::{Described, PartOff};
+use crate::actor::parts::{child_colliders, find_parts, identify};
 use crate::actor::ties::{apply_attachment::apply_attachments, attachment::Attachment};
 use crate::actor::{dirty::FindMoved, net_actor::NetActor, set_pose::PoseWriter};
-use crate::core::hierarchy::{descendants, lineage};
+use crate::core::{hierarchy::lineage, time::clock::ActorClock};
 use crate::core::{param::with_param, problems, remote::Remote, stages::Stage};
+use crate::physics::description::piece::Piece;
 
-/// How many of an actor's colliders have a bit in `SwitchedOff`.
-const MAX_COLLIDERS: usize = 63;
+/// How many of an actor's child colliders can be switched off on other peers.
+const MAX_PARTS_OFF: usize = 512;
 
-/// A bit mask of the parts that the server has disabled: the body in the lowest bit, and then each of [`colliders`].
+/// A bit mask of what the server has disabled: the body in the lowest bit, and then the actor's own collider.
 ///
-/// An actor gains this component when a part is first disabled, and keeps it, so that a client that
-/// joins later also learns which parts were enabled again.
+/// An actor gains this component when either is first disabled, and keeps it, so that a client that joins later also
+/// learns which were enabled again. In a file that has no `Description`, the higher bits stand for the child colliders, in
+/// the order of the hierarchy.
 #[derive(Component, Serialize, Deserialize, PartialEq)]
 pub(crate) struct SwitchedOff(pub u64);
 
-/// The actors whose [`SwitchedOff`] may be out of date. Reading one visits all its parts, so that waits until it is sent.
+/// The actors whose switches may have changed. Reading one visits all its parts, so that waits until it is sent.
 #[derive(Resource, Default)]
 struct Unread(EntityIndexSet);
+
+#[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct ReadSwitches;
+
+/// For each proxy that has a list of [`PartOff`]: that list, and the collider that was found for each entry.
+#[derive(Default)]
+struct Matches(EntityHashMap<(Piece, Vec<Option<Entity>>)>);
 
 pub(crate) fn plugin(app: &mut App) {
     extra_values::carry::<SwitchedOff, false>(app);
     for stage in [Stage::AfterStep, Stage::AfterFrame] {
+        let read_all = read_all.in_set(ReadSwitches);
         app.add_systems(stage, read_all.after(apply_attachments).before(FindMoved));
     }
+    let mirror = (
+        mirror.run_if(any_with_component::<SwitchedOff>),
+        mirror_parts,
+    );
     app.init_resource::<Unread>()
         .add_observer(queue_read::<Insert, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Remove, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Add, NetActor>)
-        .add_systems(
-            Stage::OnRep,
-            mirror
-                .after(Unpack)
-                .run_if(any_with_component::<SwitchedOff>),
-        );
-}
-
-/// The actor itself, and then its descendants that have a collider, in the order of the hierarchy.
-fn colliders(world: &World, actor: Entity) -> impl Iterator<Item = Entity> + use<> {
-    let mut parts = descendants(world, actor, |child| world.get::<NetActor>(child).is_some());
-    parts.retain(|&part| world.get::<Collider>(part).is_some());
-    std::iter::once(actor).chain(parts)
+        .add_systems(Stage::OnRep, mirror.chain().after(Unpack));
 }
 
 fn is_off_by_attachment(world: &World, actor: Entity) -> bool {
     (world.get::<Attachment>(actor)).is_some_and(|attachment| attachment.disabled)
+}
+
+fn is_off(world: &World, collider: Entity) -> bool {
+    world.get::<ColliderDisabled>(collider).is_some()
 }
 
 fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands) {
@@ -63,38 +74,47 @@ fn queue_read<E: EntityEvent, B: Bundle>(event: On<E, B>, mut commands: Commands
 
 fn read_all(world: &mut World) {
     for actor in std::mem::take(&mut world.resource_mut::<Unread>().0) {
-        if world.get::<NetActor>(actor).is_some() && world.get::<Remote>(actor).is_none() {
+        if world.get::<Remote>(actor).is_none() {
             read(world, actor);
         }
     }
 }
 
-/// The actor's disabled body and colliders on this peer, as the bits of a [`SwitchedOff`].
+/// Whether the actor's body and its own collider are disabled on this peer, as the bits of a [`SwitchedOff`].
 pub(crate) fn bits_of(world: &World, actor: Entity) -> u64 {
     let body =
         world.get::<RigidBodyDisabled>(actor).is_some() && !is_off_by_attachment(world, actor);
-    let parts = colliders(world, actor).take(MAX_COLLIDERS).enumerate();
-    let off = parts.filter(|&(_, part)| world.get::<ColliderDisabled>(part).is_some());
-    off.fold(body.into(), |bits, (index, _)| bits | 2 << index)
+    u64::from(body) | u64::from(is_off(world, actor)) << 1
 }
 
-/// Brings an actor's [`SwitchedOff`] up to date on the authority.
-fn read(world: &mut World, actor: Entity) {
-    let mut beyond = colliders(world, actor).skip(MAX_COLLIDERS);
-    if let Some(part) = beyond.find(|&part| world.get::<ColliderDisabled>(part).is_some()) {
-        problems::report(
-            world,
-            "too many colliders",
-            format!(
-                "`ColliderDisabled` on {part} does not replicate, since it is not among the first {MAX_COLLIDERS} \
-                 colliders of {actor}. Make that part an actor of its own."
-            ),
-        );
-    }
+/// Brings an actor's [`SwitchedOff`] and its list of [`PartOff`] up to date on the authority.
+pub(crate) fn read(world: &mut World, actor: Entity) -> Option<()> {
+    world.get::<NetActor>(actor)?;
     let bits = bits_of(world, actor);
     if world.get(actor).unwrap_or(&SwitchedOff(0)) != &SwitchedOff(bits) {
         world.entity_mut(actor).insert(SwitchedOff(bits));
     }
+    let parts = child_colliders(world, actor);
+    let had_list = world.get::<Described>(actor)?.now.parts_off.is_some();
+    if !had_list && !parts.iter().any(|&part| is_off(world, part)) {
+        return Some(());
+    }
+    let identified = identify(world, actor, &parts).into_iter().zip(&parts);
+    let mut off = Vec::from_iter(identified.filter_map(|(own, &part)| is_off(world, part).then_some(own)));
+    if off.len() > MAX_PARTS_OFF {
+        off.truncate(MAX_PARTS_OFF);
+        let message = format!(
+            "more than {MAX_PARTS_OFF} child colliders of {actor} have `ColliderDisabled`, and the rest stay solid on \
+             clients. Make some of them actors of their own."
+        );
+        problems::report(world, "too many colliders", message);
+    }
+    let (off, tick) = (Some(Piece::new(&off)), world.resource::<ActorClock>().tick());
+    let mut described = world.get_mut::<Described>(actor)?;
+    if described.now.parts_off != off {
+        (described.now.parts_off, described.since) = (off, tick);
+    }
+    Some(())
 }
 
 /// Gives proxies the server's `RigidBodyDisabled` and `ColliderDisabled`. Set bits are applied again on
@@ -106,13 +126,65 @@ fn mirror(
     for (actor, switches) in &actors {
         let (bits, has_changed) = (switches.0, switches.is_changed());
         if bits != 0 || has_changed {
-            commands.queue(move |world: &mut World| apply(world, actor, bits, has_changed));
+            commands.queue(move |world: &mut World| apply_bits(world, actor, bits, has_changed));
         }
     }
 }
 
+/// Switches proxies' child colliders as the server's are. A part that is missing is looked for on every frame.
+fn mirror_parts(
+    world: &mut World,
+    changed: &mut QueryState<(Entity, &Described), (Changed<Described>, With<Remote>, Allow<Disabled>)>,
+    mut matches: Local<Matches>,
+) {
+    let mut new = Vec::new();
+    changed.iter(world).for_each(|(actor, described)| {
+        let known = matches.0.get(&actor).map(|(list, _)| list);
+        if described.now.parts_off.as_ref() != known {
+            new.push((actor, described.now.parts_off.clone()));
+        }
+    });
+    for (actor, list) in new {
+        matches.0.remove(&actor);
+        if let Some(list) = list {
+            let found = apply_list(world, actor, &list, true);
+            matches.0.insert(actor, (list, found));
+        }
+    }
+    matches.0.retain(|&actor, _| world.get::<Remote>(actor).is_some());
+    for (&actor, (list, found)) in &mut matches.0 {
+        if !(found.iter()).all(|part| part.is_some_and(|part| is_off(world, part))) {
+            *found = apply_list(world, actor, list, false);
+        }
+    }
+}
+
+/// Gives a restored actor its saved switches.
+pub(crate) fn restore(world: &mut World, actor: Entity, bits: u64) {
+    apply_bits(world, actor, bits, true);
+    if let Some(list) = list_of(world, actor) {
+        apply_list(world, actor, &list, true);
+    }
+}
+
+fn list_of(world: &World, actor: Entity) -> Option<Piece> {
+    world.get::<Described>(actor)?.now.parts_off.clone()
+}
+
+/// Disables the child colliders in a `list` of [`PartOff`], and returns them. With `has_changed`, also enables the others.
+fn apply_list(world: &mut World, actor: Entity, list: &Piece, has_changed: bool) -> Vec<Option<Entity>> {
+    let (parts, wanted) = (child_colliders(world, actor), list.decode::<Vec<PartOff>>());
+    let found = find_parts(&identify(world, actor, &parts), &wanted.unwrap_or_default());
+    let mut are_off = vec![false; parts.len()];
+    found.iter().flatten().for_each(|&index| are_off[index] = true);
+    for (&part, is_off) in parts.iter().zip(are_off) {
+        switch(world, part, is_off, has_changed);
+    }
+    Vec::from_iter(found.into_iter().map(|index| Some(parts[index?])))
+}
+
 /// Disables the actor's parts whose `bits` are set. With `has_changed`, also enables the other parts.
-pub(crate) fn apply(world: &mut World, actor: Entity, bits: u64, has_changed: bool) {
+fn apply_bits(world: &mut World, actor: Entity, bits: u64, has_changed: bool) {
     let Ok(entity) = world.get_entity(actor) else {
         return;
     };
@@ -125,18 +197,18 @@ pub(crate) fn apply(world: &mut World, actor: Entity, bits: u64, has_changed: bo
         }
         _ => {}
     }
-    if bits > 1 || has_changed {
-        for (index, part) in colliders(world, actor).take(MAX_COLLIDERS).enumerate() {
-            match (
-                bits & (2 << index) != 0,
-                world.get::<ColliderDisabled>(part),
-            ) {
-                (true, None) => _ = world.entity_mut(part).insert(ColliderDisabled),
-                (false, Some(_)) if has_changed => {
-                    _ = world.entity_mut(part).remove::<ColliderDisabled>()
-                }
-                _ => {}
-            }
+    switch(world, actor, bits & 2 != 0, has_changed);
+    if (bits > 3 || has_changed) && list_of(world, actor).is_none() {
+        for (bit, part) in (2..u64::BITS).zip(child_colliders(world, actor)) {
+            switch(world, part, bits & 1 << bit != 0, has_changed);
         }
+    }
+}
+
+fn switch(world: &mut World, collider: Entity, off: bool, may_enable: bool) {
+    match (off, is_off(world, collider), world.get_entity_mut(collider)) {
+        (true, false, Ok(mut own)) => _ = own.insert(ColliderDisabled),
+        (false, true, Ok(mut own)) if may_enable => _ = own.remove::<ColliderDisabled>(),
+        _ => {}
     }
 }

@@ -81,18 +81,32 @@ fn release(world: &mut World, actor: Entity) {
     }
     let mut entity = world.entity_mut(actor);
     if let Some(attachment) = entity.take::<Attachment>() {
-        if let Some(body) = attachment.own_body {
-            entity.insert(body);
-        }
-        if let Some(mass) = attachment.own_mass {
-            entity.insert(mass);
-        }
+        give_back(&mut entity, &attachment);
         if attachment.disabled {
             entity.remove::<RigidBodyDisabled>();
         }
     }
     if bodiless {
         remake_colliders(world, actor);
+    }
+}
+
+/// Gives an attached actor its own body type and mass again, so that they can be changed. Call [`apply`] afterwards.
+pub(crate) fn return_own_body(world: &mut World, actor: Entity) {
+    if let Some(mut stored) = world.get_mut::<Attachment>(actor) {
+        let stored = stored.bypass_change_detection();
+        let attachment = stored.clone();
+        (stored.own_body, stored.own_mass) = default();
+        give_back(&mut world.entity_mut(actor), &attachment);
+    }
+}
+
+fn give_back(entity: &mut EntityWorldMut, attachment: &Attachment) {
+    if let Some(body) = attachment.own_body {
+        entity.insert(body);
+    }
+    if let Some(mass) = attachment.own_mass {
+        entity.insert(mass);
     }
 }
 

@@ -6,10 +6,11 @@ use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerChannel};
 
 use crate::actor::replication::protocol::Channels;
+use crate::client::life::bodies::ReceivedBodies;
 use crate::core::problems::ActorProblems;
 use crate::wire::bits::{Decoded, Malformed};
 use crate::wire::snapshot::{MAX_BYTES, Sequence, WINDOW};
-use crate::wire::{ack::Window, slice};
+use crate::wire::{ack::Window, bodies, slice};
 
 /// How many of the client's datagrams carry a receipt after a slice, in case the first are lost.
 const COPIES: u8 = 3;
@@ -96,22 +97,32 @@ impl Slices {
     }
 }
 
-/// Hands replicon each update that is now whole, as if its own channel had brought it.
+/// Hands replicon each update that is now whole, as if its own channel had brought it, and keeps the
+/// bodies that came with it.
 pub(crate) fn join(
-    mut slices: ResMut<Slices>,
+    (mut slices, mut received): (ResMut<Slices>, ResMut<ReceivedBodies>),
     mut messages: ResMut<ClientMessages>,
     (channels, problems, time): (Res<Channels>, Res<ActorProblems>, Res<Time<Real>>),
 ) {
+    let mut is_sound = true;
     for slice in Vec::from_iter(messages.drain_received(channels.slices)) {
-        let Ok(updates) = slices.receive(&slice, time.elapsed()) else {
-            problems.report("malformed slice", || {
-                "the server sent a malformed update, which was dropped. Use a transport that checks its packets.".into()
-            });
-            continue;
-        };
-        for update in updates {
-            messages.insert_received(ServerChannel::Updates, update);
+        let entries = slices.receive(&slice, time.elapsed());
+        is_sound &= entries.is_ok();
+        for entry in entries.into_iter().flatten() {
+            let Ok((bodies, update)) = bodies::read(&entry) else {
+                is_sound = false;
+                continue;
+            };
+            is_sound &= received.receive(bodies).is_ok();
+            if !update.is_empty() {
+                messages.insert_received(ServerChannel::Updates, entry.slice_ref(update));
+            }
         }
+    }
+    if !is_sound {
+        problems.report("malformed slice", || {
+            "the server sent a malformed update, which was dropped. Use a transport that checks its packets.".into()
+        });
     }
 }
 

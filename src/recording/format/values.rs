@@ -6,6 +6,7 @@ use bevy_rapier3d::prelude::RigidBody;
 use serde::{Deserialize, Serialize};
 
 use super::{own_value::OwnValue, segment::Id, types::Recorded};
+use crate::actor::body::{Described, LocalBody, StoredBody};
 use crate::actor::{net_actor::NetActor, origin::WorldOrigin, presence::KeepOnClients};
 use crate::actor::{replication::exported::ActorSettings, ties::attachment::Attachment};
 use crate::recording::register::Stored;
@@ -35,6 +36,28 @@ impl Stored for KeepOnClients {
 
     fn load((): ()) -> Self {
         Self
+    }
+}
+
+impl Stored for LocalBody {
+    type As = ();
+
+    fn store(&self) {}
+
+    fn load((): ()) -> Self {
+        Self
+    }
+}
+
+impl Stored for Described {
+    type As = StoredBody;
+
+    fn store(&self) -> StoredBody {
+        self.now.to_stored()
+    }
+
+    fn load(stored: StoredBody) -> Self {
+        Self::new(stored.into())
     }
 }
 

@@ -6,15 +6,18 @@ use bevy_rapier3d::prelude::{ExternalForce, ExternalImpulse, RigidBody, Velocity
 use bevy_replicon::prelude::Replicated;
 
 use super::resume::Resuming;
-use super::values::{BodyKind, Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
+use super::values::{Exact, ExactMotion, InPlaceOf, Moment, Parent, Status};
 use crate::actor::level::{FromLevel, Level};
 use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::replication::quiet::{QuietActor, is_replicating};
 use crate::actor::replication::switches::{self, SwitchedOff};
 use crate::actor::ties::{attachment::Attachment, hierarchy::with_hierarchy, parented::FreedFrom};
 use crate::actor::{movement::ReplicatedMovement, origin::WorldOrigin};
+use crate::authority::bodies;
 use crate::core::hierarchy::{descendants, lineage};
-use crate::core::{param::with_param, remote::Remote, time::clock::ActorClock};
+use crate::core::time::clock::{ActorClock, Tick};
+use crate::core::{param::with_param, remote::Remote};
+use crate::physics::description::properties::BodyKind;
 use crate::physics::joints::multibody::{self, Bend};
 use crate::physics::live::live_body;
 use crate::recording::error::{RecordingError, Result};
@@ -133,6 +136,13 @@ pub(super) fn capture(
         reader.read(|entity| chosen.contains(&entity))
     });
     let chosen = Chosen::new(world, chosen, others);
+    // The game may have changed a body since it was last described.
+    for &entity in chosen.iter() {
+        if world.get::<Remote>(entity).is_none() {
+            switches::read(world, entity);
+            bodies::describe(world, entity, Tick::new(moment.tick) + 1);
+        }
+    }
     for &entity in chosen.iter() {
         let mut values = placed(world, entity, received.get(&entity), &chosen)?;
         if let Some(joints) = joints.remove(&entity) {

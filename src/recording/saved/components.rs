@@ -5,6 +5,8 @@ use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
 use super::plan::Planned;
+use crate::actor::body::Described;
+use crate::authority::bodies;
 use crate::recording::format::segment::What;
 use crate::recording::format::types::{Decoded, Types};
 use crate::simulation::character::input::CharacterInput;
@@ -82,6 +84,13 @@ pub(super) fn fill(
 }
 
 impl Filled {
+    /// Gives an actor its saved body. A file from before bodies were saved has none.
+    pub fn load_body(&self, world: &mut World) {
+        if (world.component_id::<Described>()).is_some_and(|id| self.kept.contains(&id)) {
+            bodies::load(world, self.entity);
+        }
+    }
+
     /// Undoes what required components and the game's observers have done to recorded components since,
     /// as when one gives each new enemy full health, or counts them in a resource.
     pub fn reassert(

@@ -11,7 +11,7 @@ use super::capture::{Others, parts};
 use super::outside::{Landmark, Outside, Scenery};
 use super::plan::{Placed, Planned, RestorePlan};
 use super::resume::{Resuming, resume};
-use super::values::{BodyKind, ExactMotion, InPlaceOf, Parent, Status, Whole};
+use super::values::{ExactMotion, InPlaceOf, Parent, Status, Whole};
 use super::{components::fill, doubles::despawn_doubles};
 use crate::actor::origin::{ShiftOrigin, WorldOrigin};
 use crate::actor::replication::quiet::QuietActor;
@@ -20,6 +20,7 @@ use crate::actor::ties::hierarchy::{Hierarchy, Transforms, with_hierarchy};
 use crate::actor::ties::{attachment::Attachment, parented::FreedFrom};
 use crate::actor::{gathered::Gathered, level::Level, net_actor::NetActor, set_pose::PoseWriter};
 use crate::core::{hierarchy::lineage, param::with_param, problems::ActorProblems};
+use crate::physics::description::properties::BodyKind;
 use crate::recording::format::{segment::Id, types::RecordedTypes, values::local_pose};
 use crate::recording::joints;
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
@@ -104,6 +105,9 @@ pub(super) fn restore(
             &mut scratch,
         )
     }));
+    for own in &filled {
+        own.load_body(world);
+    }
     for (entity, planned) in &entities {
         if let Some(placed) = &planned.placed {
             place(world, *entity, placed);

@@ -6,10 +6,11 @@
 use bevy::{ecs::entity::EntityHashSet, prelude::*};
 use bevy_rapier3d::prelude::*;
 
-use super::values::{BodyKind, Exact};
+use super::values::Exact;
 use crate::actor::ties::apply_attachment::ApplyAttachments;
 use crate::actor::{gathered::Gathered, life::Pooled, origin::WorldOrigin, replication::switches};
 use crate::core::{motion::pose::turn_between, stages::Stage, time::world_time::WorldTime};
+use crate::physics::description::properties::BodyKind;
 use crate::physics::{body::Body, joints::multibody, live::PhysicsMut, resume::index_colliders};
 use crate::recording::format::values::local_pose;
 use crate::simulation::sets::StepSystems;
@@ -68,7 +69,7 @@ pub(crate) fn plugin(app: &mut App) {
 
 /// Gives an entity its type of body and its movement, or has that wait until the game builds the body.
 pub(super) fn resume(world: &mut World, entity: Entity, exact: Exact) -> Option<()> {
-    switches::apply(world, entity, exact.switched_off, true);
+    switches::restore(world, entity, exact.switched_off);
     let mut own = world.get_entity_mut(entity).ok()?;
     if exact.body == Some(BodyKind::Bodiless) {
         own.remove::<(RigidBody, Resuming)>();

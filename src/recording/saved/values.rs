@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use bevy::{math::DVec3, prelude::*};
-use bevy_rapier3d::prelude::RigidBody;
 use serde::{Deserialize, Serialize};
 
+use crate::physics::description::properties::BodyKind;
 use crate::recording::format::{own_value::OwnValue, segment::Id, values::is_default};
 use crate::simulation::character::{memory::Memory, motion::MovementMode};
 
@@ -140,33 +140,3 @@ pub(super) struct ExactMotion {
     pub expected_base: Option<(Id, (DVec3, Quat))>,
 }
 
-#[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
-pub(super) enum BodyKind {
-    Dynamic,
-    Fixed,
-    ByPosition,
-    ByVelocity,
-    Bodiless,
-}
-
-impl BodyKind {
-    pub fn of(body: Option<RigidBody>) -> Self {
-        match body {
-            Some(RigidBody::Dynamic) => Self::Dynamic,
-            Some(RigidBody::Fixed) => Self::Fixed,
-            Some(RigidBody::KinematicPositionBased) => Self::ByPosition,
-            Some(RigidBody::KinematicVelocityBased) => Self::ByVelocity,
-            None => Self::Bodiless,
-        }
-    }
-
-    pub fn body(self) -> Option<RigidBody> {
-        match self {
-            Self::Dynamic => Some(RigidBody::Dynamic),
-            Self::Fixed => Some(RigidBody::Fixed),
-            Self::ByPosition => Some(RigidBody::KinematicPositionBased),
-            Self::ByVelocity => Some(RigidBody::KinematicVelocityBased),
-            Self::Bodiless => None,
-        }
-    }
-}

@@ -4,11 +4,13 @@
 //! must be known before it is admitted, and an average of earlier ones would miss the first large ones.
 
 use bevy::ecs::archetype::{Archetype, ArchetypeId};
-use bevy::{platform::collections::HashMap, prelude::*};
+use bevy::platform::collections::{HashMap, HashSet};
+use bevy::prelude::*;
 use bevy_replicon::server::server_tick::ServerTick;
 use bevy_replicon::shared::replication::registry::{FnsId, test_fns::TestFnsEntityExt};
 use bevy_replicon::shared::replication::rules::ReplicationRules;
 
+use crate::actor::body::Described;
 use crate::actor::replication::{rules::rules_for, spawn::Spawn};
 use crate::server::send::registry::ActorRegistry;
 
@@ -23,6 +25,7 @@ pub(crate) fn weigh_new(world: &mut World) {
         **world.resource::<ServerTick>(),
         HashMap::<ArchetypeId, _>::new(),
     );
+    let mut shapes = HashSet::new();
     for (id, actor) in new {
         let Ok(archetype) = world.get_entity(actor).map(|own| own.archetype().id()) else {
             continue;
@@ -32,7 +35,11 @@ pub(crate) fn weigh_new(world: &mut World) {
             .or_insert_with(|| bulky(world, &world.archetypes()[archetype]));
         let mut entity = world.entity_mut(actor);
         let sizes = bulky.iter().map(|&fns| entity.serialize(fns, tick).len());
-        let bytes: usize = sizes.sum();
+        let components: usize = sizes.sum();
+        // A client is sent a shape once, however many actors share it.
+        let shape = entity.get::<Described>().and_then(|own| own.now.shape.as_ref());
+        let shape = shape.filter(|&own| own.bytes().len() >= HEAVY && shapes.insert(own.clone()));
+        let bytes = components + shape.map_or(0, |own| own.bytes().len());
         if bytes >= HEAVY {
             world
                 .resource_mut::<ActorRegistry>()

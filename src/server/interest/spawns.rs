@@ -50,6 +50,7 @@ pub(crate) fn start_records(
             else {
                 continue;
             };
+            connection.bodies.note_gained(id, is_spawned);
             let redactor = connection.redactor(&registry, &secrets, time.timestep());
             let latest = redactor.latest(id, entry).into_owned();
             // Replicon may have serialized the `Spawn` only for another client.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy::prelude::*;
 use bevy_replicon::prelude::*;
 
-use super::{ack_tracker::AckTracker, budget::Meter, congestion::Congestion};
+use super::{ack_tracker::AckTracker, bodies::BodyQueue, budget::Meter, congestion::Congestion};
 use super::{input_buffer::ClientInputs, update_stream::UpdateStream};
 use crate::actor::{origin::WorldOrigin, replication::protocol::UpstreamBytes};
 use crate::authority::rewind::view::Overrides;
@@ -29,6 +29,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(4);
 #[require(Skipped, UpdateStream, Overrides)]
 pub(crate) struct Connection {
     pub acks: AckTracker,
+    pub bodies: BodyQueue,
     pub interest: Interest,
     pub presences: Presences,
     pub meter: Meter,

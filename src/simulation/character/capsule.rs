@@ -117,6 +117,13 @@ pub(crate) struct Resized {
 #[derive(Component)]
 pub(crate) struct Fitted(Character, Capsule3d);
 
+impl Fitted {
+    /// The mass that the collider was given, unless the game had set its own.
+    pub fn mass(&self) -> ColliderMassProperties {
+        ColliderMassProperties::Mass(self.0.mass)
+    }
+}
+
 /// Reverts an invalid `Character`, and keeps the collider's size and mass up to date.
 pub(crate) fn fit_capsules(
     mut commands: Commands,
@@ -148,9 +155,7 @@ pub(crate) fn fit_capsules(
                 .insert(Collider::capsule_y(size.half_length, size.radius));
         }
         // Rapier uses this mass once the character is a ragdoll. Mass properties that the game has set are kept.
-        let given = fitted
-            .as_ref()
-            .map(|fitted| ColliderMassProperties::Mass(fitted.0.mass));
+        let given = fitted.as_deref().map(Fitted::mass);
         let wanted = ColliderMassProperties::Mass(character.mass);
         if mass.is_none_or(|&mass| Some(mass) == given && mass != wanted) {
             commands.entity(actor).insert(wanted);

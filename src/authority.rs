@@ -3,6 +3,7 @@
 pub(crate) mod attach;
 pub(crate) mod bodies;
 pub(crate) mod commands;
+pub(crate) mod evidence;
 pub(crate) mod gather;
 pub(crate) mod lend;
 pub(crate) mod masses;

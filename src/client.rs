@@ -5,10 +5,12 @@
 //! 3. `receive` decodes snapshots into each `SnapshotBuffer`, chooses each `Plan`, and routes the new states.
 //! 4. `correct` moves each proxy on a fixed step as its `Plan` says, and keeps its `History`.
 //! 5. `lag` chooses how late each actor is drawn, and hands that pose to the smoothing.
+//! 6. `diagnose` looks for the cause when an actor keeps being corrected.
 //!
 //! All of them ask the `Sampler` where an actor was.
 
 pub(crate) mod correct;
+pub(crate) mod diagnose;
 pub(crate) mod drawn_values;
 pub(crate) mod guess_error;
 pub(crate) mod history;
@@ -47,6 +49,7 @@ impl Plugin for ActorClientPlugin {
                 correct::plugin,
                 lag::plugin,
                 drawn_values::plugin,
+                diagnose::plugin,
             ));
         }
     }

@@ -4,6 +4,7 @@ pub(crate) mod correction;
 pub(crate) mod correction_settings;
 pub(crate) mod costs;
 pub(crate) mod digest;
+pub(crate) mod disabling;
 pub(crate) mod hierarchy;
 pub(crate) mod input_delay;
 pub(crate) mod motion;

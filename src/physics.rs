@@ -32,6 +32,7 @@ use bevy_rapier3d::{
 };
 
 pub(crate) fn plugin(app: &mut App) {
+    setup::preset_timestep(app.world_mut());
     app.add_plugins((out_of_reach::plugin, writeback::plugin))
         .add_message::<sync::ColliderLost>()
         .add_observer(sync::note_lost_collider)

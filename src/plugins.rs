@@ -1,5 +1,6 @@
 //! The plugins, and the order in which their systems run.
 
+use bevy::ecs::entity_disabling::DefaultQueryFilters;
 use bevy::{app::PluginGroupBuilder, prelude::*};
 use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
@@ -14,6 +15,7 @@ use crate::core::correction::{ActorCorrected, Correction};
 use crate::core::correction_settings::{
     InterpolateSettings, PredictSettings, ReceiveSettings, SteerSettings,
 };
+use crate::core::disabling;
 use crate::core::problems::{self, ActorProblems};
 use crate::core::settings::{Overrides, add_setting};
 use crate::core::time::clock::{self, ActorClock};
@@ -31,6 +33,7 @@ pub struct ActorPlugins;
 impl PluginGroup for ActorPlugins {
     fn build(self) -> PluginGroupBuilder {
         let group = PluginGroupBuilder::start::<Self>()
+            .add(SetFiltersAside)
             .add(ActorSharedPlugin)
             .add(ActorSmoothingPlugin);
         #[cfg(feature = "server")]
@@ -39,7 +42,30 @@ impl PluginGroup for ActorPlugins {
         let group = group.add(crate::client::ActorClientPlugin);
         #[cfg(feature = "renet")]
         let group = group.add(crate::session::ActorSessionPlugin);
-        group
+        group.add(PutFiltersBack)
+    }
+}
+
+/// The game's disabling components, while the plugins make their observers. Those must see what the game has disabled.
+#[derive(Resource)]
+struct FiltersAside(DefaultQueryFilters);
+
+struct SetFiltersAside;
+
+impl Plugin for SetFiltersAside {
+    fn build(&self, app: &mut App) {
+        let filters = disabling::set_aside(app.world_mut());
+        app.insert_resource(FiltersAside(filters));
+    }
+}
+
+struct PutFiltersBack;
+
+impl Plugin for PutFiltersBack {
+    fn build(&self, app: &mut App) {
+        if let Some(FiltersAside(filters)) = app.world_mut().remove_resource() {
+            disabling::put_back(app.world_mut(), filters);
+        }
     }
 }
 
@@ -62,7 +88,10 @@ impl Plugin for ActorSharedPlugin {
             .init_resource::<WorldOrigin>()
             .add_message::<ActorCorrected>()
             .init_resource::<DirtyActors>()
-            .add_systems(Stage::FrameStart, problems::keep_time)
+            .add_systems(
+                Stage::FrameStart,
+                (problems::keep_time, disabling::watch.ambiguous_with_all()),
+            )
             .add_systems(
                 Stage::StepStart,
                 (clock::advance, dirty::count_step, fixed_loop::restore_frame),

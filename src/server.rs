@@ -4,7 +4,9 @@
 //! 2. `interest` works out what each client may know of each actor, stores that as its `Presence`, and tells replicon.
 //! 3. `send` quantizes each gathered state once, and writes each client's snapshots.
 //! 4. `quiet` keeps the actors of which replicon has nothing to send out of its loop, on a large server.
+//! 5. `diagnose` names the cause when a client keeps correcting an actor.
 
+pub(crate) mod diagnose;
 pub(crate) mod interest;
 pub(crate) mod link;
 pub(crate) mod quiet;
@@ -37,6 +39,7 @@ impl Plugin for ActorServerPlugin {
                 interest::plugin,
                 send::plugin,
                 quiet::plugin,
+                diagnose::plugin,
             ));
         }
     }

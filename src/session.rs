@@ -7,6 +7,7 @@ mod close;
 pub(crate) mod commands;
 pub(crate) mod error;
 mod open;
+mod own_setup;
 pub(crate) mod settings;
 pub(crate) mod state;
 pub(crate) mod tokens;
@@ -30,7 +31,8 @@ impl Plugin for ActorSessionPlugin {
                 advance::advance
                     .run_if(advance::has_work)
                     .ambiguous_with_all(),
-            );
+            )
+            .add_systems(Stage::FrameEnd, own_setup::check.ambiguous_with_all());
     }
 
     fn finish(&self, app: &mut App) {

@@ -7,6 +7,7 @@ pub(crate) mod codec;
 pub(crate) mod extra_values;
 pub(crate) mod id;
 pub(crate) mod inputs;
+pub(crate) mod inquiry;
 pub(crate) mod loan;
 pub(crate) mod pace;
 pub mod quantize;

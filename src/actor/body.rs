@@ -67,13 +67,17 @@ impl Description {
 
     /// The properties, or none if they are malformed.
     pub fn decoded(&self) -> Properties {
-        let properties = self.properties.as_ref().and_then(Piece::decode::<Properties>);
+        let properties = self
+            .properties
+            .as_ref()
+            .and_then(Piece::decode::<Properties>);
         properties.filter(|all| are_valid(all)).unwrap_or_default()
     }
 
     /// Whether every piece is well formed, and can be given to Rapier.
     pub fn is_valid(&self) -> bool {
-        let are_properties = |own: &Piece| own.decode().is_some_and(|all: Properties| are_valid(&all));
+        let are_properties =
+            |own: &Piece| own.decode().is_some_and(|all: Properties| are_valid(&all));
         let is_small = |own: &Piece| own.bytes().len() <= MAX_PIECE;
         self.pieces().into_iter().flatten().all(is_small)
             && (self.shape.iter()).all(|own| own.is_local() || own.collider().is_some())

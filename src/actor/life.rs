@@ -18,6 +18,7 @@ use bevy_replicon::prelude::*;
 use super::replication::quiet::{QuietActor, is_replicating};
 use super::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
 use super::{replication::spawn::Spawn, set_pose::PoseWriter};
+use crate::core::disabling::{self, Stowed};
 use crate::core::hierarchy::{descendants, lineage};
 use crate::core::{param::with_param, remote::Remote};
 use crate::physics::sync::reread_components;
@@ -26,7 +27,7 @@ use crate::wire::state::Mode;
 pub(crate) type Begins<'w, 't> = On<'w, 't, Add, Spawn>;
 pub(crate) type Ends<'w, 't> = On<'w, 't, Remove, Spawn>;
 
-/// Marks an actor that has Bevy's `Disabled`, or is carried by an actor that has it.
+/// Marks an actor that is disabled, by Bevy's `Disabled` or the game's own, or is carried by an actor that is.
 #[derive(Component)]
 pub(crate) struct Pooled;
 
@@ -41,9 +42,9 @@ pub(crate) struct EndedFrames(EntityHashSet);
 pub(crate) fn plugin(app: &mut App) {
     app.init_resource::<Unseen>()
         .init_resource::<EndedFrames>()
-        .add_observer(queue_review::<Add, (NetActor, Disabled), ()>)
+        .add_observer(queue_review::<Add, (NetActor, Disabled, Stowed), ()>)
         .add_observer(queue_review::<Insert, ChildOf, ()>)
-        .add_observer(queue_review::<Remove, (NetActor, Disabled, ChildOf), ()>)
+        .add_observer(queue_review::<Remove, (NetActor, Disabled, Stowed, ChildOf), ()>)
         .add_observer(queue_review::<Add, Replicated, Without<QuietActor>>)
         .add_observer(queue_review::<Remove, Replicated, Without<QuietActor>>)
         .add_observer(stop_following);
@@ -81,7 +82,7 @@ fn queue_review<E: EntityEvent, B: Bundle, F: QueryFilter>(
 /// Reviews `root` and each actor below it, parents first.
 fn review_tree(world: &mut World, root: Entity) {
     let is_disabled = |world: &World, own| {
-        world.get::<Disabled>(own).is_some() && world.get::<NetActor>(own).is_some()
+        disabling::is_disabled(world, own) && world.get::<NetActor>(own).is_some()
     };
     let is_root_in_pool = lineage(world, root).any(|above| is_disabled(world, above));
     review(world, root, is_root_in_pool);

@@ -36,7 +36,8 @@ pub(crate) fn identify(world: &World, root: Entity, parts: &[Entity]) -> Vec<Par
             count: 0,
         }
     }));
-    all.iter_mut().for_each(|own| own.count = counts[&own.shape]);
+    all.iter_mut()
+        .for_each(|own| own.count = counts[&own.shape]);
     all
 }
 
@@ -55,7 +56,11 @@ pub(crate) fn find_parts(own: &[PartOff], wanted: &[PartOff]) -> Vec<Option<usiz
     ];
     let mut found = vec![None; wanted.len()];
     for is_same in tests {
-        for (wanted, found) in wanted.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+        for (wanted, found) in wanted
+            .iter()
+            .zip(&mut found)
+            .filter(|(_, found)| found.is_none())
+        {
             if let Some(free) = free.get_mut(&wanted.shape)
                 && let Some(at) = free.iter().position(|&index| is_same(&own[index], wanted))
             {

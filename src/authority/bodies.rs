@@ -65,7 +65,10 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(Stage::AfterFrame, read(sync_for_next_step))
         .add_systems(
             Stage::BetweenSteps,
-            (find_written, sync_for_next_step).chain().before(KeepTime).ambiguous_with_all(),
+            (find_written, sync_for_next_step)
+                .chain()
+                .before(KeepTime)
+                .ambiguous_with_all(),
         );
 }
 

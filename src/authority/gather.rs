@@ -70,7 +70,7 @@ fn remeasure(
 /// Gathers every dirty actor after a fixed step. Actors that are awake stay dirty for the next.
 fn after_step(
     mut dirty: ResMut<DirtyActors>,
-
+    (mut was_unstepped, all): (Local<bool>, Query<Entity, With<RigidBody>>),
     edited: Query<Entity, (With<NetActor>, Or<(Changed<NetActor>, Changed<RigidBody>)>)>,
     mut actors: Query<(&mut Gathered, &mut ReplicatedMovement), Allow<Disabled>>,
     mut smoothers: Query<&mut Smoother>,
@@ -82,7 +82,16 @@ fn after_step(
         .filter(|&actor| sources.knows(actor))
         .inspect(|&actor| sources.report_not_finite(actor));
     let moved = std::mem::take(&mut dirty.moved);
-    for actor in moved.iter().copied().chain(&edited).chain(not_finite) {
+    let is_switched =
+        std::mem::replace(&mut *was_unstepped, sources.is_unstepped()) != *was_unstepped;
+    let switched = is_switched.then_some(&all).into_iter().flatten();
+    for actor in moved
+        .iter()
+        .copied()
+        .chain(&edited)
+        .chain(not_finite)
+        .chain(switched)
+    {
         if let Ok((mut gathered, _)) = actors.get_mut(actor) {
             dirty.add(actor, &mut gathered);
         }

@@ -6,6 +6,7 @@ use bevy::ecs::{
     change_detection::Tick as ChangeTick, entity::EntityHashSet, system::SystemChangeTick,
 };
 use bevy::prelude::*;
+use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::ClientState;
 
 use crate::actor::set_pose::PoseWriter;
@@ -14,9 +15,12 @@ use crate::core::time::fixed_loop::{self, FrameTime, finish_step, unscaled_delta
 use crate::core::time::world_time::{WorldTime, set_speed};
 use crate::core::{param::with_param, stages::Stage, time::clock::ActorClock};
 use crate::physics::live::Physics;
+use crate::simulation::character::capsule::Character;
 
 /// The least real time between the ticks of a pause.
 const PAUSED_TICK: Duration = Duration::from_millis(50);
+/// A game that moves actors in this many ticks of a pause in a row is not merely placing them.
+const MOVING: u32 = 4;
 
 #[derive(SystemSet, Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct KeepTime;
@@ -53,9 +57,18 @@ fn set_pace(
     (mut world_time, mut saved): (ResMut<WorldTime>, ResMut<FrameTime>),
     (mut frame, mut fixed): (ResMut<Time<Virtual>>, ResMut<Time<Fixed>>),
     (clock, real, physics): (Res<ActorClock>, Res<Time<Real>>, Option<Physics>),
+    bodies: Query<(&RigidBody, Has<Character>), With<Gathered>>,
+    mut edits: ResMut<Edits>,
 ) {
     world_time.is_played = false;
-    world_time.is_halted = physics.is_some_and(|physics| !physics.is_running());
+    let is_off = physics.is_some_and(|physics| !physics.is_running());
+    edits.moves_in_a_row *= u32::from(is_off);
+    let needs_rapier = |(&body, is_character)| {
+        is_character || matches!(body, RigidBody::Dynamic | RigidBody::KinematicVelocityBased)
+    };
+    // Switching Rapier off is a pause, unless the game has no use for it, or goes on moving actors without it.
+    world_time.is_halted =
+        is_off && edits.moves_in_a_row < MOVING && bodies.iter().any(needs_rapier);
     if world_time.is_halted {
         (world_time.speed, world_time.earliest) = (0.0, clock.tick());
         return;
@@ -96,6 +109,8 @@ struct Edits {
     moved: EntityHashSet,
     any: bool,
     gathered_at: Duration,
+    /// In how many ticks of a pause in a row the game has moved an actor. At [`MOVING`] it stays until Rapier runs.
+    moves_in_a_row: u32,
 }
 
 fn note_step(mut edits: ResMut<Edits>, ticks: SystemChangeTick) {
@@ -133,8 +148,13 @@ fn run_paused_tick(world: &mut World) {
     if !edits.any || now < edits.gathered_at + PAUSED_TICK {
         return;
     }
-    edits.gathered_at = now;
     let moved = std::mem::take(&mut edits.moved);
+    if edits.moves_in_a_row < MOVING {
+        let is_next = now < edits.gathered_at + 4 * PAUSED_TICK;
+        edits.moves_in_a_row =
+            (1 + edits.moves_in_a_row * u32::from(is_next)) * u32::from(!moved.is_empty());
+    }
+    edits.gathered_at = now;
     with_param::<PoseWriter, _>(world, |mut poses| poses.sync_bodies(&moved));
     // The extra tick takes no game time, so scheduled changes of speed move one tick later.
     let now = world.resource::<ActorClock>().tick();

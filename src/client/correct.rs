@@ -4,7 +4,6 @@ pub(crate) mod collisions;
 pub(crate) mod far_bodies;
 pub(crate) mod force_estimate;
 pub(crate) mod lent;
-pub(crate) mod mismatch;
 pub(crate) mod path;
 pub(crate) mod pause;
 pub(crate) mod predict;
@@ -95,6 +94,5 @@ pub(crate) fn plugin(app: &mut App) {
             record_history::record_step
                 .in_set(RecordHistory)
                 .run_if(connected()),
-        )
-        .add_systems(Stage::FrameEnd, mismatch::watch.run_if(connected()));
+        );
 }

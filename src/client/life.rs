@@ -90,7 +90,10 @@ pub(crate) fn plugin(app: &mut App) {
         .add_observer(bodies::note_type)
         .add_systems(
             Stage::BeforeStep,
-            bodies::take_due::<0>.before(SyncBodies).run_if(connected()).ambiguous_with_all(),
+            bodies::take_due::<0>
+                .before(SyncBodies)
+                .run_if(connected())
+                .ambiguous_with_all(),
         )
         .add_systems(RunFixedMainLoop, when_drawn.run_if(connected()))
         .add_systems(

@@ -5,6 +5,8 @@ use bevy::{
     prelude::*,
 };
 
+use super::disabling::unfiltered;
+
 #[derive(Resource)]
 pub(crate) struct Cached<P: SystemParam + 'static>(SystemState<P>);
 
@@ -14,7 +16,7 @@ pub(crate) fn with_param<P: SystemParam + 'static, T>(
     run: impl FnOnce(P::Item<'_, '_>) -> T,
 ) -> T {
     if !world.contains_resource::<Cached<P>>() {
-        let state = SystemState::new(world);
+        let state = unfiltered(world, SystemState::new);
         world.insert_resource(Cached::<P>(state));
     }
     world.resource_scope(|world, mut cached: Mut<Cached<P>>| {

@@ -3,7 +3,7 @@
 use bevy::ecs::schedule::{ScheduleConfigs, SingleThreadedExecutor};
 use bevy::{ecs::system::ScheduleSystem, prelude::*};
 
-use super::{stages::Stage, time::world_time::WorldTime};
+use super::{disabling::unfiltered, stages::Stage, time::world_time::WorldTime};
 
 impl Stage {
     fn runs(self, time: &WorldTime) -> bool {
@@ -32,7 +32,13 @@ pub(crate) fn runner(app: &mut App, stages: &'static [Stage]) -> ScheduleConfigs
     let run_stages = move |world: &mut World| {
         for &stage in stages {
             if stage.runs(world.resource()) {
-                world.run_schedule(stage);
+                world.schedule_scope(stage, |world, schedule| {
+                    if schedule.is_changed() {
+                        // An error shows again, and panics, when the schedule runs.
+                        _ = unfiltered(world, |world| schedule.initialize(world));
+                    }
+                    schedule.run(world);
+                });
             }
         }
     };

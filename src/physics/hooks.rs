@@ -57,14 +57,7 @@ pub(super) fn ask_hooks(
     check_registered(game);
     let [first, second] = pair.map(|handle| &scene.colliders[handle]);
     let active = first.active_hooks() | second.active_hooks();
-    let pair = PairFilterContext {
-        bodies: scene.bodies,
-        colliders: scene.colliders,
-        collider1: pair[0],
-        collider2: pair[1],
-        rigid_body1: first.parent(),
-        rigid_body2: second.parent(),
-    };
+    let pair = pair_context(scene, pair);
     let mut answer = Some(Vec3::ZERO);
     with_hooks(game, |hooks| {
         if active.contains(pipeline::ActiveHooks::FILTER_CONTACT_PAIRS)
@@ -85,6 +78,31 @@ pub(super) fn ask_hooks(
         }
     });
     answer
+}
+
+/// Whether the game's hooks let a sensor and a character's collider overlap, as Rapier asks before it raises an event.
+pub(super) fn may_overlap(game: &World, scene: Scene, pair: [ColliderHandle; 2]) -> bool {
+    let [first, second] = pair.map(|handle| &scene.colliders[handle]);
+    let mut answer = true;
+    if (first.active_hooks() | second.active_hooks())
+        .contains(pipeline::ActiveHooks::FILTER_INTERSECTION_PAIR)
+    {
+        check_registered(game);
+        let pair = pair_context(scene, pair);
+        with_hooks(game, |hooks| answer = hooks.filter_intersection_pair(&pair));
+    }
+    answer
+}
+
+fn pair_context(scene: Scene<'_>, [first, second]: [ColliderHandle; 2]) -> PairFilterContext<'_> {
+    PairFilterContext {
+        bodies: scene.bodies,
+        colliders: scene.colliders,
+        collider1: first,
+        collider2: second,
+        rigid_body1: scene.colliders[first].parent(),
+        rigid_body2: scene.colliders[second].parent(),
+    }
 }
 
 fn modify_contact(
@@ -154,6 +172,11 @@ struct Adapter<H>(H);
 impl<H: BevyPhysicsHooks> PhysicsHooks for Adapter<H> {
     fn filter_contact_pair(&self, raw: &PairFilterContext) -> Option<SolverFlags> {
         self.0.filter_contact_pair(PairFilterContextView { raw })
+    }
+
+    fn filter_intersection_pair(&self, raw: &PairFilterContext) -> bool {
+        self.0
+            .filter_intersection_pair(PairFilterContextView { raw })
     }
 
     fn modify_solver_contacts(&self, raw: &mut ContactModificationContext) {

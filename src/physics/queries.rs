@@ -7,6 +7,7 @@ pub(crate) mod flight;
 pub(crate) mod hull;
 pub(crate) mod nearby;
 pub(crate) mod pieces;
+pub(crate) mod probe;
 pub(crate) mod rewound;
 pub(crate) mod seen_colliders;
 pub(crate) mod sensors;

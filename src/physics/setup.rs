@@ -1,16 +1,36 @@
 //! Puts Rapier on the fixed step, and explains a set-up that cannot work.
 
-use bevy::prelude::*;
+use std::time::Duration;
+
+use bevy::{prelude::*, transform::StaticTransformOptimizations};
 use bevy_rapier3d::prelude::*;
+use bevy_replicon::prelude::ClientState;
 
 use crate::core::problems::{self, ActorProblems};
+use crate::core::time::clock::STEPS;
 
-/// The `TimestepMode` that this crate last set. Any other value is the game's choice.
+/// The `dt` that this crate last gave Rapier. Any other is the game's choice.
 #[derive(Resource)]
-pub(crate) struct OurTimestep(TimestepMode);
+pub(crate) struct OurTimestep(Option<f32>);
 
-/// Reports a Rapier plugin that is missing, or does not run in `FixedUpdate`.
+/// Puts Rapier on a fixed step, unless its plugin or the game has chosen a mode. The plugin warns of any other as it is built.
+pub(crate) fn preset_timestep(world: &mut World) {
+    let dt = (!world.contains_resource::<TimestepMode>())
+        .then(|| Time::<Fixed>::default().timestep().as_secs_f32());
+    if let Some(dt) = dt {
+        world.insert_resource(TimestepMode::Fixed { dt, substeps: 1 });
+    }
+    world.insert_resource(OurTimestep(dt));
+}
+
+/// Reports a plugin that is missing, or a Rapier that does not run in `FixedUpdate`.
 pub(crate) fn check_rapier(world: &mut World) {
+    if !world.contains_resource::<StaticTransformOptimizations>() {
+        // Rapier propagates transforms itself, and would panic without this.
+        world.init_resource::<StaticTransformOptimizations>();
+        let message = "Bevy's `TransformPlugin` is missing, so meshes are not placed. Add it beside `MinimalPlugins`.";
+        problems::report(world, "transform plugin", message.into());
+    }
     let fixed = world.resource::<Schedules>().get(FixedUpdate);
     let in_fixed = fixed.is_some_and(|schedule| {
         schedule
@@ -19,10 +39,9 @@ pub(crate) fn check_rapier(world: &mut World) {
             .contains(RapierBevyComponentApply.intern())
     });
     if in_fixed {
-        world.init_resource::<TimestepMode>();
-        world.insert_resource(OurTimestep(TimestepMode::default()));
         return;
     }
+    world.remove_resource::<OurTimestep>();
     let cause = match world.contains_resource::<RapierContextInitialization>() {
         true => "Rapier does not run in `FixedUpdate`, so its steps have no tick",
         false => "Rapier's plugin is missing",
@@ -36,35 +55,39 @@ pub(crate) fn check_rapier(world: &mut World) {
     );
 }
 
-/// Keeps Rapier's timestep equal to `Time<Fixed>`, and reports a conflicting choice by the game.
+/// Keeps Rapier's timestep equal to `Time<Fixed>`. A game that has set only Rapier's gets that for both.
 pub(crate) fn keep_timestep(
-    mut mode: ResMut<TimestepMode>,
-    mut ours: ResMut<OurTimestep>,
-    time: Res<Time<Fixed>>,
-    problems: Res<ActorProblems>,
+    (mut mode, mut ours): (ResMut<TimestepMode>, ResMut<OurTimestep>),
+    mut time: ResMut<Time<Fixed>>,
+    (state, problems): (Option<Res<State<ClientState>>>, Res<ActorProblems>),
 ) {
-    let step = time.timestep().as_secs_f32();
-    match *mode {
-        TimestepMode::Fixed { dt, .. } if (dt - step).abs() < step * 1e-3 => {}
-        TimestepMode::Fixed { substeps, .. } if *mode == ours.0 => {
-            *mode = TimestepMode::Fixed { dt: step, substeps }
+    let (dt, substeps) = match *mode {
+        TimestepMode::Fixed { dt, substeps } => (Some(dt), substeps),
+        TimestepMode::Variable { substeps, .. } | TimestepMode::Interpolated { substeps, .. } => {
+            (None, substeps)
         }
-        _ if *mode == ours.0 => {
-            *mode = TimestepMode::Fixed {
-                dt: step,
-                substeps: 1,
-            }
-        }
-        other => {
-            return problems.report("timestep", || {
+    };
+    let differs = |dt: f32| (dt / time.timestep().as_secs_f32() - 1.0).abs() >= 1e-3 || dt.is_nan();
+    let is_connected = state.is_some_and(|state| *state == ClientState::Connected);
+    // A client has the server's step, whatever it chose.
+    if let Some(chosen) = dt.filter(|&own| differs(own) && dt != ours.0 && !is_connected) {
+        let step = Duration::try_from_secs_f32(chosen)
+            .ok()
+            .filter(|own| STEPS.contains(own));
+        match step.filter(|_| time.timestep() == Time::<Fixed>::default().timestep()) {
+            Some(step) => time.set_timestep(step),
+            None => problems.report_once("timestep", || {
                 format!(
-                    "Rapier's `TimestepMode` is {other:?}, but `Time<Fixed>` steps by {step} s, so bodies will not \
-                     keep time. Leave `TimestepMode` alone, and set the rate with `Time::<Fixed>::from_hz`."
+                    "Rapier's `TimestepMode` steps by {chosen} s and `Time<Fixed>` by {:?}, which is used for both. Set \
+                     the rate only with `Time::<Fixed>::from_hz`, and slow the world with `Time<Virtual>`.",
+                    time.timestep()
                 )
-            });
+            }),
         }
     }
-    ours.0 = *mode;
+    let dt = time.timestep().as_secs_f32();
+    mode.set_if_neq(TimestepMode::Fixed { dt, substeps });
+    ours.0 = Some(dt);
 }
 
 /// Reports an actor that is outside Rapier's default context.

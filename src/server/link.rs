@@ -53,6 +53,12 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(Stage::BetweenSteps, between_steps.run_if(running()))
         .add_systems(
             Stage::AfterSend,
-            (updates::note_bodies, updates::queue, updates::send, metering::meter_others).chain(),
+            (
+                updates::note_bodies,
+                updates::queue,
+                updates::send,
+                metering::meter_others,
+            )
+                .chain(),
         );
 }

@@ -11,8 +11,8 @@ use super::error::SessionError;
 /// Which of renet's plugins the app has. It exists once the app has finished building.
 #[derive(Resource, Default)]
 pub(super) struct Backend {
-    has_server: bool,
-    has_client: bool,
+    pub has_server: bool,
+    pub has_client: bool,
 }
 
 const UNFINISHED: SessionError = SessionError::Setup(

@@ -8,6 +8,7 @@ use super::snapshot::{MAX_BYTES, Sequence};
 use super::{
     ack::{Ack, Window},
     id::ActorId,
+    inquiry::{self, Inquiry},
     view,
 };
 use crate::core::time::clock::Tick;
@@ -88,13 +89,14 @@ impl Inputs {
     }
 }
 
-/// A client's message. All kinds share a channel, and so a datagram. The first two bits tell them apart.
+/// A client's message. All kinds share a channel, and so a datagram. The first three bits tell them apart.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Upstream {
     Ack(Ack),
     Inputs(Inputs),
     /// The slices of replicon's updates that have arrived.
     Receipt(Window),
+    Inquiry(Box<Inquiry>),
 }
 
 impl Upstream {
@@ -102,11 +104,15 @@ impl Upstream {
         if bytes.len() > MAX_BYTES {
             return Err(Malformed);
         }
+        if let Some((&inquiry::KIND, rest)) = bytes.split_first() {
+            return Ok(Self::Inquiry(Inquiry::read(rest)?.into()));
+        }
         let mut input = BitReader::new(bytes);
         let message = match input.flag()? {
             true => Self::Inputs(Inputs::read(&mut input)?),
-            false if input.flag()? => Self::Receipt(Window::read(&mut input)?),
-            false => Self::Ack(Ack::read(&mut input)?),
+            false if !input.flag()? => Self::Ack(Ack::read(&mut input)?),
+            false if !input.flag()? => Self::Receipt(Window::read(&mut input)?),
+            false => return Err(Malformed),
         };
         input.finish().map(|()| message)
     }

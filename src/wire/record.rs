@@ -342,7 +342,8 @@ impl MetaChanges {
             frame: self.frame,
             socket: self.socket.as_ref().unwrap_or(&old.socket).clone(),
             scale: self.scale.unwrap_or(old.scale),
-            gravity: (self.gravity).map_or(USUAL_GRAVITY, |change| old.gravity.wrapping_add(change)),
+            gravity: (self.gravity)
+                .map_or(USUAL_GRAVITY, |change| old.gravity.wrapping_add(change)),
             damping: old.damping.wrapping_add(self.damping),
             mass: self.mass.unwrap_or(old.mass),
             centre: self.centre.unwrap_or(old.centre),

@@ -44,6 +44,7 @@ pub(crate) fn write_receipt(window: &Window) -> Vec<u8> {
     let mut out = BitWriter::default();
     out.flag(false);
     out.flag(true);
+    out.flag(false);
     window.write(&mut out);
     out.to_bytes()
 }

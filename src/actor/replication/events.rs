@@ -75,6 +75,24 @@ pub(crate) fn register<E: Announceable>(app: &mut App) -> bool {
         return false;
     }
     let is_new = !is_registered::<E>(app.world());
+    // Renet panics on a channel that it was not configured with.
+    #[cfg(feature = "renet")]
+    if is_new
+        && (app
+            .world()
+            .contains_resource::<bevy_replicon_renet::RenetServer>()
+            || app
+                .world()
+                .contains_resource::<bevy_replicon_renet::RenetClient>())
+    {
+        let message = format!(
+            "`{}` was not registered, since renet already has its channels. Register it before making a `RenetServer` \
+             or a `RenetClient`.",
+            ShortName::of::<E>()
+        );
+        problems::report(app.world_mut(), "plugin order", message);
+        return false;
+    }
     if is_new {
         let channel = app
             .world()

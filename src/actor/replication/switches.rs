@@ -100,7 +100,8 @@ pub(crate) fn read(world: &mut World, actor: Entity) -> Option<()> {
         return Some(());
     }
     let identified = identify(world, actor, &parts).into_iter().zip(&parts);
-    let mut off = Vec::from_iter(identified.filter_map(|(own, &part)| is_off(world, part).then_some(own)));
+    let mut off =
+        Vec::from_iter(identified.filter_map(|(own, &part)| is_off(world, part).then_some(own)));
     if off.len() > MAX_PARTS_OFF {
         off.truncate(MAX_PARTS_OFF);
         let message = format!(
@@ -109,7 +110,10 @@ pub(crate) fn read(world: &mut World, actor: Entity) -> Option<()> {
         );
         problems::report(world, "too many colliders", message);
     }
-    let (off, tick) = (Some(Piece::new(&off)), world.resource::<ActorClock>().tick());
+    let (off, tick) = (
+        Some(Piece::new(&off)),
+        world.resource::<ActorClock>().tick(),
+    );
     let mut described = world.get_mut::<Described>(actor)?;
     if described.now.parts_off != off {
         (described.now.parts_off, described.since) = (off, tick);
@@ -134,7 +138,10 @@ fn mirror(
 /// Switches proxies' child colliders as the server's are. A part that is missing is looked for on every frame.
 fn mirror_parts(
     world: &mut World,
-    changed: &mut QueryState<(Entity, &Described), (Changed<Described>, With<Remote>, Allow<Disabled>)>,
+    changed: &mut QueryState<
+        (Entity, &Described),
+        (Changed<Described>, With<Remote>, Allow<Disabled>),
+    >,
     mut matches: Local<Matches>,
 ) {
     let mut new = Vec::new();
@@ -151,7 +158,9 @@ fn mirror_parts(
             matches.0.insert(actor, (list, found));
         }
     }
-    matches.0.retain(|&actor, _| world.get::<Remote>(actor).is_some());
+    matches
+        .0
+        .retain(|&actor, _| world.get::<Remote>(actor).is_some());
     for (&actor, (list, found)) in &mut matches.0 {
         if !(found.iter()).all(|part| part.is_some_and(|part| is_off(world, part))) {
             *found = apply_list(world, actor, list, false);
@@ -172,11 +181,19 @@ fn list_of(world: &World, actor: Entity) -> Option<Piece> {
 }
 
 /// Disables the child colliders in a `list` of [`PartOff`], and returns them. With `has_changed`, also enables the others.
-fn apply_list(world: &mut World, actor: Entity, list: &Piece, has_changed: bool) -> Vec<Option<Entity>> {
+fn apply_list(
+    world: &mut World,
+    actor: Entity,
+    list: &Piece,
+    has_changed: bool,
+) -> Vec<Option<Entity>> {
     let (parts, wanted) = (child_colliders(world, actor), list.decode::<Vec<PartOff>>());
     let found = find_parts(&identify(world, actor, &parts), &wanted.unwrap_or_default());
     let mut are_off = vec![false; parts.len()];
-    found.iter().flatten().for_each(|&index| are_off[index] = true);
+    found
+        .iter()
+        .flatten()
+        .for_each(|&index| are_off[index] = true);
     for (&part, is_off) in parts.iter().zip(are_off) {
         switch(world, part, is_off, has_changed);
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{hierarchy::Hierarchy, joint_index::JointIndex};
 use crate::actor::net_actor::NetActor;
 use crate::core::hierarchy::below;
+use crate::physics::description::shape::shape_key;
 use crate::physics::joints::joint_data::JointData;
 
 /// The most joints that one actor may be the second body of.
@@ -15,7 +16,7 @@ pub(crate) const MAX_JOINTS: usize = 32;
 /// The most bones that are found in one ragdoll.
 const MAX_BONES: usize = 256;
 
-/// The joints whose second body is this actor.
+/// The joints whose second body is this actor, and those that join it to a second body in the scenery.
 #[derive(Component, Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
 pub(crate) struct Joints {
     /// The actor's `Name`, by which it is found as a bone.
@@ -23,13 +24,34 @@ pub(crate) struct Joints {
     pub list: Vec<(Anchor, JointData)>,
 }
 
-/// A joint's first body.
+/// The body at a joint's other end.
 #[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Anchor {
     /// An actor, by its `ActorId`. Unlike a client's entity, the id survives the actor being hidden and shown again.
     Actor(u32),
-    /// A body that does not replicate, assumed to be static at this pose in shared coordinates.
-    Ground(DVec3, Quat),
+    /// A body that does not replicate, and is assumed to be static.
+    Ground(Ground),
+}
+
+#[derive(Serialize, Deserialize, Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Ground {
+    /// In shared coordinates.
+    pub at: DVec3,
+    pub rotation: Quat,
+    /// The body's [`scenery_key`].
+    pub key: u16,
+    /// Whether this is the joint's second body, and the actor its first.
+    pub is_second: bool,
+}
+
+/// A hash of a body's colliders, which tells it from other scenery at the same pose.
+pub(crate) fn scenery_key(
+    body: Entity,
+    parts: &Query<(Option<&Collider>, Option<&Children>), Allow<Disabled>>,
+) -> u16 {
+    let below = below(body, |parent| parts.get(parent).ok()?.1, |_| false);
+    let colliders = parts.iter_many(below.into_iter().chain([body]));
+    (colliders.filter_map(|(collider, _)| collider.map(shape_key))).fold(0, u16::wrapping_add)
 }
 
 /// Every impulse and multibody joint in the world. The query filter `F` can admit `Disabled` entities.
@@ -59,6 +81,13 @@ impl<F: QueryFilter + 'static> AllJoints<'_, '_, F> {
     pub fn iter(&self) -> impl Iterator<Item = (Entity, Entity, Entity, &TypedJoint)> {
         let on_actors = self.iter_any().filter(|joint| joint.is_on_actor);
         on_actors.map(|joint| (joint.holder, joint.first, joint.second, joint.data))
+    }
+
+    /// Each joint whose first body is an actor, and whose second is a body that is none.
+    pub fn iter_on_scenery(&self) -> impl Iterator<Item = FoundJoint<'_>> {
+        self.iter_any().filter(|joint| {
+            (self.bodies.get(joint.first), self.bodies.get(joint.second)) == (Ok(true), Ok(false))
+        })
     }
 
     pub fn iter_any(&self) -> impl Iterator<Item = FoundJoint<'_>> {
@@ -146,7 +175,8 @@ impl Bones<'_, '_> {
     }
 }
 
-/// Marks a fixed body that replaces a joint's first body when this peer does not have that body.
+/// Marks what was spawned for one of an actor's joints, and goes with the actor: a fixed body in place of one that this
+/// peer lacks, or the entity that holds the joint on such a body or on the scenery.
 #[derive(Component)]
 #[relationship(relationship_target = StandIns)]
 pub(crate) struct StandInFor(pub Entity);

@@ -103,7 +103,10 @@ fn set(world: &mut World, actor: Entity, index: usize, new: Option<Property>) ->
     // A weld has taken the `RigidBody`, so the type's `Property` may be in neither place.
     let either = new.or((kind.read)(entity));
     let is_type = matches!(either, Some(RigidBody(_)) | None);
-    let is_mass = matches!(either, Some(ColliderMassProperties(_) | AdditionalMassProperties(_)));
+    let is_mass = matches!(
+        either,
+        Some(ColliderMassProperties(_) | AdditionalMassProperties(_))
+    );
     if is_type || is_mass {
         apply_attachment::return_own_body(world, actor);
     }

@@ -10,9 +10,9 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use super::build::{Change, build, checked, conflicts};
 use super::read::read;
 use crate::actor::body::{Described, Description, LocalBody};
-use crate::core::time::{clock::ActorClock, world_time::WorldTime};
 use crate::core::problems::{ActorProblems, name_of};
 use crate::core::remote::Remote;
+use crate::core::time::{clock::ActorClock, world_time::WorldTime};
 
 /// A body that the game builds within this many frames of the actor's arrival counts as built at the spawn.
 const SPAWN_FRAMES: u32 = 2;
@@ -107,7 +107,9 @@ pub(super) fn expire(world: &mut World) {
     let now = now(world);
     let mut following = world.resource_mut::<Following>();
     following.frame = following.frame.wrapping_add(1);
-    let due = following.deadlines.extract_if(|_, deadline| *deadline <= now);
+    let due = following
+        .deadlines
+        .extract_if(|_, deadline| *deadline <= now);
     let mut due = Vec::from_iter(due.map(|(actor, _)| actor));
     due.sort_unstable();
     for actor in due {

@@ -17,7 +17,10 @@ pub(crate) struct Reader(Description);
 /// The actor's shape and properties, and whether it has neither a body nor a collider.
 pub(super) fn read(world: &mut World, actor: Entity) -> Option<(Description, bool)> {
     let entity = world.get_entity(actor).ok()?;
-    let known = &entity.get::<Described>().filter(|_| entity.contains::<NetActor>())?.now;
+    let known = &entity
+        .get::<Described>()
+        .filter(|_| entity.contains::<NetActor>())?
+        .now;
     let (last, properties) = (&world.resource::<Reader>().0, properties_of(entity));
     if let Some(bad) = properties.iter().find(|own| !own.is_valid()) {
         world.resource::<ActorProblems>().report_once("bad body", || {
@@ -32,7 +35,9 @@ pub(super) fn read(world: &mut World, actor: Entity) -> Option<(Description, boo
     let collider = entity.get::<Collider>();
     let is_bodiless =
         collider.is_none() && !matches!(properties.first(), Some(Property::RigidBody(_)));
-    let shared = |piece: Piece, last: &Option<Piece>| last.clone().filter(|last| *last == piece).unwrap_or(piece);
+    let shared = |piece: Piece, last: &Option<Piece>| {
+        last.clone().filter(|last| *last == piece).unwrap_or(piece)
+    };
     let shape = collider
         .filter(|_| !entity.contains::<Character>())
         .map(|own| Piece::of_collider(own, known.shape.iter().chain(&last.shape)));
@@ -48,11 +53,17 @@ pub(super) fn read(world: &mut World, actor: Entity) -> Option<(Description, boo
 /// The properties of an actor or of one of its child colliders.
 pub(crate) fn properties_of(entity: EntityRef) -> Properties {
     let attachment = entity.get::<Attachment>();
-    let body = attachment.and_then(Attachment::own_body).or(entity.get().copied());
-    let mass = attachment.and_then(|own| own.own_mass).or(entity.get().copied());
+    let body = attachment
+        .and_then(Attachment::own_body)
+        .or(entity.get().copied());
+    let mass = attachment
+        .and_then(|own| own.own_mass)
+        .or(entity.get().copied());
     // Unwelding leaves the default where there was none, and a character's own mass replicates with its settings.
-    let mass = mass.filter(|&mass| mass != default() && Some(mass) != entity.get().map(Fitted::mass));
-    let mut all = Properties::from_iter(body.map(|body| Property::RigidBody(BodyKind::of(Some(body)))));
+    let mass =
+        mass.filter(|&mass| mass != default() && Some(mass) != entity.get().map(Fitted::mass));
+    let mut all =
+        Properties::from_iter(body.map(|body| Property::RigidBody(BodyKind::of(Some(body)))));
     for property in KINDS.iter().filter_map(|kind| (kind.read)(entity)) {
         match property {
             Property::RigidBody(_) => {}

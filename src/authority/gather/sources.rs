@@ -15,6 +15,7 @@ use crate::actor::{gathered::Gathered, life::Pooled, movement::ReplicatedMovemen
 use crate::actor::{net_actor::NetActor, origin::WorldOrigin, presence::TakenOut};
 use crate::core::settings::Setting;
 use crate::core::time::clock::{ActorClock, Tick, ticks_in};
+use crate::core::time::world_time::WorldTime;
 use crate::core::{motion::pose, motion::state::RigidBodyState, problems::ActorProblems};
 use crate::physics::{body::Body, live::Physics};
 use crate::simulation::character::{contacts::Contacts, motion::CharacterMotion};
@@ -65,6 +66,7 @@ impl Carried {
 pub(crate) struct Sources<'w, 's> {
     pub time: Res<'w, Time<Fixed>>,
     clock: Res<'w, ActorClock>,
+    world_time: Res<'w, WorldTime>,
     origin: Res<'w, WorldOrigin>,
     links: Res<'w, Links>,
     problems: Res<'w, ActorProblems>,
@@ -224,11 +226,15 @@ impl Sources<'_, '_> {
     ) -> Option<ReplicatedMovement> {
         // A body that has just left the pool is not back in the physics yet.
         let physics = self.physics.as_ref().filter(|_| !actor.is_taken_out);
+        let is_unstepped = self.is_unstepped();
+        let physics = physics.filter(|_| !is_unstepped);
         let body = physics.and_then(|physics| physics.body(actor.entity));
         let is_made = physics.is_some_and(|physics| physics.knows(actor.entity));
         let simulates = actor.kind == Some(&RigidBody::Dynamic)
             && !actor.is_disabled
+            && !is_unstepped
             && (!is_made || body.is_some_and(Body::is_enabled));
+        gathered.meta.moved_by_game |= is_unstepped && actor.motion.is_some();
         let mut state = self.state_of(actor, body, simulates, gathered);
         // Clients may lack the actor's parent, so the world scale is sent rather than the local one.
         let scale = self.world_scale(actor.entity);
@@ -238,6 +244,8 @@ impl Sources<'_, '_> {
             true => Mode::Physics,
             // Its carrier is no longer an actor, so clients cannot attach it, and must not simulate it.
             false if actor.attachment.is_some() => Mode::Adrift,
+            // A player's client would go on predicting its character.
+            false if is_unstepped && actor.motion.is_some() => Mode::Adrift,
             false => Mode::Plain,
         };
         // The velocity from before a teleport says nothing about free fall after it, and may be secret.
@@ -281,6 +289,11 @@ impl Sources<'_, '_> {
         Some(ReplicatedMovement::new(state, simulates, tick, None))
     }
 
+    /// Whether the world goes on without Rapier, so that only a `Transform` moves anything.
+    pub fn is_unstepped(&self) -> bool {
+        !self.world_time.is_halted && self.physics.as_ref().is_some_and(|own| !own.is_running())
+    }
+
     fn state_of(
         &self,
         actor: &ActorItem,
@@ -319,10 +332,9 @@ impl Sources<'_, '_> {
                 .after_step(shown, stepped, self.time.elapsed()),
         };
         let is_free = !actor.is_disabled && actor.attachment.is_none();
-        match actor
-            .velocity
-            .filter(|&&given| body.is_none() && is_free && given != Velocity::zero())
-        {
+        match actor.velocity.filter(|&&given| {
+            body.is_none() && is_free && !self.is_unstepped() && given != Velocity::zero()
+        }) {
             Some(given) => RigidBodyState {
                 linear_velocity: given.linear,
                 angular_velocity: given.angular,

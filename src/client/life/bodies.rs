@@ -25,10 +25,10 @@ const MAX_AHEAD: Duration = Duration::from_secs(2);
 
 /// One actor's body, from one tick on.
 #[derive(Debug)]
-pub(crate) struct Received {
-    pub description: Description,
+struct Received {
+    description: Description,
     is_edited: bool,
-    pub has_mesh: bool,
+    has_mesh: bool,
     since: Option<Tick>,
 }
 
@@ -37,15 +37,22 @@ pub(crate) struct Received {
 pub(crate) struct ReceivedBodies {
     slots: [Vec<Option<Piece>>; PIECES],
     /// What has arrived on this frame, perhaps with the actor's spawn.
-    pub arrived: Vec<(ActorId, Received)>,
+    arrived: Vec<(ActorId, Received)>,
     waiting: EntityIndexMap<VecDeque<Received>>,
+    /// The new proxies for which the server has a `SmoothedMesh`.
+    pub drawn_on_server: Vec<Entity>,
 }
 
 impl ReceivedBodies {
     pub fn receive(&mut self, entries: Vec<(ActorId, Entry)>) -> Decoded<()> {
         for (id, entry) in entries {
             let mut pieces = [const { None }; PIECES];
-            for ((slot, slots), piece) in entry.pieces.into_iter().zip(&mut self.slots).zip(&mut pieces) {
+            for ((slot, slots), piece) in entry
+                .pieces
+                .into_iter()
+                .zip(&mut self.slots)
+                .zip(&mut pieces)
+            {
                 let Some(slot) = slot else { continue };
                 let index = usize::from(slot.index);
                 slots.resize(slots.len().max(index + 1), None);
@@ -70,6 +77,8 @@ impl ReceivedBodies {
 pub(crate) fn queue(mut bodies: ResMut<ReceivedBodies>, proxies: Res<Proxies>) {
     for (id, received) in std::mem::take(&mut bodies.arrived) {
         if let Some(actor) = proxies.get(id) {
+            let is_drawn = received.has_mesh && received.since.is_none();
+            bodies.drawn_on_server.extend(is_drawn.then_some(actor));
             let waiting = bodies.waiting.entry(actor).or_default();
             let kept = received.since.map_or(0, |_| MAX_WAITING - 1);
             waiting.drain(..waiting.len().saturating_sub(kept));
@@ -105,7 +114,10 @@ pub(crate) fn take_due<const AHEAD: i32>(
     });
 }
 
-pub(crate) fn note_type(set: On<BodyTypeSet>, mut proxies: Query<&mut ProxyState, Allow<Disabled>>) {
+pub(crate) fn note_type(
+    set: On<BodyTypeSet>,
+    mut proxies: Query<&mut ProxyState, Allow<Disabled>>,
+) {
     if let Ok(mut proxy) = proxies.get_mut(set.0) {
         proxy.on_body_type_set();
     }

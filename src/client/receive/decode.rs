@@ -13,7 +13,7 @@ use crate::client::link::stats::{ServerReport, SnapshotStats};
 use crate::client::link::{clock::slew::ServerClock, input::InputQueue, stream::SnapshotStream};
 use crate::client::{proxies::Proxies, proxy_state::ProxyState, snapshot_buffer::SnapshotBuffer};
 use crate::core::correction_settings::{InterpolateSettings, ReceiveSettings};
-use crate::core::time::clock::Tick;
+use crate::core::time::clock::{STEPS, Tick};
 use crate::core::{correction::Correction, costs::Costs, problems::ActorProblems};
 use crate::wire::ack::{Ack, MAX_MISSING, Window};
 use crate::wire::snapshot::{Header, Sequence, Snapshot};
@@ -52,7 +52,7 @@ pub(crate) struct Receiver<'w, 's> {
     clock: ResMut<'w, ServerClock>,
     proxies: Res<'w, Proxies>,
     problems: Res<'w, ActorProblems>,
-    fixed: Res<'w, Time<Fixed>>,
+    fixed: ResMut<'w, Time<Fixed>>,
     real: Res<'w, Time<Real>>,
     actors: Query<'w, 's, (&'static mut SnapshotBuffer, &'static mut ProxyState), Allow<Disabled>>,
 }
@@ -183,16 +183,18 @@ impl Receiver<'_, '_> {
 
     /// Updates the `SnapshotStream`, the pace and the input acknowledgement from the newest header.
     fn keep_time(&mut self, header: &Header, empty: bool) {
-        let (now, step) = (self.real.elapsed(), self.fixed.timestep());
-        if step.abs_diff(header.step) > Duration::from_micros(2) {
+        if STEPS.contains(&header.step) {
+            self.clock.take_step(header.step, &mut self.fixed);
+        } else if self.fixed.timestep().abs_diff(header.step) > Duration::from_micros(2) {
             self.problems.report("server step", || {
                 format!(
-                    "the server's fixed step is {:?}, but this client's is {step:?}, so their physics cannot agree. \
-                     Give both the same `Time<Fixed>`.",
+                    "the server's fixed step is {:?}, and a client takes over only one in {STEPS:?}. Give both the same \
+                     `Time<Fixed>`.",
                     header.step
                 )
             });
         }
+        let (now, step) = (self.real.elapsed(), self.fixed.timestep());
         let world = self.clock.seconds(header.tick, step) + header.overstep.as_secs_f64();
         self.clock.pace.note(header.pace, header.tick, world);
         self.stream.interval = header.interval.max(1);

@@ -1,5 +1,6 @@
 //! The tick that all peers share.
 
+use std::ops::RangeInclusive;
 use std::{
     ops::{Add, Sub},
     time::Duration,
@@ -7,6 +8,10 @@ use std::{
 
 use bevy::prelude::*;
 use serde::{Deserialize, Serialize};
+
+/// The fixed steps that a peer takes over, from the server or from Rapier's settings.
+pub(crate) const STEPS: RangeInclusive<Duration> =
+    Duration::from_micros(500)..=Duration::from_secs(1);
 
 /// The number of one of the server's fixed steps. It wraps, so compare with [`since`](Self::since).
 #[derive(Reflect, Serialize, Deserialize, Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

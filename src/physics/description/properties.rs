@@ -291,7 +291,11 @@ pub(crate) fn are_valid(properties: &[Property]) -> bool {
 
 /// Resets Rapier's own body and collider for the `removed` components that the entity still lacks. Rapier's plugin would
 /// go on using their last values, which no other peer could learn.
-pub(crate) fn reset_removed(world: &mut World, entity: Entity, removed: &[ComponentId]) -> Option<()> {
+pub(crate) fn reset_removed(
+    world: &mut World,
+    entity: Entity,
+    removed: &[ComponentId],
+) -> Option<()> {
     for &id in removed {
         let own = world.get_entity(entity).ok()?;
         let type_id = world.components().get_info(id)?.type_id();
@@ -413,7 +417,11 @@ impl Mass {
             } => {
                 are_points(&[centre])
                     && is_rotation(Quat::from_array(axes))
-                    && inertia.extend(kilograms).to_array().into_iter().all(is_amount)
+                    && inertia
+                        .extend(kilograms)
+                        .to_array()
+                        .into_iter()
+                        .all(is_amount)
             }
         }
     }

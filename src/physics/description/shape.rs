@@ -103,7 +103,11 @@ impl Shape {
             TypedShape::Compound(compound) => {
                 let part = |(pose, shape): &(Pose, SharedShape)| {
                     room = room.checked_sub(2)?;
-                    Some((pose.translation, pose.rotation, Solid::of(shape, &mut room)?))
+                    Some((
+                        pose.translation,
+                        pose.rotation,
+                        Solid::of(shape, &mut room)?,
+                    ))
                 };
                 Self::Compound(compound.shapes().iter().map(part).collect::<Option<_>>()?)
             }

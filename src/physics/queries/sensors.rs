@@ -19,7 +19,7 @@ use bevy_rapier3d::{
 
 use super::casts::Solids;
 use crate::physics::body::{Body, entity_of, raw_pose};
-use crate::physics::scene::Scene;
+use crate::physics::{hooks::may_overlap, scene::Scene};
 
 /// A sensor that a mover overlaps.
 pub(crate) struct Volume<'a> {
@@ -41,19 +41,22 @@ impl Volume<'_> {
 }
 
 impl<'a> Solids<'a, '_> {
-    /// The sensors that a capsule overlaps, among those that the mover's collision groups interact with.
-    pub fn volumes(&self, capsule: Capsule3d, pose: Isometry3d) -> Vec<Volume<'a>> {
+    /// The sensors that a capsule overlaps, among those that the mover's collision groups and the game's hooks allow.
+    pub fn volumes(&self, game: &World, capsule: Capsule3d, pose: Isometry3d) -> Vec<Volume<'a>> {
         let (shape, pose) = (
             Capsule::new_y(capsule.half_length, capsule.radius),
             raw_pose(pose),
         );
-        let overlapped = self
-            .colliders_in(shape.aabb(&pose))
-            .into_iter()
-            .filter(|(_, other)| {
-                other.is_sensor()
-                    && intersection_test(&pose, &shape, other.position(), other.shape()) == Ok(true)
-            });
+        let overlapped =
+            self.colliders_in(shape.aabb(&pose))
+                .into_iter()
+                .filter(|&(handle, other)| {
+                    other.is_sensor()
+                        && intersection_test(&pose, &shape, other.position(), other.shape())
+                            == Ok(true)
+                        && (self.own_collider())
+                            .is_none_or(|(own, _)| may_overlap(game, self.scene, [handle, own]))
+                });
         let volume = |(_, collider): (_, &'a Collider)| {
             Some(Volume {
                 entity: entity_of(collider.user_data)?,

@@ -139,4 +139,3 @@ pub(super) struct ExactMotion {
     #[serde(default)]
     pub expected_base: Option<(Id, (DVec3, Quat))>,
 }
-

@@ -26,6 +26,7 @@ use crate::actor::replication::quiet::{QuietActor, Replicating};
 use crate::actor::replication::{protocol::Notice, spawn::Spawn};
 use crate::actor::ties::{attachment::Attachment, joints::Joints};
 use crate::actor::{gathered::Gathered, net_actor::NetActor, predicted_spawn::PredictedSpawn};
+use crate::core::disabling::AnyDisabled;
 use crate::server::{link::connection::Connection, send::registry::ActorRegistry};
 use crate::simulation::control::ControlledBy;
 
@@ -335,7 +336,7 @@ pub(crate) fn forget_despawned(
     despawn: On<Despawn, Gathered>,
     mut notices: MessageWriter<ToClients<Notice>>,
     mut clients: Query<(Entity, &mut Connection, &mut Skipped, &ClientVisibility)>,
-    disabled: Query<(), (With<Disabled>, With<Replicated>)>,
+    disabled: Query<(), (AnyDisabled, With<Replicated>)>,
     filters: Res<Filters>,
     bits: If<Res<Bits>>,
 ) {

@@ -37,7 +37,9 @@ pub(crate) fn weigh_new(world: &mut World) {
         let sizes = bulky.iter().map(|&fns| entity.serialize(fns, tick).len());
         let components: usize = sizes.sum();
         // A client is sent a shape once, however many actors share it.
-        let shape = entity.get::<Described>().and_then(|own| own.now.shape.as_ref());
+        let shape = entity
+            .get::<Described>()
+            .and_then(|own| own.now.shape.as_ref());
         let shape = shape.filter(|&own| own.bytes().len() >= HEAVY && shapes.insert(own.clone()));
         let bytes = components + shape.map_or(0, |own| own.bytes().len());
         if bytes >= HEAVY {

@@ -12,6 +12,7 @@ use bevy_replicon::{prelude::*, server::visibility::client_visibility::ClientVis
 
 use super::{filters::Filters, presence::Changes};
 use crate::actor::predicted_spawn::PredictedSpawn;
+use crate::core::disabling::{AnyDisabled, Stowed};
 use crate::core::param::with_param;
 use crate::simulation::control::ControlledBy;
 
@@ -28,7 +29,7 @@ pub(crate) struct Skipped {
 pub(crate) struct Enabled(Vec<Entity>);
 
 pub(crate) fn note_enabled(
-    remove: On<Remove, Disabled>,
+    remove: On<Remove, (Disabled, Stowed)>,
     mut enabled: ResMut<Enabled>,
     replicated: Query<(), (With<Replicated>, Allow<Disabled>)>,
     state: Res<State<ServerState>>,
@@ -50,7 +51,7 @@ pub(crate) fn refresh(world: &mut World) {
         let is_changed = (world.get::<Skipped>(client)).is_some_and(|old| old.inputs != inputs);
         let mut touched = Vec::new();
         if is_changed {
-            type Candidates<'w, 's> = Query<'w, 's, Entity, (With<Disabled>, With<Replicated>)>;
+            type Candidates<'w, 's> = Query<'w, 's, Entity, (AnyDisabled, With<Replicated>)>;
             touched = with_param::<Candidates, _>(world, |all| Vec::from_iter(all));
             touched.extend(&enabled);
             touched.retain(|&entity| may_have_filter(world, entity));

@@ -78,7 +78,10 @@ impl BodyQueue {
     ) -> Option<Vec<u8>> {
         let mut due = Vec::from_iter(self.gained.drain(..).filter_map(|(id, is_spawned)| {
             let (description, entry) = actors.of(id)?;
-            let entry = Entry { since: None, ..entry };
+            let entry = Entry {
+                since: None,
+                ..entry
+            };
             let is_news = !is_spawned || description != default() || entry.has_mesh;
             is_news.then_some((id, description, entry))
         }));
@@ -109,7 +112,8 @@ impl BodyQueue {
 
     fn bytes_for(&self, description: &Description) -> usize {
         let pieces = description.pieces().into_iter().zip(&self.slots);
-        let new = pieces.filter_map(|(piece, slots)| piece.filter(|&own| !slots.indices.contains_key(own)));
+        let new = pieces
+            .filter_map(|(piece, slots)| piece.filter(|&own| !slots.indices.contains_key(own)));
         ENTRY_BYTES + new.map(|piece| piece.bytes().len()).sum::<usize>()
     }
 }
@@ -121,7 +125,11 @@ pub(crate) struct Bodies<'w, 's> {
     actors: Query<
         'w,
         's,
-        (&'static Described, Has<LocalBody>, Option<&'static Children>),
+        (
+            &'static Described,
+            Has<LocalBody>,
+            Option<&'static Children>,
+        ),
         Allow<Disabled>,
     >,
     meshes: Query<'w, 's, (), With<SmoothedMesh>>,

@@ -11,6 +11,7 @@ use crate::actor::{origin::WorldOrigin, replication::protocol::UpstreamBytes};
 use crate::authority::rewind::view::Overrides;
 use crate::core::time::world_time::WorldTime;
 use crate::core::{correction::Correction, problems::ActorProblems, time::clock::ActorClock};
+use crate::server::diagnose::findings::Case;
 use crate::server::interest::presence::{Presence, Presences};
 use crate::server::interest::{delayed_messages::DelayedMessages, pooled_filters::Skipped};
 use crate::server::send::redaction::{Redactor, Secrets};
@@ -18,7 +19,7 @@ use crate::server::send::{packing::SnapshotSize, registry::ActorRegistry};
 use crate::server::{interest::range::Interest, send::buffers::SendBuffers};
 use crate::wire::{ack::Ack, id::ActorId, inputs::Upstream, snapshot::Sequence, stamp::Stamp};
 
-/// An honest client sends three messages a frame at most. Any beyond this are dropped.
+/// An honest client sends four messages a frame at most. Any beyond this are dropped.
 const MAX_MESSAGES_PER_FRAME: u8 = 128;
 
 /// After this long with no acknowledgement, sequence numbers and stamps may have wrapped.
@@ -30,6 +31,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(4);
 pub(crate) struct Connection {
     pub acks: AckTracker,
     pub bodies: BodyQueue,
+    pub case: Case,
     pub interest: Interest,
     pub presences: Presences,
     pub meter: Meter,
@@ -159,7 +161,7 @@ pub(crate) fn add_connection(
     commands.entity(add.entity).try_insert(connection);
 }
 
-/// Reads each client's inputs, acknowledgements and receipts.
+/// Reads each client's inputs, acknowledgements, receipts and inquiries.
 pub(crate) fn receive(
     clock: Res<ActorClock>,
     mut messages: ResMut<Messages<FromClient<UpstreamBytes>>>,
@@ -196,6 +198,7 @@ pub(crate) fn receive(
                     stream.confirm(&receipt, time.elapsed(), round_trip, connection.jitter * 2);
                 connection.congestion.count(arrived, lost);
             }
+            Ok(Upstream::Inquiry(inquiry)) => connection.case.receive(inquiry, time.elapsed()),
             Err(_) => report_malformed(&problems, client_id),
         }
     }

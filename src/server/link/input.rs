@@ -144,6 +144,7 @@ pub(crate) fn take_due(
                     };
                     latest = Some((view, late));
                 }
+                arrived.latest.clone_from(&input);
                 arrived.due.push(input);
                 arrived.late = clock.tick().since(tick);
             }

@@ -6,8 +6,8 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerChannel};
 use smallvec::SmallVec;
 
-use super::{bodies::Bodies, connection::Connection};
 use super::update_stream::{Allowance, UpdateStream};
+use super::{bodies::Bodies, connection::Connection};
 use crate::actor::body::Described;
 use crate::actor::replication::{protocol::Channels, spawn::Spawn};
 use crate::core::problems::ActorProblems;

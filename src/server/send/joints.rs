@@ -8,7 +8,9 @@ use bevy::{
 use bevy_rapier3d::prelude::*;
 
 use super::registry::ActorRegistry;
-use crate::actor::ties::joints::{AllJoints, Anchor, Joints, MAX_JOINTS};
+use crate::actor::ties::joints::{
+    AllJoints, Anchor, FoundJoint, Ground, Joints, MAX_JOINTS, scenery_key,
+};
 use crate::actor::{life::Pooled, origin::WorldOrigin, ties::hierarchy::Transforms};
 use crate::core::problems::ActorProblems;
 use crate::physics::joints::joint_data::JointData;
@@ -28,6 +30,7 @@ pub(crate) fn mirror_joints(
     joints: AllJoints,
     transforms: Transforms,
     bodies: Query<(&RigidBody, Option<&Name>)>,
+    parts: Query<(Option<&Collider>, Option<&Children>), Allow<Disabled>>,
     pooled: Query<(), (With<Pooled>, Allow<Disabled>)>,
     mut mirrors: Query<(Entity, &mut Joints)>,
     (origin, problems): (Res<WorldOrigin>, Res<ActorProblems>),
@@ -44,31 +47,45 @@ pub(crate) fn mirror_joints(
     jointed.retain(|&actor| pooled.contains(actor));
     let mut wanted = EntityHashMap::<Joints>::new();
     let mut links = Vec::new();
-    for (_, first, second, data) in joints.iter() {
-        jointed.extend([first, second]);
-        let (Ok((&first_body, _)), Ok((&second_body, name))) =
-            (bodies.get(first), bodies.get(second))
+    // A loose body that only hangs from an actor is this peer's own ornament.
+    let holds = |joint: &FoundJoint| {
+        bodies
+            .get(joint.second)
+            .is_ok_and(|(&body, _)| body != RigidBody::Dynamic)
+    };
+    let on_scenery = joints.iter_on_scenery().filter(holds);
+    let on_actors = (joints.iter()).map(|(_, first, second, data)| (second, first, false, data));
+    for (actor, other, is_second, data) in
+        on_actors.chain(on_scenery.map(|own| (own.first, own.second, true, own.data)))
+    {
+        jointed.extend([actor, other]);
+        let (Ok((&other_body, _)), Ok((&own_body, name))) = (bodies.get(other), bodies.get(actor))
         else {
             continue;
         };
-        let anchor = match registry.id_of(first) {
+        let anchor = match registry.id_of(other) {
             Some(id) => {
                 let both_simulate =
-                    first_body == RigidBody::Dynamic && second_body == RigidBody::Dynamic;
+                    other_body == RigidBody::Dynamic && own_body == RigidBody::Dynamic;
                 links.extend(
                     registry
-                        .id_of(second)
+                        .id_of(actor)
                         .filter(|_| both_simulate)
-                        .map(|second| (id, second)),
+                        .map(|own| (id, own)),
                 );
                 Anchor::Actor(id.0)
             }
             None => {
-                let pose = joints.hierarchy.world_pose(first, &transforms);
-                Anchor::Ground(origin.to_shared(pose.translation.into()), pose.rotation)
+                let pose = joints.hierarchy.world_pose(other, &transforms);
+                Anchor::Ground(Ground {
+                    at: origin.to_shared(pose.translation.into()),
+                    rotation: pose.rotation,
+                    key: scenery_key(other, &parts),
+                    is_second,
+                })
             }
         };
-        let mirror = wanted.entry(second).or_insert_with(|| Joints {
+        let mirror = wanted.entry(actor).or_insert_with(|| Joints {
             name: name.map(Into::into),
             list: Vec::new(),
         });
@@ -76,7 +93,7 @@ pub(crate) fn mirror_joints(
             mirror.list.push((anchor, JointData::new(data)));
         } else {
             problems.report("too many joints", || {
-                format!("{second} is the second body of more than {MAX_JOINTS} joints, and the rest do not replicate. Make it their `parent` instead.")
+                format!("{actor} is the second body of more than {MAX_JOINTS} joints, counting those to the scenery, and the rest do not replicate. Make it the `parent` of joints on other actors instead.")
             });
         }
     }

@@ -57,6 +57,8 @@ pub(crate) struct Sampled {
 pub(crate) struct Arrived {
     /// Each tick's inputs that fell due on this step, oldest first. All but the last are late.
     pub due: Vec<ExtraValues>,
+    /// The last inputs that fell due, on this step or an earlier one.
+    pub latest: ExtraValues,
     /// How many ticks late the last entry of `due` is.
     pub late: i32,
     /// Whether input has been missing for too long to keep repeating the last.

@@ -1,5 +1,7 @@
 //! Type-erased operations on encoded inputs.
 
+use std::any::type_name;
+
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use super::components::{ActorInput, checked, without_presses};
@@ -18,6 +20,8 @@ pub(crate) struct InputType {
     pub is_abrupt: fn(&[u8], &[u8]) -> bool,
     /// Validates a value, keeps or clears its presses, and translates its entities.
     rewrite: Rewrite,
+    /// The type's name, if an actor's component differs from the encoded value in more than its presses.
+    differs: fn(EntityRef, &[u8]) -> Option<&'static str>,
 }
 
 #[derive(Resource, Default)]
@@ -42,6 +46,11 @@ impl InputTypes {
                     None => input,
                 })
             },
+            differs: |actor, bytes| {
+                let held = |input: I| codec::encode(&without_presses(input));
+                let sent = held(checked(codec::decode::<I>(bytes)?)?);
+                (held(actor.get::<I>()?.clone()) != sent).then(type_name::<I>)
+            },
         });
     }
 
@@ -51,6 +60,12 @@ impl InputTypes {
 
     pub fn iter(&self) -> impl Iterator<Item = &InputType> {
         self.0.iter()
+    }
+
+    /// The name of an input that moves the actor, and that no longer has the value that `arrived`.
+    pub fn overwritten(&self, actor: EntityRef, arrived: &ExtraValues) -> Option<&'static str> {
+        let mut moving = (self.0.iter()).filter(|own| own.is_relayed || !own.readers.is_empty());
+        moving.find_map(|own| (own.differs)(actor, arrived.get(own.key)?))
     }
 
     /// Whether any input differs, and if so whether abruptly.

@@ -244,10 +244,11 @@ fn begin_character_step(context: &mut MoveContext, mut size: Capsule3d) {
     size.radius += 0.0037;
     let (world, actor) = (context.world, context.entity);
     let is_carried = |entity| lineage(world, entity).any(|above| above == actor);
-    context.sensors = context
-        .solids()
-        .ignoring(&is_carried)
-        .volumes(size, context.body.pose());
+    context.sensors =
+        context
+            .solids()
+            .ignoring(&is_carried)
+            .volumes(world, size, context.body.pose());
     (context.contacts.stepped, context.motion.slid) = default();
     context.contacts.incidents.clear();
     context.contacts.moved_by_game = !is_near(context.start.pose(), context.own.state().pose());

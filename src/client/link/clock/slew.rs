@@ -45,9 +45,31 @@ pub(crate) struct ServerClock {
     /// The real time until which the clock is making up for a change of speed that it missed.
     pub recovering_until: Duration,
     gliding_until: Duration,
+    /// The server's step, as its headers give it.
+    step: Option<Duration>,
+    /// The step that this client had before it took the server's.
+    own_step: Option<Duration>,
 }
 
 impl ServerClock {
+    /// Puts this client on the server's `step`, which has been cut to whole microseconds.
+    pub fn take_step(&mut self, step: Duration, fixed: &mut Time<Fixed>) {
+        // The server's times so far were counted in steps of another length.
+        if self.step.replace(step).is_some_and(|old| old != step) {
+            (self.estimate, self.epoch, self.pace) = default();
+        }
+        let is_same = |own: Duration| own.abs_diff(step) <= Duration::from_micros(2);
+        if !is_same(fixed.timestep()) {
+            self.own_step.get_or_insert(fixed.timestep());
+            let whole_rate = Duration::from_secs_f64(step.as_secs_f64().recip().round().recip());
+            fixed.set_timestep(if is_same(whole_rate) {
+                whole_rate
+            } else {
+                step
+            });
+        }
+    }
+
     /// The server's time at `tick`, in seconds since the epoch.
     pub fn seconds(&mut self, tick: Tick, step: Duration) -> f64 {
         let (recent, count) = self.epoch.get_or_insert((tick, 0));
@@ -176,12 +198,15 @@ pub(crate) fn slew(
     saved.feed(&mut frame, delta);
 }
 
-/// Undoes the server's pause and speed on `Time<Virtual>` when the connection ends.
+/// Undoes the server's pause, speed and step when the connection ends.
 pub(crate) fn release_time(
     server: Res<ServerClock>,
     mut time: ResMut<WorldTime>,
-    mut frame: ResMut<Time<Virtual>>,
+    (mut frame, mut fixed): (ResMut<Time<Virtual>>, ResMut<Time<Fixed>>),
 ) {
+    if let Some(step) = server.own_step {
+        fixed.set_timestep(step);
+    }
     if server.has_paused {
         frame.unpause();
     }

@@ -25,11 +25,18 @@ pub(crate) struct Streak {
 }
 
 /// The first physical property that differs from the server's: a problem key and a description.
-fn difference(ours: Body, own_gravity: Vec3, server: &Meta) -> Option<(&'static str, String)> {
+pub(super) fn difference(
+    physics: &Physics,
+    ours: Body,
+    server: &Meta,
+) -> Option<(&'static str, String)> {
+    let own_gravity = physics.scene().gravity_on(ours);
     let gravity = HUNDREDTHS.unpack(server.gravity).as_vec3();
     let damping = HUNDREDTHS.unpack(server.damping).as_vec3().xy();
     let (own_mass, own_damping, mass) = (ours.mass(), ours.damping(), mass_of_code(server.mass));
-    if server.mass == 0 && server.gravity == IVec3::ZERO {
+    if !ours.is_dynamic() || server.mode != Mode::Physics {
+        None
+    } else if server.mass == 0 && server.gravity == IVec3::ZERO {
         // The state is from before the server's body was made.
         None
     } else if !ours.has_collider() && server.mass != 0 {
@@ -79,13 +86,15 @@ pub(crate) fn watch(
         }
         streak.count = streak.count.saturating_add(1);
         let is_constant = streak.count >= OFTEN && time.elapsed() >= streak.since + SETTLING;
-        if is_constant && body.is_dynamic() && buffer.newest().meta.mode == Mode::Physics {
-            let gravity = physics.scene().gravity_on(body);
-            if let Some((kind, what)) = difference(body, gravity, &buffer.newest().meta) {
-                problems.report_once(kind, || {
-                    format!("actor {name} is corrected all the time, most likely because {what}. Build its body with the same code on every peer.")
-                });
-            }
+        if is_constant && let Some((kind, what)) = difference(&physics, body, &buffer.newest().meta)
+        {
+            problems.report_once(kind, || {
+                format!(
+                    "actor {name} is corrected all the time, most likely because {what}. Rapier's configuration, colliders \
+                     on children, very large shapes and a `LocalBody` do not replicate: build them with the same code on \
+                     every peer."
+                )
+            });
         }
     }
 }

@@ -1,0 +1,113 @@
+//! Feels the colliders around an actor, so that two peers can compare theirs however each has built them.
+
+use bevy::prelude::*;
+use bevy_rapier3d::parry::bounding_volume::{Aabb, BoundingVolume};
+use bevy_rapier3d::parry::query::{ShapeCastOptions, cast_shapes, contact};
+use bevy_rapier3d::parry::{math::Pose, shape::Capsule};
+use bevy_rapier3d::rapier::geometry::Collider;
+
+use super::casts::{Solids, has_hooks};
+use crate::physics::body::{Body, entity_of, raw_pose};
+use crate::physics::scene::Scene;
+
+/// A solid collider that a probe has met.
+#[derive(Clone, Copy)]
+pub(crate) struct Met<'a> {
+    pub entity: Entity,
+    pub body: Option<Body<'a>>,
+    /// A point of its surface.
+    pub point: Vec3,
+    /// Friction in x, and restitution in y.
+    pub material: Vec2,
+    /// Whether the game's hooks decide if it is solid.
+    pub has_hooks: bool,
+}
+
+impl<'a> Solids<'a, '_> {
+    /// How far an upright capsule goes along a unit `way` before it meets a collider. Zero if it starts in one.
+    pub fn feel(
+        &self,
+        capsule: Capsule3d,
+        from: Vec3,
+        way: Vec3,
+        most: f32,
+    ) -> Option<(f32, Met<'a>)> {
+        let (shape, from) = (
+            Capsule::new_y(capsule.half_length, capsule.radius),
+            Pose::from_translation(from),
+        );
+        let end = Pose::from_translation(from.translation + way * most);
+        let options = ShapeCastOptions::with_max_time_of_impact(most);
+        let hits = self
+            .solid_in(shape.aabb(&from).merged(&shape.aabb(&end)))
+            .filter_map(|other| {
+                let (at, still) = (other.position(), Vec3::ZERO);
+                let hit =
+                    cast_shapes(at, still, other.shape(), &from, way, &shape, options).ok()??;
+                Some((hit.time_of_impact, self.met(other, *at * hit.witness1)?))
+            });
+        hits.min_by(|a, b| a.0.total_cmp(&b.0))
+    }
+
+    /// The colliders that the mover's own would be more than `depth` metres inside, if the mover were at `pose`.
+    pub fn penetrated(&self, pose: Isometry3d, depth: f32) -> Vec<Met<'a>> {
+        let Some((_, own)) = self.own_collider().filter(|(_, own)| own.is_enabled()) else {
+            return Vec::new();
+        };
+        let at = raw_pose(pose) * own.position_wrt_parent().copied().unwrap_or_default();
+        let inside = self
+            .solid_in(own.shape().compute_aabb(&at))
+            .filter_map(|other| {
+                let contact =
+                    contact(other.position(), other.shape(), &at, own.shape(), 0.0).ok()??;
+                self.met(other, contact.point1)
+                    .filter(|_| contact.dist < -depth)
+            });
+        inside.collect()
+    }
+
+    /// Whether a collider comes within `margin` metres of a point.
+    pub fn has_any_at(&self, point: Vec3, margin: f32) -> bool {
+        let ball = Capsule3d::new(margin, 0.0);
+        self.feel(ball, point, Vec3::Y, 0.0).is_some()
+    }
+
+    /// The entities of the solid colliders whose bounds are within `margin` metres of the mover's own.
+    pub fn beside(&self, margin: f32) -> Vec<Entity> {
+        let area = self
+            .own_collider()
+            .map(|(_, own)| own.compute_aabb().loosened(margin));
+        let near = area.into_iter().flat_map(|area| self.solid_in(area));
+        near.filter_map(|other| entity_of(other.user_data))
+            .collect()
+    }
+
+    fn solid_in(&self, area: Aabb) -> impl Iterator<Item = &'a Collider> + use<'a> {
+        let groups = self.own_collider().map(|(_, own)| own.solver_groups());
+        let all = self.colliders_in(area).into_iter().map(|(_, other)| other);
+        all.filter(move |other| {
+            !other.is_sensor() && groups.is_none_or(|own| own.test(other.solver_groups()))
+        })
+    }
+
+    fn met(&self, collider: &Collider, point: Vec3) -> Option<Met<'a>> {
+        Some(Met {
+            entity: entity_of(collider.user_data)?,
+            body: self.scene.parent_of(collider),
+            point,
+            material: vec2(collider.friction(), collider.restitution()),
+            has_hooks: has_hooks(collider),
+        })
+    }
+}
+
+impl Scene<'_> {
+    /// Whether any solid collider has no body, or one that is not dynamic and for whose entity `is_mover` is false.
+    pub fn has_scenery(self, is_mover: impl Fn(Entity) -> bool) -> bool {
+        self.colliders.iter().any(|(_, own)| {
+            let is_ground =
+                |body: Body| !body.is_dynamic() && !body.entity().is_some_and(&is_mover);
+            !own.is_sensor() && self.parent_of(own).is_none_or(is_ground)
+        })
+    }
+}

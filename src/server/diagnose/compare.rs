@@ -1,0 +1,220 @@
+//! Compares a client's `Inquiry` with the server's world.
+
+use std::hash::{BuildHasher, Hash};
+
+use bevy::{math::DVec3, platform::hash::FixedHasher, prelude::*};
+
+use super::findings::{Cause, Finding};
+use crate::actor::{gathered::Gathered, origin::WorldOrigin, replication::spawn::Spawn};
+use crate::authority::evidence::{self, Part, actor_of, is_games_to_build};
+use crate::core::{hierarchy::lineage, problems::name_of, time::clock::ActorClock};
+use crate::physics::{body::Body, live::Physics};
+use crate::simulation::character::capsule::Character;
+use crate::simulation::input::{components::Arrived, types::InputTypes};
+use crate::wire::inquiry::{Build, Inquiry, Surroundings};
+
+/// Two peers' surfaces are the same if they are within this many metres.
+const SAME_SURFACE: f32 = 0.025;
+/// The remedy for whatever each peer builds.
+const BUILD_ALIKE: &str = "Build it with the same code on every peer";
+
+fn finding(cause: Cause, detail: impl Hash, text: String) -> Finding {
+    let detail = FixedHasher.hash_one(detail);
+    Finding {
+        cause,
+        detail,
+        text,
+    }
+}
+
+/// Every difference that could explain the corrections, the surest first. `find` gives the actor for an id that the client
+/// has whole.
+pub(super) fn compare(
+    world: &World,
+    physics: &Physics,
+    (actor, inquiry): (Entity, &Inquiry),
+    find: &impl Fn(u32) -> Option<Entity>,
+) -> Vec<Finding> {
+    let (Ok(own), Some(body)) = (world.get_entity(actor), physics.body(actor)) else {
+        return Vec::new();
+    };
+    let builds = (inquiry.builds.iter())
+        .filter_map(|build| colliders(world, (find(build.actor)?, actor), build));
+    let of_actor = [
+        settings(own, inquiry),
+        input(world, own),
+        written(world, own),
+        gravity(physics, inquiry),
+    ];
+    (of_actor.into_iter().flatten().chain(builds))
+        .chain(surroundings(world, (physics, body), (own, inquiry), find))
+        .collect()
+}
+
+fn settings(actor: EntityRef, inquiry: &Inquiry) -> Option<Finding> {
+    let settings = evidence::settings_of(actor);
+    let mut fields = settings.iter().zip(&inquiry.settings);
+    let differs = fields
+        .find(|&((.., value), &theirs)| evidence::setting_digest(inquiry.salt, value) != theirs);
+    let (what, detail) = match differs {
+        Some(((owner, field, value), _)) => (
+            format!("`{owner}::{field}` is {value} here and not there"),
+            value.as_str(),
+        ),
+        None if inquiry.settings.is_empty() || inquiry.settings.len() == settings.len() => {
+            return None;
+        }
+        None => ("`CharacterAbilities` are on only one of the two".into(), ""),
+    };
+    let text =
+        format!("its {what}. Change a character's settings on the server alone: they replicate.");
+    Some(finding(Cause::Settings, detail, text))
+}
+
+fn input(world: &World, actor: EntityRef) -> Option<Finding> {
+    let arrived = &actor.get::<Arrived>().filter(|own| !own.silent)?.latest;
+    let name = world.resource::<InputTypes>().overwritten(actor, arrived)?;
+    let text = format!(
+        "the server overwrites the `{}` that the player sent. Write input only on actors that have \
+         `LocallyControlled`, or that no client controls.",
+        ShortName(name)
+    );
+    Some(finding(Cause::Input, name, text))
+}
+
+fn written(world: &World, actor: EntityRef) -> Option<Finding> {
+    // A game that writes on every frame may have had several steps since.
+    const RECENT: i32 = 8;
+    let age = world
+        .resource::<ActorClock>()
+        .tick()
+        .since(actor.get::<Gathered>()?.written_at?);
+    let text = "the server keeps writing its `Transform`, which no client can predict. Move it in `MovementRules`.";
+    ((0..RECENT).contains(&age) && actor.contains::<Arrived>())
+        .then(|| finding(Cause::Written, (), text.into()))
+}
+
+fn gravity(physics: &Physics, inquiry: &Inquiry) -> Option<Finding> {
+    let gravity = physics.scene().gravity;
+    (evidence::short_digest(inquiry.salt, gravity.to_array()) != inquiry.gravity).then(|| {
+        let text = format!("gravity is {gravity} here and not there. Give every peer the same `RapierConfiguration`.");
+        finding(Cause::Gravity, gravity.to_array().map(f32::to_bits), text)
+    })
+}
+
+/// Compares the colliders of `other`, as far as they matter to `mover`.
+fn colliders(world: &World, (other, mover): (Entity, Entity), theirs: &Build) -> Option<Finding> {
+    let parts = evidence::parts_of(world, other, mover);
+    let ours = evidence::build_of(theirs.actor, &parts);
+    let named = |part: &Part| format!("collider {}", name_of(world, part.entity));
+    // The actor's own collider comes last, and is the least likely to differ.
+    let candidates = &parts
+        [..parts.len() - usize::from(parts.len() > 1 && parts[parts.len() - 1].entity == other)];
+    let which = match candidates {
+        [only] => named(only),
+        _ => "a collider".into(),
+    };
+    let lacking = (parts.iter()).find(|part| ours.shapes.wrapping_sub(part.shape) == theirs.shapes);
+    let what = match lacking {
+        _ if ours == *theirs => return None,
+        Some(part) if ours.count.wrapping_sub(theirs.count) == 1 => {
+            format!("the client lacks {}", named(part))
+        }
+        _ if ours.count != theirs.count => {
+            format!(
+                "there are {} solid colliders here and {} there",
+                ours.count, theirs.count
+            )
+        }
+        _ if ours.shapes != theirs.shapes => format!("{which} has another shape or place there"),
+        _ => format!("{which} has another mass, friction, restitution or groups there"),
+    };
+    let text = format!(
+        "on actor {} {what}. Colliders on children, very large shapes and a `LocalBody` do not replicate. {BUILD_ALIKE}.",
+        name_of(world, other)
+    );
+    Some(finding(Cause::Colliders, (ours, theirs), text))
+}
+
+fn surroundings(
+    world: &World,
+    (physics, body): (&Physics, Body),
+    (actor, inquiry): (EntityRef, &Inquiry),
+    find: &impl Fn(u32) -> Option<Entity>,
+) -> Option<Finding> {
+    let origin = *world.resource::<WorldOrigin>();
+    let is_carried = |entity| lineage(world, entity).any(|above| above == actor.id());
+    let solids = physics
+        .scene()
+        .solids(Some(body), actor.get())
+        .ignoring(&is_carried);
+    // Far from a peer's origin, a float is coarse.
+    let margin = |at: DVec3| SAME_SURFACE + (at.length() + origin.0.length()) as f32 * 5e-7;
+    let (probe, free, material) = match &inquiry.surroundings {
+        Surroundings::Sweeps {
+            probe,
+            free,
+            material,
+        } => (probe, free, *material),
+        &Surroundings::Obstacle {
+            at,
+            entity,
+            ref name,
+            is_replicated,
+        } => {
+            let (at, theirs) = (at.metres(), Entity::try_from_bits(entity)?);
+            let name = if name.is_empty() {
+                String::new()
+            } else {
+                format!(" ({name:?})")
+            };
+            let text = format!(
+                "the client has its collider {theirs}{name} at {at:.2}, where the server has none. {BUILD_ALIKE}, or \
+                 make it a `Sensor`."
+            );
+            let is_lacking = !solids.has_any_at(origin.to_local(at), margin(at));
+            return is_lacking.then(|| finding(Cause::Extra { is_replicated }, entity, text));
+        }
+    };
+    let mass = actor.get::<Character>().map_or(body.mass(), |own| own.mass);
+    // An actor that the client may not know is no mistake.
+    let is_known = |other: Entity| {
+        world
+            .get::<Spawn>(other)
+            .is_some_and(|own| find(own.id.0).is_some())
+    };
+    let counts = |met: &_| {
+        is_games_to_build(world, met, mass) && actor_of(world, met.entity).is_none_or(is_known)
+    };
+    let sweeps = evidence::sweep(solids, probe, origin, 1.0);
+    for (&(ours, met), theirs) in sweeps
+        .iter()
+        .zip(free)
+        .filter_map(|(ours, theirs)| Some((ours.as_ref()?, theirs)))
+    {
+        let further = theirs.map(|millimetres| f32::from(millimetres) / 1000.0 - ours);
+        if further.is_some_and(|metres| metres <= margin(probe.centre.metres())) || !counts(&met) {
+            continue;
+        }
+        let what = further.map_or("lacks".into(), |metres| {
+            format!("has {:.0} cm further off", metres * 100.0)
+        });
+        let text = format!(
+            "it touches the server's collider {} at {:.2}, which the client {what}. {BUILD_ALIKE}, or make it an actor.",
+            name_of(world, met.entity),
+            origin.to_shared(met.point)
+        );
+        // The floor under a moving actor may be another tile each time.
+        return Some(finding(Cause::Missing, (), text));
+    }
+    let met = evidence::nearest(&sweeps).filter(|met| body.is_dynamic() && counts(met))?;
+    (evidence::short_digest(inquiry.salt, met.material.to_array()) != material).then(|| {
+        let text = format!(
+            "it touches collider {}, whose friction is {} and restitution {} here and not there. {BUILD_ALIKE}.",
+            name_of(world, met.entity),
+            met.material.x,
+            met.material.y
+        );
+        finding(Cause::Material, met.entity, text)
+    })
+}

@@ -38,7 +38,7 @@ fn headless(app: &mut App) {
 fn game(app: &mut App) {
     let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
     let follow = follow.after(ActorSystems::Smooth);
-    app.add_plugins((RepliconPlugins, physics, ActorPlugins))
+    app.add_plugins((RepliconPlugins, ActorPlugins, physics))
         .add_systems(OnEnter(ServerState::Running), |mut commands: Commands| {
             commands.spawn(player(ClientId::Server, 0.0));
         })

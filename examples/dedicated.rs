@@ -72,7 +72,7 @@ fn game() -> App {
     let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
     let mut app = App::new();
     app.add_plugins((MinimalPlugins.set(frames), TransformPlugin, StatesPlugin))
-        .add_plugins((RepliconPlugins, physics, ActorPlugins))
+        .add_plugins((RepliconPlugins, ActorPlugins, physics))
         .add_observer(welcome)
         .add_observer(|left: On<Remove, ControlledBy>, mut commands: Commands| {
             commands.entity(left.entity).try_despawn();

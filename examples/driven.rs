@@ -25,7 +25,7 @@ impl ActorInput for Stick {
     }
 }
 
-/// Every peer builds its own body from this. Its fields, if it had any, would be corrected with the pose.
+/// The rules of a ball. Its fields, if it had any, would be corrected with the pose.
 #[derive(Component, Serialize, Deserialize, Default)]
 #[require(NetActor, RigidBody::Dynamic, Collider::ball(0.5))]
 struct Ball;
@@ -44,7 +44,7 @@ fn game() -> App {
     let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
     let mut app = App::new();
     app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin))
-        .add_plugins((RepliconPlugins, physics, ActorPlugins))
+        .add_plugins((RepliconPlugins, ActorPlugins, physics))
         .add_movement_rules::<Ball>()
         .add_observer(welcome)
         .add_systems(Update, steer)

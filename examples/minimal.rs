@@ -8,18 +8,15 @@ use bevy_rapier3d::prelude::*;
 use bevy_replicon::prelude::*;
 use bevy_replicon_actors::prelude::*;
 
-#[derive(Component, serde::Serialize, serde::Deserialize)]
-#[require(NetActor, RigidBody::Dynamic, Collider::cuboid(1.0, 0.5, 0.5))]
-struct Crate;
-
 fn game() -> App {
     let physics = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
     let mut app = App::new();
     app.add_plugins((MinimalPlugins, TransformPlugin, StatesPlugin))
-        .add_plugins((RepliconPlugins, physics, ActorPlugins))
-        .replicate::<Crate>()
+        .add_plugins((RepliconPlugins, ActorPlugins, physics))
         .add_systems(OnEnter(ServerState::Running), |mut commands: Commands| {
-            commands.spawn((Crate, Transform::from_xyz(0.0, 0.6, -2.0)));
+            let body = (RigidBody::Dynamic, Collider::cuboid(1.0, 0.5, 0.5));
+            let place = Transform::from_xyz(0.0, 0.6, -2.0);
+            commands.spawn((NetActor::default(), body, place));
         })
         .add_observer(welcome)
         .add_systems(Update, walk)

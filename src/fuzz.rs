@@ -9,10 +9,12 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_replicon::prelude::RepliconTick;
 use serde::{Deserialize, Serialize};
 
-use crate::actor::replication::spawn::Spawn;
+use crate::actor::{body::Description, replication::spawn::Spawn};
+use crate::client::life::bodies::ReceivedBodies;
 use crate::client::{link::updates::Slices, snapshot_buffer::SnapshotBuffer};
 use crate::core::time::clock::{Tick, TickTime};
 use crate::core::time::timeline::Timeline;
+use crate::physics::description::piece::Piece;
 use crate::recording::format::file::{self, Kind};
 use crate::recording::play::playback::{Cursor, Playback};
 use crate::recording::{
@@ -22,7 +24,7 @@ use crate::server::link::connection::Connection;
 use crate::simulation::character::{capsule::Character, input::CharacterInput};
 use crate::simulation::{character::motion::CharacterMotion, input::components::ActorInput};
 use crate::wire::view::{self, View};
-use crate::wire::{codec, id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed};
+use crate::wire::{self, codec, id::ActorId, inputs::Upstream, snapshot::Snapshot, state::Packed};
 
 /// Stands in for a game's type, with the nested collections and entities that make decoding risky.
 type Awkward = (Vec<String>, Option<Box<[f32]>>, Vec<Vec<u64>>, Entity);
@@ -65,6 +67,26 @@ pub fn snapshots(bytes: &[u8]) {
                     .is_valid()
             );
         }
+    }
+}
+
+/// Messages of bodies, and the bytes as each kind of piece. Each description that passes the checks is given to `build`.
+pub fn bodies(bytes: &[u8], mut build: impl FnMut(&dyn Fn(&mut EntityWorldMut))) {
+    let _ =
+        wire::bodies::read(bytes).map(|(entries, _)| ReceivedBodies::default().receive(entries));
+    let mut pieces = messages(bytes).map(|bytes| Piece::from_bytes(bytes.into()));
+    let description = Description::from_pieces([(); 3].map(|()| pieces.next()));
+    if description.is_valid() {
+        build(&|entity| {
+            let collider = description.shape.as_ref().and_then(Piece::collider);
+            collider
+                .into_iter()
+                .for_each(|own| _ = entity.insert(own.clone()));
+            description
+                .decoded()
+                .into_iter()
+                .for_each(|own| own.insert(entity));
+        });
     }
 }
 

@@ -56,8 +56,10 @@ pub(crate) fn plugin(app: &mut App) {
             ),
         )
         .add_systems(
-            Stage::StepStart,
-            setup::keep_timestep.run_if(resource_exists::<setup::OurTimestep>),
+            Stage::CheckSettings,
+            setup::keep_timestep
+                .run_if(resource_exists::<setup::OurTimestep>)
+                .ambiguous_with_all(),
         )
         .add_systems(
             FixedUpdate,

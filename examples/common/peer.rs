@@ -28,8 +28,8 @@ pub fn add_game<G: Game>(app: &mut App, config: &Config<G::Scene>) {
         .insert_resource(config.scene.clone())
         .add_plugins((
             RepliconPlugins,
-            RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
             ActorPlugins,
+            RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule(),
             players::plugin::<G>,
             super::speed::plugin,
         ));

@@ -39,8 +39,7 @@ pub fn plugin(app: &mut App) {
             deliver
                 .after(PhysicsSet::Writeback)
                 .run_if(in_state(ServerState::Running)),
-        )
-        .add_observer(add_body);
+        );
 }
 
 #[derive(Component, Serialize, Deserialize)]
@@ -71,7 +70,7 @@ fn stow(mut commands: Commands, voyage: Res<Voyage>) {
     };
     commands.spawn((
         actor,
-        Crate,
+        (Crate, body()),
         Load::default(),
         Grabbable::by_handles(HANDLES),
         Berth(BAYS[0] + on_deck),
@@ -81,12 +80,13 @@ fn stow(mut commands: Commands, voyage: Res<Voyage>) {
         let side = if number % 2 == 0 { -1.0 } else { 1.0 };
         let x = side * (DECK.x / 2.0 - 1.1 - 0.3 * f32::from(number % 3));
         let z = 16.0 * (f32::from(number) / f32::from(voyage.loose_crates) - 0.5);
-        commands.spawn((NetActor::default(), Crate, Berth(vec3(x, 0.0, z) + on_deck)));
+        let berth = Berth(vec3(x, 0.0, z) + on_deck);
+        commands.spawn((NetActor::default(), Crate, body(), berth));
     }
 }
 
-fn add_body(add: On<Add, Crate>, mut commands: Commands) {
-    commands.entity(add.entity).insert((
+fn body() -> impl Bundle {
+    (
         RigidBody::Dynamic,
         Collider::cuboid(CRATE / 2.0, CRATE / 2.0, CRATE / 2.0),
         ColliderMassProperties::Mass(MASS),
@@ -95,7 +95,7 @@ fn add_body(add: On<Add, Crate>, mut commands: Commands) {
             linear_damping: 0.0,
             angular_damping: 3.0,
         },
-    ));
+    )
 }
 
 fn deliver(

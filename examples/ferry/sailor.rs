@@ -30,8 +30,7 @@ const TURN_PER_SECOND: f32 = 10.0;
 
 pub fn plugin(app: &mut App) {
     app.add_movement_rules::<Sailor>()
-        .record::<Sailor>("sailor")
-        .add_observer(add_body);
+        .record::<Sailor>("sailor");
 }
 
 /// The first two start by the ends of the pole, and the rest in rows where nobody blocks their way.
@@ -43,7 +42,14 @@ pub fn sailor(Player(number): Player) -> impl Bundle {
     let grab = Grab::with(|grab| {
         (grab.eye, grab.hand, grab.reach, grab.rigid) = (GRIP, Vec3::ZERO, REACH, true)
     });
-    (NetActor::default(), Sailor, grab, Berth(BAYS[0] + place))
+    (
+        (NetActor::default(), Sailor, grab, Berth(BAYS[0] + place)),
+        RigidBody::Dynamic,
+        Collider::capsule_y(HEIGHT / 2.0 - RADIUS, RADIUS),
+        ColliderMassProperties::Mass(MASS),
+        LockedAxes::ROTATION_LOCKED,
+        Friction::coefficient(0.2),
+    )
 }
 
 #[derive(Component, Serialize, Deserialize, Clone, Default)]
@@ -98,14 +104,4 @@ impl MovementRules for Sailor {
             body.angular_velocity.y += TURN_PER_SECOND * way.xz().angle_to(ahead.xz());
         }
     }
-}
-
-fn add_body(add: On<Add, Sailor>, mut commands: Commands) {
-    commands.entity(add.entity).insert((
-        RigidBody::Dynamic,
-        Collider::capsule_y(HEIGHT / 2.0 - RADIUS, RADIUS),
-        ColliderMassProperties::Mass(MASS),
-        LockedAxes::ROTATION_LOCKED,
-        Friction::coefficient(0.2),
-    ));
 }

@@ -27,7 +27,6 @@ pub fn plugin(app: &mut App) {
             )
                 .run_if(in_state(ServerState::Running)),
         )
-        .add_observer(add_body)
         .add_observer(board);
 }
 
@@ -62,16 +61,13 @@ fn launch(mut commands: Commands, voyage: Res<Voyage>, time: Res<Time<Fixed>>) {
         precision: Precision::FINE,
         ..default()
     };
-    commands.spawn((actor, Ship, voyage.pose(time.elapsed())));
-}
-
-fn add_body(add: On<Add, Ship>, mut commands: Commands) {
     let parts = rails().chain([(DECK, Vec3::NEG_Y * DECK.y / 2.0)]);
     let boxes = parts.map(|(size, at)| {
         let shape = Collider::cuboid(size.x / 2.0, size.y / 2.0, size.z / 2.0);
         (at, Quat::IDENTITY, shape)
     });
-    commands.entity(add.entity).insert((
+    commands.spawn((
+        (actor, Ship, voyage.pose(time.elapsed())),
         RigidBody::KinematicPositionBased,
         Collider::compound(boxes.collect()),
         Friction::coefficient(0.7),

@@ -14,16 +14,16 @@ const MASS: f32 = 8.0;
 
 pub fn plugin(app: &mut App) {
     app.replicate_and_record::<Ball>("ball")
+        .replicate_and_record::<Curve>("curve")
         .add_shared_force::<Curve>()
-        .add_systems(OnEnter(ServerState::Running), spawn)
-        .add_observer(add_body);
+        .add_systems(OnEnter(ServerState::Running), spawn);
 }
 
 #[derive(Component, Serialize, Deserialize)]
 pub struct Ball;
 
 /// The Magnus effect: spin bends the ball's flight.
-#[derive(Component)]
+#[derive(Component, Serialize, Deserialize)]
 struct Curve(f32);
 
 impl SharedForce for Curve {
@@ -40,11 +40,6 @@ fn spawn(mut commands: Commands, pitch: Res<Pitch>) {
         Ball,
         Score::default(),
         Transform::from_translation(pitch.centre_spot()),
-    ));
-}
-
-fn add_body(add: On<Add, Ball>, mut commands: Commands, pitch: Res<Pitch>) {
-    commands.entity(add.entity).insert((
         RigidBody::Dynamic,
         Collider::ball(pitch.ball_radius),
         ColliderMassProperties::Mass(MASS),

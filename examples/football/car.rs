@@ -4,6 +4,7 @@ use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::prelude::*;
 use bevy_replicon_actors::recording::RecordingAppExt;
+use bevy_replicon_actors::vehicle::Vehicle;
 use serde::{Deserialize, Serialize};
 
 use crate::common::chassis::{self, CHASSIS, DENSITY};
@@ -20,13 +21,14 @@ const BURN: u16 = 3;
 pub const FULL_TANK: u16 = 360;
 
 pub fn plugin(app: &mut App) {
-    app.add_movement_rules::<Car>()
-        .record::<Car>("car")
-        .add_observer(add_body);
+    app.add_movement_rules::<Car>().record::<Car>("car");
 }
 
 pub fn car(pose: Transform) -> impl Bundle {
-    (NetActor::default(), Car::default(), pose)
+    let Vec3 { x, y, z } = CHASSIS / 2.0;
+    let body = (RigidBody::Dynamic, Collider::cuboid(x, y, z));
+    let mass = ColliderMassProperties::Density(DENSITY);
+    (NetActor::default(), Car::default(), body, mass, pose)
 }
 
 #[derive(Component, Serialize, Deserialize, Clone, Default, PartialEq)]
@@ -53,6 +55,7 @@ impl ActorInput for Controls {
 }
 
 #[derive(Component, Serialize, Deserialize, Default)]
+#[require(Vehicle = chassis::wheels())]
 pub struct Car {
     /// How much is missing from the tank.
     burnt: u16,
@@ -94,14 +97,4 @@ impl MovementRules for Car {
             context.body.angular_velocity.y = -AIR_TURN * f32::from(input.steer);
         }
     }
-}
-
-fn add_body(add: On<Add, Car>, mut commands: Commands) {
-    let half = CHASSIS / 2.0;
-    commands.entity(add.entity).insert((
-        RigidBody::Dynamic,
-        Collider::cuboid(half.x, half.y, half.z),
-        ColliderMassProperties::Density(DENSITY),
-        chassis::wheels(),
-    ));
 }

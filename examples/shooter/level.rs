@@ -19,8 +19,6 @@ const RIM_HEIGHT: f32 = 1.6;
 pub fn plugin(app: &mut App) {
     app.replicate_and_record::<Block>("block")
         .replicate_and_record::<Barrel>("barrel")
-        .add_observer(add_block_body)
-        .add_observer(add_barrel_body)
         .add_systems(OnEnter(ServerState::Running), build)
         .add_systems(FixedPreUpdate, restock);
 }
@@ -45,7 +43,9 @@ struct Stand {
 fn build(mut commands: Commands, scene: Res<ShooterScene>) {
     let mut block = |underside: Vec3, size: Vec3, is_floor| {
         let pose = Transform::from_translation(underside + Vec3::Y * size.y / 2.0);
-        commands.spawn((NetActor::default(), Block { size, is_floor }, pose));
+        let Vec3 { x, y, z } = size / 2.0;
+        let body = (RigidBody::Fixed, Collider::cuboid(x, y, z));
+        commands.spawn((NetActor::default(), Block { size, is_floor }, body, pose));
     };
     block(Vec3::NEG_Y, vec3(scene.floor, 1.0, scene.floor), true);
     for out in [Vec3::X, Vec3::NEG_X, Vec3::Z, Vec3::NEG_Z] {
@@ -76,29 +76,17 @@ fn restock(
         }
         if stand.empty_for >= RESTOCK {
             let pose = Transform::from_translation(stand.at);
-            let barrel = commands.spawn((NetActor::default(), Barrel, Health::BARREL, pose));
+            let barrel = commands.spawn((
+                (NetActor::default(), Barrel, Health::BARREL, pose),
+                (RigidBody::Dynamic, Velocity::zero()),
+                Collider::cylinder(BARREL_HEIGHT / 2.0, BARREL_RADIUS),
+                ColliderMassProperties::Mass(60.0),
+                Damping {
+                    linear_damping: 0.0,
+                    angular_damping: 1.5,
+                },
+            ));
             (stand.barrel, stand.empty_for) = (barrel.id(), Duration::ZERO);
         }
     }
-}
-
-fn add_block_body(add: On<Add, Block>, blocks: Query<&Block>, mut commands: Commands) {
-    if let Ok(block) = blocks.get(add.entity) {
-        let Vec3 { x, y, z } = block.size / 2.0;
-        let body = (RigidBody::Fixed, Collider::cuboid(x, y, z));
-        commands.entity(add.entity).insert(body);
-    }
-}
-
-fn add_barrel_body(add: On<Add, Barrel>, mut commands: Commands) {
-    commands.entity(add.entity).insert((
-        RigidBody::Dynamic,
-        Collider::cylinder(BARREL_HEIGHT / 2.0, BARREL_RADIUS),
-        ColliderMassProperties::Mass(60.0),
-        Damping {
-            linear_damping: 0.0,
-            angular_damping: 1.5,
-        },
-        Velocity::zero(),
-    ));
 }

@@ -10,7 +10,7 @@ use bevy_replicon_actors::{fuzz, prelude::*, recording::*, testing::offline_app}
 fn game() -> App {
     offline_app(|app| {
         let rapier = RapierPhysicsPlugin::<NoUserData>::default().in_fixed_schedule();
-        app.add_plugins((RepliconPlugins, rapier, ActorPlugins))
+        app.add_plugins((RepliconPlugins, ActorPlugins, rapier))
             .record::<fuzz::Stored>("stored")
             .add_observer(|add: On<Add, NetActor>, mut commands: Commands| {
                 let body = (RigidBody::Dynamic, Collider::ball(0.5));

@@ -94,7 +94,7 @@ impl Description {
     }
 }
 
-/// A [`Description`] as files hold it. It has no unsound value once [`Description::is_valid`] has passed it.
+/// A [`Description`] as files hold it. It is checked when it is built.
 #[derive(Serialize, Deserialize, Debug, Clone, Default, PartialEq)]
 pub(crate) struct StoredBody {
     shape: Option<Shape>,
@@ -131,3 +131,7 @@ impl Described {
         Self { now, ..default() }
     }
 }
+
+/// Gives an actor that was just loaded the body that it was stored with.
+#[derive(Event)]
+pub(crate) struct LoadBody(pub Entity, pub Description);

@@ -10,7 +10,8 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
 use self::{follow::Following, read::Reader};
-use crate::actor::body::{Described, Description, LocalBody};
+use crate::actor::body::{Described, Description, LoadBody, LocalBody};
+use crate::actor::gathered::Gathered;
 use crate::actor::ties::apply_attachment::{ApplyAttachments, apply_attachments};
 use crate::actor::{dirty::FindMoved, net_actor::NetActor, replication::switches::ReadSwitches};
 use crate::authority::time::KeepTime;
@@ -45,6 +46,10 @@ pub(crate) fn plugin(app: &mut App) {
         .init_resource::<Following>()
         .init_resource::<Reader>()
         .add_observer(follow::forget)
+        .add_observer(|loaded: On<LoadBody>, mut commands: Commands| {
+            let (actor, saved) = (loaded.0, loaded.1.clone());
+            commands.queue(move |world: &mut World| _ = load(world, actor, &saved));
+        })
         .add_observer(note_local::<Add>)
         .add_observer(note_local::<Remove>)
         .add_systems(Stage::FrameStart, follow::expire.ambiguous_with_all())
@@ -147,13 +152,13 @@ pub(crate) fn describe(world: &mut World, actor: Entity, tick: Tick) -> Option<(
     unseen.is_edited = *unseen.first.get_or_insert(now.body_hash()) != now.body_hash();
     if described.now != now {
         (described.now, described.since) = (now, tick);
+        world.get_mut::<Gathered>(actor)?.exported.take();
     }
     Some(())
 }
 
-/// Gives a loaded actor the body in its `Described`, whatever the game's observers have built.
-pub(crate) fn load(world: &mut World, actor: Entity) -> Option<()> {
-    let saved = world.get::<Described>(actor)?.now.clone();
+/// Gives a loaded actor its `saved` body, whatever the game has built.
+pub(crate) fn load(world: &mut World, actor: Entity, saved: &Description) -> Option<()> {
     let (built, is_bodiless) = read::read(world, actor)?;
     // Clients build the same in their observers, and must not be told that it differs.
     world.get_mut::<Described>(actor)?.first = match (is_bodiless, &saved.properties) {
@@ -161,6 +166,6 @@ pub(crate) fn load(world: &mut World, actor: Entity) -> Option<()> {
         (true, Some(_)) => Some(saved.body_hash()),
         (false, _) => Some(built.body_hash()),
     };
-    build::checked(world, actor, &saved)?;
-    build::build(world, actor, &built, &saved, build::Change::All(&built))
+    build::checked(world, actor, saved)?;
+    build::build(world, actor, &built, saved, build::Change::All(&built))
 }

@@ -15,6 +15,7 @@ use super::link::{input, view};
 use super::sets::{OnRep, connected, per_connection};
 use super::{correct::path, life::adopt};
 use crate::actor::dirty;
+use crate::authority::bodies::SyncBodies;
 use crate::core::{stages::Stage, time::clock, time::fixed_loop};
 
 pub(crate) fn plugin(app: &mut App) {
@@ -47,7 +48,9 @@ pub(crate) fn plugin(app: &mut App) {
         .before(fixed_loop::restore_frame)
         .run_if(any_with_component::<requests::Requested>);
     // An actor on a delayed timeline reaches a new attachment between snapshots too.
-    let reparent = reparent::reparent.before(path::follow_paths);
+    let reparent = reparent::reparent
+        .after(SyncBodies)
+        .before(path::follow_paths);
     let acknowledge = decode::acknowledge
         .after(view::send_overrides)
         .before(input::send);

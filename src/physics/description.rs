@@ -5,3 +5,5 @@
 pub(crate) mod piece;
 pub(crate) mod properties;
 pub(crate) mod shape;
+#[cfg(test)]
+mod tests;

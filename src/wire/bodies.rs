@@ -22,8 +22,8 @@ pub(crate) struct Entry {
     pub pieces: [Option<Slot>; PIECES],
     /// Whether the body differs from the one that the actor was spawned with.
     pub is_edited: bool,
-    /// Whether the server has a `SmoothedMesh` for the actor.
-    pub has_mesh: bool,
+    /// Whether the server has a `SmoothedMesh` for the actor, but sends none of the game's components to say what it is.
+    pub is_anonymous: bool,
     /// The first tick that the server simulated with this body. `None` if the client has had no earlier one.
     pub since: Option<Tick>,
 }
@@ -58,7 +58,7 @@ impl Entry {
             }
         }
         out.flag(self.is_edited);
-        out.flag(self.has_mesh);
+        out.flag(self.is_anonymous);
         out.flag(self.since.is_some());
         self.since.inspect(|tick| out.bits(tick.get(), 32));
     }
@@ -75,7 +75,7 @@ impl Entry {
         Ok(Self {
             pieces: [slot()?, slot()?, slot()?],
             is_edited: input.flag()?,
-            has_mesh: input.flag()?,
+            is_anonymous: input.flag()?,
             since: input.option(|input| input.bits(32).map(Tick::new))?,
         })
     }

@@ -1,5 +1,6 @@
 //! What Bevy and replicon can do with any entity, done with an actor.
 
+mod disabling;
 mod filters;
 mod levels;
 mod pooling;

@@ -1,11 +1,13 @@
 //! Every integration test, in one binary because each binary is slow to link.
 
 mod bodies;
+mod causes;
 mod characters;
 mod connections;
 mod control;
 #[cfg(feature = "debug")]
 mod debug;
+mod descriptions;
 mod diagnostics;
 mod driving;
 mod entities;

@@ -1,5 +1,10 @@
 //! Rapier's own features, used on actors.
 
+mod parts;
+mod scenery_joints;
+mod sensors;
+mod steps;
+
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 use bevy_replicon_actors::{

@@ -253,6 +253,25 @@ fn replicon_s_export_keeps_actors_with_a_server_or_without() {
 }
 
 #[test]
+fn an_export_has_the_body_that_a_resting_actor_has_by_then() {
+    let mut app = bare_app();
+    let actor = app.world_mut().spawn(NetActor::default()).id();
+    for shape in every_shape().into_iter().take(2) {
+        app.world_mut().entity_mut(actor).insert(shape);
+        (0..3).for_each(|_| app.update());
+
+        let mut other = bare_app();
+        let copy = export_and_load(app.world(), other.world_mut())[&actor];
+        other.update();
+
+        assert_eq!(
+            body_of(other.world().entity(copy)),
+            body_of(app.world().entity(actor))
+        );
+    }
+}
+
+#[test]
 fn an_export_has_each_actor_as_it_is_by_then_on_any_peer() {
     let mut game = Game::new(Link::TYPICAL);
     let glider = game.spawn_with(

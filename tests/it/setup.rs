@@ -62,6 +62,21 @@ fn rapiers_default_timestep_becomes_the_fixed_step() {
 }
 
 #[test]
+fn the_documented_order_leaves_rapier_nothing_to_warn_of_and_follows_any_step() {
+    let mut app = offline_app(|app| {
+        app.add_plugins((RepliconPlugins, ActorPlugins));
+        // Rapier's plugin warns, as it is built, of any other mode.
+        assert!(matches!(app.world().resource(), TimestepMode::Fixed { .. }));
+        add_props(app.add_plugins(rapier()));
+    });
+    play(&mut app);
+
+    let mode = *app.world().resource::<TimestepMode>();
+    assert!(matches!(mode, TimestepMode::Fixed { dt, .. } if dt == STEP.as_secs_f32()));
+    assert_eq!(problems(app.world()), [""; 0]);
+}
+
+#[test]
 fn rapier_outside_the_fixed_schedule_is_reported() {
     let mut app = offline_app(|app| {
         let rapier = RapierPhysicsPlugin::<NoUserData>::default();

@@ -3,6 +3,7 @@
 //! An actor is always named by its entity on the server, whichever peer is asked about it.
 
 mod accuracy;
+mod bodies;
 pub mod frames;
 mod game;
 mod props;
@@ -14,6 +15,7 @@ use bevy::{math::DVec3, prelude::*};
 use bevy_replicon_actors::{WorldOrigin, testing::Peer};
 
 pub use accuracy::{SLOW, assert_no_jump};
+pub use bodies::{EveryProperty, body_of, every_property, every_shape};
 pub use game::Game;
 pub use props::{Glide, Orbit, Prop, Trail, add_game, add_props, mesh_of, rapier};
 pub use walkers::{STANDING, add_block, add_box};

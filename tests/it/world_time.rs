@@ -97,15 +97,6 @@ fn tick(game: &Game, peer: Peer) -> Tick {
     game.world(peer).resource::<ActorClock>().tick()
 }
 
-fn switch_physics(game: &mut Game, peer: Peer, on: bool) {
-    let world = game.app(peer).world_mut();
-    world
-        .query::<&mut RapierConfiguration>()
-        .single_mut(world)
-        .unwrap()
-        .physics_pipeline_active = on;
-}
-
 fn schedule(game: &mut Game, speed: f32) -> Tick {
     let mut time = game.server().world_mut().resource_mut::<WorldTime>();
     let tick = time.earliest_tick();
@@ -205,11 +196,11 @@ fn switching_rapier_off_on_the_server_pauses_everybody() {
     race.game
         .actor_mut(SERVER, race.actors[3])
         .remove::<Glide>();
-    switch_physics(&mut race.game, SERVER, false);
+    race.game.switch_physics(SERVER, false);
     race.game.run(1.2);
     race.assert_one_picture();
     let before = race.game.position(race.player);
-    switch_physics(&mut race.game, SERVER, true);
+    race.game.switch_physics(SERVER, true);
     race.game.run(1.0);
     assert_near(race.game.position(race.player), before + Vec3::X * 6.0, 0.2);
     assert!(!time(&mut race.game, CLIENT).is_paused());

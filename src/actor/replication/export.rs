@@ -16,6 +16,7 @@ use bevy_replicon::prelude::{AppRuleExt, ReplicationMode, RuleFns};
 
 use super::exported::{Details, ExportedActor};
 use super::spawn::Spawn;
+use crate::actor::body::{Described, LoadBody};
 use crate::actor::ties::attachment::Attachment;
 use crate::actor::{gathered::Gathered, movement::ReplicatedMovement, net_actor::NetActor};
 use crate::actor::{presence::Lasting, ties::apply_attachment::set_attachment};
@@ -78,6 +79,8 @@ fn describe(entity: &FilteredEntityRef, gathered: &Gathered) -> Option<ExportedA
         carrier: carrier.map(|(parent, ..)| parent),
         socket: carrier.and_then(|(_, socket, _)| socket.map(Into::into)),
         is_welded: carrier.is_some_and(|(.., is_welded)| is_welded),
+        body: (entity.get::<Described>().filter(|own| own.now != default()))
+            .map(|own| own.now.to_stored()),
     };
     Some(ExportedActor {
         position: pose.translation.into(),
@@ -129,6 +132,12 @@ fn import(world: &mut World, loaded: &mut QueryState<Entity, With<ExportedActor>
                 transform,
             ));
             actors.push((actor, own.velocity, details));
+        }
+    }
+    world.flush();
+    for (entity, _, own) in &mut actors {
+        if let Some(body) = own.body.take() {
+            world.trigger(LoadBody(*entity, body.into()));
         }
     }
     world.flush();

@@ -3,6 +3,7 @@
 use bevy::{ecs::entity::MapEntities, prelude::*};
 use serde::{Deserialize, Serialize};
 
+use crate::actor::body::StoredBody;
 use crate::core::motion::precision::Precision;
 
 /// The fields of a `NetActor`. Their names are in recordings, and in games' exported worlds.
@@ -39,6 +40,8 @@ pub(crate) struct Details {
     pub carrier: Option<Entity>,
     pub socket: Option<String>,
     pub is_welded: bool,
+    #[serde(default)]
+    pub body: Option<StoredBody>,
 }
 
 impl Details {
@@ -48,6 +51,7 @@ impl Details {
         carrier: None,
         socket: None,
         is_welded: false,
+        body: None,
     };
 }
 

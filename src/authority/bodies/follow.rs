@@ -15,7 +15,7 @@ use crate::core::remote::Remote;
 use crate::core::time::{clock::ActorClock, world_time::WorldTime};
 
 /// A body that the game builds within this many frames of the actor's arrival counts as built at the spawn.
-const SPAWN_FRAMES: u32 = 2;
+pub(crate) const SPAWN_FRAMES: u32 = 2;
 /// How long, beyond a round trip, the game's own change stands.
 const GRACE: Duration = Duration::from_secs(1);
 

@@ -5,12 +5,8 @@ use std::{collections::VecDeque, time::Duration};
 use bevy::prelude::*;
 use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
-use bevy_replicon::shared::replication::rules::ReplicationRules;
 
-use crate::actor::replication::{extra_values::Received, rules::rules_for, spawn::Spawn};
-use crate::actor::{
-    level::FromLevel, net_actor::NetActor, presence::Lasting, ties::joints::Joints,
-};
+use crate::actor::{level::FromLevel, net_actor::NetActor};
 use crate::client::life::bodies::ReceivedBodies;
 use crate::core::problems::{ActorProblems, name_of};
 use crate::core::time::world_time::WorldTime;
@@ -89,7 +85,7 @@ pub(crate) fn check(world: &mut World) {
                      sends a second. Spawn it in `OnEnter(ServerState::Running)`, or give it a `Signature` on both."
                 )
             }),
-            Doubt::Undrawn if is_anonymous(world, own) => problems.report_once("undrawn", || {
+            Doubt::Undrawn if !own.contains::<Children>() => problems.report_once("undrawn", || {
                 format!(
                     "actor {name} has a mesh on the server, but came with no component from which this client could \
                      build one. Call `replicate` on every peer for the component that says what the actor is."
@@ -98,19 +94,4 @@ pub(crate) fn check(world: &mut World) {
             _ => {}
         }
     }
-}
-
-/// Whether the actor has no children, and none of the game's components has been replicated to it.
-fn is_anonymous(world: &World, actor: EntityRef) -> bool {
-    let own = [
-        world.component_id::<Spawn>(),
-        world.component_id::<Joints>(),
-        world.component_id::<Lasting>(),
-    ];
-    let rules = rules_for(world.resource::<ReplicationRules>(), actor.archetype());
-    let mut replicated = rules.flat_map(|rule| &rule.components);
-    actor.contains::<Spawn>()
-        && !actor.contains::<Children>()
-        && !actor.contains::<Received>()
-        && replicated.all(|component| own.contains(&Some(component.id)))
 }

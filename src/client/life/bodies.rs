@@ -28,7 +28,7 @@ const MAX_AHEAD: Duration = Duration::from_secs(2);
 struct Received {
     description: Description,
     is_edited: bool,
-    has_mesh: bool,
+    is_anonymous: bool,
     since: Option<Tick>,
 }
 
@@ -39,7 +39,7 @@ pub(crate) struct ReceivedBodies {
     /// What has arrived on this frame, perhaps with the actor's spawn.
     arrived: Vec<(ActorId, Received)>,
     waiting: EntityIndexMap<VecDeque<Received>>,
-    /// The new proxies for which the server has a `SmoothedMesh`.
+    /// The new proxies for which the server has a `SmoothedMesh`, and sends no component to build one from.
     pub drawn_on_server: Vec<Entity>,
 }
 
@@ -64,7 +64,7 @@ impl ReceivedBodies {
             let received = Received {
                 description: Description::from_pieces(pieces),
                 is_edited: entry.is_edited,
-                has_mesh: entry.has_mesh,
+                is_anonymous: entry.is_anonymous,
                 since: entry.since,
             };
             self.arrived.push((id, received));
@@ -77,7 +77,7 @@ impl ReceivedBodies {
 pub(crate) fn queue(mut bodies: ResMut<ReceivedBodies>, proxies: Res<Proxies>) {
     for (id, received) in std::mem::take(&mut bodies.arrived) {
         if let Some(actor) = proxies.get(id) {
-            let is_drawn = received.has_mesh && received.since.is_none();
+            let is_drawn = received.is_anonymous && received.since.is_none();
             bodies.drawn_on_server.extend(is_drawn.then_some(actor));
             let waiting = bodies.waiting.entry(actor).or_default();
             let kept = received.since.map_or(0, |_| MAX_WAITING - 1);

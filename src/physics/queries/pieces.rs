@@ -88,40 +88,51 @@ impl<'a> Solids<'a, '_> {
             if collider.is_sensor() || own.is_some_and(|(_, own)| !is_solved(own, collider)) {
                 continue;
             }
-            split(
-                collider.shape(),
-                *collider.position(),
-                &area,
-                &mut |shape, border, pose, bounds| {
-                    let border = border + collider.contact_skin();
-                    let bounds = bounds.loosened(collider.contact_skin());
-                    let mut piece = Piece {
-                        shape,
-                        border,
-                        pose,
-                        bounds: Aabb3d::from_min_max(bounds.mins, bounds.maxs),
-                        entity: entity_of(collider.user_data),
-                        body,
-                        belt: Vec3::ZERO,
-                    };
-                    if let Some((mover, own)) = own
-                        && (has_hooks(collider) || has_hooks(own))
-                    {
-                        let pair: [ColliderHandle; 2] = [handle, mover];
-                        match ask_hooks(game, self.scene, pair, piece.gap(spine, radius)) {
-                            Some(belt) => piece.belt = belt,
-                            None => return,
-                        }
+            each_piece(collider, body, &area, |mut piece| {
+                if let Some((mover, own)) = own
+                    && (has_hooks(collider) || has_hooks(own))
+                {
+                    let pair: [ColliderHandle; 2] = [handle, mover];
+                    match ask_hooks(game, self.scene, pair, piece.gap(spine, radius)) {
+                        Some(belt) => piece.belt = belt,
+                        None => return,
                     }
-                    pieces.push(piece);
-                },
-            );
+                }
+                pieces.push(piece);
+            });
         }
         pieces
     }
 }
 
-fn is_solved(a: &Collider, b: &Collider) -> bool {
+/// Calls `found` with each piece of a collider in `area`. `body` is its body, unless that is fixed.
+pub(super) fn each_piece<'a>(
+    collider: &'a Collider,
+    body: Option<Body<'a>>,
+    area: &Aabb,
+    mut found: impl FnMut(Piece<'a>),
+) {
+    let skin = collider.contact_skin();
+    split(
+        collider.shape(),
+        *collider.position(),
+        area,
+        &mut |shape, border, pose, bounds| {
+            let bounds = bounds.loosened(skin);
+            found(Piece {
+                shape,
+                border: border + skin,
+                pose,
+                bounds: Aabb3d::from_min_max(bounds.mins, bounds.maxs),
+                entity: entity_of(collider.user_data),
+                body,
+                belt: Vec3::ZERO,
+            });
+        },
+    );
+}
+
+pub(super) fn is_solved(a: &Collider, b: &Collider) -> bool {
     a.solver_groups().test(b.solver_groups())
 }
 

@@ -2,13 +2,16 @@
 
 use bevy::prelude::*;
 use bevy_rapier3d::parry::bounding_volume::{Aabb, BoundingVolume};
-use bevy_rapier3d::parry::query::{ShapeCastOptions, cast_shapes, contact};
-use bevy_rapier3d::parry::{math::Pose, shape::Capsule};
+use bevy_rapier3d::parry::query::contact;
 use bevy_rapier3d::rapier::geometry::Collider;
 
 use super::casts::{Solids, has_hooks};
+use super::pieces::{Piece, each_piece, is_solved};
 use crate::physics::body::{Body, entity_of, raw_pose};
 use crate::physics::scene::Scene;
+
+/// A probe that is within this many metres of a collider has met it.
+const TOUCHING: f32 = 0.001;
 
 /// A solid collider that a probe has met.
 #[derive(Clone, Copy)]
@@ -32,21 +35,19 @@ impl<'a> Solids<'a, '_> {
         way: Vec3,
         most: f32,
     ) -> Option<(f32, Met<'a>)> {
-        let (shape, from) = (
-            Capsule::new_y(capsule.half_length, capsule.radius),
-            Pose::from_translation(from),
-        );
-        let end = Pose::from_translation(from.translation + way * most);
-        let options = ShapeCastOptions::with_max_time_of_impact(most);
-        let hits = self
-            .solid_in(shape.aabb(&from).merged(&shape.aabb(&end)))
-            .filter_map(|other| {
-                let (at, still) = (other.position(), Vec3::ZERO);
-                let hit =
-                    cast_shapes(at, still, other.shape(), &from, way, &shape, options).ok()??;
-                Some((hit.time_of_impact, self.met(other, *at * hit.witness1)?))
+        let spine = [-1.0, 1.0].map(|end| from + Vec3::Y * end * capsule.half_length);
+        let start = Aabb::new(spine[0], spine[1]).loosened(capsule.radius + TOUCHING);
+        let area = start.merged(&start.translated(way * most));
+        let mut hits = Vec::new();
+        for other in self.solid_in(area) {
+            each_piece(other, None, &area, |piece| {
+                let hit = advance(&piece, (spine, capsule.radius), way, most);
+                hits.extend(
+                    hit.and_then(|(metres, point)| Some((metres, self.met(other, point)?))),
+                );
             });
-        hits.min_by(|a, b| a.0.total_cmp(&b.0))
+        }
+        hits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// The colliders that the mover's own would be more than `depth` metres inside, if the mover were at `pose`.
@@ -60,8 +61,16 @@ impl<'a> Solids<'a, '_> {
             .filter_map(|other| {
                 let contact =
                     contact(other.position(), other.shape(), &at, own.shape(), 0.0).ok()??;
-                self.met(other, contact.point1)
-                    .filter(|_| contact.dist < -depth)
+                let near = Some(contact.point1).filter(|_| contact.dist < -depth)?;
+                // On a large collider, parry's point can be centimetres off the surface.
+                let (mut gaps, area) = (Vec::new(), Aabb::new(near, near).loosened(2.0 * depth));
+                each_piece(other, None, &area, |piece| {
+                    gaps.push(piece.gap([near; 2], 0.0))
+                });
+                let nearest = gaps
+                    .into_iter()
+                    .min_by(|a, b| a.distance.total_cmp(&b.distance))?;
+                self.met(other, nearest.point)
             });
         inside.collect()
     }
@@ -83,11 +92,9 @@ impl<'a> Solids<'a, '_> {
     }
 
     fn solid_in(&self, area: Aabb) -> impl Iterator<Item = &'a Collider> + use<'a> {
-        let groups = self.own_collider().map(|(_, own)| own.solver_groups());
+        let own = self.own_collider().map(|(_, own)| own);
         let all = self.colliders_in(area).into_iter().map(|(_, other)| other);
-        all.filter(move |other| {
-            !other.is_sensor() && groups.is_none_or(|own| own.test(other.solver_groups()))
-        })
+        all.filter(move |other| !other.is_sensor() && own.is_none_or(|own| is_solved(own, other)))
     }
 
     fn met(&self, collider: &Collider, point: Vec3) -> Option<Met<'a>> {
@@ -99,6 +106,27 @@ impl<'a> Solids<'a, '_> {
             has_hooks: has_hooks(collider),
         })
     }
+}
+
+/// How far a capsule goes before it touches a convex piece, and where. Each move goes to the plane that parts the two, so
+/// none goes too far.
+fn advance(
+    piece: &Piece,
+    (spine, radius): ([Vec3; 2], f32),
+    way: Vec3,
+    most: f32,
+) -> Option<(f32, Vec3)> {
+    const MOVES: usize = 16;
+    let mut gone = 0.0;
+    for _ in 0..MOVES {
+        let gap = piece.gap(spine.map(|end| end + way * gone), radius);
+        if gap.distance <= TOUCHING {
+            return Some((gone, gap.point));
+        }
+        let closing = Some(-gap.normal.dot(way)).filter(|&closing| closing > 0.0)?;
+        gone = Some(gone + gap.distance / closing).filter(|&gone| gone <= most)?;
+    }
+    None
 }
 
 impl Scene<'_> {

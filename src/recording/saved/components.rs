@@ -1,11 +1,12 @@
 //! Gives a restored entity its recorded components.
 
 use bevy::{ecs::component::ComponentId, prelude::*};
+use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::Replicated;
 use bevy_replicon::shared::replication::deferred_entity::{DeferredEntity, EntityScratch};
 
 use super::plan::Planned;
-use crate::actor::body::Described;
+use crate::actor::body::{Described, Description};
 use crate::authority::bodies;
 use crate::recording::format::segment::What;
 use crate::recording::format::types::{Decoded, Types};
@@ -84,11 +85,13 @@ pub(super) fn fill(
 }
 
 impl Filled {
-    /// Gives an actor its saved body. A file from before bodies were saved has none.
-    pub fn load_body(&self, world: &mut World) {
-        if (world.component_id::<Described>()).is_some_and(|id| self.kept.contains(&id)) {
-            bodies::load(world, self.entity);
-        }
+    /// Gives an actor its saved body, if the file has one. Returns that if the game had yet to build a body itself.
+    pub fn load_body(&self, world: &mut World) -> Option<(Entity, Description)> {
+        (world.component_id::<Described>()).filter(|id| self.kept.contains(id))?;
+        let saved = world.get::<Described>(self.entity)?.now.clone();
+        let is_unbuilt = world.get::<RigidBody>(self.entity).is_none();
+        bodies::load(world, self.entity, &saved)?;
+        is_unbuilt.then_some((self.entity, saved))
     }
 
     /// Undoes what required components and the game's observers have done to recorded components since,

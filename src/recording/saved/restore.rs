@@ -10,7 +10,7 @@ use bevy_replicon::shared::replication::deferred_entity::EntityScratch;
 use super::capture::{Others, parts};
 use super::outside::{Landmark, Outside, Scenery};
 use super::plan::{Placed, Planned, RestorePlan};
-use super::resume::{Resuming, resume};
+use super::resume::{Resuming, expect_builder, resume};
 use super::values::{ExactMotion, InPlaceOf, Parent, Status, Whole};
 use super::{components::fill, doubles::despawn_doubles};
 use crate::actor::origin::{ShiftOrigin, WorldOrigin};
@@ -105,9 +105,8 @@ pub(super) fn restore(
             &mut scratch,
         )
     }));
-    for own in &filled {
-        own.load_body(world);
-    }
+    let mut unbuilt =
+        EntityHashMap::from_iter(filled.iter().filter_map(|own| own.load_body(world)));
     for (entity, planned) in &entities {
         if let Some(placed) = &planned.placed {
             place(world, *entity, placed);
@@ -165,6 +164,11 @@ pub(super) fn restore(
         own.reassert(world, (&types, known), &mut scratch);
     }
     world.flush();
+    for (entity, planned) in &entities {
+        if let (Some(body), Some(placed)) = (unbuilt.remove(entity), &planned.placed) {
+            expect_builder(world, *entity, body, placed.exact.clone());
+        }
+    }
     let named =
         |(entity, planned): (_, Planned)| Some((Entity::try_from_bits(planned.id)?, entity));
     entities.into_iter().filter_map(named).collect()

@@ -3,12 +3,15 @@
 //! Rapier wakes a body that is new or was moved, and a stack would sag before its contacts support it. So a sleeping
 //! body has its axes locked for one step, in which Rapier finds the contacts, and is then put to sleep.
 
-use bevy::{ecs::entity::EntityHashSet, prelude::*};
+use bevy::ecs::{change_detection::Tick as ChangeTick, entity::EntityHashSet};
+use bevy::prelude::*;
 use bevy_rapier3d::prelude::*;
 
 use super::values::Exact;
+use crate::actor::body::Description;
 use crate::actor::ties::apply_attachment::ApplyAttachments;
 use crate::actor::{gathered::Gathered, life::Pooled, origin::WorldOrigin, replication::switches};
+use crate::authority::bodies::{self, follow::SPAWN_FRAMES};
 use crate::core::{motion::pose::turn_between, stages::Stage, time::world_time::WorldTime};
 use crate::physics::description::properties::BodyKind;
 use crate::physics::{body::Body, joints::multibody, live::PhysicsMut, resume::index_colliders};
@@ -41,6 +44,18 @@ impl Resuming {
     }
 }
 
+/// The restored actors that got their body from the file alone. A system of the game's may yet build one on them.
+#[derive(Resource, Default)]
+struct Unbuilt(Vec<Expected>);
+
+struct Expected {
+    entity: Entity,
+    body: Description,
+    exact: Exact,
+    restored_at: ChangeTick,
+    frames: u32,
+}
+
 pub(crate) fn plugin(app: &mut App) {
     let first_step = (
         (settle, start)
@@ -51,9 +66,19 @@ pub(crate) fn plugin(app: &mut App) {
     );
     app.add_systems(
         Stage::BeforeStep,
-        set_late_bodies
+        (
+            set_late_bodies.run_if(any_with_component::<Resuming>),
+            overrule_builders,
+        )
+            .chain()
             .before(ApplyAttachments)
-            .run_if(any_with_component::<Resuming>)
+            .ambiguous_with_all(),
+    )
+    .init_resource::<Unbuilt>()
+    .add_systems(
+        Stage::FrameEnd,
+        (overrule_builders, age_unbuilt)
+            .chain()
             .ambiguous_with_all(),
     )
     .add_systems(
@@ -116,6 +141,54 @@ fn set_late_bodies(mut commands: Commands, built: Query<(Entity, &Resuming), Wit
         exact.stepped = None;
         commands.queue(move |world: &mut World| _ = resume(world, entity, exact));
     }
+}
+
+pub(super) fn expect_builder(world: &mut World, entity: Entity, body: Description, exact: Exact) {
+    let restored_at = world.increment_change_tick();
+    world.resource_mut::<Unbuilt>().0.push(Expected {
+        entity,
+        body,
+        exact,
+        restored_at,
+        frames: 0,
+    });
+}
+
+/// Restores again each body that the game has replaced whole just after the restore, as a system that looks for `Added`
+/// components does.
+fn overrule_builders(world: &mut World) {
+    let mut unbuilt = std::mem::take(&mut world.resource_mut::<Unbuilt>().0);
+    let now = world.change_tick();
+    unbuilt.retain(
+        |Expected {
+             entity,
+             body,
+             exact,
+             restored_at,
+             ..
+         }| {
+            let ticks = (world.get_entity(*entity).ok()).and_then(|own| {
+                Some([
+                    own.get_change_ticks::<RigidBody>()?,
+                    own.get_change_ticks::<Collider>()?,
+                ])
+            });
+            let is_rebuilt =
+                ticks.is_some_and(|both| both.iter().all(|own| own.is_changed(*restored_at, now)));
+            if is_rebuilt {
+                bodies::load(world, *entity, body);
+                resume(world, *entity, exact.clone());
+            }
+            !is_rebuilt
+        },
+    );
+    world.resource_mut::<Unbuilt>().0.append(&mut unbuilt);
+}
+
+fn age_unbuilt(mut unbuilt: ResMut<Unbuilt>) {
+    unbuilt.0.iter_mut().for_each(|own| own.frames += 1);
+    unbuilt.0.retain(|own| own.frames <= SPAWN_FRAMES);
+    unbuilt.0.shrink_to_fit();
 }
 
 /// Whether this is the first step of any restored body.

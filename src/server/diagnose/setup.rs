@@ -7,7 +7,7 @@ use bevy_rapier3d::prelude::RigidBody;
 use bevy_replicon::prelude::*;
 use bevy_replicon::shared::replication::rules::ReplicationRules;
 
-use crate::actor::{net_actor::NetActor, replication::rules::rules_for};
+use crate::actor::{gathered::Gathered, replication::rules::rules_for};
 use crate::core::problems::{ActorProblems, name_of};
 use crate::physics::live::Physics;
 use crate::server::link::connection::Connection;
@@ -78,7 +78,7 @@ pub(crate) fn note_character(
 
 pub(crate) fn check_actors(
     world: &mut World,
-    bodies: &mut QueryState<(Entity, &RigidBody), (With<Replicated>, Without<NetActor>)>,
+    bodies: &mut QueryState<(Entity, &RigidBody), (With<Replicated>, Without<Gathered>)>,
     players: &mut QueryState<(Entity, &CharacterMotion), With<ControlledBy>>,
     physics: &mut SystemState<Physics>,
     (mut checked_at, mut unreplicated): (Local<Duration>, Local<Option<Entity>>),
@@ -112,6 +112,7 @@ pub(crate) fn check_actors(
         });
     }
 
+    // An entity with `Gathered` is an actor, or was one and has lost `NetActor` on purpose.
     let is_stuck = |&(entity, &body): &(Entity, &RigidBody)| {
         body == RigidBody::Dynamic && !sends_pose(world, entity)
     };

@@ -1,12 +1,15 @@
 //! Tells each client the bodies of the actors that it has whole: with their spawns, and when they change.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{any::TypeId, collections::VecDeque, time::Duration};
 
-use bevy::ecs::entity_disabling::Disabled;
+use bevy::ecs::{archetype::Archetype, component::Components, entity_disabling::Disabled};
 use bevy::{ecs::system::SystemParam, platform::collections::HashMap, prelude::*};
+use bevy_replicon::{prelude::Signature, shared::replication::rules::ReplicationRules};
 use fixedbitset::FixedBitSet;
 
 use crate::actor::body::{Described, Description, LocalBody};
+use crate::actor::replication::{rules::rules_for, spawn::Spawn};
+use crate::actor::{gathered::Gathered, presence::Lasting, ties::joints::Joints};
 use crate::physics::description::piece::Piece;
 use crate::server::{interest::presence::Presences, send::registry::ActorRegistry};
 use crate::smoothing::meshes::SmoothedMesh;
@@ -82,7 +85,7 @@ impl BodyQueue {
                 since: None,
                 ..entry
             };
-            let is_news = !is_spawned || description != default() || entry.has_mesh;
+            let is_news = !is_spawned || description != default() || entry.is_anonymous;
             is_news.then_some((id, description, entry))
         }));
         let gained = due.len();
@@ -122,36 +125,55 @@ impl BodyQueue {
 #[derive(SystemParam)]
 pub(crate) struct Bodies<'w, 's> {
     registry: Res<'w, ActorRegistry>,
-    actors: Query<
+    actors: Query<'w, 's, (&'static Described, Has<LocalBody>), Allow<Disabled>>,
+    meshes: Query<'w, 's, (), With<SmoothedMesh>>,
+    parents: Query<
         'w,
         's,
-        (
-            &'static Described,
-            Has<LocalBody>,
-            Option<&'static Children>,
-        ),
-        Allow<Disabled>,
+        (&'static Children, &'static Archetype, &'static Gathered),
+        Without<Signature>,
     >,
-    meshes: Query<'w, 's, (), With<SmoothedMesh>>,
+    rules: Res<'w, ReplicationRules>,
+    components: &'w Components,
 }
 
 impl Bodies<'_, '_> {
     /// The actor's description, and its `Entry` without the pieces.
     fn of(&self, id: ActorId) -> Option<(Description, Entry)> {
         let actor = self.registry.get(id).filter(|entry| !entry.is_gone())?;
-        let (described, is_local, children) = self.actors.get(actor.entity).ok()?;
+        let (described, is_local) = self.actors.get(actor.entity).ok()?;
         let description = match is_local {
             true => described.now.switches_only(),
             false => described.now.clone(),
         };
-        let mut children = children.into_iter().flatten();
         let entry = Entry {
             is_edited: described.is_edited && !is_local,
-            has_mesh: children.any(|&child| self.meshes.contains(child)),
+            is_anonymous: self.is_anonymous(actor.entity),
             since: Some(described.since),
             ..default()
         };
         Some((description, entry))
+    }
+
+    fn is_anonymous(&self, actor: Entity) -> bool {
+        self.parents
+            .get(actor)
+            .is_ok_and(|(children, archetype, gathered)| {
+                let is_games = |id| {
+                    let own = [
+                        TypeId::of::<Spawn>(),
+                        TypeId::of::<Joints>(),
+                        TypeId::of::<Lasting>(),
+                    ];
+                    (self.components.get_info(id).and_then(|info| info.type_id()))
+                        .is_none_or(|id| !own.contains(&id))
+                };
+                let mut replicated =
+                    rules_for(&self.rules, archetype).flat_map(|rule| &rule.components);
+                gathered.extra.0.is_empty()
+                    && children.iter().any(|child| self.meshes.contains(child))
+                    && !replicated.any(|component| is_games(component.id))
+            })
     }
 }
 

@@ -1,3 +1,4 @@
+mod bodies;
 mod joints;
 mod mid_act;
 mod refusals;

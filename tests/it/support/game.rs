@@ -153,6 +153,15 @@ impl Game {
             .insert(Velocity::linear(velocity));
     }
 
+    pub fn switch_physics(&mut self, peer: Peer, on: bool) {
+        let world = self.app(peer).world_mut();
+        let mut configuration = world.query::<&mut RapierConfiguration>();
+        configuration
+            .single_mut(world)
+            .unwrap()
+            .physics_pipeline_active = on;
+    }
+
     /// Runs `edit` once on the server, in the next `FixedUpdate`, ahead of Rapier.
     pub fn in_fixed_update(&mut self, edit: impl FnOnce(&mut World) + Send + Sync + 'static) {
         let mut edit = Some(edit);

@@ -58,11 +58,15 @@ impl Game {
     pub fn spawn_player(&mut self, ground: Vec3, extra: impl Bundle) -> Entity {
         let player = self.spawn_walker(ground, extra);
         self.possess(CLIENT, player);
-        self.client(0).insert_resource(OwnCorrections::default());
+        self.forget_corrections();
         player
     }
 
-    /// Asserts that the player has never been corrected by over a centimetre.
+    pub fn forget_corrections(&mut self) {
+        self.client(0).insert_resource(OwnCorrections::default());
+    }
+
+    /// Asserts that the player has not been corrected by over a centimetre.
     #[track_caller]
     pub fn assert_predicted(&self) {
         let log = &self.world(CLIENT).resource::<OwnCorrections>().0;

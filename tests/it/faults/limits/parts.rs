@@ -80,28 +80,25 @@ fn a_vehicle_drives_on_32_wheels_and_not_on_33() {
 }
 
 #[test]
-fn the_63rd_collider_is_switched_off_on_clients_and_the_next_is_not() {
-    #[derive(Component)]
-    struct Part(u8);
-
+fn the_512th_child_collider_is_switched_off_on_clients_and_the_next_is_not() {
     let mut game = Game::new(Link::TYPICAL);
     let actor = game.spawn(Prop::Paddle, Vec3::Y * 5.0);
     game.run(0.5);
-    // The actor's own collider is the first.
     let [parts, _] = [SERVER, CLIENT].map(|peer| {
         let parent = game.actor(peer, actor).id();
         let world = game.app(peer).world_mut();
-        let part = |number| (Part(number), Collider::ball(0.1), ChildOf(parent));
-        Vec::from_iter((2..=64).map(|number| world.spawn(part(number)).id()))
+        let place = |number| Transform::from_xyz(number as f32, 0.0, 0.0);
+        let part = |number| (Collider::ball(0.1), place(number), ChildOf(parent));
+        Vec::from_iter((0..513).map(|number| world.spawn(part(number)).id()))
     });
 
-    for (part, messages) in [(parts[61], &[][..]), (parts[62], &["first 63"])] {
-        game.actor_mut(SERVER, part).insert(ColliderDisabled);
-        game.run(0.5);
+    for (count, messages) in [(512, &[][..]), (513, &["more than 512"])] {
+        for &part in &parts[..count] {
+            game.actor_mut(SERVER, part).insert(ColliderDisabled);
+        }
+        game.run(1.0);
 
-        let world = game.client(0).world_mut();
-        let mut off = world.query_filtered::<&Part, With<ColliderDisabled>>();
-        assert!(off.iter(world).map(|part| part.0).eq([63]));
+        assert_eq!(game.count::<ColliderDisabled>(CLIENT), 512);
         game.assert_messages(SERVER, messages);
     }
 }

@@ -1,0 +1,148 @@
+//! The slips of a first game that cause no correction.
+
+use bevy::state::app::StatesPlugin;
+use bevy_replicon_renet::{
+    RenetClient, RenetServer, RepliconRenetPlugins, renet::ConnectionConfig,
+};
+
+use super::*;
+
+#[track_caller]
+fn assert_said(app: &App, phrase: &str) {
+    let said = Vec::from_iter(app.world().resource::<ActorProblems>().iter());
+    assert!(
+        matches!(said[..], [only] if only.contains(phrase)),
+        "{said:?}"
+    );
+}
+
+#[test]
+fn a_mesh_that_only_the_server_can_build() {
+    let mut game = Game::new(Link::TYPICAL);
+    game.spawn(Prop::Marker, Vec3::Y);
+    game.server().world_mut().spawn(NetActor::default());
+    game.run(4.0);
+    game.assert_messages(CLIENT, &[]);
+
+    game.server()
+        .world_mut()
+        .spawn(NetActor::default())
+        .with_child(SmoothedMesh);
+    game.run(4.0);
+    game.assert_messages(CLIENT, &["Call `replicate`"]);
+}
+
+#[test]
+fn an_actor_that_every_peer_spawns_at_its_start() {
+    for is_level in [true, false] {
+        let mut game = Game::with(Link::TYPICAL, move |app, _| {
+            let mut actor = app.world_mut().spawn((NetActor::default(), Prop::Paddle));
+            if is_level {
+                actor.insert(Signature::from("lift"));
+            }
+        });
+        game.run(2.0);
+
+        game.assert_messages(CLIENT, &["before it connected"][usize::from(is_level)..]);
+    }
+}
+
+#[test]
+fn a_replicated_body_that_is_no_actor() {
+    let mut game = Game::new(Link::TYPICAL);
+    game.server().world_mut().spawn((Replicated, Prop::Paddle));
+    game.run(5.0);
+    game.assert_messages(SERVER, &[]);
+
+    game.server().world_mut().spawn((Replicated, Prop::Crate));
+    game.run(5.0);
+    game.assert_messages(SERVER, &["Give it `NetActor`"]);
+}
+
+#[test]
+fn a_character_that_is_not_given_to_its_player() {
+    for is_given in [true, false] {
+        let mut game = Game::with(Link::TYPICAL, move |app, _| {
+            app.add_observer(
+                move |add: On<Add, AuthorizedClient>, mut commands: Commands| {
+                    let mut player =
+                        commands.spawn((Character::default(), Transform::from_xyz(0.0, 1.0, 0.0)));
+                    player.insert_if(ControlledBy(ClientId::Client(add.entity)), || is_given);
+                },
+            );
+        });
+        game.run(3.0);
+
+        game.assert_messages(SERVER, &["Give it `ControlledBy"][usize::from(is_given)..]);
+    }
+}
+
+#[test]
+fn a_server_with_no_scenery() {
+    let (mut game, player) = with_player(Link::TYPICAL, |_, _| {});
+    game.actor_mut(SERVER, player)
+        .teleport(Vec3::NEG_Y * 9.0, Quat::IDENTITY);
+    game.run(5.0);
+    game.assert_messages(SERVER, &[]);
+
+    let world = game.server().world_mut();
+    let floor = world
+        .query_filtered::<Entity, (With<Collider>, Without<NetActor>)>()
+        .single(world);
+    world.despawn(floor.unwrap());
+    game.run(3.0);
+    game.assert_messages(SERVER, &["no scenery"]);
+}
+
+#[test]
+fn no_transform_plugin() {
+    let mut app = App::new();
+    app.add_plugins((
+        MinimalPlugins,
+        StatesPlugin,
+        RepliconPlugins,
+        ActorPlugins,
+        rapier(),
+    ))
+    .finish();
+
+    app.update();
+    app.world_mut().run_schedule(FixedUpdate);
+
+    assert_said(&app, "`TransformPlugin`");
+}
+
+#[test]
+fn renet_without_its_plugins() {
+    let mut app = offline_app(|app| {
+        add_game(app.add_plugins(RepliconPlugins));
+        app.insert_resource(RenetServer::new(ConnectionConfig::default()));
+    });
+    app.update();
+
+    assert_said(&app, "Add `RepliconRenetPlugins`");
+}
+
+#[test]
+fn an_event_that_is_registered_after_renet_has_its_channels() {
+    let app = offline_app(|app| {
+        add_game(app.add_plugins(RepliconPlugins));
+        app.insert_resource(RenetServer::new(ConnectionConfig::default()));
+        app.add_actor_event::<u8>()
+            .world_mut()
+            .remove_resource::<RenetServer>();
+    });
+
+    assert_said(&app, "`u8` was not registered");
+}
+
+#[test]
+fn a_server_that_never_lets_the_client_in() {
+    let mut app = offline_app(|app| {
+        add_game(app.add_plugins((RepliconPlugins, RepliconRenetPlugins)));
+        app.insert_resource(RenetClient::new(ConnectionConfig::default()));
+    });
+    (0..360).for_each(|_| app.update());
+
+    assert_said(&app, "`client_id`");
+}

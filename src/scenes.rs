@@ -7,6 +7,7 @@ use std::any::TypeId;
 use bevy::prelude::*;
 use bevy::reflect::{FromType, GetTypeRegistration};
 
+use crate::actor::body::LocalBody;
 use crate::actor::net_actor::{NetActor, NetRole, Relevancy};
 use crate::actor::origin::{IgnoreOriginShift, WorldOrigin};
 use crate::actor::{movement::ReplicatedMovement, predicted_spawn::PredictedSpawn};
@@ -38,6 +39,7 @@ pub(crate) fn plugin(app: &mut App) {
         IgnoreOriginShift,
         KeepOnClients,
         Ladder,
+        LocalBody,
         LocallyControlled,
         NetActor,
         NetRole,

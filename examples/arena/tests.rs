@@ -283,3 +283,8 @@ fn a_server_that_never_answers_is_reported() {
 fn a_recording_of_it_plays_back() {
     crate::common::harness::assert_plays_back::<crate::Arena>();
 }
+
+#[test]
+fn bots_on_a_bad_link_get_no_message() {
+    crate::common::harness::assert_bots_get_no_message::<crate::Arena>();
+}

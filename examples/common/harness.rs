@@ -87,6 +87,13 @@ pub fn assert_no_problems(net: &TestNet, peers: &[Peer]) {
     }
 }
 
+/// Has bots play the game for a minute on a bad link. They are often corrected, and no peer may blame the game.
+pub fn assert_bots_get_no_message<G: Game>() {
+    let mut net = play_with::<G>(G::CONFIG, Link::BAD, 2, players::autopilot);
+    wait(&mut net, 60.0);
+    assert_no_problems(&net, &PEERS);
+}
+
 /// Records five seconds of the game with bots, and checks that playing it ends with the same picture.
 pub fn assert_plays_back<G: Game>() {
     let file = std::env::temp_dir().join(format!("{}-{}.recording", G::NAME, std::process::id()));

@@ -241,3 +241,8 @@ fn a_sailor_who_falls_overboard_is_put_back_on_deck() {
 fn a_recording_of_it_plays_back() {
     crate::common::harness::assert_plays_back::<crate::Ferry>();
 }
+
+#[test]
+fn bots_on_a_bad_link_get_no_message() {
+    crate::common::harness::assert_bots_get_no_message::<crate::Ferry>();
+}

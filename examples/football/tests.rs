@@ -231,3 +231,8 @@ fn a_ball_too_large_for_the_goal_is_refused() {
 fn a_recording_of_it_plays_back() {
     crate::common::harness::assert_plays_back::<crate::Football>();
 }
+
+#[test]
+fn bots_on_a_bad_link_get_no_message() {
+    crate::common::harness::assert_bots_get_no_message::<crate::Football>();
+}

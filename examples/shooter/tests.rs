@@ -279,3 +279,8 @@ fn a_bad_scene_is_refused_with_its_line() {
 fn a_recording_of_it_plays_back() {
     crate::common::harness::assert_plays_back::<crate::Shooter>();
 }
+
+#[test]
+fn bots_on_a_bad_link_get_no_message() {
+    crate::common::harness::assert_bots_get_no_message::<crate::Shooter>();
+}

@@ -12,6 +12,7 @@ use crate::actor::{movement::ReplicatedMovement, net_actor::NetActor, origin::Wo
 use crate::core::digest::{digest, digest_lengths};
 use crate::core::hierarchy::lineage;
 use crate::core::time::clock::{ActorClock, ticks_in};
+use crate::physics::body::Body;
 use crate::physics::description::{piece::Piece, properties::Role};
 use crate::physics::queries::{casts::Solids, probe::Met};
 use crate::simulation::character::{abilities::CharacterAbilities, capsule::Character};
@@ -27,13 +28,16 @@ pub(crate) fn actor_of(world: &World, collider: Entity) -> Option<Entity> {
     lineage(world, collider).find(|&above| world.get::<NetActor>(above).is_some())
 }
 
+/// Whether a body is too light to throw off an actor of this `mass`.
+pub(crate) fn is_debris(body: Body, mass: f32) -> bool {
+    body.is_dynamic() && body.mass() < mass * DEBRIS
+}
+
 /// Whether the game must keep this collider alike on every peer, and it could throw off an actor of this `mass`. That is
 /// scenery, and whatever does not replicate of an actor that stands still.
 pub(crate) fn is_games_to_build(world: &World, met: &Met, mass: f32) -> bool {
-    let is_dynamic = met.body.is_some_and(|body| body.is_dynamic());
     let Some(actor) = actor_of(world, met.entity) else {
-        let is_debris = is_dynamic && met.body.is_some_and(|body| body.mass() < mass * DEBRIS);
-        return !met.has_hooks && !is_debris;
+        return !met.has_hooks && !met.body.is_some_and(|body| is_debris(body, mass));
     };
     let (own, now) = (world.entity(actor), world.resource::<ActorClock>().tick());
     let settled = ticks_in(SETTLED, world.resource::<Time<Fixed>>().timestep());

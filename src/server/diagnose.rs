@@ -51,7 +51,9 @@ fn judge_inquiries(
         let Some(mut connection) = world.get_mut::<Connection>(client) else {
             continue;
         };
-        if let Some(Finding { cause, text, .. }) = connection.case.weigh(actor, found, now) {
+        if let Some(Finding { cause, text, .. }) =
+            connection.case.weigh((actor, &inquiry.builds), found, now)
+        {
             world
                 .resource::<ActorProblems>()
                 .report_once(cause.name(), || {

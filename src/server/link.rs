@@ -55,6 +55,7 @@ pub(crate) fn plugin(app: &mut App) {
             Stage::AfterSend,
             (
                 updates::note_bodies,
+                updates::tell_bodies,
                 updates::queue,
                 updates::send,
                 metering::meter_others,

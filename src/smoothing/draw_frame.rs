@@ -48,6 +48,8 @@ impl DrawFrame<'_> {
         entity: Entity,
     ) -> Option<ActorCorrected> {
         let (reason, distance, angle) = smoother.take_corrections().0?;
+        let flung = std::mem::take(&mut smoother.mesh.flung);
+        smoother.mesh.excuse(flung, self.settings);
         let snapped = reason.is_snap() || smoother.mesh.is_too_far(self.settings);
         Some(ActorCorrected {
             entity,

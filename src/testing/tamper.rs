@@ -6,16 +6,15 @@ use bevy::{ecs::entity::EntityHashMap, prelude::*};
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerChannel};
 
 use super::wire::Addressed;
-use crate::actor::replication::protocol::{Channels, NextToBackend};
+use crate::{actor::replication::protocol::Channels, core::stages::Stage, server::link::updates};
 
 /// Replicon's updates leave the server in slices, so its hooks see them earlier, while they are whole.
 pub(super) fn plugin(app: &mut App) {
     app.init_non_send::<UpdateHooks>().add_systems(
-        PostUpdate,
+        Stage::AfterSend,
         pass_updates
-            .after(ServerSystems::Send)
-            .before(NextToBackend)
-            .before(ServerSystems::SendPackets)
+            .after(updates::tell_bodies)
+            .before(updates::queue)
             .ambiguous_with_all(),
     );
 }
@@ -59,8 +58,8 @@ pub(super) fn set_update_hooks<'a>(
 
 /// Whether a hook has yet to see the messages of a server's channel, once the frame is over.
 pub(super) fn is_unseen(server: &World, channel: usize) -> bool {
-    let slices = server.get_resource::<Channels>().map(|own| own.slices);
-    channel != usize::from(ServerChannel::Updates) && Some(channel) != slices
+    let seen = |own: &Channels| [ServerChannel::Updates.into(), own.slices];
+    (server.get_resource()).is_none_or(|own| !seen(own).contains(&channel))
 }
 
 fn pass_updates(hooks: NonSend<UpdateHooks>, mut messages: ResMut<ServerMessages>) {

@@ -3,7 +3,7 @@
 //! A body is described in a few pieces. The client keeps each in a numbered slot, so a piece is sent once however many
 //! actors share it. The numbers are chosen for each client, and so reveal nothing of the actors that it lacks.
 
-use super::bits::{BitReader, BitWriter, Decoded, Malformed};
+use super::bits::{BitReader, BitWriter, Decoded, Malformed, number_len};
 use super::id::ActorId;
 use crate::core::time::clock::Tick;
 
@@ -87,17 +87,25 @@ pub(crate) fn write(entries: &[(ActorId, Entry)]) -> Vec<u8> {
     let mut out = BitWriter::default();
     out.bits(MARK.into(), 8);
     out.number(entries.len() as u32, 0);
-    let span = entries.last().map_or(0, |(id, _)| id.index());
-    let order = (span / entries.len().max(1)).max(1).ilog2().min(15);
+    let nexts = [0]
+        .into_iter()
+        .chain(entries.iter().map(|(id, _)| id.0 + 1));
+    let gaps = Vec::from_iter(entries.iter().zip(nexts).map(|((id, _), next)| id.0 - next));
+    let length = |&order: &u32| {
+        gaps.iter()
+            .map(|&gap| number_len(gap, order))
+            .sum::<usize>()
+    };
+    let order = (0..16).min_by_key(length).unwrap_or(0);
     out.bits(order, 4);
-    let (mut next, mut before) = (0, Entry::default());
-    for (id, entry) in entries {
-        out.number(id.0 - next, order);
-        next = id.0 + 1;
-        if out.flag(*entry != before) {
-            entry.write(&mut out);
-            before = entry.repeated();
-        }
+    gaps.iter().for_each(|&gap| out.number(gap, order));
+    let mut rest = entries;
+    while let [(_, entry), others @ ..] = rest {
+        let repeated = entry.repeated();
+        let like = others.iter().take_while(|own| own.1 == repeated).count();
+        entry.write(&mut out);
+        out.number(like as u32, 0);
+        rest = &others[like..];
     }
     out.to_bytes()
 }
@@ -109,15 +117,20 @@ pub(crate) fn read(bytes: &[u8]) -> Decoded<(Vec<(ActorId, Entry)>, &[u8])> {
         return Ok((Vec::new(), bytes));
     }
     let (count, order) = (input.number_to(0, ActorId::LIMIT)?, input.bits(4)?);
-    let (mut entries, mut next, mut before) = (Vec::new(), 0, Entry::default());
+    let (mut ids, mut next) = (Vec::new(), 0);
     for _ in 0..count {
         let id = next + input.number_to(order, ActorId::LIMIT)?;
         next = Some(id + 1)
             .filter(|_| id < ActorId::LIMIT)
             .ok_or(Malformed)?;
-        let entry = input.option(Entry::read)?.unwrap_or(before);
-        before = entry.repeated();
-        entries.push((ActorId(id), entry));
+        ids.push(ActorId(id));
+    }
+    let (mut entries, mut ids) = (Vec::new(), ids.into_iter());
+    while let Some(id) = ids.next() {
+        let entry = Entry::read(&mut input)?;
+        let (like, repeated) = (input.number_to(0, ids.len() as u32)?, entry.repeated());
+        entries.push((id, entry));
+        entries.extend((ids.by_ref().take(like as usize)).map(|id| (id, repeated.clone())));
     }
     Ok((entries, &bytes[input.bytes_read()..]))
 }
@@ -154,8 +167,8 @@ mod tests {
     }
 
     #[test]
-    fn a_run_of_like_actors_takes_two_bits_each() {
+    fn a_run_of_like_actors_takes_one_bit_each() {
         let entries = Vec::from_iter((0..4096).map(|id| (ActorId(id), entry(5, None))));
-        assert!(write(&entries).len() < 4096 / 4 + 8);
+        assert!(write(&entries).len() < 4096 / 8 + 12);
     }
 }

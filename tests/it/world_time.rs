@@ -329,11 +329,11 @@ fn a_scheduled_change_waits_through_a_pause_that_came_first() {
 fn a_peer_whose_physics_was_off_in_its_menu_plays_once_it_connects() {
     let mut game = Game::new(Link::TYPICAL);
     game.disconnect(0);
-    switch_physics(&mut game, CLIENT, false);
+    game.switch_physics(CLIENT, false);
     game.run(1.0);
     game.connect(0);
     game.step();
-    switch_physics(&mut game, CLIENT, true);
+    game.switch_physics(CLIENT, true);
     let falling = game.spawn(Prop::Crate, Vec3::Y * 5.0);
     game.settle(&[falling]);
     game.assert_matches(falling);

@@ -95,6 +95,9 @@ pub(crate) struct MeshSmoothing {
     wall: Option<Box<Wall>>,
     /// How many metres of the offset come from a mispredicted velocity, such as a knock-back. They raise its limits.
     allowance: f32,
+    /// How many metres of this frame's corrections a change of the present velocity explains. They are
+    /// [excused](Self::excuse), as when a replay finds that the actor has been flung since the server's state.
+    pub flung: f32,
     /// Boxed, since most actors are not characters.
     character: Option<Box<CharacterSmoothing>>,
     /// The largest such change of velocity, in metres a second. That part of the offset fades no faster.

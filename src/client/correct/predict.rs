@@ -21,6 +21,7 @@ use self::{replay::replay, replay_set::ReplaySet};
 use crate::actor::smoother::Smoother;
 use crate::client::history::{History, Ride};
 use crate::client::proxy_state::ProxyState;
+use crate::core::motion::state::RigidBodyState;
 use crate::core::{correction::CorrectionReason, correction_settings::PredictSettings, parallel};
 use crate::core::{param::with_param, time::clock::ActorClock};
 use crate::physics::{live::PhysicsMut, replay::Solver};
@@ -81,7 +82,7 @@ pub(crate) fn predict(
         .iter()
         .map(|outcome| {
             (
-                live.physics.scene().body(outcome.body).state().position,
+                live.physics.scene().body(outcome.body).state(),
                 rides_of(&live, outcome),
             )
         })
@@ -143,9 +144,13 @@ fn plan(live: &Live, mispredictions: &[Misprediction], spent: u32) -> (ReplaySet
     (set, cheap)
 }
 
-/// Replaces an actor's history, step history and rules' state with the corrected ones. `had` is the body's position
+/// Replaces an actor's history, step history and rules' state with the corrected ones. `had` is the body's state
 /// before the replay.
-fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Option<Ride>>)) {
+fn rewrite_past(
+    world: &mut World,
+    outcome: Outcome,
+    (had, rides): (RigidBodyState, Vec<Option<Ride>>),
+) {
     let (actor, from, steps) = (outcome.actor, outcome.from, outcome.steps);
     let Some(&now) = outcome.states.last() else {
         return;
@@ -162,7 +167,11 @@ fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Op
         && outcome.reason != CorrectionReason::Restarted
         && let Some(mut proxy) = entity.get_mut::<ProxyState>()
     {
-        proxy.on_replayed(now.position.distance(had), tick, step.as_secs_f32());
+        proxy.on_replayed(
+            now.position.distance(had.position),
+            tick,
+            step.as_secs_f32(),
+        );
     }
     // The next step may move the body right back to its old pose, which must still be recorded.
     if let Some(mut transform) = entity.get_mut::<Transform>() {
@@ -170,10 +179,9 @@ fn rewrite_past(world: &mut World, outcome: Outcome, (had, rides): (Vec3, Vec<Op
     }
     if let Some(mut smoother) = entity.get_mut::<Smoother>() {
         smoother.correct_to(now.pose(), outcome.reason);
-        smoother.mesh.allow_for(
-            outcome.velocity_change,
-            step.as_secs_f32() * outcome.states.len() as f32,
-        );
+        let seconds = step.as_secs_f32() * outcome.states.len() as f32;
+        smoother.mesh.allow_for(outcome.velocity_change, seconds);
+        smoother.mesh.flung = now.linear_velocity.distance(had.linear_velocity) * seconds;
     }
     if let Some(mut history) = entity.get_mut::<History>() {
         for ((i, state), frame) in (0..).zip(outcome.states).zip(rides) {

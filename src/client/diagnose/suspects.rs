@@ -5,6 +5,7 @@ use std::time::Duration;
 use bevy::{ecs::entity::EntityHashMap, prelude::*};
 
 use crate::actor::{net_actor::NetRole, plan::Plan};
+use crate::client::correct::predict::mispredictions::Mispredictions;
 use crate::client::snapshot_buffer::SnapshotBuffer;
 use crate::core::correction::{ActorCorrected, CorrectionReason};
 
@@ -69,7 +70,10 @@ impl Suspects {
             last: now,
             rests_until: now,
         });
-        streak.count = 1 + streak.count * u32::from(now <= streak.last + STREAK_GAP);
+        // A misprediction and its correction come in one frame, and count once.
+        let is_new = streak.count == 0 || now > streak.last;
+        streak.count =
+            u32::from(is_new) + streak.count * u32::from(now <= streak.last + STREAK_GAP);
         streak.last = now;
         let place = usize::from(!is_own);
         match &mut self.watched[place] {
@@ -122,12 +126,19 @@ impl Suspects {
 
 pub(crate) fn note_corrections(
     mut suspects: ResMut<Suspects>,
+    mut mispredictions: ResMut<Mispredictions>,
     mut corrections: MessageReader<ActorCorrected>,
     actors: Query<(&SnapshotBuffer, &Plan, &NetRole)>,
     time: Res<Time<Real>>,
 ) {
     use CorrectionReason::*;
     suspects.expire(time.elapsed());
+    // A replay may end where the actor is, as at a wall that stands elsewhere. That is no correction, but as wrong.
+    for (actor, metres) in mispredictions.of_player.drain(..) {
+        if metres > NOTICEABLE {
+            suspects.note(actor, true, time.elapsed());
+        }
+    }
     for correction in corrections.read() {
         let Ok((buffer, plan, &role)) = actors.get(correction.entity) else {
             continue;

@@ -45,6 +45,7 @@ pub(super) fn compare(
         input(world, own),
         written(world, own),
         gravity(physics, inquiry),
+        anchor(world, physics, body, mass_of(own, body)),
     ];
     (of_actor.into_iter().flatten().chain(builds))
         .chain(surroundings(world, (physics, body), (own, inquiry), find))
@@ -102,6 +103,22 @@ fn gravity(physics: &Physics, inquiry: &Inquiry) -> Option<Finding> {
     })
 }
 
+fn mass_of(actor: EntityRef, body: Body) -> f32 {
+    actor.get::<Character>().map_or(body.mass(), |own| own.mass)
+}
+
+/// Finds a moving body that a joint ties the actor to, and whose movement no client is sent.
+fn anchor(world: &World, physics: &Physics, body: Body, mass: f32) -> Option<Finding> {
+    let pulls = |other: &Body| other.is_moving() && !evidence::is_debris(*other, mass);
+    let others = physics.scene().jointed_to(body.id).filter(pulls);
+    let other = (others.filter_map(Body::entity)).find(|&own| actor_of(world, own).is_none())?;
+    let text = format!(
+        "a joint ties it to {}, which moves but is no actor. Give that a `NetActor`.",
+        name_of(world, other)
+    );
+    Some(finding(Cause::Anchor, other, text))
+}
+
 /// Compares the colliders of `other`, as far as they matter to `mover`.
 fn colliders(world: &World, (other, mover): (Entity, Entity), theirs: &Build) -> Option<Finding> {
     let parts = evidence::parts_of(world, other, mover);
@@ -133,7 +150,11 @@ fn colliders(world: &World, (other, mover): (Entity, Entity), theirs: &Build) ->
         "on actor {} {what}. Colliders on children, very large shapes and a `LocalBody` do not replicate. {BUILD_ALIKE}.",
         name_of(world, other)
     );
-    Some(finding(Cause::Colliders, (ours, theirs), text))
+    Some(finding(
+        Cause::Colliders(theirs.actor),
+        (ours, theirs),
+        text,
+    ))
 }
 
 fn surroundings(
@@ -176,7 +197,7 @@ fn surroundings(
             return is_lacking.then(|| finding(Cause::Extra { is_replicated }, entity, text));
         }
     };
-    let mass = actor.get::<Character>().map_or(body.mass(), |own| own.mass);
+    let mass = mass_of(actor, body);
     // An actor that the client may not know is no mistake.
     let is_known = |other: Entity| {
         world

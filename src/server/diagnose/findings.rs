@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bevy::prelude::*;
 
-use crate::wire::inquiry::Inquiry;
+use crate::wire::inquiry::{Build, Inquiry};
 
 /// An honest client inquires at most ten times a second.
 const MIN_INTERVAL: Duration = Duration::from_millis(50);
@@ -19,7 +19,9 @@ pub(crate) enum Cause {
     Input,
     Written,
     Gravity,
-    Colliders,
+    Anchor,
+    /// The colliders of the actor with this `ActorId` differ.
+    Colliders(u32),
     /// The client has a collider that the server lacks.
     Extra {
         is_replicated: bool,
@@ -36,7 +38,8 @@ impl Cause {
             Self::Input => "overwritten input",
             Self::Written => "moved player",
             Self::Gravity => "other gravity",
-            Self::Colliders => "other colliders",
+            Self::Anchor => "moving anchor",
+            Self::Colliders(_) => "other colliders",
             // Scenery that is in another place is both.
             Self::Extra { .. } | Self::Missing => "other scenery",
             Self::Material => "other material",
@@ -97,11 +100,20 @@ impl Case {
         self.inquiry.take()
     }
 
-    /// Notes what an inquiry about `actor` has shown, and returns the first finding that is now certain.
-    pub fn weigh(&mut self, actor: Entity, found: Vec<Finding>, now: Duration) -> Option<Finding> {
+    /// Notes what an inquiry about `actor`, with these `builds`, has shown. Returns the first finding that is now certain.
+    pub fn weigh(
+        &mut self,
+        (actor, builds): (Entity, &[Build]),
+        found: Vec<Finding>,
+        now: Duration,
+    ) -> Option<Finding> {
         let key = |finding: &Finding| (actor, finding.cause, finding.detail);
         self.open.retain(|own| {
-            let may_be_absent = own.key.0 != actor || own.key.1.is_local();
+            let may_be_absent = own.key.0 != actor
+                || match own.key.1 {
+                    Cause::Colliders(id) => builds.iter().all(|build| build.actor != id),
+                    cause => cause.is_local(),
+                };
             now <= own.last + MEMORY
                 && (may_be_absent || found.iter().any(|new| key(new) == own.key))
         });
@@ -142,7 +154,7 @@ mod tests {
                 text: String::new(),
             });
             let now = Duration::from_millis(500) * index;
-            (case.weigh(Entity::PLACEHOLDER, Vec::from_iter(found), now)).is_some()
+            (case.weigh((Entity::PLACEHOLDER, &[]), Vec::from_iter(found), now)).is_some()
         })
     }
 

@@ -37,14 +37,46 @@ pub(crate) fn note_bodies(
     }
 }
 
-/// Puts each client's update in its stream, after the bodies that go with it.
+/// Puts the bodies that each client has yet to be told at the start of its update.
+pub(crate) fn tell_bodies(
+    mut messages: ResMut<ServerMessages>,
+    mut clients: Query<(Entity, &mut Connection, &UpdateStream)>,
+    bodies: Bodies,
+    (settings, time): (Res<SendSettings>, Res<Time<Real>>),
+) {
+    let mut told = Vec::from_iter(clients.iter_mut().filter_map(|(client, own, stream)| {
+        let own = own.into_inner();
+        // Changes take half of the room for spawns, so that neither starves the other.
+        let room = own.meter.for_backlog().min(stream.room(own.meter.burst())) / 2;
+        let pace = (time.elapsed(), settings.interval());
+        Some((
+            client,
+            own.bodies.write((&bodies, &own.presences), room, pace)?,
+        ))
+    }));
+    if told.is_empty() {
+        return;
+    }
+    for (client, channel, mut message) in Vec::from_iter(messages.drain_sent()) {
+        if channel == usize::from(ServerChannel::Updates)
+            && let Some(index) = told.iter().position(|&(own, _)| own == client)
+        {
+            message = [&told.swap_remove(index).1, &message[..]].concat().into();
+        }
+        messages.send(client, channel, message);
+    }
+    for (client, bodies) in told {
+        messages.send(client, ServerChannel::Updates, bodies);
+    }
+}
+
+/// Moves each client's updates to its stream.
 pub(crate) fn queue(
     mut commands: Commands,
     mut messages: ResMut<ServerMessages>,
     mut clients: Query<(Entity, &mut Connection, &mut UpdateStream)>,
     mut disconnects: MessageWriter<DisconnectRequest>,
-    bodies: Bodies,
-    (problems, settings, time): (Res<ActorProblems>, Res<SendSettings>, Res<Time<Real>>),
+    problems: Res<ActorProblems>,
 ) {
     let mut updates = EntityHashMap::<SmallVec<[Bytes; 1]>>::new();
     messages.retain_sent(|&(client, channel, ref update)| {
@@ -54,19 +86,9 @@ pub(crate) fn queue(
         }
         !is_update
     });
-    for (client, connection, mut stream) in &mut clients {
-        let connection = connection.into_inner();
+    for (client, mut connection, mut stream) in &mut clients {
         let prompt = connection.meter.burst();
-        // Changes take half of the room for spawns, so that neither starves the other.
-        let room = connection.meter.for_backlog().min(stream.room(prompt)) / 2;
-        let pace = (time.elapsed(), settings.interval());
-        let told = (connection.bodies).write((&bodies, &connection.presences), room, pace);
-        let mut entries = updates.remove(&client).unwrap_or_default();
-        match (told, entries.first_mut()) {
-            (Some(told), Some(first)) => *first = [&told, &first[..]].concat().into(),
-            (told, _) => entries.extend(told.map(Bytes::from)),
-        }
-        for entry in entries {
+        for entry in updates.remove(&client).unwrap_or_default() {
             if connection.interest.note_update(entry.len()) {
                 connection.meter.count_as_spawns(entry.len().min(prompt));
             }

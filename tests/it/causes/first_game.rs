@@ -146,3 +146,14 @@ fn a_server_that_never_lets_the_client_in() {
 
     assert_said(&app, "`client_id`");
 }
+
+#[test]
+fn a_body_that_stopped_being_an_actor_on_purpose_gets_no_message() {
+    let mut game = Game::new(Link::TYPICAL);
+    let actor = game.spawn_resting_crate();
+
+    game.actor_mut(SERVER, actor).remove::<NetActor>();
+    game.run(7.0);
+
+    game.assert_messages(SERVER, &[]);
+}

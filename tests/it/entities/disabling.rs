@@ -56,8 +56,11 @@ fn it_pools_an_actor_which_the_game_still_finds_by_it() {
 #[test]
 fn an_actor_that_is_spawned_with_it_waits_and_keeps_its_filters() {
     for mut game in games() {
-        let actors = [0.0, 3.0].map(|x| game.spawn_with(Prop::Crate, vec3(x, 0.5, 0.0), Stored));
+        let actors = [0.0, 3.0].map(|x| game.spawn(Prop::Crate, vec3(x, 0.5, 0.0)));
         game.actor_mut(SERVER, actors[1]).insert(Hidden);
+        for actor in actors {
+            game.actor_mut(SERVER, actor).insert(Stored);
+        }
         let late = game.join();
         let seen = |game: &Game| {
             [CLIENT, late].map(|peer| actors.map(|own| game.find(peer, own).is_some()))

@@ -31,6 +31,8 @@ pub(crate) struct Misprediction {
     pub owned: bool,
     /// Whether the client's history is irrelevant, because the actor is new or has teleported.
     pub restart: bool,
+    /// How far the client had the actor from where the server had it, in metres.
+    pub missed_by: f32,
     /// The priority for the replay budget: the error in metres, or infinity for an owned actor.
     pub urgency: f32,
     /// The settings that apply to the actor.
@@ -43,6 +45,8 @@ pub(crate) struct Mispredictions {
     pub list: Vec<Misprediction>,
     /// Bodies with an estimated server-only force, each with the acceleration to apply.
     pub forces: Vec<(BodyId, Vec3)>,
+    /// The player's actors that were mispredicted in this frame, each with its `missed_by`.
+    pub of_player: Vec<(Entity, f32)>,
 }
 
 #[derive(QueryData)]
@@ -110,6 +114,8 @@ pub(crate) fn find_mispredictions(
             Some(tick) => checker.resume(&actor, body, tick),
             None => checker.check_latest(&mut actor, body, confirmed, rests),
         };
+        let own = miss.as_ref().filter(|miss| miss.owned && !miss.restart);
+        (mispredictions.of_player).extend(own.map(|miss| (actor.entity, miss.missed_by)));
         mispredictions.list.extend(miss);
         let pull = actor.proxy.pull();
         mispredictions
@@ -169,6 +175,7 @@ impl Checker<'_, '_> {
             start: Start::new(actor.entity, body.id, tick, state, None),
             owned: false,
             restart: true,
+            missed_by: 0.0,
             urgency: 1.0,
             settings: *or_shared(actor.settings, &self.settings),
         })
@@ -311,6 +318,7 @@ impl Checker<'_, '_> {
         );
         let urgency = if owned { f32::INFINITY } else { error };
         Some(Misprediction {
+            missed_by: had.map_or(0.0, |had| had.position.distance(start.state.position)),
             start,
             owned,
             restart,

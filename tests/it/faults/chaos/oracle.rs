@@ -13,12 +13,14 @@ use super::{CLIENTS, RANGE};
 use crate::support::{MATCH_DEGREES, Prop, SERVER, degrees_between, mesh_of};
 
 /// Words of the messages that the edits give cause for.
-const TRUE_REPORTS: [&str; 5] = [
+const TRUE_REPORTS: [&str; 6] = [
     "Unless the client left or the link failed",
     "was not attached",
     "Call it on the server, for an entity with `NetActor`",
     "has not reached this client",
     "was not welded",
+    // The clone of a retired prop has never been an actor.
+    "has a dynamic body, but its movement is not sent",
 ];
 
 /// Each way in which a client differs from the server, and each false report.

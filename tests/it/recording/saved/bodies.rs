@@ -109,16 +109,8 @@ fn a_playback_has_the_bodies_of_its_moment() {
         let copy = viewer.world().entity(labelled(viewer.world(), 1).unwrap());
         assert_eq!(copy.contains::<Sensor>(), is_sensor);
     }
+    // Rapier scales shapes only when it steps.
+    viewer.playback().resume();
+    viewer.frames(3);
     assert_has_bodies(viewer.world());
-}
-
-#[test]
-fn write_file() {
-    let mut app = in_level(|_| {});
-    spawn_bodies(&mut app);
-    app.update();
-    SavedWorld::capture_all(app.world_mut())
-        .unwrap()
-        .save("/tmp/bodies-2.world")
-        .unwrap();
 }

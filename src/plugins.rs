@@ -27,7 +27,7 @@ use crate::physics::setup;
 use crate::simulation::{self, character, character::settings::CharacterSettings};
 use crate::smoothing::{ActorSmoothingPlugin, meshes, time};
 
-/// Everything that the crate does. Add it after `RepliconPlugins`, on every peer.
+/// Everything that the crate does. Add it on every peer, after `RepliconPlugins` and before Rapier's plugin.
 pub struct ActorPlugins;
 
 impl PluginGroup for ActorPlugins {

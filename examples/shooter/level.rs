@@ -1,4 +1,4 @@
-//! The floor, the walls and the barrels. The server places them, and every peer builds their bodies.
+//! The floor, the walls and the barrels. The server places them, and their bodies replicate.
 
 use std::time::Duration;
 

@@ -139,6 +139,7 @@ fn sync(world: &mut World, tick: Tick) {
 /// Brings the `Described` of one of the authority's actors up to date.
 pub(crate) fn describe(world: &mut World, actor: Entity, tick: Tick) -> Option<()> {
     let (own, is_bodiless) = read::read(world, actor)?;
+    let is_local = world.get::<LocalBody>(actor).is_some();
     let mut described = world.get_mut::<Described>(actor)?;
     // An actor that has never had a body is not described, so clients keep any that they gave it.
     if is_bodiless && described.first.is_none() {
@@ -150,8 +151,12 @@ pub(crate) fn describe(world: &mut World, actor: Entity, tick: Tick) -> Option<(
     };
     let unseen = described.bypass_change_detection();
     unseen.is_edited = *unseen.first.get_or_insert(now.body_hash()) != now.body_hash();
-    if described.now != now {
-        (described.now, described.since) = (now, tick);
+    if unseen.now != now {
+        (unseen.now, unseen.since) = (now, tick);
+        // Clients must not learn even that a `LocalBody` has changed.
+        if !is_local {
+            described.set_changed();
+        }
         world.get_mut::<Gathered>(actor)?.exported.take();
     }
     Some(())

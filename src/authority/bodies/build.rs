@@ -42,10 +42,16 @@ fn by_kind(description: &Description) -> [Option<Property>; KINDS.len()] {
     all
 }
 
+/// Whether this peer has built a shape that is not sent, and the authority has yet to. It could not be given back later.
+fn is_early(own: &Description, wanted: &Description) -> bool {
+    wanted.shape.is_none() && own.shape.as_ref().is_some_and(|shape| shape.is_local())
+}
+
 /// The names of the components in `own` that would move the body otherwise than `wanted` does.
 pub(super) fn conflicts(own: &Description, wanted: &Description) -> Vec<&'static str> {
     let is_described = wanted.shape.as_ref().is_none_or(|shape| !shape.is_local());
-    let has_other_shape = own.shape.is_some() && own.shape != wanted.shape && is_described;
+    let has_other_shape =
+        own.shape.is_some() && own.shape != wanted.shape && is_described && !is_early(own, wanted);
     let wanted = by_kind(wanted);
     let others = (own.decoded().into_iter())
         .filter(|own| own.kind().role == Role::Motion && wanted[own.index()] != Some(*own));
@@ -71,6 +77,7 @@ pub(super) fn build(
             _ if entity.contains::<Character>() => {}
             Some(Some(collider)) => _ = entity.insert(collider.clone()),
             Some(None) => {}
+            None if is_early(own, wanted) && before.shape.is_none() => {}
             None => _ = entity.remove::<Collider>(),
         }
     }

@@ -6,6 +6,7 @@ use bevy_replicon::{client::confirm_history::ConfirmHistory, prelude::*};
 
 use super::despawn::PendingDespawns;
 use super::predicted_spawn::{Consumed, Pending};
+use crate::actor::body::Described;
 use crate::actor::life::{Begins, Ends, Pooled, Unseen};
 use crate::actor::net_actor::{NetActor, NetRole};
 use crate::actor::presence::{ActorAbsent, Lasting, set_hidden};
@@ -40,6 +41,7 @@ pub(crate) fn adopt(
     (mut proxies, mut unseen): (ResMut<Proxies>, ResMut<Unseen>),
     (mut clock, stream): (ResMut<ActorClock>, Res<SnapshotStream>),
     spawns: Query<(&Spawn, Has<Pending>, Has<Consumed>, Has<ActorAbsent>), Allow<Disabled>>,
+    mut bodies: Query<&mut Described, Allow<Disabled>>,
 ) {
     for actor in std::mem::take(&mut proxies.arrived) {
         let Ok((spawn, predicted, false, was_absent)) = spawns.get(actor) else {
@@ -50,6 +52,10 @@ pub(crate) fn adopt(
             && (proxies.entities.is_empty() || spawn.state.tick.since(clock.tick) > 0)
         {
             clock.tick = spawn.state.tick;
+        }
+        // A level actor or a predicted spawn has described its own body, and the server may describe none.
+        if let Some(mut body) = bodies.get_mut(actor).ok().filter(|own| own.first.is_some()) {
+            *body = default();
         }
         proxies.entities.insert(spawn.id, actor);
         proxies.ids.insert(actor, spawn.id);
@@ -224,6 +230,10 @@ pub(crate) fn clear_session(
             .queue_silenced(|mut actor: EntityWorldMut| {
                 actor.remove::<(Adopted, ActorAbsent, AwaitingParent)>();
                 set_hidden(&mut actor, false);
+                // The insertion has its body read afresh.
+                if let Some(switches) = actor.get().map(|own: &Described| own.now.switches_only()) {
+                    actor.insert(Described::new(switches));
+                }
                 if let Some(mut smoother) = actor.get_mut::<Smoother>() {
                     smoother.stop_lagging();
                 }

@@ -11,10 +11,12 @@ use crate::core::{hierarchy::lineage, problems::name_of, time::clock::ActorClock
 use crate::physics::{body::Body, live::Physics};
 use crate::simulation::character::capsule::Character;
 use crate::simulation::input::{components::Arrived, types::InputTypes};
-use crate::wire::inquiry::{Build, Inquiry, Surroundings};
+use crate::wire::inquiry::{Build, Inquiry, Probe, Surroundings};
 
 /// Two peers' surfaces are the same if they are within this many metres.
 const SAME_SURFACE: f32 = 0.025;
+/// How many metres a probe may reach beyond a fast body, for what that has bounced off.
+const LONGEST_BOUNCE: f32 = 5.0;
 /// The remedy for whatever each peer builds.
 const BUILD_ALIKE: &str = "Build it with the same code on every peer";
 
@@ -147,7 +149,7 @@ fn colliders(world: &World, (other, mover): (Entity, Entity), theirs: &Build) ->
         _ => format!("{which} has another mass, friction, restitution or groups there"),
     };
     let text = format!(
-        "on actor {} {what}. Colliders on children, very large shapes and a `LocalBody` do not replicate. {BUILD_ALIKE}.",
+        "on actor {} {what}. Colliders on children, very large shapes and a `LocalBody` do not replicate, and nor does a client's change. {BUILD_ALIKE}.",
         name_of(world, other)
     );
     Some(finding(
@@ -155,6 +157,12 @@ fn colliders(world: &World, (other, mover): (Entity, Entity), theirs: &Build) ->
         (ours, theirs),
         text,
     ))
+}
+
+/// Whether an honest client could have sent this probe for an actor with this `reach`. A large one is costly to sweep.
+fn is_in_proportion(probe: &Probe, reach: f32) -> bool {
+    let size = f32::from(probe.radius.max(probe.half_length)) / 1000.0;
+    size <= reach * 2.0 && f32::from(probe.reach) / 1000.0 <= reach * 3.0 + LONGEST_BOUNCE
 }
 
 fn surroundings(
@@ -197,6 +205,9 @@ fn surroundings(
             return is_lacking.then(|| finding(Cause::Extra { is_replicated }, entity, text));
         }
     };
+    if !is_in_proportion(probe, physics.scene().reach(body)) {
+        return None;
+    }
     let mass = mass_of(actor, body);
     // An actor that the client may not know is no mistake.
     let is_known = |other: Entity| {
@@ -225,8 +236,16 @@ fn surroundings(
             name_of(world, met.entity),
             origin.to_shared(met.point)
         );
-        // The floor under a moving actor may be another tile each time.
-        return Some(finding(Cause::Missing, (), text));
+        // The floor under a moving actor may be another tile each time. Two new walls may each be on their way.
+        let is_floor = (origin.to_local(probe.centre.metres()) - met.point)
+            .normalize_or_zero()
+            .y
+            > 0.7;
+        return Some(finding(
+            Cause::Missing,
+            (!is_floor).then_some(met.entity),
+            text,
+        ));
     }
     let met = evidence::nearest(&sweeps).filter(|met| body.is_dynamic() && counts(met))?;
     (evidence::short_digest(inquiry.salt, met.material.to_array()) != material).then(|| {

@@ -3,16 +3,19 @@
 //! Replicon writes all of a tick's spawns as one update, which holds up whatever follows it. So the size of a spawn
 //! must be known before it is admitted, and an average of earlier ones would miss the first large ones.
 
+use std::hash::BuildHasher;
+
 use bevy::ecs::archetype::{Archetype, ArchetypeId};
-use bevy::platform::collections::{HashMap, HashSet};
+use bevy::platform::collections::HashMap;
+use bevy::platform::hash::FixedHasher;
 use bevy::prelude::*;
 use bevy_replicon::server::server_tick::ServerTick;
 use bevy_replicon::shared::replication::registry::{FnsId, test_fns::TestFnsEntityExt};
 use bevy_replicon::shared::replication::rules::ReplicationRules;
 
-use crate::actor::body::Described;
+use crate::actor::body::{Described, LocalBody};
 use crate::actor::replication::{rules::rules_for, spawn::Spawn};
-use crate::server::send::registry::ActorRegistry;
+use crate::server::send::registry::{ActorRegistry, Weight};
 
 /// Components of fewer bytes than this, in all, are left to the average.
 const HEAVY: usize = 256;
@@ -25,7 +28,6 @@ pub(crate) fn weigh_new(world: &mut World) {
         **world.resource::<ServerTick>(),
         HashMap::<ArchetypeId, _>::new(),
     );
-    let mut shapes = HashSet::new();
     for (id, actor) in new {
         let Ok(archetype) = world.get_entity(actor).map(|own| own.archetype().id()) else {
             continue;
@@ -36,17 +38,13 @@ pub(crate) fn weigh_new(world: &mut World) {
         let mut entity = world.entity_mut(actor);
         let sizes = bulky.iter().map(|&fns| entity.serialize(fns, tick).len());
         let components: usize = sizes.sum();
-        // A client is sent a shape once, however many actors share it.
-        let shape = entity
-            .get::<Described>()
-            .and_then(|own| own.now.shape.as_ref());
-        let shape = shape.filter(|&own| own.bytes().len() >= HEAVY && shapes.insert(own.clone()));
-        let bytes = components + shape.map_or(0, |own| own.bytes().len());
-        if bytes >= HEAVY {
-            world
-                .resource_mut::<ActorRegistry>()
-                .heavy
-                .insert(id, bytes);
+        let shape = (entity.get::<Described>())
+            .and_then(|own| own.now.shape.as_ref())
+            .filter(|own| own.bytes().len() >= HEAVY && !entity.contains::<LocalBody>())
+            .map(|own| (FixedHasher.hash_one(own), own.bytes().len()));
+        if components >= HEAVY || shape.is_some() {
+            let mut registry = world.resource_mut::<ActorRegistry>();
+            registry.heavy.insert(id, Weight { components, shape });
         }
     }
 }

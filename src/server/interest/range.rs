@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use bevy::platform::collections::HashMap;
+use bevy::platform::collections::{HashMap, HashSet};
 use bevy::{ecs::entity::EntityHashMap, math::DVec3, prelude::Entity};
 use bevy_replicon::prelude::RepliconTick;
 use fixedbitset::FixedBitSet;
@@ -12,7 +12,7 @@ use super::{filter_scopes::Hiding, presence::Presences, spawn_queue::SpawnQueue,
 use crate::actor::{net_actor::Relevancy, replication::protocol::on_the_wire};
 use crate::server::send::registry::{ActorRegistry, Leap};
 use crate::server::settings::RelevancySettings;
-use crate::wire::id::ActorId;
+use crate::wire::{bodies::SLOTS, id::ActorId};
 
 /// More new actors than this at once count as a level load. They are sorted in with the queued spawns rather than put
 /// first, and the queues' memory is freed once all are sent.
@@ -85,6 +85,8 @@ pub(crate) struct Interest {
     admitted: usize,
     /// The bytes that those spawns are known to take beyond the usual size.
     admitted_heavy: usize,
+    /// The hashes of the large shapes that this client has been sent.
+    shapes: HashSet<u64>,
     /// How many actors have been admitted since the queue was last empty.
     streamed: usize,
 }
@@ -351,11 +353,22 @@ impl Interest {
             .spawn_bytes
             .unwrap_or(FIRST_GUESS)
             .clamp(1, room.max(FIRST_GUESS * 2));
-        let weight = |id| survey.registry.heavy.get(&id).copied().unwrap_or(0);
+        let mut shapes = std::mem::take(&mut self.shapes);
+        if shapes.len() >= SLOTS {
+            shapes.clear();
+        }
+        let weight = |id, shapes: &HashSet<u64>| {
+            survey.registry.heavy.get(&id).map_or(0, |own| {
+                let new = own.shape.filter(|(hash, _)| !shapes.contains(hash));
+                own.components + new.map_or(0, |(_, bytes)| bytes)
+            })
+        };
         let (mut admitted, mut heavy) = (Vec::new(), 0);
         while let Some(id) = self.urgent.pop().or_else(|| {
             let left = room.checked_sub((admitted.len() + 1) * each + heavy)?;
-            self.next_waiting(survey.now, admitted.is_empty(), |id| weight(id) <= left)
+            self.next_waiting(survey.now, admitted.is_empty(), |id| {
+                weight(id, &shapes) <= left
+            })
         }) {
             self.queue.remove(id);
             let Some(entry) = survey.registry.get(id).filter(|entry| !entry.is_gone()) else {
@@ -368,10 +381,11 @@ impl Interest {
             }
             if is_offered || is_shown {
                 admitted.push(entry.entity);
-                heavy += weight(id);
+                heavy += weight(id, &shapes);
+                shapes.extend((survey.registry.heavy.get(&id)).and_then(|own| Some(own.shape?.0)));
             }
         }
-        (self.admitted, self.admitted_heavy) = (admitted.len(), heavy);
+        (self.admitted, self.admitted_heavy, self.shapes) = (admitted.len(), heavy, shapes);
         self.streamed += admitted.len();
         admitted
     }

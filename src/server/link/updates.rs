@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use bevy::{ecs::entity::EntityHashMap, prelude::*};
+use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
+use bevy::prelude::*;
 use bevy_replicon::{bytes::Bytes, prelude::*, shared::backend::channels::ServerChannel};
 use smallvec::SmallVec;
 
@@ -21,7 +22,7 @@ const GATHER: Duration = Duration::from_millis(90);
 
 /// Queues each changed body for the clients that have its actor whole.
 pub(crate) fn note_bodies(
-    changed: Query<&Spawn, Changed<Described>>,
+    changed: Query<&Spawn, (Changed<Described>, Allow<Disabled>)>,
     mut connections: Query<&mut Connection>,
 ) {
     let mut ids = Vec::new();

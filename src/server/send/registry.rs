@@ -95,6 +95,15 @@ pub(crate) struct Leap {
     pub has_landed: bool,
 }
 
+/// What an actor's spawn takes, as it was when the actor was registered.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Weight {
+    /// The bytes of its large components.
+    pub components: usize,
+    /// The hash and the bytes of its shape, if that is large. A client is sent it once, however many actors share it.
+    pub shape: Option<(u64, usize)>,
+}
+
 #[derive(Resource, Debug, Default)]
 pub(crate) struct ActorRegistry {
     entries: Vec<Option<Entry>>,
@@ -112,8 +121,8 @@ pub(crate) struct ActorRegistry {
     pub changed: Vec<ChangedActor>,
     /// Newly registered actors that relevancy has not processed yet.
     pub new_actors: Vec<ActorId>,
-    /// The actors whose components make a large spawn, each with their bytes when it was registered.
-    pub heavy: HashMap<ActorId, usize>,
+    /// The actors that make a large spawn.
+    pub heavy: HashMap<ActorId, Weight>,
     /// Groups of jointed bodies, which are sent together.
     pub groups: Vec<Vec<ActorId>>,
     /// The entities that were registered or unregistered since joints were last mirrored.

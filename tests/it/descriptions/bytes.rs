@@ -112,7 +112,7 @@ filter!(Hidden, Entity, WhileVisible);
 filter!(Fog, Entity, AfterFirstVisibility);
 
 #[test]
-fn the_bodies_of_hidden_actors_change_no_byte() {
+fn local_bodies_and_those_of_hidden_actors_change_no_byte() {
     let [first, second] = [1.0, 2.0].map(|secret: f32| {
         let mut game = Game::with(Link::TYPICAL, |app, _| {
             app.add_visibility_filter::<Hidden>()
@@ -122,7 +122,15 @@ fn the_bodies_of_hidden_actors_change_no_byte() {
         let fogged = spawn(&mut game, Vec3::Y * 9.0, Collider::ball(1.0));
         let hidden = spawn(&mut game, Vec3::Y * 9.0, (Collider::ball(secret), Hidden));
         let far = spawn(&mut game, Vec3::X * 900.0, Collider::ball(secret));
+        let local = spawn(
+            &mut game,
+            Vec3::Y * 9.0,
+            (Collider::ball(secret), LocalBody),
+        );
         game.run(1.0);
+        if secret == 2.0 {
+            game.actor_mut(SERVER, local).insert(Friction::new(secret));
+        }
         game.actor_mut(SERVER, fogged).insert(Fog);
         game.run(1.0);
         for actor in [fogged, hidden, far] {

@@ -135,3 +135,40 @@ fn a_client_keeps_its_own_local_body() {
     assert!(game.actor(CLIENT, actor).contains::<Restitution>());
     assert_silent(&game);
 }
+
+#[test]
+fn a_level_actor_with_a_local_body_keeps_what_a_client_does_to_it() {
+    let mut game = Game::with(Link::TYPICAL, |app, peer| {
+        let lift = (NetActor::default(), Signature::from("lift"), Prop::Paddle);
+        let mut lift = app.world_mut().spawn(lift);
+        (peer == SERVER).then(|| lift.insert(LocalBody));
+    });
+    let world = game.client(0).world_mut();
+    let lift = world
+        .query_filtered::<Entity, With<Prop>>()
+        .single(world)
+        .unwrap();
+
+    world.entity_mut(lift).insert(Sensor);
+    game.run(3.0);
+
+    assert_eq!(game.count::<Sensor>(CLIENT), 1);
+}
+
+#[test]
+fn a_large_shape_that_a_client_builds_before_the_server_is_kept() {
+    let terrain = Collider::heightfield(vec![0.0; 80 * 80], 80, 80, Vec3::ONE);
+    let mut game = adding(terrain.clone());
+    let actor = spawn(
+        &mut game,
+        Vec3::NEG_Y * 9.0,
+        (Prop::Marker, RigidBody::Fixed),
+    );
+    game.run(3.0);
+
+    game.actor_mut(SERVER, actor).insert(terrain);
+    game.run(1.0);
+
+    assert_same_body(&game, CLIENT, actor);
+    assert_silent(&game);
+}

@@ -79,15 +79,6 @@ pub(crate) fn sweep<'a>(
     (probe.directions()).map(|way| solids.feel(capsule, from, way, most))
 }
 
-/// The first of the nearest colliders that the sweeps met.
-pub(crate) fn nearest<'a>(sweeps: &[Option<(f32, Met<'a>)>]) -> Option<Met<'a>> {
-    let nearest = sweeps
-        .iter()
-        .flatten()
-        .min_by_key(|(metres, _)| (metres * 100.0) as u32);
-    nearest.map(|&(_, met)| met)
-}
-
 /// A one-byte digest of some numbers, each to a hundredth.
 pub(crate) fn short_digest(salt: u8, numbers: impl IntoIterator<Item = f32>) -> u8 {
     digest_lengths([f32::from(salt)].into_iter().chain(numbers)) as u8

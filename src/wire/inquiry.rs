@@ -48,8 +48,8 @@ pub(crate) enum Surroundings {
         probe: Probe,
         /// How many millimetres the probe goes in each direction, if it meets anything.
         free: [Option<u16>; DIRECTIONS],
-        /// A digest of the friction and restitution of the nearest collider that it meets.
-        material: u8,
+        /// The direction of the nearest collider that the game builds, and a digest of its friction and restitution.
+        material: Option<(u8, u8)>,
     },
 }
 

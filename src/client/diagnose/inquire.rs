@@ -23,6 +23,8 @@ const INSIDE: f32 = 0.04;
 const PROBE: f32 = 0.8;
 /// A collider this many metres from the actor may be what stopped it.
 const NEAR: f32 = 0.2;
+/// An actor this many metres away may have a collider on the server that spans the gap.
+const LACKING: f32 = 1.5;
 /// A body may have bounced off something this many seconds before the state that was sent.
 const BOUNCE: f32 = 0.1;
 
@@ -66,21 +68,19 @@ fn describe(world: &World, sampler: &Sampler, physics: &Physics, actor: Entity) 
         return None;
     }
     let salt = world.resource::<Suspects>().count;
-    let surroundings = match inside
-        .iter()
-        .find(|met| is_games_to_build(world, met, mass))
-    {
+    let is_built = |met: &Met| is_games_to_build(world, met, mass);
+    let surroundings = match inside.iter().find(|met| is_built(met)) {
         Some(met) => obstacle(world, met),
         None => {
             let had = sampler.simulated_at(own.get::<History>()?, sampler.clock.tick());
             let heading = had.map_or(Vec3::ZERO, |had| had.position - state.position);
             let probe = probe(own, (physics, body), &state, heading, *sampler.origin);
-            sweeps(solids, probe, *sampler.origin, salt)
+            sweeps(solids, probe, *sampler.origin, salt, is_built)
         }
     };
-    let beside = solids
-        .beside(NEAR)
+    let beside = [NEAR, LACKING]
         .into_iter()
+        .flat_map(|margin| solids.beside(margin))
         .filter_map(|part| actor_of(world, part));
     let mut actors = Vec::new();
     for other in [actor]
@@ -180,13 +180,23 @@ fn probe(
     }
 }
 
-fn sweeps(solids: Solids, probe: Probe, origin: WorldOrigin, salt: u8) -> Surroundings {
+fn sweeps(
+    solids: Solids,
+    probe: Probe,
+    origin: WorldOrigin,
+    salt: u8,
+    is_built: impl Fn(&Met) -> bool,
+) -> Surroundings {
     // Further than the server sweeps, so that what lies at the end of its reach is found here too.
     let sweeps = evidence::sweep(solids, &probe, origin, 2.0);
-    let material = evidence::nearest(&sweeps).map(|met| met.material);
+    let nearest = (0..)
+        .zip(sweeps)
+        .filter_map(|(way, sweep)| Some((way, sweep.filter(|(_, met)| is_built(met))?)))
+        .min_by_key(|(_, (metres, _))| (metres * 100.0) as u32);
     Surroundings::Sweeps {
         probe,
         free: sweeps.map(|sweep| sweep.map(|(metres, _)| (metres * 1000.0) as u16)),
-        material: evidence::short_digest(salt, material.unwrap_or_default().to_array()),
+        material: nearest
+            .map(|(way, (_, met))| (way, evidence::short_digest(salt, met.material.to_array()))),
     }
 }

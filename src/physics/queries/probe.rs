@@ -1,6 +1,6 @@
 //! Feels the colliders around an actor, so that two peers can compare theirs however each has built them.
 
-use bevy::prelude::*;
+use bevy::{math::FloatOrd, prelude::*};
 use bevy_rapier3d::parry::bounding_volume::{Aabb, BoundingVolume};
 use bevy_rapier3d::parry::query::contact;
 use bevy_rapier3d::rapier::geometry::Collider;
@@ -47,7 +47,10 @@ impl<'a> Solids<'a, '_> {
                 );
             });
         }
-        hits.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))
+        // Peers have their colliders in different orders, which must not decide a tie.
+        let key =
+            |(metres, met): &(f32, Met)| [*metres, met.material.x, met.material.y].map(FloatOrd);
+        hits.into_iter().min_by_key(key)
     }
 
     /// The colliders that the mover's own would be more than `depth` metres inside, if the mover were at `pose`.

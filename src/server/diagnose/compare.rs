@@ -219,11 +219,8 @@ fn surroundings(
         is_games_to_build(world, met, mass) && actor_of(world, met.entity).is_none_or(is_known)
     };
     let sweeps = evidence::sweep(solids, probe, origin, 1.0);
-    for (&(ours, met), theirs) in sweeps
-        .iter()
-        .zip(free)
-        .filter_map(|(ours, theirs)| Some((ours.as_ref()?, theirs)))
-    {
+    for ((ours, theirs), way) in sweeps.iter().zip(free).zip(probe.directions()) {
+        let Some((ours, met)) = *ours else { continue };
         let further = theirs.map(|millimetres| f32::from(millimetres) / 1000.0 - ours);
         if further.is_some_and(|metres| metres <= margin(probe.centre.metres())) || !counts(&met) {
             continue;
@@ -237,18 +234,18 @@ fn surroundings(
             origin.to_shared(met.point)
         );
         // The floor under a moving actor may be another tile each time. Two new walls may each be on their way.
-        let is_floor = (origin.to_local(probe.centre.metres()) - met.point)
-            .normalize_or_zero()
-            .y
-            > 0.7;
+        let is_floor = way.y < -0.7;
         return Some(finding(
             Cause::Missing,
             (!is_floor).then_some(met.entity),
             text,
         ));
     }
-    let met = evidence::nearest(&sweeps).filter(|met| body.is_dynamic() && counts(met))?;
-    (evidence::short_digest(inquiry.salt, met.material.to_array()) != material).then(|| {
+    let (way, material) = material.filter(|_| body.is_dynamic())?;
+    let (ours, met) = (*sweeps.get(usize::from(way))?)?;
+    let further = f32::from(free[usize::from(way)]?) / 1000.0 - ours;
+    let is_same_surface = further.abs() <= margin(probe.centre.metres()) && counts(&met);
+    (is_same_surface && evidence::short_digest(inquiry.salt, met.material.to_array()) != material).then(|| {
         let text = format!(
             "it touches collider {}, whose friction is {} and restitution {} here and not there. {BUILD_ALIKE}.",
             name_of(world, met.entity),

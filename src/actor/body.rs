@@ -114,8 +114,8 @@ impl From<StoredBody> for Description {
 
 /// An actor's [`Description`]: on the authority its own, and on any other peer the authority's.
 #[derive(Component, Debug, Default)]
-// A clone of the entity is another actor, whose body is read afresh.
-#[component(clone_behavior = Ignore)]
+// A clone of the entity is another actor, whose body is read afresh. Sparse, like `Gathered`.
+#[component(clone_behavior = Ignore, storage = "SparseSet")]
 pub(crate) struct Described {
     pub now: Description,
     /// Whether `now` differs from the body that the actor was spawned with on the authority.
@@ -131,6 +131,10 @@ impl Described {
         Self { now, ..default() }
     }
 }
+
+/// Triggered on the authority when what other peers may know of an actor's [`Described`] has changed.
+#[derive(Event)]
+pub(crate) struct Redescribed(pub Entity);
 
 /// Gives an actor that was just loaded the body that it was stored with.
 #[derive(Event)]

@@ -10,10 +10,14 @@ use bevy::prelude::*;
 use bevy_replicon::prelude::ClientState;
 
 use self::{follow::Following, read::Reader};
-use crate::actor::body::{Described, Description, LoadBody, LocalBody};
+use crate::actor::body::{Described, Description, LoadBody, LocalBody, Redescribed};
 use crate::actor::gathered::Gathered;
 use crate::actor::ties::apply_attachment::{ApplyAttachments, apply_attachments};
-use crate::actor::{dirty::FindMoved, net_actor::NetActor, replication::switches::ReadSwitches};
+use crate::actor::{
+    dirty::FindMoved,
+    net_actor::NetActor,
+    replication::switches::{self, ReadSwitches},
+};
 use crate::authority::time::KeepTime;
 use crate::core::time::clock::{ActorClock, Tick};
 use crate::core::{remote::Remote, stages::Stage};
@@ -102,12 +106,14 @@ fn note_removal(
 /// Has the actor's description sent again, or built again, when it gains or loses [`LocalBody`].
 fn note_local<E: EntityEvent>(
     event: On<E, LocalBody>,
-    mut actors: Query<&mut Described, Allow<Disabled>>,
+    actors: Actors,
     mut unsynced: ResMut<Unsynced>,
+    mut commands: Commands,
 ) {
-    if let Ok(mut described) = actors.get_mut(event.event_target()) {
-        described.set_changed();
-        unsynced.0.insert(event.event_target());
+    let actor = event.event_target();
+    if actors.contains(actor) {
+        unsynced.0.insert(actor);
+        commands.trigger(Redescribed(actor));
     }
 }
 
@@ -130,7 +136,10 @@ pub(crate) fn sync_for_next_step(world: &mut World) {
 fn sync(world: &mut World, tick: Tick) {
     for actor in std::mem::take(&mut world.resource_mut::<Unsynced>().0) {
         match world.get::<Remote>(actor) {
-            Some(_) => follow::follow(world, actor),
+            Some(_) => {
+                switches::follow_list(world, actor);
+                follow::follow(world, actor)
+            }
             None => describe(world, actor, tick),
         };
     }
@@ -151,11 +160,11 @@ pub(crate) fn describe(world: &mut World, actor: Entity, tick: Tick) -> Option<(
     };
     let unseen = described.bypass_change_detection();
     unseen.is_edited = *unseen.first.get_or_insert(now.body_hash()) != now.body_hash();
-    if unseen.now != now {
-        (unseen.now, unseen.since) = (now, tick);
+    if described.now != now {
+        (described.now, described.since) = (now, tick);
         // Clients must not learn even that a `LocalBody` has changed.
         if !is_local {
-            described.set_changed();
+            world.trigger(Redescribed(actor));
         }
         world.get_mut::<Gathered>(actor)?.exported.take();
     }

@@ -56,7 +56,7 @@ pub(crate) fn plugin(app: &mut App) {
     );
     let after_send = (hurry::delay_messages, spawns::start_records)
         .chain()
-        .before(updates::note_bodies);
+        .before(updates::queue_bodies);
     app.init_resource::<presence::Changes>()
         .init_resource::<filters::Filters>()
         .init_resource::<pooled_filters::Enabled>()

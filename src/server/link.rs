@@ -36,7 +36,9 @@ pub(crate) fn plugin(app: &mut App) {
         pace::tick_replicon.after(KeepTime),
     );
     app.init_resource::<pace::SteadyClock>()
+        .init_resource::<updates::ChangedBodies>()
         .add_plugins(replicon_rate::plugin)
+        .add_observer(updates::note_body)
         .add_observer(connection::add_connection)
         .add_observer(input::release_actors)
         .add_systems(
@@ -54,7 +56,7 @@ pub(crate) fn plugin(app: &mut App) {
         .add_systems(
             Stage::AfterSend,
             (
-                updates::note_bodies,
+                updates::queue_bodies,
                 updates::tell_bodies,
                 updates::queue,
                 updates::send,

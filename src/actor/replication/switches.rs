@@ -9,7 +9,7 @@ use bevy_rapier3d::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::extra_values::{self, Unpack};
-use crate::actor::body::{Described, PartOff};
+use crate::actor::body::{Described, PartOff, Redescribed};
 use crate::actor::parts::{child_colliders, find_parts, identify};
 use crate::actor::ties::{apply_attachment::apply_attachments, attachment::Attachment};
 use crate::actor::{dirty::FindMoved, net_actor::NetActor, set_pose::PoseWriter};
@@ -36,7 +36,7 @@ struct Unread(EntityIndexSet);
 pub(crate) struct ReadSwitches;
 
 /// For each proxy that has a list of [`PartOff`]: that list, and the collider that was found for each entry.
-#[derive(Default)]
+#[derive(Resource, Default)]
 struct Matches(EntityHashMap<(Piece, Vec<Option<Entity>>)>);
 
 pub(crate) fn plugin(app: &mut App) {
@@ -50,6 +50,7 @@ pub(crate) fn plugin(app: &mut App) {
         mirror_parts,
     );
     app.init_resource::<Unread>()
+        .init_resource::<Matches>()
         .add_observer(queue_read::<Insert, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Remove, (RigidBodyDisabled, ColliderDisabled)>)
         .add_observer(queue_read::<Add, NetActor>)
@@ -117,6 +118,7 @@ pub(crate) fn read(world: &mut World, actor: Entity) -> Option<()> {
     let mut described = world.get_mut::<Described>(actor)?;
     if described.now.parts_off != off {
         (described.now.parts_off, described.since) = (off, tick);
+        world.trigger(Redescribed(actor));
     }
     Some(())
 }
@@ -135,29 +137,25 @@ fn mirror(
     }
 }
 
-/// Switches proxies' child colliders as the server's are. A part that is missing is looked for on every frame.
-fn mirror_parts(
-    world: &mut World,
-    changed: &mut QueryState<
-        (Entity, &Described),
-        (Changed<Described>, With<Remote>, Allow<Disabled>),
-    >,
-    mut matches: Local<Matches>,
-) {
-    let mut new = Vec::new();
-    changed.iter(world).for_each(|(actor, described)| {
-        let known = matches.0.get(&actor).map(|(list, _)| list);
-        if described.now.parts_off.as_ref() != known {
-            new.push((actor, described.now.parts_off.clone()));
-        }
-    });
-    for (actor, list) in new {
-        matches.0.remove(&actor);
-        if let Some(list) = list {
-            let found = apply_list(world, actor, &list, true);
-            matches.0.insert(actor, (list, found));
-        }
+/// Switches a proxy's child colliders as its `Described` says, if that list is new.
+pub(crate) fn follow_list(world: &mut World, actor: Entity) {
+    let (list, matches) = (list_of(world, actor), world.resource::<Matches>());
+    if list.as_ref() == matches.0.get(&actor).map(|(known, _)| known) {
+        return;
     }
+    world.resource_mut::<Matches>().0.remove(&actor);
+    if let Some(list) = list {
+        let found = apply_list(world, actor, &list, true);
+        world
+            .resource_mut::<Matches>()
+            .0
+            .insert(actor, (list, found));
+    }
+}
+
+/// Keeps proxies' listed child colliders off. A part that is missing is looked for on every frame.
+fn mirror_parts(world: &mut World) {
+    let mut matches = std::mem::take(&mut *world.resource_mut::<Matches>());
     matches
         .0
         .retain(|&actor, _| world.get::<Remote>(actor).is_some());
@@ -166,6 +164,7 @@ fn mirror_parts(
             *found = apply_list(world, actor, list, false);
         }
     }
+    *world.resource_mut() = matches;
 }
 
 /// Gives a restored actor its saved switches.

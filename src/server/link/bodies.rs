@@ -79,7 +79,9 @@ impl BodyQueue {
         mut room: usize,
         (now, interval): (Duration, Duration),
     ) -> Option<Vec<u8>> {
-        let mut due = Vec::from_iter(self.gained.drain(..).filter_map(|(id, is_spawned)| {
+        // Taken, since a join would otherwise leave room for a whole level behind.
+        let gained = std::mem::take(&mut self.gained).into_iter();
+        let mut due = Vec::from_iter(gained.filter_map(|(id, is_spawned)| {
             let (description, entry) = actors.of(id)?;
             let entry = Entry {
                 since: None,

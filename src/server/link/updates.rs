@@ -1,6 +1,6 @@
 //! Moves replicon's updates from its reliable channel to each client's [`UpdateStream`], and sends the slices.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use bevy::ecs::{entity::EntityHashMap, entity_disabling::Disabled};
 use bevy::prelude::*;
@@ -9,26 +9,36 @@ use smallvec::SmallVec;
 
 use super::update_stream::{Allowance, UpdateStream};
 use super::{bodies::Bodies, connection::Connection};
-use crate::actor::body::Described;
+use crate::actor::body::Redescribed;
 use crate::actor::replication::{protocol::Channels, spawn::Spawn};
-use crate::core::problems::ActorProblems;
+use crate::core::{problems::ActorProblems, remote::Remote};
 use crate::server::settings::SendSettings;
-use crate::wire::{inputs::MAX_QUIET, slice::MAX_BACKLOG};
+use crate::wire::{id::ActorId, inputs::MAX_QUIET, slice::MAX_BACKLOG};
 
 /// Stands for the round trip until the client has reported one.
 const FIRST_ROUND_TRIP: Duration = Duration::from_millis(240);
 /// On a tight budget, updates wait this long for a frame that has a snapshot. One on every frame would be mostly headers.
 const GATHER: Duration = Duration::from_millis(90);
 
+/// The ids of the actors whose body has changed since the last send. They are read in the order of ids, since that of
+/// the changes goes by archetype, which would leak hidden components.
+#[derive(Resource, Default)]
+pub(crate) struct ChangedBodies(BTreeSet<ActorId>);
+
+pub(crate) fn note_body(
+    event: On<Redescribed>,
+    spawns: Query<&Spawn, (Without<Remote>, Allow<Disabled>)>,
+    mut changed: ResMut<ChangedBodies>,
+) {
+    changed.0.extend(spawns.get(event.0).map(|spawn| spawn.id));
+}
+
 /// Queues each changed body for the clients that have its actor whole.
-pub(crate) fn note_bodies(
-    changed: Query<&Spawn, (Changed<Described>, Allow<Disabled>)>,
+pub(crate) fn queue_bodies(
+    mut changed: ResMut<ChangedBodies>,
     mut connections: Query<&mut Connection>,
 ) {
-    let mut ids = Vec::new();
-    changed.iter().for_each(|spawn| ids.push(spawn.id));
-    // Query order goes by archetype, which would leak hidden components.
-    ids.sort_unstable();
+    let ids = std::mem::take(&mut changed.0);
     for mut connection in connections.iter_mut().filter(|_| !ids.is_empty()) {
         for &id in &ids {
             if connection.presences.is_whole(id) {

@@ -204,6 +204,15 @@ impl ProxyState {
         self.rest.disturbed.get_or_insert(now);
     }
 
+    pub fn disturbed_at(&self) -> Option<Tick> {
+        self.rest.disturbed
+    }
+
+    /// Gives the actor the deadline of one that it is jointed to.
+    pub fn share_disturbance(&mut self, since: Tick) {
+        self.rest.disturbed = Some(since);
+    }
+
     pub fn forget_disturbance(&mut self) {
         self.rest = default();
     }
@@ -217,7 +226,10 @@ impl ProxyState {
         deadlines: &Deadlines,
     ) -> Verdict {
         match self.take_restart() {
-            true => Verdict::PutBack,
+            true => {
+                self.forget_disturbance();
+                Verdict::PutBack
+            }
             false => self.rest.judge(asleep, in_place, pushed, deadlines),
         }
     }

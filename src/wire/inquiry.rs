@@ -36,7 +36,7 @@ pub(crate) struct Inquiry {
 pub(crate) enum Surroundings {
     /// The actor would be inside this collider.
     Obstacle {
-        /// A point of its surface, within the actor.
+        /// A point of it, within the actor.
         at: Millimetres,
         /// The bits of the client's entity.
         entity: u64,

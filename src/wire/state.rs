@@ -146,6 +146,12 @@ pub(crate) struct Packed {
 }
 
 impl Packed {
+    /// Whether either velocity is more than quantization noise.
+    pub fn has_speed(&self) -> bool {
+        let rates = [self.linear, self.angular].map(|rate| rate.to_array());
+        (rates.as_flattened().iter()).any(|step| step.unsigned_abs() > 1)
+    }
+
     /// Quantizes a state that is in the coordinates of a peer whose origin is `origin`.
     pub fn new(tick: Tick, meta: Meta, state: &RigidBodyState, origin: DVec3) -> Self {
         let grid = meta.grid;

@@ -83,6 +83,56 @@ fn a_wall_that_only_one_peer_has_or_that_is_elsewhere() {
 }
 
 #[test]
+fn a_wall_that_the_player_leans_on_at_any_pace() {
+    for link in [Link::PERFECT, Link::TYPICAL, Link::BAD] {
+        for pace in [0.1, 0.2, 0.5, 1.0] {
+            for owner in [SERVER, CLIENT] {
+                let (mut game, player) = with_player(link, move |app, peer| {
+                    let (from, to) = (vec3(0.7, 0.0, -9.0), vec3(99.0, 9.0, 9.0));
+                    _ = (peer == owner).then(|| add_box(app, from, to, Name::new("wall")));
+                });
+                game.walk(CLIENT, player, Vec3::X * pace);
+                game.run(5.0);
+
+                let said = Vec::from_iter(game.world(SERVER).resource::<ActorProblems>().iter());
+                assert!(
+                    matches!(said[..], [only] if only.contains("\"wall\"")),
+                    "{link:?} at {pace}, with the wall on {owner:?}: {said:?}"
+                );
+            }
+        }
+    }
+}
+
+/// The server sends no record of a character that stands, however hard it pushes.
+#[test]
+fn no_client_lets_a_player_walk_on_through_a_wall_that_only_the_server_has() {
+    for link in LINKS {
+        let (mut game, player) = with_player(link, |app, peer| {
+            _ = (peer == SERVER).then(|| add_wall(app, 0.7));
+        });
+        let watcher = Peer::Client(game.add_client());
+        let other = game.spawn_walker(Vec3::Z * 1.5, ());
+        game.possess(watcher, other);
+        game.walk(CLIENT, player, Vec3::X * 0.5);
+        game.run(2.0);
+
+        let mut most = [0.0_f32; 2];
+        for _ in 0..300 {
+            game.step();
+            for (most, peer) in most.iter_mut().zip([CLIENT, watcher]) {
+                *most = most.max(game.capsule(peer, player).x - game.capsule(SERVER, player).x);
+            }
+        }
+        // At 3 m/s, that is half a second of prediction.
+        assert!(
+            most.iter().all(|&metres| metres < 1.5),
+            "{link:?}: {most:?}"
+        );
+    }
+}
+
+#[test]
 fn a_wall_that_is_missing_from_within_one_mesh() {
     let level = |app: &mut App, peer| {
         let corners = |x| [vec3(x, 0.0, -90.0), vec3(x, 0.0, 90.0), vec3(x, 90.0, 0.0)];
@@ -335,20 +385,25 @@ fn only_a_client_that_is_corrected_inquires_and_no_answer_comes() {
     const INQUIRY: u8 = 0b110;
     let [answered, unheard] = [true, false].map(|is_passed| {
         let (mut game, player) = with_player(Link::PERFECT, |_, _| {});
-        let count = std::rc::Rc::new(std::cell::Cell::new(0));
-        let counted = count.clone();
+        let sizes = std::rc::Rc::new(std::cell::RefCell::new(Vec::new()));
+        let noted = sizes.clone();
         game.tamper(0, Direction::Up, move |_, message| {
             let is_inquiry = message.first() == Some(&INQUIRY);
-            counted.set(counted.get() + u32::from(is_inquiry));
+            noted
+                .borrow_mut()
+                .extend(is_inquiry.then_some(message.len()));
             Vec::from_iter((is_passed || !is_inquiry).then_some(message))
         });
         play(&mut game, player, 3.0);
-        assert_eq!(count.get(), 0);
+        assert!(sizes.borrow().is_empty());
 
         let (heard, x) = (game.overhear(), game.position(player).x);
         add_wall(game.server(), x + 1.0);
         play(&mut game, player, 10.0);
-        assert!((10..=30).contains(&count.get()), "{count:?} inquiries");
+        let sizes = sizes.take();
+        assert!((10..=30).contains(&sizes.len()), "{sizes:?}");
+        // At two a second, that is 2 kbit/s.
+        assert!(sizes.iter().all(|&bytes| bytes <= 125), "{sizes:?}");
         assert_eq!(
             game.world(SERVER)
                 .resource::<ActorProblems>()

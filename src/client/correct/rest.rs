@@ -135,7 +135,7 @@ pub(crate) fn keep_rest(
     };
 
     let wakes = (deadlines.now.get()).is_multiple_of(ticks(WAKE_PERIOD).max(1) as u32);
-    let mut to_hold = Vec::new();
+    let (mut to_hold, mut free) = (Vec::new(), Vec::new());
     let awake: EntityHashSet = physics.awake().filter_map(Body::entity).collect();
     let mut judge = |(actor, mut proxy, (plan, buffer, role, target), transform): QueryItem<
         Resting,
@@ -191,9 +191,28 @@ pub(crate) fn keep_rest(
                 }
             }
         }
+        free.extend(proxy.disturbed_at().map(|since| (id, since)));
     };
     near.iter_mut().for_each(&mut judge);
     far.iter_many_unique_mut(&awake).for_each(&mut judge);
+
+    // Rapier drops a sleeping body's joints, so a jointed group is free as a whole, from its latest disturbance.
+    free.sort_by_key(|&(_, since)| since.since(deadlines.now));
+    let mut freed = EntityHashSet::new();
+    while let Some((id, since)) = free.pop() {
+        let jointed = physics.scene().jointed_to(id);
+        for (other, id) in Vec::from_iter(jointed.filter_map(|own| Some((sleeper(own)?, own.id)))) {
+            if let Ok((_, mut proxy, ..)) = near.get_mut(other)
+                && freed.insert(other)
+            {
+                proxy.share_disturbance(since);
+                physics.bodies().wake(id);
+                held.remove(&other);
+                free.push((id, since));
+            }
+        }
+    }
+    to_hold.retain(|(actor, ..)| !freed.contains(actor));
 
     // Resting neighbours that the move will wake are held too. Otherwise they would slump and wake
     // the moved body in turn.

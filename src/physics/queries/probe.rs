@@ -18,7 +18,7 @@ const TOUCHING: f32 = 0.001;
 pub(crate) struct Met<'a> {
     pub entity: Entity,
     pub body: Option<Body<'a>>,
-    /// A point of its surface.
+    /// A point of it, which is on its surface unless the probe starts inside.
     pub point: Vec3,
     /// Friction in x, and restitution in y.
     pub material: Vec2,
@@ -65,15 +65,21 @@ impl<'a> Solids<'a, '_> {
                 let contact =
                     contact(other.position(), other.shape(), &at, own.shape(), 0.0).ok()??;
                 let near = Some(contact.point1).filter(|_| contact.dist < -depth)?;
-                // On a large collider, parry's point can be centimetres off the surface.
-                let (mut gaps, area) = (Vec::new(), Aabb::new(near, near).loosened(2.0 * depth));
-                each_piece(other, None, &area, |piece| {
-                    gaps.push(piece.gap([near; 2], 0.0))
-                });
-                let nearest = gaps
-                    .into_iter()
-                    .min_by(|a, b| a.distance.total_cmp(&b.distance))?;
-                self.met(other, nearest.point)
+                let nearest = |point: Vec3| {
+                    let (mut gaps, area) =
+                        (Vec::new(), Aabb::new(point, point).loosened(2.0 * depth));
+                    each_piece(other, None, &area, |piece| {
+                        gaps.push(piece.gap([point; 2], 0.0))
+                    });
+                    gaps.into_iter().min_by_key(|gap| FloatOrd(gap.distance))
+                };
+                // From deep inside a block, the nearest surface may be its bottom, where every peer has the floor.
+                let centre = at.translation;
+                match nearest(centre).is_some_and(|gap| gap.distance <= 0.0) {
+                    true => self.met(other, centre),
+                    // On a large collider, parry's point can be centimetres off the surface.
+                    false => self.met(other, nearest(near)?.point),
+                }
             });
         inside.collect()
     }

@@ -90,12 +90,11 @@ fn has_moved(sent: &Packed, state: &Packed) -> bool {
             .any(|step| step.unsigned_abs() > 1)
     };
     sent.falling
+        || sent.has_speed()
+        || state.has_speed()
         || sent.rotation.largest != state.rotation.largest
         || apart(sent.rotation.rest, state.rotation.rest)
         || apart(sent.location, state.location)
-        || [sent.linear, sent.angular, state.linear, state.angular]
-            .into_iter()
-            .any(|rate| apart(rate, IVec3::ZERO))
 }
 
 #[cfg(test)]

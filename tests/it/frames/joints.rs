@@ -132,6 +132,34 @@ fn a_ragdoll_that_is_knocked_over_holds_together_and_settles(correction: Correct
     assert!(game.position(bones[1]).y < 1.5);
 }
 
+/// The ragdoll is balanced when the server's falls asleep, so some of a client's bones may still be moving then.
+#[test]
+fn no_bone_falls_out_of_a_ragdoll_as_it_comes_to_rest() {
+    for phase in (0..18).step_by(3) {
+        let mut game = Game::correcting(Link::TYPICAL, Correction::Predict);
+        (0..phase).for_each(|_| game.step());
+        let (bones, pins) = ragdoll(&mut game);
+        game.run(0.2);
+        game.shove(SERVER, bones[0], Vec3::Z * 8.0);
+        game.run(0.7);
+        let late = Peer::Client(game.add_client());
+        game.run(3.0);
+
+        game.watch(3.0, |game| {
+            for (peer, &Pin(ends)) in [CLIENT, late]
+                .into_iter()
+                .flat_map(|peer| pins.iter().map(move |pin| (peer, pin)))
+            {
+                let [a, b] =
+                    ends.map(|(body, at)| game.get::<Transform>(peer, body).transform_point(at));
+                let gap = a.distance(b);
+                assert!(gap <= MAX_GAP_METRES, "{peer:?} in phase {phase}: {gap}");
+            }
+        });
+        assert!(game.is_asleep(SERVER, bones[0]));
+    }
+}
+
 fn a_ragdoll_stays_whole_while_it_is_corrected_after_an_outage(correction: Correction) {
     let mut game = Game::correcting(Link::TYPICAL, correction);
     let (bones, pins) = ragdoll(&mut game);

@@ -152,8 +152,11 @@ impl Checker<'_, '_> {
             return None;
         }
         let is_record = restart || actor.proxy.checked() != Some(source.tick);
-        let has_path = source.tick == buffer.newest().tick
-            && (source.asleep || actor.plan.mover != Mover::Character);
+        // A character is sent whenever it moves, so only one that stands has a path. It may stand and still push, against
+        // something that this client lacks.
+        let stands = source.asleep || !source.falling && !source.has_speed();
+        let has_path =
+            source.tick == buffer.newest().tick && (stands || actor.plan.mover != Mover::Character);
         let relayed = actor
             .relayed
             .as_mut()
@@ -192,7 +195,8 @@ impl Checker<'_, '_> {
         let (&ServerSample { source, tick, .. }, sampler) = (sample, &self.sampler);
         // A record can be older than the `History`, after an outage. Its path would lead a falling body through the
         // floor or a character through a wall, so the replay starts from the record as it is.
-        let stays = sample.is_record && (source.falling || actor.character.is_some());
+        let stays = sample.is_record && (source.falling || actor.character.is_some())
+            || actor.plan.mover == Mover::Character;
         let ticks = tick.since(source.tick);
         let seconds = if stays { ticks.min(0) } else { ticks } as f32 * sampler.step();
         let own = source.path(sampler.origin.0).at(seconds);

@@ -47,6 +47,9 @@ pub(crate) struct Gathered {
     /// Counts teleports, and wraps. A change tells clients not to interpolate across it.
     #[reflect(ignore)]
     pub teleports: u8,
+    /// Whether the latest of those only put a lent actor back from a refused claim.
+    #[reflect(ignore)]
+    pub refused: bool,
     /// The tick on which the actor last teleported, or was attached or detached.
     #[reflect(ignore)]
     pub leapt_at: Option<Tick>,
@@ -110,7 +113,7 @@ impl Gathered {
     }
 
     pub fn note_teleport(&mut self) {
-        self.teleports = self.teleports.wrapping_add(1);
+        (self.teleports, self.refused) = (self.teleports.wrapping_add(1), false);
         self.estimator.forget_pose();
     }
 }

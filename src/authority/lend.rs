@@ -142,6 +142,7 @@ fn apply_claims(
                 |(mut dirty, mut actors)| {
                     if let Ok(mut gathered) = actors.get_mut(actor) {
                         gathered.note_teleport();
+                        gathered.refused = true;
                         outcome.claims.teleports = gathered.teleports;
                         dirty.add(actor, &mut gathered);
                     }

@@ -164,14 +164,13 @@ impl Sampler<'_, '_> {
             && source.meta.frame.is_none()
             && source.tick == buffer.newest().tick
             && !proxy.is_disturbed();
-        let is_at_rest = |now| is_in_place(&now, &source.unpack(self.origin.0));
-        // Rest is tested at the clock's tick and not at `tick`, so that both ends of a step take the same branch.
-        if rests
-            && self
-                .simulated_at(history, self.clock.tick() - 1)
-                .is_none_or(is_at_rest)
-        {
-            return Some((self.simulated_at(history, tick)?.pose(), teleports));
+        // Rest is tested at the clock's tick and not at `tick`, so that both ends of a step take the same branch. The tick
+        // before will not do: a body that has just been put back would be drawn making that move in one step.
+        if rests {
+            let now = self.simulated_at(history, self.clock.tick())?;
+            if is_in_place(&now, &source.unpack(self.origin.0)) {
+                return Some((now.pose(), teleports));
+            }
         }
         let place = |frame| Some(self.drawn_frame(frame, tick)?.state);
         let from = history.at(moment.tick, place)?;

@@ -269,7 +269,9 @@ fn write_meta(out: &mut BitWriter, meta: &Meta, old: &Meta, leap_age: u32) {
         }
     }
     out.flag(meta.by_velocity);
-    out.flag(meta.lent);
+    if out.flag(meta.lent) {
+        out.flag(meta.refused);
+    }
     out.flag(meta.moved_by_game);
 }
 
@@ -290,7 +292,8 @@ struct MetaChanges {
     mass: Option<u16>,
     centre: Option<Centre>,
     by_velocity: bool,
-    lent: bool,
+    /// `Meta::refused`, if the actor is lent.
+    loan: Option<bool>,
     moved_by_game: bool,
 }
 
@@ -327,7 +330,7 @@ impl MetaChanges {
                 Ok(Centre([code()?, code()?, code()?]))
             })?,
             by_velocity: input.flag()?,
-            lent: input.flag()?,
+            loan: input.option(BitReader::flag)?,
             moved_by_game: input.flag()?,
         })
     }
@@ -348,7 +351,8 @@ impl MetaChanges {
             mass: self.mass.unwrap_or(old.mass),
             centre: self.centre.unwrap_or(old.centre),
             by_velocity: self.by_velocity,
-            lent: self.lent,
+            lent: self.loan.is_some(),
+            refused: self.loan == Some(true),
             moved_by_game: self.moved_by_game,
         }
     }

@@ -99,6 +99,8 @@ pub(crate) struct Meta {
     pub by_velocity: bool,
     /// Whether the controlling client has been lent the actor, and so decides its movement.
     pub lent: bool,
+    /// Whether the actor is lent, and its latest teleport only put it back from a refused claim.
+    pub refused: bool,
     /// Whether the game moves this character by its `Transform`, so that its rules do not explain its path.
     pub moved_by_game: bool,
 }
@@ -120,6 +122,7 @@ impl Default for Meta {
             centre: Centre::default(),
             by_velocity: false,
             lent: false,
+            refused: false,
             moved_by_game: false,
         }
     }

@@ -32,14 +32,14 @@ prop_compose! {
     fn meta()(
         steps in prop::array::uniform3(0..12u8), rotation_bits in Precision::ROTATION_BITS, mode in 0..Mode::ALL.len(),
         teleports: u8, controller: u32, gone in prop::option::of(prop::sample::select(&[super::state::End::Despawned, super::state::End::Withdrawn][..])), mass: u16, frame in prop::option::of(0..ActorId::LIMIT), socket: bool, scale in 1..3u8,
-        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool, moved_by_game: bool,
+        gravity in vector(), damping in vector(), centre: Option<[i16; 3]>, by_velocity: bool, lent: bool, refused: bool, moved_by_game: bool,
     ) -> Meta {
         let [location, linear, angular] = steps.map(StepSize);
         Meta {
             grid: Grid { location, rotation_bits, linear, angular },
             mode: Mode::ALL[mode], teleports, controller, gone, mass, frame: frame.map(ActorId),
             socket: socket.then(|| "hand".into()), scale: Vec3::splat(scale.into()), gravity, damping,
-            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity, lent, moved_by_game,
+            centre: super::rounding::Centre(centre.unwrap_or_default()), by_velocity, lent, refused: lent && refused, moved_by_game,
         }
     }
 }

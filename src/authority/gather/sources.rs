@@ -163,6 +163,7 @@ impl Sources<'_, '_> {
             (false, actor.has_input || actor.motion.is_some() || is_held);
 
         gathered.meta.lent = actor.is_lent && !actor.is_suspended;
+        gathered.meta.refused = gathered.meta.lent && gathered.refused;
         self.note_writes(&actor, gathered);
         let extra_changed = std::mem::take(&mut gathered.extra_changed);
         let fresh = match carried {

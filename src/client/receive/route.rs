@@ -73,6 +73,8 @@ pub(crate) fn route(
             gathered.note_movement(&state);
         }
 
+        // The server's actor went nowhere when it refused a claim, so the mesh glides back.
+        let glides = meta.refused && proxy.teleports() == Some(meta.teleports.wrapping_sub(1));
         let is_placed = match plan.mover {
             Mover::Path(_) => true,
             Mover::Game | Mover::Lent if meta.mode == Mode::Off => {
@@ -81,7 +83,10 @@ pub(crate) fn route(
             _ => proxy.on_placed(meta.teleports) == Some(meta.teleports),
         };
         if !is_placed {
-            mover.poses.teleport(actor, state.pose());
+            match glides {
+                true => mover.poses.jump_to(actor, state.pose()),
+                false => mover.poses.teleport(actor, state.pose()),
+            }
             proxy.on_displaced();
         }
         if let Mover::Path(timeline) = plan.mover {

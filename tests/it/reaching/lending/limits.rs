@@ -286,3 +286,36 @@ fn an_honest_character_is_believed_on_stairs_and_along_walls() {
         assert_believed(&mut game, player, link);
     }
 }
+
+#[test]
+fn a_refused_actor_glides_back_and_a_teleported_one_does_not() {
+    for prop in [Prop::Paddle, Prop::Crate] {
+        let mut game = counting(Link::TYPICAL, |app| {
+            add_box(app, vec3(1.5, 0.0, -9.0), vec3(2.0, 9.0, 9.0), ());
+        });
+        let actor = game.spawn_with(prop, Vec3::Y * 0.5, limited(10.0));
+        let owner = game.player_at(CLIENT);
+        game.actor_mut(SERVER, actor).insert(owner);
+        game.run(1.0);
+        let longest_stride = |game: &mut Game| {
+            let (mut before, mut longest) = (game.mesh(CLIENT, actor).translation, 0.0_f32);
+            for _ in 0..90 {
+                game.step();
+                let now = game.mesh(CLIENT, actor).translation;
+                longest = longest.max(std::mem::replace(&mut before, now).distance(now));
+            }
+            longest
+        };
+
+        game.edit::<Transform>(CLIENT, actor, |own| own.translation.x += 5.0);
+        game.run(0.05);
+        let stride = longest_stride(&mut game);
+        assert!(game.world(SERVER).resource::<Refusals>().0 > 0);
+        assert!(game.mesh(CLIENT, actor).translation.x < 2.0);
+        assert!(stride < 1.5, "{prop:?}: {stride}");
+
+        game.actor_mut(SERVER, actor)
+            .teleport(vec3(-6.0, 0.5, 0.0), Quat::IDENTITY);
+        assert!(longest_stride(&mut game) > 5.9);
+    }
+}

@@ -17,6 +17,7 @@ use crate::{crowd::heap_bytes, executor};
 
 const MINUTE: u32 = 3600;
 const SEEKS: u32 = 40;
+const TIMED_RUNS: u32 = 10;
 
 /// A body's place in its scene, by which it is found in a playback.
 #[derive(Component, serde::Serialize, serde::Deserialize)]
@@ -169,19 +170,32 @@ fn accuracy(scene: Scene) -> (f64, f64) {
 }
 
 /// What recording adds to the frames of a server with one client, over what two more clients add.
+///
+/// Both differences are smaller than the noise of the multi-threaded executor. So the servers keep
+/// to one thread, and each frame's time is the least of several runs.
 fn cost(scene: Scene) -> f64 {
-    let mut nets = [1, 1, 3].map(|clients| server(scene, clients));
-    record(&mut nets[1]);
-    for net in &mut nets {
-        executor::use_default(net.server());
-        net.run_for(STEP * WARM_UP_TICKS);
-    }
-    let before = nets.each_ref().map(|net| net.busy(Peer::Server));
-    for _ in 0..3 * MEASURED_TICKS {
-        nets.iter_mut().for_each(TestNet::step);
+    let mut least = [(); 3].map(|()| vec![Duration::MAX; MEASURED_TICKS as usize]);
+    for run in 0..TIMED_RUNS {
+        let mut nets = [1, 1, 3].map(|clients| server(scene, clients));
+        record(&mut nets[1]);
+        for net in &mut nets {
+            net.run_for(STEP * WARM_UP_TICKS);
+        }
+        let mut turns: Vec<_> = nets.iter_mut().zip(&mut least).collect();
+        // Whichever follows the three clients finds the caches colder, so that must not always be the same.
+        if run % 2 == 1 {
+            turns.reverse();
+        }
+        for tick in 0..MEASURED_TICKS as usize {
+            for (net, frames) in &mut turns {
+                let before = net.busy(Peer::Server);
+                net.step();
+                frames[tick] = frames[tick].min(net.busy(Peer::Server) - before);
+            }
+        }
     }
     let [plain, recording, crowded] =
-        [0, 1, 2].map(|index| (nets[index].busy(Peer::Server) - before[index]).as_secs_f64());
+        least.map(|frames| frames.iter().sum::<Duration>().as_secs_f64());
     (recording - plain) / (crowded - plain)
 }
 

@@ -16,7 +16,7 @@ use crate::wire::id::ActorId;
 
 pub(crate) fn plugin(app: &mut App) {
     let checks = (judge_inquiries, setup::check_pace, setup::check_actors);
-    app.init_resource::<setup::Newcomers>()
+    app.init_resource::<setup::Arrivals>()
         .add_observer(setup::note_character)
         .add_systems(
             Stage::Receive,

@@ -1,6 +1,6 @@
 //! Reports the slips in a server's set-up that need no word from a client.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use bevy::{ecs::system::SystemState, prelude::*};
 use bevy_rapier3d::prelude::RigidBody;
@@ -47,9 +47,16 @@ pub(crate) fn check_pace(
     }
 }
 
-/// The characters that were spawned as a client was let in, each with that client and the real time.
+/// The clients that were let in on one frame, and the characters that it spawned with no [`ControlledBy`].
+#[derive(Default)]
+struct Arrival {
+    clients: Vec<Entity>,
+    characters: Vec<Entity>,
+}
+
+/// Each [`Arrival`] that is still to be checked, by its real time.
 #[derive(Resource, Default)]
-pub(crate) struct Newcomers(Vec<(Entity, Entity, Duration)>);
+pub(crate) struct Arrivals(BTreeMap<Duration, Arrival>);
 
 pub(crate) fn note_character(
     add: On<Add, Character>,
@@ -64,14 +71,16 @@ pub(crate) fn note_character(
     );
     let is_new =
         |(_, connection): &(_, Option<&Connection>)| connection.is_none_or(|own| own.joined == now);
-    if uncontrolled.contains(actor)
-        && let Some((client, _)) = clients.iter().find(is_new)
-    {
+    if !uncontrolled.contains(actor) {
+        return;
+    }
+    let clients = Vec::from_iter(clients.iter().filter(is_new).map(|(client, _)| client));
+    if !clients.is_empty() {
         commands.queue(move |world: &mut World| {
-            world
-                .resource_mut::<Newcomers>()
-                .0
-                .push((actor, client, now))
+            let mut arrivals = world.resource_mut::<Arrivals>();
+            let arrival = arrivals.0.entry(now).or_default();
+            arrival.clients = clients;
+            arrival.characters.push(actor);
         });
     }
 }
@@ -88,21 +97,11 @@ pub(crate) fn check_actors(
         return;
     }
     *checked_at = now;
-    let mut newcomers = world.resource_mut::<Newcomers>();
-    let due = Vec::from_iter(
-        newcomers
-            .0
-            .extract_if(.., |&mut (.., at)| now >= at + PATIENCE),
-    );
+    let mut arrivals = world.resource_mut::<Arrivals>();
+    let due = Vec::from_iter(arrivals.0.extract_if(.., |&at, _| now >= at + PATIENCE));
     let problems = world.resource::<ActorProblems>();
 
-    // A game that spawns many characters as a client joins is building its level.
-    let is_lone = |own: &&(_, Entity, _)| due.iter().filter(|other| other.1 == own.1).count() == 1;
-    if let Some(&(actor, client, _)) = due
-        .iter()
-        .filter(is_lone)
-        .find(|own| is_unclaimed(world, own.0, own.1))
-    {
+    if let Some((actor, client)) = due.iter().find_map(|(_, own)| unclaimed(world, own)) {
         problems.report_once("uncontrolled", || {
             format!(
                 "character {} was spawned as client {client} joined, but nobody controls it, and that client controls \
@@ -143,14 +142,22 @@ pub(crate) fn check_actors(
     }
 }
 
-/// Whether the character stands idle with no controller, while the client controls nothing.
-fn is_unclaimed(world: &World, actor: Entity, client: Entity) -> bool {
-    let is_idle = world.get::<CharacterInput>(actor) == Some(&default());
-    let connection = world.get::<Connection>(client);
-    is_idle
-        && world.get::<ControlledBy>(actor).is_none()
-        && connection
+/// A character that stands idle with no controller, and a client that came with it and controls nothing.
+fn unclaimed(world: &World, arrival: &Arrival) -> Option<(Entity, Entity)> {
+    // A game that spawns more characters than it has let in clients is building its level.
+    if arrival.characters.len() > arrival.clients.len() {
+        return None;
+    }
+    let is_idle = |&actor: &Entity| {
+        world.get::<CharacterInput>(actor) == Some(&default())
+            && world.get::<ControlledBy>(actor).is_none()
+    };
+    let controls_nothing = |&client: &Entity| {
+        (world.get::<Connection>(client))
             .is_some_and(|own| own.control.actors.is_empty() && own.control.newest.is_none())
+    };
+    let actor = arrival.characters.iter().copied().find(is_idle);
+    actor.zip(arrival.clients.iter().copied().find(controls_nothing))
 }
 
 /// Whether the game replicates the entity's `Transform` itself.

@@ -59,21 +59,41 @@ fn a_replicated_body_that_is_no_actor() {
     game.assert_messages(SERVER, &["Give it `NetActor`"]);
 }
 
+/// A game that `clients` join on one frame, and that spawns `each` characters as each is let in.
+fn welcoming(clients: usize, each: usize, is_given: bool) -> Game {
+    let welcome =
+        move |add: On<Add, AuthorizedClient>, mut commands: Commands, mut seat: Local<f32>| {
+            for _ in 0..each {
+                *seat += 2.0;
+                commands
+                    .spawn((Character::default(), Transform::from_xyz(*seat, 1.0, 0.0)))
+                    .insert_if(ControlledBy(ClientId::Client(add.entity)), || is_given);
+            }
+        };
+    let mut game = Game::from_scratch(Link::PERFECT, move |app, _| {
+        app.add_plugins(RepliconPlugins);
+        add_game(app);
+        app.add_observer(welcome);
+    });
+    for _ in 0..clients {
+        game.add_client();
+    }
+    game.run(5.0);
+    game
+}
+
 #[test]
 fn a_character_that_is_not_given_to_its_player() {
-    for is_given in [true, false] {
-        let mut game = Game::with(Link::TYPICAL, move |app, _| {
-            app.add_observer(
-                move |add: On<Add, AuthorizedClient>, mut commands: Commands| {
-                    let mut player =
-                        commands.spawn((Character::default(), Transform::from_xyz(0.0, 1.0, 0.0)));
-                    player.insert_if(ControlledBy(ClientId::Client(add.entity)), || is_given);
-                },
-            );
-        });
-        game.run(3.0);
+    for clients in 1..=3 {
+        welcoming(clients, 1, true).assert_messages(SERVER, &[]);
+        welcoming(clients, 1, false).assert_messages(SERVER, &["Give it `ControlledBy"]);
+    }
+}
 
-        game.assert_messages(SERVER, &["Give it `ControlledBy"][usize::from(is_given)..]);
+#[test]
+fn a_crowd_that_is_spawned_as_spectators_join_is_no_slip() {
+    for clients in 1..=3 {
+        welcoming(clients, 2, false).assert_messages(SERVER, &[]);
     }
 }
 

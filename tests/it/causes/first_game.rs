@@ -61,20 +61,17 @@ fn a_replicated_body_that_is_no_actor() {
 
 /// A game that `clients` join on one frame, and that spawns `each` characters as each is let in.
 fn welcoming(clients: usize, each: usize, is_given: bool) -> Game {
-    let welcome =
-        move |add: On<Add, AuthorizedClient>, mut commands: Commands, mut seat: Local<f32>| {
-            for _ in 0..each {
-                *seat += 2.0;
-                commands
-                    .spawn((Character::default(), Transform::from_xyz(*seat, 1.0, 0.0)))
-                    .insert_if(ControlledBy(ClientId::Client(add.entity)), || is_given);
-            }
-        };
-    let mut game = Game::from_scratch(Link::PERFECT, move |app, _| {
-        app.add_plugins(RepliconPlugins);
-        add_game(app);
-        app.add_observer(welcome);
-    });
+    let welcome = move |new: Query<Entity, Added<AuthorizedClient>>, mut commands: Commands| {
+        let owners = new.iter().flat_map(|client| vec![client; each]);
+        for (seat, client) in owners.enumerate() {
+            let place = Transform::from_xyz(seat as f32 * 2.0, 1.0, 0.0);
+            commands
+                .spawn((Character::default(), place))
+                .insert_if(ControlledBy(ClientId::Client(client)), || is_given);
+        }
+    };
+    let mut game = Game::unjoined(Link::PERFECT, default());
+    game.server().add_systems(Update, welcome);
     for _ in 0..clients {
         game.add_client();
     }

@@ -59,6 +59,24 @@ fn a_replicated_body_that_is_no_actor() {
     game.assert_messages(SERVER, &["Give it `NetActor`"]);
 }
 
+#[test]
+fn a_character_that_is_not_given_to_its_player() {
+    for is_given in [true, false] {
+        let mut game = Game::with(Link::TYPICAL, move |app, _| {
+            app.add_observer(
+                move |add: On<Add, AuthorizedClient>, mut commands: Commands| {
+                    let mut player =
+                        commands.spawn((Character::default(), Transform::from_xyz(0.0, 1.0, 0.0)));
+                    player.insert_if(ControlledBy(ClientId::Client(add.entity)), || is_given);
+                },
+            );
+        });
+        game.run(3.0);
+
+        game.assert_messages(SERVER, &["Give it `ControlledBy"][usize::from(is_given)..]);
+    }
+}
+
 /// A game that `clients` join on one frame, and that spawns `each` characters as each is let in.
 fn welcoming(clients: usize, each: usize, is_given: bool) -> Game {
     let welcome = move |new: Query<Entity, Added<AuthorizedClient>>, mut commands: Commands| {
@@ -80,7 +98,7 @@ fn welcoming(clients: usize, each: usize, is_given: bool) -> Game {
 }
 
 #[test]
-fn a_character_that_is_not_given_to_its_player() {
+fn characters_that_are_not_given_to_players_who_join_together() {
     for clients in 1..=3 {
         welcoming(clients, 1, true).assert_messages(SERVER, &[]);
         welcoming(clients, 1, false).assert_messages(SERVER, &["Give it `ControlledBy"]);
